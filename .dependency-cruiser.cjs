@@ -1,0 +1,43 @@
+// Imports run one way: a folder may import from the rows below its own, and never from its neighbours.
+const layers = [
+  ['cli'],
+  ['server'],
+  ['pipeline'],
+  ['config'],
+  ['sources', 'transforms', 'sinks'],
+  ['api', 'records', 'backends'],
+  ['core'],
+];
+
+const folders = (names) => `^src/(${names.join('|')})/`;
+
+module.exports = {
+  forbidden: [
+    { name: 'no-cycles', severity: 'error', from: {}, to: { circular: true } },
+    ...layers.flatMap((layer, depth) =>
+      layer.map((folder) => ({
+        name: `${folder}-imports-downwards`,
+        severity: 'error',
+        from: { path: folders([folder]) },
+        to: {
+          path: '^src/',
+          pathNot: folders([folder, ...layers.slice(depth + 1).flat(), ...(folder === 'cli' ? ['simulator'] : [])]),
+        },
+      })),
+    ),
+    {
+      name: 'simulator-stands-alone',
+      comment: 'It is the oracle of the tests, so it must not share a misreading of the API with the product.',
+      severity: 'error',
+      from: { path: '^src/simulator/' },
+      to: { path: '^src/', pathNot: '^src/simulator/' },
+    },
+    {
+      name: 'kafkajs-stays-in-its-backend',
+      severity: 'error',
+      from: { pathNot: '^src/backends/topics/kafka' },
+      to: { path: 'node_modules/kafkajs/' },
+    },
+  ],
+  options: { doNotFollow: { path: 'node_modules' }, tsPreCompilationDeps: true },
+};

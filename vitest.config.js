@@ -1,0 +1,19 @@
+import { defineConfig } from 'vitest/config';
+
+// The conformance and end-to-end suites run twice: on the embedded backends, and on real Kafka, Postgres and S3.
+const project = (name, folders) => ({
+  test: {
+    name,
+    include: [...folders, 'conformance', 'e2e'].map((folder) => `test/${folder}/**/*.test.ts`),
+    globalSetup: `test/support/setup-${name}.ts`,
+    // A zone that is far from UTC and has daylight saving shows any use of local time.
+    env: { TZ: 'America/St_Johns' },
+    testTimeout: 180_000,
+    hookTimeout: 120_000,
+    expect: { requireAssertions: true, poll: { timeout: 90_000, interval: 100 } },
+  },
+});
+
+export default defineConfig({
+  test: { maxWorkers: 2, projects: [project('embedded', ['unit', 'embedded']), project('stack', ['stack'])] },
+});
