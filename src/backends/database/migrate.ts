@@ -1,0 +1,72 @@
+import { hash } from 'node:crypto';
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, errorCode, Failure } from '../../core/failure.js';
+import { packagePath } from '../../core/package.js';
+import type { Database, Sql } from './database.js';
+
+interface Migration {
+  name: string;
+  checksum: string;
+  statements: string;
+}
+
+const OLDEST_SERVER = 150_000;
+
+function readMigrations(directory: string): Migration[] {
+  const names = readdirSync(directory).filter((name) => name.endsWith('.sql'));
+  return names.sort().map((name) => {
+    const statements = readFileSync(join(directory, name), 'utf8').replaceAll('\r\n', '\n');
+    return { name, statements, checksum: hash('sha256', statements) };
+  });
+}
+
+/** The migrations that the database lacks. Those of a later release are no obstacle: the schema is only ever added to. */
+export async function pendingMigrations(sql: Sql, directory = packagePath('sql')): Promise<Migration[]> {
+  const [server] = await sql.query<{ version: number; encoding: string; started: boolean }>(
+    `SELECT current_setting('server_version_num')::int AS version, current_setting('server_encoding') AS encoding,
+            EXISTS (SELECT FROM pg_tables WHERE schemaname = 'threatweir' AND tablename = 'migrations') AS started`,
+  );
+  if (!server || server.version < OLDEST_SERVER || !['UTF8', 'SQL_ASCII'].includes(server.encoding)) {
+    throw new Failure('refused', `The database is version ${server?.version} with the encoding ${server?.encoding}`, {
+      remedy: 'Use a UTF8 database on PostgreSQL 15 or later.',
+    });
+  }
+  const applied = server.started ? await sql.query<Migration>('SELECT name, checksum FROM threatweir.migrations') : [];
+  return readMigrations(directory).filter(({ name, checksum }) => {
+    const earlier = applied.find((migration) => migration.name === name);
+    if (earlier && earlier.checksum !== checksum) {
+      throw new Failure('refused', `The migration ${name} differs from the one that this database has had`, {
+        remedy: 'Restore the file, and put the change in a new migration.',
+      });
+    }
+    return !earlier;
+  });
+}
+
+/** Applies what is pending, all or nothing, and returns its names. Replicas that start together take turns. */
+export async function migrate(database: Database, directory?: string): Promise<string[]> {
+  if ((await pendingMigrations(database, directory)).length === 0) return [];
+  try {
+    return await database.transaction(async (sql) => {
+      await sql.script(`
+        SELECT pg_advisory_xact_lock(hashtext('threatweir.migrations'));
+        -- IF NOT EXISTS would ask for the right to create schemas even where an administrator has made this one.
+        DO $$ BEGIN IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = 'threatweir') THEN CREATE SCHEMA threatweir; END IF; END $$;
+        CREATE TABLE IF NOT EXISTS threatweir.migrations (
+          name text PRIMARY KEY, checksum text NOT NULL, applied_at timestamptz NOT NULL DEFAULT now())`);
+      const pending = await pendingMigrations(sql, directory);
+      for (const { name, checksum, statements } of pending) {
+        await sql.script(statements);
+        await sql.query('INSERT INTO threatweir.migrations (name, checksum) VALUES ($1, $2)', [name, checksum]);
+      }
+      return pending.map(({ name }) => name);
+    });
+  } catch (error) {
+    // Class 42: a missing privilege, or a clash with something that is there already.
+    if (!errorCode(error).startsWith('42')) throw error;
+    throw new Failure('refused', `The database cannot be migrated: ${describe(error)}`, {
+      remedy: 'The user in postgres.url must own the schema threatweir, or be allowed to create it.',
+    });
+  }
+}

@@ -1,0 +1,18 @@
+import { exactInteger, parseJson } from '../../core/json.js';
+
+const asText = (text: string): string => text;
+
+/** How both implementations read the types on which their drivers disagree, lose something or are slow, by type id. */
+export const PARSERS: Record<number, (text: string) => unknown> = {
+  /* bytea */ 17: (text) => Buffer.from(text.slice(2), 'hex'),
+  /* bigint */ 20: exactInteger,
+  /* json */ 114: parseJson,
+  /* jsonb */ 3802: parseJson,
+  /* date */ 1082: asText,
+  /* timestamp */ 1114: asText,
+  /* interval */ 1186: asText,
+};
+
+/** Every session runs with these, whatever the server's defaults. */
+export const SESSION_SETTINGS =
+  "SET TimeZone = 'UTC'; SET DateStyle = 'ISO'; SET bytea_output = 'hex'; SET search_path = threatweir, public";

@@ -1,0 +1,97 @@
+// Owns a PGlite directory, and serves it on a Unix socket. It is a thread because PGlite blocks the event loop.
+import { once } from 'node:events';
+import { existsSync } from 'node:fs';
+import { chmod, rename, rm } from 'node:fs/promises';
+import { createServer, type Socket } from 'node:net';
+import { parentPort, workerData } from 'node:worker_threads';
+import { PGlite, types } from '@electric-sql/pglite';
+import PQueue from 'p-queue';
+import { describe, errorCode } from '../../core/failure.js';
+import type { Table } from './database.js';
+import { PARSERS, SESSION_SETTINGS } from './parsers.js';
+import { receive, send, type Request } from './pglite-channel.js';
+
+export interface OwnerData {
+  directory: string;
+  socketPath: string;
+}
+
+/** A client that holds the session in silence for this long, such as a suspended command, loses it. */
+const IDLE_LIMIT_MS = 30_000;
+
+/** PGlite has no autovacuum and no checkpointer, so their work is done after this much traffic, or this long. */
+const UPKEEP_BYTES = 64_000_000;
+const UPKEEP_MS = 300_000;
+
+const { directory, socketPath } = workerData as OwnerData;
+
+// A first start that is killed must not leave half a database in place.
+if (!existsSync(directory)) {
+  const unfinished = `${directory}.new`;
+  await rm(unfinished, { recursive: true, force: true });
+  await (await PGlite.create(unfinished)).close();
+  await rename(unfinished, directory);
+}
+// PGlite's own serializer of bytea makes a string of each byte.
+const serializers = { [types.BYTEA]: (bytes: Uint8Array): string => `\\x${Buffer.from(bytes).toString('hex')}` };
+const database = await PGlite.create(directory, { parsers: PARSERS, serializers });
+await database.exec(SESSION_SETTINGS);
+
+async function execute(request: Request): Promise<Table | undefined> {
+  if (request.do === 'script') return void (await database.exec(request.statements));
+  if (request.do === 'copy')
+    return void (await database.query(`COPY ${request.target} FROM '/dev/blob'`, [], { blob: new Blob([request.rows]) }));
+  const { fields, rows } = await database.query<unknown[]>(request.statement, request.parameters, { rowMode: 'array' });
+  return { columns: fields.map((field) => field.name), rows };
+}
+
+let upkeep = { bytes: 0, at: Date.now() };
+
+async function keepUp(bytes: number): Promise<void> {
+  upkeep.bytes += bytes;
+  const overdue = Date.now() - upkeep.at > UPKEEP_MS;
+  if (!overdue && upkeep.bytes < UPKEEP_BYTES) return;
+  upkeep = { bytes: 0, at: overdue ? Date.now() : upkeep.at };
+  // Upkeep that fails, as on a full disk, is done next time; the clients' own statements report the cause.
+  for (const statement of [overdue ? 'VACUUM ANALYZE' : 'VACUUM', 'CHECKPOINT'])
+    await database.exec(statement).catch(() => undefined);
+}
+
+let closing = false;
+
+async function serve(socket: Socket): Promise<void> {
+  // A client that is turned away before "ready" tries again, and finds the next owner.
+  if (closing || socket.destroyed) return void socket.destroy();
+  socket.setTimeout(IDLE_LIMIT_MS, () => socket.destroy());
+  send(socket, {});
+  for await (const request of receive<Request>(socket)) {
+    socket.setTimeout(0);
+    const reply = await execute(request).then(
+      (table) => ({ table }),
+      (error: unknown) => ({ error: { message: describe(error), code: errorCode(error) } }),
+    );
+    send(socket, reply);
+    socket.setTimeout(IDLE_LIMIT_MS);
+  }
+  if (database.isInTransaction()) await database.exec('ROLLBACK');
+  await keepUp(socket.bytesRead);
+}
+
+const turns = new PQueue({ concurrency: 1 });
+const server = createServer((socket) => {
+  socket.on('error', () => socket.destroy());
+  void turns.add(() => serve(socket));
+});
+await rm(socketPath, { force: true });
+await once(server.listen(socketPath), 'listening');
+await chmod(socketPath, 0o600);
+
+if (parentPort) {
+  parentPort.postMessage('listening');
+  await once(parentPort, 'message');
+}
+closing = true;
+server.close();
+await turns.onIdle();
+await database.close();
+process.exit();

@@ -1,0 +1,106 @@
+import { once } from 'node:events';
+import { existsSync, mkdirSync, mkdtempSync, realpathSync, rmSync, symlinkSync } from 'node:fs';
+import { connect } from 'node:net';
+import { tmpdir } from 'node:os';
+import { dirname, join } from 'node:path';
+import { Worker } from 'node:worker_threads';
+import { describe, Failure } from '../../core/failure.js';
+import { packagePath } from '../../core/package.js';
+import { sleep } from '../../core/retry.js';
+import { databaseOver, type Database, type Session, type Table } from './database.js';
+import { tryFileLock } from './file-lock.js';
+import { receive, send, type Reply, type Request } from './pglite-channel.js';
+import type { OwnerData } from './pglite-thread.js';
+
+/** The longest path that a Unix socket may have, on Linux and macOS alike. */
+const MAX_SOCKET_PATH = 100;
+
+/** How long another process may take to open the database, crash recovery included. */
+const OWNER_PATIENCE_MS = 120_000;
+
+/** Resolves once the session's turn has come, or to nothing if no owner takes it. */
+async function requestSession(socketPath: string): Promise<Session | undefined> {
+  if (!existsSync(socketPath)) return undefined;
+  const socket = connect(realpathSync(socketPath)).on('error', () => undefined);
+  const replies = receive<Reply>(socket);
+  if ((await replies.next()).done) return undefined;
+
+  async function ask(request: Request): Promise<Table> {
+    send(socket, request);
+    const { value: reply } = await replies.next();
+    if (!reply)
+      throw new Failure('unavailable', 'The process that owns the embedded database went away', { remedy: 'Try again.' });
+    if (reply.error) throw Object.assign(new Error(reply.error.message), { code: reply.error.code });
+    return reply.table ?? { columns: [], rows: [] };
+  }
+  return {
+    table: (statement, parameters) => ask({ do: 'table', statement, parameters }),
+    script: async (statements) => void (await ask({ do: 'script', statements })),
+    copy: async (target, rows) => void (await ask({ do: 'copy', target, rows })),
+    release: () => socket.destroy(),
+  };
+}
+
+/** Where the owner listens: at `address` itself, or at a shorter path that `address` links to. */
+function listeningPath(address: string): string {
+  rmSync(address, { force: true });
+  if (Buffer.byteLength(address) <= MAX_SOCKET_PATH) return address;
+  const short = join(mkdtempSync(join(tmpdir(), 'threatweir-')), 'socket');
+  symlinkSync(short, address);
+  return short;
+}
+
+interface Ownership {
+  listening: Promise<unknown>;
+  giveUp(): Promise<void>;
+}
+
+function tryToOwn(dataDir: string, address: string): Ownership | undefined {
+  const unlock = tryFileLock(join(dataDir, 'postgres.lock'));
+  if (!unlock) return undefined;
+  const workerData: OwnerData = { directory: join(dataDir, 'postgres'), socketPath: listeningPath(address) };
+  const thread = new Worker(packagePath('dist/backends/database/pglite-thread.js'), { workerData, execArgv: [] });
+  // A thread that dies gives up the lock, and the next session starts another.
+  const exited = new Promise((resolve) => thread.on('error', () => undefined).once('exit', resolve)).then(() => {
+    if (workerData.socketPath !== address) rmSync(dirname(workerData.socketPath), { recursive: true, force: true });
+    unlock();
+  });
+  return {
+    listening: once(thread, 'message').catch((error: unknown) => {
+      throw new Failure('refused', `The embedded database in ${workerData.directory} does not open: ${describe(error)}`, {
+        remedy: 'Check that the disk has room, and that the directory is writable.',
+      });
+    }),
+    giveUp: () => {
+      thread.postMessage('close');
+      return exited;
+    },
+  };
+}
+
+/** The first process to need the database owns it and serves the others. When it ends, the next one takes over. */
+export function openPglite(dataDir: string): Database {
+  const address = join(dataDir, 'postgres.sock');
+  let ownership: Ownership | undefined;
+  let closed = false;
+
+  async function session(): Promise<Session> {
+    for (const began = performance.now(); !closed && performance.now() - began < OWNER_PATIENCE_MS;) {
+      const granted = await requestSession(address);
+      if (granted) return granted;
+      const won = closed ? undefined : tryToOwn(dataDir, address);
+      ownership = won ?? ownership;
+      await (won?.listening ?? sleep(50));
+    }
+    throw new Failure(
+      'unavailable',
+      `The embedded database in ${dataDir} ${closed ? 'is closed' : 'is held by a process that does not answer'}`,
+    );
+  }
+
+  mkdirSync(dataDir, { recursive: true, mode: 0o700 });
+  return databaseOver(session, async () => {
+    closed = true;
+    await ownership?.giveUp();
+  });
+}

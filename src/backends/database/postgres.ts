@@ -1,0 +1,66 @@
+import { finished } from 'node:stream/promises';
+import pg from 'pg';
+import { from as copyFrom } from 'pg-copy-streams';
+import { describe, errorCode, Failure } from '../../core/failure.js';
+import { databaseOver, type Database, type Session } from './database.js';
+import { PARSERS, SESSION_SETTINGS } from './parsers.js';
+import type { PostgresOptions } from './postgres-options.js';
+
+/** A frozen process must not keep others waiting on its row locks. */
+const FROZEN_TRANSACTION = "SET idle_in_transaction_session_timeout = '30s'";
+
+function explain(error: unknown): never {
+  const message = `Postgres: ${describe(error)}`;
+  const state = errorCode(error);
+  if (state.startsWith('28'))
+    throw new Failure('credentials', message, { remedy: 'Check the user and password in postgres.url.' });
+  if (state === '3D000') throw new Failure('not_found', message, { remedy: 'Create the database, or correct postgres.url.' });
+  throw new Failure('unavailable', message, { remedy: 'Check postgres.url, and that the server is up.' });
+}
+
+function sessionOf(client: pg.PoolClient): Session {
+  return {
+    async table(text, values) {
+      // The extended protocol takes exactly one statement, also when there are no parameters.
+      const query = { text, values, rowMode: 'array', queryMode: 'extended' } as const;
+      const { fields, rows } = await client.query<unknown[]>(query);
+      return { columns: fields.map((field) => field.name), rows };
+    },
+    async script(statements) {
+      await client.query(statements);
+    },
+    copy: (target, rows) => finished(client.query(copyFrom(`COPY ${target} FROM STDIN`)).end(rows)),
+    release: (broken) => client.release(broken),
+  };
+}
+
+export function openPostgres({ url, max_connections: max }: PostgresOptions): Database {
+  const types = new pg.TypeOverrides();
+  for (const [type, parse] of Object.entries(PARSERS)) types.setTypeParser(Number(type), parse);
+  const pool = new pg.Pool({
+    connectionString: url,
+    application_name: 'threatweir',
+    max,
+    types,
+    connectionTimeoutMillis: 15_000,
+    keepAlive: true,
+    keepAliveInitialDelayMillis: 10_000,
+  });
+  // A lost connection fails the statement that uses it. Without listeners it would end the process as well.
+  pool.on('error', () => undefined);
+  pool.on('connect', (client) => client.on('error', () => undefined));
+
+  const prepared = new WeakSet<pg.PoolClient>();
+  async function connect(): Promise<Session> {
+    const client = await pool.connect().catch(explain);
+    if (!prepared.has(client)) {
+      await client.query(`${SESSION_SETTINGS}; ${FROZEN_TRANSACTION}`).catch((error: unknown) => {
+        client.release(true);
+        explain(error);
+      });
+      prepared.add(client);
+    }
+    return sessionOf(client);
+  }
+  return databaseOver(connect, () => pool.end());
+}

@@ -1,0 +1,31 @@
+import { describe, errorCode, Failure } from '../../core/failure.js';
+import type { Database, Table } from './database.js';
+
+export const MAX_QUERY_ROWS = 1_000_000;
+
+/**
+ * Runs one statement of a user's that returns rows. A cursor admits only SELECT, VALUES and TABLE, which shuts out
+ * COPY TO a file and SET; the read-only transaction stops functions that write; and it is rolled back in any case.
+ */
+export async function readOnlyQuery(database: Database, statement: string): Promise<Table> {
+  try {
+    return await database.transaction(async (sql) => {
+      await sql.script('SET TRANSACTION READ ONLY; SAVEPOINT untouched');
+      const isReport = /^\s*(explain|show)\b/i.test(statement);
+      if (!isReport) await sql.table(`DECLARE answer NO SCROLL CURSOR FOR ${statement}`);
+      const table = await sql.table(isReport ? statement : `FETCH ${MAX_QUERY_ROWS + 1} FROM answer`);
+      if (table.rows.length > MAX_QUERY_ROWS) {
+        throw new Failure('too_large', `The query returns more than ${MAX_QUERY_ROWS} rows`, {
+          remedy: 'Add a LIMIT, or read the lake.',
+        });
+      }
+      await sql.script('ROLLBACK TO untouched');
+      return table;
+    });
+  } catch (error) {
+    if (error instanceof Failure || !/^(0A|25|42)/.test(errorCode(error))) throw error;
+    throw new Failure('refused', describe(error), {
+      remedy: 'query is read-only: it takes one SELECT, EXPLAIN or SHOW, on the tables of the schema threatweir.',
+    });
+  }
+}

@@ -1,0 +1,109 @@
+import { randomUUID } from 'node:crypto';
+import { link, mkdir, open, readdir, readFile, rename, rm, stat } from 'node:fs/promises';
+import { dirname, join, resolve, sep } from 'node:path';
+import { errorCode, Failure } from '../../core/failure.js';
+import { DAY } from '../../core/time.js';
+import type { Objects, StoredObject } from './objects.js';
+
+/** Unfinished writes wait here, where no reader of raw/ or lake/ sees them. */
+const STAGING = '.staging';
+
+function unlessMissing<T>(work: Promise<T>): Promise<T | undefined> {
+  return work.catch((error: unknown) => {
+    if (errorCode(error) === 'ENOENT') return undefined;
+    throw error;
+  });
+}
+
+/** Writes `body` to a new file, or without one opens a directory, and flushes it to the disk. */
+async function flush(path: string, body?: Uint8Array): Promise<void> {
+  const file = await open(path, body ? 'wx' : 'r');
+  try {
+    if (body) await file.writeFile(body);
+    await file.sync();
+  } finally {
+    await file.close();
+  }
+}
+
+/** A new directory outlives a power loss only once its parent is flushed. */
+async function makeDirectory(path: string): Promise<void> {
+  const firstMade = await mkdir(path, { recursive: true });
+  for (let made = path; firstMade && made.length >= firstMade.length; made = dirname(made)) await flush(dirname(made));
+}
+
+export class DirectoryObjects implements Objects {
+  private readonly root: string;
+  private swept = false;
+
+  constructor(root: string) {
+    this.root = resolve(root);
+  }
+
+  put(key: string, body: Uint8Array): Promise<void> {
+    return this.write(key, body, rename);
+  }
+
+  async create(key: string, body: Uint8Array): Promise<boolean> {
+    try {
+      await this.write(key, body, link);
+      return true;
+    } catch (error) {
+      if (errorCode(error) === 'EEXIST' && (error as NodeJS.ErrnoException).syscall === 'link') return false;
+      throw error;
+    }
+  }
+
+  async get(key: string): Promise<Buffer | undefined> {
+    return unlessMissing(readFile(this.pathOf(key)));
+  }
+
+  async *list(folder: string): AsyncIterable<StoredObject> {
+    const entries = (await unlessMissing(readdir(this.pathOf(folder), { withFileTypes: true }))) ?? [];
+    for (const key of entries.map((entry) => folder + entry.name + (entry.isDirectory() ? '/' : '')).sort()) {
+      if (key.endsWith('/')) {
+        yield* this.list(key);
+      } else {
+        const file = await unlessMissing(stat(this.pathOf(key)));
+        if (file) yield { key, bytes: file.size };
+      }
+    }
+  }
+
+  async delete(key: string): Promise<void> {
+    await rm(this.pathOf(key), { force: true });
+  }
+
+  close(): void {}
+
+  private pathOf(key: string): string {
+    const path = join(this.root, key);
+    if (!path.startsWith(this.root + sep)) throw new Failure('refused', `The object key ${key} leads out of the store`);
+    return path;
+  }
+
+  private async write(key: string, body: Uint8Array, publish: (from: string, to: string) => Promise<void>): Promise<void> {
+    const path = this.pathOf(key);
+    const staged = this.pathOf(`${STAGING}/${randomUUID()}`);
+    await makeDirectory(dirname(staged));
+    await makeDirectory(dirname(path));
+    await this.sweepOnce();
+    try {
+      await flush(staged, body);
+      await publish(staged, path);
+      await flush(dirname(path));
+    } finally {
+      await rm(staged, { force: true });
+    }
+  }
+
+  /** Removes what killed processes left unfinished. */
+  private async sweepOnce(): Promise<void> {
+    if (this.swept) return;
+    this.swept = true;
+    for await (const { key } of this.list(`${STAGING}/`)) {
+      const file = await unlessMissing(stat(this.pathOf(key)));
+      if (file && Date.now() - file.mtimeMs > DAY * 1000) await this.delete(key);
+    }
+  }
+}

@@ -1,0 +1,53 @@
+import { createRequire } from 'node:module';
+import kafkajs, { type Kafka, type SASLOptions } from 'kafkajs';
+import { describe, Failure } from '../../core/failure.js';
+import type { Log } from '../../core/log.js';
+import { loadTls } from '../../core/tls.js';
+import type { KafkaOptions } from './kafka-options.js';
+
+interface RequestQueue {
+  pending: unknown[];
+  scheduleCheckPendingRequests: (this: RequestQueue) => void;
+}
+
+// kafkajs 2.2.4 rearms this timer even when nothing waits, so that an idle connection wakes 900 times a second
+// (tulios/kafkajs#1556). Queueing a request arms it again. The version is pinned for the sake of this patch.
+const { prototype } = createRequire(import.meta.url)('kafkajs/src/network/requestQueue') as { prototype: RequestQueue };
+const schedule = prototype.scheduleCheckPendingRequests;
+prototype.scheduleCheckPendingRequests = function () {
+  if (this.pending.length > 0) schedule.call(this);
+};
+
+export function createKafkaClient({ brokers, ssl, sasl }: KafkaOptions, log: Log): Kafka {
+  return new kafkajs.Kafka({
+    clientId: 'threatweir',
+    brokers,
+    sasl: sasl as SASLOptions | undefined,
+    ssl: typeof ssl === 'boolean' ? ssl : loadTls(ssl),
+    connectionTimeout: 10_000,
+    // Callers retry for as long as an outage lasts, and report it. These retries only ride out a change of leader.
+    retry: { retries: 4, initialRetryTime: 150, maxRetryTime: 2000 },
+    logLevel: kafkajs.logLevel.WARN,
+    logCreator: () => (entry) =>
+      log.debug({ error: (entry.log.error as unknown) ?? entry.label }, `kafkajs: ${entry.log.message}`),
+  });
+}
+
+export function explainKafkaError(error: unknown): Failure {
+  if (error instanceof Failure) return error;
+  const inner = error instanceof kafkajs.KafkaJSAggregateError ? error.errors[0] : error;
+  const message = `Kafka: ${describe(inner)}`;
+  if (/SASL|authenticat/i.test(message)) return new Failure('credentials', message, { remedy: 'Check kafka.sasl.' });
+  if (/authoriz/i.test(message)) {
+    return new Failure('forbidden', message, {
+      remedy: 'Allow this user to create, write and read the topics and groups under kafka.topic_prefix.',
+    });
+  }
+  if (/certificate/i.test(message))
+    return new Failure('certificate', message, { remedy: "Name the brokers' CA in kafka.ssl.ca." });
+  if (/replication.factor/i.test(message)) return new Failure('refused', message, { remedy: 'Lower kafka.replication_factor.' });
+  if (/larger than the max/i.test(message)) {
+    return new Failure('unavailable', message, { remedy: 'Raise max.message.bytes of the topic to at least 1000000.' });
+  }
+  return new Failure('unavailable', message, { remedy: 'Check kafka.brokers and kafka.ssl, and that the brokers are up.' });
+}

@@ -1,0 +1,175 @@
+import type { EachBatchPayload, Kafka, Consumer as KafkaConsumer } from 'kafkajs';
+import type { Log } from '../../core/log.js';
+import { every, pause } from '../../core/retry.js';
+import { explainKafkaError } from './kafka-client.js';
+import type { Consumer, Subscriber } from './topics.js';
+
+export interface PartitionState {
+  topic: string;
+  partition: number;
+  /** The first offset that is retained, and the one after the last. */
+  start: number;
+  end: number;
+  /** The next offset that the group will read. */
+  committed: number;
+}
+
+interface Subscription {
+  client: Kafka;
+  group: string;
+  topics: string[];
+  subscriber: Subscriber;
+  takeoverMs: number;
+  log: Log;
+  partitions(topics: string[]): Promise<PartitionState[]>;
+}
+
+/** One kafkajs consumer, from joining its group until it stops or anything goes wrong. */
+class Membership {
+  private readonly consumer: KafkaConsumer;
+  private readonly heartbeatMs: number;
+  /** The offset after the last one that was delivered, for each partition. */
+  private readonly next = new Map<string, number>();
+  /** Rises with every rebalance, after which kafkajs delivers again from the committed offsets. */
+  private generation = 0;
+  private assignment: Record<string, number[]> = {};
+  private delivering = 0;
+  private fail: (error: unknown) => void = () => undefined;
+
+  constructor(private readonly subscription: Subscription) {
+    const { client, group, takeoverMs } = subscription;
+    this.heartbeatMs = Math.min(1000, takeoverMs / 4);
+    this.consumer = client.consumer({
+      groupId: group,
+      sessionTimeout: takeoverMs,
+      rebalanceTimeout: takeoverMs,
+      heartbeatInterval: this.heartbeatMs,
+      maxWaitTimeInMs: 500,
+      maxBytesPerPartition: 1_048_576,
+      maxBytes: 8_388_608,
+      allowAutoTopicCreation: false,
+      retry: { restartOnFailure: () => Promise.resolve(false) },
+    });
+  }
+
+  /** Resolves when `stop` aborts, and rejects with whatever ends the membership before that. */
+  async run(stop: AbortSignal): Promise<void> {
+    const { consumer } = this;
+    let leave = (): void => undefined;
+    const ended = new Promise<void>((resolve, reject) => ([leave, this.fail] = [resolve, reject]));
+    stop.addEventListener('abort', leave);
+    consumer.on(consumer.events.CRASH, ({ payload }) => this.fail(payload.error));
+    consumer.on(consumer.events.GROUP_JOIN, ({ payload }) => {
+      this.generation++;
+      this.assignment = payload.memberAssignment;
+    });
+    const joining = this.join().catch(this.fail);
+    const stopWatching = every(this.subscription.takeoverMs, () => this.watchRetention().catch(this.fail));
+    try {
+      await ended;
+    } finally {
+      stop.removeEventListener('abort', leave);
+      this.generation++;
+      await Promise.all([joining, stopWatching()]);
+      await consumer.disconnect();
+    }
+  }
+
+  private async join(): Promise<void> {
+    const { topics } = this.subscription;
+    // Before kafkajs fetches: it answers an offset that has expired by overwriting the group's commit.
+    await this.reportLosses(await this.subscription.partitions(topics));
+    await this.consumer.connect();
+    await this.consumer.subscribe({ topics, fromBeginning: true });
+    await this.consumer.run({ autoCommit: false, eachBatch: (payload) => this.deliver(payload) });
+  }
+
+  private async deliver(payload: EachBatchPayload): Promise<void> {
+    const { topic, partition, messages } = payload.batch;
+    const { generation } = this;
+    const id = `${topic}:${partition}`;
+    const end = Number(payload.batch.lastOffset()) + 1;
+    const first = Number(payload.batch.firstOffset() ?? end);
+    // kafkajs beats only between batches. A beat that reports a rebalance is repeated, and acted on, after this batch.
+    const stopBeating = every(this.heartbeatMs, () => payload.heartbeat().catch(() => undefined));
+    this.delivering++;
+    try {
+      // A jump in the offsets is harmless if another member read what lies between, and a loss if retention took it.
+      if (first > (this.next.get(id) ?? 0)) {
+        const states = (await this.subscription.partitions([topic])).filter((state) => state.partition === partition);
+        await this.reportLosses(states.map((state) => ({ ...state, start: Math.min(first, state.start) })));
+      }
+      this.next.set(id, end);
+      await this.subscription.subscriber.onBatch({
+        topic,
+        deliveries: messages.map(({ offset, value }) => ({ position: `${partition}:${offset}`, value })),
+        commit: () => this.commit(generation, topic, partition, end),
+      });
+    } finally {
+      this.delivering--;
+      await stopBeating();
+    }
+  }
+
+  /** Finds the losses that no later message would show, and moves the group's offsets past them. */
+  private async watchRetention(): Promise<void> {
+    const { generation, assignment } = this;
+    const states = await this.subscription.partitions(Object.keys(assignment));
+    if (this.delivering > 0) return;
+    const overtaken = states.filter(
+      ({ topic, partition, committed, start }) => assignment[topic]?.includes(partition) && committed < start,
+    );
+    await this.reportLosses(overtaken);
+    for (const { topic, partition, start } of overtaken) {
+      const offset = this.next.get(`${topic}:${partition}`) ?? start;
+      // As a batch, so that it is committed only after those that came before it.
+      await this.subscription.subscriber.onBatch({
+        topic,
+        deliveries: [],
+        commit: () => this.commit(generation, topic, partition, offset),
+      });
+    }
+  }
+
+  private async reportLosses(states: PartitionState[]): Promise<void> {
+    for (const { topic, partition, committed, start } of states) {
+      const id = `${topic}:${partition}`;
+      const from = Math.max(committed, this.next.get(id) ?? 0);
+      if (from < start) await this.subscription.subscriber.onLoss({ topic, partition, from, to: start });
+      this.next.set(id, Math.max(start, from, this.next.get(id) ?? 0));
+    }
+  }
+
+  private async commit(generation: number, topic: string, partition: number, offset: number): Promise<void> {
+    // After a rebalance the partition may be another member's, whose commits this one must not move back.
+    if (generation !== this.generation) return;
+    await this.consumer.commitOffsets([{ topic, partition, offset: String(offset) }]).catch((error: unknown) => {
+      if (generation === this.generation) this.fail(error);
+    });
+  }
+}
+
+const RESTART_DELAY_MS = 1000;
+
+/** kafkajs gives up after some crashes, so every crash is met here, with a new consumer. */
+export function consumeKafka(subscription: Subscription): Consumer {
+  const stop = new AbortController();
+  const supervise = async (): Promise<void> => {
+    while (!stop.signal.aborted) {
+      await new Membership(subscription).run(stop.signal).catch((error: unknown) => {
+        subscription.log.warn(
+          { group: subscription.group, error: explainKafkaError(error) },
+          'The consumer failed, and starts again',
+        );
+        return pause(RESTART_DELAY_MS, stop.signal);
+      });
+    }
+  };
+  const running = supervise();
+  return {
+    stop: () => {
+      stop.abort();
+      return running;
+    },
+  };
+}

@@ -1,0 +1,143 @@
+import kafkajs, { type Admin, type Kafka, type Producer } from 'kafkajs';
+import { chunks, sum } from '../../core/collections.js';
+import type { Log } from '../../core/log.js';
+import { retry } from '../../core/retry.js';
+import { createKafkaClient, explainKafkaError } from './kafka-client.js';
+import { consumeKafka, type PartitionState } from './kafka-consumer.js';
+import type { KafkaOptions } from './kafka-options.js';
+import { MAX_MESSAGE_BYTES, type Consumer, type Mark, type Message, type Subscriber, type Topics } from './topics.js';
+
+/** What Kafka adds to each message of a batch, at most. */
+const RECORD_OVERHEAD = 32;
+
+/** Connects on first use, and again after a failure, so that no state of a broken connection outlives it. */
+class Reconnecting<Client extends Admin | Producer> {
+  private current?: Promise<Client>;
+
+  constructor(private readonly create: () => Client) {}
+
+  async use<T>(work: (client: Client) => Promise<T>): Promise<T> {
+    const connecting = (this.current ??= this.connect());
+    try {
+      return await work(await connecting);
+    } catch (error) {
+      if (this.current === connecting) void this.close();
+      throw explainKafkaError(error);
+    }
+  }
+
+  async close(): Promise<void> {
+    const connecting = this.current;
+    this.current = undefined;
+    await connecting?.then((client) => client.disconnect()).catch(() => undefined);
+  }
+
+  private async connect(): Promise<Client> {
+    const client = this.create();
+    await client.connect().catch(async (error: unknown) => {
+      await client.disconnect();
+      throw error;
+    });
+    return client;
+  }
+}
+
+export class KafkaTopics implements Topics {
+  private readonly client: Kafka;
+  private readonly admin: Reconnecting<Admin>;
+  private readonly producer: Reconnecting<Producer>;
+
+  /** `takeoverMs` is how long a silent consumer keeps its partitions. */
+  constructor(
+    private readonly options: KafkaOptions,
+    private readonly takeoverMs: number,
+    private readonly log: Log,
+  ) {
+    this.client = createKafkaClient(options, log);
+    this.admin = new Reconnecting(() => this.client.admin());
+    // Not idempotent: after a failed send kafkajs reuses the sequence number, and the broker drops the next message.
+    this.producer = new Reconnecting(() =>
+      this.client.producer({ allowAutoTopicCreation: false, createPartitioner: kafkajs.Partitioners.DefaultPartitioner }),
+    );
+  }
+
+  async ensure(topics: string[]): Promise<void> {
+    const created = await this.admin.use(async (admin) => {
+      const existing = await admin.listTopics();
+      const missing = topics.filter((topic) => !existing.includes(topic));
+      if (missing.length === 0) return [];
+      const numPartitions = this.options.partitions;
+      const replicationFactor = this.options.replication_factor ?? Math.min(3, (await admin.describeCluster()).brokers.length);
+      const wanted = missing.map((topic) => ({ topic, numPartitions, replicationFactor }));
+      await admin.createTopics({ topics: wanted, waitForLeaders: false });
+      return missing;
+    });
+    // kafkajs's own wait fails on the first answer of a broker that has not heard of the topic yet.
+    const served = (): Promise<void> =>
+      this.admin.use(async (admin) => {
+        for (const topic of created) await admin.fetchTopicOffsets(topic);
+      });
+    await retry(served, { retries: 6, firstDelayMs: 100 });
+  }
+
+  async publish(topic: string, all: Message[]): Promise<void> {
+    const compression = this.options.compression === 'gzip' ? kafkajs.CompressionTypes.GZIP : kafkajs.CompressionTypes.None;
+    const weigh = ({ key, value }: Message): number => Buffer.byteLength(key) + Buffer.byteLength(value) + RECORD_OVERHEAD;
+    for (const messages of chunks(all, MAX_MESSAGE_BYTES, weigh)) {
+      await this.producer.use((producer) => producer.send({ topic, messages, compression, acks: -1 }));
+    }
+  }
+
+  consume(group: string, topics: string[], subscriber: Subscriber): Consumer {
+    const { client, takeoverMs, log } = this;
+    return consumeKafka({
+      client,
+      group,
+      topics,
+      subscriber,
+      takeoverMs,
+      log,
+      partitions: (names) => this.partitions(names, group),
+    });
+  }
+
+  async mark(topics: string[]): Promise<Mark> {
+    return Object.fromEntries((await this.partitions(topics)).map(({ topic, partition, end }) => [`${topic}:${partition}`, end]));
+  }
+
+  async lag(group: string, topics: string[], mark?: Mark): Promise<Record<string, number>> {
+    const states = await this.partitions(topics, group);
+    // Messages that expired unread count until the consumer has put their loss on record.
+    const behind = ({ topic, partition, end, committed }: PartitionState): number =>
+      Math.max(0, (mark ? (mark[`${topic}:${partition}`] ?? 0) : end) - committed);
+    return Object.fromEntries(topics.map((topic) => [topic, sum(states.filter((state) => state.topic === topic).map(behind))]));
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([this.admin.close(), this.producer.close()]);
+  }
+
+  private partitions(topics: string[], groupId?: string): Promise<PartitionState[]> {
+    return this.admin.use(async (admin) => {
+      const existing = await admin.listTopics();
+      const present = topics.filter((topic) => existing.includes(topic));
+      const commits = groupId && present.length > 0 ? await admin.fetchOffsets({ groupId, topics: present }) : [];
+      const states: PartitionState[] = [];
+      for (const topic of present) {
+        const committed = commits.find((commit) => commit.topic === topic)?.partitions;
+        for (const { partition, low, high } of await admin.fetchTopicOffsets(topic)) {
+          const offset = Number(committed?.find((commit) => commit.partition === partition)?.offset ?? 0);
+          // An offset past the end belongs to an earlier topic of this name, and the consumer will begin again.
+          states.push({
+            topic,
+            partition,
+            start: Number(low),
+            end: Number(high),
+            committed: offset > Number(high) ? 0 : Math.max(0, offset),
+          });
+        }
+      }
+      return states;
+    });
+  }
+}

@@ -1,0 +1,140 @@
+import { chunks } from '../../core/collections.js';
+import { gunzip, gzip } from '../../core/gzip.js';
+import type { Log } from '../../core/log.js';
+import { pause } from '../../core/retry.js';
+import type { Database } from '../database/database.js';
+import { MAX_MESSAGE_BYTES, type Batch, type Consumer, type Mark, type Message, type Subscriber, type Topics } from './topics.js';
+
+/** How soon a consumer notices what another process has published. */
+const POLL_MS = 1000;
+const BATCHES_PER_READ = 4;
+
+interface StoredBatch {
+  id: number;
+  topic: string;
+  messages: Uint8Array;
+}
+
+/**
+ * Topics as a table of batches. Each group has a row for each batch that it has yet to read, rather than an offset,
+ * because concurrent publishers do not commit in the order of their ids.
+ */
+export class TableTopics implements Topics {
+  /** Aborted, and replaced, to wake this process's consumers. */
+  private news = new AbortController();
+
+  constructor(
+    private readonly database: Database,
+    private readonly log: Log,
+  ) {}
+
+  async ensure(topics: string[], groups: string[]): Promise<void> {
+    await this.database.query(
+      `INSERT INTO threatweir.topic_groups (topic, consumer_group)
+       SELECT * FROM unnest($1::text[]) AS topic, unnest($2::text[]) AS consumer_group ON CONFLICT DO NOTHING`,
+      [topics, groups],
+    );
+    await this.trim(0, Number.MAX_SAFE_INTEGER);
+  }
+
+  async publish(topic: string, messages: Message[]): Promise<void> {
+    for (const chunk of chunks(messages, MAX_MESSAGE_BYTES, ({ value }) => value.length)) {
+      await this.database.query(
+        `WITH batch AS (INSERT INTO threatweir.topic_batches (messages) VALUES ($2) RETURNING id)
+         INSERT INTO threatweir.topic_unread (consumer_group, batch, topic, size)
+         SELECT consumer_group, batch.id, topic, $3 FROM threatweir.topic_groups, batch WHERE topic = $1`,
+        [topic, await gzip(JSON.stringify(chunk)), chunk.length],
+      );
+      this.wake();
+    }
+  }
+
+  consume(group: string, topics: string[], subscriber: Subscriber): Consumer {
+    let stopped = false;
+    const delivered = new Set<number>();
+    const run = async (): Promise<void> => {
+      while (!stopped) {
+        const { signal } = this.news;
+        try {
+          const batches = await this.unread(group, topics, delivered);
+          for (const stored of batches) {
+            delivered.add(stored.id);
+            await subscriber.onBatch(await this.batchOf(stored, group, () => delivered.delete(stored.id)));
+          }
+          if (batches.length > 0) continue;
+        } catch (error) {
+          if (!stopped) this.log.warn({ group, error }, 'The consumer failed, and starts again');
+          delivered.clear();
+        }
+        await pause(POLL_MS, signal);
+      }
+    };
+    const running = run();
+    return {
+      stop: () => {
+        stopped = true;
+        this.wake();
+        return running;
+      },
+    };
+  }
+
+  async mark(): Promise<Mark> {
+    const [last] = await this.database.query<{ batch: number }>(
+      'SELECT coalesce(max(id), 0) AS batch FROM threatweir.topic_batches',
+    );
+    return { ...last };
+  }
+
+  async lag(group: string, topics: string[], mark?: Mark): Promise<Record<string, number>> {
+    const rows = await this.database.query<{ topic: string; lag: number }>(
+      `SELECT topic, sum(size) AS lag FROM threatweir.topic_unread WHERE consumer_group = $1 AND batch <= $2 GROUP BY topic`,
+      [group, mark?.batch ?? Number.MAX_SAFE_INTEGER],
+    );
+    return Object.fromEntries(topics.map((topic) => [topic, rows.find((row) => row.topic === topic)?.lag ?? 0]));
+  }
+
+  close(): Promise<void> {
+    return Promise.resolve();
+  }
+
+  private wake(): void {
+    this.news.abort();
+    this.news = new AbortController();
+  }
+
+  private unread(group: string, topics: string[], except: Set<number>): Promise<StoredBatch[]> {
+    return this.database.query(
+      `SELECT id, topic, messages FROM threatweir.topic_unread JOIN threatweir.topic_batches ON id = batch
+       WHERE consumer_group = $1 AND topic = ANY ($2) AND batch <> ALL ($3::bigint[]) ORDER BY batch LIMIT ${BATCHES_PER_READ}`,
+      [group, topics, [...except]],
+    );
+  }
+
+  private async batchOf({ id, topic, messages }: StoredBatch, group: string, settled: () => void): Promise<Batch> {
+    const parsed = JSON.parse((await gunzip(messages)).toString()) as Message[];
+    const commit = async (): Promise<void> => {
+      try {
+        await this.database.query('DELETE FROM threatweir.topic_unread WHERE consumer_group = $1 AND batch = $2', [group, id]);
+        // A statement of its own, so that of two groups that finish together the later one sees both.
+        await this.trim(id, id);
+      } catch (error) {
+        this.log.warn({ group, error }, 'A commit failed, so its batch may be delivered again');
+      }
+      settled();
+    };
+    return {
+      topic,
+      commit,
+      deliveries: parsed.map(({ value }, index) => ({ position: `${id}:${index}`, value: Buffer.from(value) })),
+    };
+  }
+
+  private async trim(first: number, last: number): Promise<void> {
+    await this.database.query(
+      `DELETE FROM threatweir.topic_batches
+       WHERE id BETWEEN $1 AND $2 AND NOT EXISTS (SELECT FROM threatweir.topic_unread WHERE batch = id)`,
+      [first, last],
+    );
+  }
+}

@@ -1,0 +1,44 @@
+import PQueue from 'p-queue';
+
+/** `Map.groupBy`, which Node 20 lacks. */
+export function groupBy<T, K>(items: Iterable<T>, keyOf: (item: T) => K): Map<K, T[]> {
+  const groups = new Map<K, T[]>();
+  for (const item of items) {
+    const key = keyOf(item);
+    const group = groups.get(key);
+    if (group) group.push(item);
+    else groups.set(key, [item]);
+  }
+  return groups;
+}
+
+/** Splits `items` into runs that weigh at most `limit`. An item heavier than that stands alone. */
+export function* chunks<T>(items: Iterable<T>, limit: number, weigh: (item: T) => number = () => 1): Generator<T[]> {
+  let chunk: T[] = [];
+  let total = 0;
+  for (const item of items) {
+    const weight = weigh(item);
+    if (chunk.length > 0 && total + weight > limit) {
+      yield chunk;
+      [chunk, total] = [[], 0];
+    }
+    chunk.push(item);
+    total += weight;
+  }
+  if (chunk.length > 0) yield chunk;
+}
+
+export function sum(numbers: Iterable<number>): number {
+  return [...numbers].reduce((total, number) => total + number, 0);
+}
+
+/** Maps with bounded concurrency. After a failure nothing new starts, and it rejects only once nothing is running. */
+export async function mapConcurrently<T, R>(items: Iterable<T>, concurrency: number, map: (item: T) => Promise<R>): Promise<R[]> {
+  const queue = new PQueue({ concurrency });
+  try {
+    return await Promise.all([...items].map((item) => queue.add(() => map(item))));
+  } finally {
+    queue.clear();
+    await queue.onIdle();
+  }
+}

@@ -1,0 +1,64 @@
+import { parse, stringify } from 'lossless-json';
+
+/** A JSON value. Integers beyond 2^53 are bigints. */
+export type Json = string | number | bigint | boolean | null | Json[] | JsonObject;
+export interface JsonObject {
+  [key: string]: Json;
+}
+
+/** Finds every integer too long for a double. A false alarm inside a string only costs time. */
+const LONG_INTEGER = /(?:^|[:,[])\s*-?\d{16}/;
+
+/** Converting digits to a bigint takes quadratic time, so longer runs stay text. */
+const MAX_DIGITS = 1000;
+
+/** An integer written in decimal: a number where that is exact, and a bigint otherwise. */
+export function exactInteger(digits: string): number | bigint {
+  const number = Number(digits);
+  return Number.isSafeInteger(number) ? number : BigInt(digits);
+}
+
+function parseNumber(token: string): Json {
+  if (!/^-?\d+$/.test(token)) return Number(token);
+  return token.length > MAX_DIGITS ? token : exactInteger(token);
+}
+
+export function parseJson(text: string): Json {
+  if (!LONG_INTEGER.test(text)) return JSON.parse(text) as Json;
+  return parse(text, null, { parseNumber, onDuplicateKey: ({ newValue }) => newValue }) as Json;
+}
+
+export function stringifyJson(value: unknown): string {
+  try {
+    return JSON.stringify(value);
+  } catch (error) {
+    if (!(error instanceof TypeError)) throw error;
+    // JSON.stringify refuses bigints, which are rare enough to pay for twice.
+    return stringify(value) ?? 'null';
+  }
+}
+
+const ESCAPES = /\\(?:\\|ud[89ab][\da-f]{2}\\ud[c-f][\da-f]{2}|(u0000|ud[89a-f][\da-f]{2}))/gi;
+
+/** Replaces NUL and half surrogate pairs in JSON text by U+FFFD: neither Postgres nor strict readers can hold them. */
+export function cleanJsonText(text: string): string {
+  return text.includes('\\u') ? text.replace(ESCAPES, (escape, unstorable) => (unstorable ? '\ufffd' : escape)) : text;
+}
+
+export function isJsonObject(value: unknown): value is JsonObject {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
+
+/** Whether arrays and objects nest more than `levels` deep. */
+export function nestsDeeperThan(value: unknown, levels: number): boolean {
+  if (typeof value !== 'object' || value === null) return false;
+  return levels === 0 || Object.values(value).some((member) => nestsDeeperThan(member, levels - 1));
+}
+
+/** A copy with everything below `levels` left out, so that any value can be written down without overflowing the stack. */
+export function pruned(value: Json, levels: number): Json {
+  if (typeof value !== 'object' || value === null) return value;
+  if (levels === 0) return '…';
+  if (Array.isArray(value)) return value.map((member) => pruned(member, levels - 1));
+  return Object.fromEntries(Object.entries(value).map(([key, member]) => [key, pruned(member, levels - 1)]));
+}

@@ -1,0 +1,69 @@
+import { setTimeout } from 'node:timers/promises';
+import { Failure, isRetryable } from './failure.js';
+
+export interface RetryPolicy {
+  /** Tries after the first. Unlimited if absent. */
+  retries?: number;
+  /** No new try begins after this long. Unlimited if absent. */
+  patienceMs?: number;
+  firstDelayMs?: number;
+  maxDelayMs?: number;
+  signal?: AbortSignal;
+  /** By default, the error's own retry flag. */
+  shouldRetry?: (error: unknown) => boolean;
+  onRetry?: (error: unknown, delayMs: number) => void;
+}
+
+/** Rejects when `signal` aborts. */
+export function sleep(ms: number, signal?: AbortSignal): Promise<void> {
+  return setTimeout(ms, undefined, { signal });
+}
+
+/** Sleeps, but wakes without an error when `signal` aborts. */
+export function pause(ms: number, signal: AbortSignal): Promise<void> {
+  return sleep(ms, signal).catch(() => undefined);
+}
+
+/** Tries with exponential, jittered backoff, never sooner than the failure's own `retryAfterMs`. */
+export async function retry<T>(attempt: () => Promise<T>, policy: RetryPolicy): Promise<T> {
+  const { retries = Infinity, patienceMs = Infinity, firstDelayMs = 250, maxDelayMs = 5000, shouldRetry = isRetryable } = policy;
+  const began = performance.now();
+  for (let failures = 0; ; failures++) {
+    try {
+      return await attempt();
+    } catch (error) {
+      if (policy.signal?.aborted || failures >= retries || performance.now() - began >= patienceMs || !shouldRetry(error))
+        throw error;
+      const backoffMs = Math.min(maxDelayMs, firstDelayMs * 2 ** failures) * (0.5 + Math.random() / 2);
+      const delayMs = Math.ceil(backoffMs + ((error instanceof Failure && error.details.retryAfterMs) || 0));
+      policy.onRetry?.(error, delayMs);
+      await sleep(delayMs, policy.signal);
+    }
+  }
+}
+
+/** Stops waiting for `work` after `ms`. The work itself goes on. */
+export async function withinMs<T>(ms: number, what: string, work: Promise<T>): Promise<T> {
+  const finished = new AbortController();
+  const timeout = sleep(ms, finished.signal).then(() => {
+    throw new Failure('unavailable', `${what} took longer than ${ms / 1000} s`);
+  });
+  try {
+    return await Promise.race([work, timeout]);
+  } finally {
+    finished.abort();
+  }
+}
+
+/** Runs `task` every `ms`, never overlapping, until the returned function is called. `task` handles its own errors. */
+export function every(ms: number, task: () => Promise<unknown>): () => Promise<void> {
+  const stop = new AbortController();
+  const loop = async (): Promise<void> => {
+    for (await pause(ms, stop.signal); !stop.signal.aborted; await pause(ms, stop.signal)) await task();
+  };
+  const running = loop();
+  return () => {
+    stop.abort();
+    return running;
+  };
+}

@@ -1,0 +1,19 @@
+// Nothing prints a secret on purpose. This catches the ones that come back inside other people's error messages.
+const secrets = new Set<string>();
+
+/** Shorter strings occur in ordinary text, so blanking them would give them away and garble the rest. */
+const SHORTEST_SECRET = 4;
+
+/** Marks a value as secret for the life of the process, in the encodings in which it travels. */
+export function keepSecret(value: string): string {
+  if (value.length < SHORTEST_SECRET) return value;
+  const base64 = Buffer.from(value).toString('base64').replace(/=+$/, '');
+  const percentEncoded = encodeURIComponent(Buffer.from(value).toString());
+  for (const form of [value, base64, percentEncoded, JSON.stringify(value).slice(1, -1)]) secrets.add(form);
+  return value;
+}
+
+export function redact(text: string): string {
+  const longestFirst = [...secrets].sort((a, b) => b.length - a.length);
+  return longestFirst.reduce((clean, secret) => clean.replaceAll(secret, '[redacted]'), text);
+}

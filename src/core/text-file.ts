@@ -1,0 +1,38 @@
+import { closeSync, openSync, readSync } from 'node:fs';
+import { describe, errorCode, Failure } from './failure.js';
+
+function readAtMost(path: string, bytes: number): Buffer {
+  const file = openSync(path, 'r');
+  try {
+    const buffer = Buffer.alloc(bytes);
+    let size = 0;
+    for (let read = 1; read > 0 && size < bytes; size += read) read = readSync(file, buffer, size, bytes - size, null);
+    return buffer.subarray(0, size);
+  } finally {
+    closeSync(file);
+  }
+}
+
+function decode(bytes: Buffer): string {
+  const encoding = { fffe: 'utf-16le', feff: 'utf-16be' }[bytes.toString('hex', 0, 2)] ?? 'utf-8';
+  const text = new TextDecoder(encoding, { fatal: true }).decode(bytes);
+  if (text.includes('\0')) throw new Error('it is not text');
+  return text.replace(/\r\n?/g, '\n');
+}
+
+/** Reads a file that a person wrote: UTF-8, or UTF-16 with a byte-order mark, with any line endings. */
+export function readTextFile(path: string, maxBytes: number, remedyIfMissing: string): string {
+  let bytes: Buffer;
+  try {
+    bytes = readAtMost(path, maxBytes + 1);
+  } catch (error) {
+    if (errorCode(error) === 'ENOENT') throw new Failure('usage', `There is no file ${path}`, { remedy: remedyIfMissing });
+    throw new Failure('usage', `${path} cannot be read: ${describe(error)}`);
+  }
+  if (bytes.length > maxBytes) throw new Failure('usage', `${path} is larger than the limit of ${maxBytes / 1e6} MB`);
+  try {
+    return decode(bytes);
+  } catch {
+    throw new Failure('usage', `${path} is not UTF-8 text`, { remedy: 'Save it as UTF-8.' });
+  }
+}

@@ -1,0 +1,60 @@
+// Times are Unix seconds unless their name ends in "Ms", and always UTC.
+import { Failure } from './failure.js';
+
+export const MINUTE = 60;
+export const HOUR = 3600;
+export const DAY = 86_400;
+
+/** The end of the year 9999. */
+const LAST_SECOND = 253_402_300_799;
+
+const UNITS: Record<string, number> = { ms: 0.001, s: 1, m: MINUTE, h: HOUR, d: DAY, w: 7 * DAY };
+const ISO = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?) ?(Z|[+-]\d\d:?\d\d)?)?$/i;
+const RFC_2822 = /^(?:[a-z]{3}, )?\d\d? [a-z]{3} \d{4} \d\d:\d\d(?::\d\d)?( (?:[+-]\d{4}|GMT|UTC?|Z))?$/i;
+
+export function isoTime(seconds: number): string {
+  return new Date(Math.round(seconds * 1000)).toISOString();
+}
+
+function readMs(text: string): number {
+  if (/^\d+(\.\d+)?$/.test(text)) return Number(text) * 1000;
+  const [, date, time = '00:00', zone = 'Z'] = ISO.exec(text) ?? [];
+  // Date.parse takes 30 February for 2 March.
+  if (date) return new Date(date).toJSON()?.startsWith(date) ? Date.parse(`${date}T${time}${zone.toUpperCase()}`) : NaN;
+  const mail = RFC_2822.exec(text);
+  return mail ? Date.parse(mail[1] ? text : `${text} GMT`) : NaN;
+}
+
+/** Reads Unix seconds, an ISO date or time, or an RFC 2822 time. Without a zone, UTC. */
+export function readTime(value: unknown): number | undefined {
+  const seconds = typeof value === 'string' ? readMs(value.trim()) / 1000 : value;
+  return typeof seconds === 'number' && seconds >= 0 && seconds <= LAST_SECOND ? seconds : undefined;
+}
+
+/** Reads `500ms`, `90s`, `5m`, `12h`, `30d` or `2w` as seconds. */
+export function readDuration(text: string): number | undefined {
+  const [, amount, unit = ''] = /^(\d{1,9}(?:\.\d+)?) ?([a-z]+)$/.exec(text) ?? [];
+  const size = Object.hasOwn(UNITS, unit) ? UNITS[unit] : undefined;
+  return size && Number(amount) * size;
+}
+
+/** A time as a user gave it. An age becomes a time only against a clock. */
+export type TimeSpec = { at: number } | { ago: number };
+
+export function parseTimeSpec(text: string): TimeSpec {
+  const ago = readDuration(text);
+  if (ago !== undefined) return { ago };
+  if (/^\d{12,}$/.test(text)) {
+    throw new Failure('usage', `${text} looks like milliseconds`, { remedy: `Give Unix seconds: ${text.slice(0, 10)}.` });
+  }
+  // As Unix seconds, 30 or 20260101 would be a moment in 1970, which nobody means.
+  const at = /^[1-9]\d{0,7}$/.test(text) ? undefined : readTime(text);
+  if (at !== undefined) return { at };
+  throw new Failure('usage', `${JSON.stringify(text.slice(0, 60))} is not a time`, {
+    remedy: 'Give a date (2026-01-31), an ISO time (2026-01-31T12:00:00Z), Unix seconds, or an age (30d).',
+  });
+}
+
+export function resolveTime(spec: TimeSpec, now: number): number {
+  return Math.floor('at' in spec ? spec.at : now - spec.ago);
+}

@@ -1,0 +1,43 @@
+// The types that a record's fields may have. Each has one form in a topic message, in Postgres and in Parquet.
+import { z } from 'zod';
+import { nestsDeeperThan, type Json } from '../core/json.js';
+
+export type ColumnType = 'text' | 'integer' | 'double' | 'boolean' | 'time' | 'date' | 'json';
+
+export interface Column<T = unknown> {
+  type: ColumnType;
+  nullable: boolean;
+  /** Checks the value as it stands in a topic message. */
+  schema: z.ZodType<T>;
+}
+
+/** How deep a JSON column may nest. Real records reach about ten. */
+export const MAX_DEPTH = 100;
+
+function column<T>(type: ColumnType, schema: z.ZodType<T>): Column<T> {
+  return { type, nullable: false, schema };
+}
+
+export const text = column('text', z.string());
+export const boolean = column('boolean', z.boolean());
+
+/** 64 bits, signed. */
+export const integer = column<number | bigint>('integer', z.union([z.int(), z.int64()]));
+
+/** ISO 8601 in UTC. */
+export const time = column('time', z.iso.datetime());
+
+export const json = column(
+  'json',
+  z.custom<Json>((value) => value != null && !nestsDeeperThan(value, MAX_DEPTH), `must be JSON at most ${MAX_DEPTH} levels deep`),
+);
+
+const hex = (digits: number): Column<string> => column('text', z.string().regex(new RegExp(`^[0-9a-f]{${digits}}$`)));
+export const md5 = hex(32);
+export const sha1 = hex(40);
+export const sha256 = hex(64);
+
+/** May be null. A message that lacks the field reads as null, which is how a column is added to a released kind. */
+export function optional<T>({ type, schema }: Column<T>): Column<T | null> {
+  return { type, nullable: true, schema: schema.nullable().default(null) };
+}

@@ -1,0 +1,20 @@
+import { text } from './columns.js';
+import { defineKind, type EventOf } from './kind.js';
+
+/** A record that could not be stored as a row. */
+export const deadLetters = defineKind({
+  name: 'dead_letters',
+  columns: {
+    source: text,
+    stream: text,
+    reason: text,
+    /** The record as text, cut short if it is long. The raw archive holds it whole. */
+    payload: text,
+    /** Tells this record from the other rejects of its stream. */
+    fingerprint: text,
+  },
+  identity: (row) => [row.source, row.stream, row.fingerprint],
+  key: (row) => row.fingerprint,
+});
+
+export type DeadLetter = EventOf<typeof deadLetters>;

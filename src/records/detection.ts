@@ -1,0 +1,32 @@
+import { boolean, integer, json, md5, optional, sha1, sha256, text, time } from './columns.js';
+import { defineKind, type EventOf } from './kind.js';
+
+/** One entry of a family feed. */
+export const detections = defineKind({
+  name: 'detections',
+  columns: {
+    /** The family name or CVE that was asked for. */
+    feed: text,
+    feed_name: optional(text),
+    categories: json,
+    family_name: optional(text),
+    sha1,
+    sha256: optional(sha256),
+    md5: optional(md5),
+    container_hash: optional(sha1),
+    record_on: time,
+    first_seen_on: optional(time),
+    last_seen_on: optional(time),
+    priority: optional(integer),
+    sample_available: optional(boolean),
+    sample_size: optional(integer),
+    sample_type: optional(text),
+    tags: json,
+    extra: optional(json),
+  },
+  identity: (row) => [row.feed, row.record_on, row.sha1, row.container_hash],
+  identityTime: (row) => row.record_on,
+  key: (row) => row.sha1,
+});
+
+export type Detection = EventOf<typeof detections>;

@@ -1,0 +1,23 @@
+import { optional, text, time } from './columns.js';
+import { defineKind, type Envelope, type EventOf } from './kind.js';
+
+/** A range of a stream in which records may be missing. An end that nobody knows is null. */
+export const gaps = defineKind({
+  name: 'gaps',
+  columns: {
+    source: text,
+    stream: text,
+    reason: text,
+    from_time: optional(time),
+    to_time: optional(time),
+    /** What is missing, where times do not say it. */
+    subject: optional(text),
+    detail: text,
+  },
+  identity: (row) => [row.source, row.stream, row.reason, row.from_time, row.to_time, row.subject],
+  key: (row) => `${row.source}/${row.stream}`,
+  time: (event) => event.from_time ?? event.observed_at,
+});
+
+export type Gap = EventOf<typeof gaps>;
+export type GapRow = Omit<Gap, keyof Envelope>;

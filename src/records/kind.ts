@@ -1,0 +1,93 @@
+import { hash } from 'node:crypto';
+import { z } from 'zod';
+import { integer, text, time, type Column } from './columns.js';
+
+type Columns = Record<string, Column>;
+type RowOf<C extends Columns> = { [Name in keyof C]: z.infer<C[Name]['schema']> };
+
+/** The fields that every event has beside those of its kind. */
+export interface Envelope {
+  event_id: string;
+  schema_version: number;
+  /** When we fetched or received it. */
+  observed_at: string;
+  /** The raw page that it came from: an object's key, `#`, and the page's place in that object. */
+  raw_ref: string;
+}
+
+export type Event<Row = Record<string, unknown>> = Envelope & Row;
+
+/** All that the runner and the sinks know about one kind of record. */
+export interface Kind<Row = Record<string, unknown>> {
+  /** Names the topic and the lake's folder. */
+  readonly name: string;
+  /** The Postgres table that holds its events. */
+  readonly table: string;
+  /** The envelope's columns, then the kind's own. */
+  readonly columns: Columns;
+  readonly schema: z.ZodType<Event<Row>>;
+  eventId(row: Row): string;
+  /** The subject of the event, and the key of its message. */
+  key(row: Row): string;
+  /** The event's time, whose date names its folder in the lake. */
+  time(event: Event<Row>): string;
+}
+
+export type EventOf<K> = K extends Kind<infer Row> ? Event<Row> : never;
+
+interface Declaration<C extends Columns> {
+  name: string;
+  table?: string;
+  columns: C;
+  /** The values that make two records the same event. Changing them would double what users have stored. */
+  identity: (row: RowOf<C>) => (string | number | null)[];
+  /** A time that is part of the identity. It leads the event id, so that indexes on the id fill in order. */
+  identityTime?: (row: RowOf<C>) => string;
+  key: (row: RowOf<C>) => string;
+  /** By default the identity's time, or else when the event was observed. */
+  time?: (event: Event<RowOf<C>>) => string;
+}
+
+export const SCHEMA_VERSION = 1;
+
+const envelope: Record<keyof Envelope, Column> = {
+  event_id: { ...text, schema: z.string().min(1).max(128) },
+  schema_version: integer,
+  observed_at: time,
+  raw_ref: text,
+};
+
+/** 128 bits of SHA-256, in hex. */
+export function digest(data: string | Buffer): string {
+  return hash('sha256', data).slice(0, 32);
+}
+
+export function defineKind<C extends Columns>(declaration: Declaration<C>): Kind<RowOf<C>> {
+  const { name, table = name, identity, identityTime, key } = declaration;
+  const columns = { ...envelope, ...declaration.columns };
+  const shape = Object.fromEntries(Object.entries<Column>(columns).map(([column, { schema }]) => [column, schema]));
+  return {
+    name,
+    table,
+    columns,
+    key,
+    schema: z.compile(z.object(shape)) as unknown as z.ZodType<Event<RowOf<C>>>,
+    time: declaration.time ?? identityTime ?? ((event) => event.observed_at),
+    eventId(row) {
+      const id = digest(JSON.stringify([name, ...identity(row)]));
+      if (!identityTime) return id;
+      const seconds = (Date.parse(identityTime(row)) / 1000) >>> 0;
+      return seconds.toString(16).padStart(8, '0') + id.slice(8);
+    },
+  };
+}
+
+/** A record that a transform made, before it is given its envelope. */
+export interface Draft {
+  kind: Kind;
+  row: Record<string, unknown>;
+}
+
+export function draft<Row extends Record<string, unknown>>(kind: Kind<Row>, row: NoInfer<Row>): Draft {
+  return { kind, row };
+}

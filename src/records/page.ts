@@ -1,0 +1,26 @@
+import { stringifyJson, type Json, type JsonObject } from '../core/json.js';
+import type { GapRow } from './gap.js';
+
+/** Something that we were served, were sent or found out, with all that is needed to make records of it again. */
+export interface RawPage {
+  /** Names the transform that reads it. */
+  type: string;
+  observed_at: string;
+  /** The request that it answers, and whatever else its transform needs to know. */
+  context: JsonObject;
+  /** As received. */
+  body: Buffer;
+}
+
+/** Pages that are archived and published together. */
+export interface PageSet {
+  source: string;
+  stream: string;
+  pages: RawPage[];
+  /** Where the stream goes on once these pages are published. */
+  cursor?: Json;
+}
+
+export function gapPage(gap: GapRow): RawPage {
+  return { type: 'gap', observed_at: new Date().toISOString(), context: {}, body: Buffer.from(stringifyJson(gap)) };
+}
