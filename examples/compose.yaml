@@ -1,0 +1,9 @@
+# The config of docker-compose.yml, which sets these variables.
+data_dir: /var/lib/threatweir
+postgres: { url: "${DATABASE_URL}" }
+kafka: { brokers: ["${KAFKA_BROKER}"] }
+s3: { bucket: intel, endpoint: "${S3_ENDPOINT}", force_path_style: true }
+cloud: { url: "${CLOUD_URL}", username: "${CLOUD_USER}", password: "${CLOUD_PASSWORD}" }
+sources:
+  family_feed: { families: [ExampleLocker, MockStealer, CVE-2099-0001], start: 30d }
+server: { listen: "0.0.0.0:8480", api_tokens: ["${API_TOKEN}"] }

@@ -1,0 +1,34 @@
+# For ReversingLabs Spectra Intelligence and Spectra Detect, on Kafka, PostgreSQL and S3.
+# The wire names come from the vendor's public documentation and client code. This has never been run against the live service.
+wire_names:
+  envelope: rl
+  path_word: tiscale
+  task_label_header: X-TiScale-Token
+
+cloud:
+  url: "${CLOUD_URL:-https://data.reversinglabs.com}"
+  username: "${CLOUD_USER}"
+  password: "${CLOUD_PASSWORD}"
+
+postgres:
+  url: "${DATABASE_URL}"
+
+kafka:
+  brokers: "${KAFKA_BROKERS}"
+  ssl: true
+  sasl: { mechanism: scram-sha-512, username: "${KAFKA_USERNAME}", password: "${KAFKA_PASSWORD}" }
+
+s3:
+  bucket: "${S3_BUCKET}"
+  server_side_encryption: aws:kms
+
+sources:
+  family_feed:
+    families: [Emotet, CVE-2017-11882]
+    start: 30d
+    # Each poll of each family costs at least one query of quota.
+    schedule: "*/15 * * * *"
+
+server:
+  listen: 0.0.0.0:8480
+  api_tokens: ["${API_TOKEN}"]

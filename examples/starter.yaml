@@ -1,0 +1,28 @@
+# threatweir's configuration. docs/configuration.md lists every key.
+# "${NAME}" and "${NAME:-default}" read the environment. Paths are relative to this file.
+
+# The embedded database, topics and object store live here.
+data_dir: ./data
+
+# Each of these replaces one embedded backend.
+# postgres: { url: "${DATABASE_URL}" }
+# kafka: { brokers: ["localhost:9092"] }
+# s3: { bucket: intel, region: us-east-1 }
+
+# `threatweir simulate` prints values for these three, to try the pipeline without an account.
+cloud:
+  url: "${CLOUD_URL}"
+  username: "${CLOUD_USER}"
+  password: "${CLOUD_PASSWORD}"
+
+# A source runs when its key is present.
+sources:
+  family_feed:
+    families: [Emotet, CVE-2017-11882] # case-sensitive
+    start: 30d # counts only until a family has a checkpoint
+    schedule: "*/5 * * * *" # cron, in UTC
+
+server:
+  listen: 127.0.0.1:8480
+  # Needed for any address but loopback.
+  # api_tokens: ["${API_TOKEN}"]

@@ -1,0 +1,35 @@
+import type { z } from 'zod';
+import { isJsonObject, parseJson, type Json } from '../core/json.js';
+import { parseXml } from './xml.js';
+
+/** A source reads a body to find its cursor, and a transform reads it again. This makes the second time free. */
+const parsed = new WeakMap<Buffer, Json>();
+
+/** Reads JSON or XML, whichever the body is. Callers must not change the result. */
+function parseDocument(body: Buffer): Json {
+  let document = parsed.get(body);
+  if (document === undefined) {
+    const text = body.toString().trimStart();
+    document = text.startsWith('<') ? parseXml(text) : parseJson(text);
+    parsed.set(body, document);
+  }
+  return document;
+}
+
+/** What is wrong with a value, in one line that quotes none of it. */
+export function problemsOf({ issues }: z.ZodError): string {
+  const problems = issues
+    .slice(0, 3)
+    .map(({ path, message }) => (path.length > 0 ? `${path.join('.').slice(0, 100)}: ${message}` : message));
+  return problems.join('; ');
+}
+
+/** Reads what is inside a cloud response's envelope, whatever the envelope's key. */
+export function readEnvelope<T>(body: Buffer, schema: z.ZodType<T>): T {
+  const document = parseDocument(body);
+  const contents = isJsonObject(document) ? Object.values(document) : [];
+  if (contents.length !== 1) throw new Error('it has no envelope');
+  const result = schema.safeParse(contents[0]);
+  if (!result.success) throw new Error(problemsOf(result.error));
+  return result.data;
+}

@@ -1,0 +1,68 @@
+// What went wrong with a request, in words that say what to fix.
+import { describe, errorCode, Failure } from '../core/failure.js';
+import { redact } from '../core/secrets.js';
+import { readTime } from '../core/time.js';
+import type { HttpResponse } from './response.js';
+
+export interface Service {
+  /** Begins a sentence: "The cloud". */
+  name: string;
+  /** Its section of the configuration. */
+  configKey: string;
+  /** What to do about a 401, and about a 403. */
+  credentialsRemedy: string;
+  forbiddenRemedy: string;
+}
+
+/** The start of a body, fit for one line of a log. */
+export function excerpt(body: Buffer): string {
+  const text = redact(body.toString('utf8', 0, 10_000));
+  return JSON.stringify(
+    text
+      .replace(/[\s\p{Cc}]+/gu, ' ')
+      .trim()
+      .slice(0, 160),
+  );
+}
+
+function retryAfterMs({ headers, serviceTime }: HttpResponse): number | undefined {
+  const value = String(headers['retry-after'] ?? '').trim();
+  if (/^\d+(\.\d+)?$/.test(value)) return Number(value) * 1000;
+  const date = readTime(value);
+  return date === undefined ? undefined : Math.max(0, date - serviceTime) * 1000;
+}
+
+export function statusFailure(service: Service, response: HttpResponse): Failure {
+  const { status, body, request } = response;
+  const message = `${service.name} answered ${status} to ${request}${body.length > 0 ? `: ${excerpt(body)}` : ''}`;
+  const addressRemedy = `Check ${service.configKey}.url.`;
+  if (status === 401) return new Failure('credentials', message, { status, remedy: service.credentialsRemedy });
+  if (status === 403) return new Failure('forbidden', message, { status, remedy: service.forbiddenRemedy });
+  if (status === 404) return new Failure('not_found', message, { status, remedy: addressRemedy });
+  if (status === 407)
+    return new Failure('credentials', message, { status, remedy: "Put the proxy's user and password in its address." });
+  if (status === 429) return new Failure('rate_limited', message, { status, retryAfterMs: retryAfterMs(response) });
+  if (status === 408 || status >= 500)
+    return new Failure('unavailable', message, { status, retryAfterMs: retryAfterMs(response) });
+  return new Failure('refused', message, { status });
+}
+
+export function transportFailure({ name, configKey }: Service, origin: string, error: unknown): Failure {
+  if (error instanceof Failure) return error;
+  const message = redact(`${name} at ${origin} cannot be reached: ${describe(error).trim()}`);
+  const code = errorCode(error);
+  if (/ALERT_(CERTIFICATE_REQUIRED|BAD_CERTIFICATE|UNKNOWN_CA)/.test(code)) {
+    return new Failure('certificate', message, {
+      remedy: `It wants a client certificate: set ${configKey}.tls.cert and ${configKey}.tls.key.`,
+    });
+  }
+  if (/CERT|UNABLE_TO_VERIFY/.test(code)) {
+    return new Failure('certificate', message, {
+      remedy: `Its certificate is not trusted for this address. For a private CA, name its PEM file in ${configKey}.tls.ca.`,
+    });
+  }
+  // Under TLS 1.3 a server that misses a client certificate may just hang up.
+  const hungUp = origin.startsWith('https:') && ['UND_ERR_SOCKET', 'ECONNRESET'].includes(code);
+  const perhaps = hungUp ? ` If it wants a client certificate, set ${configKey}.tls.cert and ${configKey}.tls.key.` : '';
+  return new Failure('unavailable', message, { remedy: `Check ${configKey}.url, the network, and any proxy.${perhaps}` });
+}

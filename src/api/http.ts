@@ -1,0 +1,221 @@
+import { Agent, EnvHttpProxyAgent, type Dispatcher } from 'undici';
+import { describe, Failure, isFailure, isRetryable } from '../core/failure.js';
+import type { Log } from '../core/log.js';
+import { VERSION } from '../core/package.js';
+import { retry } from '../core/retry.js';
+import { keepSecret } from '../core/secrets.js';
+import { DAY, isoTime, readTime } from '../core/time.js';
+import { loadTls } from '../core/tls.js';
+import { excerpt, statusFailure, transportFailure, type Service } from './http-failures.js';
+import type { ConnectionOptions } from './options.js';
+import { readBody, type HttpResponse } from './response.js';
+import { localSlots, Throttle, type Slots } from './throttle.js';
+
+export interface HttpRequest {
+  /** The group of endpoints whose rate limit and quota it shares. */
+  group: string;
+  method?: 'GET' | 'POST' | 'PUT' | 'DELETE';
+  /** Below the service's address, and already percent-encoded. */
+  path: string;
+  query?: Record<string, string | number | boolean | undefined>;
+  signal?: AbortSignal;
+}
+
+/** What a client shares with the process around it. Without them it logs nothing, and keeps its rate limits to itself. */
+export interface Surroundings {
+  log?: Log;
+  slots?: Slots;
+  /** Called for every try, with the status or `error`. */
+  onRequest?: (group: string, outcome: string, seconds: number) => void;
+}
+
+export interface HttpSettings extends ConnectionOptions {
+  service: Service;
+  authorization?: string;
+  /** Requests a second, by group. */
+  rate_limits?: Record<string, number>;
+  /** Whose rate limits they are, where one host serves several customers. */
+  account?: string;
+}
+
+export function basicAuthorization(username: string, password: string): string {
+  return `Basic ${keepSecret(Buffer.from(`${username}:${keepSecret(password)}`).toString('base64'))}`;
+}
+
+export function tokenAuthorization(token: string): string {
+  return `Token ${keepSecret(token)}`;
+}
+
+/** A longer Retry-After fails the request, rather than keeping its caller waiting. */
+const LONGEST_WAIT_MS = 120_000;
+const MAX_REDIRECTS = 5;
+
+function createDispatcher({ proxy, tls, timeout }: ConnectionOptions): Dispatcher {
+  const material = loadTls(tls);
+  // The request's own deadline covers the headers and the body.
+  const options = { connect: { ...material, timeout: timeout * 1000 }, headersTimeout: 0, bodyTimeout: 0 };
+  if (proxy === 'none') return new Agent(options);
+  return new EnvHttpProxyAgent({
+    ...options,
+    httpProxy: proxy,
+    httpsProxy: proxy,
+    requestTls: material,
+    proxyTls: { ca: material.ca },
+  });
+}
+
+/** Talks to one origin, and to no other. */
+export class HttpClient {
+  private readonly base: URL;
+  private readonly dispatcher: Dispatcher;
+  private readonly slots: Slots;
+  private readonly throttles = new Map<string, Throttle>();
+  private clockOffset = 0;
+
+  constructor(
+    private readonly settings: HttpSettings,
+    private readonly around: Surroundings = {},
+  ) {
+    this.base = new URL(settings.url);
+    this.dispatcher = createDispatcher(settings);
+    this.slots = around.slots ?? localSlots();
+  }
+
+  /** The service's clock, as its last answer showed it. Ours, until it has answered. */
+  now(): number {
+    return Date.now() / 1000 + this.clockOffset;
+  }
+
+  /** `read` throws if a 2xx answer is not the expected document, which is retried like any passing failure. */
+  async request<T>(request: HttpRequest, read: (response: HttpResponse) => T): Promise<T> {
+    const { retries, retry_delay } = this.settings;
+    const throttle = this.throttleOf(request.group);
+    const attempt = async (): Promise<T> => {
+      await throttle.pass(request.signal);
+      return this.interpret(await this.exchange(request), read);
+    };
+    return retry(attempt, {
+      retries,
+      firstDelayMs: retry_delay * 1000,
+      maxDelayMs: 30_000,
+      signal: request.signal,
+      shouldRetry: (error) =>
+        isRetryable(error) && !(error instanceof Failure && (error.details.retryAfterMs ?? 0) > LONGEST_WAIT_MS),
+      onRetry: (error, delayMs) => {
+        if (isFailure(error, 'rate_limited')) throttle.holdBack(error.details.retryAfterMs ?? 0);
+        this.around.log?.warn({ error, retry_in_ms: delayMs }, 'A request failed, and will be tried again');
+      },
+    }).catch((error: unknown) => {
+      throw isFailure(error, 'rate_limited') ? this.backOff(throttle, error) : error;
+    });
+  }
+
+  close(): Promise<void> {
+    return this.dispatcher.destroy();
+  }
+
+  private throttleOf(group: string): Throttle {
+    const { rate_limits, account = '' } = this.settings;
+    const throttle =
+      this.throttles.get(group) ?? new Throttle(`${account}@${this.base.host}/${group}`, rate_limits?.[group], this.slots);
+    this.throttles.set(group, throttle);
+    return throttle;
+  }
+
+  /** A 429 that outlasts the retries is taken for a spent quota. Quotas are renewed at 00:00 UTC. */
+  private backOff(throttle: Throttle, { message, details }: Failure): Failure {
+    const usual = Math.min(this.settings.quota_backoff, DAY - (this.now() % DAY));
+    const seconds = details.retryAfterMs === undefined ? usual : Math.min(DAY, details.retryAfterMs / 1000);
+    const failure = new Failure('quota', message, {
+      status: 429,
+      remedy: `The quota seems spent, so nothing more is asked until ${isoTime(Math.ceil(this.now() + seconds))}. Poll less often, or raise the quota.`,
+    });
+    throttle.holdBack(seconds * 1000, failure);
+    return failure;
+  }
+
+  private interpret<T>(response: HttpResponse, read: (response: HttpResponse) => T): T {
+    const { service } = this.settings;
+    if (response.status >= 300) throw statusFailure(service, response);
+    try {
+      return read(response);
+    } catch (error) {
+      if (error instanceof Failure) throw error;
+      const found = `${describe(error).slice(0, 200)}; it begins ${excerpt(response.body)}`;
+      throw new Failure(
+        'bad_response',
+        `${service.name} answered ${response.request} with something other than the expected document (${found})`,
+        {
+          remedy: `It may be under maintenance. If this lasts, check ${service.configKey}.url.`,
+        },
+      );
+    }
+  }
+
+  /** One try, with its redirects, within the time-out. */
+  private async exchange(request: HttpRequest): Promise<HttpResponse> {
+    const { service, timeout } = this.settings;
+    const abort = new AbortController();
+    const cancel = (): void => abort.abort(request.signal?.reason);
+    const timer = setTimeout(
+      () => abort.abort(new Error(`no whole answer within ${timeout} s (${service.configKey}.timeout)`)),
+      timeout * 1000,
+    );
+    request.signal?.throwIfAborted();
+    request.signal?.addEventListener('abort', cancel);
+    const began = performance.now();
+    let outcome = 'error';
+    try {
+      const response = await this.follow(request, this.targetOf(request), abort.signal, MAX_REDIRECTS);
+      outcome = String(response.status);
+      this.around.log?.debug({ request: response.request, status: response.status, bytes: response.body.length }, 'Request');
+      return response;
+    } catch (error) {
+      throw transportFailure(service, this.base.origin, error);
+    } finally {
+      clearTimeout(timer);
+      request.signal?.removeEventListener('abort', cancel);
+      this.around.onRequest?.(request.group, outcome, (performance.now() - began) / 1000);
+    }
+  }
+
+  private targetOf({ path, query = {} }: HttpRequest): string {
+    const given = Object.entries(query).filter(([, value]) => value !== undefined);
+    const search = new URLSearchParams(given.map(([name, value]): [string, string] => [name, String(value)])).toString();
+    return this.base.pathname.replace(/\/+$/, '') + path + (search && `?${search}`);
+  }
+
+  private async follow(request: HttpRequest, target: string, signal: AbortSignal, redirectsLeft: number): Promise<HttpResponse> {
+    const { service, authorization, max_body_mb } = this.settings;
+    const { method = 'GET' } = request;
+    const began = performance.now();
+    const headers = { authorization, 'accept-encoding': 'gzip', 'user-agent': `threatweir/${VERSION}` };
+    const answer = await this.dispatcher.request({ origin: this.base.origin, path: target, method, headers, signal });
+
+    const date = readTime(answer.headers.date);
+    if (date !== undefined) this.clockOffset = date - Date.now() / 1000;
+    const serviceTime = this.now() - (performance.now() - began) / 1000;
+    const body = await readBody(answer, max_body_mb * 1e6, () => {
+      const remedy = `Raise ${service.configKey}.max_body_mb.`;
+      return new Failure('too_large', `${service.name} answered ${method} ${target} with more than ${max_body_mb} MB`, {
+        remedy,
+      });
+    });
+
+    const { location } = answer.headers;
+    if (![301, 302, 303, 307, 308].includes(answer.statusCode) || typeof location !== 'string') {
+      return { request: `${method} ${target}`, status: answer.statusCode, headers: answer.headers, body, serviceTime };
+    }
+    const next = new URL(location, this.base.origin + target);
+    if (next.origin !== this.base.origin || method !== 'GET' || redirectsLeft === 0) {
+      throw new Failure(
+        'refused',
+        `${service.name} redirects ${method} ${target} to ${next.origin}${next.pathname}, which is not followed`,
+        {
+          remedy: `Credentials go only to ${service.configKey}.url. If the service has moved, change that.`,
+        },
+      );
+    }
+    return this.follow(request, next.pathname + next.search, signal, redirectsLeft - 1);
+  }
+}

@@ -1,0 +1,51 @@
+import { XMLParser } from 'fast-xml-parser';
+import { SyntaxValidator } from 'fast-xml-validator';
+import { isJsonObject, type Json } from '../core/json.js';
+
+const MAX_XML_DEPTH = 200;
+
+const ENTITIES: Record<string, string> = { amp: '&', lt: '<', gt: '>', quot: '"', apos: "'" };
+
+/** XML's five entities and its numeric references, in one pass, so that `&amp;lt;` stays `&lt;`. */
+function decode(text: string): string {
+  return text.replace(/&(?:(amp|lt|gt|quot|apos)|#(\d{1,7}|x[\da-fA-F]{1,6}));/g, (reference, name?: string, number?: string) => {
+    const codePoint = Number(`0${number}`);
+    return name ? (ENTITIES[name] ?? reference) : codePoint <= 0x10ffff ? String.fromCodePoint(codePoint) : reference;
+  });
+}
+
+/** Put before each element's name while it is parsed: the parser refuses or renames ones such as `constructor`. */
+const MARK = '$';
+
+const ignore = (): void => undefined;
+const parser = new XMLParser({
+  // Otherwise a hash of digits alone becomes a number.
+  parseTagValue: false,
+  trimValues: false,
+  ignoreDeclaration: true,
+  ignorePiTags: true,
+  jPath: false,
+  maxNestedTags: MAX_XML_DEPTH,
+  transformTagName: (name) => (name.startsWith(MARK) ? name : MARK + name),
+  entityDecoder: { decode, reset: ignore, setExternalEntities: ignore, addInputEntities: ignore, setXmlVersion: ignore },
+});
+
+function toJson(node: Json): Json {
+  // An empty element that was indented.
+  if (typeof node === 'string') return /^\s*$/.test(node) && node.includes('\n') ? '' : node;
+  if (Array.isArray(node)) return node.map(toJson);
+  if (!isJsonObject(node)) return node;
+  const children = Object.entries(node).filter(([name]) => name.startsWith(MARK));
+  const [name, members] = children[0] ?? [];
+  if (children.length === 1 && name === `${MARK}item`)
+    return Array.isArray(members) ? members.map(toJson) : [toJson(members ?? '')];
+  return Object.fromEntries(children.map(([child, value]) => [child.slice(MARK.length), toJson(value)]));
+}
+
+/** Reads XML as the JSON that it stands for. Every scalar is text, and an empty element is '' whatever its type. */
+export function parseXml(text: string): Json {
+  if (/<!DOCTYPE/i.test(text.replace(/<!\[CDATA\[[^]*?(?:\]\]>|$)/g, ''))) throw new Error('a DOCTYPE is not accepted');
+  // The parser alone would take a document that is cut short. A control character spoils one value, not the document.
+  SyntaxValidator.validate(text.replace(/\p{Cc}/gu, ' '));
+  return toJson(parser.parse(text) as Json);
+}

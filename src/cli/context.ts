@@ -1,0 +1,76 @@
+import { InvalidArgumentError, type Command } from 'commander';
+import { migrate, pendingMigrations } from '../backends/database/migrate.js';
+import { loadConfig, type Config } from '../config/index.js';
+import { describe, Failure } from '../core/failure.js';
+import type { Log, LogLevel } from '../core/log.js';
+import { openBackends, type Backends } from '../pipeline/backends.js';
+import { openLog } from './terminal.js';
+
+export interface GlobalOptions {
+  config: string;
+  logLevel?: LogLevel;
+}
+
+export interface Context {
+  config: Config;
+  log: Log;
+  backends: Backends;
+}
+
+export function readSettings(command: Command): Omit<Context, 'backends'> {
+  const options = command.optsWithGlobals<GlobalOptions>();
+  const config = loadConfig(options.config);
+  return { config, log: openLog(options.logLevel ?? config.log_level) };
+}
+
+export async function withBackends(
+  settings: Omit<Context, 'backends'>,
+  work: (context: Context) => Promise<void>,
+): Promise<void> {
+  const backends = await openBackends(settings.config, settings.log);
+  try {
+    await work({ ...settings, backends });
+  } finally {
+    await backends.close();
+  }
+}
+
+/** For commands that read the tables. The embedded database is ours to migrate; a server is changed only on request. */
+export async function requireSchema({ config, backends: { database } }: Context): Promise<void> {
+  if (!config.postgres) await migrate(database);
+  else if ((await pendingMigrations(database)).length > 0) {
+    throw new Failure('refused', 'The database is not migrated', { remedy: 'Run `threatweir migrate`, or `threatweir run`.' });
+  }
+}
+
+/** Makes a parser fit for a commander option. */
+export function argument<T>(parse: (text: string) => T): (text: string) => T {
+  return (text) => {
+    try {
+      return parse(text);
+    } catch (error) {
+      throw new InvalidArgumentError(describe(error));
+    }
+  };
+}
+
+export function wholeNumber(min: number, max: number): (text: string) => number {
+  return (text) => {
+    if (/^\d+$/.test(text) && Number(text) >= min && Number(text) <= max) return Number(text);
+    throw new InvalidArgumentError(`It must be a whole number from ${min} to ${max}.`);
+  };
+}
+
+/** Resolves on SIGINT or SIGTERM. A later signal ends the process at once, which loses nothing. */
+export function stopRequested(): Promise<void> {
+  return new Promise((resolve) => {
+    let firstAtMs: number | undefined;
+    const onSignal = (): void => {
+      firstAtMs ??= performance.now();
+      // npm passes on the Ctrl-C that the terminal has sent to us already.
+      if (performance.now() - firstAtMs > 500) process.exit(1);
+      resolve();
+    };
+    process.on('SIGINT', onSignal).on('SIGTERM', onSignal);
+  });
+}

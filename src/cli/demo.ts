@@ -1,0 +1,116 @@
+import { once } from 'node:events';
+import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:net';
+import { join } from 'node:path';
+import type { Command } from 'commander';
+import { stringify } from 'yaml';
+import { loadConfig } from '../config/index.js';
+import { Failure } from '../core/failure.js';
+import { every } from '../core/retry.js';
+import { ROLES, type Pipeline } from '../pipeline/pipeline.js';
+import { lockForRun } from '../pipeline/run-lock.js';
+import { countPublished } from '../pipeline/summary.js';
+import { Simulator } from '../simulator/index.js';
+import { MADE_UP_FAMILIES, populate } from '../simulator/populate.js';
+import { withBackends, type GlobalOptions } from './context.js';
+import { formatOption, type Format } from './output.js';
+import { runPipeline } from './run.js';
+import { openLog, say } from './terminal.js';
+
+interface DemoOptions {
+  once: boolean;
+  dir: string;
+  format: Format;
+}
+
+const HEADING = '# Written anew by each `threatweir demo`. All the data in this directory is made up.\n';
+const DAYS = 3;
+const USUAL_PORT = 8480;
+
+/** The demo takes only a directory that is empty or its own, so that its data never mixes with real data. */
+function claimDirectory(directory: string, configFile: string): void {
+  mkdirSync(directory, { recursive: true });
+  if (readdirSync(directory).length === 0) writeFileSync(configFile, HEADING);
+  if (existsSync(configFile) && readFileSync(configFile, 'utf8').startsWith(HEADING)) return;
+  throw new Failure('usage', `${directory} holds files that are not the demo's`, {
+    remedy: 'Name an empty directory with --dir.',
+  });
+}
+
+async function isFree(port: number): Promise<boolean> {
+  const probe = createServer().listen(port, '127.0.0.1');
+  return once(probe, 'listening').then(
+    () => once(probe.close(), 'close').then(() => true),
+    () => false,
+  );
+}
+
+async function demoConfig({ cloud, credentials }: Simulator): Promise<object> {
+  return {
+    data_dir: './data',
+    cloud: { url: cloud.url, ...credentials, proxy: 'none' },
+    lake: { flush_age: '10s' },
+    sources: { family_feed: { families: MADE_UP_FAMILIES, start: `${DAYS}d`, schedule: '*/5 * * * * *' } },
+    server: { listen: `127.0.0.1:${(await isFree(USUAL_PORT)) ? USUAL_PORT : 0}` },
+  };
+}
+
+function sayWhatToTry({ dir }: DemoOptions, configFile: string, url?: string): void {
+  const command = `${process.env.npm_lifecycle_event === 'start' ? 'node dist/cli/main.js' : 'threatweir'} --config ${/^[\w./-]+$/.test(configFile) ? configFile : JSON.stringify(configFile)}`;
+  const suggestions = [
+    `${command} status`,
+    `${command} query "SELECT feed, count(*) FROM detections GROUP BY feed"`,
+    `${command} query "SELECT stream, reason, from_time, detail FROM gaps"`,
+    `ls ${join(dir, 'data/objects/lake/detections/v1')}`,
+    ...(url ? [`curl ${url}/metrics`] : []),
+  ];
+  say(`\nTry these${url ? ' in another terminal' : ''}:\n${suggestions.map((line) => `  ${line}\n`).join('')}`);
+}
+
+function reportArrivals(pipeline: Pipeline): () => Promise<void> {
+  let before = 0;
+  return every(2000, async () => {
+    const total = await countPublished(pipeline);
+    if (total > before) say(`${total.toLocaleString('en')} records have arrived (+${(total - before).toLocaleString('en')})`);
+    before = total;
+  });
+}
+
+async function demo(options: DemoOptions, command: Command): Promise<void> {
+  const configFile = join(options.dir, 'threatweir.yaml');
+  claimDirectory(options.dir, configFile);
+  await lockForRun(join(options.dir, 'data'));
+  say(`The demo runs the pipeline against a simulated cloud. Its made-up data stays in ${options.dir}.`);
+  say('The simulator serves one overfull second and one broken entry on purpose: watch for a gap and a dead letter.');
+  const simulator = await Simulator.start();
+  let stopReporting: (() => Promise<void>) | undefined;
+  try {
+    populate(simulator, { families: MADE_UP_FAMILIES, days: DAYS, perHour: 100 });
+    writeFileSync(configFile, HEADING + stringify(await demoConfig(simulator)));
+    const log = openLog(command.optsWithGlobals<GlobalOptions>().logLevel ?? 'warn', true);
+    const onStarted = (pipeline: Pipeline, url?: string): void => {
+      if (options.once) return;
+      sayWhatToTry(options, configFile, url);
+      say('Ctrl-C stops the demo.\n');
+      stopReporting = reportArrivals(pipeline);
+    };
+    await withBackends({ config: loadConfig(configFile), log }, (context) =>
+      runPipeline(context, { ...options, roles: ROLES, onStarted }),
+    );
+    if (options.once) sayWhatToTry(options, configFile);
+  } finally {
+    await stopReporting?.();
+    await simulator.close();
+  }
+}
+
+export function addDemoCommand(program: Command): void {
+  program
+    .command('demo')
+    .summary('run the pipeline against the simulator')
+    .description('Run the pipeline against the simulator, on the embedded backends. It needs no config, and reads none.')
+    .option('--once', 'catch up, print a summary and end', false)
+    .option('--dir <directory>', 'where the demo keeps its config and data', 'threatweir-demo')
+    .addOption(formatOption())
+    .action(demo);
+}

@@ -1,0 +1,54 @@
+import type { Command } from 'commander';
+import { readOnlyQuery } from '../backends/database/read-only.js';
+import { examine } from '../pipeline/doctor.js';
+import { readStatus } from '../pipeline/status.js';
+import { readSettings, requireSchema, withBackends } from './context.js';
+import { formatOption, printRows, printTable, type Format } from './output.js';
+
+interface Printing {
+  format: Format;
+}
+
+export function addInspectCommands(program: Command): void {
+  program
+    .command('status')
+    .summary('show cursors, lag, gaps and dead letters')
+    .description('Show how far each stream has been read, what each sink has yet to write, and the gaps and dead letters.')
+    .addOption(formatOption())
+    .action(({ format }: Printing, command: Command) =>
+      withBackends(readSettings(command), async (context) => {
+        await requireSchema(context);
+        const rows = await readStatus(context.config, context.backends, context.log);
+        printRows(['part', 'name', 'state', 'position', 'records', 'lag', 'detail'], rows, format);
+      }),
+    );
+
+  program
+    .command('query')
+    .summary('run read-only SQL')
+    .description('Run one read-only SQL statement. The schema threatweir is on the search path, and times are UTC.')
+    .argument('<sql>', 'a SELECT, EXPLAIN or SHOW')
+    .addOption(formatOption())
+    .addHelpText('after', '\nExample:\n  threatweir query "SELECT feed, count(*) FROM detections GROUP BY feed"')
+    .action((sql: string, { format }: Printing, command: Command) =>
+      withBackends(readSettings(command), async (context) => {
+        await requireSchema(context);
+        printTable(await readOnlyQuery(context.backends.database, sql), format);
+      }),
+    );
+
+  program
+    .command('doctor')
+    .summary('try every connection')
+    .description(
+      'Try every connection in the config, and say what to fix. It costs one request of quota for each source. Exits 1 if a check fails.',
+    )
+    .addOption(formatOption())
+    .action(({ format }: Printing, command: Command) =>
+      withBackends(readSettings(command), async ({ config, backends, log }) => {
+        const findings = await examine(config, backends, log);
+        printRows(['check', 'state', 'detail'], findings, format);
+        if (findings.some(({ state }) => state === 'failing')) process.exitCode = 1;
+      }),
+    );
+}

@@ -1,0 +1,46 @@
+#!/usr/bin/env node
+import { Command, CommanderError, Option } from 'commander';
+import { describe, errorCode, isFailure } from '../core/failure.js';
+import { LOG_LEVELS } from '../core/log.js';
+import { VERSION } from '../core/package.js';
+import { redact } from '../core/secrets.js';
+import { addDemoCommand } from './demo.js';
+import { addInspectCommands } from './inspect.js';
+import { addRunCommand } from './run.js';
+import { addSetupCommands } from './setup.js';
+import { addSimulateCommand } from './simulate.js';
+import { say } from './terminal.js';
+
+const program = new Command('threatweir')
+  .description('Threat-intelligence ingestion: everything lands once, and what could not be fetched is on record.')
+  .version(VERSION)
+  .addOption(new Option('-c, --config <file>', 'the config file').default('threatweir.yaml').env('THREATWEIR_CONFIG'))
+  .addOption(new Option('--log-level <level>', 'overrides log_level of the config').choices(LOG_LEVELS))
+  .configureHelp({ showGlobalOptions: true })
+  .addHelpText('after', '\nNew here? Run `threatweir demo`.\nExit status: 0 done, 1 failed, 2 bad usage or configuration.')
+  .exitOverride();
+
+for (const add of [addRunCommand, addDemoCommand, addSimulateCommand, addSetupCommands, addInspectCommands]) add(program);
+
+// A reader such as `head` may stop listening.
+process.stdout.on('error', (error) => {
+  if (errorCode(error) !== 'EPIPE') throw error;
+});
+process.on('uncaughtException', (error) => {
+  say(`threatweir: ${redact(error.stack ?? describe(error))}`);
+  process.exit(1);
+});
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  if (error instanceof CommanderError) {
+    process.exitCode = error.exitCode === 0 ? 0 : 2;
+  } else {
+    say(`threatweir: ${redact(describe(error))}`);
+    process.exitCode = isFailure(error, 'usage') ? 2 : 1;
+  }
+}
+
+// A connection that hangs in an outage must not keep a finished command alive.
+process.stdout.write('', () => process.stderr.write('', () => process.exit()));

@@ -1,0 +1,71 @@
+import { Option } from 'commander';
+import type { Table } from '../backends/database/database.js';
+import { chunks } from '../core/collections.js';
+import { stringifyJson } from '../core/json.js';
+
+export type Format = keyof typeof FORMATS;
+
+function toText(value: unknown): string {
+  if (value == null) return '';
+  if (value instanceof Date) return value.toJSON() ?? '';
+  if (value instanceof Uint8Array) return `\\x${Buffer.from(value).toString('hex')}`;
+  return typeof value === 'object' ? stringifyJson(value) : `${value as string}`;
+}
+
+/** Feed text must not move the cursor, or turn the line around. */
+function printable(text: string): string {
+  return text.replace(/[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu, (character) => (/\s/.test(character) ? ' ' : '\ufffd'));
+}
+
+/** Wider cells are printed whole, but do not widen their column. */
+const WIDEST_COLUMN = 100;
+
+function* table({ columns, rows }: Table): Iterable<string> {
+  const lines = [columns, ...rows].map((row) => row.map((value) => printable(toText(value))));
+  const widths = columns.map((_, index) =>
+    lines.reduce((width, line) => Math.max(width, Math.min(WIDEST_COLUMN, line[index]?.length ?? 0)), 0),
+  );
+  const numeric = columns.map((_, index) => rows.some((row) => ['number', 'bigint'].includes(typeof row[index])));
+  for (const line of lines) {
+    yield line
+      .map((cell, index) => cell[numeric[index] ? 'padStart' : 'padEnd'](widths[index] ?? 0))
+      .join('  ')
+      .trimEnd();
+  }
+}
+
+/** A spreadsheet would run text that begins like a formula, so that gets a leading apostrophe. A number does not. */
+function csvCell(value: unknown): string {
+  const text = toText(value);
+  const inert = /^\s*[=+\-@]|^[\t\r]/.test(text) && !/^-\d+(\.\d+)?(e[+-]?\d+)?$/.test(text) ? `'${text}` : text;
+  return /[",;\t\r\n]/.test(inert) ? `"${inert.replaceAll('"', '""')}"` : inert;
+}
+
+function* csv({ columns, rows }: Table): Iterable<string> {
+  for (const row of [columns, ...rows]) yield row.map(csvCell).join(',');
+}
+
+function* json({ columns, rows }: Table): Iterable<string> {
+  // Two columns of one name would be one key.
+  const keys = columns.map((name, index) => (columns.indexOf(name) === index ? name : `${name}_${index + 1}`));
+  const plain = (value: unknown): unknown => (value instanceof Uint8Array ? toText(value) : value);
+  yield '[';
+  for (const [place, row] of rows.entries()) {
+    yield `  ${stringifyJson(Object.fromEntries(keys.map((key, index) => [key, plain(row[index])])))}${place < rows.length - 1 ? ',' : ''}`;
+  }
+  yield ']';
+}
+
+const FORMATS = { table, json, csv };
+
+export function formatOption(): Option {
+  return new Option('--format <format>', 'how to print the rows').choices(Object.keys(FORMATS)).default('table');
+}
+
+export function printTable(content: Table, format: Format): void {
+  for (const lines of chunks(FORMATS[format](content), 1000)) process.stdout.write(`${lines.join('\n')}\n`);
+}
+
+export function printRows<Row extends object>(columns: (keyof Row & string)[], rows: Row[], format: Format): void {
+  printTable({ columns, rows: rows.map((row) => columns.map((column) => row[column])) }, format);
+}

@@ -1,0 +1,25 @@
+import { z } from 'zod';
+
+/** A schema as plain data: which keys a section has, and what each is for. */
+export interface Outline {
+  description?: string;
+  default?: unknown;
+  format?: string;
+  properties?: Record<string, Outline>;
+  required?: string[];
+  items?: Outline;
+  anyOf?: Outline[];
+}
+
+export function outlineOf(schema: z.ZodType): Outline {
+  return z.toJSONSchema(schema, { io: 'input', unrepresentable: 'any' }) as Outline;
+}
+
+/** The keys of a section, also where it may be written in another form, such as `ssl: true`. */
+export function keysOf(outline: Outline | undefined): Record<string, Outline> {
+  return outline?.properties ?? outline?.anyOf?.find((form) => form.properties)?.properties ?? {};
+}
+
+export function childOf(outline: Outline | undefined, key: PropertyKey): Outline | undefined {
+  return typeof key === 'number' ? outline?.items : keysOf(outline)[String(key)];
+}

@@ -1,0 +1,127 @@
+// Reads a YAML file that a person wrote. No message here quotes a value, since any value may be a secret.
+import { dirname, resolve } from 'node:path';
+import { closest, distance } from 'fastest-levenshtein';
+import { LineCounter, parseDocument, visit, type Document } from 'yaml';
+import type { z } from 'zod';
+import { Failure } from '../core/failure.js';
+import { isJsonObject, nestsDeeperThan } from '../core/json.js';
+import { readTextFile } from '../core/text-file.js';
+import { childOf, keysOf, outlineOf, type Outline } from './outline.js';
+
+const MAX_BYTES = 4_000_000;
+const MAX_DEPTH = 20;
+
+type Path = PropertyKey[];
+
+function nameOf(path: Path): string {
+  return path.map((key, index) => (typeof key === 'number' ? `[${key}]` : `${index > 0 ? '.' : ''}${String(key)}`)).join('');
+}
+
+function parseYaml(text: string, problems: string[]): unknown {
+  const lineCounter = new LineCounter();
+  // The failsafe schema leaves every scalar as text, so that a password such as 0123 or a family called 1e5 survives.
+  const document: Document = parseDocument(text, {
+    schema: 'failsafe',
+    customTags: ['null'],
+    merge: true,
+    lineCounter,
+    prettyErrors: false,
+  });
+  const report = (offset: number, problem: string): void =>
+    void problems.push(`line ${lineCounter.linePos(offset).line}: ${problem}`);
+  const advice = 'Indent with spaces, and put quotes around values with special characters, such as "${NAME}".';
+  const [error] = [...document.errors, ...document.warnings];
+  if (error) report(error.pos[0], `this is not valid YAML (${error.code.toLowerCase().replaceAll('_', ' ')}). ${advice}`);
+  if (error) return undefined;
+  visit(document, {
+    Pair: (_, { key, value }) => {
+      const offset = (key as { range?: number[] } | null)?.range?.[0] ?? 0;
+      if (value === null)
+        report(offset, 'a key has no value. Write "key: value" with a space, and put quotes around values with commas.');
+    },
+    Scalar: (_, { type, value, range }) => {
+      if (type === 'PLAIN' && /^[“”‘’„«]/.test(String(value)))
+        report(range?.[0] ?? 0, 'this has typographic quotes. Use straight ones (").');
+    },
+  });
+  try {
+    const data: unknown = document.toJS({ maxAliasCount: 1000 }) ?? {};
+    if (nestsDeeperThan(data, MAX_DEPTH)) problems.push(`it nests more than ${MAX_DEPTH} levels deep`);
+    return data;
+  } catch {
+    problems.push('an alias (*name) has no anchor, or is used too often. Put quotes around values that begin with *.');
+  }
+}
+
+function substitute(text: string, path: Path, environment: NodeJS.ProcessEnv, problems: string[]): string {
+  return text.replace(/\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}/g, (reference, escaped, name: string, fallback?: string) => {
+    if (escaped) return reference.slice(1);
+    const value = Object.hasOwn(environment, name) ? environment[name] : undefined;
+    if (value === undefined && fallback === undefined)
+      problems.push(`${nameOf(path)}: the environment variable ${name} is not set`);
+    return value || (fallback ?? '');
+  });
+}
+
+function explain(issue: z.core.$ZodIssue, root: Outline): string[] {
+  const where = nameOf(issue.path);
+  // Of the forms that a value may take, a section with a mistake in it is the one that was meant.
+  const meant =
+    issue.code === 'invalid_union' &&
+    issue.errors.find((form) => form.some(({ code, path }) => code === 'unrecognized_keys' || path.length > 0));
+  if (meant) return meant.flatMap((inner) => explain({ ...inner, path: [...issue.path, ...inner.path] }, root));
+  if (issue.code !== 'unrecognized_keys') return [`${where || 'the file'}: ${issue.message}`];
+  const known = Object.keys(keysOf(issue.path.reduce<Outline | undefined>(childOf, root)));
+  return issue.keys.map((key) => {
+    // What follows the first word may be a value that lost its ": ".
+    const word = /^[\w-]{0,60}/.exec(key)?.[0] ?? '';
+    const nearest = known.length > 0 ? closest(word.toLowerCase(), known) : '';
+    const hint =
+      distance(word.toLowerCase(), nearest) <= nearest.length / 2
+        ? `Did you mean ${nearest}?`
+        : `The nearest is ${nearest}; all are: ${known.join(', ')}.`;
+    return `${nameOf([...issue.path, word === key ? word : `${word}…`])}: unknown key. ${hint}`;
+  });
+}
+
+const SHAPES: Record<string, string> = { object: 'a section of keys and values', array: 'a list', string: 'a single value' };
+
+function plainWords(issue: z.core.$ZodRawIssue): string | undefined {
+  if (issue.code === 'invalid_value') return `must be one of ${issue.values.join(', ')}`;
+  if (issue.code !== 'invalid_type') return undefined;
+  return issue.input === undefined ? 'is missing' : `must be ${SHAPES[issue.expected] ?? issue.expected}`;
+}
+
+/** Reads `file`, fills in `${NAME}` from the environment, resolves paths against the file, and checks it against `schema`. */
+export function loadYamlFile<T>(file: string, schema: z.ZodType<T>, remedyIfMissing: string, environment = process.env): T {
+  const problems: string[] = [];
+  const stopOnProblems = (): void => {
+    if (problems.length > 0) throw new Failure('usage', [`${file} is not valid:`, ...problems.slice(0, 20)].join('\n  '));
+  };
+
+  function prepare(value: unknown, outline: Outline | undefined, path: Path): unknown {
+    if (value == null && outline?.format === 'path') return outline.default && prepare(outline.default, outline, path);
+    // A key with nothing after it is an empty section, or else left out.
+    if (value === null) return outline?.properties ? prepare({}, outline, path) : undefined;
+    if (Array.isArray(value)) return value.map((item, index) => prepare(item, outline?.items, [...path, index]));
+    if (isJsonObject(value)) {
+      const pathKeys = Object.keys(keysOf(outline)).filter((key) => childOf(outline, key)?.format === 'path');
+      const keys = new Set([...Object.keys(value), ...pathKeys]);
+      return Object.fromEntries([...keys].map((key) => [key, prepare(value[key], childOf(outline, key), [...path, key])]));
+    }
+    if (typeof value !== 'string') return value;
+    const text = substitute(value, path, environment, problems);
+    if (text === '') return prepare(null, outline, path);
+    return outline?.format === 'path' ? resolve(dirname(file), text) : text;
+  }
+
+  const outline = outlineOf(schema);
+  const written = parseYaml(readTextFile(file, MAX_BYTES, remedyIfMissing), problems);
+  stopOnProblems();
+  const prepared = prepare(written, outline, []);
+  stopOnProblems();
+  const result = schema.safeParse(prepared, { error: plainWords });
+  problems.push(...(result.error?.issues.flatMap((issue) => explain(issue, outline)) ?? []).slice(0, 100));
+  stopOnProblems();
+  return result.data as T;
+}

@@ -1,0 +1,77 @@
+// The raw archive. An object is gzipped text: a line of JSON that describes the set, and then for each page a line of JSON
+// that describes it, its body exactly as received, and a line break.
+import { randomBytes } from 'node:crypto';
+import type { Objects } from '../backends/objects/objects.js';
+import { gunzip, gzip } from '../core/gzip.js';
+import { parseJson, stringifyJson } from '../core/json.js';
+import type { PageSet, RawPage } from '../records/page.js';
+
+const FORMAT = 1;
+
+/** An empty object under this prefix marks a raw object whose events may not have been published yet. */
+const PENDING = 'pending/';
+
+function encode({ pages, ...set }: PageSet): Buffer {
+  const line = (value: unknown): Buffer => Buffer.from(`${stringifyJson(value)}\n`);
+  const frames = pages.flatMap(({ body, ...page }) => [line({ ...page, bytes: body.length }), body, Buffer.from('\n')]);
+  return Buffer.concat([line({ format: FORMAT, ...set }), ...frames]);
+}
+
+function decode(data: Buffer): PageSet {
+  let offset = 0;
+  const take = (bytes: number): Buffer => {
+    if (!(bytes >= 0 && offset + bytes < data.length)) throw new Error('it is cut short');
+    offset += bytes + 1;
+    return data.subarray(offset - bytes - 1, offset - 1);
+  };
+  const line = <T>(): T => parseJson(take(data.indexOf('\n', offset) - offset).toString()) as T;
+
+  const { format, ...set } = line<Omit<PageSet, 'pages'> & { format: number }>();
+  if (format !== FORMAT) throw new Error(`its format ${format} is unknown to this version`);
+  const pages: RawPage[] = [];
+  while (offset < data.length) {
+    const { bytes, ...page } = line<Omit<RawPage, 'body'> & { bytes: number }>();
+    pages.push({ ...page, body: take(bytes) });
+  }
+  return { ...set, pages };
+}
+
+/** Keys sort by the time at which they were made. A stream's name is only a hint in them, so it is cut down to what is safe. */
+export function newRawKey({ source, stream }: PageSet): string {
+  const [date, time = ''] = new Date().toISOString().split('T');
+  const hint = stream.replace(/[^\w-]+/g, '_').slice(0, 60);
+  return `raw/${source}/dt=${date}/${time.replace(/\D/g, '')}-${hint}-${randomBytes(6).toString('hex')}.gz`;
+}
+
+function madeAtMs(key: string): number {
+  const [, date, hours, minutes, seconds] = /dt=([\d-]+)\/(\d\d)(\d\d)(\d\d)/.exec(key) ?? [];
+  return Date.parse(`${date}T${hours}:${minutes}:${seconds}Z`);
+}
+
+const markerOf = (key: string): string => PENDING + key.replaceAll('/', '!');
+
+export class RawArchive {
+  constructor(private readonly objects: Objects) {}
+
+  /** The set is pending from now until `markPublished`. */
+  async store(key: string, set: PageSet): Promise<void> {
+    const [body] = await Promise.all([gzip(encode(set)), this.objects.put(markerOf(key), new Uint8Array())]);
+    await this.objects.put(key, body);
+  }
+
+  async read(key: string): Promise<PageSet | undefined> {
+    const object = await this.objects.get(key);
+    return object && decode(await gunzip(object));
+  }
+
+  markPublished(key: string): Promise<void> {
+    return this.objects.delete(markerOf(key));
+  }
+
+  async *pending(): AsyncIterable<{ key: string; ageMs: number }> {
+    for await (const marker of this.objects.list(PENDING)) {
+      const key = marker.key.slice(PENDING.length).replaceAll('!', '/');
+      yield { key, ageMs: Date.now() - madeAtMs(key) };
+    }
+  }
+}

@@ -1,0 +1,66 @@
+import PQueue from 'p-queue';
+import type { Batching } from '../sinks/sink.js';
+
+interface Waiting<Item> {
+  items: Item[];
+  bytes: number;
+  commits: (() => Promise<void>)[];
+  timer?: NodeJS.Timeout;
+}
+
+/** Gathers the items of one topic, writes them by size or by age, and commits what is written in the order in which it came. */
+export class Batcher<Item> {
+  private waiting: Waiting<Item> = { items: [], bytes: 0, commits: [] };
+  private readonly writers: PQueue;
+  private committed: Promise<void> = Promise.resolve();
+  private due = false;
+
+  /** `write` rejects only when it gives up for good. Nothing is committed from then on. */
+  constructor(
+    private readonly limits: Batching,
+    private readonly write: (items: Item[]) => Promise<void>,
+  ) {
+    this.writers = new PQueue({ concurrency: limits.concurrency });
+    this.writers.on('next', () => this.writeIfDue());
+  }
+
+  /** Resolves when there is room for more. */
+  async add(items: Item[], bytes: number, commit: () => Promise<void>): Promise<void> {
+    const { waiting, limits } = this;
+    for (const item of items) waiting.items.push(item);
+    waiting.bytes += bytes;
+    waiting.commits.push(commit);
+    waiting.timer ??= setTimeout(() => this.flush(), limits.ageMs);
+    if (waiting.items.length < limits.rows && waiting.bytes < limits.bytes) return;
+    this.flush();
+    while (this.waiting === waiting) await new Promise((resolve) => this.writers.once('next', () => resolve(undefined)));
+  }
+
+  /** Writes what is waiting as soon as a writer is free. */
+  flush(): void {
+    this.due = this.waiting.commits.length > 0;
+    this.writeIfDue();
+  }
+
+  /** Resolves once all that was added has been written and committed, or given up. */
+  async finish(): Promise<void> {
+    while (this.waiting.commits.length > 0 || this.writers.pending > 0) {
+      this.flush();
+      await this.writers.onIdle();
+    }
+    await this.committed.catch(() => undefined);
+  }
+
+  private writeIfDue(): void {
+    if (!this.due || this.writers.pending + this.writers.size >= this.limits.concurrency) return;
+    const { items, commits, timer } = this.waiting;
+    clearTimeout(timer);
+    this.waiting = { items: [], bytes: 0, commits: [] };
+    this.due = false;
+    const written = this.writers.add(() => this.write(items));
+    this.committed = Promise.all([this.committed, written]).then(async () => {
+      for (const commit of commits) await commit();
+    });
+    this.committed.catch(() => undefined);
+  }
+}

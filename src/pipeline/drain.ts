@@ -1,0 +1,122 @@
+import type { Batch, Consumer, Loss } from '../backends/topics/topics.js';
+import { sum } from '../core/collections.js';
+import { describe, isFailure } from '../core/failure.js';
+import { stringifyJson } from '../core/json.js';
+import type { Log } from '../core/log.js';
+import { KINDS } from '../records/index.js';
+import { digest, type Event, type Kind } from '../records/kind.js';
+import { gapPage, type RawPage } from '../records/page.js';
+import type { Sink } from '../sinks/sink.js';
+import type { Backends } from './backends.js';
+import { Batcher } from './batcher.js';
+import { readMessage, readOverflow } from './messages.js';
+import type { Metrics } from './metrics.js';
+import type { Persist, Publisher } from './publisher.js';
+
+export interface DrainContext {
+  backends: Backends;
+  publisher: Publisher;
+  /** Must try for as long as the process runs, whatever the error, unless that is `unstorable`. */
+  persist: Persist;
+  metrics: Metrics;
+  log: Log;
+}
+
+/** The source of the gaps and dead letters that arise between the topics and the sinks. */
+const SOURCE = 'topics';
+
+function rejectedMessage(reason: string, identity: string, body: Buffer): RawPage {
+  return { type: 'rejected_message', observed_at: new Date().toISOString(), context: { reason, identity }, body };
+}
+
+/** Feeds one sink from every topic. */
+export class Drain {
+  private readonly group: string;
+  private readonly lanes: Map<string, { kind: Kind; batcher: Batcher<Event> }>;
+  private readonly consumer: Consumer;
+  private readonly fed = new Set<string>();
+
+  constructor(
+    private readonly sink: Sink,
+    private readonly context: DrainContext,
+  ) {
+    const { topics, qualify } = context.backends;
+    this.group = qualify(sink);
+    this.lanes = new Map(
+      KINDS.map((kind) => [
+        qualify(kind),
+        { kind, batcher: new Batcher<Event>(sink.batching, (events) => this.write(kind, events)) },
+      ]),
+    );
+    this.consumer = topics.consume(this.group, [...this.lanes.keys()], {
+      onBatch: (batch) => this.accept(batch),
+      onLoss: (loss) => this.recordLoss(loss),
+    });
+  }
+
+  /** Writes what is waiting, without regard to its age, for each topic that has brought nothing since the last call. */
+  flushIfStarved(): void {
+    for (const [topic, { batcher }] of this.lanes) if (!this.fed.delete(topic)) batcher.flush();
+  }
+
+  async stop(): Promise<void> {
+    await this.consumer.stop();
+    await Promise.all([...this.lanes.values()].map(({ batcher }) => batcher.finish()));
+    await this.sink.close();
+  }
+
+  private async accept(batch: Batch): Promise<void> {
+    const { backends, persist } = this.context;
+    const lane = this.lanes.get(batch.topic);
+    if (!lane) throw new Error(`${batch.topic} was not asked for`);
+    this.fed.add(batch.topic);
+    const events: Event[] = [];
+    const rejects: RawPage[] = [];
+    for (const { position, value } of batch.deliveries) {
+      const first = readMessage(lane.kind, value);
+      const reading =
+        'overflow' in first
+          ? await persist('Reading a large event', () => readOverflow(lane.kind, first.overflow, backends.objects))
+          : first;
+      const body = value ?? Buffer.alloc(0);
+      if ('event' in reading) events.push(reading.event);
+      else rejects.push(rejectedMessage(reading.problem, `${position}/${digest(body)}`, body));
+    }
+    await this.report(batch.topic, rejects);
+    await lane.batcher.add(events, sum(batch.deliveries.map(({ value }) => value?.length ?? 0)), () => batch.commit());
+  }
+
+  /** A batch with an event that the sink can never hold is halved until that event stands alone. */
+  private async write(kind: Kind, events: Event[]): Promise<void> {
+    const { persist, metrics, backends } = this.context;
+    const [first] = events;
+    if (!first) return;
+    try {
+      await persist(`The ${this.sink.name} sink`, () => this.sink.write(kind, events));
+      metrics.written.inc({ sink: this.sink.name, kind: kind.name }, events.length);
+    } catch (error) {
+      if (!isFailure(error, 'unstorable')) throw error;
+      if (events.length === 1) {
+        return this.report(backends.qualify(kind), [
+          rejectedMessage(describe(error), first.event_id, Buffer.from(stringifyJson(first))),
+        ]);
+      }
+      await this.write(kind, events.slice(0, events.length >> 1));
+      await this.write(kind, events.slice(events.length >> 1));
+    }
+  }
+
+  private async recordLoss({ topic, partition, from, to }: Loss): Promise<void> {
+    const detail = `The ${this.sink.name} sink never read offsets ${from} to ${to - 1} of ${topic}, partition ${partition}: retention deleted them. Their pages are still in the raw archive.`;
+    this.context.log.error({ group: this.group, topic, partition, from, to }, detail);
+    const subject = `${topic}, partition ${partition}, before offset ${to}`;
+    await this.report(this.group, [
+      gapPage({ source: SOURCE, stream: this.group, reason: 'offsets_expired', from_time: null, to_time: null, subject, detail }),
+    ]);
+  }
+
+  private async report(stream: string, pages: RawPage[]): Promise<void> {
+    const { persist, publisher } = this.context;
+    if (pages.length > 0) await persist('Recording a problem', () => publisher.publish({ source: SOURCE, stream, pages }));
+  }
+}

@@ -1,0 +1,37 @@
+import { Counter, Gauge, Histogram, Registry } from 'prom-client';
+import { Failure } from '../core/failure.js';
+
+/** What this process has done. The runner and the drains count, so that no source or sink can forget to. */
+export class Metrics {
+  readonly registry = new Registry();
+
+  readonly published = this.counter('records_published_total', 'Events that the topics have acknowledged', ['source', 'kind']);
+  readonly written = this.counter('records_written_total', 'Events that a sink has made durable, repeats included', [
+    'sink',
+    'kind',
+  ]);
+  readonly requests = this.counter('requests_total', 'Requests to the service, by HTTP status or "error"', ['group', 'outcome']);
+  private readonly errors = this.counter('errors_total', 'Failed polls, and failed tries to use a backend', [
+    'component',
+    'code',
+  ]);
+  readonly requestSeconds = new Histogram({
+    name: 'threatweir_request_seconds',
+    help: 'How long requests to the service take',
+    labelNames: ['group'],
+    buckets: [0.05, 0.25, 1, 5, 30],
+    registers: [this.registry],
+  });
+
+  countError(component: string, error: unknown): void {
+    this.errors.inc({ component, code: error instanceof Failure ? error.code : 'unexpected' });
+  }
+
+  gauge<Label extends string>(name: string, help: string, labelNames: Label[]): Gauge<Label> {
+    return new Gauge({ name: `threatweir_${name}`, help, labelNames, registers: [this.registry] });
+  }
+
+  private counter<Label extends string>(name: string, help: string, labelNames: Label[]): Counter<Label> {
+    return new Counter({ name: `threatweir_${name}`, help, labelNames, registers: [this.registry] });
+  }
+}

@@ -1,0 +1,161 @@
+import { randomUUID } from 'node:crypto';
+import { setMaxListeners } from 'node:events';
+import { migrate } from '../backends/database/migrate.js';
+import type { Config } from '../config/index.js';
+import { isFailure } from '../core/failure.js';
+import type { Log } from '../core/log.js';
+import { every, retry, type RetryPolicy } from '../core/retry.js';
+import type { Backends } from './backends.js';
+import { Drain, type DrainContext } from './drain.js';
+import { Metrics } from './metrics.js';
+import { Publisher, type Persist } from './publisher.js';
+import { Runner, type PollFailure } from './runner.js';
+import { onSchedule } from './schedule.js';
+import { catchUp, ensureTopics, SINKS } from './sinks.js';
+import { openSources, sharedSlots, type OpenSources } from './sources.js';
+import { Streams } from './streams.js';
+
+export const ROLES = ['sources', 'sinks', 'server'] as const;
+export type Role = (typeof ROLES)[number];
+
+export interface Plan {
+  roles: readonly Role[];
+  /** Gives up on an outage after `outage_limit`, rather than never. */
+  once: boolean;
+}
+
+/** A backend that is down when a single run starts is more likely misconfigured than restarting. */
+const START_PATIENCE_MS = 10_000;
+
+/** How often pages that a dead process left unpublished are looked for, and how old they must be by then. */
+const RECOVERY_MS = 30_000;
+
+/** Joins the sources, the publisher and the sinks of one process. */
+export class Pipeline {
+  readonly metrics = new Metrics();
+  readonly sources: OpenSources;
+  readonly streams: Streams;
+  readonly runners: Runner[];
+  started = false;
+
+  private readonly stopping = new AbortController();
+  private readonly closing = new AbortController();
+  private readonly shared: DrainContext;
+  private readonly patienceMs: number;
+  private readonly polls = new Set<Promise<unknown>>();
+  private readonly timers: (() => unknown)[] = [];
+  private drains: Drain[] = [];
+
+  constructor(
+    readonly config: Config,
+    readonly backends: Backends,
+    readonly log: Log,
+    private readonly plan: Plan,
+  ) {
+    const { metrics } = this;
+    setMaxListeners(0, this.stopping.signal, this.closing.signal);
+    this.patienceMs = plan.once ? config.outage_limit * 1000 : Infinity;
+    const persist = this.persistence({ patienceMs: this.patienceMs });
+    const publisher = new Publisher(backends, persist, metrics, log);
+    const slots = sharedSlots(backends.database);
+    this.shared = { backends, publisher, persist, metrics, log };
+    this.streams = new Streams(backends.database, config.takeover);
+    this.sources = openSources(config, {
+      log,
+      slots: (group, intervalMs) => persist('Keeping a rate limit', () => slots(group, intervalMs)),
+      onRequest(group, outcome, seconds) {
+        metrics.requests.inc({ group, outcome });
+        metrics.requestSeconds.observe({ group }, seconds);
+      },
+    });
+    const context = { ...this.shared, streams: this.streams, leaseSeconds: config.takeover, stop: this.stopping.signal };
+    const polled = plan.roles.includes('sources') ? [...this.sources.sources] : [];
+    this.runners = polled.map(([name, source]) => new Runner(name, source, context));
+  }
+
+  /** Migrates, creates the topics, and starts the sinks. */
+  async start(): Promise<void> {
+    const { backends, config, log } = this;
+    const persist = this.persistence({
+      patienceMs: this.plan.once ? Math.min(START_PATIENCE_MS, this.patienceMs) : Infinity,
+      signal: this.stopping.signal,
+    });
+    const applied = await persist('Migrating', () => migrate(backends.database));
+    if (applied.length > 0) log.info({ applied }, 'Migrated the database');
+    // Only one `run` can use a PGlite directory, so any lease in it is a dead process's.
+    if (!config.postgres) await this.streams.releaseAll();
+    await persist('Creating the topics', () => ensureTopics(backends));
+    await persist('Reading the object store', () => backends.objects.get('probe/absent'));
+    if (this.plan.roles.includes('sinks')) {
+      const context = { ...this.shared, persist: this.persistence({ shouldRetry: (error) => !isFailure(error, 'unstorable') }) };
+      this.drains = Object.values(SINKS).map((create) => new Drain(create(backends, config), context));
+    }
+    this.started = true;
+  }
+
+  /** Polls every stream until it is caught up. Resolves to what failed, by source. */
+  async pollOnce(): Promise<Map<string, PollFailure[]>> {
+    const { publisher, persist } = this.shared;
+    const unpublished = await persist('Reading the archive', () => publisher.recover(0));
+    const tick = randomUUID();
+    const failures = new Map(
+      await Promise.all(this.runners.map(async (runner) => [runner.name, await runner.serve(tick)] as const)),
+    );
+    if (unpublished > 0)
+      failures.set('archive', [{ stream: 'pending', error: `${unpublished} pages could not be published; the log names them` }]);
+    return failures;
+  }
+
+  /** Polls now, and then on each source's schedule, until `stop`. */
+  pollOnSchedule(): void {
+    const track = (poll: Promise<unknown>): void => {
+      this.polls.add(poll);
+      void poll.finally(() => this.polls.delete(poll));
+    };
+    const recover = (minAgeMs: number): Promise<unknown> =>
+      this.shared.publisher
+        .recover(minAgeMs)
+        .catch((error: unknown) => this.log.warn({ error }, 'The archive could not be read'));
+    track(recover(0));
+    this.timers.push(every(RECOVERY_MS, () => recover(RECOVERY_MS)));
+    for (const runner of this.runners) {
+      track(runner.serve(randomUUID()));
+      this.timers.push(onSchedule(runner.source.schedule, (tick) => track(runner.serve(tick))));
+    }
+  }
+
+  /** Asks the polls to end. What they have fetched is still published. */
+  interrupt(): void {
+    this.stopping.abort();
+  }
+
+  /** Ends the polls, and resolves once this process's sinks hold all that has been published. */
+  async drain(): Promise<void> {
+    this.interrupt();
+    await Promise.all([...this.timers.splice(0).map((stop) => stop()), ...this.polls]);
+    if (this.drains.length > 0) await catchUp(this.drains, this.shared, this.patienceMs);
+  }
+
+  /** Stops retrying. What is not committed by now is delivered again to the next process. */
+  async close(): Promise<void> {
+    this.interrupt();
+    this.closing.abort();
+    await Promise.all([
+      ...this.timers.splice(0).map((stop) => stop()),
+      ...this.drains.map((drain) => drain.stop()),
+      this.sources.close(),
+    ]);
+  }
+
+  private persistence(policy: RetryPolicy): Persist {
+    return (what, work) =>
+      retry(work, {
+        signal: this.closing.signal,
+        ...policy,
+        onRetry: (error, delayMs) => {
+          this.metrics.countError('backends', error);
+          this.log.warn({ error, retry_in_ms: delayMs }, `${what} failed, and will be tried again`);
+        },
+      });
+  }
+}

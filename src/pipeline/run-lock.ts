@@ -1,0 +1,19 @@
+import { mkdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, Failure } from '../core/failure.js';
+
+/** Makes this process the only `run` on an embedded database, for as long as it lives. */
+export async function lockForRun(dataDir: string): Promise<void> {
+  const { tryFileLock } = await import('../backends/database/file-lock.js');
+  try {
+    mkdirSync(dataDir, { recursive: true, mode: 0o700 });
+  } catch (error) {
+    throw new Failure('usage', `data_dir cannot be made: ${describe(error)}`, {
+      remedy: 'Name a directory that this user may write.',
+    });
+  }
+  if (tryFileLock(join(dataDir, 'run.lock'))) return;
+  throw new Failure('refused', `Another threatweir is already running on ${dataDir}`, {
+    remedy: 'Stop it first. To run several processes, configure postgres.',
+  });
+}

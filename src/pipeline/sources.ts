@@ -1,0 +1,44 @@
+import { Cloud } from '../api/cloud.js';
+import type { Surroundings } from '../api/http.js';
+import type { Slots } from '../api/throttle.js';
+import type { Database } from '../backends/database/database.js';
+import type { Config } from '../config/index.js';
+import { Failure } from '../core/failure.js';
+import type { Log } from '../core/log.js';
+import { SOURCES } from '../sources/index.js';
+import type { Source } from '../sources/source.js';
+
+export interface OpenSources {
+  sources: Map<string, Source>;
+  close(): Promise<void>;
+}
+
+/** The sources that the config names. They share one connection to the cloud. */
+export function openSources(config: Config, around: Surroundings & { log: Log }): OpenSources {
+  const client = config.cloud && new Cloud(config.cloud, around);
+  const sources = new Map<string, Source>();
+  for (const [name, type] of Object.entries(SOURCES)) {
+    const cloud = (): Cloud => {
+      if (client) return client;
+      throw new Failure('usage', `sources.${name} needs the cloud`, {
+        remedy: 'Add a cloud section with url, username and password.',
+      });
+    };
+    const options = config.sources[name];
+    if (options !== undefined) sources.set(name, type.create(options, { cloud, log: around.log }));
+  }
+  return { sources, close: async () => client?.close() };
+}
+
+/** Rate limits that hold over every process that shares the database. */
+export function sharedSlots(database: Database): Slots {
+  return async (group, intervalMs) => {
+    const [slot] = await database.query<{ wait_ms: number }>(
+      `INSERT INTO threatweir.rate_limits AS limits VALUES ($1, clock_timestamp() + make_interval(secs => $2))
+       ON CONFLICT (name) DO UPDATE SET free_at = greatest(limits.free_at, clock_timestamp()) + make_interval(secs => $2)
+       RETURNING (extract(epoch FROM free_at - clock_timestamp())::float8 - $2) * 1000 AS wait_ms`,
+      [group, intervalMs / 1000],
+    );
+    return slot?.wait_ms ?? 0;
+  };
+}

@@ -1,0 +1,94 @@
+import type { Database } from '../backends/database/database.js';
+import type { Config } from '../config/index.js';
+import { groupBy, sum } from '../core/collections.js';
+import { describe } from '../core/failure.js';
+import type { Log } from '../core/log.js';
+import { redact } from '../core/secrets.js';
+import { SOURCES } from '../sources/index.js';
+import type { Source } from '../sources/source.js';
+import type { Backends } from './backends.js';
+import { readLags } from './sinks.js';
+import { openSources } from './sources.js';
+import { Streams, type StreamId, type StreamState } from './streams.js';
+
+export interface StatusRow {
+  part: string;
+  name: string;
+  state: 'ok' | 'polling' | 'waiting' | 'warning' | 'failing';
+  /** The time up to which a stream has been read. */
+  position: Date | null;
+  records: number | null;
+  lag: number | null;
+  detail: string;
+}
+
+export interface ProblemCount {
+  problem: 'gaps' | 'dead_letters';
+  source: string;
+  count: number;
+  latest: string;
+}
+
+/** The streams that the config names, whether they have been polled or not. */
+export async function readStreams(sources: Map<string, Source>, streams: Streams): Promise<(StreamId & Partial<StreamState>)[]> {
+  const states = new Map((await streams.states()).map((state) => [`${state.source}/${state.stream}`, state]));
+  return [...sources].flatMap(([source, { streams: names }]) =>
+    names.map((stream) => states.get(`${source}/${stream}`) ?? { source, stream }),
+  );
+}
+
+export function countProblems(database: Database): Promise<ProblemCount[]> {
+  const count = (table: string): string =>
+    `SELECT '${table}' AS problem, source, count(*),
+            (SELECT reason FROM threatweir.${table} WHERE source = counted.source ORDER BY observed_at DESC LIMIT 1) AS latest
+     FROM threatweir.${table} AS counted GROUP BY source`;
+  return database.query(`${count('gaps')} UNION ALL ${count('dead_letters')} ORDER BY problem DESC, source`);
+}
+
+function row(part: string, name: string, state: StatusRow['state'], facts: Partial<StatusRow>): StatusRow {
+  return { part, name, state, position: null, records: null, lag: null, detail: '', ...facts };
+}
+
+function streamRow({
+  source,
+  stream,
+  position = null,
+  records = 0,
+  polling,
+  succeeded_at,
+  error,
+}: StreamId & Partial<StreamState>): StatusRow {
+  const at = (state: StatusRow['state'], detail: string): StatusRow => row(source, stream, state, { position, records, detail });
+  if (error) return at('failing', error);
+  if (!succeeded_at) return polling ? at('polling', 'Catching up.') : at('waiting', 'No poll has finished yet.');
+  if (!position) return at('waiting', 'Its start is still in the future.');
+  const advice = records === 0 ? SOURCES[source]?.adviceWhenEmpty : undefined;
+  return advice ? at('warning', advice) : at(polling ? 'polling' : 'ok', `Last caught up at ${succeeded_at.toISOString()}.`);
+}
+
+async function sinkRows(backends: Backends): Promise<StatusRow[]> {
+  try {
+    const lags = groupBy(await readLags(backends), ({ sink }) => sink);
+    return [...lags].map(([sink, kinds]) => {
+      const detail = kinds.flatMap(({ kind, lag }) => (lag > 0 ? `${lag} ${kind}` : [])).join(', ');
+      return row('sink', sink, 'ok', { lag: sum(kinds.map(({ lag }) => lag)), detail: detail && `To be written: ${detail}.` });
+    });
+  } catch (error) {
+    return [row('sink', 'all', 'failing', { detail: redact(describe(error)) })];
+  }
+}
+
+export async function readStatus(config: Config, backends: Backends, log: Log): Promise<StatusRow[]> {
+  const configured = openSources(config, { log });
+  await configured.close();
+  const streams = await readStreams(configured.sources, new Streams(backends.database, config.takeover));
+  const counts = await countProblems(backends.database);
+  const problems = (['gaps', 'dead_letters'] as const).flatMap((part) => {
+    const found = counts.filter(({ problem }) => problem === part);
+    if (found.length === 0) return [row(part, 'all', 'ok', { records: 0 })];
+    return found.map(({ source, count, latest }) =>
+      row(part, source, 'warning', { records: count, detail: `Latest: ${latest}` }),
+    );
+  });
+  return [...streams.map(streamRow), ...(await sinkRows(backends)), ...problems];
+}

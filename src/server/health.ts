@@ -1,0 +1,32 @@
+import type { FastifyInstance } from 'fastify';
+import { runChecks } from '../pipeline/doctor.js';
+import type { Pipeline } from '../pipeline/pipeline.js';
+
+const CHECK_LIMIT_MS = 3000;
+
+/** Anyone may ask, so however many do, the backends are asked no more often than this. */
+const FRESH_MS = 1000;
+
+export function healthRoutes(server: FastifyInstance, pipeline: Pipeline): void {
+  const { database, topics, objects } = pipeline.backends;
+
+  async function readiness(): Promise<Record<string, string>> {
+    if (!pipeline.started) return { pipeline: 'starting' };
+    const checks = {
+      database: (): Promise<unknown> => database.query('SELECT 1'),
+      topics: (): Promise<unknown> => topics.mark([]),
+      objects: (): Promise<unknown> => objects.get('probe/absent'),
+    };
+    // The reasons name hosts, so they are for the log and for `doctor`.
+    return Object.fromEntries((await runChecks(checks, CHECK_LIMIT_MS)).map(({ check, state }) => [check, state]));
+  }
+
+  let latest: Promise<Record<string, string>> | undefined;
+  const config = { access: 'anyone' } as const;
+  server.get('/healthz', { config }, () => ({ status: 'ok' }));
+  server.get('/readyz', { config }, async (_, reply) => {
+    const checks = await (latest ??= readiness().finally(() => setTimeout(() => (latest = undefined), FRESH_MS).unref()));
+    const ready = Object.values(checks).every((state) => state === 'ok');
+    return reply.code(ready ? 200 : 503).send({ status: ready ? 'ok' : 'unavailable', checks });
+  });
+}

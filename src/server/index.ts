@@ -1,0 +1,26 @@
+import { fastify } from 'fastify';
+import { describe, Failure } from '../core/failure.js';
+import type { Pipeline } from '../pipeline/pipeline.js';
+import { guard } from './access.js';
+import { healthRoutes } from './health.js';
+import { metricsRoute } from './metrics.js';
+
+export interface Server {
+  url: string;
+  close(): Promise<void>;
+}
+
+export async function startServer(pipeline: Pipeline): Promise<Server> {
+  const options = pipeline.config.server;
+  const server = fastify({ requestTimeout: 120_000 });
+  server.addHook('onRequest', guard(options));
+  server.setNotFoundHandler((_, reply) => reply.code(404).send({ error: 'There is no such route.' }));
+  healthRoutes(server, pipeline);
+  metricsRoute(server, pipeline);
+  const url = await server.listen(options.listen).catch((error: unknown) => {
+    throw new Failure('refused', `The server cannot start: ${describe(error)}`, {
+      remedy: 'Choose another address in server.listen.',
+    });
+  });
+  return { url, close: () => server.close() };
+}

@@ -1,0 +1,49 @@
+import type { FastifyInstance } from 'fastify';
+import { collectDefaultMetrics } from 'prom-client';
+import { runChecks } from '../pipeline/doctor.js';
+import type { Pipeline } from '../pipeline/pipeline.js';
+import { readLags } from '../pipeline/sinks.js';
+import { countProblems, readStreams } from '../pipeline/status.js';
+
+const READ_LIMIT_MS = 5000;
+
+/** The counters are this process's own. The gauges are read from the backends on each scrape, so every replica shows the same. */
+export function metricsRoute(server: FastifyInstance, { metrics, backends, sources, streams }: Pipeline): void {
+  const { registry } = metrics;
+  collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: 100 });
+  const cursorAge = metrics.gauge('cursor_age_seconds', 'How far behind the present a stream has been read', [
+    'source',
+    'stream',
+  ]);
+  const failing = metrics.gauge('stream_failing', "1 if a stream's last poll failed", ['source', 'stream']);
+  const lag = metrics.gauge('consumer_lag', 'Messages that a sink has yet to commit', ['sink', 'kind']);
+  const problems = {
+    gaps: metrics.gauge('gaps', 'Ranges that may be missing', ['source']),
+    dead_letters: metrics.gauge('dead_letters', 'Rejected records', ['source']),
+  };
+  const up = metrics.gauge('backend_up', '0 if the gauges that come from a backend could not be read, and are stale', [
+    'backend',
+  ]);
+
+  const readers = {
+    async database(): Promise<void> {
+      for (const { source, stream, position, error } of await readStreams(sources.sources, streams)) {
+        if (position) cursorAge.set({ source, stream }, (Date.now() - position.getTime()) / 1000);
+        failing.set({ source, stream }, error ? 1 : 0);
+      }
+      const counts = await countProblems(backends.database);
+      // A series that is there at zero lets an alert see the first one come.
+      for (const source of [...sources.sources.keys(), 'topics'])
+        Object.values(problems).forEach((gauge) => gauge.set({ source }, 0));
+      for (const { problem, source, count } of counts) problems[problem].set({ source }, count);
+    },
+    async topics(): Promise<void> {
+      for (const { sink, kind, lag: messages } of await readLags(backends)) lag.set({ sink, kind }, messages);
+    },
+  };
+
+  server.get('/metrics', async (_, reply) => {
+    for (const { check, state } of await runChecks(readers, READ_LIMIT_MS)) up.set({ backend: check }, state === 'ok' ? 1 : 0);
+    return reply.type(registry.contentType).send(await registry.metrics());
+  });
+}

@@ -1,0 +1,129 @@
+import type { Clock } from './clock.js';
+import { Dice } from './dice.js';
+import { Family, type Entry } from './feed-entries.js';
+import { enveloped, Refusal, type Call, type Reply, type Route } from './protocol.js';
+
+const DAY = 86_400;
+const MAX_COUNT = 1000;
+const BASE = '^/api/feed/malware/detection/family/v2/index/family_name/search/([^/]+)';
+
+/**
+ * The API's documents allow several readings of `time_range.to`:
+ * - `paging`: the last entry's time on a full page, and otherwise the time of the request;
+ * - `last-entry`: the last entry's time, or `from` if there is none;
+ * - `request-time`: always the time of the request;
+ * - `whole-seconds`: a page leaves out a last second that does not fit, and `to` is that second.
+ */
+export const READINGS = ['paging', 'last-entry', 'request-time', 'whole-seconds'] as const;
+export type Reading = (typeof READINGS)[number];
+
+/** One page of a family, as the service would cut it. */
+export function cutPage(
+  family: Family,
+  from: number,
+  now: number,
+  count: number,
+  reading: Reading,
+): { entries: Entry[]; to: number } {
+  const entries: Entry[] = [];
+  let overflow: number | undefined;
+  for (const entry of family.visible(from, now)) {
+    if (entries.length === count) {
+      overflow = entry.recordOn;
+      break;
+    }
+    entries.push(entry);
+  }
+  const last = entries.at(-1)?.recordOn ?? from;
+  if (reading === 'whole-seconds' && overflow !== undefined) {
+    const whole = entries.filter(({ recordOn }) => recordOn < overflow);
+    return { entries: whole.length > 0 ? whole : entries, to: overflow };
+  }
+  const paged = reading === 'last-entry' || (reading === 'paging' && entries.length === count);
+  return { entries, to: paged ? last : now };
+}
+
+function readCount(query: URLSearchParams): number {
+  const count = query.get('count') ?? '100';
+  if (!/^\d+$/.test(count) || Number(count) < 1 || Number(count) > MAX_COUNT)
+    throw new Refusal(400, 'count must be an integer from 1 to 1000');
+  return Number(count);
+}
+
+function readFrom(format = '', value = ''): number {
+  if (format === 'timestamp' && /^\d+$/.test(value)) return Number(value);
+  if (format === 'utc' && /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d$/.test(value)) return Date.parse(`${value}Z`) / 1000;
+  throw new Refusal(400, 'the time does not match its format');
+}
+
+export class FamilyFeeds {
+  reading: Reading = 'paging';
+  private readonly families = new Map<string, Family>();
+  private readonly servedEntries = new Map<Entry, Family>();
+
+  readonly routes: Route[] = [
+    { method: 'GET', pattern: new RegExp(`${BASE}/from/([^/]+)/([^/]+)$`), answer: (call) => this.since(call) },
+    { method: 'GET', pattern: new RegExp(`${BASE}/latest$`), answer: (call) => this.latest(call) },
+  ];
+
+  constructor(
+    private readonly clock: Clock,
+    private readonly seed: number,
+    private readonly envelope: string,
+  ) {}
+
+  /** The family of this name, which exists from now on. */
+  family(name: string): Family {
+    const family = this.families.get(name) ?? new Family(name, this.seed);
+    this.families.set(name, family);
+    return family;
+  }
+
+  /** The entries that have been put into a response, each once. */
+  served(): Record<string, unknown>[] {
+    return [...this.servedEntries].map(([entry, family]) => ({ feed: family.name, ...family.render(entry) }));
+  }
+
+  /** The entries that a perfect client could have by now: of each second in the window, the first 1,000. */
+  servable(): Record<string, unknown>[] {
+    const now = this.clock.now();
+    return [...this.families.values()].flatMap((family) =>
+      [...family.visible(now - 365 * DAY, now)]
+        .filter(({ serial }) => serial < MAX_COUNT)
+        .map((entry) => ({ feed: family.name, ...family.render(entry) })),
+    );
+  }
+
+  private since({ parts: [name = '', format, value], query }: Call): Reply {
+    const now = this.clock.now();
+    const from = readFrom(format, value);
+    if (!(from >= now - 365 * DAY && from <= now - 60))
+      throw new Refusal(400, 'the time must be between 365 days and 60 seconds ago');
+    const family = this.families.get(name) ?? new Family(name, this.seed);
+    const { entries, to } = cutPage(family, from, now, readCount(query), this.reading);
+    return this.page(family, entries, { from, to }, query);
+  }
+
+  private latest({ parts: [name = ''], query }: Call): Reply {
+    const now = this.clock.now();
+    const family = this.families.get(name) ?? new Family(name, this.seed);
+    const entries = [...family.visible(now - 30 * DAY, now - 60)].slice(-readCount(query));
+    return this.page(family, entries, { from: entries[0]?.recordOn ?? now - 30 * DAY, to: now - 60 }, query);
+  }
+
+  private page(family: Family, entries: Entry[], time_range: { from: number; to: number }, query: URLSearchParams): Reply {
+    const theme = family.name.startsWith('CVE-')
+      ? 'exploit'
+      : new Dice(family.name).pick(['apt', 'financial', 'retail', 'ransomware']);
+    const feed = {
+      name: 'Simulated family feed',
+      family_name: family.name,
+      categories: [theme],
+      time_range,
+      entries: entries.map((entry) => family.render(entry)),
+    };
+    const reply = enveloped(this.envelope, { feed }, query.get('format'));
+    for (const entry of entries) this.servedEntries.set(entry, family);
+    return reply;
+  }
+}

@@ -1,0 +1,66 @@
+// A stand-in for the vendor's service, written from its API documents. It shares no code with the product.
+import { z } from 'zod';
+import { Clock } from './clock.js';
+import { FamilyFeeds } from './family-feeds.js';
+import { faultSchema } from './faults.js';
+import { json, Refusal, type Call, type Route } from './protocol.js';
+import { SimulatedServer, type Listening } from './server.js';
+
+export interface SimulatorOptions extends Listening {
+  seed?: number;
+  envelope?: string;
+  username?: string;
+  password?: string;
+}
+
+const clockChange = z.strictObject({ set: z.number().optional(), freeze: z.number().optional(), advance: z.number().optional() });
+
+const bodyOf = ({ body }: Call): unknown => JSON.parse(body.toString());
+
+/** Empty until it is given content: see `populate`. */
+export class Simulator {
+  readonly clock = new Clock();
+  readonly feeds: FamilyFeeds;
+  readonly cloud: SimulatedServer;
+  readonly credentials: { username: string; password: string };
+
+  private constructor({ seed = 1, envelope = 'root', username = 'simulated', password = 'not-a-secret' }: SimulatorOptions) {
+    this.credentials = { username, password };
+    this.feeds = new FamilyFeeds(this.clock, seed, envelope);
+    this.cloud = new SimulatedServer(this.clock, [...this.feeds.routes, ...this.controls()], (authorization) => {
+      if (authorization !== `Basic ${Buffer.from(`${username}:${password}`).toString('base64')}`)
+        throw new Refusal(401, 'bad credentials');
+    });
+  }
+
+  static async start(options: SimulatorOptions = {}): Promise<Simulator> {
+    const simulator = new Simulator(options);
+    await simulator.cloud.listen(options);
+    return simulator;
+  }
+
+  close(): Promise<void> {
+    return this.cloud.close();
+  }
+
+  /** What tests do through this object, other programs do through these routes. */
+  private controls(): Route[] {
+    const control = (method: string, name: string, act: (call: Call) => unknown): Route => ({
+      method,
+      pattern: new RegExp(`^/_simulator/${name}$`),
+      answer: (call) => json(act(call) ?? {}),
+    });
+    return [
+      control('POST', 'faults', (call) => this.cloud.faults.add(faultSchema.parse(bodyOf(call)))),
+      control('DELETE', 'faults', () => this.cloud.faults.clear()),
+      control('GET', 'served', () => ({ detections: this.feeds.served() })),
+      control('POST', 'clock', (call) => {
+        const { set, freeze, advance = 0 } = clockChange.parse(bodyOf(call));
+        if (set !== undefined) this.clock.set(set);
+        if (freeze !== undefined) this.clock.freeze(freeze);
+        this.clock.advance(advance);
+        return { now: this.clock.now() };
+      }),
+    ];
+  }
+}

@@ -1,0 +1,58 @@
+// What the simulated APIs have in common: routes, refusals, and documents as JSON or XML.
+import { stringify } from 'lossless-json';
+
+export interface Call {
+  /** The groups of the route's pattern, percent-decoded. */
+  parts: string[];
+  query: URLSearchParams;
+  body: Buffer;
+}
+
+export interface Reply {
+  status?: number;
+  headers?: Record<string, string>;
+  body: string;
+}
+
+export interface Route {
+  method: string;
+  pattern: RegExp;
+  answer(call: Call): Reply;
+}
+
+/** Thrown by a route to answer with an error. */
+export class Refusal extends Error {
+  constructor(
+    readonly status: number,
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
+function toXml(name: string, value: unknown): string {
+  const element = (content: string): string => (content === '' ? `<${name}/>` : `<${name}>${content}</${name}>`);
+  if (value === undefined) return '';
+  if (Array.isArray(value)) return element(value.map((member) => toXml('item', member)).join(''));
+  if (typeof value === 'object')
+    return element(
+      Object.entries(value ?? {})
+        .map(([key, member]) => toXml(key, member))
+        .join(''),
+    );
+  return element(`${value as string}`.replace(/[&<>]|[^ -~]/gu, (character) => `&#${character.codePointAt(0)};`));
+}
+
+export function json(value: unknown): Reply {
+  return { headers: { 'content-type': 'application/json' }, body: stringify(value) ?? '' };
+}
+
+/** As the cloud does, it answers in XML unless it is asked for JSON. */
+export function enveloped(envelope: string, content: unknown, format: string | null): Reply {
+  if (format === 'json') return json({ [envelope]: content });
+  if (format !== null && format !== 'xml') throw new Refusal(400, 'format must be xml or json');
+  return {
+    headers: { 'content-type': 'application/xml' },
+    body: `<?xml version="1.0" encoding="UTF-8"?>\n${toXml(envelope, content)}`,
+  };
+}

@@ -1,0 +1,107 @@
+// Each event goes into the lake once, by this protocol:
+//
+// 1. Record the file that is to be written, and claim its events for it in Postgres.
+// 2. Upload the events that were not claimed already, only if the key is free. Mark the file as settled.
+// 3. An event that an unsettled file has claimed is in doubt. Write an empty file under that key, only if it is free. Either
+//    the real file is there, or now it never can be, even if its writer was only paused; then its claims are released.
+import { randomUUID } from 'node:crypto';
+import { z } from 'zod';
+import type { Database } from '../backends/database/database.js';
+import type { Objects } from '../backends/objects/objects.js';
+import { groupBy, mapConcurrently } from '../core/collections.js';
+import { describe, Failure } from '../core/failure.js';
+import * as option from '../core/options.js';
+import type { Event, Kind } from '../records/kind.js';
+import { LakeManifest, type SettledFile } from './lake-manifest.js';
+import { ParquetEncoder, readEventIds } from './parquet.js';
+import { distinctInOrder, type Batching, type Sink } from './sink.js';
+
+export const lakeOptions = z.strictObject({
+  flush_rows: option.integer(1, 1_000_000).default(50_000).describe('Write files once this many events of a kind are waiting.'),
+  flush_mb: option.integer(1, 500).default(32).describe('Or once they take this much as JSON.'),
+  flush_age: option.duration('10ms', '1h').prefault('60s').describe('Or once the first of them has waited this long.'),
+});
+
+const UPLOADS_AT_ONCE = 8;
+
+const folderOf = (kind: Kind, event: Event): string => `lake/${kind.name}/v1/dt=${kind.time(event).slice(0, 10)}/`;
+const idOf = (event: Event): string => event.event_id;
+
+export class LakeSink implements Sink {
+  readonly name = 'lake';
+  readonly batching: Batching;
+  private readonly manifest: LakeManifest;
+  private readonly encoder = new ParquetEncoder();
+
+  constructor(
+    database: Database,
+    private readonly objects: Objects,
+    options: z.infer<typeof lakeOptions>,
+  ) {
+    this.manifest = new LakeManifest(database);
+    this.batching = { rows: options.flush_rows, bytes: options.flush_mb * 1e6, ageMs: options.flush_age * 1000, concurrency: 1 };
+  }
+
+  async write(kind: Kind, events: Event[]): Promise<void> {
+    for (let waiting = distinctInOrder(events); waiting.length > 0;) {
+      const doubtful = await this.upload(kind, waiting);
+      if (doubtful.length === 0) return;
+      const { stored, unsettled } = await this.manifest.holdersOf(doubtful.map(idOf));
+      await this.manifest.settle(await mapConcurrently(unsettled, UPLOADS_AT_ONCE, (key) => this.createFile(kind, key, [])));
+      waiting = doubtful.filter((event) => !stored.has(event.event_id));
+    }
+  }
+
+  close(): Promise<void> {
+    return this.encoder.close();
+  }
+
+  /** Resolves to the events that it did not store itself. */
+  private async upload(kind: Kind, events: Event[]): Promise<Event[]> {
+    const byFolder = groupBy(events, (event) => folderOf(kind, event));
+    await this.rebuildClaims([...byFolder.keys()]);
+
+    const name = `${new Date().toISOString().replace(/\W/g, '')}-${randomUUID()}.parquet`;
+    const intended = [...byFolder].map(([folder, members]) => ({ key: folder + name, members }));
+    const taken = await this.manifest.claim(intended.map(({ key, members }) => ({ key, eventIds: members.map(idOf) })));
+    const files = intended.map(({ key, members }) => ({ key, members: members.filter((event) => !taken.has(event.event_id)) }));
+    await this.manifest.withdraw(files.filter(({ members }) => members.length === 0).map(({ key }) => key));
+
+    const won = files.filter(({ members }) => members.length > 0);
+    const settled = await mapConcurrently(won, UPLOADS_AT_ONCE, ({ key, members }) => this.createFile(kind, key, members));
+    await this.manifest.settle(settled);
+    const voided = won.filter((_, index) => settled[index]?.rows === 0).flatMap(({ members }) => members);
+    return [...events.filter((event) => taken.has(event.event_id)), ...voided];
+  }
+
+  /** Writes the file unless the key is taken, and resolves to what is under the key now, and for ever. */
+  private async createFile(kind: Kind, key: string, events: Event[]): Promise<SettledFile> {
+    const created = await this.objects.create(key, await this.encoder.encode(kind, events));
+    return { key, rows: created ? events.length : (await this.eventIdsIn(key)).length };
+  }
+
+  /** Claims are only a cache of the files: this keeps a fresh database from doubling a lake that survived. */
+  private async rebuildClaims(folders: string[]): Promise<void> {
+    const unknown = await this.manifest.foldersWithoutClaims(folders);
+    if (unknown.length === 0) return;
+    await mapConcurrently(unknown, UPLOADS_AT_ONCE, async (folder) => {
+      for await (const { key } of this.objects.list(folder)) {
+        if (!key.endsWith('.parquet')) continue;
+        const eventIds = await this.eventIdsIn(key);
+        await this.manifest.claim([{ key, eventIds }]);
+        await this.manifest.settle([{ key, rows: eventIds.length }]);
+      }
+    });
+    await this.manifest.markClaimed(unknown);
+  }
+
+  private async eventIdsIn(key: string): Promise<string[]> {
+    const file = await this.objects.get(key);
+    if (!file) throw new Failure('unavailable', `The lake file ${key} was there a moment ago, and is gone`);
+    return readEventIds(file).catch((error: unknown) => {
+      throw new Failure('unavailable', `The lake file ${key} cannot be read: ${describe(error)}`, {
+        remedy: 'Move it out of lake/: until then nothing is written to its folder, since that might double its events.',
+      });
+    });
+  }
+}

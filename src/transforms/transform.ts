@@ -1,0 +1,19 @@
+import type { Json } from '../core/json.js';
+import type { Draft } from '../records/kind.js';
+import type { RawPage } from '../records/page.js';
+
+/** Something in a page that cannot be a record. It becomes a dead letter. */
+export interface Reject {
+  reason: string;
+  payload: Json;
+  /** What makes two rejects of a stream the same one. By default, the payload. */
+  identity?: string;
+}
+
+export type Outcome = Draft | Reject;
+
+/**
+ * Says what a page holds. It is pure, with no clock and no I/O, so that reading the archive again gives the same
+ * events. If it throws, the whole page becomes one dead letter.
+ */
+export type Transform = (page: RawPage) => Outcome[];
