@@ -1,0 +1,28 @@
+#!/usr/bin/env bash
+# Installs the package outside the checkout, from `npm pack` and from git, and runs the demo from each.
+set -euo pipefail
+checkout=$(cd "$(dirname "$0")/.." && pwd)
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+# A repository of the files as they stand, so that changes are checked before they are committed.
+git init --quiet "$work/repository"
+git -C "$checkout" ls-files -z --cached --others --exclude-standard |
+  tar -C "$checkout" --null --ignore-failed-read -T - -cf - | tar -C "$work/repository" -xf -
+git -C "$work/repository" add --all
+git -C "$work/repository" -c user.name=check -c user.email=check@localhost commit --quiet --message snapshot
+
+tarball=$work/$(cd "$checkout" && npm pack --silent --pack-destination "$work" | tail -n 1)
+
+for source in "$tarball" "git+file://$work/repository"; do
+  cd "$(mktemp -d "$work/user-XXXX")"
+  echo '{ "private": true }' >package.json
+  npm install --no-audit --no-fund --loglevel error "$source"
+  node_modules/.bin/threatweir demo --once --format json 2>demo.log >summary.json || { cat demo.log; exit 1; }
+  node --input-type=module --eval "
+    import { readFileSync } from 'node:fs';
+    import { FamilyFeedApi } from 'threatweir';
+    const [{ records }] = JSON.parse(readFileSync('summary.json', 'utf8'));
+    if (!FamilyFeedApi || !(records > 0)) process.exit(1);
+    console.log('The demo stored', records, 'records.');"
+done

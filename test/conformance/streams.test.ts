@@ -1,0 +1,32 @@
+import { expect, test } from 'vitest';
+import { sharedSlots } from '../../src/pipeline/sources.js';
+import { Streams } from '../../src/pipeline/streams.js';
+import { freshDatabase, openMigrated } from '../support/backends.js';
+
+const id = { source: 'family_feed', stream: 'Examplebot' };
+const step = (cursor) => ({ pages: [], cursor, position: 1000 });
+
+test('a process that has lost its lease cannot move the cursor', async () => {
+  const { database } = await openMigrated(await freshDatabase());
+  const streams = new Streams(database, 60);
+  const paused = await streams.acquire(id, 'first');
+  await streams.checkpoint(paused, step({ token: 2n ** 64n }), 1);
+  expect(await streams.acquire(id, 'second')).toBe('held');
+
+  await database.query("UPDATE streams SET leased_until = now() - interval '1 s'");
+  const successor = await streams.acquire(id, 'second');
+  expect(successor.cursor).toEqual({ token: 2n ** 64n });
+  await expect(streams.checkpoint(paused, step('stale'), 1)).rejects.toMatchObject({ code: 'lease_lost' });
+  await expect(streams.renew(paused)).rejects.toMatchObject({ code: 'lease_lost' });
+
+  await streams.finish(successor, 'second', null);
+  expect(await streams.acquire(id, 'second')).toBe('served');
+  expect(await streams.acquire(id, 'third')).toMatchObject({ cursor: { token: 2n ** 64n } });
+});
+
+test('processes that share a database share its rate limits', async () => {
+  const { database } = await openMigrated(await freshDatabase());
+  const hour = 3_600_000;
+  const waits = await Promise.all(['feed', 'feed', 'feed', 'other'].map((group) => sharedSlots(database)(group, hour)));
+  expect(waits.map((ms) => Math.abs(Math.round(ms / hour))).sort()).toEqual([0, 0, 1, 2]);
+});

@@ -1,0 +1,80 @@
+import { expect, test } from 'vitest';
+import { sleep } from '../../src/core/retry.js';
+import { DAY } from '../../src/core/time.js';
+import { newRawKey, RawArchive } from '../../src/pipeline/archive.js';
+import { gapPage } from '../../src/records/page.js';
+import { keysIn } from '../support/backends.js';
+import { deploy } from '../support/deployment.js';
+
+test('200,000 entries of 20 families land once through five SIGKILLs', { timeout: 600_000 }, async () => {
+  const families = Array.from({ length: 20 }, (_, index) => `Family${index}`);
+  const deployment = await deploy({ family_feed: { families, start: '30d' } }, { blank: true, lake: { flush_rows: 7000 } });
+  const { feeds, cloud, now, withBackends } = deployment;
+  for (const name of families) {
+    // The second with 600 entries is sure to straddle a page boundary for some, as are many smaller bursts.
+    feeds.family(name).scatter(9400, now - 29 * DAY, now - 100);
+    feeds.family(name).add(now - 10 * DAY, { count: 600 });
+  }
+  const entries = feeds.servable();
+  expect(entries).toHaveLength(200_000);
+
+  for (const delayMs of [0, 30, 70, 150, 250]) {
+    const requests = cloud.requests.length;
+    const running = deployment.start('run', '--once');
+    await expect.poll(() => cloud.requests.length, { interval: 10 }).toBeGreaterThan(requests + 34);
+    await sleep(delayMs);
+    expect(await running.stop('SIGKILL')).toMatchObject({ status: null });
+  }
+  expect(await deployment.runOnce()).toMatchObject([{ source: 'family_feed', streams: 20, failed: 0, gaps: 0, dead_letters: 0 }]);
+  await deployment.expectDetections(entries);
+
+  const stored = () => withBackends(async ({ objects }) => [await keysIn(objects, 'raw/'), await keysIn(objects, 'lake/')]);
+  const before = await stored();
+  expect(await deployment.runOnce()).toMatchObject([{ records: 0, gaps: 0, dead_letters: 0 }]);
+  expect(await stored()).toEqual(before);
+});
+
+test('a page that was archived by a process that then died is published by the next', async () => {
+  const deployment = await deploy({});
+  const gap = {
+    source: 'family_feed',
+    stream: 'x',
+    reason: 'left_behind',
+    from_time: null,
+    to_time: null,
+    subject: null,
+    detail: '',
+  };
+  const set = { source: 'family_feed', stream: 'x', pages: [gapPage(gap)] };
+  await deployment.withBackends(({ objects }) => new RawArchive(objects).store(newRawKey(set), set));
+  expect(await deployment.runOnce()).toMatchObject([{ gaps: 1 }]);
+  expect(await deployment.sql('SELECT reason FROM gaps')).toEqual([{ reason: 'left_behind' }]);
+  expect(await deployment.runOnce()).toEqual([]);
+});
+
+test('SIGTERM in the middle of a catch-up drains the sinks', async () => {
+  const deployment = await deploy({ family_feed: { families: ['Examplebot'] } }, { lake: { flush_age: '1h' } });
+  const { feeds, faults, cloud, now } = deployment;
+  feeds.family('Examplebot').scatter(5000, now - 20 * DAY, now - DAY);
+  faults.add({ after: 2, delay_ms: 600_000 });
+  const running = await deployment.run();
+  await expect.poll(() => cloud.requests.length).toBe(3);
+  expect(await running.stop('SIGTERM')).toMatchObject({ status: 0 });
+  expect(feeds.served().length).toBeGreaterThan(1900);
+  await deployment.expectDetections(feeds.served());
+});
+
+test('the roles can run apart, one after the other', async () => {
+  const deployment = await deploy({ family_feed: { families: ['Examplebot'] } });
+  deployment.feeds.family('Examplebot').scatter(1500, deployment.now - DAY, deployment.now - 100);
+  await deployment.rows('run', '--once', '--roles', 'sources');
+  const sinks = (await deployment.rows('status')).filter(({ part }) => part === 'sink');
+  expect(sinks).toMatchObject([
+    { name: 'postgres', lag: 1500 },
+    { name: 'lake', lag: 1500 },
+  ]);
+  const requests = deployment.cloud.requests.length;
+  await deployment.rows('run', '--once', '--roles', 'sinks');
+  expect(deployment.cloud.requests).toHaveLength(requests);
+  await deployment.expectDetections();
+});

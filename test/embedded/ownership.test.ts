@@ -1,0 +1,44 @@
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { DAY } from '../../src/core/time.js';
+import { open, temporaryDirectory } from '../support/backends.js';
+import { deploy } from '../support/deployment.js';
+
+test('a second run is refused, and the successor of a killed one is not', async () => {
+  const deployment = await deploy({});
+  const first = await deployment.run();
+  expect(await deployment.command(['run', '--once'])).toMatchObject({
+    status: 1,
+    stderr: expect.stringContaining('already running'),
+  });
+  await first.stop('SIGKILL');
+  expect(await deployment.runOnce()).toEqual([]);
+});
+
+test('run starts while another command owns the database, and takes over when that ends', async () => {
+  const deployment = await deploy({ family_feed: { families: ['Examplebot'], schedule: '* * * * * *' } });
+  const running = await deployment.withBackends(async ({ database }) => {
+    await database.query('SELECT 1');
+    return deployment.run();
+  });
+  deployment.feeds.family('Examplebot').add(deployment.now - 100, { count: 3 });
+  await expect.poll(() => deployment.rows('query', 'SELECT count(*) FROM detections')).toEqual([{ count: 3 }]);
+  expect(await running.stop()).toMatchObject({ status: 0 });
+  await deployment.expectDetections();
+});
+
+test('a data directory may lie deeper than the path of a socket may be long', async () => {
+  const settings = { data_dir: join(temporaryDirectory(), 'deep'.repeat(40)) };
+  const [owner, client] = [await open(settings), await open(settings)];
+  await owner.database.script('CREATE TABLE public.shared AS SELECT 1 AS n');
+  expect(await client.database.query('SELECT n FROM shared')).toEqual([{ n: 1 }]);
+});
+
+test('the embedded topics are trimmed once both sinks have read them', async () => {
+  const deployment = await deploy({ family_feed: { families: ['Examplebot'] } });
+  deployment.feeds.family('Examplebot').scatter(1500, deployment.now - DAY, deployment.now - 100);
+  await deployment.rows('run', '--once', '--roles', 'sources');
+  expect(await deployment.sql('SELECT id FROM topic_batches')).not.toEqual([]);
+  await deployment.runOnce();
+  expect(await deployment.sql('SELECT id FROM topic_batches')).toEqual([]);
+});

@@ -1,0 +1,84 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect } from 'vitest';
+import { stringify } from 'yaml';
+import { configSchema } from '../../src/config/schema.js';
+import { parseJson } from '../../src/core/json.js';
+import { openBackends } from '../../src/pipeline/backends.js';
+import { freshBackends, silentLog } from './backends.js';
+import { command, start } from './command.js';
+import { queryLake } from './lake.js';
+import { detectionKey, simulate } from './simulator.js';
+
+/** A simulator, empty backends and a config file that joins them, driven through the built command as a user would. */
+export async function deploy(sources, { simulator: simulatorOptions, blank, ...more } = {}) {
+  const service = await simulate(simulatorOptions);
+  const stores = await freshBackends({ blank });
+  const file = join(stores.data_dir, 'threatweir.yaml');
+  const config = {
+    ...stores,
+    server: { listen: '127.0.0.1:0' },
+    sources,
+    ...more,
+    cloud: { ...service.settings, ...more.cloud },
+  };
+  const withFile = (args) => (writeFileSync(file, stringify(config)), ['--config', file, ...args]);
+
+  /** Only briefly, since on PGlite this process owns the database meanwhile. */
+  async function withBackends(work) {
+    const backends = await openBackends(configSchema.parse(stores), silentLog);
+    return work(backends).finally(() => backends.close());
+  }
+
+  const deployment = {
+    ...service,
+    /** Change it freely: it is written out before each command. */
+    config,
+    withBackends,
+    start: (...args) => start(withFile(args)),
+    command: (args, options) => command(withFile(args), options),
+    sql: (statement, parameters) => withBackends(({ database }) => database.query(statement, parameters)),
+    lake: (kind, sql) => withBackends(({ objects }) => queryLake(objects, kind, sql)),
+
+    /** Runs a command that must succeed, and resolves to the rows that it prints. */
+    async rows(...args) {
+      const { status, stdout, stderr } = await deployment.command([...args, '--format', 'json']);
+      expect(status, stderr).toBe(0);
+      return parseJson(stdout);
+    },
+
+    runOnce: () => deployment.rows('run', '--once'),
+
+    /** Starts `run`, and resolves once it is ready. */
+    async run(...args) {
+      const running = deployment.start('run', ...args);
+      await expect.poll(() => running.stderr).toContain('"Started"');
+      return Object.assign(running, { url: running.logs().find(({ url }) => url)?.url });
+    },
+
+    /** Postgres and the lake each hold exactly these entries of the simulator's, once. */
+    async expectDetections(entries = service.feeds.servable()) {
+      const select = 'SELECT feed, record_on, sha1, container_hash FROM';
+      await withBackends(async ({ database, objects }) => {
+        expectSameKeys('Postgres', (await database.query(`${select} detections`)).map(detectionKey), entries.map(detectionKey));
+        expectSameKeys(
+          'the lake',
+          (await queryLake(objects, 'detections', `${select} lake`)).map(detectionKey),
+          entries.map(detectionKey),
+        );
+      });
+    },
+  };
+  return deployment;
+}
+
+/** Like comparing sorted lists, but with a short report however long they are. */
+export function expectSameKeys(where, found, wanted) {
+  const [foundSet, wantedSet] = [new Set(found), new Set(wanted)];
+  const report = {
+    missing: wanted.filter((key) => !foundSet.has(key)).slice(0, 5),
+    invented: found.filter((key) => !wantedSet.has(key)).slice(0, 5),
+    count: found.length,
+  };
+  expect(report, where).toEqual({ missing: [], invented: [], count: wanted.length });
+}

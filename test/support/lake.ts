@@ -1,0 +1,27 @@
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { DuckDBInstance } from '@duckdb/node-api';
+import { mapConcurrently } from '../../src/core/collections.js';
+import { keysIn, temporaryDirectory } from './backends.js';
+
+/** Runs `sql` in DuckDB, which shares no code with the writer, on a plain `read_parquet` of a kind's files, called `lake`. */
+export async function queryLake(objects, kind, sql) {
+  const copy = temporaryDirectory();
+  const keys = await keysIn(objects, `lake/${kind}/`);
+  if (keys.length === 0) return [];
+  await mapConcurrently(keys, 8, async (key) => {
+    mkdirSync(dirname(join(copy, key)), { recursive: true });
+    writeFileSync(join(copy, key), await objects.get(key));
+  });
+  const duckdb = await DuckDBInstance.create(':memory:', { autoinstall_known_extensions: 'false' });
+  const connection = await duckdb.connect();
+  try {
+    await connection.run(
+      `CREATE VIEW lake AS SELECT * FROM read_parquet('${copy}/lake/${kind}/v1/*/*.parquet', hive_partitioning = true)`,
+    );
+    return (await connection.runAndReadAll(sql)).getRowObjectsJS();
+  } finally {
+    connection.closeSync();
+    duckdb.closeSync();
+  }
+}

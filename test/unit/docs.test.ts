@@ -1,0 +1,42 @@
+import { readFileSync } from 'node:fs';
+import { expect, test } from 'vitest';
+import { keysOf, outlineOf } from '../../src/config/outline.js';
+import { configSchema } from '../../src/config/schema.js';
+import { KINDS } from '../../src/records/index.js';
+
+function referenceRows(outline, prefix) {
+  return Object.entries(keysOf(outline)).flatMap(([name, child]) => {
+    const given =
+      typeof child.default === 'object' || child.default === undefined || child.default === '' ? '' : `\`${child.default}\``;
+    const row = `| \`${prefix}${name}\` | ${outline.required?.includes(name) ? 'required' : given} | ${child.description ?? ''} |`;
+    // The forms of an option such as kafka.ssl are told in its own row.
+    const nested = child.items
+      ? referenceRows(child.items, `${prefix}${name}[].`)
+      : child.anyOf
+        ? []
+        : referenceRows(child, `${prefix}${name}.`);
+    return [row, ...nested];
+  });
+}
+
+// `npm run docs` writes the file.
+test('the reference of the config keys is the one that the schema gives', async () => {
+  const page = [
+    '# Config keys',
+    '',
+    'Generated from the schema by `npm run docs`. [Configuration](configuration.md) explains the file.',
+    'A key is "required" only if its section is present.',
+    '',
+    '| Key | Default | Meaning |',
+    '|---|---|---|',
+    ...referenceRows(outlineOf(configSchema), ''),
+    '',
+  ];
+  await expect(page.join('\n')).toMatchFileSnapshot('../../docs/config-keys.md');
+});
+
+test('the data model names every column of every record kind', () => {
+  const page = readFileSync('docs/data-model.md', 'utf8');
+  const names = KINDS.flatMap(({ name, table, columns }) => [name, table, ...Object.keys(columns)]);
+  expect(names.filter((name) => !page.includes(`\`${name}\``))).toEqual([]);
+});
