@@ -48,7 +48,6 @@ export class Batcher<Item> {
       this.flush();
       await this.writers.onIdle();
     }
-    await this.committed.catch(() => undefined);
   }
 
   private writeIfDue(): void {
@@ -57,9 +56,11 @@ export class Batcher<Item> {
     clearTimeout(timer);
     this.waiting = { items: [], bytes: 0, commits: [] };
     this.due = false;
-    const written = this.writers.add(() => this.write(items));
-    this.committed = Promise.all([this.committed, written]).then(async () => {
-      for (const commit of commits) await commit();
+    const earlier = this.committed;
+    // A writer is not free until it has committed, or commits that fall behind would pile up without limit.
+    this.committed = this.writers.add(async () => {
+      await Promise.all([this.write(items), earlier]);
+      await Promise.all(commits.map((commit) => commit()));
     });
     this.committed.catch(() => undefined);
   }

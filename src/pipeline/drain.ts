@@ -83,7 +83,7 @@ export class Drain {
       else rejects.push(rejectedMessage(reading.problem, `${position}/${digest(body)}`, body));
     }
     await this.report(batch.topic, rejects);
-    await lane.batcher.add(events, sum(batch.deliveries.map(({ value }) => value?.length ?? 0)), () => batch.commit());
+    await lane.batcher.add(events, sum(batch.deliveries.map(({ value }) => value?.length ?? 0)), batch.commit);
   }
 
   /** A batch with an event that the sink can never hold is halved until that event stands alone. */

@@ -12,6 +12,8 @@ export class ParquetEncoder {
     minThreads: 0,
     maxThreads: 1,
     idleTimeout: 10_000,
+    // Otherwise the thread never returns to its event loop between files, and zlib's handles are never freed.
+    atomics: 'disabled',
     execArgv: [],
   });
 

@@ -1,4 +1,4 @@
-import type { EachBatchPayload, Kafka, Consumer as KafkaConsumer } from 'kafkajs';
+import type { EachBatchPayload, Kafka, Consumer as KafkaConsumer, TopicPartitionOffset } from 'kafkajs';
 import type { Log } from '../../core/log.js';
 import { every, pause } from '../../core/retry.js';
 import { explainKafkaError } from './kafka-client.js';
@@ -34,6 +34,8 @@ class Membership {
   private generation = 0;
   private assignment: Record<string, number[]> = {};
   private delivering = 0;
+  private readonly uncommitted = new Map<string, TopicPartitionOffset & { generation: number }>();
+  private committing = Promise.resolve();
   private fail: (error: unknown) => void = () => undefined;
 
   constructor(private readonly subscription: Subscription) {
@@ -103,7 +105,7 @@ class Membership {
       await this.subscription.subscriber.onBatch({
         topic,
         deliveries: messages.map(({ offset, value }) => ({ position: `${partition}:${offset}`, value })),
-        commit: () => this.commit(generation, topic, partition, end),
+        commit: this.committer(generation, topic, partition, end),
       });
     } finally {
       this.delivering--;
@@ -126,7 +128,7 @@ class Membership {
       await this.subscription.subscriber.onBatch({
         topic,
         deliveries: [],
-        commit: () => this.commit(generation, topic, partition, offset),
+        commit: this.committer(generation, topic, partition, offset),
       });
     }
   }
@@ -140,10 +142,22 @@ class Membership {
     }
   }
 
-  private async commit(generation: number, topic: string, partition: number, offset: number): Promise<void> {
-    // After a rebalance the partition may be another member's, whose commits this one must not move back.
-    if (generation !== this.generation) return;
-    await this.consumer.commitOffsets([{ topic, partition, offset: String(offset) }]).catch((error: unknown) => {
+  /** A function of its own, so that it does not keep its batch's messages in memory. */
+  private committer(generation: number, topic: string, partition: number, offset: number): () => Promise<void> {
+    return () => {
+      this.uncommitted.set(`${topic}:${partition}`, { generation, topic, partition, offset: String(offset) });
+      return (this.committing = this.committing.then(() => this.commitAll()));
+    };
+  }
+
+  /** One request carries the latest offset of every partition. */
+  private async commitAll(): Promise<void> {
+    const { generation } = this;
+    // After a rebalance a partition may be another member's, whose commits this one must not move back.
+    const offsets = [...this.uncommitted.values()].filter((offset) => offset.generation === generation);
+    this.uncommitted.clear();
+    if (offsets.length === 0) return;
+    await this.consumer.commitOffsets(offsets).catch((error: unknown) => {
       if (generation === this.generation) this.fail(error);
     });
   }

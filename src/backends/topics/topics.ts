@@ -13,10 +13,10 @@ export interface Batch {
   topic: string;
   deliveries: Delivery[];
   /**
-   * Marks the batch as read. Commit a topic's batches in the order in which they came. Never rejects: a batch whose
+   * Marks the batch as read. Call it for a topic's batches in the order in which they came; the calls may overlap. Never rejects: a batch whose
    * commit fails is delivered again.
    */
-  commit(): Promise<void>;
+  commit: () => Promise<void>;
 }
 
 /** Messages that were deleted before a group had read them. */
