@@ -10,6 +10,9 @@ cloud:
   username: "${CLOUD_USER}"
   password: "${CLOUD_PASSWORD}"
 
+workers:
+  - { name: worker-1, url: "https://worker-1.example", token: "${WORKER_TOKEN}" }
+
 postgres:
   url: "${DATABASE_URL}"
 
@@ -28,6 +31,9 @@ sources:
     start: 30d
     # Each poll of each family costs at least one query of quota.
     schedule: "*/15 * * * *"
+  worker_callback: { token: "${CALLBACK_TOKEN}" }
+  worker_tasks: {}
+  worker_telemetry: {}
 
 server:
   listen: 0.0.0.0:8480

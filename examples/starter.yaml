@@ -15,12 +15,18 @@ cloud:
   username: "${CLOUD_USER}"
   password: "${CLOUD_PASSWORD}"
 
+# workers:
+#   - { name: worker-1, url: "https://worker-1.example", token: "${WORKER_TOKEN}" }
+
 # A source runs when its key is present.
 sources:
   family_feed:
     families: [Emotet, CVE-2017-11882] # case-sensitive
     start: 30d # counts only until a family has a checkpoint
     schedule: "*/5 * * * *" # cron, in UTC
+  # worker_callback: { token: "${CALLBACK_TOKEN}" }
+  # worker_tasks: {}
+  # worker_telemetry: {}
 
 server:
   listen: 127.0.0.1:8480

@@ -1,10 +1,26 @@
 // The package's exports: the typed clients, and the types of the records in the topics.
-export { Cloud, type Answer } from './api/cloud.js';
+export { Appliance } from './api/appliance.js';
+export { Cloud } from './api/cloud.js';
+export type { Answer } from './api/document.js';
 export { FamilyFeedApi, feedEntry, type FeedEntry, type FeedPage } from './api/family-feed.js';
 export type { Surroundings } from './api/http.js';
-export { cloudOptions, type CloudOptions } from './api/options.js';
+export { cloudOptions, wireNamesOptions, type CloudOptions, type WireNames } from './api/options.js';
+export {
+  fileReport,
+  taskInformation,
+  taskListEntry,
+  type FileReport,
+  type TaskInformation,
+  type TaskListEntry,
+} from './api/worker-documents.js';
+export { workerOptions, type WorkerOptions } from './api/worker-options.js';
+export { WorkerServiceApi } from './api/worker-service.js';
+export { locateTask, WorkerTasksApi, type ReportOptions, type SubmissionOptions } from './api/worker-tasks.js';
 export { Failure, type FailureCode } from './core/failure.js';
 export type { DeadLetter } from './records/dead-letter.js';
 export type { Detection } from './records/detection.js';
 export type { Gap } from './records/gap.js';
 export type { Envelope } from './records/kind.js';
+export type { Verdict } from './records/verdict.js';
+export type { WorkerFile, WorkerTask, WorkerTaskLabel } from './records/worker-task.js';
+export type { WorkerCounter, WorkerMetric, WorkerStatus } from './records/worker-telemetry.js';

@@ -1,14 +1,8 @@
 import type { z } from 'zod';
-import { readEnvelope } from './document.js';
+import { readEnvelope, type Answer } from './document.js';
 import { basicAuthorization, HttpClient, type HttpRequest, type Surroundings } from './http.js';
 import type { Service } from './http-failures.js';
 import type { CloudOptions } from './options.js';
-import type { HttpResponse } from './response.js';
-
-/** A document, with the response that it was read from. */
-export interface Answer<Document> extends HttpResponse {
-  document: Document;
-}
 
 const service: Service = {
   name: 'The cloud',

@@ -1,6 +1,12 @@
 import type { z } from 'zod';
 import { isJsonObject, parseJson, type Json } from '../core/json.js';
+import type { HttpResponse } from './response.js';
 import { parseXml } from './xml.js';
+
+/** A document, with the response that it was read from. */
+export interface Answer<Document> extends HttpResponse {
+  document: Document;
+}
 
 /** A source reads a body to find its cursor, and a transform reads it again. This makes the second time free. */
 const parsed = new WeakMap<Buffer, Json>();
@@ -24,12 +30,20 @@ export function problemsOf({ issues }: z.ZodError): string {
   return problems.join('; ');
 }
 
+function check<T>(value: unknown, schema: z.ZodType<T>): T {
+  const result = schema.safeParse(value);
+  if (!result.success) throw new Error(problemsOf(result.error));
+  return result.data;
+}
+
+export function readDocument<T>(body: Buffer, schema: z.ZodType<T>): T {
+  return check(parseDocument(body), schema);
+}
+
 /** Reads what is inside a cloud response's envelope, whatever the envelope's key. */
 export function readEnvelope<T>(body: Buffer, schema: z.ZodType<T>): T {
   const document = parseDocument(body);
   const contents = isJsonObject(document) ? Object.values(document) : [];
   if (contents.length !== 1) throw new Error('it has no envelope');
-  const result = schema.safeParse(contents[0]);
-  if (!result.success) throw new Error(problemsOf(result.error));
-  return result.data;
+  return check(contents[0], schema);
 }

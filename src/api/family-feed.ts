@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { DAY, MINUTE } from '../core/time.js';
-import type { Answer, Cloud } from './cloud.js';
+import type { Cloud } from './cloud.js';
+import type { Answer } from './document.js';
 import * as wire from './wire.js';
 
 /** The most entries that one request can return. */

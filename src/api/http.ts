@@ -1,5 +1,8 @@
-import { Agent, EnvHttpProxyAgent, type Dispatcher } from 'undici';
+import type { Writable } from 'node:stream';
+import { pipeline } from 'node:stream/promises';
+import { Agent, EnvHttpProxyAgent, type Dispatcher, type FormData } from 'undici';
 import { describe, Failure, isFailure, isRetryable } from '../core/failure.js';
+import { stringifyJson } from '../core/json.js';
 import type { Log } from '../core/log.js';
 import { VERSION } from '../core/package.js';
 import { retry } from '../core/retry.js';
@@ -18,7 +21,20 @@ export interface HttpRequest {
   /** Below the service's address, and already percent-encoded. */
   path: string;
   query?: Record<string, string | number | boolean | undefined>;
+  headers?: Record<string, string | undefined>;
+  body?: string | FormData;
+  /** Statuses that are answers too, beside 2xx. */
+  accept?: number[];
+  /** Takes the body of a 2xx answer, which then has no limit and is not kept. */
+  saveTo?: Writable;
+  /** These override the connection's. A request that must not take effect twice has no retries. */
+  retries?: number;
+  timeout?: number;
   signal?: AbortSignal;
+}
+
+export function jsonBody(value: unknown): Pick<HttpRequest, 'headers' | 'body'> {
+  return { headers: { 'content-type': 'application/json' }, body: stringifyJson(value) };
 }
 
 /** What a client shares with the process around it. Without them it logs nothing, and keeps its rate limits to itself. */
@@ -87,16 +103,19 @@ export class HttpClient {
   }
 
   /** `read` throws if a 2xx answer is not the expected document, which is retried like any passing failure. */
-  async request<T>(request: HttpRequest, read: (response: HttpResponse) => T): Promise<T> {
-    const { retries, retry_delay } = this.settings;
+  async request<T>(request: HttpRequest, read: (response: HttpResponse) => T | Promise<T>): Promise<T> {
+    const { retries = this.settings.retries } = request;
     const throttle = this.throttleOf(request.group);
     const attempt = async (): Promise<T> => {
       await throttle.pass(request.signal);
-      return this.interpret(await this.exchange(request), read);
+      const response = await this.exchange(request);
+      if (response.status >= 300 && !request.accept?.includes(response.status))
+        throw statusFailure(this.settings.service, response);
+      return this.interpret(response, read);
     };
     return retry(attempt, {
       retries,
-      firstDelayMs: retry_delay * 1000,
+      firstDelayMs: this.settings.retry_delay * 1000,
       maxDelayMs: 30_000,
       signal: request.signal,
       shouldRetry: (error) =>
@@ -134,13 +153,12 @@ export class HttpClient {
     return failure;
   }
 
-  private interpret<T>(response: HttpResponse, read: (response: HttpResponse) => T): T {
+  private async interpret<T>(response: HttpResponse, read: (response: HttpResponse) => T | Promise<T>): Promise<T> {
     const { service } = this.settings;
-    if (response.status >= 300) throw statusFailure(service, response);
     try {
-      return read(response);
+      return await read(response);
     } catch (error) {
-      if (error instanceof Failure) throw error;
+      if (error instanceof Failure && error.code !== 'bad_response') throw error;
       const found = `${describe(error).slice(0, 200)}; it begins ${excerpt(response.body)}`;
       throw new Failure(
         'bad_response',
@@ -154,7 +172,8 @@ export class HttpClient {
 
   /** One try, with its redirects, within the time-out. */
   private async exchange(request: HttpRequest): Promise<HttpResponse> {
-    const { service, timeout } = this.settings;
+    const { service } = this.settings;
+    const { timeout = this.settings.timeout } = request;
     const abort = new AbortController();
     const cancel = (): void => abort.abort(request.signal?.reason);
     const timer = setTimeout(
@@ -189,12 +208,21 @@ export class HttpClient {
     const { service, authorization, max_body_mb } = this.settings;
     const { method = 'GET' } = request;
     const began = performance.now();
-    const headers = { authorization, 'accept-encoding': 'gzip', 'user-agent': `threatweir/${VERSION}` };
-    const answer = await this.dispatcher.request({ origin: this.base.origin, path: target, method, headers, signal });
+    const encoding = request.saveTo ? 'identity' : 'gzip';
+    const headers = { authorization, 'accept-encoding': encoding, 'user-agent': `threatweir/${VERSION}`, ...request.headers };
+    const answer = await this.dispatcher.request({
+      origin: this.base.origin,
+      path: target,
+      method,
+      headers,
+      body: request.body,
+      signal,
+    });
 
     const date = readTime(answer.headers.date);
     if (date !== undefined) this.clockOffset = date - Date.now() / 1000;
     const serviceTime = this.now() - (performance.now() - began) / 1000;
+    if (request.saveTo && answer.statusCode < 300) await pipeline(answer.body, request.saveTo);
     const body = await readBody(answer, max_body_mb * 1e6, () => {
       const remedy = `Raise ${service.configKey}.max_body_mb.`;
       return new Failure('too_large', `${service.name} answered ${method} ${target} with more than ${max_body_mb} MB`, {

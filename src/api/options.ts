@@ -2,6 +2,10 @@ import { z } from 'zod';
 import * as option from '../core/options.js';
 import { tlsOptions } from '../core/tls.js';
 
+export function maxBodyMb(standard: number): z.ZodType<number, unknown> {
+  return option.integer(1, 500).default(standard).describe('The largest response, before and after inflation.');
+}
+
 /** How to reach a service, be it the cloud or a Worker. */
 export const connectionOptions = z.strictObject({
   url: option.httpUrl.describe("The service's address."),
@@ -12,7 +16,7 @@ export const connectionOptions = z.strictObject({
     .prefault('500ms')
     .describe('Before the first retry. It doubles each time, up to 30 s.'),
   quota_backoff: option.duration('1s', '1d').prefault('15m').describe('How long to stay away once every retry has had a 429.'),
-  max_body_mb: option.integer(1, 500).default(64).describe('The largest response, before and after inflation.'),
+  max_body_mb: maxBodyMb(64),
   proxy: z
     .union([z.literal('none'), option.secretUrl(/^https?:$/, 'http://proxy.example:3128')], 'must be none, or an http(s) address')
     .optional()
@@ -44,3 +48,5 @@ export const wireNamesOptions = z.strictObject({
   path_word: word.default('scale').describe("The word in a Worker's paths: /api/WORD/v1."),
   task_label_header: word.default('X-Scale-Token').describe('The header that labels a submission to a Worker.'),
 });
+
+export type WireNames = z.infer<typeof wireNamesOptions>;

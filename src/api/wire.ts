@@ -25,6 +25,13 @@ export const integer = reading<number | bigint>('a whole number', (value) => {
   return typeof value === 'string' && /^\s*-?\d{1,19}\s*$/.test(value) ? exactInteger(value) : undefined;
 });
 
+export const number = reading('a number', (value) => {
+  const read = typeof value === 'string' && value.trim() ? Number(value) : typeof value === 'bigint' ? Number(value) : value;
+  return typeof read === 'number' && Number.isFinite(read) ? read : undefined;
+});
+
+export const anything = z.custom<Json>();
+
 const BOOLEANS = new Map(Object.entries({ true: true, false: false, 1: true, 0: false }));
 export const boolean = reading('true or false', (value) =>
   typeof value === 'object' ? undefined : BOOLEANS.get(`${value as string}`.trim().toLowerCase()),
@@ -60,7 +67,7 @@ export function list<T>(member: z.ZodType<T>): z.ZodType<T[]> {
 }
 
 /** A list whose members are checked one by one, later, so that a bad one does not fail the rest. */
-export const items = list(z.custom<Json>());
+export const items = list(anything);
 
 /** An object of lists, such as tags by their type. */
 export const lists = reading<JsonObject>('an object', (value) => {

@@ -11,7 +11,7 @@ import { ROLES, type Pipeline } from '../pipeline/pipeline.js';
 import { lockForRun } from '../pipeline/run-lock.js';
 import { countPublished } from '../pipeline/summary.js';
 import { Simulator } from '../simulator/index.js';
-import { MADE_UP_FAMILIES, populate } from '../simulator/populate.js';
+import { MADE_UP_FAMILIES, populate, populateFleet, startCallbacks } from '../simulator/populate.js';
 import { withBackends, type GlobalOptions } from './context.js';
 import { formatOption, type Format } from './output.js';
 import { runPipeline } from './run.js';
@@ -26,6 +26,8 @@ interface DemoOptions {
 const HEADING = '# Written anew by each `threatweir demo`. All the data in this directory is made up.\n';
 const DAYS = 3;
 const USUAL_PORT = 8480;
+const WORKERS = 2;
+const CALLBACK_TOKEN = 'demo-callback-token';
 
 /** The demo takes only a directory that is empty or its own, so that its data never mixes with real data. */
 function claimDirectory(directory: string, configFile: string): void {
@@ -45,22 +47,31 @@ async function isFree(port: number): Promise<boolean> {
   );
 }
 
-async function demoConfig({ cloud, credentials }: Simulator): Promise<object> {
+async function demoConfig({ cloud, credentials, fleet }: Simulator): Promise<object> {
   return {
     data_dir: './data',
     cloud: { url: cloud.url, ...credentials, proxy: 'none' },
     lake: { flush_age: '10s' },
-    sources: { family_feed: { families: MADE_UP_FAMILIES, start: `${DAYS}d`, schedule: '*/5 * * * * *' } },
+    workers: fleet.addresses.map((address) => ({ ...address, proxy: 'none' })),
+    sources: {
+      family_feed: { families: MADE_UP_FAMILIES, start: `${DAYS}d`, schedule: '*/5 * * * * *' },
+      worker_callback: { token: CALLBACK_TOKEN },
+      worker_tasks: { schedule: '*/10 * * * * *' },
+      worker_telemetry: { schedule: '*/30 * * * * *' },
+    },
     server: { listen: `127.0.0.1:${(await isFree(USUAL_PORT)) ? USUAL_PORT : 0}` },
   };
 }
 
 function sayWhatToTry({ dir }: DemoOptions, configFile: string, url?: string): void {
-  const command = `${process.env.npm_lifecycle_event === 'start' ? 'node dist/cli/main.js' : 'threatweir'} --config ${/^[\w./-]+$/.test(configFile) ? configFile : JSON.stringify(configFile)}`;
+  const quoted = (path: string): string => (/^[\w./-]+$/.test(path) ? path : JSON.stringify(path));
+  const command = `${process.env.npm_lifecycle_event === 'start' ? 'node dist/cli/main.js' : 'threatweir'} --config ${quoted(configFile)}`;
   const suggestions = [
     `${command} status`,
     `${command} query "SELECT feed, count(*) FROM detections GROUP BY feed"`,
     `${command} query "SELECT stream, reason, from_time, detail FROM gaps"`,
+    `${command} query "SELECT worker, verdict, count(*) FROM worker_tasks GROUP BY 1, 2"`,
+    ...(url ? [`${command} worker --worker hub submit ${quoted(configFile)} --wait`] : []),
     `ls ${join(dir, 'data/objects/lake/detections/v1')}`,
     ...(url ? [`curl ${url}/metrics`] : []),
   ];
@@ -80,16 +91,20 @@ async function demo(options: DemoOptions, command: Command): Promise<void> {
   const configFile = join(options.dir, 'threatweir.yaml');
   claimDirectory(options.dir, configFile);
   await lockForRun(join(options.dir, 'data'));
-  say(`The demo runs the pipeline against a simulated cloud. Its made-up data stays in ${options.dir}.`);
+  say(
+    `The demo runs the pipeline against a simulated cloud and two simulated Workers. Its made-up data stays in ${options.dir}.`,
+  );
   say('The simulator serves one overfull second and one broken entry on purpose: watch for a gap and a dead letter.');
   const simulator = await Simulator.start();
   let stopReporting: (() => Promise<void>) | undefined;
   try {
     populate(simulator, { families: MADE_UP_FAMILIES, days: DAYS, perHour: 100 });
+    await populateFleet(simulator, WORKERS);
     writeFileSync(configFile, HEADING + stringify(await demoConfig(simulator)));
     const log = openLog(command.optsWithGlobals<GlobalOptions>().logLevel ?? 'warn', true);
     const onStarted = (pipeline: Pipeline, url?: string): void => {
       if (options.once) return;
+      startCallbacks(simulator, `${url}/callbacks/{worker}?token=${CALLBACK_TOKEN}`);
       sayWhatToTry(options, configFile, url);
       say('Ctrl-C stops the demo.\n');
       stopReporting = reportArrivals(pipeline);

@@ -3,11 +3,7 @@ import { readOnlyQuery } from '../backends/database/read-only.js';
 import { examine } from '../pipeline/doctor.js';
 import { readStatus } from '../pipeline/status.js';
 import { readSettings, requireSchema, withBackends } from './context.js';
-import { formatOption, printRows, printTable, type Format } from './output.js';
-
-interface Printing {
-  format: Format;
-}
+import { formatOption, printRows, printTable, type Printing } from './output.js';
 
 export function addInspectCommands(program: Command): void {
   program

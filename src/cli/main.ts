@@ -10,6 +10,7 @@ import { addRunCommand } from './run.js';
 import { addSetupCommands } from './setup.js';
 import { addSimulateCommand } from './simulate.js';
 import { say } from './terminal.js';
+import { addWorkerCommands } from './worker.js';
 
 const program = new Command('threatweir')
   .description('Threat-intelligence ingestion: everything lands once, and what could not be fetched is on record.')
@@ -20,7 +21,8 @@ const program = new Command('threatweir')
   .addHelpText('after', '\nNew here? Run `threatweir demo`.\nExit status: 0 done, 1 failed, 2 bad usage or configuration.')
   .exitOverride();
 
-for (const add of [addRunCommand, addDemoCommand, addSimulateCommand, addSetupCommands, addInspectCommands]) add(program);
+for (const add of [addRunCommand, addDemoCommand, addSimulateCommand, addSetupCommands, addInspectCommands, addWorkerCommands])
+  add(program);
 
 // A reader such as `head` may stop listening.
 process.stdout.on('error', (error) => {

@@ -5,6 +5,10 @@ import { stringifyJson } from '../core/json.js';
 
 export type Format = keyof typeof FORMATS;
 
+export interface Printing {
+  format: Format;
+}
+
 function toText(value: unknown): string {
   if (value == null) return '';
   if (value instanceof Date) return value.toJSON() ?? '';

@@ -69,6 +69,8 @@ export async function runPipeline({ config, backends, log }: Context, options: R
     if (options.once) return await runOnce(pipeline, options.format, () => stopped);
     pipeline.pollOnSchedule();
     await stopping;
+    // First, so that no callback is taken after the last look at the archive.
+    await server?.close();
     await pipeline.drain();
   } catch (error) {
     // A signal while it was still waiting for a backend leaves nothing undone.

@@ -3,7 +3,7 @@ import { parseAddress, type Address } from '../config/server.js';
 import { describe, Failure } from '../core/failure.js';
 import { parseTimeSpec, resolveTime, type TimeSpec } from '../core/time.js';
 import { Simulator } from '../simulator/index.js';
-import { MADE_UP_FAMILIES, populate, type Scenario } from '../simulator/populate.js';
+import { MADE_UP_FAMILIES, populate, populateFleet, startCallbacks, type Scenario } from '../simulator/populate.js';
 import { argument, stopRequested, wholeNumber } from './context.js';
 import { say } from './terminal.js';
 
@@ -12,6 +12,8 @@ interface SimulateOptions extends Scenario {
   seed: number;
   envelope: string;
   now?: TimeSpec;
+  workers: number;
+  callback?: string;
 }
 
 /** They are all held in memory. */
@@ -29,8 +31,12 @@ async function simulate(options: SimulateOptions): Promise<void> {
   });
   if (options.now) simulator.clock.set(resolveTime(options.now, simulator.clock.now()));
   populate(simulator, options);
+  await populateFleet(simulator, options.workers);
+  if (options.callback) startCallbacks(simulator, options.callback);
   const { username, password } = simulator.credentials;
   console.log(`CLOUD_URL=${simulator.cloud.url}\nCLOUD_USER=${username}\nCLOUD_PASSWORD=${password}`);
+  for (const { name, url } of simulator.fleet.addresses) console.log(`${name.toUpperCase().replace('-', '_')}_URL=${url}`);
+  if (options.workers > 0) console.log(`WORKER_TOKEN=${simulator.fleet.addresses[0]?.token}`);
   say(`Serving made-up feeds for ${options.families.join(', ')}. Ctrl-C stops it.`);
   await stopping;
   await simulator.close();
@@ -40,9 +46,9 @@ export function addSimulateCommand(program: Command): void {
   const families = (text: string): string[] => text.split(',').map((name) => name.trim());
   program
     .command('simulate')
-    .summary('serve a stand-in for the cloud')
+    .summary('serve a stand-in for the cloud and the Workers')
     .description(
-      'Serve a stand-in for the cloud, with made-up data, and print its address and credentials. See docs/simulator.md.',
+      'Serve a stand-in for the cloud and the Workers, with made-up data, and print its address and credentials. See docs/simulator.md.',
     )
     .addOption(
       new Option('--listen <host:port>', 'where to listen')
@@ -59,5 +65,7 @@ export function addSimulateCommand(program: Command): void {
     .option('--per-hour <number>', 'entries an hour for each family', wholeNumber(0, 100_000), 20)
     .option('--now <time>', "where the service's clock starts", argument(parseTimeSpec))
     .option('--envelope <key>', 'the top-level key of responses', 'root')
+    .option('--workers <number>', 'Workers, which come with a Hub, each on a free port', wholeNumber(0, 50), 2)
+    .option('--callback <url>', "where the Workers send their reports; {worker} stands for each one's name")
     .action(simulate);
 }

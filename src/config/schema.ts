@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { cloudOptions, wireNamesOptions } from '../api/options.js';
+import { workerOptions } from '../api/worker-options.js';
 import { postgresOptions } from '../backends/database/postgres-options.js';
 import { s3Options } from '../backends/objects/s3-options.js';
 import { kafkaOptions } from '../backends/topics/kafka-options.js';
@@ -7,26 +8,55 @@ import { LOG_LEVELS } from '../core/log.js';
 import * as option from '../core/options.js';
 import { lakeOptions } from '../sinks/lake.js';
 import { SOURCES } from '../sources/index.js';
-import { serverOptions } from './server.js';
+import { callbackOptions, type CallbackOptions } from '../sources/worker-callback.js';
+import { isLoopback, serverOptions } from './server.js';
 
 const sourceSections = Object.entries(SOURCES).map(([name, { options }]) => [name, options.optional()] as const);
 
-export const configSchema = z.strictObject({
+/** The callback receiver is the one source that is not polled. */
+const sources: z.ZodType<Record<string, unknown> & { worker_callback?: CallbackOptions }, object> = z.strictObject({
+  ...Object.fromEntries(sourceSections),
+  worker_callback: callbackOptions.optional(),
+});
+
+const sections = z.strictObject({
   data_dir: option.path.default('./data').describe('Where the embedded backends keep their files.'),
   log_level: z.enum(LOG_LEVELS).default('info').describe('debug, info, warn, error or silent.'),
   takeover: option.duration('2s', '10m').prefault('20s').describe('How long a silent process keeps its streams and partitions.'),
   outage_limit: option
     .duration('1s', '1d')
     .prefault('2m')
-    .describe('How long `run --once` waits out an outage of a backend. `run` waits for ever.'),
+    .describe('How long `run --once`, or a `run` that is stopping, waits out an outage of a backend.'),
   postgres: postgresOptions.optional().describe('Omit it for the embedded PGlite.'),
   kafka: kafkaOptions.optional().describe('Omit it to keep the topics in the database.'),
   s3: s3Options.optional().describe('Omit it to keep the objects in data_dir/objects.'),
   lake: lakeOptions.prefault({}).describe('When the lake sink writes.'),
   wire_names: wireNamesOptions.prefault({}).describe('The words that differ between deployments of the service.'),
   cloud: cloudOptions.optional().describe('The threat-intelligence cloud.'),
-  sources: z.strictObject(Object.fromEntries(sourceSections)).prefault({}).describe('A source runs when its key is present.'),
+  workers: z
+    .array(workerOptions)
+    .max(1000)
+    .refine(
+      (workers) => new Set(workers.map(({ name }) => name.toLowerCase())).size === workers.length,
+      'has two with the same name',
+    )
+    .default([])
+    .describe('The Workers, Hubs and Managers.'),
+  sources: sources.prefault({}).describe('A source runs when its key is present.'),
   server: serverOptions.prefault({}).describe('The HTTP server of `run`.'),
 });
+
+export const configSchema = sections.superRefine(
+  ({ server: { listen, api_tokens }, sources: { worker_callback } }, context) => {
+    const report = (path: string, message: string): void => context.addIssue({ code: 'custom', path: path.split('.'), message });
+    if (api_tokens.length === 0 && !worker_callback && !isLoopback(listen.host)) {
+      report('server.listen', 'must be a loopback address, unless server.api_tokens names at least one token');
+    }
+    if (api_tokens.some(({ token }) => token === worker_callback?.token)) {
+      report('sources.worker_callback.token', 'must differ from every API token, since each Worker holds it');
+    }
+  },
+  { when: ({ issues }) => issues.length === 0 },
+);
 
 export type Config = z.infer<typeof configSchema>;

@@ -30,18 +30,12 @@ const apiToken = z.preprocess(
   }),
 );
 
-export const serverOptions = z
-  .strictObject({
-    listen: option.text
-      .transform(option.parsedBy(parseAddress))
-      .prefault('127.0.0.1:8480')
-      .describe('HOST:PORT. Port 0 takes a free one.'),
-    api_tokens: z.array(apiToken).max(1000).default([]).describe('Each is a token, or a section with the keys below.'),
-  })
-  .refine(({ listen, api_tokens }) => api_tokens.length > 0 || isLoopback(listen.host), {
-    path: ['listen'],
-    error: 'must be a loopback address, unless server.api_tokens names at least one token',
-    when: ({ issues }) => issues.length === 0,
-  });
+export const serverOptions = z.strictObject({
+  listen: option.text
+    .transform(option.parsedBy(parseAddress))
+    .prefault('127.0.0.1:8480')
+    .describe('HOST:PORT. Port 0 takes a free one.'),
+  api_tokens: z.array(apiToken).max(1000).default([]).describe('Each is a token, or a section with the keys below.'),
+});
 
 export type ServerOptions = z.infer<typeof serverOptions>;

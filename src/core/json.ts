@@ -62,3 +62,14 @@ export function pruned(value: Json, levels: number): Json {
   if (Array.isArray(value)) return value.map((member) => pruned(member, levels - 1));
   return Object.fromEntries(Object.entries(value).map(([key, member]) => [key, pruned(member, levels - 1)]));
 }
+
+/** A copy whose objects have their keys in order, so that equal values are written alike. */
+export function withSortedKeys(value: Json): Json {
+  if (typeof value !== 'object' || value === null) return value;
+  if (Array.isArray(value)) return value.map(withSortedKeys);
+  return Object.fromEntries(
+    Object.keys(value)
+      .sort()
+      .map((key) => [key, withSortedKeys(value[key] ?? null)]),
+  );
+}

@@ -48,7 +48,9 @@ const CHECK_LIMIT_MS = 60_000;
 /** Tries every connection that the config names, each once. */
 export async function examine(config: Config, { database, topics, objects, qualify }: Backends, log: Log): Promise<Finding[]> {
   const { postgres, kafka, s3, data_dir } = config;
-  const configured = openSources({ ...config, cloud: config.cloud && { ...config.cloud, retries: 0 } }, { log });
+  const cloud = config.cloud && { ...config.cloud, retries: 0 };
+  const workers = config.workers.map((worker) => ({ ...worker, retries: 0 }));
+  const configured = openSources({ ...config, cloud, workers }, database, { log });
   const findings = await runChecks(
     {
       async database() {
@@ -64,7 +66,7 @@ export async function examine(config: Config, { database, topics, objects, quali
         await tryObjects(objects);
         return `${s3 ? `S3 bucket ${s3.bucket}` : `A directory in ${data_dir}`}; can write, read, list and delete`;
       },
-      ...Object.fromEntries([...configured.sources].map(([name, source]) => [name, () => source.check()])),
+      ...Object.fromEntries([...configured.sources.values()].flatMap(({ checks }) => Object.entries(checks))),
     },
     CHECK_LIMIT_MS,
   );

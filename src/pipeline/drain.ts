@@ -5,7 +5,7 @@ import { stringifyJson } from '../core/json.js';
 import type { Log } from '../core/log.js';
 import { KINDS } from '../records/index.js';
 import { digest, type Event, type Kind } from '../records/kind.js';
-import { gapPage, type RawPage } from '../records/page.js';
+import { gapPage, rawPage, type RawPage } from '../records/page.js';
 import type { Sink } from '../sinks/sink.js';
 import type { Backends } from './backends.js';
 import { Batcher } from './batcher.js';
@@ -26,7 +26,7 @@ export interface DrainContext {
 const SOURCE = 'topics';
 
 function rejectedMessage(reason: string, identity: string, body: Buffer): RawPage {
-  return { type: 'rejected_message', observed_at: new Date().toISOString(), context: { reason, identity }, body };
+  return rawPage('rejected_message', { reason, identity }, body);
 }
 
 /** Feeds one sink from every topic. */
@@ -62,7 +62,6 @@ export class Drain {
   async stop(): Promise<void> {
     await this.consumer.stop();
     await Promise.all([...this.lanes.values()].map(({ batcher }) => batcher.finish()));
-    await this.sink.close();
   }
 
   private async accept(batch: Batch): Promise<void> {

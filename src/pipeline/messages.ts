@@ -4,7 +4,10 @@ import type { Objects } from '../backends/objects/objects.js';
 import { MAX_MESSAGE_BYTES, type Message } from '../backends/topics/topics.js';
 import { gunzip, gzip } from '../core/gzip.js';
 import { cleanJsonText, isJsonObject, parseJson, stringifyJson, type Json } from '../core/json.js';
+import { inThread, LARGE_BODY_BYTES } from '../core/thread.js';
 import { digest, type Event, type Kind } from '../records/kind.js';
+import { sizeOf, type PageSet } from '../records/page.js';
+import messagesOf, { type MessagesByKind } from './messages-thread.js';
 
 const OVERFLOW_KEY = /^overflow\/[0-9a-f]{32}\.json\.gz$/;
 
@@ -12,19 +15,23 @@ const OVERFLOW_KEY = /^overflow\/[0-9a-f]{32}\.json\.gz$/;
 const fits = (value: string): boolean =>
   value.length < MAX_MESSAGE_BYTES / 4 || Buffer.byteLength(value) < MAX_MESSAGE_BYTES - 10_000;
 
-export async function toMessages(kind: Kind, events: Event[], objects: Objects): Promise<Message[]> {
-  const messages: Message[] = [];
-  for (const event of events) {
-    let value = cleanJsonText(stringifyJson(event));
-    if (!fits(value)) {
-      const { event_id, schema_version, observed_at, raw_ref } = event;
-      const overflow = `overflow/${digest(value)}.json.gz`;
-      await objects.put(overflow, await gzip(value));
-      value = stringifyJson({ event_id, schema_version, observed_at, raw_ref, overflow });
-    }
-    messages.push({ key: kind.key(event), value });
+const messagesInThread = inThread<Parameters<typeof messagesOf>[0], MessagesByKind>('pipeline/messages-thread');
+
+/** The messages of the pages that are archived under `key`. Pass each list through `withinLimit` to publish it. */
+export async function toMessages(set: PageSet, key: string): Promise<MessagesByKind> {
+  return sizeOf(set) > LARGE_BODY_BYTES ? messagesInThread({ set, key }) : messagesOf({ set, key });
+}
+
+export async function withinLimit(messages: Message[], objects: Objects): Promise<Message[]> {
+  const small = [...messages];
+  for (const [index, { key, value }] of messages.entries()) {
+    if (fits(value)) continue;
+    const { event_id, schema_version, observed_at, raw_ref } = JSON.parse(value) as Event;
+    const overflow = `overflow/${digest(value)}.json.gz`;
+    await objects.put(overflow, await gzip(value));
+    small[index] = { key, value: stringifyJson({ event_id, schema_version, observed_at, raw_ref, overflow }) };
   }
-  return messages;
+  return small;
 }
 
 export type Reading = { event: Event } | { problem: string } | { overflow: string };

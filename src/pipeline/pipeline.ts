@@ -2,13 +2,15 @@ import { randomUUID } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
 import { migrate } from '../backends/database/migrate.js';
 import type { Config } from '../config/index.js';
-import { isFailure } from '../core/failure.js';
+import { isFailure, isRetryable } from '../core/failure.js';
 import type { Log } from '../core/log.js';
 import { every, retry, type RetryPolicy } from '../core/retry.js';
 import type { Backends } from './backends.js';
 import { Drain, type DrainContext } from './drain.js';
+import { Inbox } from './inbox.js';
 import { Metrics } from './metrics.js';
 import { Publisher, type Persist } from './publisher.js';
+import { applyRetention } from './retention.js';
 import { Runner, type PollFailure } from './runner.js';
 import { onSchedule } from './schedule.js';
 import { catchUp, ensureTopics, SINKS } from './sinks.js';
@@ -30,18 +32,21 @@ const START_PATIENCE_MS = 10_000;
 /** How often pages that a dead process left unpublished are looked for, and how old they must be by then. */
 const RECOVERY_MS = 30_000;
 
+const RETENTION_MS = 600_000;
+
 /** Joins the sources, the publisher and the sinks of one process. */
 export class Pipeline {
   readonly metrics = new Metrics();
   readonly sources: OpenSources;
   readonly streams: Streams;
+  readonly inbox: Inbox;
   readonly runners: Runner[];
   started = false;
 
   private readonly stopping = new AbortController();
   private readonly closing = new AbortController();
   private readonly shared: DrainContext;
-  private readonly patienceMs: number;
+  private impatientSinceMs: number;
   private readonly polls = new Set<Promise<unknown>>();
   private readonly timers: (() => unknown)[] = [];
   private drains: Drain[] = [];
@@ -54,13 +59,19 @@ export class Pipeline {
   ) {
     const { metrics } = this;
     setMaxListeners(0, this.stopping.signal, this.closing.signal);
-    this.patienceMs = plan.once ? config.outage_limit * 1000 : Infinity;
-    const persist = this.persistence({ patienceMs: this.patienceMs });
+    this.impatientSinceMs = plan.once ? 0 : Infinity;
+    const persist: Persist = (what, work) => {
+      const began = performance.now();
+      // Once it is asked to stop, a process that would wait for ever waits only as long as a single run does.
+      const patient = (): boolean => performance.now() - Math.max(began, this.impatientSinceMs) < config.outage_limit * 1000;
+      return this.persistence({ shouldRetry: (error) => isRetryable(error) && patient() })(what, work);
+    };
     const publisher = new Publisher(backends, persist, metrics, log);
     const slots = sharedSlots(backends.database);
     this.shared = { backends, publisher, persist, metrics, log };
     this.streams = new Streams(backends.database, config.takeover);
-    this.sources = openSources(config, {
+    this.inbox = new Inbox(publisher, config.workers, backends.database);
+    this.sources = openSources(config, backends.database, {
       log,
       slots: (group, intervalMs) => persist('Keeping a rate limit', () => slots(group, intervalMs)),
       onRequest(group, outcome, seconds) {
@@ -77,7 +88,7 @@ export class Pipeline {
   async start(): Promise<void> {
     const { backends, config, log } = this;
     const persist = this.persistence({
-      patienceMs: this.plan.once ? Math.min(START_PATIENCE_MS, this.patienceMs) : Infinity,
+      patienceMs: this.plan.once ? Math.min(START_PATIENCE_MS, config.outage_limit * 1000) : Infinity,
       signal: this.stopping.signal,
     });
     const applied = await persist('Migrating', () => migrate(backends.database));
@@ -90,6 +101,7 @@ export class Pipeline {
       const context = { ...this.shared, persist: this.persistence({ shouldRetry: (error) => !isFailure(error, 'unstorable') }) };
       this.drains = Object.values(SINKS).map((create) => new Drain(create(backends, config), context));
     }
+    this.shared.publisher.open();
     this.started = true;
   }
 
@@ -101,6 +113,7 @@ export class Pipeline {
     const failures = new Map(
       await Promise.all(this.runners.map(async (runner) => [runner.name, await runner.serve(tick)] as const)),
     );
+    await this.applyRetention();
     if (unpublished > 0)
       failures.set('archive', [{ stream: 'pending', error: `${unpublished} pages could not be published; the log names them` }]);
     return failures;
@@ -117,6 +130,8 @@ export class Pipeline {
         .recover(minAgeMs)
         .catch((error: unknown) => this.log.warn({ error }, 'The archive could not be read'));
     track(recover(0));
+    track(this.applyRetention());
+    this.timers.push(every(RETENTION_MS, () => this.applyRetention()));
     this.timers.push(every(RECOVERY_MS, () => recover(RECOVERY_MS)));
     for (const runner of this.runners) {
       track(runner.serve(randomUUID()));
@@ -126,6 +141,7 @@ export class Pipeline {
 
   /** Asks the polls to end. What they have fetched is still published. */
   interrupt(): void {
+    this.impatientSinceMs = Math.min(this.impatientSinceMs, performance.now());
     this.stopping.abort();
   }
 
@@ -133,7 +149,9 @@ export class Pipeline {
   async drain(): Promise<void> {
     this.interrupt();
     await Promise.all([...this.timers.splice(0).map((stop) => stop()), ...this.polls]);
-    if (this.drains.length > 0) await catchUp(this.drains, this.shared, this.patienceMs);
+    await this.shared.publisher.settled();
+    if (this.config.sources.worker_callback && !this.plan.once) await this.shared.publisher.recover(0);
+    if (this.drains.length > 0) await catchUp(this.drains, this.shared, this.config.outage_limit * 1000);
   }
 
   /** Stops retrying. What is not committed by now is delivered again to the next process. */
@@ -145,6 +163,13 @@ export class Pipeline {
       ...this.drains.map((drain) => drain.stop()),
       this.sources.close(),
     ]);
+  }
+
+  private async applyRetention(): Promise<void> {
+    const sources = this.runners.map(({ source }) => source);
+    await applyRetention(this.backends.database, sources).catch((error: unknown) =>
+      this.log.warn({ error }, 'Old rows were not deleted'),
+    );
   }
 
   private persistence(policy: RetryPolicy): Persist {

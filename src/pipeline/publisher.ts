@@ -1,22 +1,32 @@
-import { groupBy } from '../core/collections.js';
+import PQueue from 'p-queue';
+import { chunks, sum } from '../core/collections.js';
 import type { Log } from '../core/log.js';
 import { DAY } from '../core/time.js';
 import { deadLetters } from '../records/dead-letter.js';
-import { gaps } from '../records/gap.js';
-import type { PageSet } from '../records/page.js';
-import { eventsOf } from '../transforms/events.js';
+import { gaps, type Gap } from '../records/gap.js';
+import { sizeOf, type PageSet } from '../records/page.js';
 import { newRawKey, RawArchive } from './archive.js';
 import type { Backends } from './backends.js';
-import { toMessages } from './messages.js';
+import { toMessages, withinLimit } from './messages.js';
 import type { Metrics } from './metrics.js';
 
 /** Tries `work` until it succeeds, or until waiting for the backend has become pointless. */
 export type Persist = <T>(what: string, work: () => Promise<T>) => Promise<T>;
 
+const MESSAGES_AT_ONCE = 5000;
+
+/** How much of what was accepted may wait in memory to be published. The rest waits in the archive, for `recover`. */
+const BACKLOG_BYTES = 64_000_000;
+
 /** The one way into the pipeline: first the archive, then the topics. */
 export class Publisher {
   private readonly archive: RawArchive;
   private readonly inFlight = new Set<string>();
+  private readonly backlog = new PQueue({ concurrency: 4 });
+  private backlogBytes = 0;
+  /** Called once the topics exist. Until then, publishing waits. */
+  open = (): void => undefined;
+  private readonly opened = new Promise<void>((resolve) => (this.open = resolve));
   /** How many sets this process has published. */
   published = 0;
 
@@ -40,6 +50,28 @@ export class Publisher {
     } finally {
       this.inFlight.delete(key);
     }
+  }
+
+  /** Resolves once the set is archived, at the first try. It is published later, by this process or by another. */
+  async accept(set: PageSet): Promise<void> {
+    const key = newRawKey(set);
+    const bytes = sizeOf(set);
+    await this.archive.store(key, set);
+    if (this.backlogBytes >= BACKLOG_BYTES) return;
+    this.inFlight.add(key);
+    this.backlogBytes += bytes;
+    void this.backlog
+      .add(() => this.send(key, set))
+      .catch((error: unknown) => this.log.warn({ key, error }, 'A page stays in the archive, to be published later'))
+      .finally(() => {
+        this.inFlight.delete(key);
+        this.backlogBytes -= bytes;
+      });
+  }
+
+  /** Resolves once what `accept` holds in memory has been published. */
+  settled(): Promise<void> {
+    return this.backlog.onIdle();
   }
 
   /**
@@ -66,17 +98,25 @@ export class Publisher {
   private async send(key: string, set: PageSet): Promise<number> {
     const { topics, objects, qualify } = this.backends;
     const { source, stream } = set;
-    const all = eventsOf(set, key);
-    for (const [kind, members] of groupBy(all, ({ kind }) => kind)) {
-      const events = members.map(({ event }) => event);
-      await this.persist('Publishing', async () => topics.publish(qualify(kind), await toMessages(kind, events, objects)));
-      this.metrics.published.inc({ source, kind: kind.name }, events.length);
-      const [{ reason, detail, from_time, to_time } = {}] = events as Record<string, unknown>[];
-      if (kind === gaps) this.log.warn({ source, stream, reason, from_time, to_time }, `Gap: ${detail as string}`);
-      if (kind === deadLetters) this.log.warn({ source, stream, count: events.length }, `Dead letter: ${reason as string}`);
+    await this.opened;
+    const byKind = await toMessages(set, key);
+    for (const [kind, all] of byKind) {
+      // In parts, so that an outage halfway through a large report does not send it all again.
+      for (const messages of chunks(all, MESSAGES_AT_ONCE)) {
+        await this.persist('Publishing', async () =>
+          topics.publish(qualify({ name: kind }), await withinLimit(messages, objects)),
+        );
+      }
+      this.metrics.published.inc({ source, kind }, all.length);
+      if (kind !== gaps.name && kind !== deadLetters.name) continue;
+      const { reason, detail, from_time, to_time } = JSON.parse(all[0]?.value ?? '') as Partial<Gap>;
+      this.log.warn(
+        { source, stream, count: all.length, from_time, to_time },
+        kind === gaps.name ? `Gap: ${detail}` : `Dead letter: ${reason}`,
+      );
     }
     this.published++;
     await this.persist('Archiving a page', () => this.archive.markPublished(key));
-    return all.length;
+    return sum([...byKind.values()].map(({ length }) => length));
   }
 }

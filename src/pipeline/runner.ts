@@ -136,6 +136,7 @@ export class Runner {
     const records = await publisher.publish({ source, stream, pages: step.pages, cursor: step.cursor });
     await persist('Saving a checkpoint', () => streams.checkpoint(lease, step, records));
     this.busy.set(stream, { first: this.busy.get(stream)?.first ?? step.position, latest: step.position });
+    await step.afterSave?.();
     return records;
   }
 }

@@ -1,3 +1,4 @@
+import { Appliance } from '../api/appliance.js';
 import { Cloud } from '../api/cloud.js';
 import type { Surroundings } from '../api/http.js';
 import type { Slots } from '../api/throttle.js';
@@ -7,15 +8,21 @@ import { Failure } from '../core/failure.js';
 import type { Log } from '../core/log.js';
 import { SOURCES } from '../sources/index.js';
 import type { Source } from '../sources/source.js';
+import { storedIn } from './stored.js';
 
 export interface OpenSources {
   sources: Map<string, Source>;
   close(): Promise<void>;
 }
 
-/** The sources that the config names. They share one connection to the cloud. */
-export function openSources(config: Config, around: Surroundings & { log: Log }): OpenSources {
+export function openFleet({ workers, wire_names }: Config, around: Surroundings): Appliance[] {
+  return workers.map((options) => new Appliance(options, wire_names, around));
+}
+
+/** The polling sources that the config names. They share their connections. */
+export function openSources(config: Config, database: Database, around: Surroundings & { log: Log }): OpenSources {
   const client = config.cloud && new Cloud(config.cloud, around);
+  const fleet = openFleet(config, around);
   const sources = new Map<string, Source>();
   for (const [name, type] of Object.entries(SOURCES)) {
     const cloud = (): Cloud => {
@@ -25,9 +32,13 @@ export function openSources(config: Config, around: Surroundings & { log: Log })
       });
     };
     const options = config.sources[name];
-    if (options !== undefined) sources.set(name, type.create(options, { cloud, log: around.log }));
+    if (options !== undefined)
+      sources.set(name, type.create(options, { cloud, fleet, stored: storedIn(database), log: around.log }));
   }
-  return { sources, close: async () => client?.close() };
+  return {
+    sources,
+    close: async () => void (await Promise.all([client, ...fleet].map(async (connection) => connection?.close()))),
+  };
 }
 
 /** Rate limits that hold over every process that shares the database. */

@@ -7,6 +7,7 @@ import { redact } from '../core/secrets.js';
 import { SOURCES } from '../sources/index.js';
 import type { Source } from '../sources/source.js';
 import type { Backends } from './backends.js';
+import { readFleet } from './fleet.js';
 import { readLags } from './sinks.js';
 import { openSources } from './sources.js';
 import { Streams, type StreamId, type StreamState } from './streams.js';
@@ -79,7 +80,7 @@ async function sinkRows(backends: Backends): Promise<StatusRow[]> {
 }
 
 export async function readStatus(config: Config, backends: Backends, log: Log): Promise<StatusRow[]> {
-  const configured = openSources(config, { log });
+  const configured = openSources(config, backends.database, { log });
   await configured.close();
   const streams = await readStreams(configured.sources, new Streams(backends.database, config.takeover));
   const counts = await countProblems(backends.database);
@@ -90,5 +91,8 @@ export async function readStatus(config: Config, backends: Backends, log: Log): 
       row(part, source, 'warning', { records: count, detail: `Latest: ${latest}` }),
     );
   });
-  return [...streams.map(streamRow), ...(await sinkRows(backends)), ...problems];
+  const fleet = (await readFleet(config, backends.database)).map(({ worker, state, sampled_at, detail }) =>
+    row('fleet', worker, state, { position: sampled_at, detail }),
+  );
+  return [...streams.map(streamRow), ...fleet, ...(await sinkRows(backends)), ...problems];
 }

@@ -1,6 +1,7 @@
 // The types that a record's fields may have. Each has one form in a topic message, in Postgres and in Parquet.
 import { z } from 'zod';
 import { nestsDeeperThan, type Json } from '../core/json.js';
+import { VERDICTS } from './verdict.js';
 
 export type ColumnType = 'text' | 'integer' | 'double' | 'boolean' | 'time' | 'date' | 'json';
 
@@ -23,6 +24,10 @@ export const boolean = column('boolean', z.boolean());
 
 /** 64 bits, signed. */
 export const integer = column<number | bigint>('integer', z.union([z.int(), z.int64()]));
+
+export const double = column('double', z.number());
+
+export const verdict = column('text', z.enum(VERDICTS));
 
 /** ISO 8601 in UTC. */
 export const time = column('time', z.iso.datetime());

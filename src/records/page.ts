@@ -1,3 +1,4 @@
+import { sum } from '../core/collections.js';
 import { stringifyJson, type Json, type JsonObject } from '../core/json.js';
 import type { GapRow } from './gap.js';
 
@@ -21,6 +22,15 @@ export interface PageSet {
   cursor?: Json;
 }
 
+/** A page that is observed now. */
+export function rawPage(type: string, context: JsonObject, body: Buffer): RawPage {
+  return { type, observed_at: new Date().toISOString(), context, body };
+}
+
 export function gapPage(gap: GapRow): RawPage {
-  return { type: 'gap', observed_at: new Date().toISOString(), context: {}, body: Buffer.from(stringifyJson(gap)) };
+  return rawPage('gap', {}, Buffer.from(stringifyJson(gap)));
+}
+
+export function sizeOf({ pages }: Pick<PageSet, 'pages'>): number {
+  return sum(pages.map(({ body }) => body.length));
 }

@@ -1,11 +1,12 @@
 import { hash, timingSafeEqual } from 'node:crypto';
 import type { FastifyReply, FastifyRequest } from 'fastify';
-import { isLoopback, type Scope, type ServerOptions } from '../config/server.js';
+import type { Config } from '../config/index.js';
+import { isLoopback, type Scope } from '../config/server.js';
 
 declare module 'fastify' {
   interface FastifyContextConfig {
     /** Who may call the route. One that says nothing needs the scope `ops`. */
-    access?: Scope | 'anyone';
+    access?: Scope | 'anyone' | 'callback';
   }
 }
 
@@ -20,7 +21,7 @@ function tokenOf({ headers }: FastifyRequest): string {
     return Buffer.from(value, 'base64')
       .toString()
       .replace(/^[^:]*:/, '');
-  return scheme.toLowerCase() === 'bearer' ? value : '';
+  return ['bearer', 'token'].includes(scheme.toLowerCase()) ? value : '';
 }
 
 /** A web page must not reach a server without tokens through its visitor's browser, directly or by DNS rebinding. */
@@ -29,23 +30,38 @@ function isLocalRequest({ headers: { host = '', origin } }: FastifyRequest): boo
   return !!addressed && isLoopback(addressed.hostname) && (origin === undefined || origin === addressed.origin);
 }
 
+function unauthorised(reply: FastifyReply, error: string): FastifyReply {
+  return reply.code(401).header('www-authenticate', 'Basic realm="threatweir"').send({ error });
+}
+
 /** A hook that refuses a request before its body is read. */
-export function guard({ api_tokens }: ServerOptions): (request: FastifyRequest, reply: FastifyReply) => Promise<unknown> {
+export function guard({
+  server: { api_tokens, listen },
+  sources,
+}: Config): (request: FastifyRequest, reply: FastifyReply) => Promise<unknown> {
   return async (request, reply) => {
     const { access = 'ops' } = request.routeOptions.config;
     if (access === 'anyone') return;
+    if (access === 'callback') {
+      // A Worker that cannot be given a header can still be given an address.
+      const { token } = request.query as { token?: unknown };
+      const wanted = sources.worker_callback?.token;
+      if (wanted && [tokenOf(request), token].some((given) => typeof given === 'string' && sameToken(given, wanted))) return;
+      return unauthorised(
+        reply,
+        'Send sources.worker_callback.token: as a Bearer or Token authorization, as a Basic password, or as ?token=.',
+      );
+    }
     if (api_tokens.length === 0) {
-      if (isLocalRequest(request)) return;
+      if (isLoopback(listen.host) && isLocalRequest(request)) return;
       return reply
         .code(403)
-        .send({ error: 'Without server.api_tokens, only requests to a loopback address from no other origin are answered.' });
+        .send({ error: 'Without server.api_tokens, this is answered only by a server on loopback, to its own origin.' });
     }
     const given = tokenOf(request);
     const matching = api_tokens.filter(({ token }) => sameToken(given, token));
-    if (matching.length === 0) {
-      const error = 'Send one of server.api_tokens, as a Bearer token or as a Basic password.';
-      return reply.code(401).header('www-authenticate', 'Basic realm="threatweir"').send({ error });
-    }
+    if (matching.length === 0)
+      return unauthorised(reply, 'Send one of server.api_tokens, as a Bearer token or as a Basic password.');
     if (!matching.some(({ scopes }) => scopes.length === 0 || scopes.includes(access))) {
       return reply.code(403).send({ error: `This token lacks the scope ${access}.` });
     }

@@ -11,8 +11,8 @@ export function healthRoutes(server: FastifyInstance, pipeline: Pipeline): void 
   const { database, topics, objects } = pipeline.backends;
 
   async function readiness(): Promise<Record<string, string>> {
-    if (!pipeline.started) return { pipeline: 'starting' };
     const checks = {
+      pipeline: (): Promise<unknown> => (pipeline.started ? Promise.resolve() : Promise.reject(new Error('It is starting'))),
       database: (): Promise<unknown> => database.query('SELECT 1'),
       topics: (): Promise<unknown> => topics.mark([]),
       objects: (): Promise<unknown> => objects.get('probe/absent'),
@@ -24,9 +24,10 @@ export function healthRoutes(server: FastifyInstance, pipeline: Pipeline): void 
   let latest: Promise<Record<string, string>> | undefined;
   const config = { access: 'anyone' } as const;
   server.get('/healthz', { config }, () => ({ status: 'ok' }));
-  server.get('/readyz', { config }, async (_, reply) => {
+  server.get<{ Querystring: { for?: string } }>('/readyz', { config }, async ({ query }, reply) => {
     const checks = await (latest ??= readiness().finally(() => setTimeout(() => (latest = undefined), FRESH_MS).unref()));
-    const ready = Object.values(checks).every((state) => state === 'ok');
+    // Callbacks need only the archive, and a load balancer that turned them away in any other outage would lose reports.
+    const ready = (query.for === 'callbacks' ? [checks.objects] : Object.values(checks)).every((state) => state === 'ok');
     return reply.code(ready ? 200 : 503).send({ status: ready ? 'ok' : 'unavailable', checks });
   });
 }

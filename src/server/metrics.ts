@@ -1,6 +1,7 @@
 import type { FastifyInstance } from 'fastify';
 import { collectDefaultMetrics } from 'prom-client';
 import { runChecks } from '../pipeline/doctor.js';
+import { readFleet } from '../pipeline/fleet.js';
 import type { Pipeline } from '../pipeline/pipeline.js';
 import { readLags } from '../pipeline/sinks.js';
 import { countProblems, readStreams } from '../pipeline/status.js';
@@ -8,7 +9,7 @@ import { countProblems, readStreams } from '../pipeline/status.js';
 const READ_LIMIT_MS = 5000;
 
 /** The counters are this process's own. The gauges are read from the backends on each scrape, so every replica shows the same. */
-export function metricsRoute(server: FastifyInstance, { metrics, backends, sources, streams }: Pipeline): void {
+export function metricsRoute(server: FastifyInstance, { metrics, backends, config, sources, streams }: Pipeline): void {
   const { registry } = metrics;
   collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: 100 });
   const cursorAge = metrics.gauge('cursor_age_seconds', 'How far behind the present a stream has been read', [
@@ -21,6 +22,8 @@ export function metricsRoute(server: FastifyInstance, { metrics, backends, sourc
     gaps: metrics.gauge('gaps', 'Ranges that may be missing', ['source']),
     dead_letters: metrics.gauge('dead_letters', 'Rejected records', ['source']),
   };
+  const available = metrics.gauge('worker_available', '1 if an appliance was available when it was last asked', ['worker']);
+  const expiry = metrics.gauge('worker_licence_expiry_seconds', "When a Worker's licence expires, in Unix time", ['worker']);
   const up = metrics.gauge('backend_up', '0 if the gauges that come from a backend could not be read, and are stale', [
     'backend',
   ]);
@@ -31,9 +34,13 @@ export function metricsRoute(server: FastifyInstance, { metrics, backends, sourc
         if (position) cursorAge.set({ source, stream }, (Date.now() - position.getTime()) / 1000);
         failing.set({ source, stream }, error ? 1 : 0);
       }
+      for (const { worker, availability, licence_expires } of await readFleet(config, backends.database)) {
+        if (availability) available.set({ worker }, availability === 'available' ? 1 : 0);
+        if (licence_expires) expiry.set({ worker }, licence_expires.getTime() / 1000);
+      }
       const counts = await countProblems(backends.database);
       // A series that is there at zero lets an alert see the first one come.
-      for (const source of [...sources.sources.keys(), 'topics'])
+      for (const source of [...Object.keys(config.sources), 'topics'])
         Object.values(problems).forEach((gauge) => gauge.set({ source }, 0));
       for (const { problem, source, count } of counts) problems[problem].set({ source }, count);
     },

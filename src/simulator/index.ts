@@ -3,12 +3,15 @@ import { z } from 'zod';
 import { Clock } from './clock.js';
 import { FamilyFeeds } from './family-feeds.js';
 import { faultSchema } from './faults.js';
+import { Fleet } from './fleet.js';
 import { json, Refusal, type Call, type Route } from './protocol.js';
 import { SimulatedServer, type Listening } from './server.js';
 
 export interface SimulatorOptions extends Listening {
   seed?: number;
   envelope?: string;
+  pathWord?: string;
+  labelHeader?: string;
   username?: string;
   password?: string;
 }
@@ -21,10 +24,20 @@ const bodyOf = ({ body }: Call): unknown => JSON.parse(body.toString());
 export class Simulator {
   readonly clock = new Clock();
   readonly feeds: FamilyFeeds;
+  readonly fleet: Fleet;
   readonly cloud: SimulatedServer;
   readonly credentials: { username: string; password: string };
 
-  private constructor({ seed = 1, envelope = 'root', username = 'simulated', password = 'not-a-secret' }: SimulatorOptions) {
+  private constructor(options: SimulatorOptions) {
+    const {
+      seed = 1,
+      envelope = 'root',
+      pathWord = 'scale',
+      labelHeader = 'X-Scale-Token',
+      username = 'simulated',
+      password = 'not-a-secret',
+    } = options;
+    this.fleet = new Fleet(this.clock, { seed, pathWord, labelHeader, token: 'simulatedWorkerTokenNotASecret00' }, options.host);
     this.credentials = { username, password };
     this.feeds = new FamilyFeeds(this.clock, seed, envelope);
     this.cloud = new SimulatedServer(this.clock, [...this.feeds.routes, ...this.controls()], (authorization) => {
@@ -39,8 +52,8 @@ export class Simulator {
     return simulator;
   }
 
-  close(): Promise<void> {
-    return this.cloud.close();
+  async close(): Promise<void> {
+    await Promise.all([this.cloud.close(), this.fleet.close()]);
   }
 
   /** What tests do through this object, other programs do through these routes. */
@@ -53,7 +66,10 @@ export class Simulator {
     return [
       control('POST', 'faults', (call) => this.cloud.faults.add(faultSchema.parse(bodyOf(call)))),
       control('DELETE', 'faults', () => this.cloud.faults.clear()),
-      control('GET', 'served', () => ({ detections: this.feeds.served() })),
+      control('GET', 'served', () => ({
+        detections: this.feeds.served(),
+        tasks: this.fleet.workers.flatMap((worker) => worker.history.map((task) => worker.information(task))),
+      })),
       control('POST', 'clock', (call) => {
         const { set, freeze, advance = 0 } = clockChange.parse(bodyOf(call));
         if (set !== undefined) this.clock.set(set);

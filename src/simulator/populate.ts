@@ -22,3 +22,19 @@ export function populate({ clock, feeds }: Simulator, { families, days, perHour 
   feeds.family(first).add(yesterday, { count: 1010 });
   feeds.family(first).add(yesterday + 60, { fields: { sha1: 'not a hash' } });
 }
+
+/** Adds busy Workers and their Hub. Each has a few reports already, and the last one's licence is about to expire. */
+export async function populateFleet({ clock, fleet }: Simulator, workers: number): Promise<void> {
+  for (let count = 1; count <= workers; count++) {
+    const worker = await fleet.addWorker();
+    for (let age = 600; age > 0; age -= 20) worker.add({ submitted: clock.now() - age });
+    if (count === workers) worker.state.licenceExpires = clock.now() + 12 * DAY;
+  }
+  if (workers > 0) await fleet.addHub();
+  fleet.keepBusy();
+}
+
+/** Has the Workers call back to `url`, unreliably. `{worker}` in it stands for each one's name. */
+export function startCallbacks({ fleet }: Simulator, url: string): void {
+  for (const worker of fleet.workers) worker.callback = { url: url.replace('{worker}', worker.name), drop: 0.2, duplicate: 0.1 };
+}

@@ -1,10 +1,12 @@
 // What the simulated APIs have in common: routes, refusals, and documents as JSON or XML.
+import type { IncomingHttpHeaders } from 'node:http';
 import { stringify } from 'lossless-json';
 
 export interface Call {
   /** The groups of the route's pattern, percent-decoded. */
   parts: string[];
   query: URLSearchParams;
+  headers: IncomingHttpHeaders;
   body: Buffer;
 }
 
@@ -17,7 +19,7 @@ export interface Reply {
 export interface Route {
   method: string;
   pattern: RegExp;
-  answer(call: Call): Reply;
+  answer: (call: Call) => Reply | Promise<Reply>;
 }
 
 /** Thrown by a route to answer with an error. */

@@ -56,9 +56,10 @@ export class SimulatedServer {
     const server = tls ? createSecureServer(tls, handle) : createServer(handle);
     await once(server.listen(port, host), 'listening');
     this.url = `http${tls ? 's' : ''}://${host.includes(':') ? `[${host}]` : host}:${(server.address() as AddressInfo).port}`;
+    const closed = once(server, 'close');
     this.stop = () => {
       server.close().closeAllConnections();
-      return once(server, 'close');
+      return closed;
     };
   }
 
@@ -86,7 +87,7 @@ export class SimulatedServer {
       const route = this.routes.find(({ method, pattern }) => method === request.method && pattern.test(pathname));
       if (!route) throw new Refusal(404, 'not found');
       const parts = (route.pattern.exec(pathname) ?? []).slice(1).map((part = '') => decodeURIComponent(part));
-      return route.answer({ parts, query, body: await readBody(request) });
+      return await route.answer({ parts, query, headers: request.headers, body: await readBody(request) });
     } catch (error) {
       return { status: error instanceof Refusal ? error.status : 400, body: (error as Error).message };
     }

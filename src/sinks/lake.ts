@@ -13,7 +13,7 @@ import { describe, Failure } from '../core/failure.js';
 import * as option from '../core/options.js';
 import type { Event, Kind } from '../records/kind.js';
 import { LakeManifest, type SettledFile } from './lake-manifest.js';
-import { ParquetEncoder, readEventIds } from './parquet.js';
+import { encodeParquet, readEventIds } from './parquet.js';
 import { distinctInOrder, type Batching, type Sink } from './sink.js';
 
 export const lakeOptions = z.strictObject({
@@ -31,7 +31,6 @@ export class LakeSink implements Sink {
   readonly name = 'lake';
   readonly batching: Batching;
   private readonly manifest: LakeManifest;
-  private readonly encoder = new ParquetEncoder();
 
   constructor(
     database: Database,
@@ -50,10 +49,6 @@ export class LakeSink implements Sink {
       await this.manifest.settle(await mapConcurrently(unsettled, UPLOADS_AT_ONCE, (key) => this.createFile(kind, key, [])));
       waiting = doubtful.filter((event) => !stored.has(event.event_id));
     }
-  }
-
-  close(): Promise<void> {
-    return this.encoder.close();
   }
 
   /** Resolves to the events that it did not store itself. */
@@ -76,7 +71,7 @@ export class LakeSink implements Sink {
 
   /** Writes the file unless the key is taken, and resolves to what is under the key now, and for ever. */
   private async createFile(kind: Kind, key: string, events: Event[]): Promise<SettledFile> {
-    const created = await this.objects.create(key, await this.encoder.encode(kind, events));
+    const created = await this.objects.create(key, await encodeParquet(kind, events));
     return { key, rows: created ? events.length : (await this.eventIdsIn(key)).length };
   }
 

@@ -1,40 +1,23 @@
 import { gunzipSync } from 'node:zlib';
 import { parquetReadObjects } from 'hyparquet';
-import { Piscina } from 'piscina';
 import { stringifyJson } from '../core/json.js';
-import { packagePath } from '../core/package.js';
+import { inThread } from '../core/thread.js';
 import type { Event, Kind } from '../records/kind.js';
 import type { ParquetColumn } from './parquet-thread.js';
 
-export class ParquetEncoder {
-  private readonly thread = new Piscina<ParquetColumn[], ArrayBuffer>({
-    filename: packagePath('dist/sinks/parquet-thread.js'),
-    minThreads: 0,
-    maxThreads: 1,
-    idleTimeout: 10_000,
-    // Otherwise the thread never returns to its event loop between files, and zlib's handles are never freed.
-    atomics: 'disabled',
-    execArgv: [],
+const encode = inThread<ParquetColumn[], ArrayBuffer>('sinks/parquet-thread');
+
+export async function encodeParquet(kind: Kind, events: Event[]): Promise<Uint8Array> {
+  const columns = Object.entries(kind.columns).map(([name, { type }]): ParquetColumn => {
+    const values = events.map((event) => event[name]);
+    return {
+      name,
+      type,
+      values: type === 'json' ? values.map((value) => (value === null ? null : stringifyJson(value))) : values,
+    };
   });
-
-  async encode(kind: Kind, events: Event[]): Promise<Uint8Array> {
-    const columns = Object.entries(kind.columns).map(([name, { type }]): ParquetColumn => {
-      const values = events.map((event) => event[name]);
-      return {
-        name,
-        type,
-        values: type === 'json' ? values.map((value) => (value === null ? null : stringifyJson(value))) : values,
-      };
-    });
-    const now = new Date().toISOString();
-    return new Uint8Array(
-      await this.thread.run([...columns, { name: 'ingested_at', type: 'time', values: events.map(() => now) }]),
-    );
-  }
-
-  close(): Promise<void> {
-    return this.thread.destroy();
-  }
+  const now = new Date().toISOString();
+  return new Uint8Array(await encode([...columns, { name: 'ingested_at', type: 'time', values: events.map(() => now) }]));
 }
 
 export async function readEventIds(parquet: Uint8Array): Promise<string[]> {

@@ -42,10 +42,6 @@ export class PostgresSink implements Sink {
     }
   }
 
-  close(): Promise<void> {
-    return Promise.resolve();
-  }
-
   /** Most batches are wholly new, and a plain COPY loads those twice as fast as an insert that looks for conflicts. */
   private async load(kind: Kind, rows: string): Promise<void> {
     const table = `threatweir.${kind.table}`;

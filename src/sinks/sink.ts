@@ -18,7 +18,6 @@ export interface Sink {
    * `unstorable` if an event can never be stored; after any other rejection the batch is offered again.
    */
   write(kind: Kind, events: Event[]): Promise<void>;
-  close(): Promise<void>;
 }
 
 /** The first copy of each event, in the order of their ids. Writers that lock rows in one order do not deadlock. */

@@ -1,5 +1,6 @@
 import { z } from 'zod';
-import type { Answer, Cloud } from '../api/cloud.js';
+import type { Cloud } from '../api/cloud.js';
+import type { Answer } from '../api/document.js';
 import { FamilyFeedApi, FEED_NEWEST, FEED_OLDEST, FEED_PAGE_SIZE, type FeedPage } from '../api/family-feed.js';
 import { Failure } from '../core/failure.js';
 import { isJsonObject, pruned, stringifyJson, type Json } from '../core/json.js';
@@ -8,7 +9,7 @@ import * as option from '../core/options.js';
 import { isoTime, MINUTE, parseTimeSpec, readTime, resolveTime, type TimeSpec } from '../core/time.js';
 import { MAX_DEPTH } from '../records/columns.js';
 import { digest } from '../records/kind.js';
-import { gapPage, type RawPage } from '../records/page.js';
+import { gapPage, rawPage, type RawPage } from '../records/page.js';
 import { advance, feedCursor, OVERLAP, startingAt, type Advance, type FeedCursor, type ServedPage } from './feed-cursor.js';
 import type { Source, SourceType, Step } from './source.js';
 
@@ -138,8 +139,7 @@ class FamilyPoll {
   private step({ request, body, document }: Answer<FeedPage>, { cursor, repeats, overfull }: Advance): Step {
     const pages: RawPage[] = [];
     if (document.entries.length > repeats.length) {
-      const context = { request, family: this.family, repeats };
-      pages.push({ type: 'family_feed', observed_at: new Date().toISOString(), context, body });
+      pages.push(rawPage('family_feed', { request, family: this.family, repeats }, body));
     }
     if (overfull !== undefined) {
       const detail = `This second holds ${FEED_PAGE_SIZE} entries or more, and the feed cannot serve any beyond that.`;
@@ -168,10 +168,12 @@ export const familyFeed: SourceType<Options> = {
         if (cursor !== null) return poll.fromCursor(feedCursor.parse(cursor));
         return start === 'latest' ? poll.fromLatest() : poll.fromStart(start);
       },
-      async check() {
-        const [family = ''] = families;
-        const { document } = await new FamilyFeedApi(cloud).latest(family);
-        return `${family} has ${document.entries.length} recent entries; the service's clock is ${Math.round(cloud.now() - Date.now() / 1000)} s from ours`;
+      checks: {
+        async family_feed() {
+          const [family = ''] = families;
+          const { document } = await new FamilyFeedApi(cloud).latest(family);
+          return `${family} has ${document.entries.length} recent entries; the service's clock is ${Math.round(cloud.now() - Date.now() / 1000)} s from ours`;
+        },
       },
     };
   },

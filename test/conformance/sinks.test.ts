@@ -1,4 +1,4 @@
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { detections } from '../../src/records/detection.js';
 import { LakeSink, lakeOptions } from '../../src/sinks/lake.js';
 import { PostgresSink } from '../../src/sinks/postgres.js';
@@ -6,12 +6,7 @@ import { freshDatabase, keysIn, openMigrated } from '../support/backends.js';
 import { feedEvents, someDetections } from '../support/events.js';
 import { queryLake } from '../support/lake.js';
 
-function lakeSink({ database, objects }) {
-  const sink = new LakeSink(database, objects, lakeOptions.parse({}));
-  onTestFinished(() => sink.close());
-  return sink;
-}
-
+const lakeSink = ({ database, objects }) => new LakeSink(database, objects, lakeOptions.parse({}));
 const readLake = ({ objects }, select) => queryLake(objects, 'detections', `${select} FROM lake`);
 const idsOf = (events) => events.map(({ event_id }) => event_id).sort();
 

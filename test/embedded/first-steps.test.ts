@@ -16,6 +16,11 @@ test('the demo shows records arriving and what to try, and keeps to its own dire
     status: 0,
     stdout: expect.stringContaining('ExampleLocker'),
   });
+  const [, submission] = /^ +threatweir (.* submit .*)$/m.exec(demo.stderr);
+  expect(await command(submission.split(' '), { cwd })).toMatchObject({
+    status: 0,
+    stdout: expect.stringContaining('tc_report'),
+  });
   expect(await demo.stop('SIGINT')).toMatchObject({ status: 0 });
 
   expect(await command(['demo', '--once'], { cwd })).toMatchObject({

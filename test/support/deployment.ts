@@ -11,13 +11,15 @@ import { queryLake } from './lake.js';
 import { detectionKey, simulate } from './simulator.js';
 
 /** A simulator, empty backends and a config file that joins them, driven through the built command as a user would. */
-export async function deploy(sources, { simulator: simulatorOptions, blank, ...more } = {}) {
+export async function deploy(sources, { simulator: simulatorOptions, blank, workers = 0, ...more } = {}) {
   const service = await simulate(simulatorOptions);
+  for (let count = 0; count < workers; count++) await service.simulator.fleet.addWorker();
   const stores = await freshBackends({ blank });
   const file = join(stores.data_dir, 'threatweir.yaml');
   const config = {
     ...stores,
     server: { listen: '127.0.0.1:0' },
+    workers: service.fleet.addresses,
     sources,
     ...more,
     cloud: { ...service.settings, ...more.cloud },

@@ -6,9 +6,9 @@ export async function simulate(options) {
   const simulator = await Simulator.start(options);
   onTestFinished(() => simulator.close());
   simulator.clock.freeze();
-  const { cloud, feeds, clock, credentials } = simulator;
+  const { cloud, feeds, fleet, clock, credentials } = simulator;
   const settings = { url: cloud.url, ...credentials, retry_delay: '5ms' };
-  return { simulator, cloud, feeds, clock, faults: cloud.faults, now: clock.now(), settings };
+  return { simulator, cloud, feeds, fleet, clock, faults: cloud.faults, now: clock.now(), settings };
 }
 
 /** What identifies a detection, from the simulator's entry or from a row. */

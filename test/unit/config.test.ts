@@ -101,9 +101,11 @@ test.each([
 });
 
 test('the examples load, also as Windows saves them', () => {
-  const names = 'CLOUD_USER CLOUD_PASSWORD KAFKA_USERNAME KAFKA_PASSWORD S3_BUCKET API_TOKEN'.split(' ');
+  const names = 'CLOUD_USER CLOUD_PASSWORD KAFKA_USERNAME KAFKA_PASSWORD S3_BUCKET API_TOKEN WORKER_TOKEN CALLBACK_TOKEN'.split(
+    ' ',
+  );
   const environment = {
-    ...Object.fromEntries(names.map((name) => [name, 'made-up'])),
+    ...Object.fromEntries(names.map((name) => [name, `made-up-${name}`])),
     CLOUD_URL: 'https://cloud.example',
     DATABASE_URL: 'postgres://db.example/x',
     KAFKA_BROKERS: 'a:1, b:2',

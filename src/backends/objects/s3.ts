@@ -8,6 +8,7 @@ import {
   S3ServiceException,
 } from '@aws-sdk/client-s3';
 import { describe, Failure } from '../../core/failure.js';
+import { asBuffer } from '../../core/thread.js';
 import type { Objects, StoredObject } from './objects.js';
 import type { S3Options } from './s3-options.js';
 
@@ -45,8 +46,7 @@ export class S3Objects implements Objects {
   async get(key: string): Promise<Buffer | undefined> {
     try {
       const { Body } = await this.client.send(new GetObjectCommand(this.address(key)));
-      const bytes = (await Body?.transformToByteArray()) ?? new Uint8Array();
-      return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+      return asBuffer((await Body?.transformToByteArray()) ?? new Uint8Array());
     } catch (error) {
       return error instanceof NoSuchKey ? undefined : this.explain(error);
     }

@@ -1,0 +1,24 @@
+import { Piscina } from 'piscina';
+import { packagePath } from './package.js';
+
+/**
+ * Calls the default export of a `*-thread.ts` file in a worker thread, one call at a time. The thread starts when it is
+ * needed, and ends when it has been idle for a while. `name` is the file's path below src/, without its extension.
+ */
+export function inThread<Input, Output>(name: string): (input: Input) => Promise<Output> {
+  let pool: Piscina<Input, Output> | undefined;
+  return (input) => {
+    const filename = packagePath(`dist/${name}.js`);
+    // With atomics the thread would not return to its event loop between calls, and zlib's handles would never be freed.
+    pool ??= new Piscina({ filename, minThreads: 0, maxThreads: 1, idleTimeout: 10_000, atomics: 'disabled', execArgv: [] });
+    return pool.run(input);
+  };
+}
+
+/** A Buffer reaches another thread as a plain Uint8Array. */
+export function asBuffer(bytes: Uint8Array): Buffer {
+  return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+}
+
+/** JSON larger than this takes long enough to parse that the event loop must not wait for it. */
+export const LARGE_BODY_BYTES = 1_000_000;

@@ -1,0 +1,15 @@
+import type { Database } from '../backends/database/database.js';
+import type { Stored } from '../sources/source.js';
+
+export function storedIn(database: Database): Stored {
+  const keys = async (statement: string, parameters: unknown[]): Promise<Set<string>> =>
+    new Set((await database.query<{ task_key: string }>(statement, parameters)).map((row) => row.task_key));
+  return {
+    reports: (taskKeys) =>
+      keys("SELECT task_key FROM threatweir.worker_task_snapshots WHERE task_key = ANY ($1) AND status = 'processed'", [
+        taskKeys,
+      ]),
+    labelled: (label, taskKeys) =>
+      keys('SELECT task_key FROM threatweir.worker_task_labels WHERE task_key = ANY ($1) AND label = $2', [taskKeys, label]),
+  };
+}

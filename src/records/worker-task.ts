@@ -1,0 +1,95 @@
+import { stringifyJson, withSortedKeys, type JsonObject } from '../core/json.js';
+import { boolean, double, integer, json, md5, optional, sha1, sha256, text, time, verdict } from './columns.js';
+import { defineKind, type EventOf } from './kind.js';
+
+const task = { task_key: text, worker: text, task_id: integer, submitted: time };
+
+/** Ids start again when a Worker is reinstalled, so the time of submission is part of the key. */
+export function taskKey(worker: string, { task_id, submitted }: { task_id: number | bigint; submitted: string }): string {
+  return `${worker}/${task_id}/${Date.parse(submitted) / 1000}`;
+}
+
+export function splitTaskKey(key: string): { id: string; submitted: number } {
+  const [id = '', submitted] = key.split('/').slice(-2);
+  return { id, submitted: Number(submitted) };
+}
+
+/** A snapshot is identified by what it says, so that a report that arrives twice, by whichever way, is one event. */
+const byContent = (row: JsonObject): string[] => [stringifyJson(withSortedKeys(row))];
+
+/** What one report says of a task. */
+export const workerTasks = defineKind({
+  name: 'worker_tasks',
+  table: 'worker_task_snapshots',
+  columns: {
+    ...task,
+    /** `processed`; `pending` while its report is not ready; or `cancelled`. */
+    status: text,
+    processed: optional(time),
+    verdict,
+    threat_name: optional(text),
+    file_count: integer,
+    /** How many values the report holds, which tells a fuller one from a thinner one. */
+    report_values: integer,
+    worker_hostname: optional(text),
+    worker_ip: optional(json),
+    worker_address: optional(json),
+    direct_sender: optional(text),
+    forwarded_for: optional(json),
+    custom_data: optional(json),
+    file_link: optional(text),
+    deep_cloud_analysis: optional(json),
+    extra: optional(json),
+  },
+  identity: byContent,
+  identityTime: (row) => row.submitted,
+  key: (row) => row.task_key,
+});
+
+/** What one report says of the submitted file, or of one that was unpacked from it. */
+export const workerFiles = defineKind({
+  name: 'worker_files',
+  table: 'worker_file_snapshots',
+  columns: {
+    ...task,
+    processed: optional(time),
+    /** The same in every report of the task: its hash, and its number among the files with that hash. */
+    file_key: text,
+    is_submitted: boolean,
+    file_index: optional(integer),
+    parent_index: optional(integer),
+    sha1: optional(sha1),
+    sha256: optional(sha256),
+    md5: optional(md5),
+    /** Every hash by its name, such as imphash. */
+    hashes: json,
+    file_name: optional(text),
+    file_path: optional(text),
+    file_type: optional(text),
+    file_subtype: optional(text),
+    size: optional(integer),
+    entropy: optional(double),
+    verdict,
+    classification: optional(text),
+    threat_name: optional(text),
+    factor: optional(integer),
+    rca_factor: optional(integer),
+    propagated: optional(boolean),
+  },
+  identity: byContent,
+  identityTime: (row) => row.submitted,
+  key: (row) => row.sha1 ?? row.task_key,
+});
+
+/** That a task was listed under a label. */
+export const workerTaskLabels = defineKind({
+  name: 'worker_task_labels',
+  columns: { ...task, label: text },
+  identity: (row) => [row.task_key, row.label],
+  identityTime: (row) => row.submitted,
+  key: (row) => row.task_key,
+});
+
+export type WorkerTask = EventOf<typeof workerTasks>;
+export type WorkerFile = EventOf<typeof workerFiles>;
+export type WorkerTaskLabel = EventOf<typeof workerTaskLabels>;

@@ -1,0 +1,50 @@
+import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
+import { MAX_WORKER_NAME } from '../api/worker-options.js';
+import { describe, Failure } from '../core/failure.js';
+import type { Pipeline } from '../pipeline/pipeline.js';
+import type { CallbackOptions } from '../sources/worker-callback.js';
+import { BodyReader } from './callback-body.js';
+
+const STATUSES: Record<string, number> = { bad_response: 400, too_large: 413 };
+const RETRY_AFTER_SECONDS = 5;
+
+type Request = FastifyRequest<{ Params: { worker?: string } }>;
+
+export function callbackRoutes(server: FastifyInstance, { inbox, log, metrics }: Pipeline, options: CallbackOptions): void {
+  const bodies = new BodyReader(options);
+
+  async function receive(request: Request, reply: FastifyReply): Promise<unknown> {
+    const { worker } = request.params;
+    try {
+      if (worker && (worker.length > MAX_WORKER_NAME || /[\p{Cc}/]/u.test(worker)))
+        throw new Failure('bad_response', "The path does not end in a Worker's name");
+      await bodies.read(request.raw, (body) => inbox.receive(body, worker));
+      return { status: 'archived' };
+    } catch (error) {
+      const status = error instanceof Failure ? STATUSES[error.code] : undefined;
+      log.warn({ worker, sender: request.ip, error }, 'A callback was refused');
+      if (status) return reply.code(status).send({ error: describe(error) });
+      return reply
+        .code(503)
+        .header('retry-after', RETRY_AFTER_SECONDS)
+        .send({ error: 'The report cannot be archived now. Send it again.' });
+    }
+  }
+
+  // In a scope of their own, in which the body is left unread whatever its type.
+  void server.register((scope, _, done) => {
+    scope.removeAllContentTypeParsers();
+    scope.addContentTypeParser('*', (_request, _body, parsed) => parsed(null));
+    scope.addHook('preParsing', (request, _reply, body, next) => {
+      delete request.raw.headers['content-type'];
+      next(null, body);
+    });
+    scope.addHook('onResponse', (_request, { statusCode }, next) => {
+      metrics.callbacks.inc({ status: statusCode });
+      next();
+    });
+    for (const url of ['/callbacks', '/callbacks/:worker'])
+      scope.route({ method: ['POST', 'PUT'], url, config: { access: 'callback' }, handler: receive });
+    done();
+  });
+}

@@ -1,0 +1,83 @@
+import { hash } from 'node:crypto';
+import { parse } from 'lossless-json';
+import { Response } from 'undici';
+import { z } from 'zod';
+import { json, Refusal, type Call, type Route } from './protocol.js';
+import type { Task } from './worker-reports.js';
+
+/** What a submission says of its task. `request` is all of it, for tests to look at. */
+export type Submitted = Pick<Task, 'label' | 'customData' | 'fileName' | 'hashes'> & { request: Record<string, unknown> };
+
+interface Receiver {
+  server: { url: string };
+  submit(submitted: Submitted, atOnce: boolean): Task;
+  information(task: Task, query: URLSearchParams): object;
+}
+
+export async function readForm({
+  body,
+  headers,
+}: Call): Promise<{ fields: Record<string, unknown>; name: string; content: Buffer }> {
+  const response: { formData(): Promise<Iterable<[string, unknown]>> } = new Response(body, {
+    headers: { 'content-type': headers['content-type'] ?? '' },
+  });
+  const { file, ...fields } = Object.fromEntries(await response.formData());
+  if (!(file instanceof File)) throw new Refusal(400, 'file is required');
+  return { fields, name: file.name, content: Buffer.from(await file.arrayBuffer()) };
+}
+
+/** What is not JSON is left out of the report. */
+function readCustomData(text: unknown): unknown {
+  try {
+    return parse(text as string);
+  } catch {
+    return undefined;
+  }
+}
+
+export function submissionRoutes(
+  { pathWord, labelHeader }: { pathWord: string; labelHeader: string },
+  choose: () => Receiver,
+): Route[] {
+  const common = (request: Record<string, unknown>, { headers }: Call): Submitted => ({
+    request,
+    label: headers[labelHeader.toLowerCase()] as string | undefined,
+    customData: readCustomData(request.custom_data),
+  });
+
+  async function upload(call: Call): Promise<Submitted> {
+    const { fields, name, content } = await readForm(call);
+    const hashes = Object.fromEntries(['md5', 'sha1', 'sha256'].map((algorithm) => [algorithm, hash(algorithm, content)]));
+    const submitted = common(fields, call);
+    const supplied = z.object({ integrity_check_hash: z.string() }).safeParse(submitted.customData).data?.integrity_check_hash;
+    if (supplied && supplied.toLowerCase() !== hashes.sha1)
+      throw new Refusal(400, `integrity check failed: calculated ${hashes.sha1}, supplied ${supplied}`);
+    return { ...submitted, fileName: name, hashes };
+  }
+
+  /** Nothing is downloaded: the file is made up. */
+  const reference =
+    (field: string) =>
+    (call: Call): Submitted => {
+      const request = z.looseObject({ [field]: z.string() }).parse(JSON.parse(call.body.toString()));
+      return { ...common(request, call), fileName: request[field] };
+    };
+
+  const route = (path: string, read: (call: Call) => Submitted | Promise<Submitted>, sync = false): Route => ({
+    method: 'POST',
+    pattern: new RegExp(`^/api/${pathWord}/v1/${path}$`),
+    async answer(call) {
+      const worker = choose();
+      const task = worker.submit(await read(call), sync);
+      return sync
+        ? json(worker.information(task, call.query))
+        : { ...json({ task_url: `${worker.server.url}/api/${pathWord}/v1/task/${task.id}` }), status: 201 };
+    },
+  });
+  return [
+    route('upload', upload),
+    route('upload/sync', upload, true),
+    route('submit-url', reference('url')),
+    route('submit-container-image', reference('image')),
+  ];
+}

@@ -1,0 +1,85 @@
+// The content of a simulated Worker's reports.
+import { Dice } from './dice.js';
+
+export interface Task {
+  id: number;
+  submitted: number;
+  /** When its processing ends, or ended. Infinity for one that is stuck in the queue. */
+  processedAt: number;
+  label?: string;
+  customData?: unknown;
+  fileName?: string;
+  /** Of a real upload. */
+  hashes?: Record<string, string>;
+  /** The submitted file and those unpacked from it. */
+  files?: number;
+  /** It is listed as processed, and its `tc_report` is still null. */
+  unsaved?: boolean;
+}
+
+export interface SimulatedFile {
+  name: string;
+  hashes: Record<string, string>;
+  size: number;
+  /** 0 unknown, 1 goodware, 2 suspicious, 3 malicious. */
+  classification: number;
+  threat?: string;
+}
+
+export function filesOf(seed: number, worker: string, task: Task): SimulatedFile[] {
+  const dice = new Dice(seed, worker, task.id, task.submitted);
+  const count = task.files ?? (dice.chance(0.7) ? 1 : dice.between(2, 6));
+  return Array.from({ length: count }, (_, index) => {
+    const classification = dice.pick([0, 1, 1, 1, 1, 1, 2, 3]);
+    const madeUp = {
+      sha256: dice.hash('sha256', `${index}`),
+      md5: dice.hash('md5', `${index}`),
+      sha1: dice.hash('sha1', `${index}`),
+    };
+    return {
+      name: (index === 0 && task.fileName) || `sample-${task.id}-${index}.${dice.pick(['exe', 'dll', 'docx', 'js'])}`,
+      hashes: (index === 0 && task.hashes) || madeUp,
+      size: dice.between(500, 5_000_000),
+      classification,
+      threat:
+        classification >= 2
+          ? `Win32.${dice.pick(['Ransomware.ExampleLocker', 'Infostealer.MockStealer', 'Backdoor.FauxRAT'])}`
+          : undefined,
+    };
+  });
+}
+
+/** A small report names each file and its verdict, a medium one describes it, and a large one says why. */
+export function renderFiles(files: SimulatedFile[], query: URLSearchParams): object[] {
+  const type = query.get('report_type') || (query.get('full') === '1' ? 'large' : 'medium');
+  const shown = [...files.entries()]
+    .filter(([index]) => index === 0 || query.get('top_container_only') !== 'true')
+    .filter(([, { classification }]) => classification >= 2 || query.get('malicious_only') !== 'true');
+  return shown.map(([index, { name, hashes, size, classification, threat }]) => {
+    const finding = { classification, factor: threat ? 4 : 0, rca_factor: threat ? 9 : 0, result: threat };
+    const described = type !== 'small' && {
+      file_path: index === 0 ? name : `${files[0]?.name}/${name}`,
+      file_type: 'PE',
+      file_subtype: 'Exe',
+      size,
+      entropy: 6.5,
+    };
+    return {
+      index,
+      parent: index === 0 ? undefined : 0,
+      info: {
+        file: {
+          file_name: name,
+          ...described,
+          hashes: Object.entries(hashes).map(([algorithm, value]) => ({ name: algorithm, value })),
+        },
+      },
+      classification: {
+        ...finding,
+        propagated: false,
+        scan_results: type === 'small' ? undefined : [{ ...finding, name: 'Simulated engine', type: 'internal' }],
+      },
+      indicators: type === 'large' ? [{ category: 4, priority: 3, description: 'Does something that was made up.' }] : undefined,
+    };
+  });
+}

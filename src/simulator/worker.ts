@@ -1,0 +1,178 @@
+import { fetch } from 'undici';
+import type { Clock } from './clock.js';
+import { Dice } from './dice.js';
+import { json, Refusal, type Call, type Reply, type Route } from './protocol.js';
+import { SimulatedServer } from './server.js';
+import { submissionRoutes, type Submitted } from './submissions.js';
+import { filesOf, renderFiles, type SimulatedFile, type Task } from './worker-reports.js';
+import { ApplianceState } from './worker-state.js';
+
+export interface ApplianceOptions {
+  name: string;
+  seed: number;
+  pathWord: string;
+  labelHeader: string;
+  token: string;
+}
+
+export interface CallbackPlan {
+  url: string;
+  /** The shares of callbacks that are never sent, and that are sent twice. */
+  drop?: number;
+  duplicate?: number;
+}
+
+function checkToken(token: string): (authorization?: string) => void {
+  return (authorization) => {
+    if (authorization !== `Token ${token}`) throw new Refusal(authorization ? 403 : 401, 'a valid token is required');
+  };
+}
+
+const DAY = 86_400;
+
+export class SimulatedWorker {
+  readonly server: SimulatedServer;
+  readonly state: ApplianceState;
+  readonly name: string;
+  readonly hostname: string;
+  /** Seconds for which a report is kept, and that a submission takes. */
+  retention = 1800;
+  processingTime = 1;
+  callback?: CallbackPlan;
+  /** Every task that it ever had, with the status of each callback that it sent: 0 if that got no answer. */
+  readonly history: (Task & { callbacks?: number[] })[] = [];
+  private readonly tasks = new Map<number, (typeof this.history)[number]>();
+  private lastId = 0;
+
+  constructor(
+    private readonly clock: Clock,
+    readonly options: ApplianceOptions,
+  ) {
+    const base = `^/api/${options.pathWord}/v1/task`;
+    this.name = options.name;
+    this.hostname = `${options.name}.appliances.example`;
+    this.state = new ApplianceState(clock, options.pathWord, () => [...this.tasks.values()]);
+    const routes: Route[] = [
+      {
+        method: 'GET',
+        pattern: new RegExp(`${base}$`),
+        answer: ({ query }) => json(this.listed(query).map((task) => this.entry(task))),
+      },
+      {
+        method: 'GET',
+        pattern: new RegExp(`${base}/(\\d+)$`),
+        answer: (call) => json(this.information(this.find(call), call.query)),
+      },
+      { method: 'DELETE', pattern: new RegExp(`${base}/(\\d+)$`), answer: (call) => this.remove([this.find(call)]) },
+      {
+        method: 'DELETE',
+        pattern: new RegExp(`${base}$`),
+        answer: ({ query }) => (query.has('age') ? this.remove(this.listed(query)) : { status: 400, body: 'age is required' }),
+      },
+      ...submissionRoutes(options, () => this),
+      ...this.state.routes('worker'),
+    ];
+    this.server = new SimulatedServer(clock, routes, checkToken(options.token));
+  }
+
+  /** Adds a task. Unless it says otherwise, it was processed just now. */
+  add(given: Partial<Task> = {}): Task {
+    const { submitted = this.clock.now() } = given;
+    const task = { id: ++this.lastId, submitted, processedAt: submitted, ...given };
+    this.tasks.set(task.id, task);
+    this.history.push(task);
+    return task;
+  }
+
+  submit(submitted: Submitted, atOnce: boolean): Task {
+    this.state.requireAvailable();
+    return this.add({ ...submitted, processedAt: this.clock.now() + (atOnce ? 0 : this.processingTime) });
+  }
+
+  /** Forgets its tasks, and counts from 1 again. */
+  reinstall(): void {
+    this.tasks.clear();
+    this.lastId = 0;
+  }
+
+  files(task: Task): SimulatedFile[] {
+    return filesOf(this.options.seed, this.name, task);
+  }
+
+  information(task: Task, query = new URLSearchParams()): Record<string, unknown> {
+    const entry = this.entry(task);
+    const ready = entry.processed !== null && !task.unsaved;
+    return {
+      ...entry,
+      tc_report: ready ? renderFiles(this.files(task), query) : null,
+      custom_data: ready ? task.customData : undefined,
+    };
+  }
+
+  /** Sends the callbacks that are due, at most `limit` of them. Like the real one may, it never sends one again. */
+  async sendCallbacks(limit = Infinity): Promise<void> {
+    const { callback } = this;
+    const due = [...this.tasks.values()]
+      .filter((task) => !task.callbacks && task.processedAt <= this.clock.now())
+      .slice(0, limit);
+    if (!callback) return;
+    for (const task of due) task.callbacks = [];
+    const send = async (): Promise<void> => {
+      for (let task = due.shift(); task; task = due.shift()) {
+        const roll = new Dice(this.options.seed, this.name, task.id, 'callback').fraction();
+        const times = roll < (callback.drop ?? 0) ? 0 : roll >= 1 - (callback.duplicate ?? 0) ? 2 : 1;
+        for (let sent = 0; sent < times; sent++) {
+          const answer = await fetch(callback.url, { method: 'POST', body: json(this.information(task)).body }).catch(
+            () => undefined,
+          );
+          await answer?.body?.cancel().catch(() => undefined);
+          task.callbacks?.push(answer?.status ?? 0);
+        }
+      }
+    };
+    await Promise.all(Array.from({ length: 8 }, send));
+  }
+
+  private entry({ id, submitted, processedAt }: Task): Record<string, unknown> {
+    const origin = {
+      worker_ip: ['192.0.2.10'],
+      worker_address: [this.hostname],
+      worker_hostname: this.hostname,
+      direct_sender: '198.51.100.7',
+      forwarded_for: [],
+    };
+    return { task_id: id, submitted, processed: processedAt <= this.clock.now() ? processedAt : null, ...origin };
+  }
+
+  private isKept({ submitted, processedAt }: Task): boolean {
+    return this.clock.now() < (processedAt === Infinity ? submitted + DAY : processedAt + this.retention);
+  }
+
+  private listed(query: URLSearchParams): Task[] {
+    const [age, label] = [Number(query.get('age')), query.get('token')];
+    this.remove([...this.tasks.values()].filter((task) => !this.isKept(task)));
+    return [...this.tasks.values()].filter(
+      (task) => this.clock.now() - task.submitted >= age && (label === null || task.label === label),
+    );
+  }
+
+  private find({ parts: [id] }: Call): Task {
+    const task = this.tasks.get(Number(id));
+    if (!task || !this.isKept(task)) throw new Refusal(404, 'no such task');
+    return task;
+  }
+
+  private remove(tasks: Task[]): Reply {
+    for (const { id } of tasks) this.tasks.delete(id);
+    return { body: '' };
+  }
+}
+
+/** A Hub, which passes submissions to its Workers in turn, or without Workers a Manager. */
+export function simulatedHub(clock: Clock, options: ApplianceOptions, workers: SimulatedWorker[]): SimulatedServer {
+  let turn = 0;
+  const next = (): SimulatedWorker => workers[turn++ % workers.length] as SimulatedWorker;
+  const state = new ApplianceState(clock, options.pathWord, () => []);
+  const routes = workers.length > 0 ? [...submissionRoutes(options, next), ...state.routes('hub')] : state.routes('manager');
+  return new SimulatedServer(clock, routes, checkToken(options.token));
+}

@@ -1,0 +1,77 @@
+import { z } from 'zod';
+import { problemsOf } from '../api/document.js';
+import { fileReport, type FileReport } from '../api/worker-documents.js';
+import type { Json } from '../core/json.js';
+import { digest, type Envelope } from '../records/kind.js';
+import { isWorse, verdictOf, type Verdict } from '../records/verdict.js';
+import type { WorkerFile } from '../records/worker-task.js';
+import type { Reject } from './transform.js';
+
+type FileRow = Omit<WorkerFile, keyof Envelope>;
+type TaskColumns = Pick<FileRow, 'task_key' | 'worker' | 'task_id' | 'submitted' | 'processed'>;
+
+const fileSchema = z.compile(fileReport);
+
+/** Older reports name the threat only in their scan results, where an engine may also name one for a harmless file. */
+function threatName(classification: FileReport['classification'], verdict: Verdict): string | null {
+  if (!classification || !isWorse(verdict, 'known')) return null;
+  const agreeing = classification.scan_results.find(
+    (scan) => scan.result && !scan.ignored && verdictOf(scan.classification) === verdict,
+  );
+  return classification.result ?? agreeing?.result ?? null;
+}
+
+function describeFile(
+  { index, parent, info, classification }: FileReport,
+  position: number,
+): Omit<FileRow, keyof TaskColumns | 'file_key'> {
+  const { hashes: listed, ...file } = info.file;
+  const hashes = Object.fromEntries(listed.map(({ name, value }) => [name.toLowerCase(), value]));
+  // One that is malformed is still in `hashes`.
+  const hex = (name: string, digits: number): string | null => {
+    const value = hashes[name]?.trim().toLowerCase();
+    return value?.length === digits && /^[0-9a-f]+$/.test(value) ? value : null;
+  };
+  const verdict = verdictOf(classification?.classification);
+  return {
+    ...file,
+    is_submitted: (index ?? position) === 0,
+    file_index: index,
+    parent_index: parent,
+    sha1: hex('sha1', 40),
+    sha256: hex('sha256', 64),
+    md5: hex('md5', 32),
+    hashes,
+    verdict,
+    classification: classification?.classification ?? null,
+    threat_name: threatName(classification, verdict),
+    factor: classification?.factor ?? null,
+    rca_factor: classification?.rca_factor ?? null,
+    propagated: classification?.propagated ?? null,
+  };
+}
+
+/** Reads the entries of a `tc_report`. */
+export function readFiles(task: TaskColumns, report: Json[]): { files: FileRow[]; rejects: Reject[] } {
+  const files: FileRow[] = [];
+  const rejects: Reject[] = [];
+  const occurrences = new Map<string, number>();
+  for (const [position, entry] of report.entries()) {
+    const { data, error } = fileSchema.safeParse(entry);
+    if (error) {
+      rejects.push({
+        reason: `Invalid file in task ${task.task_key}: ${problemsOf(error)}`,
+        payload: entry,
+        identity: `${task.task_key}#${position}`,
+      });
+      continue;
+    }
+    // Not its place in the report, which shifts when a report leaves files out; nor its path, which a thin one may lack.
+    const file = describeFile(data, position);
+    const name = file.sha1 ?? file.sha256 ?? file.md5 ?? digest(file.file_path ?? file.file_name ?? '');
+    const occurrence = occurrences.get(name) ?? 0;
+    occurrences.set(name, occurrence + 1);
+    files.push({ ...task, file_key: `${name}/${occurrence}`, ...file });
+  }
+  return { files, rejects };
+}

@@ -1,0 +1,94 @@
+import { z } from 'zod';
+import { problemsOf, readDocument } from '../api/document.js';
+import { anything, extraFields } from '../api/wire.js';
+import { taskInformation, taskListEntry } from '../api/worker-documents.js';
+import { MAX_WORKER_NAME } from '../api/worker-options.js';
+import { sum } from '../core/collections.js';
+import { stringifyJson, type Json } from '../core/json.js';
+import { draft } from '../records/kind.js';
+import type { RawPage } from '../records/page.js';
+import { isWorse } from '../records/verdict.js';
+import { taskKey, workerFiles, workerTaskLabels, workerTasks } from '../records/worker-task.js';
+import type { Outcome } from './transform.js';
+import { readFiles } from './worker-files.js';
+
+/** Past these a page is one dead letter. Both are beyond what fits in 128 MB of real reports. */
+const MAX_TASKS = 200_000;
+const MAX_FILES = 1_000_000;
+
+const reportContext = z.object({
+  /** Null if the report has to say so itself. */
+  worker: z.string().nullable(),
+  /** The configured names of the Workers with these host names. */
+  names: z.record(z.string(), z.string()).default({}),
+  /** The Worker dropped the task without ever having processed it. */
+  cancelled: z.boolean().default(false),
+});
+
+function countValues(value: Json): number {
+  return typeof value === 'object' && value !== null ? sum(Object.values(value).map(countValues)) : 1;
+}
+
+function readTask(item: Json, context: z.infer<typeof reportContext>): Outcome[] {
+  const reject = (reason: string): Outcome[] => [{ reason, payload: item, identity: `${context.worker}/${stringifyJson(item)}` }];
+  const { data, error } = taskInformation.safeParse(item);
+  if (error) return reject(`Not a task's report: ${problemsOf(error)}`);
+  const { tc_report, custom_data = null, ...fields } = data;
+  if (tc_report === undefined && fields.processed)
+    return reject("Not a task's report: it has no tc_report. Is a view such as flat set?");
+  if (tc_report && tc_report.length > MAX_FILES) return reject(`The report has more than ${MAX_FILES} files`);
+
+  const { worker_hostname: hostname, task_id, submitted, processed } = fields;
+  const worker = context.worker ?? (hostname && Object.hasOwn(context.names, hostname) ? context.names[hostname] : hostname);
+  if (!worker || worker.length > MAX_WORKER_NAME)
+    return reject('The report names no Worker in worker_hostname. Send it to /callbacks/{worker}');
+
+  const task = { task_key: taskKey(worker, fields), worker, task_id, submitted, processed };
+  const { files, rejects } = readFiles(task, tc_report ?? []);
+  // A container's verdict is often only inherited, and then a file inside it names the threat.
+  const verdict = files.reduce(
+    (worst, file) => (isWorse(file.verdict, worst) ? file.verdict : worst),
+    files[0]?.verdict ?? 'unknown',
+  );
+  const snapshot = draft(workerTasks, {
+    ...task,
+    ...fields,
+    status: tc_report ? 'processed' : context.cancelled ? 'cancelled' : 'pending',
+    verdict,
+    threat_name: files.find((file) => file.verdict === verdict && file.threat_name)?.threat_name ?? null,
+    file_count: files.length,
+    report_values: countValues(tc_report ?? []),
+    custom_data,
+    extra: extraFields(item, taskInformation.shape),
+  });
+  return [snapshot, ...files.map((file) => draft(workerFiles, file)), ...rejects];
+}
+
+/** One task or a list of them, from a callback or from the reconciler. */
+export function workerReport({ body, context }: RawPage): Outcome[] {
+  const given = reportContext.parse(context);
+  const items = [readDocument(body, anything)].flat();
+  if (items.length > MAX_TASKS) throw new Error(`it lists more than ${MAX_TASKS} tasks`);
+  return items.flatMap((item) => readTask(item, given));
+}
+
+const listContext = z.object({
+  worker: z.string(),
+  label: z.string().nullable(),
+  /** The places of the entries that are news: unreadable ones, and tasks whose label is not on record. */
+  news: z.array(z.number()),
+});
+
+export function workerTaskList({ body, context }: RawPage): Outcome[] {
+  const { worker, label, news } = listContext.parse(context);
+  const entries = readDocument(body, z.array(anything));
+  return news.flatMap((index): Outcome[] => {
+    const payload = entries[index] ?? null;
+    const { data, error } = taskListEntry.safeParse(payload);
+    if (error) return [{ reason: `Invalid entry in the task list: ${problemsOf(error)}`, payload }];
+    const { task_id, submitted } = data;
+    return label === null
+      ? []
+      : [draft(workerTaskLabels, { task_key: taskKey(worker, data), worker, task_id, submitted, label })];
+  });
+}

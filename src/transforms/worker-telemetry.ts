@@ -1,0 +1,110 @@
+import { z } from 'zod';
+import { readDocument } from '../api/document.js';
+import { parseMetrics } from '../api/prometheus.js';
+import { anything, extraFields } from '../api/wire.js';
+import * as documents from '../api/worker-documents.js';
+import { describe } from '../core/failure.js';
+import { stringifyJson, type Json } from '../core/json.js';
+import { draft } from '../records/kind.js';
+import type { RawPage } from '../records/page.js';
+import { workerCounters, workerMetrics, workerStatus } from '../records/worker-telemetry.js';
+import type { Outcome } from './transform.js';
+
+const pageContext = z.object({ worker: z.string(), kind: z.string() });
+
+/** The body of a page: what each endpoint that was asked answered. A status of 0 means that nothing did. */
+const readings = z.record(
+  z.string(),
+  z.object({ status: z.number(), body: z.string().optional(), error: z.string().optional() }),
+);
+type Readings = z.infer<typeof readings>;
+
+const MAX_COUNTERS = 10_000;
+
+function measured(given: Json): { value: number | null; value_text: string } {
+  const value_text = typeof given === 'string' ? given : stringifyJson(given);
+  const value = Number(value_text.trim() || NaN);
+  return { value: Number.isFinite(value) ? value : null, value_text };
+}
+
+/** A Hub or Manager has no availability check, so its metrics stand in for one. */
+function readAvailability({ available, metrics }: Readings): { availability: string; reason: string | null } {
+  const { status = 0, body = '', error } = available ?? metrics ?? {};
+  if (error !== undefined)
+    return { availability: status === 0 ? 'unreachable' : status >= 500 ? 'unhealthy' : 'unknown', reason: error };
+  return { availability: documents.availabilityOf(status, body), reason: status < 300 ? null : body.trim().slice(0, 1000) };
+}
+
+export function workerTelemetry({ body, context, observed_at }: RawPage): Outcome[] {
+  const { worker, kind } = pageContext.parse(context);
+  const all = readDocument(body, readings);
+  const sample = { worker, sampled_at: observed_at };
+  const errors = Object.fromEntries(
+    Object.entries(all).flatMap(([name, { error }]) => (error === undefined ? [] : [[name, error]])),
+  );
+  const rejects: Outcome[] = [];
+
+  /** An endpoint that answers nonsense spoils only its own fields. */
+  function read<T>(name: string, parse: (text: string) => T): T | undefined {
+    const text = all[name]?.body;
+    try {
+      return text === undefined ? undefined : parse(text);
+    } catch (error) {
+      errors[name] = `Unreadable: ${describe(error).slice(0, 300)}`;
+      rejects.push({ reason: `The answer of ${name} is unreadable: ${describe(error).slice(0, 300)}`, payload: text ?? '' });
+    }
+  }
+  const document = <T>(name: string, schema: z.ZodType<T>): T | undefined =>
+    read(name, (text) => readDocument(Buffer.from(text), schema));
+
+  const system = document('sysinfo', documents.systemInformation);
+  const licence = document('licence', documents.licence);
+  const sync = document('sync_status', documents.syncStatus);
+  const { timeframes = [], ...counters } =
+    document(
+      'stats',
+      documents.statistics.refine((stats) => Object.keys(stats).length <= MAX_COUNTERS),
+    ) ?? {};
+  const { samples = [], unreadable = [] } = read('metrics', parseMetrics) ?? {};
+  const status = draft(workerStatus, {
+    ...sample,
+    kind,
+    ...readAvailability(all),
+    paused: document('mode', documents.operatingMode)?.paused ?? null,
+    load_average: system?.load_average ?? null,
+    queue_size: system?.queue_size ?? null,
+    max_queue_name: system?.max_queue_name ?? null,
+    max_queue_size: system?.max_queue_size ?? null,
+    scratch_space: system?.scratch_space ?? null,
+    root_space: system?.root_space ?? null,
+    licence_status: document('licence_status', documents.licenceStatus)?.status ?? null,
+    licence_type: licence?.licenseType ?? null,
+    licence_expires: licence?.expiryDate ?? null,
+    rule_set_id: document('rule_set', documents.ruleSet)?.id ?? null,
+    sync_revision: sync?.revision ?? null,
+    sync_errors: sync?.rulesets.filter((ruleSet) => ruleSet.errors.length > 0) ?? null,
+    errors,
+    extra: system ? extraFields(document('sysinfo', anything) ?? null, documents.systemInformation.shape) : null,
+  });
+  return [
+    status,
+    ...Object.entries<Json>(counters).flatMap(([name, values]) =>
+      timeframes.map((timeframe, index) =>
+        draft(workerCounters, {
+          ...sample,
+          name,
+          timeframe,
+          ...measured(Array.isArray(values) ? (values[index] ?? null) : values),
+        }),
+      ),
+    ),
+    ...samples.map(({ name, labels, value }) => draft(workerMetrics, { ...sample, name, labels, ...measured(value) })),
+    // By the series alone, or each new value would be a new dead letter.
+    ...unreadable.map((line) => ({
+      reason: 'A line of /metrics is not a sample',
+      payload: line,
+      identity: line.replace(/\s\S*$/, ''),
+    })),
+    ...rejects,
+  ];
+}

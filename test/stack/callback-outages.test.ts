@@ -1,0 +1,33 @@
+import { fetch } from 'undici';
+import { expect, test } from 'vitest';
+import { deploy } from '../support/deployment.js';
+import { deadPort, switchedLine } from '../support/network.js';
+import { expectAllReports } from '../support/workers.js';
+
+test('callbacks are taken while Kafka and Postgres are down, outlive a kill, and get 503 only without the archive', async () => {
+  const deployment = await deploy({ worker_callback: { token: 'the-token' } }, { workers: 1 });
+  const { config, fleet } = deployment;
+  const { postgres, kafka, s3 } = config;
+  const archive = await switchedLine(s3.endpoint);
+  config.postgres = { url: `postgres://nobody@127.0.0.1:${await deadPort()}/none` };
+  config.kafka = { brokers: [`127.0.0.1:${await deadPort()}`] };
+  config.s3 = { ...s3, endpoint: archive.url };
+  const running = deployment.start('run');
+  await expect.poll(() => running.stderr).toContain('Listening');
+  const { url } = running.logs().find((line) => line.url);
+  expect([(await fetch(`${url}/readyz`)).status, (await fetch(`${url}/readyz?for=callbacks`)).status]).toEqual([503, 200]);
+
+  const [worker] = fleet.workers;
+  worker.callback = { url: `${url}/callbacks/worker-1?token=the-token` };
+  for (let count = 0; count < 100; count++) worker.add();
+  await worker.sendCallbacks();
+  expect(new Set(worker.history.flatMap(({ callbacks }) => callbacks))).toEqual(new Set([200]));
+  archive.down();
+  const refused = await fetch(worker.callback.url, { method: 'POST', body: '{}' });
+  expect([refused.status, refused.headers.get('retry-after')]).toEqual([503, '5']);
+  await running.stop('SIGKILL');
+
+  Object.assign(config, { postgres, kafka, s3 });
+  await deployment.runOnce();
+  await expectAllReports(deployment);
+});
