@@ -6,4 +6,6 @@ s3: { bucket: intel, endpoint: "${S3_ENDPOINT}", force_path_style: true }
 cloud: { url: "${CLOUD_URL}", username: "${CLOUD_USER}", password: "${CLOUD_PASSWORD}" }
 sources:
   family_feed: { families: [ExampleLocker, MockStealer, CVE-2099-0001], start: 30d }
+  url_notifications: { start: 1d }
+  url_reports: {}
 server: { listen: "0.0.0.0:8480", api_tokens: ["${API_TOKEN}"] }

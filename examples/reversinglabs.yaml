@@ -31,6 +31,8 @@ sources:
     start: 30d
     # Each poll of each family costs at least one query of quota.
     schedule: "*/15 * * * *"
+  url_notifications: { start: 1d }
+  url_reports: { daily_budget: 10000 }
   worker_callback: { token: "${CALLBACK_TOKEN}" }
   worker_tasks: {}
   worker_telemetry: {}

@@ -24,6 +24,8 @@ sources:
     families: [Emotet, CVE-2017-11882] # case-sensitive
     start: 30d # counts only until a family has a checkpoint
     schedule: "*/5 * * * *" # cron, in UTC
+  # url_notifications: { start: 1d }
+  # url_reports: { daily_budget: 10000 }
   # worker_callback: { token: "${CALLBACK_TOKEN}" }
   # worker_tasks: {}
   # worker_telemetry: {}

@@ -24,3 +24,16 @@ export type { Envelope } from './records/kind.js';
 export type { Verdict } from './records/verdict.js';
 export type { WorkerFile, WorkerTask, WorkerTaskLabel } from './records/worker-task.js';
 export type { WorkerCounter, WorkerMetric, WorkerStatus } from './records/worker-telemetry.js';
+export { SamplesApi, type Deletion, type DeletionOutcome } from './api/samples.js';
+export {
+  downloadedFile,
+  notification,
+  urlReport,
+  type DownloadedFile,
+  type Notification,
+  type UrlReportDocument,
+} from './api/url-documents.js';
+export { UrlApi, type FilesQuery } from './api/urls.js';
+export { normaliseUrl, type NormalisedUrl } from './core/url.js';
+export type { SampleDeletion } from './records/sample-deletion.js';
+export type { UrlAnalysis, UrlFile, UrlReport } from './records/url.js';

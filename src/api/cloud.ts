@@ -2,7 +2,8 @@ import type { z } from 'zod';
 import { readEnvelope, type Answer } from './document.js';
 import { basicAuthorization, HttpClient, type HttpRequest, type Surroundings } from './http.js';
 import type { Service } from './http-failures.js';
-import type { CloudOptions } from './options.js';
+import { wireNamesOptions, type CloudOptions, type WireNames } from './options.js';
+import type { HttpResponse } from './response.js';
 
 const service: Service = {
   name: 'The cloud',
@@ -16,7 +17,11 @@ export class Cloud {
   private readonly http: HttpClient;
   readonly format: CloudOptions['format'];
 
-  constructor(options: CloudOptions, around?: Surroundings) {
+  constructor(
+    options: CloudOptions,
+    around?: Surroundings,
+    private readonly wireNames: WireNames = wireNamesOptions.parse({}),
+  ) {
     this.format = options.format;
     this.http = new HttpClient(
       { ...options, service, authorization: basicAuthorization(options.username, options.password) },
@@ -27,6 +32,27 @@ export class Cloud {
   /** The cloud's clock, in Unix seconds. */
   now(): number {
     return this.http.now();
+  }
+
+  /** The same, but if the cloud has not answered yet, it is asked for its root, which costs no quota and has a Date header. */
+  async askTime(signal?: AbortSignal): Promise<number> {
+    if (!this.http.hasAnswered) {
+      await this.http
+        .request({ group: 'clock', path: '/', signal }, () => undefined)
+        .catch((error: unknown) => {
+          if (!this.http.hasAnswered) throw error;
+        });
+    }
+    return this.now();
+  }
+
+  /** The body of a request, as JSON in its envelope. */
+  queryBody(query: object): string {
+    return JSON.stringify({ [this.wireNames.envelope]: { query } });
+  }
+
+  send<T>(request: HttpRequest, read: (response: HttpResponse) => T): Promise<T> {
+    return this.http.request(request, read);
   }
 
   call<Document>(request: HttpRequest, schema: z.ZodType<Document>): Promise<Answer<Document>> {

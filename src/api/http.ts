@@ -27,7 +27,11 @@ export interface HttpRequest {
   accept?: number[];
   /** Takes the body of a 2xx answer, which then has no limit and is not kept. */
   saveTo?: Writable;
-  /** These override the connection's. A request that must not take effect twice has no retries. */
+  /** It must not take effect twice, so it is tried again only after a 429. */
+  once?: boolean;
+  /** Pays for a try, or throws. Resolves to a way to take that back, which is used if the service answers with an error. */
+  meter?: () => Promise<() => Promise<unknown>>;
+  /** These override the connection's. */
   retries?: number;
   timeout?: number;
   signal?: AbortSignal;
@@ -87,6 +91,7 @@ export class HttpClient {
   private readonly slots: Slots;
   private readonly throttles = new Map<string, Throttle>();
   private clockOffset = 0;
+  hasAnswered = false;
 
   constructor(
     private readonly settings: HttpSettings,
@@ -108,7 +113,10 @@ export class HttpClient {
     const throttle = this.throttleOf(request.group);
     const attempt = async (): Promise<T> => {
       await throttle.pass(request.signal);
+      const refund = await request.meter?.();
       const response = await this.exchange(request);
+      // A gateway's error does not show that the service behind it served nothing.
+      if (response.status >= 400 && ![502, 504].includes(response.status)) await refund?.();
       if (response.status >= 300 && !request.accept?.includes(response.status))
         throw statusFailure(this.settings.service, response);
       return this.interpret(response, read);
@@ -119,7 +127,8 @@ export class HttpClient {
       maxDelayMs: 30_000,
       signal: request.signal,
       shouldRetry: (error) =>
-        isRetryable(error) && !(error instanceof Failure && (error.details.retryAfterMs ?? 0) > LONGEST_WAIT_MS),
+        (request.once ? isFailure(error, 'rate_limited') : isRetryable(error)) &&
+        !(error instanceof Failure && (error.details.retryAfterMs ?? 0) > LONGEST_WAIT_MS),
       onRetry: (error, delayMs) => {
         if (isFailure(error, 'rate_limited')) throttle.holdBack(error.details.retryAfterMs ?? 0);
         this.around.log?.warn({ error, retry_in_ms: delayMs }, 'A request failed, and will be tried again');
@@ -219,6 +228,7 @@ export class HttpClient {
       signal,
     });
 
+    this.hasAnswered = true;
     const date = readTime(answer.headers.date);
     if (date !== undefined) this.clockOffset = date - Date.now() / 1000;
     const serviceTime = this.now() - (performance.now() - began) / 1000;

@@ -34,7 +34,12 @@ export const cloudOptions = connectionOptions.extend({
   format: z.enum(['json', 'xml']).default('json').describe('What to ask for. Both give the same rows; JSON is much faster.'),
   account: option.text.default('default').describe('Names the contract that these credentials belong to.'),
   rate_limits: z
-    .strictObject({ feed: perSecond.default(100).describe('The family feeds.') })
+    .strictObject({
+      feed: perSecond.default(100).describe('The family feeds.'),
+      notifications: perSecond.default(5).describe('URL notifications.'),
+      urls: perSecond.default(100).describe('URL reports and downloaded files.'),
+      deletion: perSecond.default(400).describe('Sample deletion.'),
+    })
     .prefault({})
     .describe('Requests a second for each group of endpoints, over all replicas.'),
 });

@@ -66,6 +66,11 @@ export function list<T>(member: z.ZodType<T>): z.ZodType<T[]> {
   return z.preprocess((value) => (isAbsent(value) ? [] : value), z.array(member)).default([]);
 }
 
+/** An object that may be left out, or be an empty element, and is then read as `{}`. */
+export function section<T>(schema: z.ZodType<T>): z.ZodType<T> {
+  return z.preprocess((value) => (isAbsent(value) ? {} : value), schema).prefault({});
+}
+
 /** A list whose members are checked one by one, later, so that a bad one does not fail the rest. */
 export const items = list(anything);
 

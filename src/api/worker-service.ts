@@ -61,7 +61,7 @@ export class WorkerServiceApi {
 
   /** A regular licence is tied to the machine id that this replaces. */
   async generateMachineId(): Promise<string> {
-    const request = { api: 'license', method: 'POST', path: '/api/license/v1/machine-id/generate', retries: 0 } as const;
+    const request = { api: 'license', method: 'POST', path: '/api/license/v1/machine-id/generate', once: true } as const;
     return (await this.read(request, z.object({ machineId: z.string() }))).machineId;
   }
 
@@ -89,7 +89,7 @@ export class WorkerServiceApi {
       api: 'service',
       path: '/api/{word}/v1/support',
       saveTo: destination,
-      retries: 0,
+      once: true,
       timeout: TRANSFER_TIMEOUT,
     });
   }

@@ -80,7 +80,7 @@ export async function fileForm(path: string, fields: Record<string, string> = {}
   return form;
 }
 
-/** Submissions and tasks. A submission is never retried, since the first try may have made a task. */
+/** Submissions and tasks. A submission that fails is not sent again, since the first try may have made a task. */
 export class WorkerTasksApi {
   constructor(private readonly appliance: Appliance) {}
 
@@ -160,7 +160,7 @@ export class WorkerTasksApi {
 
   /** Zero deletes every task. */
   deleteOlderThan(seconds: number): Promise<void> {
-    return this.appliance.command({ api: 'tasks', method: 'DELETE', path: `${BASE}/task`, query: { age: seconds }, retries: 0 });
+    return this.appliance.command({ api: 'tasks', method: 'DELETE', path: `${BASE}/task`, query: { age: seconds }, once: true });
   }
 
   private async submit<T>(
@@ -172,7 +172,7 @@ export class WorkerTasksApi {
     try {
       return (
         await this.appliance.call(
-          { ...request, api: 'tasks', method: 'POST', headers, retries: 0, timeout: TRANSFER_TIMEOUT },
+          { ...request, api: 'tasks', method: 'POST', headers, once: true, timeout: TRANSFER_TIMEOUT },
           schema,
         )
       ).document;

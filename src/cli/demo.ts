@@ -55,6 +55,8 @@ async function demoConfig({ cloud, credentials, fleet }: Simulator): Promise<obj
     workers: fleet.addresses.map((address) => ({ ...address, proxy: 'none' })),
     sources: {
       family_feed: { families: MADE_UP_FAMILIES, start: `${DAYS}d`, schedule: '*/5 * * * * *' },
+      url_notifications: { start: '6h', schedule: '*/10 * * * * *' },
+      url_reports: { schedule: '*/10 * * * * *' },
       worker_callback: { token: CALLBACK_TOKEN },
       worker_tasks: { schedule: '*/10 * * * * *' },
       worker_telemetry: { schedule: '*/30 * * * * *' },
@@ -70,6 +72,7 @@ function sayWhatToTry({ dir }: DemoOptions, configFile: string, url?: string): v
     `${command} status`,
     `${command} query "SELECT feed, count(*) FROM detections GROUP BY feed"`,
     `${command} query "SELECT stream, reason, from_time, detail FROM gaps"`,
+    `${command} query "SELECT url, threat_name FROM urls WHERE verdict = 'malicious' LIMIT 5"`,
     `${command} query "SELECT worker, verdict, count(*) FROM worker_tasks GROUP BY 1, 2"`,
     ...(url ? [`${command} worker --worker hub submit ${quoted(configFile)} --wait`] : []),
     `ls ${join(dir, 'data/objects/lake/detections/v1')}`,

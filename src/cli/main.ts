@@ -7,9 +7,11 @@ import { redact } from '../core/secrets.js';
 import { addDemoCommand } from './demo.js';
 import { addInspectCommands } from './inspect.js';
 import { addRunCommand } from './run.js';
+import { addSampleCommands } from './samples.js';
 import { addSetupCommands } from './setup.js';
 import { addSimulateCommand } from './simulate.js';
 import { say } from './terminal.js';
+import { addUrlCommands } from './url.js';
 import { addWorkerCommands } from './worker.js';
 
 const program = new Command('threatweir')
@@ -21,7 +23,16 @@ const program = new Command('threatweir')
   .addHelpText('after', '\nNew here? Run `threatweir demo`.\nExit status: 0 done, 1 failed, 2 bad usage or configuration.')
   .exitOverride();
 
-for (const add of [addRunCommand, addDemoCommand, addSimulateCommand, addSetupCommands, addInspectCommands, addWorkerCommands])
+for (const add of [
+  addRunCommand,
+  addDemoCommand,
+  addSimulateCommand,
+  addSetupCommands,
+  addInspectCommands,
+  addWorkerCommands,
+  addUrlCommands,
+  addSampleCommands,
+])
   add(program);
 
 // A reader such as `head` may stop listening.

@@ -9,6 +9,8 @@ const RETRYABLE = {
   /** The other side understood the request, and will not do it. */
   refused: false,
   quota: false,
+  /** Our own limit on the use of quota. */
+  over_budget: false,
   too_large: false,
   /** A store cannot hold this record, however often it is offered. */
   unstorable: false,

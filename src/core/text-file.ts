@@ -29,6 +29,20 @@ export function readTextFile(path: string, maxBytes: number, remedyIfMissing: st
     if (errorCode(error) === 'ENOENT') throw new Failure('usage', `There is no file ${path}`, { remedy: remedyIfMissing });
     throw new Failure('usage', `${path} cannot be read: ${describe(error)}`);
   }
+  return textOf(path, bytes, maxBytes);
+}
+
+export async function readTextStream(name: string, stream: AsyncIterable<Buffer>, maxBytes: number): Promise<string> {
+  const parts: Buffer[] = [];
+  let size = 0;
+  for await (const part of stream) {
+    parts.push(part);
+    if ((size += part.length) > maxBytes) break;
+  }
+  return textOf(name, Buffer.concat(parts), maxBytes);
+}
+
+function textOf(path: string, bytes: Buffer, maxBytes: number): string {
   if (bytes.length > maxBytes) throw new Failure('usage', `${path} is larger than the limit of ${maxBytes / 1e6} MB`);
   try {
     return decode(bytes);

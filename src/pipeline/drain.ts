@@ -5,7 +5,7 @@ import { stringifyJson } from '../core/json.js';
 import type { Log } from '../core/log.js';
 import { KINDS } from '../records/index.js';
 import { digest, type Event, type Kind } from '../records/kind.js';
-import { gapPage, rawPage, type RawPage } from '../records/page.js';
+import { gapPage, rejectPage, type RawPage } from '../records/page.js';
 import type { Sink } from '../sinks/sink.js';
 import type { Backends } from './backends.js';
 import { Batcher } from './batcher.js';
@@ -24,10 +24,6 @@ export interface DrainContext {
 
 /** The source of the gaps and dead letters that arise between the topics and the sinks. */
 const SOURCE = 'topics';
-
-function rejectedMessage(reason: string, identity: string, body: Buffer): RawPage {
-  return rawPage('rejected_message', { reason, identity }, body);
-}
 
 /** Feeds one sink from every topic. */
 export class Drain {
@@ -79,7 +75,7 @@ export class Drain {
           : first;
       const body = value ?? Buffer.alloc(0);
       if ('event' in reading) events.push(reading.event);
-      else rejects.push(rejectedMessage(reading.problem, `${position}/${digest(body)}`, body));
+      else rejects.push(rejectPage(reading.problem, `${position}/${digest(body)}`, body));
     }
     await this.report(batch.topic, rejects);
     await lane.batcher.add(events, sum(batch.deliveries.map(({ value }) => value?.length ?? 0)), batch.commit);
@@ -97,7 +93,7 @@ export class Drain {
       if (!isFailure(error, 'unstorable')) throw error;
       if (events.length === 1) {
         return this.report(backends.qualify(kind), [
-          rejectedMessage(describe(error), first.event_id, Buffer.from(stringifyJson(first))),
+          rejectPage(describe(error), first.event_id, Buffer.from(stringifyJson(first))),
         ]);
       }
       await this.write(kind, events.slice(0, events.length >> 1));

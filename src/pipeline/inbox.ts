@@ -1,6 +1,7 @@
 import { checkReport } from '../api/report-check.js';
-import type { WorkerOptions } from '../api/worker-options.js';
+import { MAX_WORKER_NAME, type WorkerOptions } from '../api/worker-options.js';
 import type { Database } from '../backends/database/database.js';
+import type { Log } from '../core/log.js';
 import { withinMs } from '../core/retry.js';
 import { LARGE_BODY_BYTES } from '../core/thread.js';
 import type { RawPage } from '../records/page.js';
@@ -11,6 +12,7 @@ import type { Publisher } from './publisher.js';
 const ARCHIVE_LIMIT_MS = 30_000;
 
 const WRITES_AT_ONCE = 2;
+const MAX_WARNINGS = 100;
 
 const HOSTNAMES_FRESH_MS = 2000;
 const HOSTNAMES_LIMIT_MS = 1000;
@@ -23,6 +25,7 @@ interface Waiting {
 /** Takes the Workers' callbacks. It needs nothing but the object store to accept one. */
 export class Inbox {
   private readonly waiting: Waiting[] = [];
+  private readonly strangers = new Set<string>();
   private writers = 0;
   private learned: LearnedHostnames = new Map();
   private learning?: Promise<unknown>;
@@ -31,6 +34,7 @@ export class Inbox {
     private readonly publisher: Publisher,
     private readonly workers: WorkerOptions[],
     private readonly database: Database,
+    private readonly log: Log,
   ) {}
 
   /** Resolves once the report is in the raw archive. Rejects as `checkReport` does, or because the archive is down. */
@@ -38,6 +42,8 @@ export class Inbox {
     const { hostnames } = await checkReport(body);
     if (!worker && this.workers.length > 0) await this.learnHostnames();
     const page = callbackPage({ worker, hostnames, body }, this.workers, this.learned);
+    if (!worker && this.workers.length > 0)
+      this.warnOfStrangers(hostnames.filter((name) => !Object.hasOwn(page.context.names as object, name)));
     // Small ones must not wait behind a large one.
     if (body.length > LARGE_BODY_BYTES) return this.write([page]);
     return new Promise((done) => {
@@ -64,6 +70,16 @@ export class Inbox {
       ARCHIVE_LIMIT_MS,
       'Archiving',
       this.publisher.accept({ source: 'worker_callback', stream: 'callbacks', pages }),
+    );
+  }
+
+  private warnOfStrangers([name]: string[]): void {
+    const hostname = name?.slice(0, MAX_WORKER_NAME);
+    if (!hostname || this.strangers.has(hostname) || this.strangers.size >= MAX_WARNINGS) return;
+    this.strangers.add(hostname);
+    this.log.warn(
+      { hostname },
+      'A callback comes from no configured Worker. If it is one, give it this hostname, or its tasks may be stored under two names',
     );
   }
 

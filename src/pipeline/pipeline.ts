@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
 import { migrate } from '../backends/database/migrate.js';
 import type { Config } from '../config/index.js';
-import { isFailure, isRetryable } from '../core/failure.js';
+import { Failure, isFailure, isRetryable } from '../core/failure.js';
 import type { Log } from '../core/log.js';
 import { every, retry, type RetryPolicy } from '../core/retry.js';
 import type { Backends } from './backends.js';
@@ -39,6 +39,7 @@ export class Pipeline {
   readonly metrics = new Metrics();
   readonly sources: OpenSources;
   readonly streams: Streams;
+  readonly publisher: Publisher;
   readonly inbox: Inbox;
   readonly runners: Runner[];
   started = false;
@@ -60,17 +61,12 @@ export class Pipeline {
     const { metrics } = this;
     setMaxListeners(0, this.stopping.signal, this.closing.signal);
     this.impatientSinceMs = plan.once ? 0 : Infinity;
-    const persist: Persist = (what, work) => {
-      const began = performance.now();
-      // Once it is asked to stop, a process that would wait for ever waits only as long as a single run does.
-      const patient = (): boolean => performance.now() - Math.max(began, this.impatientSinceMs) < config.outage_limit * 1000;
-      return this.persistence({ shouldRetry: (error) => isRetryable(error) && patient() })(what, work);
-    };
-    const publisher = new Publisher(backends, persist, metrics, log);
+    const persist = this.patientPersistence();
+    const publisher = (this.publisher = new Publisher(backends, persist, metrics, log));
     const slots = sharedSlots(backends.database);
     this.shared = { backends, publisher, persist, metrics, log };
     this.streams = new Streams(backends.database, config.takeover);
-    this.inbox = new Inbox(publisher, config.workers, backends.database);
+    this.inbox = new Inbox(publisher, config.workers, backends.database, log);
     this.sources = openSources(config, backends.database, {
       log,
       slots: (group, intervalMs) => persist('Keeping a rate limit', () => slots(group, intervalMs)),
@@ -79,7 +75,13 @@ export class Pipeline {
         metrics.requestSeconds.observe({ group }, seconds);
       },
     });
-    const context = { ...this.shared, streams: this.streams, leaseSeconds: config.takeover, stop: this.stopping.signal };
+    const context = {
+      ...this.shared,
+      streams: this.streams,
+      leaseSeconds: config.takeover,
+      once: plan.once,
+      stop: this.stopping.signal,
+    };
     const polled = plan.roles.includes('sources') ? [...this.sources.sources] : [];
     this.runners = polled.map(([name, source]) => new Runner(name, source, context));
   }
@@ -94,14 +96,14 @@ export class Pipeline {
     const applied = await persist('Migrating', () => migrate(backends.database));
     if (applied.length > 0) log.info({ applied }, 'Migrated the database');
     // Only one `run` can use a PGlite directory, so any lease in it is a dead process's.
-    if (!config.postgres) await this.streams.releaseAll();
+    if (!config.postgres && this.runners.length > 0) await this.streams.releaseAll();
     await persist('Creating the topics', () => ensureTopics(backends));
     await persist('Reading the object store', () => backends.objects.get('probe/absent'));
     if (this.plan.roles.includes('sinks')) {
       const context = { ...this.shared, persist: this.persistence({ shouldRetry: (error) => !isFailure(error, 'unstorable') }) };
       this.drains = Object.values(SINKS).map((create) => new Drain(create(backends, config), context));
     }
-    this.shared.publisher.open();
+    this.publisher.open();
     this.started = true;
   }
 
@@ -110,9 +112,15 @@ export class Pipeline {
     const { publisher, persist } = this.shared;
     const unpublished = await persist('Reading the archive', () => publisher.recover(0));
     const tick = randomUUID();
-    const failures = new Map(
-      await Promise.all(this.runners.map(async (runner) => [runner.name, await runner.serve(tick)] as const)),
-    );
+    const failures = new Map<string, PollFailure[]>();
+    const serve = (runners: Runner[]): Promise<unknown> =>
+      Promise.all(runners.map(async (runner) => failures.set(runner.name, await runner.serve(tick))));
+    for (const { name } of this.runners) failures.set(name, []);
+    await serve(this.runners.filter(({ source }) => !source.followsSinks));
+    const followers = this.runners.filter(({ source }) => source.followsSinks);
+    // If the sinks are stuck, the last drain reports it.
+    if (followers.length > 0) await this.catchUp().catch(() => undefined);
+    await serve(followers);
     await this.applyRetention();
     if (unpublished > 0)
       failures.set('archive', [{ stream: 'pending', error: `${unpublished} pages could not be published; the log names them` }]);
@@ -126,9 +134,7 @@ export class Pipeline {
       void poll.finally(() => this.polls.delete(poll));
     };
     const recover = (minAgeMs: number): Promise<unknown> =>
-      this.shared.publisher
-        .recover(minAgeMs)
-        .catch((error: unknown) => this.log.warn({ error }, 'The archive could not be read'));
+      this.publisher.recover(minAgeMs).catch((error: unknown) => this.log.warn({ error }, 'The archive could not be read'));
     track(recover(0));
     track(this.applyRetention());
     this.timers.push(every(RETENTION_MS, () => this.applyRetention()));
@@ -149,9 +155,13 @@ export class Pipeline {
   async drain(): Promise<void> {
     this.interrupt();
     await Promise.all([...this.timers.splice(0).map((stop) => stop()), ...this.polls]);
-    await this.shared.publisher.settled();
-    if (this.config.sources.worker_callback && !this.plan.once) await this.shared.publisher.recover(0);
-    if (this.drains.length > 0) await catchUp(this.drains, this.shared, this.config.outage_limit * 1000);
+    await this.publisher.settled();
+    if (!this.plan.once && (await this.publisher.recover(0)) > 0) {
+      throw new Failure('unavailable', 'Some pages are archived and not published', {
+        remedy: 'Nothing is lost: the next run publishes them.',
+      });
+    }
+    await this.catchUp();
   }
 
   /** Stops retrying. What is not committed by now is delivered again to the next process. */
@@ -165,11 +175,32 @@ export class Pipeline {
     ]);
   }
 
+  private async catchUp(): Promise<void> {
+    if (this.drains.length > 0) await catchUp(this.drains, this.shared, this.config.outage_limit * 1000);
+  }
+
   private async applyRetention(): Promise<void> {
     const sources = this.runners.map(({ source }) => source);
     await applyRetention(this.backends.database, sources).catch((error: unknown) =>
       this.log.warn({ error }, 'Old rows were not deleted'),
     );
+  }
+
+  /** A process that would wait for ever waits, once it is asked to stop, only as long as a single run does. */
+  private patientPersistence(): Persist {
+    // Shared by all who are doing the same thing, so that a queue of them does not wait once for each.
+    const failingSinceMs = new Map<string, number>();
+    return async (what, work) => {
+      const shouldRetry = (error: unknown): boolean => {
+        if (!isRetryable(error)) return false;
+        const since = failingSinceMs.get(what) ?? performance.now();
+        failingSinceMs.set(what, since);
+        return performance.now() - Math.max(since, this.impatientSinceMs) < this.config.outage_limit * 1000;
+      };
+      const result = await this.persistence({ shouldRetry })(what, work);
+      failingSinceMs.delete(what);
+      return result;
+    };
   }
 
   private persistence(policy: RetryPolicy): Persist {

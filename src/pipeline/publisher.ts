@@ -1,5 +1,6 @@
 import PQueue from 'p-queue';
 import { chunks, sum } from '../core/collections.js';
+import { isFailure } from '../core/failure.js';
 import type { Log } from '../core/log.js';
 import { DAY } from '../core/time.js';
 import { deadLetters } from '../records/dead-letter.js';
@@ -62,14 +63,18 @@ export class Publisher {
     this.backlogBytes += bytes;
     void this.backlog
       .add(() => this.send(key, set))
-      .catch((error: unknown) => this.log.warn({ key, error }, 'A page stays in the archive, to be published later'))
+      .catch((error: unknown) => {
+        this.log.warn({ key, error }, 'A page stays in the archive, to be published later');
+        // It has waited out an outage in vain, so the process is ending.
+        if (isFailure(error, 'unavailable')) this.backlog.clear();
+      })
       .finally(() => {
         this.inFlight.delete(key);
         this.backlogBytes -= bytes;
       });
   }
 
-  /** Resolves once what `accept` holds in memory has been published. */
+  /** Resolves once what `accept` holds in memory has been published, or left to `recover`. */
   settled(): Promise<void> {
     return this.backlog.onIdle();
   }
@@ -90,6 +95,8 @@ export class Publisher {
       } catch (error) {
         failures++;
         this.log.error({ key, error }, 'A page that was left in the archive could not be published');
+        // In an outage the rest would fare no better.
+        if (isFailure(error, 'unavailable')) break;
       }
     }
     return failures;

@@ -13,6 +13,8 @@ export interface RunnerContext {
   publisher: Publisher;
   persist: Persist;
   leaseSeconds: number;
+  /** The process ends when it is caught up. */
+  once: boolean;
   metrics: Metrics;
   log: Log;
   /** Ends the polls. A step that has been fetched is still saved. */
@@ -120,11 +122,11 @@ export class Runner {
     const steps = this.source.poll(lease.stream, lease.cursor, signal)[Symbol.asyncIterator]();
     let records = 0;
     for (let step = await steps.next(); !step.done;) {
-      const next = steps.next();
+      const next = this.source.inLockstep ? undefined : steps.next();
       // Its failure is thrown below, once this step is safe.
-      next.catch(() => undefined);
+      next?.catch(() => undefined);
       records += await this.save(lease, step.value);
-      step = await next;
+      step = await (next ?? steps.next());
     }
     const facts = { source: this.name, stream: lease.stream, records, ms: Math.round(performance.now() - began) };
     this.context.log[records > 0 ? 'info' : 'debug'](facts, 'Caught up');
@@ -133,10 +135,14 @@ export class Runner {
   private async save(lease: Lease, step: Step): Promise<number> {
     const { streams, publisher, persist } = this.context;
     const { source, stream } = lease;
-    const records = await publisher.publish({ source, stream, pages: step.pages, cursor: step.cursor });
+    const set = { source, stream, pages: step.pages, cursor: step.cursor };
+    const hurry = this.source.perishable && !this.context.once && set.pages.length > 0;
+    // What a page holds is not known until it is published, so in a hurry each counts as one record.
+    const records = hurry
+      ? await persist('Archiving a page', () => publisher.accept(set)).then(() => set.pages.length)
+      : await publisher.publish(set);
     await persist('Saving a checkpoint', () => streams.checkpoint(lease, step, records));
     this.busy.set(stream, { first: this.busy.get(stream)?.first ?? step.position, latest: step.position });
-    await step.afterSave?.();
     return records;
   }
 }

@@ -9,9 +9,11 @@ import type { Log } from '../core/log.js';
 import { SOURCES } from '../sources/index.js';
 import type { Source } from '../sources/source.js';
 import { storedIn } from './stored.js';
+import { TableUrlQueue } from './url-queue.js';
 
 export interface OpenSources {
   sources: Map<string, Source>;
+  cloud(user: string): Cloud;
   close(): Promise<void>;
 }
 
@@ -19,26 +21,31 @@ export function openFleet({ workers, wire_names }: Config, around: Surroundings)
   return workers.map((options) => new Appliance(options, wire_names, around));
 }
 
+/** `user` names what needs it, for the error if the config has no cloud. */
+export function openCloud({ cloud, wire_names }: Config, around: Surroundings, user: string): Cloud {
+  if (cloud) return new Cloud(cloud, around, wire_names);
+  throw new Failure('usage', `${user} needs the cloud`, { remedy: 'Add a cloud section with url, username and password.' });
+}
+
 /** The polling sources that the config names. They share their connections. */
 export function openSources(config: Config, database: Database, around: Surroundings & { log: Log }): OpenSources {
-  const client = config.cloud && new Cloud(config.cloud, around);
+  let client: Cloud | undefined;
+  const cloud = (user: string): Cloud => (client ??= openCloud(config, around, user));
   const fleet = openFleet(config, around);
+  const shared = {
+    fleet,
+    stored: storedIn(database),
+    urlQueue: new TableUrlQueue(database, config.cloud?.account ?? ''),
+    log: around.log,
+  };
   const sources = new Map<string, Source>();
   for (const [name, type] of Object.entries(SOURCES)) {
-    const cloud = (): Cloud => {
-      if (client) return client;
-      throw new Failure('usage', `sources.${name} needs the cloud`, {
-        remedy: 'Add a cloud section with url, username and password.',
-      });
-    };
     const options = config.sources[name];
-    if (options !== undefined)
-      sources.set(name, type.create(options, { cloud, fleet, stored: storedIn(database), log: around.log }));
+    if (options !== undefined) sources.set(name, type.create(options, { ...shared, cloud: () => cloud(`sources.${name}`) }));
   }
-  return {
-    sources,
-    close: async () => void (await Promise.all([client, ...fleet].map(async (connection) => connection?.close()))),
-  };
+  const close = async (): Promise<void> =>
+    void (await Promise.all([client, ...fleet].map(async (connection) => connection?.close())));
+  return { sources, cloud, close };
 }
 
 /** Rate limits that hold over every process that shares the database. */

@@ -67,6 +67,20 @@ function streamRow({
   return advice ? at('warning', advice) : at(polling ? 'polling' : 'ok', `Last caught up at ${succeeded_at.toISOString()}.`);
 }
 
+/** What waits for the sources that have a backlog, as of their last poll. */
+export async function readBacklogs(
+  sources: Map<string, Source>,
+  streams: (StreamId & Partial<StreamState>)[],
+): Promise<StatusRow[]> {
+  const rows: StatusRow[] = [];
+  for (const { source, position } of streams) {
+    const backlog = await sources.get(source)?.backlog?.(position ? position.getTime() / 1000 : undefined);
+    if (backlog)
+      rows.push(row('backlog', source, backlog.stalled ? 'warning' : 'ok', { lag: backlog.waiting, detail: backlog.detail }));
+  }
+  return rows;
+}
+
 async function sinkRows(backends: Backends): Promise<StatusRow[]> {
   try {
     const lags = groupBy(await readLags(backends), ({ sink }) => sink);
@@ -94,5 +108,11 @@ export async function readStatus(config: Config, backends: Backends, log: Log): 
   const fleet = (await readFleet(config, backends.database)).map(({ worker, state, sampled_at, detail }) =>
     row('fleet', worker, state, { position: sampled_at, detail }),
   );
-  return [...streams.map(streamRow), ...fleet, ...(await sinkRows(backends)), ...problems];
+  return [
+    ...streams.map(streamRow),
+    ...(await readBacklogs(configured.sources, streams)),
+    ...fleet,
+    ...(await sinkRows(backends)),
+    ...problems,
+  ];
 }

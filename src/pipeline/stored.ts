@@ -3,13 +3,21 @@ import type { Stored } from '../sources/source.js';
 
 export function storedIn(database: Database): Stored {
   const keys = async (statement: string, parameters: unknown[]): Promise<Set<string>> =>
-    new Set((await database.query<{ task_key: string }>(statement, parameters)).map((row) => row.task_key));
+    new Set((await database.query<{ key: string }>(statement, parameters)).map((row) => row.key));
   return {
+    events: (kinds, eventIds) =>
+      keys(
+        kinds.map(({ table }) => `SELECT event_id AS key FROM threatweir.${table} WHERE event_id = ANY ($1)`).join(' UNION ALL '),
+        [eventIds],
+      ),
     reports: (taskKeys) =>
-      keys("SELECT task_key FROM threatweir.worker_task_snapshots WHERE task_key = ANY ($1) AND status = 'processed'", [
+      keys("SELECT task_key AS key FROM threatweir.worker_task_snapshots WHERE task_key = ANY ($1) AND status = 'processed'", [
         taskKeys,
       ]),
     labelled: (label, taskKeys) =>
-      keys('SELECT task_key FROM threatweir.worker_task_labels WHERE task_key = ANY ($1) AND label = $2', [taskKeys, label]),
+      keys('SELECT task_key AS key FROM threatweir.worker_task_labels WHERE task_key = ANY ($1) AND label = $2', [
+        taskKeys,
+        label,
+      ]),
   };
 }

@@ -25,7 +25,8 @@ export const boolean = column('boolean', z.boolean());
 /** 64 bits, signed. */
 export const integer = column<number | bigint>('integer', z.union([z.int(), z.int64()]));
 
-export const double = column('double', z.number());
+/** A large one is written without an exponent, and so reads back as a bigint. */
+export const double = column('double', z.union([z.number(), z.bigint().transform(Number)]));
 
 export const verdict = column('text', z.enum(VERDICTS));
 

@@ -15,6 +15,7 @@ export const deadLetters = defineKind({
   },
   identity: (row) => [row.source, row.stream, row.fingerprint],
   key: (row) => row.fingerprint,
+  timeMayVary: true,
 });
 
 export type DeadLetter = EventOf<typeof deadLetters>;

@@ -2,12 +2,18 @@ import { deadLetters } from './dead-letter.js';
 import { detections } from './detection.js';
 import { gaps } from './gap.js';
 import type { Kind } from './kind.js';
+import { sampleDeletions } from './sample-deletion.js';
+import { urlAnalyses, urlFiles, urlReports } from './url.js';
 import { workerFiles, workerTaskLabels, workerTasks } from './worker-task.js';
 import { workerCounters, workerMetrics, workerStatus } from './worker-telemetry.js';
 
 /** Every record kind. Each has a topic, a table and a folder in the lake. */
 export const KINDS: Kind[] = [
   detections,
+  urlAnalyses,
+  urlReports,
+  urlFiles,
+  sampleDeletions,
   workerTasks,
   workerFiles,
   workerTaskLabels,

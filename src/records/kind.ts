@@ -26,6 +26,8 @@ export interface Kind<Row = Record<string, unknown>> {
   /** The envelope's columns, then the kind's own. */
   readonly columns: Columns;
   readonly schema: z.ZodType<Event<Row>>;
+  /** Two copies of an event may have different times, so the lake has to look for a copy in all its folders. */
+  readonly timeMayVary: boolean;
   eventId(row: Row): string;
   /** The subject of the event, and the key of its message. */
   key(row: Row): string;
@@ -46,6 +48,7 @@ interface Declaration<C extends Columns> {
   key: (row: RowOf<C>) => string;
   /** By default the identity's time, or else when the event was observed. */
   time?: (event: Event<RowOf<C>>) => string;
+  timeMayVary?: boolean;
 }
 
 export const SCHEMA_VERSION = 1;
@@ -71,6 +74,7 @@ export function defineKind<C extends Columns>(declaration: Declaration<C>): Kind
     table,
     columns,
     key,
+    timeMayVary: declaration.timeMayVary ?? false,
     schema: z.compile(z.object(shape)) as unknown as z.ZodType<Event<RowOf<C>>>,
     time: declaration.time ?? identityTime ?? ((event) => event.observed_at),
     eventId(row) {

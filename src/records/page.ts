@@ -31,6 +31,11 @@ export function gapPage(gap: GapRow): RawPage {
   return rawPage('gap', {}, Buffer.from(stringifyJson(gap)));
 }
 
+/** Something that was refused, to become a dead letter. `identity` tells it from the other rejects of its stream. */
+export function rejectPage(reason: string, identity: string, payload: Buffer): RawPage {
+  return rawPage('reject', { reason, identity }, payload);
+}
+
 export function sizeOf({ pages }: Pick<PageSet, 'pages'>): number {
   return sum(pages.map(({ body }) => body.length));
 }

@@ -11,6 +11,8 @@ export interface Server {
   close(): Promise<void>;
 }
 
+const CLOSE_LIMIT_MS = 10_000;
+
 export async function startServer(pipeline: Pipeline): Promise<Server> {
   const { config } = pipeline;
   const server = fastify({ requestTimeout: 300_000, routerOptions: { ignoreTrailingSlash: true, maxParamLength: 1000 } });
@@ -24,5 +26,14 @@ export async function startServer(pipeline: Pipeline): Promise<Server> {
       remedy: 'Choose another address in server.listen.',
     });
   });
-  return { url, close: () => server.close() };
+  async function close(): Promise<void> {
+    // By itself it would wait for ever on a stalled upload, and for a minute on a connection that falls idle.
+    const began = performance.now();
+    const cut = setInterval(
+      () => server.server[performance.now() - began < CLOSE_LIMIT_MS ? 'closeIdleConnections' : 'closeAllConnections'](),
+      100,
+    );
+    await server.close().finally(() => clearInterval(cut));
+  }
+  return { url, close };
 }

@@ -4,7 +4,7 @@ import { runChecks } from '../pipeline/doctor.js';
 import { readFleet } from '../pipeline/fleet.js';
 import type { Pipeline } from '../pipeline/pipeline.js';
 import { readLags } from '../pipeline/sinks.js';
-import { countProblems, readStreams } from '../pipeline/status.js';
+import { countProblems, readBacklogs, readStreams } from '../pipeline/status.js';
 
 const READ_LIMIT_MS = 5000;
 
@@ -18,6 +18,7 @@ export function metricsRoute(server: FastifyInstance, { metrics, backends, confi
   ]);
   const failing = metrics.gauge('stream_failing', "1 if a stream's last poll failed", ['source', 'stream']);
   const lag = metrics.gauge('consumer_lag', 'Messages that a sink has yet to commit', ['sink', 'kind']);
+  const backlog = metrics.gauge('backlog', 'Items that wait to be fetched', ['source']);
   const problems = {
     gaps: metrics.gauge('gaps', 'Ranges that may be missing', ['source']),
     dead_letters: metrics.gauge('dead_letters', 'Rejected records', ['source']),
@@ -30,7 +31,10 @@ export function metricsRoute(server: FastifyInstance, { metrics, backends, confi
 
   const readers = {
     async database(): Promise<void> {
-      for (const { source, stream, position, error } of await readStreams(sources.sources, streams)) {
+      const states = await readStreams(sources.sources, streams);
+      for (const { name, lag: waiting } of await readBacklogs(sources.sources, states))
+        backlog.set({ source: name }, waiting ?? 0);
+      for (const { source, stream, position, error } of states) {
         if (position) cursorAge.set({ source, stream }, (Date.now() - position.getTime()) / 1000);
         failing.set({ source, stream }, error ? 1 : 0);
       }

@@ -1,7 +1,7 @@
 import type { Clock } from './clock.js';
 import { Dice } from './dice.js';
 import { Family, type Entry } from './feed-entries.js';
-import { enveloped, Refusal, type Call, type Reply, type Route } from './protocol.js';
+import { enveloped, readCount, readFrom, Refusal, type Call, type Reply, type Route } from './protocol.js';
 
 const DAY = 86_400;
 const MAX_COUNT = 1000;
@@ -41,19 +41,6 @@ export function cutPage(
   }
   const paged = reading === 'last-entry' || (reading === 'paging' && entries.length === count);
   return { entries, to: paged ? last : now };
-}
-
-function readCount(query: URLSearchParams): number {
-  const count = query.get('count') ?? '100';
-  if (!/^\d+$/.test(count) || Number(count) < 1 || Number(count) > MAX_COUNT)
-    throw new Refusal(400, 'count must be an integer from 1 to 1000');
-  return Number(count);
-}
-
-function readFrom(format = '', value = ''): number {
-  if (format === 'timestamp' && /^\d+$/.test(value)) return Number(value);
-  if (format === 'utc' && /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d$/.test(value)) return Date.parse(`${value}Z`) / 1000;
-  throw new Refusal(400, 'the time does not match its format');
 }
 
 export class FamilyFeeds {
@@ -100,14 +87,14 @@ export class FamilyFeeds {
     if (!(from >= now - 365 * DAY && from <= now - 60))
       throw new Refusal(400, 'the time must be between 365 days and 60 seconds ago');
     const family = this.families.get(name) ?? new Family(name, this.seed);
-    const { entries, to } = cutPage(family, from, now, readCount(query), this.reading);
+    const { entries, to } = cutPage(family, from, now, readCount(query, 'count', 100), this.reading);
     return this.page(family, entries, { from, to }, query);
   }
 
   private latest({ parts: [name = ''], query }: Call): Reply {
     const now = this.clock.now();
     const family = this.families.get(name) ?? new Family(name, this.seed);
-    const entries = [...family.visible(now - 30 * DAY, now - 60)].slice(-readCount(query));
+    const entries = [...family.visible(now - 30 * DAY, now - 60)].slice(-readCount(query, 'count', 100));
     return this.page(family, entries, { from: entries[0]?.recordOn ?? now - 30 * DAY, to: now - 60 }, query);
   }
 

@@ -5,7 +5,10 @@ import { FamilyFeeds } from './family-feeds.js';
 import { faultSchema } from './faults.js';
 import { Fleet } from './fleet.js';
 import { json, Refusal, type Call, type Route } from './protocol.js';
+import { Samples } from './samples.js';
 import { SimulatedServer, type Listening } from './server.js';
+import { UrlNotifications } from './url-notifications.js';
+import { UrlReports } from './url-reports.js';
 
 export interface SimulatorOptions extends Listening {
   seed?: number;
@@ -24,6 +27,9 @@ const bodyOf = ({ body }: Call): unknown => JSON.parse(body.toString());
 export class Simulator {
   readonly clock = new Clock();
   readonly feeds: FamilyFeeds;
+  readonly notifications: UrlNotifications;
+  readonly urls: UrlReports;
+  readonly samples: Samples;
   readonly fleet: Fleet;
   readonly cloud: SimulatedServer;
   readonly credentials: { username: string; password: string };
@@ -40,7 +46,11 @@ export class Simulator {
     this.fleet = new Fleet(this.clock, { seed, pathWord, labelHeader, token: 'simulatedWorkerTokenNotASecret00' }, options.host);
     this.credentials = { username, password };
     this.feeds = new FamilyFeeds(this.clock, seed, envelope);
-    this.cloud = new SimulatedServer(this.clock, [...this.feeds.routes, ...this.controls()], (authorization) => {
+    this.notifications = new UrlNotifications(this.clock, seed, envelope);
+    this.urls = new UrlReports(this.clock, seed, envelope, this.notifications.analysed);
+    this.samples = new Samples(envelope);
+    const routes = [this.feeds, this.notifications, this.urls, this.samples].flatMap((api) => api.routes);
+    this.cloud = new SimulatedServer(this.clock, [...routes, ...this.controls()], (authorization) => {
       if (authorization !== `Basic ${Buffer.from(`${username}:${password}`).toString('base64')}`)
         throw new Refusal(401, 'bad credentials');
     });

@@ -13,9 +13,10 @@ export interface Scenario {
 }
 
 /** Gives the simulator a past and a steady flow, with one crowded second and one broken entry to show what becomes of them. */
-export function populate({ clock, feeds }: Simulator, { families, days, perHour }: Scenario): void {
+export function populate({ clock, feeds, notifications }: Simulator, { families, days, perHour }: Scenario): void {
   const now = clock.now();
   for (const name of families) feeds.family(name).keepFlowing(perHour, now - days * DAY);
+  notifications.timeline.keepFlowing(perHour, now - days * DAY);
   const [first] = families;
   if (first === undefined || days < 2) return;
   const yesterday = Math.floor(now / DAY) * DAY - DAY;

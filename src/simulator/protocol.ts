@@ -1,6 +1,7 @@
 // What the simulated APIs have in common: routes, refusals, and documents as JSON or XML.
 import type { IncomingHttpHeaders } from 'node:http';
 import { stringify } from 'lossless-json';
+import { z } from 'zod';
 
 export interface Call {
   /** The groups of the route's pattern, percent-decoded. */
@@ -57,4 +58,23 @@ export function enveloped(envelope: string, content: unknown, format: string | n
     headers: { 'content-type': 'application/xml' },
     body: `<?xml version="1.0" encoding="UTF-8"?>\n${toXml(envelope, content)}`,
   };
+}
+
+export function readCount(query: URLSearchParams, name: string, standard: number): number {
+  const count = query.get(name) ?? String(standard);
+  if (/^\d+$/.test(count) && Number(count) >= 1 && Number(count) <= 1000) return Number(count);
+  throw new Refusal(400, `${name} must be an integer from 1 to 1000`);
+}
+
+export function readFrom(format = '', value = ''): number {
+  if (format === 'timestamp' && /^\d+$/.test(value)) return Number(value);
+  if (format === 'utc' && /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d$/.test(value)) return Date.parse(`${value}Z`) / 1000;
+  throw new Refusal(400, 'the time does not match its format');
+}
+
+/** The `query` in the envelope of a JSON request. */
+export function readQuery<T>({ body }: Call, envelope: string, query: z.ZodType<T>): T {
+  const content = z.record(z.string(), z.object({ query })).parse(JSON.parse(body.toString()))[envelope];
+  if (!content) throw new Refusal(400, `the request must be under the key ${envelope}`);
+  return content.query;
 }

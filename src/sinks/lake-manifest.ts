@@ -64,6 +64,16 @@ export class LakeManifest {
     };
   }
 
+  /** Forgets the settled files, and the folders, whose keys are from `first` up to but not including `end`. */
+  async forget(first: string, end: string): Promise<void> {
+    await this.database.query(
+      `WITH folders AS (DELETE FROM threatweir.lake_folders WHERE folder >= $1 AND folder < $2),
+            files AS (DELETE FROM threatweir.lake_files WHERE key >= $1 AND key < $2 AND rows IS NOT NULL RETURNING id)
+       DELETE FROM threatweir.lake_claims WHERE file = ANY (ARRAY(SELECT id FROM files))`,
+      [first, end],
+    );
+  }
+
   async foldersWithoutClaims(folders: string[]): Promise<string[]> {
     const rows = await this.database.query<{ folder: string }>(
       'SELECT unnest($1::text[]) COLLATE "C" AS folder EXCEPT SELECT folder FROM threatweir.lake_folders',

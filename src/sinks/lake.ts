@@ -24,8 +24,14 @@ export const lakeOptions = z.strictObject({
 
 const UPLOADS_AT_ONCE = 8;
 
-const folderOf = (kind: Kind, event: Event): string => `lake/${kind.name}/v1/dt=${kind.time(event).slice(0, 10)}/`;
+const rootOf = (kind: Kind): string => `lake/${kind.name}/v1/`;
+const folderAt = (kind: Kind, time: string): string => `${rootOf(kind)}dt=${time.slice(0, 10)}/`;
 const idOf = (event: Event): string => event.event_id;
+
+/** Forgets the claims of a kind's dates before that of `time`. They are rebuilt if an event for such a date ever comes. */
+export function pruneClaims(database: Database, kind: Kind, time: Date): Promise<void> {
+  return new LakeManifest(database).forget(`${rootOf(kind)}dt=`, folderAt(kind, time.toISOString()));
+}
 
 export class LakeSink implements Sink {
   readonly name = 'lake';
@@ -53,12 +59,18 @@ export class LakeSink implements Sink {
 
   /** Resolves to the events that it did not store itself. */
   private async upload(kind: Kind, events: Event[]): Promise<Event[]> {
-    const byFolder = groupBy(events, (event) => folderOf(kind, event));
-    await this.rebuildClaims([...byFolder.keys()]);
+    const byFolder = groupBy(events, (event) => folderAt(kind, kind.time(event)));
+    const folders = kind.timeMayVary ? [rootOf(kind)] : [...byFolder.keys()];
+    await this.rebuildClaims(folders);
 
     const name = `${new Date().toISOString().replace(/\W/g, '')}-${randomUUID()}.parquet`;
     const intended = [...byFolder].map(([folder, members]) => ({ key: folder + name, members }));
     const taken = await this.manifest.claim(intended.map(({ key, members }) => ({ key, eventIds: members.map(idOf) })));
+    // Claims that were pruned meanwhile may have let a stored event through.
+    if ((await this.manifest.foldersWithoutClaims(folders)).length > 0) {
+      await this.manifest.settle(intended.map(({ key }) => ({ key, rows: 0 })));
+      return events;
+    }
     const files = intended.map(({ key, members }) => ({ key, members: members.filter((event) => !taken.has(event.event_id)) }));
     await this.manifest.withdraw(files.filter(({ members }) => members.length === 0).map(({ key }) => key));
 

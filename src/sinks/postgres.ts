@@ -25,7 +25,7 @@ function copyText(kind: Kind, events: Event[]): string {
         return value === null ? '\\N' : escape(type === 'json' ? stringifyJson(value) : `${value as string}`);
       })
       .join('\t');
-  return `${events.map(line).join('\n')}\n`;
+  return events.map((event) => `${line(event)}\n`).join('');
 }
 
 export class PostgresSink implements Sink {

@@ -6,12 +6,13 @@ import { Failure } from '../core/failure.js';
 import { isJsonObject, pruned, stringifyJson, type Json } from '../core/json.js';
 import type { Log } from '../core/log.js';
 import * as option from '../core/options.js';
-import { isoTime, MINUTE, parseTimeSpec, readTime, resolveTime, type TimeSpec } from '../core/time.js';
+import { isoTime, parseTimeSpec, readTime, resolveTime, type TimeSpec } from '../core/time.js';
 import { MAX_DEPTH } from '../records/columns.js';
 import { digest } from '../records/kind.js';
 import { gapPage, rawPage, type RawPage } from '../records/page.js';
 import { advance, feedCursor, OVERLAP, startingAt, type Advance, type FeedCursor, type ServedPage } from './feed-cursor.js';
 import type { Source, SourceType, Step } from './source.js';
+import { windowStart } from './window.js';
 
 const familyName = option.text
   .trim()
@@ -34,9 +35,6 @@ const options = z.strictObject({
 });
 
 type Options = z.infer<typeof options>;
-
-/** How far inside the window an aged-out cursor resumes, so that it has not aged out again when the request arrives. */
-const WINDOW_MARGIN = 5 * MINUTE;
 
 /** An initial `from` that is this close to the right one is not worth another request. */
 const SKEW_TOLERANCE = 5;
@@ -122,9 +120,8 @@ class FamilyPoll {
     }
   }
 
-  /** In whole minutes, so that a poll that is repeated after a crash is likely to record the same gap. */
   private windowStart(): number {
-    return Math.ceil((this.cloud.now() - FEED_OLDEST + WINDOW_MARGIN) / MINUTE) * MINUTE;
+    return windowStart(this.cloud.now(), FEED_OLDEST);
   }
 
   private served({ document, serviceTime }: Answer<FeedPage>, from: number): ServedPage {

@@ -1,11 +1,15 @@
 import { familyFeed } from './family-feed.js';
 import type { SourceType } from './source.js';
+import { urlNotifications } from './url-notifications.js';
+import { urlReports } from './url-reports.js';
 import { workerTasks } from './worker-tasks.js';
 import { workerTelemetry } from './worker-telemetry.js';
 
 /** Every polling source, by its key under `sources`. */
 export const SOURCES: Record<string, SourceType> = {
   family_feed: familyFeed,
+  url_notifications: urlNotifications,
+  url_reports: urlReports,
   worker_tasks: workerTasks,
   worker_telemetry: workerTelemetry,
 };

@@ -5,6 +5,7 @@ import type { Json } from '../core/json.js';
 import type { Log } from '../core/log.js';
 import type { Kind } from '../records/kind.js';
 import type { RawPage } from '../records/page.js';
+import type { UrlQueue } from './url-queue.js';
 
 /** The runner archives and publishes the pages, and only then saves the cursor. */
 export interface Step {
@@ -13,8 +14,6 @@ export interface Step {
   cursor: Json;
   /** The time up to which the stream has now been read. */
   position: number;
-  /** Called once the step is saved, for what must not happen before that. */
-  afterSave?: () => Promise<unknown>;
 }
 
 /** Knows HTTP and paging, and nothing of storage. */
@@ -30,6 +29,14 @@ export interface Source {
    * before the last one is saved. An error ends the poll; the next one starts from the last step that was saved.
    */
   poll(stream: string, cursor: Json, signal: AbortSignal): AsyncIterable<Step>;
+  /** The next step is asked for only once the last one is saved, so that what follows a `yield` may rely on that. */
+  inLockstep?: boolean;
+  /** The service soon deletes what it serves, so a step is saved once it is archived, even while the topics are down. */
+  perishable?: boolean;
+  /** Its work comes from what the sinks have stored, so `run --once` polls it last, once they are drained. */
+  followsSinks?: boolean;
+  /** For `status`: the work that waits, as of the position of its stream. */
+  backlog?(position?: number): Promise<{ waiting: number; stalled: boolean; detail: string }>;
   /** For `doctor`, by name. Each makes a cheap request, and resolves to what it found. */
   checks: Record<string, () => Promise<string>>;
   /** How long Postgres keeps these kinds. Without it, for ever. */
@@ -38,6 +45,8 @@ export interface Source {
 
 /** What has reached Postgres. It lags behind what was published, so a source may use it only to save work. */
 export interface Stored {
+  /** Which of these events are in the table of one of these kinds. */
+  events(kinds: Kind[], eventIds: string[]): Promise<Set<string>>;
   /** Which of these tasks have a report. */
   reports(taskKeys: string[]): Promise<Set<string>>;
   labelled(label: string, taskKeys: string[]): Promise<Set<string>>;
@@ -48,6 +57,7 @@ export interface SourceContext {
   cloud(): Cloud;
   fleet: Appliance[];
   stored: Stored;
+  urlQueue: UrlQueue;
   log: Log;
 }
 

@@ -7,10 +7,11 @@ export const taskLedger = z.object({
   /** What it calls itself, by which its callbacks can be told. */
   hostname: z.string().nullable(),
   /**
-   * By task key, the tasks whose reports are not known to be stored. `due` ones are processed. `fetched` ones have been
+   * By task key, the tasks whose reports are not known to be stored. `due` ones are processed; so are `failed` ones, whose
+   * fetching has failed. `fetched` ones have been
    * archived, or have been given up on record. `queued_at` is when one was last seen unprocessed.
    */
-  tasks: z.record(z.string(), z.union([z.enum(['due', 'fetched']), z.object({ queued_at: z.number() })])),
+  tasks: z.record(z.string(), z.union([z.enum(['due', 'failed', 'fetched']), z.object({ queued_at: z.number() })])),
 });
 
 export type TaskLedger = z.infer<typeof taskLedger>;
@@ -23,7 +24,7 @@ export interface ListedTask {
 
 export interface Reconciliation {
   tasks: TaskLedger['tasks'];
-  /** The keys to ask for: those that have left the list, and then the rest in the order in which they will expire. */
+  /** The keys to ask for: the due ones in the order in which they will expire, then those that have left the list, then those that have failed. */
   wanted: string[];
 }
 
@@ -35,12 +36,12 @@ export function reconcile(before: TaskLedger['tasks'], listed: ListedTask[], sto
   for (const [key, state] of vanished) tasks[key] = state;
 
   const missing = listed.filter(({ key }) => !stored.has(key)).sort((a, b) => (a.processed ?? 0) - (b.processed ?? 0));
-  for (const { key, processed } of missing)
-    tasks[key] = before[key] === 'fetched' ? 'fetched' : processed === null ? { queued_at: now } : 'due';
-  return {
-    tasks,
-    wanted: [...vanished.map(([key]) => key), ...new Set(missing.map(({ key }) => key).filter((key) => tasks[key] === 'due'))],
-  };
+  for (const { key, processed } of missing) {
+    const known = before[key];
+    tasks[key] = known === 'fetched' || known === 'failed' ? known : processed === null ? { queued_at: now } : 'due';
+  }
+  const inState = (state: string): string[] => missing.map(({ key }) => key).filter((key) => tasks[key] === state);
+  return { tasks, wanted: [...new Set([...inState('due'), ...vanished.map(([key]) => key), ...inState('failed')])] };
 }
 
 /** A task that is gone was cancelled only if it cannot have been processed, and have expired, since we saw it queued. */

@@ -1,10 +1,11 @@
 import { z } from 'zod';
 import type { Appliance } from '../api/appliance.js';
 import type { Answer } from '../api/document.js';
+import { excerpt } from '../api/http-failures.js';
 import { taskListEntry } from '../api/worker-documents.js';
 import { WorkerTasksApi } from '../api/worker-tasks.js';
 import { chunks, mapConcurrently } from '../core/collections.js';
-import { isFailure } from '../core/failure.js';
+import { Failure, isFailure } from '../core/failure.js';
 import { exactInteger, stringifyJson, type Json, type JsonObject } from '../core/json.js';
 import * as option from '../core/options.js';
 import { isoTime, readTime } from '../core/time.js';
@@ -29,9 +30,7 @@ const options = z.strictObject({
     .duration('1s', '30d')
     .prefault('30m')
     .describe('How long the Workers keep a report. A longer outage is a gap.'),
-  delete_when_stored: option.flag
-    .default(false)
-    .describe('Delete each task from its Worker once its report is archived and published.'),
+  delete_when_stored: option.flag.default(false).describe('Delete each task from its Worker once its report is in the archive.'),
 });
 
 type Options = z.infer<typeof options>;
@@ -59,6 +58,7 @@ class TaskPoll {
   /** What the next step is to archive, and the tasks that may be deleted after that. */
   private pages: RawPage[] = [];
   private deletable: string[] = [];
+  private readonly failures: unknown[] = [];
 
   constructor(
     appliance: Appliance,
@@ -72,14 +72,14 @@ class TaskPoll {
 
   async *from(before: TaskLedger | undefined): AsyncGenerator<Step> {
     const wanted = await this.survey(before);
-    yield this.step();
-    const failures: unknown[] = [];
+    yield* this.save();
+    const { failures } = this;
     for (const keys of chunks(wanted, REQUESTS_AT_ONCE)) {
-      await Promise.all(keys.map((key) => this.fetch(key).catch((error: unknown) => failures.push(error))));
+      await Promise.all(keys.map((key) => this.fetch(key).catch((error: unknown) => this.noteFailure(key, error))));
       if (failures.length >= MAX_FAILURES || this.signal.aborted) break;
-      if (this.pages.length >= STEP_PAGES || sizeOf({ pages: this.pages }) >= STEP_BYTES) yield this.step();
+      if (this.pages.length >= STEP_PAGES || sizeOf({ pages: this.pages }) >= STEP_BYTES) yield* this.save();
     }
-    if (wanted.length > 0) yield this.step();
+    if (wanted.length > 0) yield* this.save();
     this.signal.throwIfAborted();
     if (failures.length > 0) throw failures[0];
   }
@@ -136,8 +136,15 @@ class TaskPoll {
     // After a reinstall the id may be another task's, which the list will name in its turn.
     if (!answer || (readTime(answer.document.submitted) ?? submitted) !== submitted) return this.giveUp(key);
     if (answer.document.report === 'pending') return;
+    if (answer.document.report === 'absent' && answer.document.submitted === undefined) {
+      throw new Failure(
+        'bad_response',
+        `${this.worker} answered ${answer.request} with something that is not a task: ${excerpt(answer.body)}`,
+      );
+    }
     this.noteReport({ request: answer.request }, answer.body);
     this.ledger.tasks[key] = 'fetched';
+    this.ledger.hostname = answer.document.hostnames[0] ?? this.ledger.hostname;
     if (answer.document.report === 'present') this.deletable.push(key);
   }
 
@@ -149,6 +156,11 @@ class TaskPoll {
       this.noteGap('report_expired', submitted, submitted, key, `Task ${id} left the Worker before its report was fetched.`);
     }
     this.ledger.tasks[key] = 'fetched';
+  }
+
+  private noteFailure(key: string, error: unknown): void {
+    this.failures.push(error);
+    if (this.ledger.tasks[key] === 'due' && !this.signal.aborted) this.ledger.tasks[key] = 'failed';
   }
 
   private noteReport(context: JsonObject, body: Buffer): void {
@@ -169,18 +181,16 @@ class TaskPoll {
     );
   }
 
-  private step(): Step {
+  private async *save(): AsyncGenerator<Step> {
+    yield { pages: this.pages.splice(0), cursor: this.ledger, position: this.ledger.listed_at };
     const deletable = this.deletable.splice(0);
-    const remove = (key: string): Promise<void> =>
-      this.api.delete(splitTaskKey(key).id, this.signal).catch((error: unknown) => {
-        if (!isFailure(error, 'not_found')) throw error;
-      });
-    return {
-      pages: this.pages.splice(0),
-      cursor: structuredClone(this.ledger),
-      position: this.ledger.listed_at,
-      afterSave: this.options.delete_when_stored ? () => mapConcurrently(deletable, REQUESTS_AT_ONCE, remove) : undefined,
-    };
+    if (!this.options.delete_when_stored) return;
+    // One that cannot be deleted must not keep the reports waiting.
+    const remove = (key: string): Promise<unknown> =>
+      this.api
+        .delete(splitTaskKey(key).id, this.signal)
+        .catch((error: unknown) => isFailure(error, 'not_found') || this.failures.push(error));
+    await mapConcurrently(deletable, REQUESTS_AT_ONCE, async (key) => this.failures.length === 0 && remove(key));
   }
 }
 
@@ -197,5 +207,7 @@ export const workerTasks: SourceType<Options> = {
       },
     ),
     schedule: given.schedule,
+    inLockstep: true,
+    perishable: true,
   }),
 };

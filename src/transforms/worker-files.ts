@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { problemsOf } from '../api/document.js';
 import { fileReport, type FileReport } from '../api/worker-documents.js';
-import type { Json } from '../core/json.js';
+import { isJsonObject, type Json } from '../core/json.js';
 import { digest, type Envelope } from '../records/kind.js';
 import { isWorse, verdictOf, type Verdict } from '../records/verdict.js';
 import type { WorkerFile } from '../records/worker-task.js';
@@ -9,6 +9,9 @@ import type { Reject } from './transform.js';
 
 type FileRow = Omit<WorkerFile, keyof Envelope>;
 type TaskColumns = Pick<FileRow, 'task_key' | 'worker' | 'task_id' | 'submitted' | 'processed'>;
+
+/** A page's rejects beyond this many are one dead letter together. */
+export const MAX_REJECTS = 100;
 
 const fileSchema = z.compile(fileReport);
 
@@ -57,6 +60,8 @@ export function readFiles(task: TaskColumns, report: Json[]): { files: FileRow[]
   const rejects: Reject[] = [];
   const occurrences = new Map<string, number>();
   for (const [position, entry] of report.entries()) {
+    // Finding out what is wrong is slow, and past the limit nobody is told.
+    if (rejects.length >= MAX_REJECTS && !(isJsonObject(entry) && entry.info)) continue;
     const { data, error } = fileSchema.safeParse(entry);
     if (error) {
       rejects.push({

@@ -4,13 +4,13 @@ import { anything, extraFields } from '../api/wire.js';
 import { taskInformation, taskListEntry } from '../api/worker-documents.js';
 import { MAX_WORKER_NAME } from '../api/worker-options.js';
 import { sum } from '../core/collections.js';
-import { stringifyJson, type Json } from '../core/json.js';
-import { draft } from '../records/kind.js';
+import { isJsonObject, stringifyJson, type Json } from '../core/json.js';
+import { digest, draft } from '../records/kind.js';
 import type { RawPage } from '../records/page.js';
 import { isWorse } from '../records/verdict.js';
 import { taskKey, workerFiles, workerTaskLabels, workerTasks } from '../records/worker-task.js';
 import type { Outcome } from './transform.js';
-import { readFiles } from './worker-files.js';
+import { MAX_REJECTS, readFiles } from './worker-files.js';
 
 /** Past these a page is one dead letter. Both are beyond what fits in 128 MB of real reports. */
 const MAX_TASKS = 200_000;
@@ -69,7 +69,15 @@ export function workerReport({ body, context }: RawPage): Outcome[] {
   const given = reportContext.parse(context);
   const items = [readDocument(body, anything)].flat();
   if (items.length > MAX_TASKS) throw new Error(`it lists more than ${MAX_TASKS} tasks`);
-  return items.flatMap((item) => readTask(item, given));
+  let rejects = 0;
+  const outcomes = items.flatMap((item) =>
+    rejects >= MAX_REJECTS && !(isJsonObject(item) && 'task_id' in item)
+      ? []
+      : readTask(item, given).filter((outcome) => 'kind' in outcome || ++rejects < MAX_REJECTS),
+  );
+  if (rejects < MAX_REJECTS) return outcomes;
+  const reason = `This page has ${MAX_REJECTS} or more invalid entries. Only the first have dead letters of their own`;
+  return [...outcomes, { reason, payload: body.toString('utf8', 0, 1000), identity: digest(body) }];
 }
 
 const listContext = z.object({

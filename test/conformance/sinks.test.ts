@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest';
+import { deadLetters } from '../../src/records/dead-letter.js';
 import { detections } from '../../src/records/detection.js';
-import { LakeSink, lakeOptions } from '../../src/sinks/lake.js';
+import { LakeSink, lakeOptions, pruneClaims } from '../../src/sinks/lake.js';
 import { PostgresSink } from '../../src/sinks/postgres.js';
 import { freshDatabase, keysIn, openMigrated } from '../support/backends.js';
 import { feedEvents, someDetections } from '../support/events.js';
@@ -131,6 +132,26 @@ describe('the lake', () => {
     );
     await lakeSink(retrying).write(detections, someDetections(0, 100));
     expect(idsOf(await readLake(backends, 'SELECT event_id'))).toEqual(idsOf(someDetections(0, 100)));
+  });
+
+  test('is not doubled once its claims are pruned', async () => {
+    const backends = await openMigrated();
+    await lakeSink(backends).write(detections, someDetections(0, 100));
+    await pruneClaims(backends.database, detections, new Date('2026-01-01T12:00:00Z'));
+    expect(await backends.database.query('SELECT count(*) FROM lake_claims')).toEqual([{ count: 50 }]);
+    await lakeSink(backends).write(detections, someDetections(0, 150));
+    expect(idsOf(await readLake(backends, 'SELECT event_id'))).toEqual(idsOf(someDetections(0, 150)));
+  });
+
+  test('holds a dead letter once, though a fresh database sees it again on another day', async () => {
+    const backends = await openMigrated();
+    const [letter] = feedEvents(['nonsense']);
+    await lakeSink(backends).write(deadLetters, [letter]);
+    const { database } = await openMigrated(await freshDatabase());
+    await lakeSink({ database, objects: backends.objects }).write(deadLetters, [
+      { ...letter, observed_at: '2026-04-01T00:00:00.000Z' },
+    ]);
+    expect(await queryLake(backends.objects, 'dead_letters', 'SELECT event_id FROM lake')).toHaveLength(1);
   });
 
   test('is not doubled by a fresh database', async () => {

@@ -152,6 +152,12 @@ test('a report past the limit gets 413, and past the bytes in flight 503, while 
   expect(await send('/callbacks/one', padded(4, 300_000))).toBe(200);
   finish();
   expect([(await slow).statusCode, (await large()).statusCode]).toEqual([200, 200]);
+
+  // An upload that never ends does not keep the process from stopping.
+  finish = undefined;
+  request(address, { method: 'POST', body: slowBody() }).catch(() => {});
+  await expect.poll(() => finish).toBeDefined();
+  expect(await running.stop()).toMatchObject({ status: 0 });
 });
 
 test('a callback that names only its host joins the task that the reconciler fetched', async () => {

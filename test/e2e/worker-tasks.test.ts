@@ -84,3 +84,15 @@ test('labels, report options and deletion work, under the wire names of a real d
   expect(requests('DELETE').sort()).toEqual([1, 2]);
   expect(await runOnce()).toMatchObject([{ records: 0, gaps: 0 }]);
 });
+
+test('a 200 that is no task is asked for again, and neither bad reports nor a refused deletion starve the rest', async () => {
+  const { worker, command, sql } = await reconciler({ delete_when_stored: true });
+  for (let count = 0; count < 30; count++) worker.add();
+  worker.server.faults.add({ path: '/task/', body: '{}', times: 20 });
+  expect(await command(['run', '--once'])).toMatchObject({ status: 1, stdout: expect.stringContaining('not a task') });
+  worker.server.requests.length = 0;
+  worker.server.faults.add({ path: '/task/', after: 30, status: 403, times: 1000 });
+  expect(await command(['run', '--once'])).toMatchObject({ status: 1, stdout: expect.stringContaining('403 to DELETE') });
+  expect(worker.server.requests[1].url).toMatch(/task\/2[1-4]$/);
+  expect(await sql('SELECT task_id FROM worker_tasks')).toHaveLength(30);
+});

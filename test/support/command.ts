@@ -6,7 +6,7 @@ import { packagePath } from '../../src/core/package.js';
 export const MAIN = packagePath('dist/cli/main.js');
 
 /** Starts the built command. It sees no proxy and no AWS settings but those in `env`. */
-export function start(args, { env = {}, cwd } = {}) {
+export function start(args, { env = {}, cwd, input } = {}) {
   const inherited = Object.entries(process.env).filter(([name]) => !/proxy$|^AWS_|^THREATWEIR_|^npm_/i.test(name));
   const child = spawn(process.execPath, [MAIN, ...args], {
     cwd,
@@ -25,6 +25,7 @@ export function start(args, { env = {}, cwd } = {}) {
         .filter((line) => line.startsWith('{'))
         .map((line) => JSON.parse(line)),
   };
+  child.stdin.on('error', () => {}).end(input);
   child.stdout.setEncoding('utf8').on('data', (text) => (running.stdout += text));
   child.stderr.setEncoding('utf8').on('data', (text) => (running.stderr += text));
   onTestFinished(async ({ task }) => {

@@ -59,18 +59,21 @@ test('the same report is the same events, whenever it comes and however its keys
   expect(ids({ a: 1, b: 2 }, '2026-01-01T00:00:00.000Z')).toEqual(ids({ b: 2, a: 1 }, '2026-06-01T00:00:00.000Z'));
 });
 
-test('reports are fetched in the order in which they will expire, after those that have left the list', () => {
+test('reports are fetched in the order in which they will expire, and those that have failed come last', () => {
   const listed = [
     { key: 'new', processed: 9 },
+    { key: 'bad', processed: 1 },
     { key: 'stored', processed: 1 },
     { key: 'queued', processed: null },
     { key: 'old', processed: 2 },
     { key: 'fetched', processed: 3 },
   ];
-  expect(reconcile({ gone: 'due', fetched: 'fetched', done: 'fetched' }, listed, new Set(['stored']), 10)).toEqual({
-    wanted: ['gone', 'old', 'new'],
-    tasks: { gone: 'due', old: 'due', new: 'due', fetched: 'fetched', queued: { queued_at: 10 } },
-  });
+  expect(reconcile({ bad: 'failed', gone: 'due', fetched: 'fetched', done: 'fetched' }, listed, new Set(['stored']), 10)).toEqual(
+    {
+      wanted: ['old', 'new', 'gone', 'bad'],
+      tasks: { bad: 'failed', gone: 'due', old: 'due', new: 'due', fetched: 'fetched', queued: { queued_at: 10 } },
+    },
+  );
 });
 
 test('the limit on nesting counts brackets, and not text that looks like them', async () => {
@@ -99,4 +102,11 @@ test('metrics are read with any text in their labels', () => {
   );
   fc.assert(property, seeded);
   expect(() => parseMetrics('<html>Log in</html>')).toThrow('no metrics');
+});
+
+test('a page full of invalid entries is a hundred dead letters, and its valid ones still land', () => {
+  const junk = Array.from({ length: 20_000 }, () => ({}));
+  const { tasks, files, deadLetters } = reportEvents([report(1, [...junk, reportedFile(0)]), ...junk, report(2)]);
+  expect([tasks.length, files.length, deadLetters.length]).toEqual([2, 2, 100]);
+  expect(deadLetters.at(-1).reason).toContain('100 or more invalid entries');
 });

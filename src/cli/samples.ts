@@ -1,0 +1,125 @@
+import { userInfo } from 'node:os';
+import { InvalidArgumentError, type Command } from 'commander';
+import { Failure } from '../core/failure.js';
+import { hashTypeOf } from '../core/hashes.js';
+import { readTextFile, readTextStream } from '../core/text-file.js';
+import { isoTime, parseTimeSpec } from '../core/time.js';
+import { deleteSamples, type DeletionResult } from '../pipeline/deletion.js';
+import { Pipeline } from '../pipeline/pipeline.js';
+import { confirm, yesOption, type Confirming } from './confirm.js';
+import { argument, readSettings, stopRequested, withBackends } from './context.js';
+import { formatOption, printRows, type Printing } from './output.js';
+
+interface DeleteOptions extends Confirming, Printing {
+  file?: string;
+  on?: number;
+  dryRun?: boolean;
+}
+
+const MAX_BYTES = 20_000_000;
+const MAX_HASHES = 250_000;
+const LONGEST_WORD = 200;
+
+const COLUMNS = ['hash', 'hash_type', 'outcome', 'detail'] as const;
+
+/** Words are separated by white space, commas or semicolons, and may be in quotes. A # begins a comment. */
+function wordsOf(text: string): string[] {
+  return text
+    .replace(/#.*/g, '')
+    .replace(/\p{Cf}/gu, '')
+    .toLowerCase()
+    .split(/[\s,;"'“”‘’`]+/)
+    .filter(Boolean)
+    .map((word) => word.slice(0, LONGEST_WORD));
+}
+
+async function readHashes(operands: string[], file?: string): Promise<string[]> {
+  const fromInput = file === '-' || operands.includes('-') || (operands.length === 0 && !file && !process.stdin.isTTY);
+  const texts = [
+    ...operands.filter((operand) => operand !== '-'),
+    file && file !== '-' ? readTextFile(file, MAX_BYTES, 'Name a text file of hashes.') : '',
+    fromInput ? await readTextStream('The standard input', process.stdin, MAX_BYTES) : '',
+  ];
+  const hashes = [...new Set(wordsOf(texts.join('\n')))];
+  if (hashes.length === 0)
+    throw new Failure('usage', 'No hashes were given', {
+      remedy: 'Pass them as arguments, with --file, or on the standard input.',
+    });
+  if (hashes.length > MAX_HASHES)
+    throw new Failure('usage', `That is more than ${MAX_HASHES} hashes`, { remedy: 'Split the list.' });
+  return hashes;
+}
+
+function futureTime(text: string): number {
+  const spec = parseTimeSpec(text);
+  if ('at' in spec && spec.at > Date.now() / 1000) return Math.floor(spec.at);
+  throw new InvalidArgumentError('Give a date or time in the future. To delete now, leave --on out.');
+}
+
+function userName(): string {
+  try {
+    return userInfo().username;
+  } catch {
+    // A container may run as a user that has no name.
+    return `uid ${process.getuid?.()}`;
+  }
+}
+
+async function remove(operands: string[], options: DeleteOptions, command: Command): Promise<void> {
+  const { on, format } = options;
+  const settings = readSettings(command);
+  const hashes = await readHashes(operands, options.file);
+  const planned =
+    (outcome: string) =>
+    (hash: string): DeletionResult => {
+      const hash_type = hashTypeOf(hash) ?? null;
+      return { hash, hash_type, outcome: hash_type ? outcome : 'invalid', detail: null };
+    };
+  if (options.dryRun) return printRows([...COLUMNS], hashes.map(planned('would be sent')), format);
+
+  await withBackends(settings, async ({ config, backends, log }) => {
+    const pipeline = new Pipeline(config, backends, log, { roles: [], once: true });
+    const results = new Map<string, DeletionResult>();
+    let stopped = false;
+    try {
+      const cloud = pipeline.sources.cloud('samples delete');
+      await confirm(
+        options,
+        `Delete ${hashes.filter(hashTypeOf).length} samples from the cloud for good, ${on ? `on ${isoTime(on)}` : 'now'}`,
+      );
+      // Nothing is deleted unless it can be put on record.
+      await pipeline.start();
+      void stopRequested().then(() => (stopped = true));
+      const request = { hashes, on, account: config.cloud?.account ?? '', requested_by: userName() };
+      const keep = (batch: DeletionResult[]): void => batch.forEach((result) => results.set(result.hash, result));
+      await deleteSamples(request, cloud, pipeline.publisher, keep, () => stopped);
+    } finally {
+      if (results.size > 0)
+        printRows(
+          [...COLUMNS],
+          hashes.map((hash) => results.get(hash) ?? planned('not sent')(hash)),
+          format,
+        );
+      await pipeline.close();
+    }
+    if (stopped || [...results.values()].some(({ outcome }) => outcome === 'failed')) process.exitCode = 1;
+  });
+}
+
+export function addSampleCommands(program: Command): void {
+  program
+    .command('samples')
+    .description('delete samples from the cloud')
+    .command('delete')
+    .summary('delete samples that are yours alone')
+    .description(
+      "Delete samples from the cloud, and print each hash's outcome: deleted, invalid, unknown or forbidden. The outcomes are recorded in sample_deletions.",
+    )
+    .argument('[hashes...]', 'MD5, SHA-1 or SHA-256, in any mix and case; without any, the standard input is read')
+    .option('--file <file>', 'a text file of hashes, or - for the standard input')
+    .option('--on <date>', 'delete them then, rather than now', argument(futureTime))
+    .option('--dry-run', 'show what would be sent, and send nothing')
+    .addOption(yesOption())
+    .addOption(formatOption())
+    .action(remove);
+}

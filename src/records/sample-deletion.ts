@@ -1,0 +1,23 @@
+import { optional, text, time } from './columns.js';
+import { defineKind, type EventOf } from './kind.js';
+
+/** What came of asking the cloud to delete a sample. */
+export const sampleDeletions = defineKind({
+  name: 'sample_deletions',
+  columns: {
+    account: text,
+    requested_by: text,
+    requested_at: time,
+    /** As it was given, if it is invalid. */
+    hash: text,
+    hash_type: optional(text),
+    delete_on: optional(time),
+    outcome: text,
+    detail: optional(text),
+  },
+  identity: (row) => [row.account, row.hash, row.requested_at],
+  identityTime: (row) => row.requested_at,
+  key: (row) => row.hash,
+});
+
+export type SampleDeletion = EventOf<typeof sampleDeletions>;

@@ -1,0 +1,104 @@
+import { normaliseUrl } from '../core/url.js';
+import { boolean, integer, json, md5, optional, sha1, sha256, text, time, verdict } from './columns.js';
+import { defineKind, digest, type EventOf } from './kind.js';
+
+const subject = {
+  /** Normalised. */
+  url: text,
+  original_url: text,
+  host: optional(text),
+  /** Of `url`, which may itself be too long for an index. */
+  url_digest: text,
+};
+
+export function urlColumns(original_url: string): { url: string; original_url: string; host: string | null; url_digest: string } {
+  // As it will be stored, so that a URL that is read back from Postgres has the same digest.
+  const { url, host } = normaliseUrl(original_url.replaceAll('\0', '\ufffd'));
+  return { url, original_url, host, url_digest: digest(url) };
+}
+
+const byUrl = (row: { url_digest: string }): string => row.url_digest;
+
+/** That a URL was analysed. */
+export const urlAnalyses = defineKind({
+  name: 'url_analyses',
+  columns: {
+    ...subject,
+    final_url: optional(text),
+    availability_status: optional(text),
+    analysis_id: text,
+    analysis_time: time,
+    extra: optional(json),
+  },
+  // The URL as it was served, so that the identity does not depend on how this version normalises.
+  identity: (row) => [row.original_url, row.analysis_id],
+  key: byUrl,
+  time: (event) => event.analysis_time,
+});
+
+/** A URL's report, each time that it has changed. */
+export const urlReports = defineKind({
+  name: 'url_reports',
+  columns: {
+    ...subject,
+    reported_at: time,
+    verdict,
+    classification: optional(text),
+    reason: optional(text),
+    threat_level: optional(integer),
+    threat_name: optional(text),
+    categories: json,
+    url_sha1: optional(text),
+    first_seen: optional(time),
+    last_seen: optional(time),
+    first_analysis: optional(time),
+    last_analysis: optional(time),
+    analysis_count: optional(integer),
+    analyses: json,
+    file_statistics: json,
+    sandbox_results: json,
+    reputations: json,
+    reputation_statistics: json,
+    extra: optional(json),
+  },
+  identity: (row) => [row.original_url, row.reported_at],
+  identityTime: (row) => row.reported_at,
+  key: byUrl,
+});
+
+/** A file that a URL served, each time that what is known of it has changed. */
+export const urlFiles = defineKind({
+  name: 'url_files',
+  table: 'url_file_snapshots',
+  columns: {
+    ...subject,
+    reported_at: time,
+    sha1,
+    sha256: optional(sha256),
+    md5: optional(md5),
+    verdict,
+    classification: optional(text),
+    threat_name: optional(text),
+    threat_level: optional(integer),
+    trust_factor: optional(integer),
+    malware_type: optional(text),
+    malware_family: optional(text),
+    platform: optional(text),
+    subplatform: optional(text),
+    sample_size: optional(integer),
+    sample_type: optional(text),
+    sample_available: optional(boolean),
+    first_download: optional(time),
+    last_download: optional(time),
+    first_seen: optional(time),
+    last_seen: optional(time),
+    extra: optional(json),
+  },
+  identity: (row) => [row.original_url, row.sha1, row.reported_at],
+  identityTime: (row) => row.reported_at,
+  key: byUrl,
+});
+
+export type UrlAnalysis = EventOf<typeof urlAnalyses>;
+export type UrlReport = EventOf<typeof urlReports>;
+export type UrlFile = EventOf<typeof urlFiles>;

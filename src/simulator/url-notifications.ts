@@ -1,0 +1,88 @@
+import type { Clock } from './clock.js';
+import { Dice } from './dice.js';
+import { Family, type Entry } from './feed-entries.js';
+import { enveloped, readCount, readFrom, Refusal, type Call, type Reply, type Route } from './protocol.js';
+
+const HOUR = 3600;
+const KEPT = 90 * 86_400;
+const BASE = '^/api/networking/url/v1/notifications/query';
+
+export const isoSeconds = (time: number): string => new Date(time * 1000).toISOString().slice(0, 19);
+
+export class UrlNotifications {
+  /** Their times, ties and lateness are made as a family's are. */
+  readonly timeline: Family;
+  /** When each URL was last analysed, of the notifications that have been served. */
+  readonly analysed = new Map<string, number>();
+  private tokenEpoch = 0;
+
+  readonly routes: Route[] = [
+    { method: 'GET', pattern: new RegExp(`${BASE}/from/([^/]+)/([^/]+)(?:/page/([^/]+))?$`), answer: (call) => this.since(call) },
+    {
+      method: 'GET',
+      pattern: new RegExp(`${BASE}/latest(?:/page/([^/]+))?$`),
+      answer: ({ parts: [token], query }) => this.page(this.clock.now() - HOUR, 'latest', token, query),
+    },
+  ];
+
+  constructor(
+    private readonly clock: Clock,
+    private readonly seed: number,
+    private readonly envelope: string,
+  ) {
+    this.timeline = new Family('urls', seed);
+  }
+
+  /** From now on it refuses every page token that it has given out. */
+  expireTokens(): void {
+    this.tokenEpoch++;
+  }
+
+  /** The notifications that a perfect client could have by now. */
+  servable(): Record<string, unknown>[] {
+    return [...this.timeline.visible(this.clock.now() - KEPT, this.clock.now())].map((entry) => this.render(entry));
+  }
+
+  private render({ recordOn, serial, fields }: Entry): Record<string, unknown> {
+    const dice = new Dice(this.seed, 'url', recordOn, serial);
+    const host = `${dice.pick(['login', 'cdn', 'shop', 'files'])}-${dice.between(1, 500)}.example`;
+    const url = `${dice.pick(['http', 'https'])}://${host}/${dice.hash('md5').slice(0, 10)}/${dice.pick(['index.php', 'Invoice.zip', 'update.exe'])}`;
+    // All digits, and above 2^63.
+    const analysis_id = `${recordOn}${dice.between(10_000, 99_999)}${10_000 + serial}`;
+    return {
+      url,
+      final_url: url,
+      availability_status: dice.chance(0.9) ? 'online' : 'offline',
+      analysis_id,
+      analysis_time: isoSeconds(recordOn),
+      ...fields,
+    };
+  }
+
+  private since({ parts: [format, value, token], query }: Call): Reply {
+    const from = readFrom(format, value);
+    if (from < this.clock.now() - KEPT) throw new Refusal(400, 'the start time must be within 90 days');
+    return this.page(from, String(from), token, query);
+  }
+
+  /** A token names the first entry of the next page, and is good only with the start that it was given for. */
+  private page(from: number, start: string, token: string | undefined, query: URLSearchParams): Reply {
+    const prefix = `${this.tokenEpoch}-${start}-`;
+    if (token && !token.startsWith(prefix)) throw new Refusal(400, 'invalid page');
+    const [second = from, serial = 0] = token ? token.slice(prefix.length).split('-').map(Number) : [];
+    const limit = readCount(query, 'limit', 1000);
+    const urls: Record<string, unknown>[] = [];
+    let next_page: string | undefined;
+    for (const entry of this.timeline.visible(second, this.clock.now())) {
+      if (entry.recordOn === second && entry.serial < serial) continue;
+      if (urls.length === limit) {
+        next_page = `${prefix}${entry.recordOn}-${entry.serial}`;
+        break;
+      }
+      const rendered = this.render(entry);
+      urls.push(rendered);
+      this.analysed.set(rendered.url as string, Math.max(entry.recordOn, this.analysed.get(rendered.url as string) ?? 0));
+    }
+    return enveloped(this.envelope, { urls: urls.length > 0 ? urls : undefined, next_page }, query.get('format'));
+  }
+}

@@ -1,0 +1,39 @@
+import { z } from 'zod';
+import { readBulkDeletion } from '../api/samples.js';
+import { hashTypeOf } from '../core/hashes.js';
+import { draft, type Draft } from '../records/kind.js';
+import type { RawPage } from '../records/page.js';
+import { sampleDeletions } from '../records/sample-deletion.js';
+
+const pageContext = z.object({
+  account: z.string(),
+  requested_by: z.string(),
+  hashes: z.array(z.string()),
+  delete_on: z.string().nullable(),
+  /** The outcome of all the hashes, unless the body is a bulk answer that gives each its own. */
+  outcome: z.string().nullable(),
+});
+
+export function sampleDeletion({ body, context, observed_at }: RawPage): Draft[] {
+  const { hashes, outcome: common, ...request } = pageContext.parse(context);
+  const outcomes = common === null ? readBulkDeletion(body) : undefined;
+  return hashes.map((hash) => {
+    const outcome = common ?? outcomes?.get(hash) ?? 'failed';
+    const detail =
+      common === null
+        ? outcome === 'failed'
+          ? 'The answer does not name it'
+          : ''
+        : outcome === 'deleted'
+          ? ''
+          : body.toString('utf8', 0, 1000);
+    return draft(sampleDeletions, {
+      ...request,
+      requested_at: observed_at,
+      hash,
+      hash_type: hashTypeOf(hash) ?? null,
+      outcome,
+      detail: detail || null,
+    });
+  });
+}

@@ -1,0 +1,68 @@
+import { z } from 'zod';
+import { readEnvelope } from '../api/document.js';
+import * as documents from '../api/url-documents.js';
+import type { Json } from '../core/json.js';
+import { normaliseUrl } from '../core/url.js';
+import { draft } from '../records/kind.js';
+import type { RawPage } from '../records/page.js';
+import { urlAnalyses, urlColumns, urlFiles, urlReports } from '../records/url.js';
+import { verdictOf } from '../records/verdict.js';
+import { entryReader } from './entries.js';
+import type { Outcome } from './transform.js';
+
+const readNotifications = entryReader('notification', documents.notification);
+const readReports = entryReader('URL report', documents.urlReport);
+const readFiles = entryReader('downloaded file', documents.downloadedFile);
+
+export function urlNotifications(page: RawPage): Outcome[] {
+  return readNotifications(
+    page,
+    readEnvelope(page.body, documents.notificationPage).urls,
+    ({ url, final_url, ...fields }, extra) =>
+      draft(urlAnalyses, { ...urlColumns(url), final_url: final_url && normaliseUrl(final_url).url, ...fields, extra }),
+  );
+}
+
+interface Run {
+  analysis_id: string | null;
+  analysis_time: string | null;
+}
+
+/** The history with the last run in it, oldest first. The service gives it in either order. */
+function chronicle({ analysis_history, last_analysis }: { analysis_history: Run[]; last_analysis: Run | null }): Run[] {
+  const keyOf = (run: Run): string => `${run.analysis_time ?? ''} ${run.analysis_id ?? ''}`;
+  const runs = new Map([...analysis_history, ...(last_analysis ? [last_analysis] : [])].map((run) => [keyOf(run), run]));
+  return [...runs.values()].sort((a, b) => (keyOf(a) < keyOf(b) ? -1 : 1));
+}
+
+export function urlReportPage(page: RawPage): Outcome[] {
+  // For each entry, the URL that it answers.
+  const asked = z.array(z.string()).parse(page.context.urls);
+  return readReports(page, readEnvelope(page.body, documents.bulkReports).entries, (report, extra, index) => {
+    const { requested_url, sha1, base64, analysis, dynamic_analysis, third_party_reputations, ...fields } = report;
+    const analyses = chronicle(analysis);
+    return draft(urlReports, {
+      ...urlColumns(asked[index] ?? requested_url ?? ''),
+      ...fields,
+      reported_at: page.observed_at,
+      verdict: verdictOf(fields.classification),
+      url_sha1: sha1,
+      first_analysis: analysis.first_analysis,
+      last_analysis: analyses.at(-1)?.analysis_time ?? null,
+      analysis_count: analysis.analysis_count,
+      analyses: analyses as unknown as Json,
+      file_statistics: analysis.statistics,
+      sandbox_results: chronicle(dynamic_analysis) as unknown as Json,
+      reputations: third_party_reputations.sources as Json,
+      reputation_statistics: third_party_reputations.statistics,
+      extra,
+    });
+  });
+}
+
+export function urlFilesPage(page: RawPage): Outcome[] {
+  const subject = urlColumns(z.string().parse(page.context.url));
+  return readFiles(page, readEnvelope(page.body, documents.filesPage).files, (file, extra) =>
+    draft(urlFiles, { ...subject, reported_at: page.observed_at, ...file, verdict: verdictOf(file.classification), extra }),
+  );
+}

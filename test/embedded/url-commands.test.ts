@@ -1,0 +1,19 @@
+import { expect, test } from 'vitest';
+import { deploy } from '../support/deployment.js';
+
+test('url report, files and latest ask the cloud, and their help says who else may learn of the URL', async () => {
+  const { simulator, now, rows, command } = await deploy({}, { blank: true });
+  const url = 'http://bad.example/a';
+  simulator.urls.facts.set(url, { classification: 'malicious', files: 1200 });
+  simulator.notifications.timeline.scatter(1100, now - 3000, now);
+  expect(await rows('url', 'report', url)).toMatchObject([
+    { url, verdict: 'malicious', third_party_reputations: { statistics: { malicious: 1 } } },
+  ]);
+  expect(await rows('url', 'files', url)).toHaveLength(1200);
+  expect(await rows('url', 'files', url, '--verdict', 'malicious')).toMatchObject([
+    { verdict: 'malicious', malware_family: 'MockStealer' },
+  ]);
+  expect(await rows('url', 'latest')).toHaveLength(1100);
+  for (const name of ['report', 'files', 'latest'])
+    expect((await command(['url', name, '--help'])).stdout).toMatch(/third\s+parties/);
+});
