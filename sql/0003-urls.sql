@@ -137,27 +137,29 @@ CREATE TABLE threatweir.url_queue (
   -- By our clock: when its latest notification was observed, and when its report was last asked for.
   notified_at timestamptz,
   asked_at timestamptz,
-  notified boolean GENERATED ALWAYS AS (coalesce(notified_at > coalesce(asked_at, '-infinity'), false)) STORED,
   -- By the service's clock.
   analysed_at timestamptz,
+  -- The latest analysis that was known when its report was last asked for.
+  asked_for timestamptz,
   answered_at timestamptz,
   due_at timestamptz,
-  -- So that a URL whose files cannot be fetched goes to the back.
-  taken_at timestamptz,
+  files_due_at timestamptz,
+  notified boolean GENERATED ALWAYS AS (
+    coalesce(notified_at > coalesce(asked_at, '-infinity') OR analysed_at > coalesce(asked_for, '-infinity'), false)) STORED,
   report_digest text,
-  wants_files boolean NOT NULL DEFAULT false,
-  files_page text,
-  file_digests jsonb NOT NULL DEFAULT '{}'
+  file_digests jsonb NOT NULL DEFAULT '{}',
+  paging jsonb
 );
 CREATE INDEX ON threatweir.url_queue (notified_at) WHERE notified;
 CREATE INDEX ON threatweir.url_queue (due_at) WHERE due_at IS NOT NULL;
-CREATE INDEX ON threatweir.url_queue (taken_at) WHERE wants_files;
+CREATE INDEX ON threatweir.url_queue (files_due_at) WHERE files_due_at IS NOT NULL;
 
 -- In the sink's own transaction, so that no notification is stored and not queued.
 CREATE FUNCTION threatweir.queue_notified_urls() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
   INSERT INTO threatweir.url_queue AS queue (url_digest, url, host, notified_at, analysed_at)
-  SELECT url_digest, min(original_url), min(host), max(observed_at), max(analysis_time) FROM added GROUP BY url_digest ORDER BY url_digest
+  SELECT url_digest, min(original_url), min(host), max(observed_at), date_trunc('milliseconds', max(analysis_time))
+  FROM added GROUP BY url_digest ORDER BY url_digest
   ON CONFLICT (url_digest) DO UPDATE
   SET notified_at = greatest(queue.notified_at, excluded.notified_at), analysed_at = greatest(queue.analysed_at, excluded.analysed_at);
   RETURN NULL;

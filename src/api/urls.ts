@@ -10,7 +10,7 @@ export const URLS_PER_REQUEST = 100;
 
 const BASE = '/api/networking/url/v1';
 
-type Control = Pick<HttpRequest, 'signal' | 'meter'>;
+type Control = Pick<HttpRequest, 'signal' | 'meter' | 'retries'>;
 
 export interface FilesQuery {
   /** Give this or `analysis_id`. */

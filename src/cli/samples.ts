@@ -85,7 +85,7 @@ async function remove(operands: string[], options: DeleteOptions, command: Comma
       const cloud = pipeline.sources.cloud('samples delete');
       await confirm(
         options,
-        `Delete ${hashes.filter(hashTypeOf).length} samples from the cloud for good, ${on ? `on ${isoTime(on)}` : 'now'}`,
+        `Delete ${hashes.filter(hashTypeOf).length} sample(s) from the cloud for good, ${on ? `on ${isoTime(on)}` : 'now'}`,
       );
       // Nothing is deleted unless it can be put on record.
       await pipeline.start();

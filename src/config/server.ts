@@ -37,5 +37,3 @@ export const serverOptions = z.strictObject({
     .describe('HOST:PORT. Port 0 takes a free one.'),
   api_tokens: z.array(apiToken).max(1000).default([]).describe('Each is a token, or a section with the keys below.'),
 });
-
-export type ServerOptions = z.infer<typeof serverOptions>;

@@ -56,7 +56,8 @@ export class Publisher {
   /** Resolves once the set is archived, at the first try. It is published later, by this process or by another. */
   async accept(set: PageSet): Promise<void> {
     const key = newRawKey(set);
-    const bytes = sizeOf(set);
+    // One large report must leave room for the small ones.
+    const bytes = Math.min(sizeOf(set), BACKLOG_BYTES / 2);
     await this.archive.store(key, set);
     if (this.backlogBytes >= BACKLOG_BYTES) return;
     this.inFlight.add(key);

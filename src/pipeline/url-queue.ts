@@ -1,7 +1,9 @@
 import type { Database } from '../backends/database/database.js';
-import { stringifyJson } from '../core/json.js';
+import { errorCode } from '../core/failure.js';
+import { cleanJsonText, stringifyJson } from '../core/json.js';
+import { retry } from '../core/retry.js';
 import { urlColumns } from '../records/url.js';
-import type { QueuedUrl, ReportOutcome, UrlQueue, UrlSelection } from '../sources/url-queue.js';
+import type { FilesOutcome, QueuedUrl, ReportOutcome, UrlQueue, UrlSelection } from '../sources/url-queue.js';
 
 const onDomains = (parameter: string): string =>
   `EXISTS (SELECT FROM unnest(${parameter}::text[]) AS domain WHERE right('.' || host, length(domain) + 1) = '.' || domain)`;
@@ -14,8 +16,9 @@ function selecting({ include_domains, exclude_domains, watch }: UrlSelection): u
   return [include_domains, exclude_domains, watch.map((url) => urlColumns(url).url_digest)];
 }
 
-const COLUMNS =
-  'url_digest, url, extract(epoch FROM analysed_at)::float8 AS analysed_at, report_digest, file_digests, files_page';
+const COLUMNS = 'url_digest, url, extract(epoch FROM analysed_at)::float8 AS analysed_at, report_digest, file_digests, paging';
+
+const DEADLOCK = '40P01';
 
 /** The queue as the table `url_queue`, which a trigger on `url_analyses` fills. */
 export class TableUrlQueue implements UrlQueue {
@@ -26,7 +29,7 @@ export class TableUrlQueue implements UrlQueue {
 
   async prepare(selection: UrlSelection, now: number): Promise<void> {
     const watched = new Map(selection.watch.map(urlColumns).map((columns) => [columns.url_digest, columns]));
-    await this.database.query(
+    await this.query(
       `INSERT INTO threatweir.url_queue AS queue (url_digest, url, host, due_at)
        SELECT url_digest, original_url, host, to_timestamp($2) FROM json_to_recordset($1::text::json) AS (url_digest text, original_url text, host text)
        ORDER BY url_digest COLLATE "C"
@@ -34,14 +37,14 @@ export class TableUrlQueue implements UrlQueue {
        WHERE coalesce(queue.answered_at <= to_timestamp($2 - $3), true)`,
       [stringifyJson([...watched.values()]), now, selection.watch_interval],
     );
-    await this.database.query(
-      `UPDATE threatweir.url_queue SET asked_at = greatest(asked_at, notified_at), due_at = NULL, wants_files = false
-       WHERE (notified OR wants_files OR due_at <= to_timestamp($4)) AND NOT ${ALLOWED}`,
+    await this.query(
+      `UPDATE threatweir.url_queue SET asked_at = greatest(asked_at, notified_at), asked_for = analysed_at, due_at = NULL, files_due_at = NULL
+       WHERE (notified OR files_due_at IS NOT NULL OR due_at <= to_timestamp($4)) AND NOT ${ALLOWED}`,
       [...selecting(selection), now],
     );
   }
 
-  async takeReports(selection: UrlSelection, now: number, limit: number): Promise<QueuedUrl[]> {
+  dueForReports(selection: UrlSelection, now: number, limit: number): Promise<QueuedUrl[]> {
     const due = 'due_at <= to_timestamp($4)';
     const part = (rank: number, condition: string, order: string): string =>
       `(SELECT ${COLUMNS}, ${rank} AS rank FROM threatweir.url_queue WHERE ${condition} AND ${ALLOWED} ORDER BY ${order} LIMIT $5)`;
@@ -50,45 +53,55 @@ export class TableUrlQueue implements UrlQueue {
       part(2, `notified AND NOT ${WATCHED}`, 'notified_at'),
       part(3, `${due} AND NOT notified AND NOT ${WATCHED}`, 'due_at'),
     ];
-    return this.take(`${parts.join(' UNION ALL ')} ORDER BY rank LIMIT $5`, 'report_digest = NULL', [
+    return this.query(`${parts.join(' UNION ALL ')} ORDER BY rank LIMIT $5`, [...selecting(selection), now, limit]);
+  }
+
+  async settleReports(outcomes: ReportOutcome[], askedAt: Date, now: number): Promise<void> {
+    await this.query(
+      `UPDATE threatweir.url_queue AS queue
+       SET asked_at = $2, answered_at = to_timestamp($3), report_digest = given.report_digest, due_at = to_timestamp(given.due_at),
+           asked_for = date_trunc('milliseconds', to_timestamp(given.analysed_at + 0.0005)),
+           files_due_at = least(files_due_at, CASE WHEN given.wants_files THEN to_timestamp($3) END),
+           -- A notification that was observed by a clock ahead of ours must not keep its URL queued.
+           notified_at = CASE WHEN notified_at > $4 THEN $2 ELSE notified_at END
+       FROM json_to_recordset($1::text::json) AS given (url_digest text, analysed_at float8, report_digest text, due_at float8, wants_files boolean)
+       WHERE queue.url_digest = given.url_digest`,
+      [stringifyJson(outcomes), askedAt.toISOString(), now, new Date().toISOString()],
+    );
+  }
+
+  dueForFiles(selection: UrlSelection, now: number, limit: number): Promise<QueuedUrl[]> {
+    // A few seconds early, since the service's clock is known only to the second.
+    const due = 'files_due_at <= to_timestamp($4::float8 + 5)';
+    return this.query(`SELECT ${COLUMNS} FROM threatweir.url_queue WHERE ${due} AND ${ALLOWED} ORDER BY files_due_at LIMIT $5`, [
       ...selecting(selection),
       now,
       limit,
     ]);
   }
 
-  async settleReports(outcomes: ReportOutcome[], askedAt: Date, now: number): Promise<void> {
-    await this.database.query(
-      `UPDATE threatweir.url_queue AS queue
-       SET asked_at = $2, answered_at = to_timestamp($3), report_digest = given.report_digest, due_at = to_timestamp(given.due_at),
-           wants_files = queue.wants_files OR given.wants_files,
-           -- A notification that was observed by a clock ahead of ours must not keep its URL queued.
-           notified_at = CASE WHEN notified_at > $4 THEN $2 ELSE notified_at END
-       FROM json_to_recordset($1::text::json) AS given (url_digest text, report_digest text, due_at float8, wants_files boolean)
+  async settleFiles(outcomes: FilesOutcome[]): Promise<void> {
+    await this.query(
+      `UPDATE threatweir.url_queue AS queue SET file_digests = given.file_digests, paging = given.paging, files_due_at = to_timestamp(given.due_at)
+       FROM json_to_recordset($1::text::json) AS given (url_digest text, file_digests jsonb, paging jsonb, due_at float8)
        WHERE queue.url_digest = given.url_digest`,
-      [stringifyJson(outcomes), askedAt.toISOString(), now, new Date().toISOString()],
+      [cleanJsonText(stringifyJson(outcomes))],
     );
   }
 
-  takeFiles(selection: UrlSelection, limit: number): Promise<QueuedUrl[]> {
-    const wanted = `SELECT ${COLUMNS} FROM threatweir.url_queue WHERE wants_files AND ${ALLOWED} ORDER BY taken_at LIMIT $4`;
-    return this.take(wanted, "file_digests = '{}'", [...selecting(selection), limit]);
-  }
-
-  async settleFiles(url_digest: string, file_digests: Record<string, string>, nextPage: string | null): Promise<void> {
-    await this.database.query(
-      'UPDATE threatweir.url_queue SET file_digests = $2::text::jsonb, files_page = $3, wants_files = $3::text IS NOT NULL WHERE url_digest = $1',
-      [url_digest, stringifyJson(file_digests), nextPage],
-    );
+  async forget(what: 'report' | 'files', urlDigests: string[]): Promise<void> {
+    const assignment = what === 'report' ? 'report_digest = NULL' : "file_digests = '{}'";
+    await this.query(`UPDATE threatweir.url_queue SET ${assignment} WHERE url_digest = ANY ($1)`, [urlDigests]);
   }
 
   async waiting(now: number): Promise<number> {
-    const statement = 'SELECT count(*) FROM threatweir.url_queue WHERE notified OR wants_files OR due_at <= to_timestamp($1)';
-    return (await this.database.query<{ count: number }>(statement, [now]))[0]?.count ?? 0;
+    const statement =
+      'SELECT count(*) FROM threatweir.url_queue WHERE notified OR files_due_at IS NOT NULL OR due_at <= to_timestamp($1)';
+    return (await this.query<{ count: number }>(statement, [now]))[0]?.count ?? 0;
   }
 
   async spend(day: string, amount: number, limit: number): Promise<boolean> {
-    const rows = await this.database.query(
+    const rows = await this.query(
       `INSERT INTO threatweir.url_budget AS budget (account, day, spent) SELECT $1, $2::text::date, $3::bigint WHERE $3::bigint <= $4::bigint
        ON CONFLICT (account, day) DO UPDATE SET spent = budget.spent + excluded.spent WHERE budget.spent + excluded.spent <= $4::bigint
        RETURNING spent`,
@@ -99,16 +112,14 @@ export class TableUrlQueue implements UrlQueue {
 
   async spent(day: string): Promise<number> {
     const statement = 'SELECT spent FROM threatweir.url_budget WHERE account = $1 AND day = $2::text::date';
-    return (await this.database.query<{ spent: number }>(statement, [this.account, day]))[0]?.spent ?? 0;
+    return (await this.query<{ spent: number }>(statement, [this.account, day]))[0]?.spent ?? 0;
   }
 
-  /** What was last published is forgotten until it is settled: after a crash, something newer may have been. */
-  private take(select: string, forget: string, parameters: unknown[]): Promise<QueuedUrl[]> {
-    return this.database.query(
-      `WITH taken AS (${select}),
-            forgotten AS (UPDATE threatweir.url_queue SET ${forget}, taken_at = now() WHERE url_digest IN (SELECT url_digest FROM taken))
-       SELECT * FROM taken`,
-      parameters,
-    );
+  /** The sink's trigger locks the same rows in another order, and Postgres then rolls one of the two back. */
+  private query<Row>(statement: string, parameters: unknown[]): Promise<Row[]> {
+    return retry(() => this.database.query<Row>(statement, parameters), {
+      retries: 5,
+      shouldRetry: (error) => errorCode(error) === DEADLOCK,
+    });
   }
 }

@@ -20,8 +20,8 @@ const filesQuery = z.object({
 export interface UrlFacts {
   classification?: string;
   files?: number;
-  /** A request that names it gets 400. */
-  refused?: boolean;
+  /** A request that names it gets 400, or this status. */
+  refused?: boolean | number;
   /** Bulk answers leave it out. */
   omitted?: boolean;
 }
@@ -134,7 +134,8 @@ export class UrlReports {
   }
 
   private charge(urls: string[]): void {
-    if (urls.some((url) => this.facts.get(url)?.refused)) throw new Refusal(400, 'invalid url');
+    const refusal = urls.map((url) => this.facts.get(url)?.refused).find(Boolean);
+    if (refusal) throw new Refusal(refusal === true ? 400 : refusal, 'invalid url');
     const day = isoSeconds(this.clock.now()).slice(0, 10);
     this.quota.set(day, (this.quota.get(day) ?? 0) + urls.length);
   }

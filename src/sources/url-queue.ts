@@ -9,8 +9,8 @@ export interface QueuedUrl {
   /** Of what was last published for it: its report, and each of its files by SHA-1. */
   report_digest: string | null;
   file_digests: Record<string, string>;
-  /** The token of its next page of files. */
-  files_page: string | null;
+  /** How far the reading of its files has come. */
+  paging: { token: string | null; pages: number; restarted: boolean } | null;
 }
 
 export interface UrlSelection {
@@ -20,12 +20,15 @@ export interface UrlSelection {
   watch_interval: number;
 }
 
-export interface ReportOutcome {
-  url_digest: string;
-  report_digest: string | null;
+export interface ReportOutcome extends Pick<QueuedUrl, 'url_digest' | 'analysed_at' | 'report_digest'> {
   /** When to ask again, if ever. */
   due_at: number | null;
   wants_files: boolean;
+}
+
+export interface FilesOutcome extends Pick<QueuedUrl, 'url_digest' | 'file_digests' | 'paging'> {
+  /** When to ask for more. Null once its files are done. */
+  due_at: number | null;
 }
 
 /** Every stored notification puts its URL here. Only the holder of the stream's lease takes from it. */
@@ -33,12 +36,13 @@ export interface UrlQueue {
   /** Adds the watched URLs that are due, and drops those that the filters exclude. */
   prepare(selection: UrlSelection, now: number): Promise<void>;
   /** Watched URLs first, then newly notified ones, then those that are due again. They stay queued until they are settled. */
-  takeReports(selection: UrlSelection, now: number, limit: number): Promise<QueuedUrl[]>;
-  /** `askedAt` is by our clock: a notification that was observed after it keeps its URL queued. */
+  dueForReports(selection: UrlSelection, now: number, limit: number): Promise<QueuedUrl[]>;
+  /** `askedAt` is by our clock: a notification that was observed after it, or is of a later analysis, keeps its URL queued. */
   settleReports(outcomes: ReportOutcome[], askedAt: Date, now: number): Promise<void>;
-  takeFiles(selection: UrlSelection, limit: number): Promise<QueuedUrl[]>;
-  /** Without a next page, its files are done. */
-  settleFiles(url_digest: string, file_digests: Record<string, string>, nextPage: string | null): Promise<void>;
+  dueForFiles(selection: UrlSelection, now: number, limit: number): Promise<QueuedUrl[]>;
+  settleFiles(outcomes: FilesOutcome[]): Promise<void>;
+  /** Called before a change is published, so that after a crash no digest claims that something older is the latest. */
+  forget(what: 'report' | 'files', urlDigests: string[]): Promise<void>;
   /** The URLs that wait for a report, or for their files. */
   waiting(now: number): Promise<number>;
   /** Adds `amount`, which may be negative, to what is spent on a UTC day, unless that would pass `limit`. */

@@ -1,10 +1,13 @@
 import { z } from 'zod';
-import { UrlApi } from '../api/urls.js';
+import { UrlApi, URLS_PER_REQUEST } from '../api/urls.js';
+import { isFailure } from '../core/failure.js';
 import * as option from '../core/options.js';
 import { isoTime } from '../core/time.js';
 import { normaliseUrl } from '../core/url.js';
-import type { SourceType } from './source.js';
-import { FollowUp } from './url-follow-up.js';
+import type { SourceType, Step } from './source.js';
+import { HARMLESS_URL, UrlAsker } from './url-asker.js';
+import { fetchFiles } from './url-fetch-files.js';
+import { fetchReports } from './url-fetch-reports.js';
 
 function parseDomain(text: string): string {
   const name = text.trim().replace(/^\*?\./, '');
@@ -49,6 +52,29 @@ const options = z.strictObject({
     .describe('How long after the service last saw it a URL is refreshed.'),
 });
 
+const FILE_REQUESTS_AT_ONCE = 8;
+
+async function* poll(asker: UrlAsker): AsyncGenerator<Step> {
+  const { cloud, queue, rules, setbacks } = asker;
+  await queue.prepare(rules, await cloud.askTime(asker.signal));
+  try {
+    for (let left = await asker.budgetLeft(); left > 0; left = await asker.budgetLeft()) {
+      // Files come first, being of URLs that are known to be bad; but if their API is failing, reports must not wait for it.
+      const bad =
+        setbacks.length < FILE_REQUESTS_AT_ONCE
+          ? await queue.dueForFiles(rules, cloud.now(), Math.min(left, FILE_REQUESTS_AT_ONCE))
+          : [];
+      const urls = bad.length > 0 ? [] : await queue.dueForReports(rules, cloud.now(), Math.min(left, URLS_PER_REQUEST));
+      if (bad.length + urls.length === 0) break;
+      yield* bad.length > 0 ? fetchFiles(asker, bad) : fetchReports(asker, urls);
+    }
+  } catch (error) {
+    if (!isFailure(error, 'over_budget')) throw error;
+  }
+  yield asker.step([]);
+  if (setbacks[0]) throw setbacks[0];
+}
+
 export const urlReports: SourceType<z.infer<typeof options>> = {
   options,
   create(rules, context) {
@@ -60,10 +86,9 @@ export const urlReports: SourceType<z.infer<typeof options>> = {
       streams: ['all'],
       inLockstep: true,
       followsSinks: true,
-      poll: (_stream, _cursor, signal) => new FollowUp(cloud, urlQueue, rules, signal).poll(),
+      poll: (_stream, _cursor, signal) => poll(new UrlAsker(cloud, urlQueue, rules, signal)),
       checks: {
-        url_reports: async () =>
-          `example.com is ${(await new UrlApi(cloud).report('http://example.com/')).document.classification}`,
+        url_reports: async () => `example.com is ${(await new UrlApi(cloud).report(HARMLESS_URL)).document.classification}`,
       },
       async backlog(position = cloud.now()) {
         const day = isoTime(position).slice(0, 10);

@@ -15,7 +15,7 @@ test('hashes in any mix are deleted in batches, only with consent, and each outc
     { hash: sha256, hash_type: 'sha256', outcome: 'would be sent' },
     { outcome: 'invalid' },
   ]);
-  expect(await command(args)).toMatchObject({ status: 2, stderr: expect.stringMatching(/Delete 154 samples.*--yes/) });
+  expect(await command(args)).toMatchObject({ status: 2, stderr: expect.stringMatching(/Delete 154 sample.*--yes/) });
   expect(await command([...args, '--yes', '--on', '2020-01-01'])).toMatchObject({ status: 2 });
   expect(cloud.requests).toEqual([]);
 
@@ -55,6 +55,12 @@ test('one hash uses the single endpoint, and a deletion whose answer is lost is 
     [{ outcome: 'forbidden' }],
   ]);
 
+  faults.add({ body: '{"errors": [{"message": "rate limit"}]}' });
+  expect(await command(['samples', 'delete', '-y', sha256])).toMatchObject({
+    status: 1,
+    stdout: expect.stringContaining('failed'),
+  });
+
   cloud.requests.length = 0;
   faults.add({ after: 1, damage: 'cut' });
   const { status, stdout } = await command(['samples', 'delete', '-y', '--format', 'json', ...sha1s, sha256]);
@@ -69,5 +75,5 @@ test('one hash uses the single endpoint, and a deletion whose answer is lost is 
   await runOnce();
   expect(
     await sql("SELECT count(*) FILTER (WHERE outcome = 'failed') AS failed, max(delete_on) AS delete_on FROM sample_deletions"),
-  ).toEqual([{ failed: 50, delete_on: new Date('2099-01-01') }]);
+  ).toEqual([{ failed: 51, delete_on: new Date('2099-01-01') }]);
 });

@@ -103,12 +103,12 @@ test('what is over budget waits for the next day, and a refused URL does not blo
 
 test('a request that the service refuses whatever it asks for fails the poll, and gives up no URL', async () => {
   const { notify, command, backlog, sql } = await deployReports({}, { simulator: { envelope: 'rl' } });
-  for (let index = 0; index < 12; index++) notify(`http://site-${index}.example/`);
+  for (let index = 0; index < 3; index++) notify(`http://site-${index}.example/`);
   expect(await command(['run', '--once'])).toMatchObject({
     status: 1,
     stdout: expect.stringContaining('must be under the key rl'),
   });
-  expect([await backlog(), await sql('SELECT * FROM dead_letters')]).toMatchObject([{ lag: 12 }, []]);
+  expect([await backlog(), await sql('SELECT * FROM dead_letters')]).toMatchObject([{ lag: 3 }, []]);
 });
 
 test('early reports, bad URLs and the watch list are asked about again, and the history of verdicts is kept', async () => {
@@ -148,4 +148,33 @@ test('early reports, bad URLs and the watch list are asked about again, and the 
   expect(await sql('SELECT verdict FROM urls ORDER BY url')).toEqual(
     ['malicious', 'known', 'known'].map((verdict) => ({ verdict })),
   );
+});
+
+test('a URL that makes the service fail waits an hour, and holds up neither reports nor files', async () => {
+  const { notify, urls, faults, clock, command, runOnce, sql } = await deployReports({}, { cloud: { retries: 1 } });
+  for (let index = 0; index < 20; index++) notify(`http://site-${index}.example/`, { refused: index === 7 && 500 });
+  notify('http://bad.example/', { classification: 'malicious', files: 2 });
+  faults.add({ path: 'downloaded_files', status: 500, times: 2 });
+  expect(await command(['run', '--once'])).toMatchObject({ status: 1, stdout: expect.stringContaining('500 to POST') });
+  const counts = () =>
+    sql(
+      'SELECT (SELECT count(*) FROM url_reports) AS reports, (SELECT count(*) FROM url_files) AS files, (SELECT count(*) FROM dead_letters) AS dead',
+    );
+  expect(await counts()).toEqual([{ reports: 20, files: 0, dead: 0 }]);
+
+  urls.facts.set('http://site-7.example/', { classification: 'known' });
+  clock.advance(HOUR + 10);
+  await runOnce();
+  expect(await counts()).toEqual([{ reports: 21, files: 2, dead: 0 }]);
+});
+
+test('a token for files that is always refused is given up, on record, after one fresh start', async () => {
+  const { notify, urls, faults, runOnce, sql } = await deployReports();
+  notify('http://bad.example/', { classification: 'malicious', files: 1500 });
+  for (const after of [1, 3]) faults.add({ path: 'downloaded_files', status: 400, after });
+  expect(await runOnce()).toMatchObject([{}, { records: 1001, dead_letters: 1 }]);
+  expect([[...urls.quota.values()], await sql('SELECT reason FROM dead_letters')]).toEqual([
+    [3],
+    [{ reason: expect.stringContaining('Not all the files') }],
+  ]);
 });

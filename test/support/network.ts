@@ -1,9 +1,9 @@
-import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
-import { readFileSync } from 'node:fs';
+import { writeFileSync } from 'node:fs';
 import { createServer as createHttpServer } from 'node:http';
 import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
+import { generate } from 'selfsigned';
 import { onTestFinished } from 'vitest';
 import { temporaryDirectory } from './backends.js';
 
@@ -64,10 +64,15 @@ export async function tunnellingProxy(port) {
 }
 
 /** A self-signed certificate for loopback: as files, and as the options of a TLS server. */
-export function certificate() {
+export async function certificate() {
+  const extensions = [
+    { name: 'basicConstraints', cA: true },
+    { name: 'subjectAltName', altNames: [{ type: 7, ip: '127.0.0.1' }] },
+  ];
+  const { cert, private: key } = await generate([{ name: 'commonName', value: 'test' }], { algorithm: 'sha256', extensions });
   const directory = temporaryDirectory();
   const files = { cert: join(directory, 'cert.pem'), key: join(directory, 'key.pem') };
-  const request = 'req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=test -addext subjectAltName=IP:127.0.0.1'.split(' ');
-  execFileSync('openssl', [...request, '-keyout', files.key, '-out', files.cert], { stdio: 'pipe' });
-  return { files, cert: readFileSync(files.cert), key: readFileSync(files.key) };
+  writeFileSync(files.cert, cert);
+  writeFileSync(files.key, key);
+  return { files, cert, key };
 }

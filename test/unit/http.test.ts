@@ -123,7 +123,7 @@ test('a redirect is followed within the origin, and credentials never leave it',
 });
 
 test('a private CA works once it is configured, and until then the error names the certificate', async () => {
-  const { files, ...tls } = certificate();
+  const { files, ...tls } = await certificate();
   const { settings } = await simulate({ tls });
   expect(await feedClient(settings)()).toMatch(/^certificate: .*self.signed certificate.*cloud.tls.ca/);
   expect(await feedClient({ ...settings, tls: { ca: files.cert } })()).toBe('ok');
@@ -131,14 +131,14 @@ test('a private CA works once it is configured, and until then the error names t
 });
 
 test('a client certificate is presented', async () => {
-  const [server, client] = [certificate(), certificate()];
+  const [server, client] = [await certificate(), await certificate()];
   const { settings } = await simulate({ tls: { cert: server.cert, key: server.key, ca: client.cert, requestCert: true } });
   expect(await feedClient({ ...settings, tls: { ca: server.files.cert } })()).toMatch(/client certificate.*cloud.tls.cert/);
   expect(await feedClient({ ...settings, tls: { ca: server.files.cert, ...client.files } })()).toBe('ok');
 });
 
 test('HTTPS_PROXY, NO_PROXY and the proxy option are honoured, with a private CA', async () => {
-  const { files, ...tls } = certificate();
+  const { files, ...tls } = await certificate();
   const { settings, cloud } = await simulate({ tls });
   const { host, port } = new URL(cloud.url);
   const proxy = await tunnellingProxy(Number(port));

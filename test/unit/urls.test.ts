@@ -5,7 +5,7 @@ import { notificationPage, urlReport } from '../../src/api/url-documents.js';
 import { DAY, HOUR, isoTime } from '../../src/core/time.js';
 import { normaliseUrl } from '../../src/index.js';
 import { advance, currentPass, LATENESS, withoutToken } from '../../src/sources/notification-cursor.js';
-import { nextDue } from '../../src/sources/url-follow-up.js';
+import { nextDue } from '../../src/sources/url-fetch-reports.js';
 
 const seeded = { seed: 20261225, numRuns: 500 };
 

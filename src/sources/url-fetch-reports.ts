@@ -1,0 +1,123 @@
+import type { Answer } from '../api/document.js';
+import { urlReport, type UrlReportDocument } from '../api/url-documents.js';
+import { describe, Failure } from '../core/failure.js';
+import type { Json } from '../core/json.js';
+import { readTime } from '../core/time.js';
+import { rawPage, rejectPage } from '../records/page.js';
+import { urlColumns } from '../records/url.js';
+import { isWorse, verdictOf } from '../records/verdict.js';
+import type { Step } from './source.js';
+import { contentDigest, isRefusal, POSTPONEMENT, textOf, type FollowUpRules, type UrlAsker } from './url-asker.js';
+import type { QueuedUrl, ReportOutcome } from './url-queue.js';
+
+/** A report that still lacks the notified analysis is asked for again for this many times `settle_time`. */
+const SETTLE_ROUNDS = 4;
+
+const isBad = (report: UrlReportDocument): boolean => isWorse(verdictOf(report.classification), 'known');
+
+/** When a URL's report is to be asked for again: while its analysis settles, and for as long as it is bad and active. */
+export function nextDue(report: UrlReportDocument, analysedAt: number | null, now: number, rules: FollowUpRules): number | null {
+  const { analysis_history, last_analysis } = report.analysis;
+  const lastAnalysis = [...analysis_history, last_analysis].reduce(
+    (latest, run) => Math.max(latest, readTime(run?.analysis_time) ?? 0),
+    0,
+  );
+  if (analysedAt !== null && now < analysedAt + rules.settle_time) return analysedAt + rules.settle_time;
+  if (analysedAt !== null && lastAnalysis < analysedAt && now < analysedAt + SETTLE_ROUNDS * rules.settle_time)
+    return now + rules.settle_time;
+  const lastSeen = Math.max(lastAnalysis, analysedAt ?? 0, readTime(report.last_seen) ?? 0);
+  return isBad(report) && now - lastSeen < rules.active_for ? now + rules.refresh_interval : null;
+}
+
+function unanswered({ url_digest, analysed_at, report_digest }: QueuedUrl, due_at: number | null): ReportOutcome {
+  return { url_digest, analysed_at, report_digest, due_at, wants_files: false };
+}
+
+/** Saves the reports in an answer, and returns the URLs that it leaves out. */
+async function* saveReports(
+  asker: UrlAsker,
+  batch: QueuedUrl[],
+  answer: Answer<{ entries: Json[] }>,
+  askedAt: Date,
+): AsyncGenerator<Step, QueuedUrl[]> {
+  const { cloud, queue, rules } = asker;
+  const { entries } = answer.document;
+  const outcomes = new Map<string, ReportOutcome>();
+  const repeats: number[] = [];
+  const urls = entries.map((entry, index) => {
+    const echo = textOf(entry, 'requested_url');
+    const { url_digest } = urlColumns(echo);
+    const inPlace = !echo && entries.length === batch.length ? batch[index] : undefined;
+    const queued = batch.find((candidate) => candidate.url_digest === url_digest) ?? inPlace;
+    if (!queued) return echo;
+    const report = urlReport.safeParse(entry).data;
+    const report_digest = contentDigest(entry);
+    const changed = report_digest !== queued.report_digest;
+    if (!changed) repeats.push(index);
+    const due_at = report ? nextDue(report, queued.analysed_at, cloud.now(), rules) : null;
+    outcomes.set(queued.url_digest, {
+      ...unanswered(queued, due_at),
+      report_digest,
+      wants_files: changed && !!report && isBad(report),
+    });
+    return queued.url;
+  });
+  if (repeats.length < urls.length) {
+    await queue.forget('report', [...outcomes.keys()]);
+    yield asker.step([rawPage('url_reports', { request: answer.request, urls, repeats }, answer.body)]);
+  }
+  await queue.settleReports([...outcomes.values()], askedAt, cloud.now());
+  return batch.filter(({ url_digest }) => !outcomes.has(url_digest));
+}
+
+/** A batch that fails is halved, until the URL that is to blame stands alone. The queue learns of a step once it is saved. */
+export async function* fetchReports(asker: UrlAsker, urls: QueuedUrl[]): AsyncGenerator<Step> {
+  const { api, cloud, queue, rules } = asker;
+  const askedAt = new Date();
+  const refused: { url: QueuedUrl; reason: string }[] = [];
+  const postponed: QueuedUrl[] = [];
+  // Once the whole batch has had its retries, its parts get none: each might cost quota.
+  let retries: number | undefined;
+  for (const batches = [urls]; batches.length > 0;) {
+    const batch = batches.pop() ?? [];
+    const answer = await asker.attempt(
+      api.reports(
+        batch.map(({ url }) => url),
+        { ...asker.paying(batch.length), retries },
+      ),
+    );
+    if (!(answer instanceof Failure)) {
+      refused.push(
+        ...(yield* saveReports(asker, batch, answer, askedAt)).map((url) => ({ url, reason: 'The answer leaves it out' })),
+      );
+      continue;
+    }
+    if (!isRefusal(answer) && retries === undefined) {
+      await asker.requireWorkingService();
+      retries = 0;
+    }
+    if (batch.length > 1) {
+      batches.push(batch.slice(batch.length >> 1), batch.slice(0, batch.length >> 1));
+    } else if (isRefusal(answer)) {
+      refused.push(...batch.map((url) => ({ url, reason: describe(answer) })));
+    } else {
+      postponed.push(...batch);
+      asker.setbacks.push(answer);
+    }
+  }
+
+  if (refused.length === urls.length) await asker.requireWorkingService();
+  if (refused.length > 0)
+    yield asker.step(
+      refused.map(({ url, reason }) => rejectPage(`No report for this URL: ${reason}`, url.url_digest, Buffer.from(url.url))),
+    );
+  const now = cloud.now();
+  // One that has had a report may have one again.
+  const refresh = ({ report_digest, analysed_at }: QueuedUrl): number | null =>
+    report_digest && now - (analysed_at ?? 0) < rules.active_for ? now + rules.refresh_interval : null;
+  const outcomes = [
+    ...refused.map(({ url }) => unanswered(url, refresh(url))),
+    ...postponed.map((url) => unanswered(url, now + POSTPONEMENT)),
+  ];
+  if (outcomes.length > 0) await queue.settleReports(outcomes, askedAt, now);
+}
