@@ -41,7 +41,7 @@ export const cloudOptions = connectionOptions.extend({
       deletion: perSecond.default(400).describe('Sample deletion.'),
     })
     .prefault({})
-    .describe('Requests a second for each group of endpoints, over all replicas.'),
+    .describe('Requests a second for each group of endpoints, over all replicas. threatweir uses four fifths of each.'),
 });
 
 export type CloudOptions = z.infer<typeof cloudOptions>;

@@ -15,8 +15,11 @@ export function localSlots(): Slots {
   };
 }
 
-/** Requests do not arrive as evenly as they leave, so they leave a little slower than the limit allows. */
-const HEADROOM = 1.1;
+/**
+ * Requests do not arrive as evenly as they leave, so they leave slower than the limit allows. With this much, a limit of
+ * five a second holds for one caller however long any of its requests is delayed.
+ */
+const HEADROOM = 1.25;
 
 /** Decides when the next request to one group of endpoints may leave. */
 export class Throttle {

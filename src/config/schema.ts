@@ -11,12 +11,14 @@ import { SOURCES } from '../sources/index.js';
 import { callbackOptions, type CallbackOptions } from '../sources/worker-callback.js';
 import { isLoopback, serverOptions } from './server.js';
 
-const sourceSections = Object.entries(SOURCES).map(([name, { options }]) => [name, options.optional()] as const);
+const sourceSections = Object.entries(SOURCES).map(
+  ([name, { options }]) => [name, options.optional().describe('A polling source.')] as const,
+);
 
 /** The callback receiver is the one source that is not polled. */
 const sources: z.ZodType<Record<string, unknown> & { worker_callback?: CallbackOptions }, object> = z.strictObject({
   ...Object.fromEntries(sourceSections),
-  worker_callback: callbackOptions.optional(),
+  worker_callback: callbackOptions.optional().describe("The receiver of the Workers' callbacks."),
 });
 
 const sections = z.strictObject({

@@ -127,7 +127,7 @@ export class Pipeline {
     return failures;
   }
 
-  /** Polls now, and then on each source's schedule, until `stop`. */
+  /** Polls now, and then on each source's schedule, until `drain` or `close`. */
   pollOnSchedule(): void {
     const track = (poll: Promise<unknown>): void => {
       this.polls.add(poll);

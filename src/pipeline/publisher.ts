@@ -82,7 +82,7 @@ export class Publisher {
 
   /**
    * Publishes what some process archived at least `minAgeMs` ago, and did not live to publish. Resolves to the number of
-   * objects with which that failed; they stay pending.
+   * objects with which that failed. They stay pending, as do those after an outage has ended the attempt.
    */
   async recover(minAgeMs: number): Promise<number> {
     let failures = 0;

@@ -56,7 +56,7 @@ test('a 200 that is not the document fails that family alone, and leaves its cur
 });
 
 test('a sink that is stopped does not stop the other, and catches up later', async () => {
-  const deployment = await deploy({ family_feed: { families: ['Examplebot'] } }, { outage_limit: '6s' });
+  const deployment = await deploy({ family_feed: { families: ['Examplebot'] } }, { outage_limit: '12s' });
   deployment.feeds.family('Examplebot').scatter(100, deployment.now - DAY, deployment.now - 100);
   await deployment.command(['migrate']);
   await deployment.sql('ALTER TABLE detections RENAME TO away');

@@ -1,5 +1,6 @@
 import { fetch } from 'undici';
 import { expect, test } from 'vitest';
+import { withKafkaAdmin } from '../support/backends.js';
 import { deploy } from '../support/deployment.js';
 import { deadPort, switchedLine } from '../support/network.js';
 import { expectAllReports } from '../support/workers.js';
@@ -28,6 +29,22 @@ test('callbacks are taken while Kafka and Postgres are down, outlive a kill, and
   await running.stop('SIGKILL');
 
   Object.assign(config, { postgres, kafka, s3 });
+  await deployment.runOnce();
+  await expectAllReports(deployment);
+});
+
+test('the reconciler goes on archiving reports while they cannot be published', async () => {
+  const deployment = await deploy({ worker_tasks: { schedule: '* * * * * *' } }, { workers: 1 });
+  const [worker] = deployment.fleet.workers;
+  const running = await deployment.run('--roles', 'sources');
+  await withKafkaAdmin((admin) => admin.deleteTopics({ topics: [`${deployment.config.kafka.topic_prefix}.worker_tasks`] }));
+  for (const records of [1, 2, 3]) {
+    worker.add();
+    await expect.poll(() => deployment.sql('SELECT records FROM streams')).toEqual([{ records }]);
+  }
+  await expect.poll(() => running.stderr).toContain('Publishing failed');
+  await running.stop('SIGKILL');
+  deployment.clock.advance(3600);
   await deployment.runOnce();
   await expectAllReports(deployment);
 });
