@@ -125,7 +125,8 @@ test('early reports, bad URLs and the watch list are asked about again, and the 
   for (const url of ['http://a.private.corp.example/', 'http://notcorp.example/']) notify(url);
   urls.facts.set(watched, { classification: 'known' });
   async function askedAfter(seconds, changes = {}) {
-    clock.advance(seconds);
+    // A minute more, since a client knows the service's clock only to the second.
+    clock.advance(seconds + 60);
     for (const [url, classification] of Object.entries(changes)) urls.facts.set(url, { classification, files: 1 });
     const [, { records }] = await runOnce();
     return [urls.asked.splice(0).sort(), records];

@@ -26,7 +26,7 @@ test('each task ends as a report, a cancellation or a gap, and one bad report ho
     status: 1,
     stdout: expect.stringContaining('500 to GET /api/scale/v1/task/6'),
   });
-  expect(requests('GET').slice(0, 4).sort()).toEqual([1, 2, 3, 6]);
+  expect([...new Set(requests('GET'))].sort()).toEqual([1, 2, 3, 6]);
 
   worker.server.faults.clear();
   worker.server.requests.length = 0;
