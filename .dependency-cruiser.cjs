@@ -3,6 +3,7 @@ const layers = [
   ['cli'],
   ['server'],
   ['pipeline'],
+  ['billing'],
   ['config'],
   ['sources', 'transforms', 'sinks'],
   ['api', 'records', 'backends'],

@@ -8,4 +8,6 @@ sources:
   family_feed: { families: [ExampleLocker, MockStealer, CVE-2099-0001], start: 30d }
   url_notifications: { start: 1d }
   url_reports: {}
+  usage: {}
+  account: {}
 server: { listen: "0.0.0.0:8480", api_tokens: ["${API_TOKEN}"] }

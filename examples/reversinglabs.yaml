@@ -33,6 +33,8 @@ sources:
     schedule: "*/15 * * * *"
   url_notifications: { start: 1d }
   url_reports: { daily_budget: 10000 }
+  usage: { start: 90d }
+  account: {}
   worker_callback: { token: "${CALLBACK_TOKEN}" }
   worker_tasks: {}
   worker_telemetry: {}

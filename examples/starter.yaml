@@ -26,9 +26,13 @@ sources:
     schedule: "*/5 * * * *" # cron, in UTC
   # url_notifications: { start: 1d }
   # url_reports: { daily_budget: 10000 }
+  # usage: { start: 90d }
+  # account: {}
   # worker_callback: { token: "${CALLBACK_TOKEN}" }
   # worker_tasks: {}
   # worker_telemetry: {}
+
+# billing: { rate_card: ./rates.yaml }
 
 server:
   listen: 127.0.0.1:8480

@@ -12,19 +12,26 @@ const service: Service = {
   forbiddenRemedy: 'This account is not entitled to that API: have it licensed, or take what uses it out of the config.',
 };
 
+/** The management limit is counted by the minute, so a command that needs a few requests does not have to wait. */
+const BURSTS = { management: 6 };
+
 /** The connection that the cloud's APIs share. */
 export class Cloud {
   private readonly http: HttpClient;
   readonly format: CloudOptions['format'];
+  readonly account: string;
+  readonly username: string;
 
   constructor(
     options: CloudOptions,
-    around?: Surroundings,
+    private readonly around?: Surroundings,
     private readonly wireNames: WireNames = wireNamesOptions.parse({}),
   ) {
     this.format = options.format;
+    this.account = options.account;
+    this.username = options.username;
     this.http = new HttpClient(
-      { ...options, service, authorization: basicAuthorization(options.username, options.password) },
+      { ...options, service, bursts: BURSTS, authorization: basicAuthorization(options.username, options.password) },
       around,
     );
   }
@@ -46,17 +53,24 @@ export class Cloud {
     return this.now();
   }
 
+  enveloped(content: object): object {
+    return { [this.wireNames.envelope]: content };
+  }
+
   /** The body of a request, as JSON in its envelope. */
   queryBody(query: object): string {
-    return JSON.stringify({ [this.wireNames.envelope]: { query } });
+    return JSON.stringify(this.enveloped({ query }));
   }
 
   send<T>(request: HttpRequest, read: (response: HttpResponse) => T): Promise<T> {
-    return this.http.request(request, read);
+    return this.http.request(request, (response) => {
+      if (response.status === 200) this.around?.onQuotaSpent?.(request.group, request.cost ?? 1);
+      return read(response);
+    });
   }
 
   call<Document>(request: HttpRequest, schema: z.ZodType<Document>): Promise<Answer<Document>> {
-    return this.http.request(request, (response) => ({ ...response, document: readEnvelope(response.body, schema) }));
+    return this.send(request, (response) => ({ ...response, document: readEnvelope(response.body, schema) }));
   }
 
   close(): Promise<void> {

@@ -8,6 +8,9 @@ export interface Answer<Document> extends HttpResponse {
   document: Document;
 }
 
+/** A part of a document, or what is wrong with it. */
+export type Reading<T> = { value: T; problem?: never; payload?: never } | { value?: never; problem: string; payload: Json };
+
 /** A source reads a body to find its cursor, and a transform reads it again. This makes the second time free. */
 const parsed = new WeakMap<Buffer, Json>();
 
@@ -30,7 +33,7 @@ export function problemsOf({ issues }: z.ZodError): string {
   return problems.join('; ');
 }
 
-function check<T>(value: unknown, schema: z.ZodType<T>): T {
+export function check<T>(value: unknown, schema: z.ZodType<T>): T {
   const result = schema.safeParse(value);
   if (!result.success) throw new Error(problemsOf(result.error));
   return result.data;

@@ -29,6 +29,8 @@ export interface HttpRequest {
   saveTo?: Writable;
   /** It must not take effect twice, so it is tried again only after a 429. */
   once?: boolean;
+  /** The quota that an answer costs, if that is not one. */
+  cost?: number;
   /** Pays for a try, or throws. Resolves to a way to take that back, which is used if the service answers with an error. */
   meter?: () => Promise<() => Promise<unknown>>;
   /** These override the connection's. */
@@ -47,6 +49,8 @@ export interface Surroundings {
   slots?: Slots;
   /** Called for every try, with the status or `error`. */
   onRequest?: (group: string, outcome: string, seconds: number) => void;
+  /** Called for every 200 from the cloud, with what it cost. */
+  onQuotaSpent?: (group: string, cost: number) => void;
 }
 
 export interface HttpSettings extends ConnectionOptions {
@@ -54,6 +58,8 @@ export interface HttpSettings extends ConnectionOptions {
   authorization?: string;
   /** Requests a second, by group. */
   rate_limits?: Record<string, number>;
+  /** How many requests of a group may leave together, if its limit is counted by the minute. */
+  bursts?: Record<string, number>;
   /** Whose rate limits they are, where one host serves several customers. */
   account?: string;
 }
@@ -143,9 +149,10 @@ export class HttpClient {
   }
 
   private throttleOf(group: string): Throttle {
-    const { rate_limits, account = '' } = this.settings;
+    const { rate_limits, bursts, account = '' } = this.settings;
     const throttle =
-      this.throttles.get(group) ?? new Throttle(`${account}@${this.base.host}/${group}`, rate_limits?.[group], this.slots);
+      this.throttles.get(group) ??
+      new Throttle(`${account}@${this.base.host}/${group}`, rate_limits?.[group], this.slots, bursts?.[group]);
     this.throttles.set(group, throttle);
     return throttle;
   }

@@ -39,6 +39,8 @@ export const cloudOptions = connectionOptions.extend({
       notifications: perSecond.default(5).describe('URL notifications.'),
       urls: perSecond.default(100).describe('URL reports and downloaded files.'),
       deletion: perSecond.default(400).describe('Sample deletion.'),
+      usage: perSecond.default(50).describe('Usage figures and quotas.'),
+      management: perSecond.default(0.2).describe('Users, licences, limits and alerts. The default is 12 a minute.'),
     })
     .prefault({})
     .describe('Requests a second for each group of endpoints, over all replicas. threatweir uses four fifths of each.'),

@@ -62,6 +62,7 @@ export class SamplesApi {
       path: `${BASE}/bulk_query/json`,
       query: { format: this.cloud.format },
       once: true,
+      cost: all.length,
     } as const;
     return this.cloud.send({ ...request, ...content }, (response) => ({
       ...response,

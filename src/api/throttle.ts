@@ -30,6 +30,7 @@ export class Throttle {
     private readonly group: string,
     private readonly perSecond: number | undefined,
     private readonly slots: Slots,
+    private readonly burst = 1,
   ) {}
 
   async pass(signal?: AbortSignal): Promise<void> {
@@ -37,7 +38,7 @@ export class Throttle {
       const heldMs = this.hold.untilMs - performance.now();
       if (heldMs > 0 && this.hold.failure) throw this.hold.failure;
       if (heldMs > 0) await sleep(heldMs, signal);
-      const waitMs = this.perSecond ? await this.slots(this.group, (HEADROOM * 1000) / this.perSecond) : 0;
+      const waitMs = this.perSecond ? await this.book(this.perSecond * 60) : 0;
       if (waitMs > 0) await sleep(waitMs, signal);
     });
   }
@@ -46,5 +47,12 @@ export class Throttle {
   holdBack(ms: number, failure?: Failure): void {
     const untilMs = performance.now() + ms;
     if (untilMs > this.hold.untilMs) this.hold = { untilMs, failure };
+  }
+
+  /** A burst leaves early, and the rest leave so much slower that no minute holds more than the limit. */
+  private async book(perMinute: number): Promise<number> {
+    const early = Math.max(0, Math.min(this.burst, Math.floor(perMinute / 2)) - 1);
+    const intervalMs = (HEADROOM * 60_000) / (perMinute - early);
+    return (await this.slots(this.group, intervalMs)) - early * intervalMs;
   }
 }

@@ -45,7 +45,7 @@ export class UrlApi {
 
   /** For up to 100 URLs, each of which costs quota. Read each entry with `urlReport`. */
   reports(urls: string[], control: Control = {}): Promise<Answer<{ entries: Json[] }>> {
-    return this.cloud.call(this.query('report/bulk_query', { urls }, control), documents.bulkReports);
+    return this.cloud.call({ ...this.query('report/bulk_query', { urls }, control), cost: urls.length }, documents.bulkReports);
   }
 
   /** One page, extended. Read each file with `downloadedFile`. */

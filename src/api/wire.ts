@@ -46,6 +46,9 @@ export const time = reading('a time', (value) => {
   return read === undefined ? undefined : isoTime(read);
 });
 
+/** As YYYY-MM-DD. */
+export const day = time.transform((iso) => iso.slice(0, 10));
+
 function hash(digits: number): z.ZodType<string> {
   const pattern = new RegExp(`^[0-9a-f]{${digits}}$`);
   return reading(`${digits} hex digits`, (value) => {

@@ -3,7 +3,9 @@ import { migrate, pendingMigrations } from '../backends/database/migrate.js';
 import { loadConfig, type Config } from '../config/index.js';
 import { describe, Failure } from '../core/failure.js';
 import type { Log, LogLevel } from '../core/log.js';
+import { parseTimeSpec } from '../core/time.js';
 import { openBackends, type Backends } from '../pipeline/backends.js';
+import { Pipeline } from '../pipeline/pipeline.js';
 import { openLog } from './terminal.js';
 
 export interface GlobalOptions {
@@ -35,12 +37,39 @@ export async function withBackends(
   }
 }
 
-/** For commands that read the tables. The embedded database is ours to migrate; a server is changed only on request. */
-export async function requireSchema({ config, backends: { database } }: Context): Promise<void> {
+/** The embedded database is ours to migrate; a server is changed only on request. */
+async function requireSchema({ config, backends: { database } }: Context): Promise<void> {
   if (!config.postgres) await migrate(database);
   else if ((await pendingMigrations(database)).length > 0) {
     throw new Failure('refused', 'The database is not migrated', { remedy: 'Run `threatweir migrate`, or `threatweir run`.' });
   }
+}
+
+/** For commands that read the tables. */
+export function withTables(command: Command, work: (context: Context) => Promise<void>): Promise<void> {
+  return withBackends(readSettings(command), async (context) => {
+    await requireSchema(context);
+    await work(context);
+  });
+}
+
+/** For commands that put something on record. The pipeline has no role, and is not yet started. */
+export function withPublisher(command: Command, work: (pipeline: Pipeline) => Promise<void>): Promise<void> {
+  return withBackends(readSettings(command), async ({ config, backends, log }) => {
+    const pipeline = new Pipeline(config, backends, log, { roles: [], once: true });
+    await work(pipeline).finally(() => pipeline.close());
+  });
+}
+
+/** For an option that takes values with commas between them, and may be repeated. */
+export function commaList(text: string, earlier: string[] = []): string[] {
+  return [
+    ...earlier,
+    ...text
+      .split(',')
+      .map((value) => value.trim())
+      .filter(Boolean),
+  ];
 }
 
 /** Makes a parser fit for a commander option. */
@@ -53,6 +82,12 @@ export function argument<T>(parse: (text: string) => T): (text: string) => T {
     }
   };
 }
+
+export const futureTime = argument((text) => {
+  const spec = parseTimeSpec(text);
+  if ('at' in spec && spec.at > Date.now() / 1000) return Math.floor(spec.at);
+  throw new Failure('usage', 'Give a date or time in the future.');
+});
 
 export function wholeNumber(min: number, max: number): (text: string) => number {
   return (text) => {

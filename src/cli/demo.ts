@@ -1,17 +1,19 @@
 import { once } from 'node:events';
-import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { copyFileSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
 import type { Command } from 'commander';
 import { stringify } from 'yaml';
 import { loadConfig } from '../config/index.js';
+import { addMonths, dayOf, firstDayOf, monthOf } from '../core/calendar.js';
 import { Failure } from '../core/failure.js';
+import { packagePath } from '../core/package.js';
 import { every } from '../core/retry.js';
 import { ROLES, type Pipeline } from '../pipeline/pipeline.js';
 import { lockForRun } from '../pipeline/run-lock.js';
 import { countPublished } from '../pipeline/summary.js';
 import { Simulator } from '../simulator/index.js';
-import { MADE_UP_FAMILIES, populate, populateFleet, startCallbacks } from '../simulator/populate.js';
+import { MADE_UP_FAMILIES, populate, populateAccount, populateFleet, startCallbacks } from '../simulator/populate.js';
 import { withBackends, type GlobalOptions } from './context.js';
 import { formatOption, type Format } from './output.js';
 import { runPipeline } from './run.js';
@@ -28,6 +30,8 @@ const DAYS = 3;
 const USUAL_PORT = 8480;
 const WORKERS = 2;
 const CALLBACK_TOKEN = 'demo-callback-token';
+
+const lastMonth = (): string => addMonths(monthOf(dayOf(Date.now() / 1000)), -1);
 
 /** The demo takes only a directory that is empty or its own, so that its data never mixes with real data. */
 function claimDirectory(directory: string, configFile: string): void {
@@ -50,17 +54,20 @@ async function isFree(port: number): Promise<boolean> {
 async function demoConfig({ cloud, credentials, fleet }: Simulator): Promise<object> {
   return {
     data_dir: './data',
-    cloud: { url: cloud.url, ...credentials, proxy: 'none' },
+    cloud: { url: cloud.url, ...credentials, proxy: 'none', rate_limits: { management: 50 } },
     lake: { flush_age: '10s' },
     workers: fleet.addresses.map((address) => ({ ...address, proxy: 'none' })),
     sources: {
       family_feed: { families: MADE_UP_FAMILIES, start: `${DAYS}d`, schedule: '*/5 * * * * *' },
       url_notifications: { start: '6h', schedule: '*/10 * * * * *' },
       url_reports: { schedule: '*/10 * * * * *' },
+      usage: { start: firstDayOf(lastMonth()), schedule: '* * * * *' },
+      account: { schedule: '* * * * *' },
       worker_callback: { token: CALLBACK_TOKEN },
       worker_tasks: { schedule: '*/10 * * * * *' },
       worker_telemetry: { schedule: '*/30 * * * * *' },
     },
+    billing: { rate_card: './rates.yaml' },
     server: { listen: `127.0.0.1:${(await isFree(USUAL_PORT)) ? USUAL_PORT : 0}` },
   };
 }
@@ -74,6 +81,8 @@ function sayWhatToTry({ dir }: DemoOptions, configFile: string, url?: string): v
     `${command} query "SELECT stream, reason, from_time, detail FROM gaps"`,
     `${command} query "SELECT url, threat_name FROM urls WHERE verdict = 'malicious' LIMIT 5"`,
     `${command} query "SELECT worker, verdict, count(*) FROM worker_tasks GROUP BY 1, 2"`,
+    `${command} billing report --month ${lastMonth()} --format html > statements.html`,
+    `${command} billing forecast`,
     ...(url ? [`${command} worker --worker hub submit ${quoted(configFile)} --wait`] : []),
     `ls ${join(dir, 'data/objects/lake/detections/v1')}`,
     ...(url ? [`curl ${url}/metrics`] : []),
@@ -102,6 +111,8 @@ async function demo(options: DemoOptions, command: Command): Promise<void> {
   let stopReporting: (() => Promise<void>) | undefined;
   try {
     populate(simulator, { families: MADE_UP_FAMILIES, days: DAYS, perHour: 100 });
+    populateAccount(simulator);
+    copyFileSync(packagePath('examples/rates.yaml'), join(options.dir, 'rates.yaml'));
     await populateFleet(simulator, WORKERS);
     writeFileSync(configFile, HEADING + stringify(await demoConfig(simulator)));
     const log = openLog(command.optsWithGlobals<GlobalOptions>().logLevel ?? 'warn', true);

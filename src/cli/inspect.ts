@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import { readOnlyQuery } from '../backends/database/read-only.js';
 import { examine } from '../pipeline/doctor.js';
 import { readStatus } from '../pipeline/status.js';
-import { readSettings, requireSchema, withBackends } from './context.js';
+import { readSettings, withBackends, withTables } from './context.js';
 import { formatOption, printRows, printTable, type Printing } from './output.js';
 
 export function addInspectCommands(program: Command): void {
@@ -12,8 +12,7 @@ export function addInspectCommands(program: Command): void {
     .description('Show how far each stream has been read, what each sink has yet to write, and the gaps and dead letters.')
     .addOption(formatOption())
     .action(({ format }: Printing, command: Command) =>
-      withBackends(readSettings(command), async (context) => {
-        await requireSchema(context);
+      withTables(command, async (context) => {
         const rows = await readStatus(context.config, context.backends, context.log);
         printRows(['part', 'name', 'state', 'position', 'records', 'lag', 'detail'], rows, format);
       }),
@@ -27,8 +26,7 @@ export function addInspectCommands(program: Command): void {
     .addOption(formatOption())
     .addHelpText('after', '\nExample:\n  threatweir query "SELECT feed, count(*) FROM detections GROUP BY feed"')
     .action((sql: string, { format }: Printing, command: Command) =>
-      withBackends(readSettings(command), async (context) => {
-        await requireSchema(context);
+      withTables(command, async (context) => {
         printTable(await readOnlyQuery(context.backends.database, sql), format);
       }),
     );

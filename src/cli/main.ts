@@ -4,6 +4,8 @@ import { describe, errorCode, isFailure } from '../core/failure.js';
 import { LOG_LEVELS } from '../core/log.js';
 import { VERSION } from '../core/package.js';
 import { redact } from '../core/secrets.js';
+import { addAccountCommands } from './account.js';
+import { addBillingCommands } from './billing.js';
 import { addDemoCommand } from './demo.js';
 import { addInspectCommands } from './inspect.js';
 import { addRunCommand } from './run.js';
@@ -29,9 +31,11 @@ for (const add of [
   addSimulateCommand,
   addSetupCommands,
   addInspectCommands,
+  addBillingCommands,
   addWorkerCommands,
   addUrlCommands,
   addSampleCommands,
+  addAccountCommands,
 ])
   add(program);
 

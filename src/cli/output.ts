@@ -1,6 +1,7 @@
 import { Option } from 'commander';
 import type { Table } from '../backends/database/database.js';
 import { chunks } from '../core/collections.js';
+import { csvLine, toText } from '../core/csv.js';
 import { stringifyJson } from '../core/json.js';
 
 export type Format = keyof typeof FORMATS;
@@ -9,27 +10,24 @@ export interface Printing {
   format: Format;
 }
 
-function toText(value: unknown): string {
-  if (value == null) return '';
-  if (value instanceof Date) return value.toJSON() ?? '';
-  if (value instanceof Uint8Array) return `\\x${Buffer.from(value).toString('hex')}`;
-  return typeof value === 'object' ? stringifyJson(value) : `${value as string}`;
-}
-
 /** Feed text must not move the cursor, or turn the line around. */
-function printable(text: string): string {
+export function printable(text: string): string {
   return text.replace(/[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu, (character) => (/\s/.test(character) ? ' ' : '\ufffd'));
 }
 
 /** Wider cells are printed whole, but do not widen their column. */
 const WIDEST_COLUMN = 100;
 
+/** Exact decimals, such as amounts of money, come as text. */
+const isNumber = (value: unknown): boolean =>
+  typeof value === 'string' ? /^-?\d+\.\d+$/.test(value) : ['number', 'bigint'].includes(typeof value);
+
 function* table({ columns, rows }: Table): Iterable<string> {
   const lines = [columns, ...rows].map((row) => row.map((value) => printable(toText(value))));
   const widths = columns.map((_, index) =>
     lines.reduce((width, line) => Math.max(width, Math.min(WIDEST_COLUMN, line[index]?.length ?? 0)), 0),
   );
-  const numeric = columns.map((_, index) => rows.some((row) => ['number', 'bigint'].includes(typeof row[index])));
+  const numeric = columns.map((_, index) => rows.some((row) => isNumber(row[index])));
   for (const line of lines) {
     yield line
       .map((cell, index) => cell[numeric[index] ? 'padStart' : 'padEnd'](widths[index] ?? 0))
@@ -38,15 +36,8 @@ function* table({ columns, rows }: Table): Iterable<string> {
   }
 }
 
-/** A spreadsheet would run text that begins like a formula, so that gets a leading apostrophe. A number does not. */
-function csvCell(value: unknown): string {
-  const text = toText(value);
-  const inert = /^\s*[=+\-@]|^[\t\r]/.test(text) && !/^-\d+(\.\d+)?(e[+-]?\d+)?$/.test(text) ? `'${text}` : text;
-  return /[",;\t\r\n]/.test(inert) ? `"${inert.replaceAll('"', '""')}"` : inert;
-}
-
 function* csv({ columns, rows }: Table): Iterable<string> {
-  for (const row of [columns, ...rows]) yield row.map(csvCell).join(',');
+  for (const row of [columns, ...rows]) yield csvLine(row);
 }
 
 function* json({ columns, rows }: Table): Iterable<string> {
@@ -62,8 +53,8 @@ function* json({ columns, rows }: Table): Iterable<string> {
 
 const FORMATS = { table, json, csv };
 
-export function formatOption(): Option {
-  return new Option('--format <format>', 'how to print the rows').choices(Object.keys(FORMATS)).default('table');
+export function formatOption(...more: string[]): Option {
+  return new Option('--format <format>', 'how to print the rows').choices([...Object.keys(FORMATS), ...more]).default('table');
 }
 
 export function printTable(content: Table, format: Format): void {

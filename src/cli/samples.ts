@@ -1,13 +1,12 @@
 import { userInfo } from 'node:os';
-import { InvalidArgumentError, type Command } from 'commander';
+import type { Command } from 'commander';
 import { Failure } from '../core/failure.js';
 import { hashTypeOf } from '../core/hashes.js';
 import { readTextFile, readTextStream } from '../core/text-file.js';
-import { isoTime, parseTimeSpec } from '../core/time.js';
+import { isoTime } from '../core/time.js';
 import { deleteSamples, type DeletionResult } from '../pipeline/deletion.js';
-import { Pipeline } from '../pipeline/pipeline.js';
 import { confirm, yesOption, type Confirming } from './confirm.js';
-import { argument, readSettings, stopRequested, withBackends } from './context.js';
+import { futureTime, stopRequested, withPublisher } from './context.js';
 import { formatOption, printRows, type Printing } from './output.js';
 
 interface DeleteOptions extends Confirming, Printing {
@@ -50,12 +49,6 @@ async function readHashes(operands: string[], file?: string): Promise<string[]> 
   return hashes;
 }
 
-function futureTime(text: string): number {
-  const spec = parseTimeSpec(text);
-  if ('at' in spec && spec.at > Date.now() / 1000) return Math.floor(spec.at);
-  throw new InvalidArgumentError('Give a date or time in the future. To delete now, leave --on out.');
-}
-
 function userName(): string {
   try {
     return userInfo().username;
@@ -67,7 +60,6 @@ function userName(): string {
 
 async function remove(operands: string[], options: DeleteOptions, command: Command): Promise<void> {
   const { on, format } = options;
-  const settings = readSettings(command);
   const hashes = await readHashes(operands, options.file);
   const planned =
     (outcome: string) =>
@@ -77,8 +69,7 @@ async function remove(operands: string[], options: DeleteOptions, command: Comma
     };
   if (options.dryRun) return printRows([...COLUMNS], hashes.map(planned('would be sent')), format);
 
-  await withBackends(settings, async ({ config, backends, log }) => {
-    const pipeline = new Pipeline(config, backends, log, { roles: [], once: true });
+  await withPublisher(command, async (pipeline) => {
     const results = new Map<string, DeletionResult>();
     let stopped = false;
     try {
@@ -90,7 +81,7 @@ async function remove(operands: string[], options: DeleteOptions, command: Comma
       // Nothing is deleted unless it can be put on record.
       await pipeline.start();
       void stopRequested().then(() => (stopped = true));
-      const request = { hashes, on, account: config.cloud?.account ?? '', requested_by: userName() };
+      const request = { hashes, on, account: cloud.account, requested_by: userName() };
       const keep = (batch: DeletionResult[]): void => batch.forEach((result) => results.set(result.hash, result));
       await deleteSamples(request, cloud, pipeline.publisher, keep, () => stopped);
     } finally {
@@ -100,7 +91,6 @@ async function remove(operands: string[], options: DeleteOptions, command: Comma
           hashes.map((hash) => results.get(hash) ?? planned('not sent')(hash)),
           format,
         );
-      await pipeline.close();
     }
     if (stopped || [...results.values()].some(({ outcome }) => outcome === 'failed')) process.exitCode = 1;
   });
@@ -117,7 +107,7 @@ export function addSampleCommands(program: Command): void {
     )
     .argument('[hashes...]', 'MD5, SHA-1 or SHA-256, in any mix and case; without any, the standard input is read')
     .option('--file <file>', 'a text file of hashes, or - for the standard input')
-    .option('--on <date>', 'delete them then, rather than now', argument(futureTime))
+    .option('--on <date>', 'delete them then, rather than now', futureTime)
     .option('--dry-run', 'show what would be sent, and send nothing')
     .addOption(yesOption())
     .addOption(formatOption())

@@ -3,7 +3,14 @@ import { parseAddress, type Address } from '../config/server.js';
 import { describe, Failure } from '../core/failure.js';
 import { parseTimeSpec, resolveTime, type TimeSpec } from '../core/time.js';
 import { Simulator } from '../simulator/index.js';
-import { MADE_UP_FAMILIES, populate, populateFleet, startCallbacks, type Scenario } from '../simulator/populate.js';
+import {
+  MADE_UP_FAMILIES,
+  populate,
+  populateAccount,
+  populateFleet,
+  startCallbacks,
+  type Scenario,
+} from '../simulator/populate.js';
 import { argument, stopRequested, wholeNumber } from './context.js';
 import { say } from './terminal.js';
 
@@ -31,6 +38,7 @@ async function simulate(options: SimulateOptions): Promise<void> {
   });
   if (options.now) simulator.clock.set(resolveTime(options.now, simulator.clock.now()));
   populate(simulator, options);
+  populateAccount(simulator);
   await populateFleet(simulator, options.workers);
   if (options.callback) startCallbacks(simulator, options.callback);
   const { username, password } = simulator.credentials;

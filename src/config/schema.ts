@@ -45,6 +45,12 @@ const sections = z.strictObject({
     .default([])
     .describe('The Workers, Hubs and Managers.'),
   sources: sources.prefault({}).describe('A source runs when its key is present.'),
+  billing: z
+    .strictObject({
+      rate_card: option.path.optional().describe('A YAML file of prices and customers. Without it, statements show quantities.'),
+    })
+    .prefault({})
+    .describe('Statements.'),
   server: serverOptions.prefault({}).describe('The HTTP server of `run`.'),
 });
 

@@ -59,6 +59,12 @@ export class RawArchive {
     await this.objects.put(key, body);
   }
 
+  /** Like `store`, but what the key holds already stays. Resolves to what it holds. */
+  async storeFirst(key: string, set: PageSet): Promise<PageSet> {
+    await this.objects.put(markerOf(key), new Uint8Array());
+    return (await this.objects.create(key, await gzip(encode(set)))) ? set : ((await this.read(key)) ?? set);
+  }
+
   async read(key: string): Promise<PageSet | undefined> {
     const object = await this.objects.get(key);
     return object && decode(await gunzip(object));

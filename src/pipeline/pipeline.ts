@@ -70,6 +70,7 @@ export class Pipeline {
     this.sources = openSources(config, backends.database, {
       log,
       slots: (group, intervalMs) => persist('Keeping a rate limit', () => slots(group, intervalMs)),
+      onQuotaSpent: (group, cost) => metrics.quotaSpent.inc({ group }, cost),
       onRequest(group, outcome, seconds) {
         metrics.requests.inc({ group, outcome });
         metrics.requestSeconds.observe({ group }, seconds);

@@ -53,6 +53,13 @@ export class Publisher {
     }
   }
 
+  /** For a decision that is made once. Of all sets that are offered for the key, the first is published, and returned. */
+  async publishFirst(key: string, offered: PageSet): Promise<PageSet> {
+    const set = await this.persist('Archiving a page', () => this.archive.storeFirst(key, offered));
+    await this.send(key, set);
+    return set;
+  }
+
   /** Resolves once the set is archived, at the first try. It is published later, by this process or by another. */
   async accept(set: PageSet): Promise<void> {
     const key = newRawKey(set);

@@ -3,7 +3,7 @@ import { describe, isFailure } from '../core/failure.js';
 import type { Log } from '../core/log.js';
 import { every, pause } from '../core/retry.js';
 import { redact } from '../core/secrets.js';
-import type { Source, Step } from '../sources/source.js';
+import { allStreams, type Source, type Step } from '../sources/source.js';
 import type { Metrics } from './metrics.js';
 import type { Persist, Publisher } from './publisher.js';
 import type { Lease, Streams } from './streams.js';
@@ -30,6 +30,8 @@ const HELD_LEASE_POLL_MS = 1000;
 
 /** Runs one source: for each step of each stream it archives, transforms, publishes and checkpoints, in that order. */
 export class Runner {
+  /** As of the last tick. */
+  streams: string[];
   private readonly slots: PQueue;
   /** The streams that are being polled or waited for, with the first and the latest position of the poll. */
   private readonly busy = new Map<string, { first: number; latest: number } | undefined>();
@@ -39,23 +41,35 @@ export class Runner {
     readonly source: Source,
     private readonly context: RunnerContext,
   ) {
+    this.streams = source.streams;
     this.slots = new PQueue({ concurrency: source.concurrency });
   }
 
   /** Polls every stream that is not busy with an earlier tick. Never rejects. */
   async serve(tick: string): Promise<PollFailure[]> {
-    const idle = this.source.streams.filter((stream) => !this.busy.has(stream));
-    return (await Promise.all(idle.map((stream) => this.serveStream(stream, tick)))).flat();
+    const { source } = this;
+    const failures = await this.serveAll(source.streams, tick);
+    try {
+      this.streams = await this.context.persist('Listing streams', () => allStreams(source));
+    } catch (error) {
+      return [...failures, { stream: 'all', error: redact(describe(error)) }];
+    }
+    return [...failures, ...(await this.serveAll(this.streams.slice(source.streams.length), tick))];
   }
 
   /** For each stream, how much of its current catch-up is done, from 0 to 1. */
   progress(): number[] {
     const now = Date.now() / 1000;
-    return this.source.streams.map((stream) => {
+    return this.streams.map((stream) => {
       const span = this.busy.get(stream);
       if (!span) return this.busy.has(stream) ? 0 : 1;
       return now > span.latest ? (span.latest - span.first) / (now - span.first) : 1;
     });
+  }
+
+  private async serveAll(streams: string[], tick: string): Promise<PollFailure[]> {
+    const idle = streams.filter((stream) => !this.busy.has(stream));
+    return (await Promise.all(idle.map((stream) => this.serveStream(stream, tick)))).flat();
   }
 
   private async serveStream(stream: string, tick: string): Promise<PollFailure[]> {
@@ -142,7 +156,8 @@ export class Runner {
       ? await persist('Archiving a page', () => publisher.accept(set)).then(() => set.pages.length)
       : await publisher.publish(set);
     await persist('Saving a checkpoint', () => streams.checkpoint(lease, step, records));
-    this.busy.set(stream, { first: this.busy.get(stream)?.first ?? step.position, latest: step.position });
+    const { position } = step;
+    if (position !== undefined) this.busy.set(stream, { first: this.busy.get(stream)?.first ?? position, latest: position });
     return records;
   }
 }

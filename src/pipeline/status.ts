@@ -5,7 +5,7 @@ import { describe } from '../core/failure.js';
 import type { Log } from '../core/log.js';
 import { redact } from '../core/secrets.js';
 import { SOURCES } from '../sources/index.js';
-import type { Source } from '../sources/source.js';
+import { allStreams, type Source } from '../sources/source.js';
 import type { Backends } from './backends.js';
 import { readFleet } from './fleet.js';
 import { readLags } from './sinks.js';
@@ -33,9 +33,10 @@ export interface ProblemCount {
 /** The streams that the config names, whether they have been polled or not. */
 export async function readStreams(sources: Map<string, Source>, streams: Streams): Promise<(StreamId & Partial<StreamState>)[]> {
   const states = new Map((await streams.states()).map((state) => [`${state.source}/${state.stream}`, state]));
-  return [...sources].flatMap(([source, { streams: names }]) =>
-    names.map((stream) => states.get(`${source}/${stream}`) ?? { source, stream }),
+  const named = [...sources].map(async ([source, opened]) =>
+    (await allStreams(opened)).map((stream) => states.get(`${source}/${stream}`) ?? { source, stream }),
   );
+  return (await Promise.all(named)).flat();
 }
 
 export function countProblems(database: Database): Promise<ProblemCount[]> {
@@ -55,6 +56,7 @@ function streamRow({
   stream,
   position = null,
   records = 0,
+  cursor = null,
   polling,
   succeeded_at,
   error,
@@ -63,7 +65,7 @@ function streamRow({
   if (error) return at('failing', error);
   if (!succeeded_at) return polling ? at('polling', 'Catching up.') : at('waiting', 'No poll has finished yet.');
   if (!position) return at('waiting', 'Its start is still in the future.');
-  const advice = records === 0 ? SOURCES[source]?.adviceWhenEmpty : undefined;
+  const advice = records === 0 ? SOURCES[source]?.adviceWhenEmpty?.(cursor) : undefined;
   return advice ? at('warning', advice) : at(polling ? 'polling' : 'ok', `Last caught up at ${succeeded_at.toISOString()}.`);
 }
 

@@ -1,4 +1,5 @@
 import type { Database } from '../backends/database/database.js';
+import type { Json } from '../core/json.js';
 import type { Stored } from '../sources/source.js';
 
 export function storedIn(database: Database): Stored {
@@ -14,6 +15,10 @@ export function storedIn(database: Database): Stored {
       keys("SELECT task_key AS key FROM threatweir.worker_task_snapshots WHERE task_key = ANY ($1) AND status = 'processed'", [
         taskKeys,
       ]),
+    async cursor(source, stream) {
+      const select = 'SELECT cursor FROM threatweir.streams WHERE (source, stream) = ($1, $2)';
+      return (await database.query<{ cursor: Json }>(select, [source, stream]))[0]?.cursor ?? null;
+    },
     labelled: (label, taskKeys) =>
       keys('SELECT task_key AS key FROM threatweir.worker_task_labels WHERE task_key = ANY ($1) AND label = $2', [
         taskKeys,

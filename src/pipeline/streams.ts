@@ -17,6 +17,8 @@ export interface Lease extends StreamId {
 export interface StreamState extends StreamId {
   position: Date | null;
   records: number;
+  /** Only while it has returned no records. */
+  cursor: Json;
   polling: boolean;
   succeeded_at: Date | null;
   error: string | null;
@@ -51,11 +53,11 @@ export class Streams {
   }
 
   checkpoint(lease: Lease, { cursor, position }: Step, records: number): Promise<void> {
-    return this.update(lease, 'cursor = $4::text::json, position = to_timestamp($5), records = records + $6, error = NULL', [
-      stringifyJson(cursor),
-      position,
-      records,
-    ]);
+    return this.update(
+      lease,
+      'cursor = $4::text::json, position = coalesce(to_timestamp($5), position), records = records + $6, error = NULL',
+      [stringifyJson(cursor), position ?? null, records],
+    );
   }
 
   /** Ends a poll, which served `tick` whether it succeeded or not. */
@@ -76,7 +78,8 @@ export class Streams {
 
   states(): Promise<StreamState[]> {
     return this.database.query(
-      `SELECT source, stream, position, records, coalesce(leased_until > now(), false) AS polling, succeeded_at, error
+      `SELECT source, stream, position, records, coalesce(leased_until > now(), false) AS polling, succeeded_at, error,
+         CASE WHEN records = 0 THEN cursor END AS cursor
        FROM threatweir.streams ORDER BY source, stream`,
     );
   }

@@ -34,7 +34,7 @@ export async function summarise(pipeline: Pipeline, failures: Map<string, PollFa
       const deadLetterCount = await countPublished(pipeline, source, deadLetters.name);
       return {
         source,
-        streams: pipeline.runners.find(({ name }) => name === source)?.source.streams.length ?? 0,
+        streams: pipeline.runners.find(({ name }) => name === source)?.streams.length ?? 0,
         failed: failed.length,
         records: (await countPublished(pipeline, source)) - gapCount - deadLetterCount,
         gaps: gapCount,

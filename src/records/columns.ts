@@ -33,6 +33,9 @@ export const verdict = column('text', z.enum(VERDICTS));
 /** ISO 8601 in UTC. */
 export const time = column('time', z.iso.datetime());
 
+/** YYYY-MM-DD. */
+export const date = column('date', z.iso.date());
+
 export const json = column(
   'json',
   z.custom<Json>((value) => value != null && !nestsDeeperThan(value, MAX_DEPTH), `must be JSON at most ${MAX_DEPTH} levels deep`),

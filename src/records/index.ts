@@ -4,6 +4,7 @@ import { gaps } from './gap.js';
 import type { Kind } from './kind.js';
 import { sampleDeletions } from './sample-deletion.js';
 import { urlAnalyses, urlFiles, urlReports } from './url.js';
+import { accountChanges, billingStatements, usage } from './usage.js';
 import { workerFiles, workerTaskLabels, workerTasks } from './worker-task.js';
 import { workerCounters, workerMetrics, workerStatus } from './worker-telemetry.js';
 
@@ -20,6 +21,9 @@ export const KINDS: Kind[] = [
   workerStatus,
   workerCounters,
   workerMetrics,
+  usage,
+  accountChanges,
+  billingStatements,
   gaps,
   deadLetters,
 ];

@@ -1,5 +1,8 @@
 import type { FastifyInstance } from 'fastify';
-import { collectDefaultMetrics } from 'prom-client';
+import { collectDefaultMetrics, type Gauge } from 'prom-client';
+import { readForecast } from '../billing/forecast.js';
+import { accountOf } from '../config/index.js';
+import { startOf } from '../core/calendar.js';
 import { runChecks } from '../pipeline/doctor.js';
 import { readFleet } from '../pipeline/fleet.js';
 import type { Pipeline } from '../pipeline/pipeline.js';
@@ -25,6 +28,17 @@ export function metricsRoute(server: FastifyInstance, { metrics, backends, confi
   };
   const available = metrics.gauge('worker_available', '1 if an appliance was available when it was last asked', ['worker']);
   const expiry = metrics.gauge('worker_licence_expiry_seconds', "When a Worker's licence expires, in Unix time", ['worker']);
+  const quotaGauge = (name: string, help: string): Gauge =>
+    metrics.gauge(`quota_${name}`, help, ['account', 'quota', 'products', 'period', 'unit']);
+  const quotas = {
+    limit: quotaGauge('limit', 'The size of a quota'),
+    used: quotaGauge('used', 'How much of a quota is used in its present period'),
+    remaining: quotaGauge('remaining', 'How much of a quota is left in its present period'),
+    runs_out: quotaGauge(
+      'runs_out_seconds',
+      'The day on which a quota runs out at the present rate, in Unix time; absent if it lasts',
+    ),
+  };
   const up = metrics.gauge('backend_up', '0 if the gauges that come from a backend could not be read, and are stale', [
     'backend',
   ]);
@@ -47,6 +61,15 @@ export function metricsRoute(server: FastifyInstance, { metrics, backends, confi
       for (const source of [...Object.keys(config.sources), 'topics'])
         Object.values(problems).forEach((gauge) => gauge.set({ source }, 0));
       for (const { problem, source, count } of counts) problems[problem].set({ source }, count);
+    },
+    async usage(): Promise<void> {
+      const forecasts = config.sources.usage ? await readForecast(backends.database, accountOf(config)) : [];
+      for (const gauge of Object.values(quotas)) gauge.reset();
+      for (const { account, quota, products, period, unit, ...figures } of forecasts) {
+        const values = { ...figures, runs_out: figures.runs_out && startOf(figures.runs_out) };
+        for (const name of Object.keys(quotas) as (keyof typeof quotas)[])
+          if (values[name] !== null) quotas[name].set({ account, quota, products, period, unit }, Number(values[name]));
+      }
     },
     async topics(): Promise<void> {
       for (const { sink, kind, lag: messages } of await readLags(backends)) lag.set({ sink, kind }, messages);

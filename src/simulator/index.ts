@@ -4,11 +4,13 @@ import { Clock } from './clock.js';
 import { FamilyFeeds } from './family-feeds.js';
 import { faultSchema } from './faults.js';
 import { Fleet } from './fleet.js';
+import { Management } from './management.js';
 import { json, Refusal, type Call, type Route } from './protocol.js';
 import { Samples } from './samples.js';
 import { SimulatedServer, type Listening } from './server.js';
 import { UrlNotifications } from './url-notifications.js';
 import { UrlReports } from './url-reports.js';
+import { Usage } from './usage.js';
 
 export interface SimulatorOptions extends Listening {
   seed?: number;
@@ -21,6 +23,12 @@ export interface SimulatorOptions extends Listening {
 
 const clockChange = z.strictObject({ set: z.number().optional(), freeze: z.number().optional(), advance: z.number().optional() });
 
+const restatement = z.strictObject({
+  day: z.iso.date(),
+  username: z.string().nullable(),
+  products: z.record(z.string(), z.strictObject({ queries: z.int(), bytes: z.int().optional() })),
+});
+
 const bodyOf = ({ body }: Call): unknown => JSON.parse(body.toString());
 
 /** Empty until it is given content: see `populate`. */
@@ -30,6 +38,8 @@ export class Simulator {
   readonly notifications: UrlNotifications;
   readonly urls: UrlReports;
   readonly samples: Samples;
+  readonly management: Management;
+  readonly usage: Usage;
   readonly fleet: Fleet;
   readonly cloud: SimulatedServer;
   readonly credentials: { username: string; password: string };
@@ -49,7 +59,11 @@ export class Simulator {
     this.notifications = new UrlNotifications(this.clock, seed, envelope);
     this.urls = new UrlReports(this.clock, seed, envelope, this.notifications.analysed);
     this.samples = new Samples(envelope);
-    const routes = [this.feeds, this.notifications, this.urls, this.samples].flatMap((api) => api.routes);
+    this.management = new Management(this.clock, envelope, username);
+    this.usage = new Usage(this.clock, seed, envelope, this.management);
+    const routes = [this.feeds, this.notifications, this.urls, this.samples, this.management, this.usage].flatMap(
+      (api) => api.routes,
+    );
     this.cloud = new SimulatedServer(this.clock, [...routes, ...this.controls()], (authorization) => {
       if (authorization !== `Basic ${Buffer.from(`${username}:${password}`).toString('base64')}`)
         throw new Refusal(401, 'bad credentials');
@@ -80,6 +94,10 @@ export class Simulator {
         detections: this.feeds.served(),
         tasks: this.fleet.workers.flatMap((worker) => worker.history.map((task) => worker.information(task))),
       })),
+      control('POST', 'usage', (call) => {
+        const { day, username, products } = restatement.parse(bodyOf(call));
+        this.usage.restate(day, username, products);
+      }),
       control('POST', 'clock', (call) => {
         const { set, freeze, advance = 0 } = clockChange.parse(bodyOf(call));
         if (set !== undefined) this.clock.set(set);

@@ -24,6 +24,38 @@ export function populate({ clock, feeds, notifications }: Simulator, { families,
   feeds.family(first).add(yesterday + 60, { fields: { sha1: 'not a hash' } });
 }
 
+const MADE_UP_USERS = ['soc', 'triage', 'gateway', 'hunting', 'mailfilter', 'research'];
+
+/** Gives the company users with a steady use of the service, and licences and quotas that they come close to. */
+export function populateAccount({ clock, management, usage }: Simulator): void {
+  const [first = '', second = ''] = MADE_UP_USERS.map((name) => management.addUser(name).username);
+  const year = Number(new Date(clock.now() * 1000).toISOString().slice(0, 4));
+  const dates = { start_date: `${year}-01-01`, end_date: `${year}-12-31` };
+  const users = [...management.users.keys()];
+  management.addLicence({ strain: 'PRODUCTS', id: 1, products: ['TCA-0101'], limit_type: 'MONTHLY', limit: 220_000, ...dates });
+  management.addLicence({
+    strain: 'BUNDLE',
+    id: 1,
+    products: ['TCA-0403', 'TCA-0407'],
+    limit_type: 'DAILY',
+    limit: 5000,
+    ...dates,
+  });
+  management.addLimit({ strain: 'PRODUCTS', license_id: 1, usernames: [first, second], limit: 100_000 });
+  management.alerts.set('TCA-0101', {
+    product_id: 'TCA-0101',
+    emails: ['finance@example.com'],
+    thresholds: [80, 100],
+    enabled: true,
+  });
+  usage.flowing = true;
+  usage.quotas.push(
+    { limit_type: 'monthly', limit: 220_000, products: ['TCA-0101 File Reputation'], users },
+    { limit_type: 'daily', limit: 5000, products: ['TCA-0403 URL Report', 'TCA-0407 Network Reputation'], users },
+    { limit_type: 'total', limit_size: { value: 2500, unit: 'GB' }, products: ['TCA-0201 File Download'], users, ...dates },
+  );
+}
+
 /** Adds busy Workers and their Hub. Each has a few reports already, and the last one's licence is about to expire. */
 export async function populateFleet({ clock, fleet }: Simulator, workers: number): Promise<void> {
   for (let count = 1; count <= workers; count++) {

@@ -153,7 +153,8 @@ class FamilyPoll {
 
 export const familyFeed: SourceType<Options> = {
   options,
-  adviceWhenEmpty: 'It has never returned an entry. Family names are case-sensitive: check the spelling (Emotet, not emotet).',
+  adviceWhenEmpty: () =>
+    'It has never returned an entry. Family names are case-sensitive: check the spelling (Emotet, not emotet).',
   create({ families, start, schedule, concurrency }, context): Source {
     const cloud = context.cloud();
     return {

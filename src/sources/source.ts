@@ -12,8 +12,8 @@ export interface Step {
   /** None when the step brought nothing new. */
   pages: RawPage[];
   cursor: Json;
-  /** The time up to which the stream has now been read. */
-  position: number;
+  /** The time up to which the stream has now been read, if that has changed. */
+  position?: number;
 }
 
 /** Knows HTTP and paging, and nothing of storage. */
@@ -24,6 +24,8 @@ export interface Source {
   concurrency: number;
   /** Each has a cursor, a lease and failures of its own. */
   streams: string[];
+  /** More streams, which the polls of those above have found. They are polled after them. */
+  foundStreams?(): Promise<string[]>;
   /**
    * Reads from `cursor`, which is null the first time, until the stream is caught up. The next step may be asked for
    * before the last one is saved. An error ends the poll; the next one starts from the last step that was saved.
@@ -43,12 +45,14 @@ export interface Source {
   retention?: { kinds: Kind[]; seconds: number };
 }
 
-/** What has reached Postgres. It lags behind what was published, so a source may use it only to save work. */
+/** What has reached Postgres. It lags behind what was published, so a source may use its events only to save work. */
 export interface Stored {
   /** Which of these events are in the table of one of these kinds. */
   events(kinds: Kind[], eventIds: string[]): Promise<Set<string>>;
   /** Which of these tasks have a report. */
   reports(taskKeys: string[]): Promise<Set<string>>;
+  /** A stream's checkpoint, or null. */
+  cursor(source: string, stream: string): Promise<Json>;
   labelled(label: string, taskKeys: string[]): Promise<Set<string>>;
 }
 
@@ -65,6 +69,10 @@ export interface SourceType<Options = unknown> {
   /** Its section under `sources`. */
   options: z.ZodType<Options>;
   create(options: Options, context: SourceContext): Source;
-  /** What `status` says of a stream that is polled without errors and has never returned anything. */
-  adviceWhenEmpty?: string;
+  /** What `status` warns of, for a stream that is polled without errors and has never returned anything. */
+  adviceWhenEmpty?(cursor: Json): string | undefined;
+}
+
+export async function allStreams(source: Source): Promise<string[]> {
+  return [...source.streams, ...((await source.foundStreams?.()) ?? [])];
 }

@@ -3,4 +3,5 @@ import { parseEnv } from 'node:util';
 
 export default function setup(project) {
   project.provide('stack', parseEnv(execFileSync('bash', ['scripts/stack.sh', 'env'], { encoding: 'utf8' })));
+  project.provide('validators', execFileSync('bash', ['scripts/validators.sh'], { encoding: 'utf8' }).trim());
 }

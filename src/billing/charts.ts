@@ -1,0 +1,66 @@
+// Charts as inline SVG, since a statement runs no script. Only here do amounts become floating point.
+import { groupBy, sum } from '../core/collections.js';
+import { markup, type Html } from '../core/html.js';
+
+export interface Point {
+  day: string;
+  series: string;
+  value: number;
+}
+
+/** Told apart with colour blindness too. The last is for all the smaller series together. */
+const COLOURS = ['#0072b2', '#e69f00', '#009e73', '#cc79a7', '#56b4e9', '#8a94a0'];
+const [WIDTH, HEIGHT, LEFT, TOP, BOTTOM] = [720, 190, 52, 10, 22];
+
+const short = (value: number): string => value.toLocaleString('en', { notation: 'compact', maximumSignificantDigits: 3 });
+
+/** The least round step of which four reach `top`. */
+function stepFor(top: number): number {
+  const magnitude = 10 ** Math.floor(Math.log10(top / 4));
+  return ([1, 1.25, 1.5, 2, 2.5, 3, 4, 5, 7.5].find((factor) => factor * magnitude * 4 >= top) ?? 10) * magnitude;
+}
+
+/** One stacked bar for each day. */
+export function dailyChart(title: string, days: string[], all: Point[]): Html | null {
+  const points = all.filter(({ value }) => value > 0);
+  if (points.length === 0) return null;
+  const total = (some: Point[]): number => sum(some.map(({ value }) => value));
+  const ranked = [...groupBy(points, ({ series }) => series)].sort(([, a], [, b]) => total(b) - total(a));
+  const named = ranked.length > COLOURS.length ? COLOURS.length - 1 : ranked.length;
+  const series = ranked.slice(0, named);
+  if (named < ranked.length) series.push(['Others', ranked.slice(named).flatMap(([, some]) => some)]);
+
+  const step = stepFor(Math.max(...[...groupBy(points, ({ day }) => day).values()].map(total)));
+  const y = (value: number): number => HEIGHT - BOTTOM - (value / (4 * step)) * (HEIGHT - BOTTOM - TOP);
+  const slot = (WIDTH - LEFT) / days.length;
+  const at = (value: number): string => value.toFixed(1);
+  const grid = [0, 1, 2, 3, 4]
+    .map((line) => line * step)
+    .map(
+      (value) => markup`<line x1="${LEFT}" x2="${WIDTH}" y1="${at(y(value))}" y2="${at(y(value))}"/>
+      <text x="${LEFT - 6}" y="${at(y(value) + 4)}" text-anchor="end">${short(value)}</text>`,
+    );
+  const bars = days.map((day, index) => {
+    let stacked = 0;
+    const parts = series.map(([name, some], colour) => {
+      const value = total(some.filter((point) => point.day === day));
+      stacked += value;
+      return (
+        value > 0 &&
+        markup`<rect x="${at(LEFT + (index + 0.15) * slot)}" y="${at(y(stacked))}" width="${at(0.7 * slot)}"
+        height="${at(y(0) - y(value))}" fill="${COLOURS[colour]}"><title>${day}, ${name}: ${short(value)}</title></rect>`
+      );
+    });
+    return markup`${parts}<text x="${at(LEFT + (index + 0.5) * slot)}" y="${HEIGHT - 6}" text-anchor="middle">${index + 1}</text>`;
+  });
+  const legend = series.map(([name], colour) => markup`<span><i style="background:${COLOURS[colour]}"></i>${name}</span>`);
+  return markup`<figure><h2>${title}</h2>
+    <svg viewBox="0 0 ${WIDTH} ${HEIGHT}" role="img" aria-label="${title}">${grid}${bars}</svg>
+    <figcaption>${legend}</figcaption></figure>`;
+}
+
+/** A bar for a table's cell, as long as `value` is of `most`. */
+export function shareBar(value: number, most: number): Html {
+  const percent = most > 0 && value > 0 ? (100 * value) / most : 0;
+  return markup`<i class="bar" style="width:${percent.toFixed(1)}%"></i>`;
+}

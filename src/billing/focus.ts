@@ -1,0 +1,81 @@
+// Statements as FOCUS 1.2 cost and usage data.
+import Big from 'big.js';
+import type { Table } from '../backends/database/database.js';
+import { addDays, firstDayOf, lastDayOf } from '../core/calendar.js';
+import type { Line } from './lines.js';
+import { rounded } from './money.js';
+import { statusOf, type Statement } from './statements.js';
+
+const DESCRIPTIONS: Record<Line['charge'], string> = {
+  usage: 'Usage',
+  unpriced: 'Usage without a price, which is not billed',
+  unattributed: 'Company usage that no user accounts for, which is not billed',
+  minimum_fee: 'The rest of the minimum fee',
+};
+
+/** ISO 4217's code for no currency. */
+const NO_CURRENCY = 'XXX';
+
+const midnight = (day: string): string => `${day}T00:00:00Z`;
+
+/** With a decimal point, by which readers tell a Decimal column. */
+const decimal = (value: Big.BigSource): string =>
+  Big(value)
+    .toFixed()
+    .replace(/^-?\d+$/, '$&.0');
+
+function focusRow(statement: Statement, line: Line): Record<string, unknown> {
+  const { account, month, number, customer, currency, rates } = statement;
+  const { charge, corrects, day, product, username, queries, used_bytes } = line;
+  const isUsage = charge !== 'minimum_fee';
+  const inBytes = line.per ? line.per === 'gb' : !queries && !!used_bytes;
+  const consumed = Big(String((inBytes ? used_bytes : queries) ?? 0));
+  const gigabyte = rates?.bytes_per_gb ?? '1000000000';
+  // FOCUS allows no null here. x_Charge tells a cost of zero from the lack of one.
+  const cost = decimal(line.amount ?? 0);
+  const issuer = rates?.issuer ?? 'threatweir';
+  return {
+    BilledCost: cost,
+    EffectiveCost: cost,
+    ListCost: cost,
+    ContractedCost: cost,
+    BillingCurrency: currency ?? NO_CURRENCY,
+    BillingAccountId: `${account}/${customer}`,
+    BillingAccountName: customer,
+    BillingPeriodStart: midnight(firstDayOf(month)),
+    BillingPeriodEnd: midnight(addDays(lastDayOf(month), 1)),
+    ChargePeriodStart: midnight(day ?? firstDayOf(corrects ?? month)),
+    ChargePeriodEnd: midnight(addDays(day ?? lastDayOf(corrects ?? month), 1)),
+    ChargeCategory: isUsage ? 'Usage' : 'Adjustment',
+    ChargeClass: corrects && 'Correction',
+    ChargeDescription: DESCRIPTIONS[charge] + (corrects ? `: a correction to ${corrects}` : ''),
+    ChargeFrequency: isUsage ? 'Usage-Based' : 'Recurring',
+    ConsumedQuantity: isUsage ? decimal(consumed) : null,
+    ConsumedUnit: isUsage ? (inBytes ? 'B' : 'Requests') : null,
+    PricingQuantity: isUsage ? decimal(inBytes ? rounded(consumed, 12, gigabyte) : consumed) : null,
+    PricingUnit: isUsage ? (inBytes ? (gigabyte === String(2 ** 30) ? 'GiB' : 'GB') : 'Requests') : null,
+    InvoiceId: number,
+    InvoiceIssuerName: issuer,
+    ProviderName: rates?.provider ?? issuer,
+    PublisherName: rates?.provider ?? issuer,
+    ServiceCategory: 'Security',
+    ServiceSubcategory: 'Other (Security)',
+    ServiceName: product ?? 'Minimum fee',
+    SubAccountId: username,
+    SubAccountName: username,
+    x_Charge: charge,
+    x_Status: statusOf(statement),
+    x_Queries: isUsage ? queries : null,
+    x_UsedBytes: used_bytes,
+  };
+}
+
+const ANY_LINE = { charge: 'usage', queries: 0 } as Line;
+
+export function focusTable(statements: Statement[]): Table {
+  const [first] = statements;
+  return {
+    columns: first ? Object.keys(focusRow(first, ANY_LINE)) : [],
+    rows: statements.flatMap((statement) => statement.lines.map((line) => Object.values(focusRow(statement, line)))),
+  };
+}

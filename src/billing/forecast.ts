@@ -1,0 +1,144 @@
+import { splitProduct, type DateRangeUsage, type Quota } from '../api/usage-documents.js';
+import type { Sql } from '../backends/database/database.js';
+import { addDays, dayOf, earlier, firstDayOf, lastDayOf, later, monthOf, startOf } from '../core/calendar.js';
+import { sum } from '../core/collections.js';
+import { DAY } from '../core/time.js';
+import { byKeys } from './lines.js';
+import { readCoverage, type Use } from './month-usage.js';
+import { covers } from './rate-card.js';
+
+export interface Forecast {
+  account: string;
+  /** Tells quotas of the same products apart. */
+  quota: string;
+  products: string;
+  users: number;
+  period: 'daily' | 'monthly' | 'total';
+  unit: 'queries' | 'bytes';
+  limit: number | null;
+  used: number;
+  remaining: number | null;
+  per_day: number;
+  /** Null if it lasts until `ends`. */
+  runs_out: string | null;
+  /** The last day of its present period. */
+  ends: string | null;
+}
+
+/** The present rate is the mean of this many whole days. */
+const RATE_DAYS = 7;
+const HORIZON_DAYS = 36_500;
+
+const BYTES = new Map(Object.entries({ byte: 1, bytes: 1, b: 1, kb: 1e3, mb: 1e6, gb: 1e9, tb: 1e12 }));
+const bytesOf = (size: Quota['limit_size']): number => (size ? size.value * (BYTES.get(size.unit.toLowerCase()) ?? NaN) : 0);
+
+const codesOf = (products: string[]): string[] =>
+  [...new Set(products.map((product) => splitProduct(product).product_code))].sort();
+const datesOf = (dated: Pick<Quota, 'start_date' | 'end_date'>): { from?: string; to?: string } => ({
+  from: dated.start_date ?? undefined,
+  to: dated.end_date ?? undefined,
+});
+
+const periodOf = ({ limit_type }: Quota): Forecast['period'] =>
+  (['daily', 'monthly'] as const).find((period) => period === limit_type?.toLowerCase()) ?? 'total';
+
+/** The service's own sum for a quota that is never renewed. */
+const rangeOf = (quota: Quota, ranges: DateRangeUsage[]): DateRangeUsage | undefined =>
+  ranges.find(
+    (range) => range.start_date === quota.start_date && String(codesOf(range.products)) === String(codesOf(quota.products)),
+  );
+
+/** A quota may limit queries, bytes or both. Null stands for no limit, or for one in a unit that is not known. */
+function limitsOf({ limit, limit_size, free_flex }: Quota, today: string): [Forecast['unit'], number | null][] {
+  const bytes = bytesOf(limit_size) + (free_flex && covers(datesOf(free_flex), today) ? bytesOf(free_flex.limit_size) : 0);
+  const sized: [Forecast['unit'], number | null][] = limit_size
+    ? [['bytes', Number.isNaN(bytes) ? null : Math.round(bytes)]]
+    : [];
+  return limit_size && !limit ? sized : [['queries', limit === null || limit < 0 ? null : Number(limit)], ...sized];
+}
+
+interface Facts {
+  /** The service's time, when its figures were last read. */
+  now: number;
+  /** The first day that has been read. */
+  since: string;
+  uses: Use[];
+  ranges: DateRangeUsage[];
+}
+
+function forecastsOf(quota: Quota, { now, since, uses, ranges }: Facts): Omit<Forecast, 'account' | 'quota'>[] {
+  const today = dayOf(now);
+  const products = codesOf(quota.products);
+  const period = periodOf(quota);
+  const [from, ends] = {
+    daily: [today, today],
+    monthly: [firstDayOf(monthOf(today)), earlier(lastDayOf(monthOf(today)), quota.end_date ?? '9999')],
+    total: [quota.start_date, quota.end_date],
+  }[period];
+  const hasCompany = uses.some(({ username }) => username === null);
+  const users = new Set<string | null>(
+    quota.users.length > 0 ? quota.users : hasCompany ? [null] : uses.map(({ username }) => username),
+  );
+  const own = uses.filter(({ username, product }) => users.has(username) && products.includes(product));
+  const range = period === 'total' && rangeOf(quota, ranges);
+  const rateFrom = later(since, addDays(today, -RATE_DAYS));
+
+  return limitsOf(quota, today).map(([unit, limit]) => {
+    const between = (first: string, last: string): number =>
+      sum(
+        own
+          .filter(({ day }) => day >= first && day <= last)
+          .map((use) => Number(unit === 'bytes' ? use.used_bytes : use.queries)),
+      );
+    const used = range ? Number(unit === 'bytes' ? range.used_bytes : range.count) : between(from ?? '', today);
+    const perDay =
+      rateFrom < today
+        ? between(rateFrom, addDays(today, -1)) / ((startOf(today) - startOf(rateFrom)) / DAY)
+        : between(today, today) / Math.max(1 / 24, (now - startOf(today)) / DAY);
+    const remaining = limit === null ? null : Math.max(0, limit - used);
+    const daysLeft = quota.limit_exceeded || remaining === 0 ? 0 : (remaining ?? Infinity) / perDay;
+    const day = daysLeft < HORIZON_DAYS ? dayOf(Math.floor(now + daysLeft * DAY)) : null;
+    const runs_out = day && day <= (ends ?? day) ? day : null;
+    return {
+      products: products.join(' '),
+      users: quota.users.length,
+      period,
+      unit,
+      limit,
+      used,
+      remaining,
+      per_day: Math.round(perDay),
+      runs_out,
+      ends: ends ?? null,
+    };
+  });
+}
+
+/** For each quota that is in force, as of the last poll. */
+export async function readForecast(sql: Sql, account: string): Promise<Forecast[]> {
+  const now = Math.max(0, ...((await readCoverage(sql, account))?.values() ?? []));
+  if (now === 0) return [];
+  const state = await sql.query<{ type: string; key: string; data: unknown }>(
+    "SELECT type, key, data FROM threatweir.account_state WHERE account = $1 AND type IN ('quotas', 'company_quotas', 'date_ranges', 'company_date_ranges')",
+    [account],
+  );
+  const prefix = state.some(({ type }) => type === 'company_quotas') ? 'company_' : '';
+  const entries = <T>(type: string): { key: string; data: T }[] =>
+    state.filter((row) => row.type === prefix + type) as { key: string; data: T }[];
+  const today = dayOf(now);
+  const quotas = entries<Quota>('quotas').filter(({ data }) => covers(datesOf(data), today));
+  const ranges = entries<DateRangeUsage>('date_ranges').map(({ data }) => data);
+  const recent = earlier(firstDayOf(monthOf(today)), addDays(today, -RATE_DAYS));
+  // Older days matter only to a quota that is never renewed and has no figure of its own.
+  const unsummed = quotas.filter(({ data }) => periodOf(data) === 'total' && !rangeOf(data, ranges));
+  const from = unsummed.reduce((first, { data }) => earlier(first, data.start_date ?? '1970-01-01'), recent);
+  const days = await sql.query<Use>(
+    `SELECT day, username, product_code AS product, queries, used_bytes FROM threatweir.usage_current
+     WHERE account = $1 AND period = 'day' AND day >= $2`,
+    [account, from],
+  );
+  const facts = { now, since: days.reduce((first, { day }) => earlier(first, day), today), uses: days, ranges };
+  return quotas
+    .flatMap(({ key, data }) => forecastsOf(data, facts).map((forecast) => ({ account, quota: key.slice(-8), ...forecast })))
+    .sort(byKeys('runs_out', 'products', 'quota'));
+}

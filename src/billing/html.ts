@@ -1,0 +1,153 @@
+// Statements as one printable page that needs no other file.
+import { daysOf, firstDayOf, lastDayOf } from '../core/calendar.js';
+import { Html, markup } from '../core/html.js';
+import { dailyChart, shareBar } from './charts.js';
+import { totalsBy, type Count, type Line } from './lines.js';
+import { covers, type Price } from './rate-card.js';
+import { grandTotals, type Breakdown } from './report.js';
+import { statusOf, type Statement } from './statements.js';
+
+const STYLE = new Html(`
+  @page { margin: 16mm }
+  * { box-sizing: border-box; print-color-adjust: exact }
+  body { margin: 0; background: #eef1f4; color: #1b2430; font: 14px/1.45 system-ui, sans-serif; overflow-wrap: anywhere }
+  article { max-width: 820px; margin: 24px auto; padding: 40px 48px; background: #fff; border: 1px solid #d9dee4 }
+  header { display: flex; justify-content: space-between; gap: 24px; padding-bottom: 16px; border-bottom: 2px solid }
+  header div + div { flex: none; text-align: right }
+  h1, .due { margin: 2px 0; font-size: 26px; font-weight: 650 }
+  h2 { margin: 26px 0 6px; font-size: 15px; break-after: avoid }
+  p { margin: 0 }
+  small, th, figcaption, .quiet { color: #556170 }
+  table { width: 100%; border-collapse: collapse; font-variant-numeric: tabular-nums }
+  th, td { padding: 5px 12px 5px 0; border-bottom: 1px solid #e3e7ec; text-align: left; vertical-align: top }
+  th { font-size: 12px; font-weight: 600 }
+  tr, figure, aside { break-inside: avoid }
+  .number { text-align: right; white-space: nowrap }
+  .name { width: 25% }
+  .total td { border-top: 1px solid; border-bottom: 0; font-weight: 650 }
+  .share { width: 15%; padding-right: 0; vertical-align: middle }
+  .bar { display: block; height: 8px; background: #0072b2 }
+  aside { margin-top: 18px; padding: 10px 14px; background: #fdf6e3; border-left: 3px solid #e69f00 }
+  aside p + p { margin-top: 4px }
+  figure { margin: 0 }
+  svg { width: 100%; font-size: 10px } svg line { stroke: #e3e7ec } svg text { fill: #556170 }
+  figcaption span { margin-right: 14px; font-size: 12px; white-space: nowrap }
+  figcaption i { display: inline-block; width: 9px; height: 9px; margin-right: 5px }
+  @media print { body { background: none; font-size: 12px } article { margin: 0; padding: 0; border: 0; max-width: none } article + article { break-before: page } }
+  @media screen and (max-width: 640px) { article { padding: 16px; overflow-x: auto } }`);
+
+const CHARGES: Record<Line['charge'], string> = {
+  usage: '',
+  unpriced: 'no price',
+  unattributed: 'no user',
+  minimum_fee: 'Rest of the minimum fee',
+};
+
+const STATES = { open: 'Draft: the month is not closed', incomplete: 'Draft: the month is incomplete', closed: '' };
+
+const grouped = (value: Count | string | null): string =>
+  String(value ?? '').replace(/^-?\d+/, (whole) => whole.replace(/\B(?=(\d{3})+$)/g, ','));
+const monthName = (month: string): string =>
+  new Date(firstDayOf(month)).toLocaleString('en', { month: 'long', year: 'numeric', timeZone: 'UTC' });
+const money = (total: string | null, currency: string | null): string =>
+  total === null ? 'Not priced' : `${grouped(total)} ${currency}`;
+
+const HEADINGS = { product: 'Product', username: 'User', day: 'Day' };
+
+function breakdown({ lines, products, total, currency }: Statement, key: keyof typeof HEADINGS): Html | false {
+  const rows = totalsBy(lines, [key, 'charge', 'corrects']).sort((a, b) => +!!a.corrects - +!!b.corrects);
+  const weight = (row: (typeof rows)[number]): number => Number(total === null ? row.queries : row.amount);
+  const most = rows.reduce((top, row) => Math.max(top, weight(row)), 0);
+  const body = rows.map((row) => {
+    const isFee = row.charge === 'minimum_fee';
+    return markup`<tr><td>${row[key] ?? (isFee ? CHARGES.minimum_fee : !row.corrects && 'No user')}
+      ${key === 'product' && Object.hasOwn(products, row.product ?? '') && products[row.product ?? '']}
+      ${row.corrects && markup`<small>correction to ${monthName(row.corrects)}</small>`}</td>
+      <td class="number">${!isFee && grouped(row.queries)}</td><td class="number">${grouped(row.used_bytes)}</td>
+      <td class="number">${row.amount === null ? markup`<small>${CHARGES[row.charge]}</small>` : grouped(row.amount)}</td>
+      <td class="share">${shareBar(weight(row), most)}</td></tr>`;
+  });
+  return (
+    rows.length > 0 &&
+    markup`<h2>By ${HEADINGS[key].toLowerCase()}</h2><table><thead><tr><th>${HEADINGS[key]}</th><th class="number">Queries</th>
+      <th class="number">Bytes</th><th class="number">Amount${currency && `, ${currency}`}</th><td class="share"></td></tr></thead>
+      <tbody>${body}${total && markup`<tr class="total"><td colspan="3">Total</td><td class="number">${grouped(total)}</td><td></td></tr>`}</tbody></table>`
+  );
+}
+
+function terms({ per, price, tiers, included }: Price): string {
+  const [one, many] = per === 'gb' ? ['GB', 'GB'] : ['query', 'queries'];
+  const steps = tiers
+    ?.map((tier) => `${tier.price} ${tier.up_to ? `up to ${grouped(tier.up_to)} ${many}` : 'beyond'}`)
+    .join(', ');
+  return `Per ${one}: ${steps ?? price}${Number(included) > 0 ? `. The first ${grouped(included)} ${many} are included` : ''}.`;
+}
+
+/** The prices that applied to what this customer used. */
+function priceList({ month, rates, lines }: Statement): Html | false {
+  if (!rates) return false;
+  const [own] = rates.customers;
+  const prices = [...(own?.prices ?? []), ...rates.prices];
+  const priced = lines.filter(({ charge, corrects }) => charge === 'usage' && !corrects);
+  const applied = new Set(
+    totalsBy(priced, ['product', 'day']).map(({ product, day }) =>
+      prices.find((price) => price.product === product && covers(price, day ?? '')),
+    ),
+  );
+  const rows = [...applied].flatMap((price) => {
+    if (!price) return [];
+    const dates = [
+      price.from && price.from > firstDayOf(month) && `from ${price.from}`,
+      price.to && price.to < lastDayOf(month) && `to ${price.to}`,
+    ];
+    return markup`<tr><td class="name">${price.product} <small>${dates.filter(Boolean).join(' ')}</small></td><td>${terms(price)}</td></tr>`;
+  });
+  if (own?.minimum_fee) rows.push(markup`<tr><td>Minimum fee</td><td>${grouped(own.minimum_fee)} a month.</td></tr>`);
+  return (
+    rows.length > 0 &&
+    markup`<h2>Rates, in ${rates.currency}</h2><table>${rows}</table>
+    <p><small>Tiers count the month's usage. A GB is ${grouped(rates.bytes_per_gb)} bytes. Days are in UTC.</small></p>`
+  );
+}
+
+function article(statement: Statement, by: Breakdown): Html {
+  const { month, number, closed_at, customer, currency, total, lines, notes, rates } = statement;
+  const daily = totalsBy(lines, ['day', 'product']).flatMap(({ day, product, ...row }) =>
+    day && product ? { day, series: product, ...row } : [],
+  );
+  const field = daily.some(({ amount }) => Number(amount) > 0) ? 'amount' : 'queries';
+  const points = daily.map((row) => ({ ...row, value: Number(row[field]) }));
+  return markup`<article><header>
+    <div><p class="quiet">Usage statement${rates?.issuer && ` from ${rates.issuer}`}</p><h1>${customer}</h1><p>${monthName(month)}</p></div>
+    <div><p class="quiet">Total</p><p class="due">${money(total, currency)}</p>
+      <p>${number ? `No. ${number}, closed on ${closed_at?.slice(0, 10)}` : STATES[statusOf(statement)]}</p></div></header>
+    ${notes.length > 0 && markup`<aside>${notes.map(({ text }) => markup`<p>${text}</p>`)}</aside>`}
+    ${lines.length === 0 && markup`<h2>No usage</h2>`}
+    ${breakdown(statement, 'product')}
+    ${dailyChart(field === 'amount' ? `Charges by day, in ${currency}` : 'Queries by day', daysOf(month), points)}
+    ${breakdown(statement, 'username')}${by === 'day' && breakdown(statement, 'day')}${priceList(statement)}</article>`;
+}
+
+function overview(statements: Statement[], title: string): Html {
+  const most = statements.reduce((top, { total }) => Math.max(top, Number(total)), 0);
+  const rows = statements.map(
+    (statement) => markup`<tr><td>${statement.customer}</td><td>${statement.number ?? statusOf(statement)}</td>
+      <td class="number">${money(statement.total, statement.currency)}</td><td class="share">${shareBar(Number(statement.total), most)}</td></tr>`,
+  );
+  const totals = grandTotals(statements).map(
+    ({ total, currency }) =>
+      markup`<tr class="total"><td colspan="2">Total</td><td class="number">${money(total, currency)}</td><td></td></tr>`,
+  );
+  return markup`<article><header><h1>${title}</h1></header><h2>By customer</h2><table><thead><tr><th>Customer</th><th>Statement</th>
+    <th class="number">Amount</th><td class="share"></td></tr></thead><tbody>${rows}${totals}</tbody></table></article>`;
+}
+
+export function statementsPage(statements: Statement[], month: string, by: Breakdown): string {
+  const title = `Usage in ${monthName(month)}`;
+  return markup`<!doctype html>
+<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>${title}</title><style>${STYLE}</style></head>
+<body>${statements.length > 1 && overview(statements, title)}${statements.map((statement) => article(statement, by))}</body></html>
+`.text;
+}

@@ -1,0 +1,68 @@
+import { groupBy } from '../core/collections.js';
+import { exactInteger, stringifyJson } from '../core/json.js';
+import { sumAmounts } from './money.js';
+
+/** The users whom the rate card gives to no customer. */
+export const UNASSIGNED = '(unassigned)';
+
+/** What the company used beyond its users' figures. */
+export const UNATTRIBUTED = '(unattributed)';
+
+export type Count = number | bigint;
+
+export interface Quantities {
+  queries: Count;
+  used_bytes: Count | null;
+}
+
+/** The smallest part of a statement. Closed statements hold it in this form, so fields may only be added. */
+export interface Line extends Quantities {
+  customer: string;
+  /** `unpriced` and `unattributed` usage has no amount. */
+  charge: 'usage' | 'unpriced' | 'unattributed' | 'minimum_fee';
+  /** The closed month that this line corrects. */
+  corrects: string | null;
+  day: string | null;
+  username: string | null;
+  product: string | null;
+  per: 'query' | 'gb' | null;
+  amount: string | null;
+  currency: string | null;
+}
+
+export type Totals = Quantities & Pick<Line, 'amount'>;
+
+const sumCounts = (counts: Count[]): Count =>
+  exactInteger(String(counts.reduce<bigint>((sum, count) => sum + BigInt(count), 0n)));
+
+export function sumQuantities(all: Quantities[]): Quantities {
+  const sizes = all.flatMap(({ used_bytes }) => used_bytes ?? []);
+  return { queries: sumCounts(all.map(({ queries }) => queries)), used_bytes: sizes.length > 0 ? sumCounts(sizes) : null };
+}
+
+export function opposite({ queries, used_bytes }: Quantities): Quantities {
+  return { queries: -queries, used_bytes: used_bytes && -used_bytes };
+}
+
+export const isNothing = ({ queries, used_bytes }: Quantities): boolean => !queries && !used_bytes;
+
+/** Orders by code unit, which is the same on every host, with null last. */
+export function byKeys<T>(...keys: (keyof T)[]): (a: T, b: T) => number {
+  return (a, b) => {
+    const key = keys.find((name) => a[name] !== b[name]);
+    if (key === undefined) return 0;
+    const [first, second] = [a[key], b[key]];
+    return second == null || (first != null && first < second) ? -1 : 1;
+  };
+}
+
+/** Adds up the lines that agree in `keys`, in the order of those. */
+export function totalsBy<Key extends keyof Line>(lines: Line[], keys: Key[]): (Pick<Line, Key> & Totals)[] {
+  const groups = [...groupBy(lines, (line) => stringifyJson(keys.map((key) => line[key]))).values()];
+  const rows = groups.map((group) => ({
+    ...(Object.fromEntries(keys.map((key) => [key, group[0]?.[key]])) as Pick<Line, Key>),
+    ...sumQuantities(group),
+    amount: sumAmounts(group.map(({ amount }) => amount)),
+  }));
+  return rows.sort(byKeys<Pick<Line, Key>>(...keys));
+}

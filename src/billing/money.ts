@@ -1,0 +1,31 @@
+// Amounts are exact decimals, passed around as text.
+import Big from 'big.js';
+
+/** The one rounding rule: the exact quotient, to the nearest, with halves away from zero. */
+export function rounded(value: Big, decimals: number, divisor: Big.BigSource = 1): Big {
+  const scaled = value.times(`1e${decimals}`);
+  const rest = scaled.mod(divisor);
+  const whole = scaled.minus(rest).div(divisor);
+  return (rest.abs().times(2).gte(divisor) ? whole.plus(rest.s) : whole).times(`1e-${decimals}`);
+}
+
+/** Splits an amount in proportion to the weights. Each running total is rounded, so the parts add up to the whole. */
+export function share(amount: Big, weights: bigint[], decimals: number): Big[] {
+  const total = weights.reduce((sum, weight) => sum + weight, 0n);
+  let [weighed, given] = [0n, Big(0)];
+  return weights.map((weight) => {
+    const before = given;
+    weighed += weight;
+    if (weight > 0n) given = rounded(amount.times(String(weighed)), decimals, String(total));
+    return given.minus(before);
+  });
+}
+
+/** With as many decimals as the amounts have. Null if there are none, since nothing priced is not the same as nothing to pay. */
+export function sumAmounts(amounts: (string | null)[]): string | null {
+  const given = amounts.filter((amount) => amount !== null);
+  const decimals = given.reduce((most, amount) => Math.max(most, amount.split('.')[1]?.length ?? 0), 0);
+  return given.length > 0 ? given.reduce((sum, amount) => sum.plus(amount), Big(0)).toFixed(decimals) : null;
+}
+
+export const negated = (amount: string): string => (amount.startsWith('-') ? amount.slice(1) : `-${amount}`);

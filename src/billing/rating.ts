@@ -1,0 +1,121 @@
+// Turns a month's figures into lines. It is pure, so a closed month can be rated again under its frozen card.
+import Big from 'big.js';
+import { firstDayOf, lastDayOf } from '../core/calendar.js';
+import { groupBy } from '../core/collections.js';
+import { byKeys, isNothing, opposite, sumQuantities, UNASSIGNED, UNATTRIBUTED, type Line } from './lines.js';
+import { rounded, share, sumAmounts } from './money.js';
+import type { MonthUsage, Use } from './month-usage.js';
+import { covers, overlap, type Customer, type Price, type RateCard } from './rate-card.js';
+
+const BLANK = { corrects: null, day: null, username: null, product: null, per: null, queries: 0, used_bytes: null, amount: null };
+
+/** Finds the customer that a user belongs to on a day. */
+export function customerFinder(card: RateCard | null): (username: string, day: string) => string {
+  const all = card?.customers.flatMap(({ name, users }) => users.map((user) => ({ ...user, customer: name }))) ?? [];
+  const byUser = groupBy(all, ({ name }) => name);
+  return (username, day) => byUser.get(username)?.find((dates) => covers(dates, day))?.customer ?? UNASSIGNED;
+}
+
+/** Those that have a user on some day of the month. */
+export function activeCustomers(card: RateCard | null, month: string): Customer[] {
+  const dates = { from: firstDayOf(month), to: lastDayOf(month) };
+  return card?.customers.filter(({ users }) => users.some((user) => overlap(user, dates))) ?? [];
+}
+
+/** What the month's queries or bytes from number `from` to number `to` cost, times `unit`. */
+function costOf({ price = '0', tiers = [{ price }], included }: Price, from: bigint, to: bigint, unit: string): Big {
+  let [cost, reached] = [Big(0), Big(included).times(unit)];
+  if (reached.lt(String(from))) reached = Big(String(from));
+  for (const tier of tiers) {
+    const top = tier.up_to === undefined ? undefined : Big(tier.up_to).times(unit);
+    const end = top?.lt(String(to)) ? top : Big(String(to));
+    if (end.gt(reached)) [cost, reached] = [cost.plus(end.minus(reached).times(tier.price)), end];
+  }
+  return cost;
+}
+
+/** Rates one customer's use of one product. Its tiers go on counting when the price changes within the month. */
+function rateProduct(lines: Line[], prices: Price[], { bytes_per_gb, decimals }: RateCard): Line[] {
+  const priceOf = ({ day, used_bytes }: Line): Price | undefined => {
+    const price = prices.find((dates) => covers(dates, day ?? ''));
+    return price?.per === 'gb' && used_bytes === null ? undefined : price;
+  };
+  const quantityOf = (line: Line, { per }: Price): bigint => BigInt((per === 'gb' ? line.used_bytes : line.queries) ?? 0);
+  const counted = { query: 0n, gb: 0n };
+  const costs = new Map<Price, Big>();
+  for (const line of lines.toSorted(byKeys('day'))) {
+    const price = priceOf(line);
+    if (!price) continue;
+    const from = counted[price.per];
+    counted[price.per] += quantityOf(line, price);
+    costs.set(
+      price,
+      costOf(price, from, counted[price.per], price.per === 'gb' ? bytes_per_gb : '1').plus(costs.get(price) ?? 0),
+    );
+  }
+  return [...groupBy(lines.toSorted(byKeys('username', 'day')), priceOf)].flatMap(([price, priced]): Line[] => {
+    if (!price) return priced;
+    const cost = rounded(costs.get(price) ?? Big(0), decimals, price.per === 'gb' ? bytes_per_gb : 1);
+    const amounts = share(
+      cost,
+      priced.map((line) => quantityOf(line, price)),
+      decimals,
+    );
+    return priced.map((line, index) => ({
+      ...line,
+      charge: 'usage',
+      per: price.per,
+      amount: amounts[index]?.toFixed(decimals) ?? null,
+    }));
+  });
+}
+
+function rateCustomer(lines: Line[], customer: Customer | undefined, card: RateCard): Line[] {
+  const prices = [...(customer?.prices ?? []), ...card.prices];
+  const rated = [...groupBy(lines, ({ product }) => product)].flatMap(([product, used]) =>
+    rateProduct(
+      used,
+      prices.filter((price) => price.product === product),
+      card,
+    ),
+  );
+  const shortfall = rounded(Big(customer?.minimum_fee ?? 0), card.decimals).minus(
+    sumAmounts(rated.map(({ amount }) => amount)) ?? 0,
+  );
+  if (!customer || shortfall.lte(0)) return rated;
+  const amount = shortfall.toFixed(card.decimals);
+  return [...rated, { ...BLANK, customer: customer.name, charge: 'minimum_fee', amount, currency: card.currency }];
+}
+
+/** For each day on which the company's figures are known, what they hold beyond those of its users. */
+function unattributed({ daily, days }: MonthUsage): Use[] {
+  const known = daily.filter(({ day }) => days.get(null)?.has(day));
+  return [...groupBy(known, ({ day, product }) => `${day} ${product}`).values()].flatMap((uses) => {
+    const rest = sumQuantities(uses.map((use) => (use.username === null ? use : opposite(use))));
+    return uses[0] && !isNothing(rest) ? { ...uses[0], ...rest, username: null } : [];
+  });
+}
+
+export function rateMonth(usage: MonthUsage, card: RateCard | null): Line[] {
+  const currency = card?.currency ?? null;
+  const customerOf = customerFinder(card);
+  const used = usage.daily.flatMap(({ username, ...use }): Line[] =>
+    username === null || isNothing(use)
+      ? []
+      : [{ ...BLANK, ...use, username, customer: customerOf(username, use.day), charge: 'unpriced', currency }],
+  );
+  const byCustomer = groupBy(used, ({ customer }) => customer);
+  const rated = card
+    ? [...activeCustomers(card, usage.month), undefined].flatMap((customer) =>
+        rateCustomer(byCustomer.get(customer?.name ?? UNASSIGNED) ?? [], customer, card),
+      )
+    : used;
+  const rest = unattributed(usage).map((use): Line => ({
+    ...BLANK,
+    ...use,
+    customer: UNATTRIBUTED,
+    charge: 'unattributed',
+    currency,
+  }));
+  return [...rated, ...rest];
+}

@@ -1,0 +1,19 @@
+import { stringifyJson } from './json.js';
+
+export function toText(value: unknown): string {
+  if (value == null) return '';
+  if (value instanceof Date) return value.toJSON() ?? '';
+  if (value instanceof Uint8Array) return `\\x${Buffer.from(value).toString('hex')}`;
+  return typeof value === 'object' ? stringifyJson(value) : `${value as string}`;
+}
+
+/** A spreadsheet would run text that begins like a formula, so that gets a leading apostrophe. A number does not. */
+function csvCell(value: unknown): string {
+  const text = toText(value);
+  const inert = /^\s*[=+\-@]|^[\t\r]/.test(text) && !/^-\d+(\.\d+)?(e[+-]?\d+)?$/.test(text) ? `'${text}` : text;
+  return /[",;\t\r\n]/.test(inert) ? `"${inert.replaceAll('"', '""')}"` : inert;
+}
+
+export function csvLine(values: unknown[]): string {
+  return values.map(csvCell).join(',');
+}

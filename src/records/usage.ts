@@ -1,0 +1,79 @@
+import { date, integer, json, optional, text, time } from './columns.js';
+import { defineKind, type EventOf } from './kind.js';
+
+/**
+ * One product in a snapshot: all that the company or a user used in a day or a month, as the service reported it at one time.
+ * A snapshot without usage is one event without a product.
+ */
+export const usage = defineKind({
+  name: 'usage',
+  table: 'usage_snapshots',
+  columns: {
+    account: text,
+    period: text,
+    /** Of a month, the first. */
+    day: date,
+    /** Null for the company. */
+    username: optional(text),
+    reported_at: time,
+    /** How many events make up the snapshot. */
+    snapshot_rows: integer,
+    product_code: optional(text),
+    product_name: optional(text),
+    queries: integer,
+    used_bytes: optional(integer),
+    allocation: json,
+    extra: optional(json),
+  },
+  identity: (row) => [row.account, row.period, row.day, row.username, row.reported_at, row.product_code],
+  identityTime: (row) => row.reported_at,
+  key: (row) => `${row.account}/${row.username ?? ''}/${row.day}`,
+  time: (event) => `${event.day}T00:00:00.000Z`,
+});
+
+/** That a user, licence, limit, alert or quota appeared, changed or went. */
+export const accountChanges = defineKind({
+  name: 'account_changes',
+  columns: {
+    account: text,
+    type: text,
+    key: text,
+    reported_at: time,
+    /** Null once it is gone. */
+    data: optional(json),
+  },
+  identity: (row) => [row.account, row.type, row.key, row.reported_at],
+  identityTime: (row) => row.reported_at,
+  key: (row) => `${row.account}/${row.type}/${row.key}`,
+});
+
+/** A customer's statement for a month that is closed. */
+export const billingStatements = defineKind({
+  name: 'billing_statements',
+  columns: {
+    account: text,
+    month: text,
+    number: text,
+    /** How many statements the month has. */
+    month_statements: integer,
+    closed_at: time,
+    customer: text,
+    currency: optional(text),
+    /** A decimal. */
+    total: optional(text),
+    lines: json,
+    products: json,
+    notes: json,
+    /** The rate card, without the other customers. */
+    rates: optional(json),
+    /** For each month that it accounts for, how many usage events there were. */
+    basis: json,
+  },
+  identity: (row) => [row.account, row.number],
+  key: (row) => `${row.account}/${row.month}`,
+  time: (event) => `${event.month}-01T00:00:00.000Z`,
+});
+
+export type UsageFigure = EventOf<typeof usage>;
+export type AccountChange = EventOf<typeof accountChanges>;
+export type BillingStatement = EventOf<typeof billingStatements>;

@@ -1,0 +1,63 @@
+import { z } from 'zod';
+import { LISTINGS, readListing, type ListingType } from '../api/listings.js';
+import { readUsage, type Figure } from '../api/usage-documents.js';
+import { firstDayOf } from '../core/calendar.js';
+import { parseJson, type JsonObject } from '../core/json.js';
+import { draft } from '../records/kind.js';
+import type { RawPage } from '../records/page.js';
+import { accountChanges, billingStatements, usage } from '../records/usage.js';
+import type { Outcome } from './transform.js';
+
+/** `changed` names the parts of the page that are new, each with its `reported_at`. */
+const changes = z.object({ account: z.string(), changed: z.array(z.tuple([z.string(), z.string()])) });
+
+const usageContext = changes.extend({
+  username: z.string().nullable(),
+  period: z.enum(['day', 'month']),
+  from: z.string(),
+  to: z.string(),
+});
+const listingContext = changes.extend({ type: z.enum(Object.keys(LISTINGS) as ListingType[]) });
+
+const NO_USAGE = { product_code: null, product_name: null, queries: 0, used_bytes: null, allocation: [], extra: null };
+
+export function usagePage({ body, context }: RawPage): Outcome[] {
+  const { account, username, changed, ...range } = usageContext.parse(context);
+  const { period } = range;
+  const readings = readUsage(body, range);
+  return changed.flatMap(([key, reported_at]): Outcome[] => {
+    const { value, problem, payload = null } = readings.get(key) ?? {};
+    // Without one of its products a snapshot would say that the product was not used, so all of it is refused.
+    if (!value) return [{ reason: `Invalid usage report: ${problem}`, payload }];
+    const figures: (Figure | typeof NO_USAGE)[] = value.length > 0 ? value : [NO_USAGE];
+    const snapshot = {
+      account,
+      period,
+      day: period === 'day' ? key : firstDayOf(key),
+      username,
+      reported_at,
+      snapshot_rows: figures.length,
+    };
+    return figures.map((figure) => draft(usage, { ...snapshot, ...figure }));
+  });
+}
+
+export function accountListing({ body, context }: RawPage): Outcome[] {
+  const { account, type, changed } = listingContext.parse(context);
+  const { entries } = readListing(type, body);
+  return changed.map(([key, reported_at]) => {
+    const { value, problem, payload = null } = entries.get(key) ?? {};
+    return value
+      ? draft(accountChanges, { account, type, key, reported_at, data: value })
+      : { reason: `Invalid entry among the ${type}: ${problem}`, payload };
+  });
+}
+
+export function accountRemovals({ context }: RawPage): Outcome[] {
+  const { account, type, changed } = listingContext.parse(context);
+  return changed.map(([key, reported_at]) => draft(accountChanges, { account, type, key, reported_at, data: null }));
+}
+
+export function closedMonth({ body }: RawPage): Outcome[] {
+  return (parseJson(body.toString()) as JsonObject[]).map((row) => ({ kind: billingStatements, row }));
+}

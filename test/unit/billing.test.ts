@@ -1,0 +1,126 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import Big from 'big.js';
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { totalsBy } from '../../src/billing/lines.js';
+import { rounded, share } from '../../src/billing/money.js';
+import { loadRateCard } from '../../src/billing/rate-card.js';
+import { rateMonth } from '../../src/billing/rating.js';
+import { temporaryDirectory } from '../support/backends.js';
+
+function cardOf(text) {
+  const file = join(temporaryDirectory(), 'rates.yaml');
+  writeFileSync(file, text);
+  return loadRateCard(file);
+}
+
+/** Rates `[date, queries, bytes]` of one user and product in March. */
+function rate(text, ...uses) {
+  const daily = uses.map(([date, queries, used_bytes = null]) => ({
+    day: `2026-03-${date}`,
+    username: 'ann',
+    product: 'P',
+    queries,
+    used_bytes,
+  }));
+  const lines = rateMonth({ month: '2026-03', daily, monthly: [], days: new Map(), months: new Set() }, cardOf(text));
+  return totalsBy(lines, ['charge'])
+    .map(({ charge, amount }) => `${charge} ${amount}`)
+    .join(', ');
+}
+
+test.each([
+  ['a half rounds up, where floating point would not', 'USD', '{product: P, price: 1.005}', [['10', 1]], 'usage 1.01'],
+  [
+    'a month is rounded, not each day',
+    'USD',
+    '{product: P, price: 0.004}',
+    [
+      ['10', 1],
+      ['11', 1],
+      ['12', 1],
+    ],
+    'usage 0.01',
+  ],
+  ['a currency without cents', 'JPY', '{product: P, price: 0.5}', [['10', 3]], 'usage 2'],
+  ['counts beyond 2^53', 'USD', '{product: P, price: 0.01}', [['10', 2n ** 53n + 1n]], 'usage 90071992547409.93'],
+  [
+    'included usage counts in the tiers',
+    'USD',
+    '{product: P, included: 4, tiers: [{up_to: 10, price: 1}, {price: 0.1}]}',
+    [
+      ['10', 8],
+      ['11', 7],
+    ],
+    'usage 6.50',
+  ],
+  [
+    'tiers go on counting after a change of price',
+    'USD',
+    '{product: P, price: 1, to: 2026-03-10}, {product: P, from: 2026-03-11, included: 10, price: 2}',
+    [
+      ['10', 8],
+      ['11', 5],
+    ],
+    'usage 14.00',
+  ],
+  [
+    'a day without a price',
+    'USD',
+    '{product: P, price: 1, from: 2026-03-11}',
+    [
+      ['10', 8],
+      ['11', 5],
+    ],
+    'unpriced null, usage 5.00',
+  ],
+  ['a price by the GB', 'USD', '{product: P, per: GB, price: 2, included: 0.5}', [['10', 1, 3e9]], 'usage 5.00'],
+  ['a binary GB', 'USD\nbytes_per_gb: 1073741824', '{product: P, per: GB, price: 2}', [['10', 1, 2 ** 29]], 'usage 1.00'],
+  ['a price by the GB for usage without a size', 'USD', '{product: P, per: GB, price: 2}', [['10', 9]], 'unpriced null'],
+])('rating: %s', (_, currency, prices, uses, expected) => {
+  expect(rate(`currency: ${currency}\nprices: [${prices}]`, ...uses)).toBe(expected);
+});
+
+test('shares add up to the whole, and each is within a cent of its proportion', () => {
+  const weights = fc
+    .array(fc.bigInt(0n, 10n ** 18n), { minLength: 1, maxLength: 20 })
+    .filter((all) => all.some((weight) => weight > 0n));
+  const property = fc.property(fc.nat(), weights, (cents, all) => {
+    const amount = Big(cents).div(100);
+    const parts = share(amount, all, 2);
+    const total = String(all.reduce((a, b) => a + b));
+    expect(parts.reduce((a, b) => a.plus(b)).toFixed()).toBe(amount.toFixed());
+    parts.forEach((part, index) =>
+      expect(
+        part
+          .minus(amount.times(String(all[index])).div(total))
+          .abs()
+          .lte('0.01'),
+      ).toBe(true),
+    );
+  });
+  fc.assert(property, { seed: 5 });
+  expect(['-0.125', '0.125', '0.1249999999999999999999999'].map((value) => rounded(Big(value), 2).toFixed())).toEqual([
+    '-0.13',
+    '0.13',
+    '0.12',
+  ]);
+});
+
+test.each([
+  ['currency: dollars', 'currency: must be an ISO 4217 code'],
+  ['prices: [{product: P, price: "1,50"}]', 'prices[0].price: must be a plain number'],
+  ['prices: [{product: P, price: -1}]', 'must be a plain number'],
+  ['prices: [{product: P}]', 'needs either price or tiers'],
+  ['prices: [{product: P, prize: 1}]', 'Did you mean price?'],
+  ['prices: [{product: P, tiers: [{up_to: 5, price: 1}]}]', 'except the last'],
+  ['prices: [{product: P, tiers: [{up_to: x, price: 1}, {price: 1}]}]', 'up_to: must be a plain number'],
+  ['prices: [{product: P, price: 1, from: 2026-02-30}]', 'must be a date'],
+  ['prices: [{product: P, price: 1, to: 2026-03-01}, {product: P, price: 2, from: 2026-03-01}]', 'P has two prices on one day'],
+  ['customers: [{name: A, users: [ann]}, {name: B, users: [{name: ann, from: 2026-03-01}]}]', 'ann is assigned twice'],
+  ['customers: [{name: A, users: [ann]}, {name: A, users: [bob]}]', 'two are called A'],
+  ['customers: [{name: A, users: [{name: ann, form: 2026-03-01}]}]', 'Did you mean from?'],
+])('a rate card with %s is refused', (text, reason) => {
+  expect(() => cardOf(text.startsWith('currency') ? text : `currency: USD\n${text}`)).toThrow(reason);
+});
