@@ -13,10 +13,13 @@ export function readCustomerAnswer<T>(body: Buffer, schema: z.ZodType<T>): T {
   const document = readDocument(body, wire.anything);
   const [inner, ...others] = isJsonObject(document) ? Object.values(document) : [];
   const content = isJsonObject(inner) && others.length === 0 ? inner : document;
-  const errors = [document, content].flatMap((part) => (isJsonObject(part) && part.errors ? part.errors : []));
+  const errors = [...new Set([document, content])].flatMap((part) => (isJsonObject(part) && part.errors ? part.errors : []));
   if (errors.length === 0) return check(content, schema);
   const said = redact(stringifyJson(errors)).slice(0, 300);
-  throw new Failure(/rate.?limit|too many/i.test(said) ? 'rate_limited' : 'refused', `The cloud answered with errors: ${said}`);
+  throw new Failure(
+    /rate.?limit|too many requests/i.test(said) ? 'rate_limited' : 'refused',
+    `The cloud answered with errors: ${said}`,
+  );
 }
 
 const PASSWORD = /("password"\s*:\s*")(?:\\.|[^"\\])*|(<password>)(?:<!\[CDATA\[[^]*?(?:\]\]>|$)|[^<])*/g;

@@ -4,7 +4,7 @@ import { addDays, dayOf, earlier, firstDayOf, lastDayOf, later, monthOf, startOf
 import { sum } from '../core/collections.js';
 import { DAY } from '../core/time.js';
 import { byKeys } from './lines.js';
-import { readCoverage, type Use } from './month-usage.js';
+import { readCoverage, type Subject, type Use } from './month-usage.js';
 import { covers } from './rate-card.js';
 
 export interface Forecast {
@@ -23,6 +23,8 @@ export interface Forecast {
   runs_out: string | null;
   /** The last day of its present period. */
   ends: string | null;
+  /** Some of its users or days have not been read, so more may be used. */
+  partial: boolean;
 }
 
 /** The present rate is the mean of this many whole days. */
@@ -62,11 +64,14 @@ interface Facts {
   now: number;
   /** The first day that has been read. */
   since: string;
+  subjects: Set<Subject>;
   uses: Use[];
+  /** The service's own sums for this month. */
+  month: Use[];
   ranges: DateRangeUsage[];
 }
 
-function forecastsOf(quota: Quota, { now, since, uses, ranges }: Facts): Omit<Forecast, 'account' | 'quota'>[] {
+function forecastsOf(quota: Quota, { now, since, subjects, uses, month, ranges }: Facts): Omit<Forecast, 'account' | 'quota'>[] {
   const today = dayOf(now);
   const products = codesOf(quota.products);
   const period = periodOf(quota);
@@ -75,22 +80,19 @@ function forecastsOf(quota: Quota, { now, since, uses, ranges }: Facts): Omit<Fo
     monthly: [firstDayOf(monthOf(today)), earlier(lastDayOf(monthOf(today)), quota.end_date ?? '9999')],
     total: [quota.start_date, quota.end_date],
   }[period];
-  const hasCompany = uses.some(({ username }) => username === null);
-  const users = new Set<string | null>(
-    quota.users.length > 0 ? quota.users : hasCompany ? [null] : uses.map(({ username }) => username),
-  );
-  const own = uses.filter(({ username, product }) => users.has(username) && products.includes(product));
+  const isRead = quota.users.length > 0 && quota.users.every((user) => subjects.has(user));
+  // The company's figures stand in for users who are not named or not read.
+  const users = new Set<Subject>(!isRead && subjects.has(null) ? [null] : quota.users.length > 0 ? quota.users : subjects);
+  const isOwn = ({ username, product }: Use): boolean => users.has(username) && products.includes(product);
+  const own = uses.filter(isOwn);
   const range = period === 'total' && rangeOf(quota, ranges);
   const rateFrom = later(since, addDays(today, -RATE_DAYS));
 
   return limitsOf(quota, today).map(([unit, limit]) => {
-    const between = (first: string, last: string): number =>
-      sum(
-        own
-          .filter(({ day }) => day >= first && day <= last)
-          .map((use) => Number(unit === 'bytes' ? use.used_bytes : use.queries)),
-      );
-    const used = range ? Number(unit === 'bytes' ? range.used_bytes : range.count) : between(from ?? '', today);
+    const total = (some: Use[]): number => sum(some.map((use) => Number(unit === 'bytes' ? use.used_bytes : use.queries)));
+    const between = (first: string, last: string): number => total(own.filter(({ day }) => day >= first && day <= last));
+    const summed = period === 'monthly' ? total(month.filter(isOwn)) : between(from ?? '', today);
+    const used = range ? Number(unit === 'bytes' ? range.used_bytes : range.count) : summed;
     const perDay =
       rateFrom < today
         ? between(rateFrom, addDays(today, -1)) / ((startOf(today) - startOf(rateFrom)) / DAY)
@@ -110,13 +112,14 @@ function forecastsOf(quota: Quota, { now, since, uses, ranges }: Facts): Omit<Fo
       per_day: Math.round(perDay),
       runs_out,
       ends: ends ?? null,
+      partial: !range && ((!isRead && !subjects.has(null)) || (period === 'total' && (from ?? '') < since)),
     };
   });
 }
 
 /** For each quota that is in force, as of the last poll. */
 export async function readForecast(sql: Sql, account: string): Promise<Forecast[]> {
-  const now = Math.max(0, ...((await readCoverage(sql, account))?.values() ?? []));
+  const { now, subjects } = await readCoverage(sql, account);
   if (now === 0) return [];
   const state = await sql.query<{ type: string; key: string; data: unknown }>(
     "SELECT type, key, data FROM threatweir.account_state WHERE account = $1 AND type IN ('quotas', 'company_quotas', 'date_ranges', 'company_date_ranges')",
@@ -128,16 +131,19 @@ export async function readForecast(sql: Sql, account: string): Promise<Forecast[
   const today = dayOf(now);
   const quotas = entries<Quota>('quotas').filter(({ data }) => covers(datesOf(data), today));
   const ranges = entries<DateRangeUsage>('date_ranges').map(({ data }) => data);
-  const recent = earlier(firstDayOf(monthOf(today)), addDays(today, -RATE_DAYS));
+  const recent = addDays(today, -RATE_DAYS);
   // Older days matter only to a quota that is never renewed and has no figure of its own.
   const unsummed = quotas.filter(({ data }) => periodOf(data) === 'total' && !rangeOf(data, ranges));
   const from = unsummed.reduce((first, { data }) => earlier(first, data.start_date ?? '1970-01-01'), recent);
-  const days = await sql.query<Use>(
-    `SELECT day, username, product_code AS product, queries, used_bytes FROM threatweir.usage_current
-     WHERE account = $1 AND period = 'day' AND day >= $2`,
-    [account, from],
-  );
-  const facts = { now, since: days.reduce((first, { day }) => earlier(first, day), today), uses: days, ranges };
+  const read = (period: string, first: string): Promise<Use[]> =>
+    sql.query(
+      `SELECT day, username, product_code AS product, queries, used_bytes FROM threatweir.usage_current
+       WHERE account = $1 AND period = $2 AND day >= $3`,
+      [account, period, first],
+    );
+  const uses = await read('day', from);
+  const since = uses.reduce((first, { day }) => earlier(first, day), today);
+  const facts = { now, since, subjects, uses, month: await read('month', firstDayOf(monthOf(today))), ranges };
   return quotas
     .flatMap(({ key, data }) => forecastsOf(data, facts).map((forecast) => ({ account, quota: key.slice(-8), ...forecast })))
     .sort(byKeys('runs_out', 'products', 'quota'));

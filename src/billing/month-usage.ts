@@ -1,7 +1,8 @@
 import type { Sql } from '../backends/database/database.js';
-import { firstDayOf, lastDayOf } from '../core/calendar.js';
+import { firstDayOf, lastDayOf, startOf } from '../core/calendar.js';
 import { groupBy } from '../core/collections.js';
 import type { Json } from '../core/json.js';
+import { DAY } from '../core/time.js';
 import { figuresStream, forbiddenCursor, rosterCursor, rosterStream, USAGE_SOURCE } from '../sources/usage-streams.js';
 import type { Quantities } from './lines.js';
 
@@ -27,8 +28,16 @@ export interface MonthUsage {
   months: Set<Subject>;
 }
 
-/** Whose figures are expected, and the Unix second up to which each has been read. Undefined until the users are listed. */
-export type Coverage = Map<Subject, number> | undefined;
+/** How far the usage source has come. Times are Unix seconds, by the service's clock. */
+export interface Coverage {
+  /** Whose figures it reads, as of `listed`. */
+  subjects: Set<Subject>;
+  listed: number;
+  /** The latest time up to which any of them has been read. */
+  now: number;
+  /** Whether a day was last read after it had ended, and was valid then. */
+  isFinal(subject: Subject, day: string): boolean;
+}
 
 export async function readMonthUsage(sql: Sql, account: string, month: string): Promise<MonthUsage> {
   const rows = await sql.query<Omit<Use, 'product'> & { product: string | null; product_name: string | null; period: string }>(
@@ -54,26 +63,34 @@ export async function readMonthUsage(sql: Sql, account: string, month: string): 
   };
 }
 
-/** It only ever grows, so while it stays the same a month has not been restated. */
-export async function countUsageEvents(sql: Sql, account: string, month: string): Promise<number> {
-  const [counted] = await sql.query<{ count: number }>(
-    "SELECT count(*) FROM threatweir.usage_snapshots WHERE account = $1 AND period = 'day' AND day BETWEEN $2 AND $3",
+/** While it stays the same, a month has not been restated. */
+export async function fingerprintOf(sql: Sql, account: string, month: string): Promise<string> {
+  const [row] = await sql.query<{ fingerprint: string }>(
+    `SELECT concat(count(*), '/', max(event_id)) AS fingerprint FROM threatweir.usage_snapshots
+     WHERE account = $1 AND period = 'day' AND day BETWEEN $2 AND $3`,
     [account, firstDayOf(month), lastDayOf(month)],
   );
-  return counted?.count ?? 0;
+  return row?.fingerprint ?? '';
 }
 
 export async function readCoverage(sql: Sql, account: string): Promise<Coverage> {
   const [roster, company] = [rosterStream(account), figuresStream(account, null)];
-  const rows = await sql.query<{ stream: string; position: Date | null; cursor: Json }>(
-    'SELECT stream, position, CASE WHEN stream = ANY ($2) THEN cursor END AS cursor FROM threatweir.streams WHERE source = $1',
-    [USAGE_SOURCE, [roster, company]],
+  const rows = await sql.query<{ stream: string; position: Date | null; refused: string[] | null; cursor: Json }>(
+    `SELECT stream, position, CASE WHEN stream <> $2 THEN cursor -> 'refused' END AS refused, CASE WHEN stream IN ($2, $3) THEN cursor END AS cursor
+     FROM threatweir.streams WHERE source = $1`,
+    [USAGE_SOURCE, roster, company],
   );
   const streams = new Map(rows.map((row) => [row.stream, row]));
-  const users = rosterCursor.safeParse(streams.get(roster)?.cursor).data?.users;
-  if (!users) return undefined;
+  const positionOf = (stream: string): number => (streams.get(stream)?.position?.getTime() ?? 0) / 1000;
+  const users = rosterCursor.safeParse(streams.get(roster)?.cursor).data?.users ?? [];
   const subjects = forbiddenCursor.safeParse(streams.get(company)?.cursor).success ? users : [null, ...users];
-  return new Map(
-    subjects.map((subject) => [subject, (streams.get(figuresStream(account, subject))?.position?.getTime() ?? 0) / 1000]),
-  );
+  return {
+    subjects: new Set(subjects),
+    listed: positionOf(roster),
+    now: Math.max(0, ...subjects.map((subject) => positionOf(figuresStream(account, subject)))),
+    isFinal(subject, day) {
+      const stream = figuresStream(account, subject);
+      return startOf(day) + DAY <= positionOf(stream) && !streams.get(stream)?.refused?.includes(day);
+    },
+  };
 }

@@ -1,5 +1,5 @@
 // What a reader of a statement has to know about its figures.
-import { addDays, daysOf, startOf } from '../core/calendar.js';
+import { addDays, daysOf, lastDayOf, startOf } from '../core/calendar.js';
 import { groupBy } from '../core/collections.js';
 import { DAY } from '../core/time.js';
 import {
@@ -47,8 +47,6 @@ function inWords({ queries, used_bytes }: Quantities): string {
 
 /** Days that are missing or were last read before they ended, and daily sums that differ from the month's figure. */
 export function checkFigures(usage: MonthUsage, coverage: Coverage, card: RateCard | null): Note[] {
-  if (!coverage)
-    return [{ customer: null, text: 'Days are missing: the usage source has not listed the users yet.', incomplete: true }];
   const customerOf = customerFinder(card);
   const ownerOf = (subject: Subject, day: string): string => (subject === null ? UNATTRIBUTED : customerOf(subject, day));
   const days = daysOf(usage.month);
@@ -57,27 +55,30 @@ export function checkFigures(usage: MonthUsage, coverage: Coverage, card: RateCa
   const lacking: { customer: string; who: string; days: string }[] = [];
   const notes: Note[] = [];
 
-  for (const subject of [...new Set([...coverage.keys(), ...usage.days.keys()])].sort()) {
+  const assigned = card?.customers.flatMap(({ users }) => users.map(({ name }) => name)) ?? [];
+  for (const subject of [...new Set([...coverage.subjects, ...usage.days.keys(), ...assigned])].sort()) {
+    const isRead = coverage.subjects.has(subject);
     const who = subject ?? 'the company';
-    // A user who has been taken off the list will not be read again, so that is said and does not block.
-    const isFinal = (day: string): boolean =>
-      !!usage.days.get(subject)?.has(day) && startOf(day) + DAY <= (coverage.get(subject) ?? Infinity);
     const open = groupBy(
-      days.filter((day) => !isFinal(day)),
+      days.filter((day) => !usage.days.get(subject)?.has(day) || !coverage.isFinal(subject, day)),
       (day) => ownerOf(subject, day),
     );
     for (const [customer, own] of open) {
-      if (coverage.has(subject)) lacking.push({ customer, who, days: spans(own) });
-      else
-        notes.push({ customer, text: `Days are missing for ${who}, who is no longer read: ${spans(own)}.`, incomplete: false });
+      if (isRead) lacking.push({ customer, who, days: spans(own) });
+      // Days of a user who is not read and has no customer would be billed to nobody.
+      else if (customer !== UNASSIGNED)
+        lacking.push({ customer, who: `${who} (not among the users that are read)`, days: spans(own) });
     }
     if (open.size > 0 || !usage.months.has(subject)) continue;
     const signed = [...(daily.get(subject) ?? []), ...(monthly.get(subject) ?? []).map((use) => ({ ...use, ...opposite(use) }))];
     for (const [product, uses] of groupBy(signed.sort(byKeys('product')), (use) => use.product)) {
       const difference = sumQuantities(uses);
       if (isNothing(difference)) continue;
-      const text = `The daily sums of ${product} for ${who} disagree with the monthly figure, by ${inWords(difference)}. The daily figures are used.`;
-      for (const customer of new Set(days.map((day) => ownerOf(subject, day)))) notes.push({ customer, text, incomplete: false });
+      const owners = new Set(days.map((day) => ownerOf(subject, day)));
+      // The month of a user who changed hands holds another customer's figures.
+      const [what, by] = owners.size > 1 ? ['', ''] : [` of ${product}`, `, by ${inWords(difference)}`];
+      const text = `The daily sums${what} for ${who} disagree with the monthly figure${by}. The daily figures are used.`;
+      for (const customer of owners) notes.push({ customer, text, incomplete: false });
     }
   }
   const missing = [...groupBy(lacking, (lack) => `${lack.days} ${lack.customer}`).values()].map((alike) => ({
@@ -85,26 +86,28 @@ export function checkFigures(usage: MonthUsage, coverage: Coverage, card: RateCa
     text: `Days are missing or not yet final for ${some(alike.map(({ who }) => who))}: ${alike[0]?.days}.`,
     incomplete: true,
   }));
-  return [...missing, ...notes];
+  const unlisted = { customer: null, text: 'The users have not been listed since the month ended.', incomplete: true };
+  return [
+    ...missing,
+    ...(missing.length === 0 && coverage.listed < startOf(lastDayOf(usage.month)) + DAY ? [unlisted] : []),
+    ...notes,
+  ];
 }
 
-/** Usage that has no amount or no customer, and names in the card that match nobody. */
-export function checkLines(lines: Line[], coverage: Coverage, card: RateCard | null): Note[] {
+/** Usage that has no amount or no customer. */
+export function checkLines(lines: Line[], card: RateCard | null): Note[] {
   const note = (customer: string | null, text: string): Note => ({ customer, text, incomplete: false });
-  const totals = totalsBy(lines, ['customer', 'product', 'charge']);
+  const totals = totalsBy(lines, ['customer', 'product', 'charge', 'corrects']);
   const unassigned = [...new Set(lines.flatMap(({ customer, username }) => (customer === UNASSIGNED && username) || []))].sort();
   const notes = totals.flatMap((total) => {
+    const product = `${total.product}${total.corrects ? ` in the correction to ${total.corrects}` : ''}`;
     if (total.charge === 'unattributed')
-      return note(total.customer, `No user accounts for ${inWords(total)} of the company's ${total.product}.`);
+      return note(total.customer, `No user accounts for ${inWords(total)} of the company's ${product}.`);
     if (total.charge !== 'unpriced' || !card) return [];
-    return note(total.customer, `No price applies to ${inWords(total)} of ${total.product}, so the total leaves them out.`);
+    return note(total.customer, `No price applies to ${inWords(total)} of ${product}, so the total leaves them out.`);
   });
   if (!card) return [note(null, 'There is no rate card, so this shows quantities only.'), ...notes];
   if (card.customers.length > 0 && unassigned.length > 0)
     notes.push(note(UNASSIGNED, `The rate card names no customer for ${some(unassigned)}.`));
-  for (const { name, users } of card.customers) {
-    const unknown = new Set(users.map((user) => user.name).filter((user) => coverage && !coverage.has(user)));
-    if (unknown.size > 0) notes.push(note(name, `The rate card names users whose usage is not read: ${some([...unknown])}.`));
-  }
   return notes;
 }

@@ -36,9 +36,9 @@ function costOf({ price = '0', tiers = [{ price }], included }: Price, from: big
 
 /** Rates one customer's use of one product. Its tiers go on counting when the price changes within the month. */
 function rateProduct(lines: Line[], prices: Price[], { bytes_per_gb, decimals }: RateCard): Line[] {
-  const priceOf = ({ day, used_bytes }: Line): Price | undefined => {
+  const priceOf = ({ day, queries, used_bytes }: Line): Price | undefined => {
     const price = prices.find((dates) => covers(dates, day ?? ''));
-    return price?.per === 'gb' && used_bytes === null ? undefined : price;
+    return (price?.per === 'gb' ? used_bytes === null : !queries) ? undefined : price;
   };
   const quantityOf = (line: Line, { per }: Price): bigint => BigInt((per === 'gb' ? line.used_bytes : line.queries) ?? 0);
   const counted = { query: 0n, gb: 0n };

@@ -14,14 +14,17 @@ type Act<Options> = (api: ManagementApi, options: Options, operand: string) => P
 
 /** Adds a command that prints these columns of what `act` resolves to. */
 function add<Options>(parent: Command, usage: string, summary: string, columns: string[], act: Act<Options>): Command {
-  const command = parent.command(usage).description(summary).addOption(formatOption());
+  const isSecret = columns.includes('password');
+  // CSV would put an apostrophe before a password that begins like a formula.
+  const format = isSecret ? formatOption().choices(['table', 'json']) : formatOption();
+  const command = parent.command(usage).description(summary).addOption(format);
   return command.action(async () => {
     const { config, log } = readSettings(command);
     const options = command.opts<Options & Printing>();
     const cloud = openCloud(config, { log }, 'account');
     const rows = await act(new ManagementApi(cloud), options, command.args[0] ?? '').finally(() => cloud.close());
     printRows(columns, [rows].flat() as Record<string, unknown>[], options.format);
-    if (columns.includes('password')) say('This is the only time that the password is shown.');
+    if (isSecret) say('This is the only time that the password is shown.');
   });
 }
 

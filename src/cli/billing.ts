@@ -32,7 +32,7 @@ function report(
   command: Command,
 ): Promise<void> {
   return withTables(command, async ({ config, backends }) => {
-    const all = await readStatements(backends.database, accountOf(config), month, cardOf(config));
+    const all = await readStatements(backends, accountOf(config), month, cardOf(config));
     const statements = customer === undefined ? all : ofCustomer(all, customer);
     const notes = notesOf(statements).map(printable);
     if (format === 'html') process.stdout.write(statementsPage(statements, month, by));
@@ -87,7 +87,20 @@ export function addBillingCommands(program: Command): void {
       withTables(command, async ({ config, backends }) => {
         const rows = await readForecast(backends.database, accountOf(config));
         printRows(
-          ['quota', 'products', 'users', 'period', 'unit', 'limit', 'used', 'remaining', 'per_day', 'runs_out', 'ends'],
+          [
+            'quota',
+            'products',
+            'users',
+            'period',
+            'unit',
+            'limit',
+            'used',
+            'remaining',
+            'per_day',
+            'runs_out',
+            'ends',
+            'partial',
+          ],
           rows,
           format,
         );

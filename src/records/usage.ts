@@ -66,7 +66,7 @@ export const billingStatements = defineKind({
     notes: json,
     /** The rate card, without the other customers. */
     rates: optional(json),
-    /** For each month that it accounts for, how many usage events there were. */
+    /** For each month that it accounts for, a fingerprint of the usage that was stored. */
     basis: json,
   },
   identity: (row) => [row.account, row.number],

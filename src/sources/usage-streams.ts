@@ -17,6 +17,8 @@ export const figuresCursor = z.object({
   first: z.string(),
   /** The days before this one are not read again. */
   next: z.string(),
+  /** The days whose latest report was invalid. They are read again however old they get. */
+  refused: z.array(z.string()),
   versions,
 });
 

@@ -3,7 +3,7 @@ import type { Cloud } from '../api/cloud.js';
 import { fetchListing, type ListingType } from '../api/listings.js';
 import type { UsageRange } from '../api/usage-documents.js';
 import { LONGEST_RANGE, UsageApi } from '../api/usage.js';
-import { addDays, addMonths, dayOf, earlier, firstDayOf, later, monthOf, startOf } from '../core/calendar.js';
+import { addDays, addMonths, dayOf, earlier, firstDayOf, later, monthOf, periodsBetween, startOf } from '../core/calendar.js';
 import { isFailure } from '../core/failure.js';
 import type { Json } from '../core/json.js';
 import type { Log } from '../core/log.js';
@@ -20,13 +20,16 @@ const options = z.strictObject({
   schedule: option.schedule('15 * * * *'),
   users: z
     .array(option.text.max(200))
+    .min(1)
     .max(10_000)
     .optional()
     .describe('Whole user names, such as u/company/name. Without it, the management API lists them.'),
   reread: option
     .duration('1d', '3650d')
     .optional()
-    .describe('How far back each poll looks for restated figures. Without it, to the start of the previous month.'),
+    .describe(
+      'How far back each poll looks for restated figures, even before start. Without it, to the start of the previous month.',
+    ),
   concurrency: option.integer(1, 64).default(4).describe('How many users are read at once.'),
 });
 
@@ -102,8 +105,14 @@ class UsageReader {
     const first = known?.first ?? (await this.roster())?.first ?? (await this.firstDay(signal));
     const now = await cloud.askTime(signal);
     const today = dayOf(now);
-    const windowStart = reread ? dayOf(now - reread) : firstDayOf(addMonths(monthOf(today), -1));
-    let cursor = { first, next: later(first, earlier(known?.next ?? first, windowStart)), versions: known?.versions ?? [] };
+    const windowStart = reread ? dayOf(now - reread) : later(first, firstDayOf(addMonths(monthOf(today), -1)));
+    let cursor: z.infer<typeof figuresCursor> = {
+      refused: [],
+      versions: [],
+      ...known,
+      first,
+      next: earlier(known?.next ?? first, windowStart),
+    };
 
     for (let from = cursor.next; from <= today; from = addDays(from, LONGEST_RANGE)) {
       const to = earlier(addDays(from, LONGEST_RANGE - 1), today);
@@ -116,11 +125,13 @@ class UsageReader {
         const { changed, before, after } = compare(cursor.versions, document, Date.now());
         const page = rawPage('usage', { account: cloud.account, username, ...range, request, changed }, body);
         if (changed.length > 0) yield { pages: [], cursor: { ...cursor, versions: before } };
-        cursor = { ...cursor, versions: after };
+        const refused = periodsBetween(from, to).filter((day) => !document.get(day)?.value);
+        const elsewhere = cursor.refused.filter((day) => day < from || day > to);
+        cursor = { ...cursor, versions: after, ...(range.period === 'day' && { refused: [...elsewhere, ...refused] }) };
         yield { pages: changed.length > 0 ? [page] : [], cursor };
       }
-      const next = later(first, earlier(addDays(to, 1), windowStart));
-      cursor = { first, next, versions: cursor.versions.filter(({ key }) => key >= monthOf(next)) };
+      const next = [addDays(to, 1), windowStart, ...cursor.refused].reduce(earlier);
+      cursor = { ...cursor, next, versions: cursor.versions.filter(({ key }) => key >= monthOf(next)) };
       yield { pages: [], cursor, position: Math.min(now, startOf(to) + DAY) };
     }
   }

@@ -70,7 +70,9 @@ test('a closed month prints the same for ever, and its restatements are correcte
   await close('2026-02');
   expect(brief(await report('2026-03'))).toEqual([['Bobco', 'minimum_fee', null, 0, '20.00']]);
 
+  await runOnce();
   await sql('DELETE FROM billing_statements');
+  expect(await printed('csv')).toMatchObject({ status: 1, stderr: expect.stringContaining('billing close --month 2026-01') });
   await close('2026-01');
   const zone = { TZ: 'Pacific/Kiritimati', LANG: 'de_DE.UTF-8' };
   expect([await printed('html', zone), await printed('csv', zone), await printed('focus', zone)]).toEqual(frozen);
@@ -125,4 +127,54 @@ test('without a rate card a month shows quantities, says which days are missing,
     ['--month', '2026-02', '--customer', 'nobody'],
   ])
     expect(await command(['billing', 'report', ...args])).toMatchObject({ status: 2 });
+});
+
+test('a month is not closed on a day that was refused, without a user of the card, or before the users are listed', async () => {
+  const deployment = await deployUsage({
+    now: '2026-01-31T01:00',
+    start: '2026-01-02',
+    users: ['ann'],
+    card,
+    cloud: { retries: 0 },
+  });
+  const { usage, management, clock, config, faults, runOnce, command, close } = deployment;
+  const refusal = async () => (
+    await command(['run', '--once']),
+    (await command(['billing', 'close', '--month', '2026-01'])).stderr
+  );
+  usage.restate('2026-01-31', ann, { P: { queries: 5 } });
+  await runOnce();
+  clock.freeze(at('2026-02-01T01:00'));
+  usage.restate('2026-01-31', ann, { P: { queries: 5000 }, Q: { queries: -1 } });
+  faults.add({ path: '/management/users', status: 500, times: 3 });
+  const reasons = await refusal();
+  expect(reasons).toContain(`${ann}: 2026-01-01, 2026-01-31`);
+  expect(reasons).toContain(`${bob} (not among the users that are read)`);
+
+  usage.restate('2026-01-31', ann, { P: { queries: 5000 } });
+  config.sources.usage.reread = '40d';
+  deployment.setCard({ ...card, customers: card.customers.slice(0, 1) });
+  expect(await refusal()).toContain('The users have not been listed');
+  faults.clear();
+  management.addUser('bob');
+  await runOnce();
+  expect(await close('2026-01')).toMatchObject([{ total: '500.00' }]);
+});
+
+test('days that the database has lost are not credited, and a restatement is corrected once they are back', async () => {
+  const deployment = await deployUsage({ now: '2026-02-01T01:00', start: '2026-01-01', users: ['ann', 'bob'], card });
+  const { usage, config, runOnce, command, report, close, sql } = deployment;
+  usage.restate('2026-01-02', ann, { P: { queries: 700 } });
+  await runOnce();
+  await close('2026-01');
+  await sql('TRUNCATE usage_snapshots, streams');
+  usage.restate('2026-01-02', ann, { P: { queries: 100 } });
+  config.sources.usage.start = '2026-01-04';
+  await runOnce();
+  const { stdout } = await command(['billing', 'report', '--month', '2026-02']);
+  expect(stdout).toContain('has lost figures of 2026-01');
+  expect(stdout).toContain('Total: 20.00 EUR');
+  config.sources.usage.reread = '31d';
+  await runOnce();
+  expect((await report('2026-02')).filter(({ corrects }) => corrects)).toMatchObject([{ amount: '-60.00' }]);
 });

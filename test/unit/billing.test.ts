@@ -76,6 +76,7 @@ test.each([
     'unpriced null, usage 5.00',
   ],
   ['a price by the GB', 'USD', '{product: P, per: GB, price: 2, included: 0.5}', [['10', 1, 3e9]], 'usage 5.00'],
+  ['a price by the query for usage that has only a size', 'USD', '{product: P, price: 2}', [['10', 0, 9]], 'unpriced null'],
   ['a binary GB', 'USD\nbytes_per_gb: 1073741824', '{product: P, per: GB, price: 2}', [['10', 1, 2 ** 29]], 'usage 1.00'],
   ['a price by the GB for usage without a size', 'USD', '{product: P, per: GB, price: 2}', [['10', 9]], 'unpriced null'],
 ])('rating: %s', (_, currency, prices, uses, expected) => {
