@@ -3,7 +3,7 @@ const layers = [
   ['cli'],
   ['server'],
   ['pipeline'],
-  ['billing'],
+  ['intel', 'billing'],
   ['config'],
   ['sources', 'transforms', 'sinks'],
   ['api', 'records', 'backends'],

@@ -43,3 +43,5 @@ export { ManagementApi } from './api/management.js';
 export type { ActiveRuleSets, DateRangeUsage, Figure, Quota, UsageRange } from './api/usage-documents.js';
 export { UsageApi, type Whose } from './api/usage.js';
 export type { AccountChange, BillingStatement, UsageFigure } from './records/usage.js';
+export type { LookupResult } from './intel/lookup.js';
+export type { AllowDecision } from './records/allow.js';

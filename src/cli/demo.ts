@@ -13,7 +13,14 @@ import { ROLES, type Pipeline } from '../pipeline/pipeline.js';
 import { lockForRun } from '../pipeline/run-lock.js';
 import { countPublished } from '../pipeline/summary.js';
 import { Simulator } from '../simulator/index.js';
-import { MADE_UP_FAMILIES, populate, populateAccount, populateFleet, startCallbacks } from '../simulator/populate.js';
+import {
+  FLAGGED_FILE,
+  MADE_UP_FAMILIES,
+  populate,
+  populateAccount,
+  populateFleet,
+  startCallbacks,
+} from '../simulator/populate.js';
 import { withBackends, type GlobalOptions } from './context.js';
 import { formatOption, type Format } from './output.js';
 import { runPipeline } from './run.js';
@@ -81,6 +88,9 @@ function sayWhatToTry({ dir }: DemoOptions, configFile: string, url?: string): v
     `${command} query "SELECT stream, reason, from_time, detail FROM gaps"`,
     `${command} query "SELECT url, threat_name FROM urls WHERE verdict = 'malicious' LIMIT 5"`,
     `${command} query "SELECT worker, verdict, count(*) FROM worker_tasks GROUP BY 1, 2"`,
+    `${command} lookup ${FLAGGED_FILE.sha1}`,
+    `${command} flagged-later`,
+    `${command} export --format csv --family FauxRAT --since 1h`,
     `${command} billing report --month ${lastMonth()} --format html > statements.html`,
     `${command} billing forecast`,
     ...(url ? [`${command} worker --worker hub submit ${quoted(configFile)} --wait`] : []),

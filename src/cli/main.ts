@@ -8,9 +8,11 @@ import { addAccountCommands } from './account.js';
 import { addBillingCommands } from './billing.js';
 import { addDemoCommand } from './demo.js';
 import { addInspectCommands } from './inspect.js';
+import { addLookupCommands } from './lookup.js';
 import { addRunCommand } from './run.js';
 import { addSampleCommands } from './samples.js';
 import { addSetupCommands } from './setup.js';
+import { addSiemCommands } from './siem.js';
 import { addSimulateCommand } from './simulate.js';
 import { say } from './terminal.js';
 import { addUrlCommands } from './url.js';
@@ -31,6 +33,8 @@ for (const add of [
   addSimulateCommand,
   addSetupCommands,
   addInspectCommands,
+  addLookupCommands,
+  addSiemCommands,
   addBillingCommands,
   addWorkerCommands,
   addUrlCommands,

@@ -1,4 +1,3 @@
-import { userInfo } from 'node:os';
 import type { Command } from 'commander';
 import { Failure } from '../core/failure.js';
 import { hashTypeOf } from '../core/hashes.js';
@@ -6,7 +5,7 @@ import { readTextFile, readTextStream } from '../core/text-file.js';
 import { isoTime } from '../core/time.js';
 import { deleteSamples, type DeletionResult } from '../pipeline/deletion.js';
 import { confirm, yesOption, type Confirming } from './confirm.js';
-import { futureTime, stopRequested, withPublisher } from './context.js';
+import { futureTime, stopRequested, userName, withPublisher } from './context.js';
 import { formatOption, printRows, type Printing } from './output.js';
 
 interface DeleteOptions extends Confirming, Printing {
@@ -47,15 +46,6 @@ async function readHashes(operands: string[], file?: string): Promise<string[]> 
   if (hashes.length > MAX_HASHES)
     throw new Failure('usage', `That is more than ${MAX_HASHES} hashes`, { remedy: 'Split the list.' });
   return hashes;
-}
-
-function userName(): string {
-  try {
-    return userInfo().username;
-  } catch {
-    // A container may run as a user that has no name.
-    return `uid ${process.getuid?.()}`;
-  }
 }
 
 async function remove(operands: string[], options: DeleteOptions, command: Command): Promise<void> {

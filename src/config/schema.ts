@@ -9,6 +9,7 @@ import * as option from '../core/options.js';
 import { lakeOptions } from '../sinks/lake.js';
 import { SOURCES } from '../sources/index.js';
 import { callbackOptions, type CallbackOptions } from '../sources/worker-callback.js';
+import { intelOptions } from './intel.js';
 import { isLoopback, serverOptions } from './server.js';
 
 const sourceSections = Object.entries(SOURCES).map(
@@ -45,6 +46,7 @@ const sections = z.strictObject({
     .default([])
     .describe('The Workers, Hubs and Managers.'),
   sources: sources.prefault({}).describe('A source runs when its key is present.'),
+  intel: intelOptions.prefault({}).describe('Lookups, enrichment and exports.'),
   billing: z
     .strictObject({
       rate_card: option.path.optional().describe('A YAML file of prices and customers. Without it, statements show quantities.'),
@@ -55,11 +57,13 @@ const sections = z.strictObject({
 });
 
 export const configSchema = sections.superRefine(
-  ({ server: { listen, api_tokens }, sources: { worker_callback } }, context) => {
+  ({ server: { listen, api_tokens }, sources: { worker_callback }, intel, kafka }, context) => {
     const report = (path: string, message: string): void => context.addIssue({ code: 'custom', path: path.split('.'), message });
     if (api_tokens.length === 0 && !worker_callback && !isLoopback(listen.host)) {
       report('server.listen', 'must be a loopback address, unless server.api_tokens names at least one token');
     }
+    if (!kafka && intel.indicator_topic) report('intel.indicator_topic', 'needs a kafka section');
+    if (!kafka && intel.enrich.length > 0) report('intel.enrich', 'needs a kafka section');
     if (api_tokens.some(({ token }) => token === worker_callback?.token)) {
       report('sources.worker_callback.token', 'must differ from every API token, since each Worker holds it');
     }

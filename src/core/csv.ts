@@ -11,9 +11,9 @@ export function toText(value: unknown): string {
 function csvCell(value: unknown): string {
   const text = toText(value);
   const inert = /^\s*[=+\-@]|^[\t\r]/.test(text) && !/^-\d+(\.\d+)?(e[+-]?\d+)?$/.test(text) ? `'${text}` : text;
-  return /[",;\t\r\n]/.test(inert) ? `"${inert.replaceAll('"', '""')}"` : inert;
+  return /[",;|\t\r\n]/.test(inert) ? `"${inert.replaceAll('"', '""')}"` : inert;
 }
 
-export function csvLine(values: unknown[]): string {
-  return values.map(csvCell).join(',');
+export function csvLine(values: unknown[], delimiter = ','): string {
+  return values.map(csvCell).join(delimiter);
 }

@@ -4,13 +4,14 @@ import { DirectoryObjects } from '../backends/objects/directory.js';
 import type { Objects } from '../backends/objects/objects.js';
 import { DEFAULT_TOPIC_PREFIX } from '../backends/topics/kafka-options.js';
 import { TableTopics } from '../backends/topics/table.js';
-import type { Topics } from '../backends/topics/topics.js';
+import type { Topics, UserTopics } from '../backends/topics/topics.js';
 import type { Config } from '../config/index.js';
 import type { Log } from '../core/log.js';
 
 export interface Backends {
   database: Database;
   topics: Topics;
+  userTopics?: UserTopics;
   objects: Objects;
   /** The full name of a record kind's topic, or of a sink's consumer group. */
   qualify: (what: { name: string }) => string;
@@ -22,15 +23,15 @@ export async function openBackends({ postgres, kafka, s3, data_dir, takeover }: 
   const database = postgres
     ? (await import('../backends/database/postgres.js')).openPostgres(postgres)
     : (await import('../backends/database/pglite.js')).openPglite(data_dir);
-  const topics = kafka
-    ? new (await import('../backends/topics/kafka.js')).KafkaTopics(kafka, takeover * 1000, log)
-    : new TableTopics(database, log);
+  const userTopics = kafka && new (await import('../backends/topics/kafka.js')).KafkaTopics(kafka, takeover * 1000, log);
+  const topics = userTopics ?? new TableTopics(database, log);
   const objects = s3
     ? new (await import('../backends/objects/s3.js')).S3Objects(s3)
     : new DirectoryObjects(join(data_dir, 'objects'));
   return {
     database,
     topics,
+    userTopics,
     objects,
     qualify: ({ name }) => `${kafka?.topic_prefix ?? DEFAULT_TOPIC_PREFIX}.${name}`,
     async close() {

@@ -12,6 +12,10 @@ export class Metrics {
   ]);
   readonly requests = this.counter('requests_total', 'Requests to the service, by HTTP status or "error"', ['group', 'outcome']);
   readonly quotaSpent = this.counter('quota_spent_total', "The cloud's quota that this process has used", ['group']);
+  readonly enriched = this.counter('enriched_events_total', 'Log events that went through continuous enrichment', [
+    'topic',
+    'outcome',
+  ]);
   readonly callbacks = this.counter('callbacks_total', "The Workers' callbacks, by the HTTP status of the answer", ['status']);
   private readonly errors = this.counter('errors_total', 'Failed polls, and failed tries to use a backend', [
     'component',

@@ -5,9 +5,12 @@ import type { Config } from '../config/index.js';
 import { Failure, isFailure, isRetryable } from '../core/failure.js';
 import type { Log } from '../core/log.js';
 import { every, retry, type RetryPolicy } from '../core/retry.js';
+import { FeedWriter } from '../intel/feed-writer.js';
 import type { Backends } from './backends.js';
 import { Drain, type DrainContext } from './drain.js';
+import { enrichment } from './enrichment.js';
 import { Inbox } from './inbox.js';
+import { indicatorFeed } from './indicator-feed.js';
 import { Metrics } from './metrics.js';
 import { Publisher, type Persist } from './publisher.js';
 import { applyRetention } from './retention.js';
@@ -15,9 +18,10 @@ import { Runner, type PollFailure } from './runner.js';
 import { onSchedule } from './schedule.js';
 import { catchUp, ensureTopics, SINKS } from './sinks.js';
 import { openSources, sharedSlots, type OpenSources } from './sources.js';
+import type { Stage } from './stage.js';
 import { Streams } from './streams.js';
 
-export const ROLES = ['sources', 'sinks', 'server'] as const;
+export const ROLES = ['sources', 'sinks', 'server', 'enrich'] as const;
 export type Role = (typeof ROLES)[number];
 
 export interface Plan {
@@ -41,6 +45,7 @@ export class Pipeline {
   readonly streams: Streams;
   readonly publisher: Publisher;
   readonly inbox: Inbox;
+  readonly feed: FeedWriter;
   readonly runners: Runner[];
   started = false;
 
@@ -51,6 +56,7 @@ export class Pipeline {
   private readonly polls = new Set<Promise<unknown>>();
   private readonly timers: (() => unknown)[] = [];
   private drains: Drain[] = [];
+  private stages: Stage[] = [];
 
   constructor(
     readonly config: Config,
@@ -67,6 +73,7 @@ export class Pipeline {
     this.shared = { backends, publisher, persist, metrics, log };
     this.streams = new Streams(backends.database, config.takeover);
     this.inbox = new Inbox(publisher, config.workers, backends.database, log);
+    this.feed = new FeedWriter(backends.database, config.intel);
     this.sources = openSources(config, backends.database, {
       log,
       slots: (group, intervalMs) => persist('Keeping a rate limit', () => slots(group, intervalMs)),
@@ -104,6 +111,7 @@ export class Pipeline {
       const context = { ...this.shared, persist: this.persistence({ shouldRetry: (error) => !isFailure(error, 'unstorable') }) };
       this.drains = Object.values(SINKS).map((create) => new Drain(create(backends, config), context));
     }
+    this.stages = this.openStages();
     this.publisher.open();
     this.started = true;
   }
@@ -163,6 +171,7 @@ export class Pipeline {
       });
     }
     await this.catchUp();
+    if (this.plan.once) for (const stage of this.stages) await stage.catchUp();
   }
 
   /** Stops retrying. What is not committed by now is delivered again to the next process. */
@@ -171,9 +180,22 @@ export class Pipeline {
     this.closing.abort();
     await Promise.all([
       ...this.timers.splice(0).map((stop) => stop()),
-      ...this.drains.map((drain) => drain.stop()),
+      ...[...this.drains, ...this.stages].map((part) => part.stop()),
       this.sources.close(),
     ]);
+  }
+
+  private openStages(): Stage[] {
+    const { plan, shared } = this;
+    const { intel, outage_limit } = this.config;
+    const { userTopics } = this.backends;
+    const topic = plan.roles.includes('sinks') ? intel.indicator_topic : undefined;
+    const servesTaxii = intel.taxii && plan.roles.includes('server') && !plan.once;
+    const routes = plan.roles.includes('enrich') ? intel.enrich : [];
+    return [
+      ...(topic || servesTaxii ? [indicatorFeed(this.feed, intel, topic, shared)] : []),
+      ...(userTopics ? routes.map((route) => enrichment(route, intel, userTopics, shared, outage_limit * 1000)) : []),
+    ];
   }
 
   private async catchUp(): Promise<void> {

@@ -53,7 +53,24 @@ export async function readLags({ topics, qualify }: Backends, mark?: Mark): Prom
 
 const DRAIN_POLL_MS = 200;
 
-/** Resolves once the sinks hold all that has been published so far. Rejects if they get no further for `patienceMs`. */
+/** Resolves once `read` shows no lag. Rejects if it gets no smaller for `patienceMs`. */
+export async function untilNoLag(read: () => Promise<Lag[]>, patienceMs: number, nudge?: () => void): Promise<void> {
+  for (let progress = { left: Infinity, atMs: 0 }; ; nudge?.()) {
+    const behind = (await read()).filter(({ lag }) => lag > 0);
+    const left = sum(behind.map(({ lag }) => lag));
+    if (left === 0) return;
+    if (left < progress.left) progress = { left, atMs: performance.now() };
+    if (performance.now() - progress.atMs > patienceMs) {
+      const parts = behind.map(({ sink, kind, lag }) => `${sink} has ${lag} ${kind} to go`);
+      throw new Failure('unavailable', `The sinks are stuck: ${parts.join(', ')}`, {
+        remedy: 'The log says why. The records are safe in the topics, and the next run writes them.',
+      });
+    }
+    await sleep(DRAIN_POLL_MS);
+  }
+}
+
+/** Resolves once the sinks hold all that has been published so far. */
 export async function catchUp(
   drains: Drain[],
   { backends, publisher, persist }: DrainContext,
@@ -63,23 +80,7 @@ export async function catchUp(
   for (let published = -1; published !== publisher.published;) {
     ({ published } = publisher);
     const mark = await persist('Reading the lag', () => backends.topics.mark(KINDS.map(backends.qualify)));
-    let progress = { left: Infinity, atMs: 0 };
-    for (;;) {
-      const behind = (await persist('Reading the lag', () => readLags(backends, mark))).filter(({ lag }) => lag > 0);
-      const left = sum(behind.map(({ lag }) => lag));
-      if (left === 0) break;
-      if (left < progress.left) progress = { left, atMs: performance.now() };
-      if (performance.now() - progress.atMs > patienceMs) {
-        throw new Failure(
-          'unavailable',
-          `The sinks are stuck: ${behind.map(({ sink, kind, lag }) => `${sink} has ${lag} ${kind} to go`).join(', ')}`,
-          {
-            remedy: 'The log says why. The records are safe in the topics, and the next run writes them.',
-          },
-        );
-      }
-      await sleep(DRAIN_POLL_MS);
-      for (const drain of drains) drain.flushIfStarved();
-    }
+    const read = (): Promise<Lag[]> => persist('Reading the lag', () => readLags(backends, mark));
+    await untilNoLag(read, patienceMs, () => drains.forEach((drain) => drain.flushIfStarved()));
   }
 }

@@ -1,3 +1,4 @@
+import { allowDecisions } from './allow.js';
 import { deadLetters } from './dead-letter.js';
 import { detections } from './detection.js';
 import { gaps } from './gap.js';
@@ -24,6 +25,7 @@ export const KINDS: Kind[] = [
   usage,
   accountChanges,
   billingStatements,
+  allowDecisions,
   gaps,
   deadLetters,
 ];

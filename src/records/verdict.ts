@@ -19,3 +19,5 @@ export function verdictOf(classification: string | null | undefined): Verdict {
 export function isWorse(verdict: Verdict, than: Verdict): boolean {
   return VERDICTS.indexOf(verdict) > VERDICTS.indexOf(than);
 }
+
+export const isBad = (verdict: Verdict): boolean => isWorse(verdict, 'known');

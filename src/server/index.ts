@@ -3,8 +3,11 @@ import { describe, Failure } from '../core/failure.js';
 import type { Pipeline } from '../pipeline/pipeline.js';
 import { guard } from './access.js';
 import { callbackRoutes } from './callbacks.js';
+import { explainError } from './errors.js';
 import { healthRoutes } from './health.js';
+import { intelRoutes } from './intel.js';
 import { metricsRoute } from './metrics.js';
+import { taxiiRoutes } from './taxii.js';
 
 export interface Server {
   url: string;
@@ -18,7 +21,13 @@ export async function startServer(pipeline: Pipeline): Promise<Server> {
   const server = fastify({ requestTimeout: 300_000, routerOptions: { ignoreTrailingSlash: true, maxParamLength: 1000 } });
   server.addHook('onRequest', guard(config));
   server.setNotFoundHandler((_, reply) => reply.code(404).send({ error: 'There is no such route.' }));
+  server.setErrorHandler((error, _, reply) => {
+    const { status, message } = explainError(error, pipeline.log);
+    return reply.code(status).type('application/json').send({ error: message });
+  });
   healthRoutes(server, pipeline);
+  intelRoutes(server, pipeline);
+  if (config.intel.taxii) taxiiRoutes(server, pipeline);
   metricsRoute(server, pipeline);
   if (config.sources.worker_callback) callbackRoutes(server, pipeline, config.sources.worker_callback);
   const url = await server.listen(config.server.listen).catch((error: unknown) => {

@@ -4,6 +4,7 @@ import { readForecast } from '../billing/forecast.js';
 import { accountOf } from '../config/index.js';
 import { startOf } from '../core/calendar.js';
 import { runChecks } from '../pipeline/doctor.js';
+import { enrichmentGroup } from '../pipeline/enrichment.js';
 import { readFleet } from '../pipeline/fleet.js';
 import type { Pipeline } from '../pipeline/pipeline.js';
 import { readLags } from '../pipeline/sinks.js';
@@ -73,6 +74,13 @@ export function metricsRoute(server: FastifyInstance, { metrics, backends, confi
     },
     async topics(): Promise<void> {
       for (const { sink, kind, lag: messages } of await readLags(backends)) lag.set({ sink, kind }, messages);
+      for (const route of config.intel.enrich) {
+        const group = enrichmentGroup(route);
+        lag.set(
+          { sink: group.name, kind: route.from },
+          (await backends.topics.lag(backends.qualify(group), [route.from]))[route.from] ?? 0,
+        );
+      }
     },
   };
 

@@ -1,8 +1,14 @@
+import { Dice } from './dice.js';
 import type { Simulator } from './index.js';
 
 const DAY = 86_400;
 
 export const MADE_UP_FAMILIES = ['ExampleLocker', 'MockStealer', 'FauxRAT', 'SampleBot', 'CVE-2099-0001'];
+
+const flagged = new Dice('flagged');
+
+/** The first Worker sees this file, and a feed lists it some minutes later. */
+export const FLAGGED_FILE = { sha1: flagged.hash('sha1'), sha256: flagged.hash('sha256'), md5: flagged.hash('md5') };
 
 export interface Scenario {
   families: string[];
@@ -57,12 +63,14 @@ export function populateAccount({ clock, management, usage }: Simulator): void {
 }
 
 /** Adds busy Workers and their Hub. Each has a few reports already, and the last one's licence is about to expire. */
-export async function populateFleet({ clock, fleet }: Simulator, workers: number): Promise<void> {
+export async function populateFleet({ clock, feeds, fleet }: Simulator, workers: number): Promise<void> {
   for (let count = 1; count <= workers; count++) {
     const worker = await fleet.addWorker();
     for (let age = 600; age > 0; age -= 20) worker.add({ submitted: clock.now() - age });
     if (count === workers) worker.state.licenceExpires = clock.now() + 12 * DAY;
   }
+  fleet.workers[0]?.add({ submitted: clock.now() - 590, hashes: FLAGGED_FILE, fileName: 'invoice.docx.exe' });
+  if (workers > 0) feeds.family('MockStealer').add(clock.now() - 120, { fields: FLAGGED_FILE });
   if (workers > 0) await fleet.addHub();
   fleet.keepBusy();
 }

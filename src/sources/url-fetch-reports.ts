@@ -5,7 +5,7 @@ import type { Json } from '../core/json.js';
 import { readTime } from '../core/time.js';
 import { rawPage, rejectPage } from '../records/page.js';
 import { urlColumns } from '../records/url.js';
-import { isWorse, verdictOf } from '../records/verdict.js';
+import { isBad, verdictOf } from '../records/verdict.js';
 import type { Step } from './source.js';
 import { contentDigest, isRefusal, POSTPONEMENT, textOf, type FollowUpRules, type UrlAsker } from './url-asker.js';
 import type { QueuedUrl, ReportOutcome } from './url-queue.js';
@@ -13,7 +13,7 @@ import type { QueuedUrl, ReportOutcome } from './url-queue.js';
 /** A report that still lacks the notified analysis is asked for again for this many times `settle_time`. */
 const SETTLE_ROUNDS = 4;
 
-const isBad = (report: UrlReportDocument): boolean => isWorse(verdictOf(report.classification), 'known');
+const isBadReport = (report: UrlReportDocument): boolean => isBad(verdictOf(report.classification));
 
 /** When a URL's report is to be asked for again: while its analysis settles, and for as long as it is bad and active. */
 export function nextDue(report: UrlReportDocument, analysedAt: number | null, now: number, rules: FollowUpRules): number | null {
@@ -26,7 +26,7 @@ export function nextDue(report: UrlReportDocument, analysedAt: number | null, no
   if (analysedAt !== null && lastAnalysis < analysedAt && now < analysedAt + SETTLE_ROUNDS * rules.settle_time)
     return now + rules.settle_time;
   const lastSeen = Math.max(lastAnalysis, analysedAt ?? 0, readTime(report.last_seen) ?? 0);
-  return isBad(report) && now - lastSeen < rules.active_for ? now + rules.refresh_interval : null;
+  return isBadReport(report) && now - lastSeen < rules.active_for ? now + rules.refresh_interval : null;
 }
 
 function unanswered({ url_digest, analysed_at, report_digest }: QueuedUrl, due_at: number | null): ReportOutcome {
@@ -58,7 +58,7 @@ async function* saveReports(
     outcomes.set(queued.url_digest, {
       ...unanswered(queued, due_at),
       report_digest,
-      wants_files: changed && !!report && isBad(report),
+      wants_files: changed && !!report && isBadReport(report),
     });
     return queued.url;
   });

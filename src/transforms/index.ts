@@ -1,12 +1,20 @@
 import { parseJson, type JsonObject } from '../core/json.js';
+import { allowDecisions } from '../records/allow.js';
 import { gaps } from '../records/gap.js';
+import type { Kind } from '../records/kind.js';
+import { billingStatements } from '../records/usage.js';
 import { familyFeed } from './family-feed.js';
 import { sampleDeletion } from './sample-deletion.js';
 import type { Transform } from './transform.js';
 import { urlFilesPage, urlNotifications, urlReportPage } from './urls.js';
-import { accountListing, accountRemovals, closedMonth, usagePage } from './usage.js';
+import { accountListing, accountRemovals, usagePage } from './usage.js';
 import { workerReport, workerTaskList } from './worker-report.js';
 import { workerTelemetry } from './worker-telemetry.js';
+
+/** For a page that threatweir wrote itself: one row, or a list of them. */
+function rowsOf(kind: Kind): Transform {
+  return ({ body }) => [parseJson(body.toString())].flat().map((row) => ({ kind, row: row as JsonObject }));
+}
 
 /** Every transform, by the `type` of the pages that it reads. The archive holds these names, so they never change. */
 export const TRANSFORMS: Record<string, Transform> = {
@@ -21,8 +29,9 @@ export const TRANSFORMS: Record<string, Transform> = {
   usage: usagePage,
   account_listing: accountListing,
   account_removals: accountRemovals,
-  closed_month: closedMonth,
-  gap: ({ body }) => [{ kind: gaps, row: parseJson(body.toString()) as JsonObject }],
+  closed_month: rowsOf(billingStatements),
+  allow: rowsOf(allowDecisions),
+  gap: rowsOf(gaps),
   reject: ({ body, context }) => [
     { reason: context.reason as string, payload: body.toString(), identity: context.identity as string },
   ],

@@ -2,10 +2,9 @@ import { z } from 'zod';
 import { LISTINGS, readListing, type ListingType } from '../api/listings.js';
 import { readUsage, type Figure } from '../api/usage-documents.js';
 import { firstDayOf } from '../core/calendar.js';
-import { parseJson, type JsonObject } from '../core/json.js';
 import { draft } from '../records/kind.js';
 import type { RawPage } from '../records/page.js';
-import { accountChanges, billingStatements, usage } from '../records/usage.js';
+import { accountChanges, usage } from '../records/usage.js';
 import type { Outcome } from './transform.js';
 
 /** `changed` names the parts of the page that are new, each with its `reported_at`. */
@@ -56,8 +55,4 @@ export function accountListing({ body, context }: RawPage): Outcome[] {
 export function accountRemovals({ context }: RawPage): Outcome[] {
   const { account, type, changed } = listingContext.parse(context);
   return changed.map(([key, reported_at]) => draft(accountChanges, { account, type, key, reported_at, data: null }));
-}
-
-export function closedMonth({ body }: RawPage): Outcome[] {
-  return (parseJson(body.toString()) as JsonObject[]).map((row) => ({ kind: billingStatements, row }));
 }

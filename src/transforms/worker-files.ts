@@ -3,7 +3,7 @@ import { problemsOf } from '../api/document.js';
 import { fileReport, type FileReport } from '../api/worker-documents.js';
 import { isJsonObject, type Json } from '../core/json.js';
 import { digest, type Envelope } from '../records/kind.js';
-import { isWorse, verdictOf, type Verdict } from '../records/verdict.js';
+import { isBad, verdictOf, type Verdict } from '../records/verdict.js';
 import type { WorkerFile } from '../records/worker-task.js';
 import type { Reject } from './transform.js';
 
@@ -17,7 +17,7 @@ const fileSchema = z.compile(fileReport);
 
 /** Older reports name the threat only in their scan results, where an engine may also name one for a harmless file. */
 function threatName(classification: FileReport['classification'], verdict: Verdict): string | null {
-  if (!classification || !isWorse(verdict, 'known')) return null;
+  if (!classification || !isBad(verdict)) return null;
   const agreeing = classification.scan_results.find(
     (scan) => scan.result && !scan.ignored && verdictOf(scan.classification) === verdict,
   );

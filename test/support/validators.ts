@@ -28,3 +28,7 @@ export async function focusFailures(csv) {
   // InvoiceId-C-003 wants the column either null (C-004) or not null (C-005). It is checked; one of its two branches always fails.
   return output.split('\n').filter((line) => line.includes(': FAIL') && !/ InvoiceId-C-00[45]-C: FAIL/.test(line));
 }
+
+/** Runs one of the scripts beside this file, and resolves to the JSON that it prints. */
+export const python = async (script, ...args) =>
+  JSON.parse(await validator('python', [join(import.meta.dirname, script), ...args]));

@@ -13,6 +13,6 @@ export const PARSERS: Record<number, (text: string) => unknown> = {
   /* interval */ 1186: asText,
 };
 
-/** Every session runs with these, whatever the server's defaults. */
+/** Every session runs with these, whatever the server's defaults. JIT compiling would take longer than a lookup does. */
 export const SESSION_SETTINGS =
-  "SET TimeZone = 'UTC'; SET DateStyle = 'ISO'; SET bytea_output = 'hex'; SET search_path = threatweir, public";
+  "SET TimeZone = 'UTC'; SET DateStyle = 'ISO'; SET bytea_output = 'hex'; SET search_path = threatweir, public; SET jit = off";

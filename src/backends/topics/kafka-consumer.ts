@@ -104,7 +104,12 @@ class Membership {
       this.next.set(id, end);
       await this.subscription.subscriber.onBatch({
         topic,
-        deliveries: messages.map(({ offset, value }) => ({ position: `${partition}:${offset}`, value })),
+        deliveries: messages.map(({ offset, key, value, headers }) => ({
+          position: `${partition}:${offset}`,
+          key,
+          value,
+          headers,
+        })),
         commit: this.committer(generation, topic, partition, end),
       });
     } finally {

@@ -1,11 +1,19 @@
-import kafkajs, { type Admin, type Kafka, type Producer } from 'kafkajs';
+import kafkajs, { type Admin, type IResourceConfigEntry, type Kafka, type Producer } from 'kafkajs';
 import { chunks, sum } from '../../core/collections.js';
 import type { Log } from '../../core/log.js';
 import { retry } from '../../core/retry.js';
 import { createKafkaClient, explainKafkaError } from './kafka-client.js';
 import { consumeKafka, type PartitionState } from './kafka-consumer.js';
 import type { KafkaOptions } from './kafka-options.js';
-import { MAX_MESSAGE_BYTES, type Consumer, type Mark, type Message, type Subscriber, type Topics } from './topics.js';
+import {
+  MAX_MESSAGE_BYTES,
+  type Consumer,
+  type Mark,
+  type Subscriber,
+  type Topics,
+  type UserMessage,
+  type UserTopics,
+} from './topics.js';
 
 /** What Kafka adds to each message of a batch, at most. */
 const RECORD_OVERHEAD = 32;
@@ -42,7 +50,7 @@ class Reconnecting<Client extends Admin | Producer> {
   }
 }
 
-export class KafkaTopics implements Topics {
+export class KafkaTopics implements Topics, UserTopics {
   private readonly client: Kafka;
   private readonly admin: Reconnecting<Admin>;
   private readonly producer: Reconnecting<Producer>;
@@ -61,14 +69,22 @@ export class KafkaTopics implements Topics {
     );
   }
 
-  async ensure(topics: string[]): Promise<void> {
+  ensure(topics: string[]): Promise<void> {
+    return this.createMissing(topics, []);
+  }
+
+  create(topic: string, { compacted }: { compacted: boolean }): Promise<void> {
+    return this.createMissing([topic], compacted ? [{ name: 'cleanup.policy', value: 'compact' }] : []);
+  }
+
+  private async createMissing(topics: string[], configEntries: IResourceConfigEntry[]): Promise<void> {
     const created = await this.admin.use(async (admin) => {
       const existing = await admin.listTopics();
       const missing = topics.filter((topic) => !existing.includes(topic));
       if (missing.length === 0) return [];
       const numPartitions = this.options.partitions;
       const replicationFactor = this.options.replication_factor ?? Math.min(3, (await admin.describeCluster()).brokers.length);
-      const wanted = missing.map((topic) => ({ topic, numPartitions, replicationFactor }));
+      const wanted = missing.map((topic) => ({ topic, numPartitions, replicationFactor, configEntries }));
       await admin.createTopics({ topics: wanted, waitForLeaders: false });
       return missing;
     });
@@ -80,9 +96,11 @@ export class KafkaTopics implements Topics {
     await retry(served, { retries: 6, firstDelayMs: 100 });
   }
 
-  async publish(topic: string, all: Message[]): Promise<void> {
+  async publish(topic: string, all: UserMessage[]): Promise<void> {
     const compression = this.options.compression === 'gzip' ? kafkajs.CompressionTypes.GZIP : kafkajs.CompressionTypes.None;
-    const weigh = ({ key, value }: Message): number => Buffer.byteLength(key) + Buffer.byteLength(value) + RECORD_OVERHEAD;
+    const weigh = ({ key, value, headers }: UserMessage): number =>
+      sum([key, value, ...(headers ? Object.entries(headers).flat(2) : [])].map((part) => Buffer.byteLength(part ?? ''))) +
+      RECORD_OVERHEAD;
     for (const messages of chunks(all, MAX_MESSAGE_BYTES, weigh)) {
       await this.producer.use((producer) => producer.send({ topic, messages, compression, acks: -1 }));
     }

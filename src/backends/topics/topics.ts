@@ -3,10 +3,28 @@ export interface Message {
   value: string;
 }
 
+type Headers = Record<string, Buffer | string | (Buffer | string)[] | undefined>;
+
+/** A message of any kind that Kafka allows. */
+export interface UserMessage {
+  key: string | Buffer | null;
+  value: string | Buffer | null;
+  headers?: Headers;
+}
+
+/** Topics that are there for other programs, and so only on Kafka. */
+export interface UserTopics {
+  /** One that exists is used as it is. */
+  create(topic: string, settings: { compacted: boolean }): Promise<void>;
+  publish(topic: string, messages: UserMessage[]): Promise<void>;
+}
+
 export interface Delivery {
   /** Its place in the topic: the same for every group, and every time that it is delivered. */
   position: string;
   value: Buffer | null;
+  key?: Buffer | null;
+  headers?: Headers;
 }
 
 export interface Batch {

@@ -1,0 +1,40 @@
+import { z } from 'zod';
+import * as option from '../core/options.js';
+
+const topic = option.text.regex(/^[\w.-]{1,249}$/, 'may hold only letters, digits, dots, dashes and underscores');
+
+const enrichment = z.strictObject({
+  from: topic.describe('Your topic of log events, each a JSON object.'),
+  to: topic.describe('Where they go, enriched. It is created if it is missing.'),
+  fields: z.array(option.text).max(1000).default([]).describe('The fields to search, as dotted paths. Without any, all are.'),
+  only_matches: option.flag.default(false).describe('Leave out the events that match nothing.'),
+});
+
+export const intelOptions = z.strictObject({
+  active_for: option
+    .duration('1s', '36500d')
+    .prefault('90d')
+    .describe('How long an indicator is active after the service last saw or listed it.'),
+  tlp: z
+    .string()
+    .transform((text) => text.toUpperCase().replace(/^TLP:/, '').replace('WHITE', 'CLEAR'))
+    .pipe(z.enum(['CLEAR', 'GREEN', 'AMBER', 'AMBER+STRICT', 'RED']))
+    .prefault('amber')
+    .describe('The marking of all that is exported: clear, green, amber, amber+strict or red.'),
+  taxii: option.flag.default(true).describe('Serve TAXII. That keeps a table of the indicators up to date.'),
+  indicator_topic: topic.optional().describe('A compacted Kafka topic to keep the active indicators in, as ECS documents.'),
+  refresh: option
+    .duration('1s', '29d')
+    .prefault('7d')
+    .describe('How often each is sent to that topic again, with a new @timestamp.'),
+  publish_private: option.flag.default(false).describe("Put your Workers' findings in TAXII and in that topic too."),
+  enrich: z
+    .array(enrichment)
+    .max(100)
+    .refine((all) => !all.some(({ to }) => all.some(({ from }) => from === to)), 'must not write to a topic that it reads')
+    .default([])
+    .describe('Kafka topics to enrich continuously.'),
+});
+
+export type IntelOptions = z.infer<typeof intelOptions>;
+export type Tlp = IntelOptions['tlp'];

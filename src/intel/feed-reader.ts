@@ -1,0 +1,33 @@
+import type { Sql } from '../backends/database/database.js';
+import type { Entry } from './formats/stix.js';
+
+export interface FeedObject extends Entry {
+  /** In Unix milliseconds. */
+  added: number;
+  created: Date;
+  modified: Date;
+}
+
+/** A list that is absent matches everything. */
+export interface FeedFilter {
+  after: number;
+  ids?: string[];
+  types?: string[];
+  versions?: string[];
+}
+
+/** In the order in which they were added. */
+export function readFeed(
+  sql: Sql,
+  collection: string,
+  { after, ids, types, versions }: FeedFilter,
+  limit: number,
+): Promise<FeedObject[]> {
+  return sql.query(
+    `SELECT id, added, created, modified, data FROM threatweir.feed_objects
+     WHERE collection = $1 AND added > $2 AND ($3::text[] IS NULL OR id = ANY ($3))
+       AND ($4::text[] IS NULL OR split_part(id, '--', 1) = ANY ($4)) AND ($5::timestamptz[] IS NULL OR modified = ANY ($5))
+     ORDER BY added LIMIT $6`,
+    [collection, after, ids ?? null, types ?? null, versions ?? null, limit],
+  );
+}

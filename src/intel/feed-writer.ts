@@ -1,0 +1,146 @@
+// Keeps `feed_objects` in step with the records. The sinks queue the subjects that they write to, in their own transactions,
+// and writers take turns at that queue. So `added` rises in the order of commits, however many sinks and writers there are.
+import type { Database, Sql } from '../backends/database/database.js';
+import type { IntelOptions } from '../config/intel.js';
+import { stringifyJson } from '../core/json.js';
+import { readIndicators, splitValues } from './find.js';
+import { indicatorId } from './formats/format.js';
+import { entriesOf, type Entry } from './formats/stix.js';
+import { facts as factsSchema, isActive, subjectOf, typeOf, type Facts, type Indicator } from './indicator.js';
+import { resolveHashes } from './sightings.js';
+
+const SUBJECTS_AT_ONCE = 1000;
+
+async function takeSubjects(sql: Sql): Promise<string[] | undefined> {
+  const taken = await sql.query<{ subjects: (string | null)[] }>(
+    `DELETE FROM threatweir.feed_queue WHERE id IN (
+       SELECT id FROM (
+         SELECT id, sum(size) OVER (ORDER BY due_at, id) - size AS before
+         FROM (SELECT id, due_at, cardinality(subjects) AS size FROM threatweir.feed_queue WHERE due_at <= now() ORDER BY due_at, id LIMIT 20) AS due
+       ) AS counted WHERE before < ${SUBJECTS_AT_ONCE})
+     RETURNING subjects`,
+  );
+  return taken.length > 0 ? taken.flatMap(({ subjects }) => subjects.filter((subject) => subject !== null)) : undefined;
+}
+
+/** New versions of the indicators among `subjects` that the feed shows as active, in which they end now. */
+async function endings(sql: Sql, subjects: string[], indicators: Map<string, Indicator>, nowMs: number): Promise<Facts[]> {
+  const shown = await sql.query<{ facts: Facts }>(
+    "SELECT data -> 'facts' AS facts FROM threatweir.feed_objects WHERE id = ANY ($1)",
+    [subjects.map(indicatorId)],
+  );
+  return shown.flatMap(({ facts }) => {
+    const verdict = indicators.get(subjectOf(facts))?.verdict ?? 'unknown';
+    if (!isActive(facts, nowMs)) return verdict === facts.verdict ? [] : { ...facts, verdict };
+    const active_until = new Date(nowMs).toISOString();
+    // STIX wants the end after the start, also where the service's clock is ahead of ours.
+    const first_seen =
+      facts.first_seen && facts.first_seen < active_until ? facts.first_seen : new Date(nowMs - 1000).toISOString();
+    return { ...facts, verdict, first_seen, active_until };
+  });
+}
+
+async function store(
+  sql: Sql,
+  entries: (Entry & { collection: string; created: string })[],
+  lastAdded: number,
+  nowMs: number,
+): Promise<void> {
+  await sql.query(
+    `WITH changed AS (
+       INSERT INTO threatweir.feed_objects AS object (id, collection, added, created, modified, data, publish_at)
+       SELECT id, collection, $2::bigint + row_number() OVER (ORDER BY place), least(created, $3::timestamptz), $3, data, CASE WHEN data ? 'facts' THEN now() END
+       FROM ROWS FROM (jsonb_to_recordset($1::text::jsonb) AS (id text, collection text, created timestamptz, data jsonb))
+         WITH ORDINALITY AS entry (id, collection, created, data, place)
+       WHERE data IS DISTINCT FROM (SELECT data FROM threatweir.feed_objects WHERE (id, collection) = (entry.id, entry.collection))
+       ON CONFLICT (id, collection) DO UPDATE SET added = excluded.added, data = excluded.data, publish_at = excluded.publish_at,
+         modified = greatest(excluded.modified, object.modified + interval '1 millisecond')
+       RETURNING added)
+     UPDATE threatweir.feed_state SET last_added = greatest(last_added, (SELECT max(added) FROM changed))`,
+    [stringifyJson(entries), Math.max(lastAdded, nowMs), new Date(nowMs).toISOString()],
+  );
+}
+
+export class FeedWriter {
+  private adopted = false;
+  /** Shared by all who wait for the feed, so that they do not each hold a connection. */
+  private writing?: Promise<void>;
+
+  constructor(
+    private readonly database: Database,
+    private readonly options: IntelOptions,
+  ) {}
+
+  /** Queues every subject, if the feed was written under other settings than these. */
+  private async adoptSettings(): Promise<void> {
+    const { active_for, tlp, publish_private, indicator_topic } = this.options;
+    await this.database.transaction(async (sql) => {
+      const changed = await sql.query(
+        'UPDATE threatweir.feed_state SET settings = $1 WHERE settings IS DISTINCT FROM $1 RETURNING 1',
+        [stringifyJson([active_for, tlp, publish_private, indicator_topic ?? null])],
+      );
+      if (changed.length === 0) return;
+      await sql.script(`
+        DELETE FROM threatweir.feed_queue WHERE due_at <= now();
+        INSERT INTO threatweir.feed_queue (subjects)
+        SELECT array_agg(subject) FROM (
+          SELECT subject, row_number() OVER () / ${SUBJECTS_AT_ONCE} AS part FROM (
+            SELECT coalesce(sha1, sha256, md5) AS subject FROM threatweir.file_sightings WHERE verdict IN ('malicious', 'suspicious')
+            UNION ALL SELECT url FROM threatweir.url_reports WHERE verdict IN ('malicious', 'suspicious')) AS bad) AS parts
+        GROUP BY part;
+        UPDATE threatweir.feed_objects SET publish_at = now() WHERE publish_at > now()`);
+    });
+    this.adopted = true;
+  }
+
+  async isBehind(): Promise<boolean> {
+    return (await this.database.query('SELECT FROM threatweir.feed_queue WHERE due_at <= now() LIMIT 1')).length > 0;
+  }
+
+  /** Works through the queue until it is empty, or until `signal` aborts. Resolves to whether there was anything to do. */
+  async catchUp(signal: AbortSignal): Promise<boolean> {
+    let worked = false;
+    for (; !signal.aborted && (!this.adopted || (await this.isBehind())); worked = true) {
+      const step = (): Promise<void> =>
+        this.adopted ? this.database.transaction((sql) => this.writeSome(sql)) : this.adoptSettings();
+      await (this.writing ??= step().finally(() => (this.writing = undefined)));
+    }
+    return worked;
+  }
+
+  private async writeSome(sql: Sql): Promise<void> {
+    const { active_for, tlp, publish_private } = this.options;
+    const [state] = await sql.query<{ last_added: number }>('SELECT last_added FROM threatweir.feed_state FOR UPDATE');
+    const queued = await takeSubjects(sql);
+    if (!state || !queued) return;
+    const { hashes, urls } = splitValues(queued);
+    // The allow-list may name a file by any of its hashes.
+    const others = await resolveHashes(
+      sql,
+      hashes.filter(({ length }) => length !== 40),
+    );
+    const subjects = [...new Set([...hashes, ...others.map(({ subject }) => subject), ...urls])];
+    const indicators = await readIndicators(sql, subjects, { active_for, private: publish_private });
+    const nowMs = Date.now();
+    const active = new Map([...indicators].filter(([, indicator]) => isActive(indicator, nowMs)));
+    const ended = await endings(
+      sql,
+      subjects.filter((subject) => !active.has(subject)),
+      indicators,
+      nowMs,
+    );
+    const entries = [...active.values(), ...ended].flatMap((indicator) =>
+      entriesOf(factsSchema.parse(indicator), tlp).map((entry) => ({
+        ...entry,
+        collection: typeOf(indicator),
+        created: indicator.first_seen ?? '',
+      })),
+    );
+    await store(
+      sql,
+      [...new Map(entries.map((entry) => [entry.id + entry.collection, entry])).values()],
+      state.last_added,
+      nowMs,
+    );
+  }
+}

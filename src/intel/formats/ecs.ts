@@ -1,0 +1,51 @@
+// Elastic Common Schema 9.4.
+import type { Tlp } from '../../config/intel.js';
+import { subjectOf, typeOf, type Facts } from '../indicator.js';
+import { hashesOf, idOf, PROVIDER, summaryOf, unlessEmpty, type Rendering } from './format.js';
+
+type Dated = Facts & { updated_at: string };
+
+/** The fields under `threat.indicator`, and under the `indicator` of an enrichment. */
+export function ecsIndicator(indicator: Dated, tlp: Tlp): object {
+  const { url, host, size, verdict, first_seen, last_seen, updated_at } = indicator;
+  return {
+    type: typeOf(indicator),
+    name: subjectOf(indicator),
+    description: summaryOf(indicator),
+    confidence: verdict === 'malicious' ? 'High' : 'Medium',
+    provider: PROVIDER,
+    first_seen: first_seen ?? undefined,
+    last_seen: last_seen ?? undefined,
+    modified_at: updated_at,
+    marking: { tlp },
+    ...(url === null
+      ? { file: { hash: Object.fromEntries(hashesOf(indicator)), size: size ?? undefined } }
+      : { url: { original: url, full: url, domain: host ?? undefined } }),
+  };
+}
+
+/** `@timestamp` is the time of writing, because Elastic's rules look back only 30 days. */
+export function ecsDocument(indicator: Dated, { tlp, now }: Rendering): object {
+  const { verdict, families, actors, cves, active_until } = indicator;
+  return {
+    '@timestamp': now,
+    ecs: { version: '9.4.0' },
+    event: {
+      id: idOf(indicator),
+      kind: 'enrichment',
+      category: ['threat'],
+      type: ['indicator'],
+      module: `ti_${PROVIDER}`,
+      dataset: `ti_${PROVIDER}.indicator`,
+      end: active_until ?? undefined,
+    },
+    tags: [verdict],
+    threat: {
+      feed: { name: PROVIDER },
+      indicator: ecsIndicator(indicator, tlp),
+      software: families[0] && { name: families[0], alias: unlessEmpty(families.slice(1)), type: 'Malware' },
+      group: actors[0] && { name: actors[0], alias: unlessEmpty(actors.slice(1)) },
+    },
+    vulnerability: cves[0] && { id: cves },
+  };
+}

@@ -1,0 +1,62 @@
+import { v5 } from 'uuid';
+import type { Tlp } from '../../config/intel.js';
+import type { HashType } from '../../core/hashes.js';
+import { subjectOf, typeOf, type Facts, type Indicator } from '../indicator.js';
+
+export const PROVIDER = 'threatweir';
+
+export const EXPORT_TYPES = ['file', 'url', 'md5', 'sha1', 'sha256'] as const;
+export type ExportType = (typeof EXPORT_TYPES)[number];
+
+export interface Rendering {
+  tlp: Tlp;
+  /** ISO. */
+  now: string;
+  type?: ExportType;
+}
+
+export interface Writer {
+  head?: string;
+  write(indicator: Indicator): string;
+  tail?(): string;
+}
+
+export interface ExportFormat {
+  mediaType: string;
+  /** For a consumer that takes one type at a time. The first is the default. */
+  types?: ExportType[];
+  open(rendering: Rendering): Writer;
+}
+
+const NAMESPACE = 'b1c0a3de-5f0e-4c53-9a5b-7d2f6e81c4a9';
+
+/** The same in every deployment and release. */
+export const uuidOf = (name: string): string => v5(Buffer.from(name), NAMESPACE);
+
+export const indicatorId = (subject: string): string => `indicator--${uuidOf(subject)}`;
+export const idOf = (facts: Facts): string => indicatorId(subjectOf(facts));
+
+/** The file's hashes, or only that of the `type` that was asked for. */
+export function hashesOf(facts: Facts, only?: ExportType): [HashType, string][] {
+  return (['sha256', 'sha1', 'md5'] as const).flatMap((type) => {
+    const hash = facts[type];
+    return hash && (only === type || only === 'file' || !only) ? [[type, hash]] : [];
+  });
+}
+
+/** Such as "malicious file: Emotet". */
+export function summaryOf(facts: Facts): string {
+  const names = [...facts.families, ...facts.cves];
+  const known = (names.length > 0 ? names : facts.threat_names).join(', ');
+  return `${facts.verdict} ${typeOf(facts) === 'url' ? 'URL' : 'file'}${known && `: ${known}`}`;
+}
+
+/** For JSON in which an empty list must be left out. */
+export const unlessEmpty = <T>(list: T[]): T[] | undefined => (list.length > 0 ? list : undefined);
+
+export function jsonLines(document: (indicator: Indicator, rendering: Rendering) => object): ExportFormat {
+  return {
+    mediaType: 'application/x-ndjson',
+    open: (rendering) => ({ write: (indicator) => `${JSON.stringify(document(indicator, rendering))}\n` }),
+  };
+}

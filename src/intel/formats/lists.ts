@@ -1,0 +1,74 @@
+// The formats that are a list of values.
+import { csvLine } from '../../core/csv.js';
+import { subjectOf, typeOf, type Facts } from '../indicator.js';
+import { hashesOf, idOf, PROVIDER, summaryOf, type ExportFormat, type Rendering } from './format.js';
+
+const lines = (all: string[]): string => all.map((line) => `${line}\n`).join('');
+const described = (facts: Facts, { tlp }: Rendering): string => `${summaryOf(facts)} (TLP:${tlp})`;
+
+const CSV_FACTS = [
+  'verdict',
+  'sha1',
+  'sha256',
+  'md5',
+  'families',
+  'actors',
+  'cves',
+  'threat_names',
+  'sources',
+  'first_seen',
+  'last_seen',
+  'active_until',
+] as const;
+
+export const csv: ExportFormat = {
+  mediaType: 'text/csv; charset=utf-8',
+  open: ({ tlp }) => ({
+    head: lines([csvLine(['type', 'value', ...CSV_FACTS, 'tlp', 'id'])]),
+    write(facts) {
+      const cells = CSV_FACTS.map((name) => [facts[name] ?? []].flat().join('; '));
+      return lines([csvLine([typeOf(facts), subjectOf(facts), ...cells, tlp, idOf(facts)])]);
+    },
+  }),
+};
+
+/** The threat-intelligence lookups of Splunk Enterprise Security: one for files, and one for HTTP. */
+export const splunk: ExportFormat = {
+  mediaType: csv.mediaType,
+  types: ['file', 'url', 'md5', 'sha1', 'sha256'],
+  open: (rendering) => ({
+    head:
+      rendering.type === 'url'
+        ? 'description,http_referrer,http_user_agent,url,weight\n'
+        : 'description,file_hash,file_name,weight\n',
+    write(facts) {
+      const cells = facts.url === null ? hashesOf(facts, rendering.type).map(([, hash]) => [hash, '']) : [['', '', facts.url]];
+      return lines(cells.map((own) => csvLine([described(facts, rendering), ...own, facts.verdict === 'malicious' ? 80 : 40])));
+    },
+  }),
+};
+
+/** Zeek's reader undoes these escapes. */
+const zeekText = (text: string): string =>
+  text.replace(/[^ -~\u0080-\uffff]|\\|^[#-]/g, (character) => `\\x${character.charCodeAt(0).toString(16).padStart(2, '0')}`);
+
+export const zeek: ExportFormat = {
+  mediaType: 'text/tab-separated-values; charset=utf-8',
+  open: (rendering) => ({
+    head: '#fields\tindicator\tindicator_type\tmeta.source\tmeta.desc\n',
+    write(facts) {
+      const cells =
+        facts.url === null
+          ? hashesOf(facts, rendering.type).map(([, hash]) => [hash, 'Intel::FILE_HASH'])
+          : [[facts.url.replace(/^[a-z][a-z\d+.-]*:\/\//, ''), 'Intel::URL']];
+      return lines(cells.map((own) => [...own, PROVIDER, described(facts, rendering)].map(zeekText).join('\t')));
+    },
+  }),
+};
+
+/** A dataset holds one type, and has no place for a comment or a marking. */
+export const suricata: ExportFormat = {
+  mediaType: 'text/plain; charset=utf-8',
+  types: ['sha256', 'md5'],
+  open: ({ type }) => ({ write: (facts) => lines(hashesOf(facts, type).map(([, hash]) => hash)) }),
+};

@@ -1,0 +1,152 @@
+// The one view of an indicator, and the rule for its verdict.
+import { z } from 'zod';
+import { groupBy, sum } from '../core/collections.js';
+import { hashTypeOf } from '../core/hashes.js';
+import type { Json } from '../core/json.js';
+import { normaliseUrl } from '../core/url.js';
+import { isBad, isWorse, VERDICTS, type Verdict } from '../records/verdict.js';
+import { SOURCES, type Allowance, type ServedFile, type Sighting } from './sightings.js';
+
+const verdict = z.enum(VERDICTS);
+const time = z.iso.datetime().nullable();
+const optionalText = z.string().nullable();
+const names = z.array(z.string());
+
+const evidence = z.object({
+  source: z.enum(SOURCES),
+  origin: optionalText.describe("The feed, the URL that served the file, the Worker, or the reason for a URL's verdict"),
+  verdict,
+  superseded: z.boolean().describe('The source has since said something else'),
+  threat_name: optionalText,
+  first_seen: time,
+  last_seen: time,
+  count: z.int(),
+  reference: z.string().describe("The latest event's id, or for a Worker its task's key"),
+});
+
+/** What is exported of an indicator. */
+export const facts = z.object({
+  verdict,
+  sha1: optionalText,
+  sha256: optionalText,
+  md5: optionalText,
+  size: z.number().nullable(),
+  url: optionalText,
+  host: optionalText,
+  sources: z.array(z.enum(SOURCES)),
+  families: names,
+  actors: names,
+  cves: names,
+  threat_names: names,
+  first_seen: time,
+  last_seen: time,
+  active_until: time.describe('Null unless it is malicious or suspicious, and the service has said when it saw it'),
+});
+
+/** What only a lookup shows. */
+export const context = z.object({
+  evidence: z.array(evidence),
+  files: z
+    .array(z.object({ sha1: z.string(), sha256: optionalText, verdict, threat_name: optionalText }))
+    .describe('That the URL served'),
+  allowed: z.object({ value: z.string(), author: z.string(), reason: optionalText, expires_at: time }).nullable(),
+});
+
+export type Facts = z.infer<typeof facts>;
+type Evidence = z.infer<typeof evidence>;
+
+export interface Indicator extends Facts, z.infer<typeof context> {
+  /** When we last learned something of it. */
+  updated_at: string;
+}
+
+export const subjectOf = ({ url, sha1, sha256, md5 }: Facts): string => url ?? sha1 ?? sha256 ?? md5 ?? '';
+export const typeOf = ({ url }: Facts): 'file' | 'url' => (url === null ? 'file' : 'url');
+export const isActive = ({ active_until }: Facts, nowMs: number): boolean =>
+  active_until !== null && Date.parse(active_until) > nowMs;
+
+const CVE = /^CVE-\d{4}-\d+$/i;
+const LAST_MS = Date.parse('9999-12-31');
+
+const distinct = <T extends string>(values: (T | null | undefined)[]): T[] =>
+  [...new Set(values.filter((value) => !!value) as T[])].sort();
+const worst = (verdicts: Verdict[]): Verdict => verdicts.reduce((a, b) => (isWorse(b, a) ? b : a), 'unknown');
+const texts = (tags: Json | undefined): string[] => [tags].flat().filter((tag) => typeof tag === 'string');
+
+function span(sightings: Sighting[]): Pick<Facts, 'first_seen' | 'last_seen'> {
+  const times = sightings
+    .flatMap(({ first_seen, last_seen }) => [first_seen, last_seen])
+    .flatMap((date) => date?.toISOString() ?? [])
+    .sort();
+  return { first_seen: times[0] ?? null, last_seen: times.at(-1) ?? null };
+}
+
+/** Each feed and each Worker has a say of its own. The cloud's reports on a file have one, whichever URL they came with. */
+const speakerOf = ({ source, origin }: Sighting): string => (source.startsWith('url_') ? source : `${source} ${origin}`);
+
+/** The sightings that agree with the latest word of their speaker. */
+function standing(sightings: Sighting[]): Sighting[] {
+  return [...groupBy(sightings, speakerOf).values()].flatMap((said) => {
+    const latest = Math.max(...said.map(({ said_at }) => said_at?.getTime() ?? 0));
+    const last = worst(said.filter(({ said_at }) => (said_at?.getTime() ?? 0) === latest).map((sighting) => sighting.verdict));
+    return said.filter((sighting) => sighting.verdict === last);
+  });
+}
+
+function evidenceOf(sightings: Sighting[], current: Sighting[]): Evidence[] {
+  return [...groupBy(sightings, ({ source, origin, verdict: said }) => `${source} ${said} ${origin}`).values()].flatMap((alike) =>
+    alike.slice(0, 1).map((latest) => ({
+      source: latest.source,
+      origin: latest.origin,
+      verdict: latest.verdict,
+      superseded: !current.includes(latest),
+      threat_name: latest.threat_name,
+      ...span(alike),
+      count: sum(alike.map(({ count }) => count)),
+      reference: latest.reference,
+    })),
+  );
+}
+
+interface Known {
+  /** At least one, the latest of each source first. */
+  sightings: Sighting[];
+  files: ServedFile[];
+  allowance?: Allowance;
+}
+
+/** The verdict is the worst of each speaker's latest, unless the allow-list makes it `known`. */
+export function assess(subject: string, { sightings, files, allowance }: Known, activeSeconds: number): Indicator {
+  const current = standing(sightings);
+  const bad = current.filter((sighting) => isBad(sighting.verdict));
+  const result = allowance ? 'known' : worst(current.map((sighting) => sighting.verdict));
+  const { last_seen: listed } = span([...bad, ...current.filter(({ source }) => source === 'url_notifications')]);
+  const named = distinct([
+    ...bad.flatMap(({ source, origin, family }) => (source === 'family_feed' ? [family, origin] : family)),
+    ...files.flatMap((file) => (isBad(file.verdict) ? file.family : [])),
+  ]);
+  const tagged = (...types: string[]): string[] => bad.flatMap(({ tags }) => types.flatMap((type) => texts(tags?.[type])));
+  const hashType = hashTypeOf(subject);
+  const size = sightings.find((sighting) => sighting.size != null)?.size;
+  return {
+    verdict: result,
+    sha1: hashType === 'sha1' ? subject : null,
+    sha256: sightings.find(({ sha256 }) => sha256)?.sha256 ?? null,
+    md5: sightings.find(({ md5 }) => md5)?.md5 ?? null,
+    size: size == null ? null : Number(size),
+    url: hashType ? null : subject,
+    host: hashType ? null : normaliseUrl(subject).host,
+    sources: distinct(sightings.map(({ source }) => source)),
+    families: named.filter((name) => !CVE.test(name)),
+    actors: distinct(tagged('actors', 'actor')),
+    cves: distinct([...named, ...tagged('cves', 'cve')].filter((name) => CVE.test(name)).map((name) => name.toUpperCase())),
+    threat_names: distinct(bad.map(({ threat_name }) => threat_name)),
+    ...span(sightings),
+    active_until:
+      isBad(result) && listed ? new Date(Math.min(LAST_MS, Date.parse(listed) + activeSeconds * 1000)).toISOString() : null,
+    evidence: evidenceOf(sightings, current),
+    files: files.map(({ sha1, sha256, verdict: its, threat_name }) => ({ sha1, sha256, verdict: its, threat_name })),
+    allowed: allowance ? { ...allowance, expires_at: allowance.expires_at?.toISOString() ?? null } : null,
+    updated_at: new Date(Math.max(...sightings.map(({ observed_at }) => observed_at.getTime()))).toISOString(),
+  };
+}

@@ -1,0 +1,61 @@
+import { Readable } from 'node:stream';
+import type { Sql } from '../../backends/database/database.js';
+import type { Tlp } from '../../config/intel.js';
+import { csvLog } from './csv-log.js';
+import { readLog } from './input.js';
+import { ndjsonLog } from './json-log.js';
+import type { LogRecord } from './log.js';
+import { matchAll, type Matching } from './search.js';
+
+export interface Enriching extends Matching {
+  tlp: Tlp;
+  fields: string[];
+  only_matches?: boolean;
+  /** Otherwise it is told from the start of the log. */
+  format?: 'ndjson' | 'csv';
+}
+
+export interface Counts {
+  matched: number;
+  unmatched: number;
+  unparsed: number;
+}
+
+/** Batches that are looked up while the next is parsed. */
+const IN_FLIGHT = 4;
+
+/** Each record as it is to be written, or null if it is left out. */
+export async function enrichRecords(
+  sql: Sql,
+  records: LogRecord[],
+  options: Enriching,
+  counts: Counts,
+): Promise<(string | null)[]> {
+  const all = await matchAll(
+    sql,
+    records.map(({ finds }) => finds),
+    options,
+  );
+  return records.map(({ raw, kind, enriched }, index) => {
+    const matches = all[index] ?? [];
+    if (kind === 'event') counts[matches.length > 0 ? 'matched' : 'unmatched']++;
+    if (kind === 'unparsed') counts.unparsed++;
+    if (options.only_matches && matches.length === 0 && kind !== 'header') return null;
+    return enriched?.(matches) ?? raw;
+  });
+}
+
+/** The log with its matches added, in order. `counts` is kept up to date. */
+export function enrichLog(sql: Sql, log: AsyncIterable<Buffer>, options: Enriching, counts: Counts): Readable {
+  const batches = readLog(log, (sample) => {
+    const format =
+      options.format ??
+      (/^\s*\{/m.test(sample.slice(0, 20_000)) && !/^"?[\w .-]+"?[,;\t]"?[\w .-]+"?[,;\t\r\n]/.test(sample) ? 'ndjson' : 'csv');
+    return format === 'csv' ? csvLog(options.fields, sample) : ndjsonLog(options.fields, options.tlp);
+  });
+  const enrich = async (records: LogRecord[]): Promise<Buffer> =>
+    Buffer.from((await enrichRecords(sql, records, options, counts)).join(''), 'latin1');
+  return Readable.from(batches, { highWaterMark: 1 }).map(enrich, { concurrency: IN_FLIGHT, highWaterMark: 1 } as {
+    concurrency: number;
+  });
+}

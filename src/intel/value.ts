@@ -1,0 +1,59 @@
+// Reads a value as an analyst pastes it.
+import { isIP } from 'node:net';
+import { hashTypeOf, type HashType } from '../core/hashes.js';
+import { normaliseUrl } from '../core/url.js';
+
+export interface Value {
+  type: HashType | 'url' | 'host' | 'ip';
+  /** The stored forms that it may stand for, the likeliest first. */
+  forms: [string, ...string[]];
+}
+
+export const MAX_VALUE_LENGTH = 100_000;
+
+export const NO_INDICATOR = `This is not an MD5, SHA-1, SHA-256, URL, host name or address of up to ${MAX_VALUE_LENGTH} characters.`;
+
+const SCHEME = /^[a-z][a-z\d+.-]*:\/\//i;
+const HOST_NAME = /^(?:[\p{L}\p{N}\p{M}_-]{1,63}[.。]){1,126}\p{L}[\p{L}\p{N}\p{M}-]{0,62}\.?$/u;
+
+function refang(text: string): string {
+  return text
+    .replace(/ ?[[({](?:\.|dot)[\])}] ?/gi, '.')
+    .replace(/\[(:|:\/\/|\/)\]/g, '$1')
+    .replace(/^h(?:xx|\*\*)p(?=s?:)/i, 'http');
+}
+
+/** As it is stored: Postgres holds neither NUL nor half a surrogate pair. */
+const storedUrl = (text: string): ReturnType<typeof normaliseUrl> => normaliseUrl(text.replace(/\0|\p{Cs}/gu, '\ufffd'));
+
+function withoutScheme(text: string): Value | undefined {
+  if (isIP(text) === 6) return withoutScheme(`[${text}]`);
+  const [, name = '', rest] = /^(\[[^\]]*\]|[^/?#:]*)(?::\d{1,5})?([/?#][^]*)?$/.exec(text.replace(/^\/\//, '')) ?? [];
+  const isAddress = isIP(name.replace(/^\[(.*)\]$/, '$1')) > 0;
+  const { url, host } = storedUrl(text);
+  if (!host || !(isAddress || HOST_NAME.test(name))) return undefined;
+  if (rest === undefined) return { type: isAddress ? 'ip' : 'host', forms: [host] };
+  return { type: 'url', forms: [url, storedUrl(`https://${text.replace(/^\/\//, '')}`).url] };
+}
+
+export function readValue(given: string): Value | undefined {
+  if (given.length > MAX_VALUE_LENGTH) return undefined;
+  const text = given
+    .replace(/[\u200b\u2060\ufeff\u00ad]/g, '')
+    .trim()
+    .replace(/^["'<“‘`]([^]*)["'>”’`]$/, '$1')
+    .trim();
+  const hex = text.replace(/\s/g, '').toLowerCase();
+  const hashType = hashTypeOf(hex);
+  if (hashType) return { type: hashType, forms: [hex] };
+  const plain = refang(text);
+  if (!SCHEME.test(plain)) return withoutScheme(plain);
+  // A real URL may hold what looks like defanging.
+  const [first, ...others] = new Set(
+    [plain, given.trim()]
+      .filter((form) => SCHEME.test(form))
+      .map(storedUrl)
+      .flatMap(({ url, host }) => (host ? url : [])),
+  );
+  return first ? { type: 'url', forms: [first, ...others.filter((url) => !/^h(xx|\*\*)p/.test(url))] } : undefined;
+}

@@ -1,0 +1,92 @@
+import type { Database } from '../backends/database/database.js';
+import type { UserTopics } from '../backends/topics/topics.js';
+import type { IntelOptions } from '../config/intel.js';
+import { every } from '../core/retry.js';
+import type { FeedWriter } from '../intel/feed-writer.js';
+import { ecsDocument } from '../intel/formats/ecs.js';
+import { isActive, type Facts } from '../intel/indicator.js';
+import type { DrainContext } from './drain.js';
+import type { Stage } from './stage.js';
+
+const LOOK_MS = 1000;
+const AT_ONCE = 2000;
+
+/** Sends the indicators that are due: the active ones as documents, the others as tombstones. Resolves to how many. */
+async function publishDue(
+  database: Database,
+  topics: UserTopics,
+  topic: string,
+  { tlp, refresh }: IntelOptions,
+): Promise<number> {
+  // They are put off for a minute, which keeps other processes away, and brings them up again if this one dies.
+  const due = await database.query<{ id: string; added: number; modified: Date; facts: Facts }>(
+    `UPDATE threatweir.feed_objects SET publish_at = now() + interval '1 minute' WHERE (id, collection) IN (
+       SELECT id, collection FROM threatweir.feed_objects WHERE publish_at <= now() ORDER BY publish_at LIMIT ${AT_ONCE} FOR UPDATE SKIP LOCKED)
+     RETURNING id, added, modified, data -> 'facts' AS facts`,
+  );
+  if (due.length === 0) return 0;
+  const now = new Date();
+  const sent = due.map(({ id, added, modified, facts }) => {
+    const document =
+      isActive(facts, +now) && ecsDocument({ ...facts, updated_at: modified.toISOString() }, { tlp, now: now.toISOString() });
+    const next = document ? new Date(Math.min(+now + refresh * 1000, Date.parse(facts.active_until ?? ''))) : null;
+    return { id, added, next, value: document ? JSON.stringify(document) : null };
+  });
+  await topics.publish(
+    topic,
+    sent.map(({ id, value }) => ({ key: id, value })),
+  );
+  await database.transaction(async (sql) => {
+    // The feed's writer changes many of these rows too, and in another order.
+    await sql.query('SELECT FROM threatweir.feed_state FOR SHARE');
+    // One that has changed meanwhile is sent again, in case what was sent here has overtaken its new version.
+    await sql.query(
+      `UPDATE threatweir.feed_objects AS object SET publish_at = CASE WHEN object.added = sent.added THEN next ELSE now() END
+       FROM jsonb_to_recordset($1::text::jsonb) AS sent (id text, added bigint, next timestamptz) WHERE object.id = sent.id`,
+      [JSON.stringify(sent.map(({ id, added, next }) => ({ id, added, next })))],
+    );
+  });
+  return due.length;
+}
+
+/** Keeps the feed that TAXII serves up to date, and with `topic` the indicator topic too. */
+export function indicatorFeed(
+  writer: FeedWriter,
+  options: IntelOptions,
+  topic: string | undefined,
+  context: DrainContext,
+): Stage {
+  const {
+    backends: { database, userTopics },
+    persist,
+    log,
+  } = context;
+  const stopping = new AbortController();
+  let created = false;
+
+  async function publish(): Promise<void> {
+    if (!topic || !userTopics) return;
+    if (!created) await userTopics.create(topic, { compacted: true });
+    created = true;
+    while (!stopping.signal.aborted && (await publishDue(database, userTopics, topic, options)) === AT_ONCE);
+  }
+
+  const tasks: Record<string, () => Promise<unknown>> = {
+    'Updating the indicator feed': () => writer.catchUp(stopping.signal),
+    'Publishing indicators': publish,
+  };
+  const stops = Object.entries(tasks).map(([what, task]) =>
+    every(LOOK_MS, () => task().catch((error: unknown) => log.warn({ error }, `${what} failed, and will be tried again`))),
+  );
+  const stopLooking = (): Promise<unknown> => Promise.all(stops.map((stop) => stop()));
+  return {
+    async catchUp() {
+      await stopLooking();
+      for (const [what, task] of Object.entries(tasks)) await persist(what, task);
+    },
+    async stop() {
+      stopping.abort();
+      await stopLooking();
+    },
+  };
+}

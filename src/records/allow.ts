@@ -1,0 +1,21 @@
+import { optional, text, time } from './columns.js';
+import { defineKind, digest, type EventOf } from './kind.js';
+
+/** That someone put a hash or a URL on the allow-list, or took it off. */
+export const allowDecisions = defineKind({
+  name: 'allow_decisions',
+  columns: {
+    action: text,
+    type: text,
+    value: text,
+    author: text,
+    reason: optional(text),
+    decided_at: time,
+    expires_at: optional(time),
+  },
+  identity: (row) => [row.value, row.decided_at, row.action],
+  identityTime: (row) => row.decided_at,
+  key: (row) => digest(row.value),
+});
+
+export type AllowDecision = EventOf<typeof allowDecisions>;

@@ -1,0 +1,15 @@
+import type { FastifyError } from 'fastify';
+import { ZodError } from 'zod';
+import { problemsOf } from '../api/document.js';
+import { describe, isFailure } from '../core/failure.js';
+import type { Log } from '../core/log.js';
+
+/** What to tell a caller of an error. One that is not the caller's doing may name hosts, so it goes to the log. */
+export function explainError(error: unknown, log: Log): { status: number; message: string } {
+  if (error instanceof ZodError) return { status: 400, message: problemsOf(error) };
+  if (isFailure(error, 'usage')) return { status: error.details.status ?? 400, message: describe(error) };
+  const { statusCode = 500 } = error as FastifyError;
+  if (statusCode < 500) return { status: statusCode, message: describe(error) };
+  log.error({ error }, 'A request could not be answered');
+  return { status: 503, message: 'This cannot be answered now. Try again; the log of the server says why.' };
+}

@@ -1,0 +1,35 @@
+// What the routes under /v1 take. The OpenAPI document is made from these too.
+import { z } from 'zod';
+import * as option from '../core/options.js';
+import { parseTimeSpec } from '../core/time.js';
+import { EXPORT_TYPES } from '../intel/formats/format.js';
+import { MAX_LOOKUPS } from '../intel/lookup.js';
+
+export const MAX_BODY_BYTES = 32_000_000;
+
+const since = option.text.transform(option.parsedBy(parseTimeSpec)).optional();
+
+export const lookupQuery = z.object({ q: z.string('give one value to look up').describe('A hash, URL, host or address') });
+
+export const lookupBody = z.object(
+  { indicators: z.array(z.unknown(), 'must be a list').max(MAX_LOOKUPS, `holds more than ${MAX_LOOKUPS} values; split it`) },
+  'send {"indicators": […]}',
+);
+
+export const exportQuery = z.strictObject({
+  family: z
+    .union([option.text, z.array(option.text)])
+    .transform((given) => [given].flat().flatMap((names) => names.split(',')))
+    .optional()
+    .describe('Families or CVEs, with commas between them'),
+  type: z.enum(EXPORT_TYPES).optional(),
+  since: since.describe('Last seen at this time or later: a date, an ISO time, Unix seconds or an age such as 30d'),
+  verdict: z.enum(['malicious', 'suspicious']).optional(),
+  include_inactive: option.flag.optional(),
+  include_private: option.flag.optional().describe("Your Workers' findings too"),
+});
+
+export const flaggedQuery = z.strictObject({
+  since: since.describe('Flagged at this time or later'),
+  limit: option.integer(1, 100_000).default(1000),
+});

@@ -1,0 +1,64 @@
+import { Readable } from 'node:stream';
+import type { FastifyInstance } from 'fastify';
+import { Failure } from '../core/failure.js';
+import { nestsDeeperThan, stringifyJson } from '../core/json.js';
+import { resolveTime } from '../core/time.js';
+import { exportIndicators } from '../intel/export.js';
+import { FORMAT_NAMES, FORMATS } from '../intel/formats/index.js';
+import { flaggedLater, lookUp } from '../intel/lookup.js';
+import type { Pipeline } from '../pipeline/pipeline.js';
+import { exportQuery, flaggedQuery, lookupBody, lookupQuery, MAX_BODY_BYTES } from './intel-requests.js';
+import { openApiDocument } from './openapi.js';
+
+const MAX_BODY_DEPTH = 20;
+
+function parseBody(text: string): unknown {
+  try {
+    const body: unknown = JSON.parse(text);
+    if (!nestsDeeperThan(body, MAX_BODY_DEPTH)) return body;
+  } catch {
+    // The parser's message would quote the body.
+  }
+  throw new Failure('usage', 'The body is not JSON, or nests too deep', { remedy: 'Send {"indicators": […]}.' });
+}
+
+export function intelRoutes(server: FastifyInstance, { backends: { database }, config: { intel } }: Pipeline): void {
+  const route = { config: { access: 'intel' } } as const;
+
+  server.get('/v1/openapi.json', route, openApiDocument);
+
+  server.get('/v1/lookup', route, async ({ query }, reply) => {
+    const [result] = await lookUp(database, [lookupQuery.parse(query).q], intel.active_for);
+    return reply.code(result?.error ? 400 : 200).send(result);
+  });
+
+  // In a scope of its own, in which the body is JSON whatever its type: curl calls it a form.
+  void server.register((scope, _, done) => {
+    scope.removeAllContentTypeParsers();
+    scope.addContentTypeParser('*', { parseAs: 'string', bodyLimit: MAX_BODY_BYTES }, (_request, text, parsed) =>
+      parsed(null, text),
+    );
+    scope.post<{ Body?: string }>('/v1/lookup', route, async ({ body = '' }) => ({
+      results: await lookUp(database, lookupBody.parse(parseBody(body)).indicators, intel.active_for),
+    }));
+    done();
+  });
+
+  server.get<{ Params: { format: string } }>('/v1/export/:format', route, ({ params, query }, reply) => {
+    const name = FORMAT_NAMES.find((known) => known === params.format);
+    if (!name)
+      throw new Failure('usage', 'There is no such format', { status: 404, remedy: `Choose from ${FORMAT_NAMES.join(', ')}.` });
+    const parts = exportIndicators(database, name, exportQuery.parse(query), intel);
+    // A failure midway cuts the connection, so a part is never taken for the whole.
+    return reply
+      .type(FORMATS[name].mediaType)
+      .header('x-tlp', `TLP:${intel.tlp}`)
+      .send(Readable.from(parts, { objectMode: false }));
+  });
+
+  server.get('/v1/flagged-later', route, async ({ query }, reply) => {
+    const { since = { at: 0 }, limit } = flaggedQuery.parse(query);
+    const results = await flaggedLater(database, resolveTime(since, Date.now() / 1000), limit);
+    return reply.type('application/json').send(stringifyJson({ results }));
+  });
+}

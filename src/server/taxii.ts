@@ -1,0 +1,115 @@
+// TAXII 2.1, read-only.
+import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
+import { Failure } from '../core/failure.js';
+import { readFeed, type FeedObject } from '../intel/feed-reader.js';
+import { stixBundle, stixObject } from '../intel/formats/stix.js';
+import type { Pipeline } from '../pipeline/pipeline.js';
+import { explainError } from './errors.js';
+import { nextToken, readTaxiiQuery } from './taxii-query.js';
+
+const MEDIA_TYPE = 'application/taxii+json;version=2.1';
+const ROOT = '/taxii2/intel';
+
+/** How long a request that reaches the end of the feed waits for it to take in what is new. */
+const CATCH_UP_MS = 2000;
+
+const COLLECTIONS = [
+  { type: 'file', id: '6f1d2a4e-8c35-4b7a-9e10-3d5c7b9a2f61', alias: 'files', title: 'Malicious and suspicious files' },
+  { type: 'url', id: 'c47e9b02-1a6d-4f38-b5c9-8e2f0d7a4b13', alias: 'urls', title: 'Malicious and suspicious URLs' },
+];
+
+type Request = FastifyRequest<{ Params: { collection: string; id?: string } }>;
+
+const refusal = (status: number, message: string): Failure => new Failure('usage', message, { status });
+
+function collectionOf({ params }: Request): (typeof COLLECTIONS)[number] {
+  const found = COLLECTIONS.find(({ id, alias }) => [id, alias].includes(params.collection));
+  if (found) return found;
+  throw refusal(404, 'There is no such collection');
+}
+
+function described({ id, alias, title }: (typeof COLLECTIONS)[number]): object {
+  return { id, alias, title, can_read: true, can_write: false, media_types: [stixBundle.mediaType] };
+}
+
+function isAcceptable(accept = '*/*'): boolean {
+  return accept
+    .split(',')
+    .some((range) => /^\s*(\*\/\*|application\/(\*|json|taxii\+json(?!.*version="?(?!2\.1\b|"))))/i.test(range));
+}
+
+/** TAXII asks for microseconds. */
+const dateAdded = ({ added }: FeedObject): string => new Date(added).toISOString().replace('Z', '000Z');
+
+const asStix = (object: FeedObject): object => stixObject(object, object.created.toISOString(), object.modified.toISOString());
+
+function asManifest(object: FeedObject): object {
+  return {
+    id: object.id,
+    date_added: dateAdded(object),
+    version: object.modified.toISOString(),
+    media_type: stixBundle.mediaType,
+  };
+}
+
+function routes(scope: FastifyInstance, { backends: { database }, feed, log }: Pipeline): void {
+  /** Answers with one page of a collection, or of one object in it. */
+  const page =
+    (key: string, show: (object: FeedObject) => unknown) =>
+    async (request: Request, reply: FastifyReply): Promise<object> => {
+      const { type } = collectionOf(request);
+      const { id } = request.params;
+      const { filter, limit } = readTaxiiQuery(request.query);
+      if (id?.includes('\0')) throw refusal(404, 'There is no such object');
+      if (id) filter.ids = [id];
+      let found = await readFeed(database, type, filter, limit + 1);
+      if (found.length <= limit && (await feed.catchUp(AbortSignal.timeout(CATCH_UP_MS))))
+        found = await readFeed(database, type, filter, limit + 1);
+      const objects = found.slice(0, limit);
+      const [first, last] = [objects[0], objects.at(-1)];
+      if (!first || !last) {
+        if (id && (await readFeed(database, type, { after: 0, ids: [id] }, 1)).length === 0)
+          throw refusal(404, 'There is no such object');
+        return { more: false };
+      }
+      const more = found.length > limit || (!filter.ids && (await feed.isBehind()));
+      void reply.headers({ 'x-taxii-date-added-first': dateAdded(first), 'x-taxii-date-added-last': dateAdded(last) });
+      return { more, next: more ? nextToken({ ...filter, after: last.added }) : undefined, [key]: objects.map(show) };
+    };
+
+  const route = { config: { access: 'intel' } } as const;
+  const collection = `${ROOT}/collections/:collection`;
+  const answers: Record<string, (request: Request, reply: FastifyReply) => object> = {
+    '/taxii2': () => ({ title: 'threatweir', default: `${ROOT}/`, api_roots: [`${ROOT}/`] }),
+    [ROOT]: () => ({ title: 'threatweir indicators', versions: [MEDIA_TYPE], max_content_length: 1 }),
+    [`${ROOT}/collections`]: () => ({ collections: COLLECTIONS.map(described) }),
+    [collection]: (request) => described(collectionOf(request)),
+    [`${collection}/manifest`]: page('objects', asManifest),
+    [`${collection}/objects`]: page('objects', asStix),
+    [`${collection}/objects/:id`]: page('objects', asStix),
+    [`${collection}/objects/:id/versions`]: page('versions', ({ modified }) => modified.toISOString()),
+  };
+  for (const [url, answer] of Object.entries(answers)) scope.get(url, route, answer);
+  scope.all('/taxii2/*', route, () => Promise.reject(refusal(404, 'There is no such resource')));
+
+  scope.addHook('onRequest', ({ method, headers }, _, next) => {
+    if (!['GET', 'HEAD'].includes(method)) return next(refusal(403, 'This server is read-only'));
+    next(isAcceptable(headers.accept) ? undefined : refusal(406, `This server answers only in ${MEDIA_TYPE}`));
+  });
+  // Fastify would add a charset and quotes, and clients compare this header as text.
+  scope.addHook('onSend', (_, reply, payload, next) => {
+    void reply.header('content-type', MEDIA_TYPE);
+    next(null, payload);
+  });
+  scope.setErrorHandler((error, _, reply) => {
+    const { status, message } = explainError(error, log);
+    return reply.code(status).send({ title: message, http_status: String(status) });
+  });
+}
+
+export function taxiiRoutes(server: FastifyInstance, pipeline: Pipeline): void {
+  void server.register((scope, _, done) => {
+    routes(scope, pipeline);
+    done();
+  });
+}

@@ -1,0 +1,91 @@
+import { EcsFlat } from '@elastic/ecs';
+import { parse } from 'csv-parse/sync';
+import { expect, test } from 'vitest';
+import { AWKWARD_URL, databaseWith, defaults, enriched, exported, file, pages, variety } from '../support/intel.js';
+
+const values = async (database, filter) =>
+  parse(await exported(database, 'csv', filter), { columns: true })
+    .map(({ value }) => value)
+    .sort();
+const sorted = (...all) => all.map((one) => (typeof one === 'number' ? file(one).sha1 : one)).sort();
+const ODD = 'https://odd.example/';
+
+test('an export holds what is bad, active, public and not allowed, unless a filter says otherwise', async () => {
+  const database = await databaseWith(...variety());
+  expect(await values(database, {})).toEqual(sorted(1, 2, AWKWARD_URL, ODD));
+  expect(await values(database, { include_inactive: true, include_private: true, type: 'file' })).toEqual(sorted(1, 2, 3, 5));
+  expect(await values(database, { family: ['emotet'] })).toEqual(sorted(1));
+  expect(await values(database, { family: ['cve-2099-0001', 'none'] })).toEqual(sorted(1));
+  expect(await values(database, { since: { ago: 10 * 86_400 }, verdict: 'malicious' })).toEqual(sorted(1, AWKWARD_URL));
+  expect(await values(database, { type: 'md5' })).toEqual(sorted(1));
+  expect(JSON.parse(await exported(database, 'stix', { family: ['none'] }))).toEqual({ type: 'bundle', id: expect.any(String) });
+});
+
+test('a file that is listed many times is exported once, across pages', async () => {
+  const listings = Array.from({ length: 2100 }, (_, index) => pages.listed('Emotet', file(index % 7), 1 + index / 1000));
+  expect(await values(await databaseWith(...listings), {})).toEqual(sorted(0, 1, 2, 3, 4, 5, 6));
+});
+
+test("a Worker's finding adds nothing to a public indicator", async () => {
+  const database = await databaseWith(pages.listed('Emotet', { sha1: file(1).sha1 }, 5), pages.analysed('worker-1', 1, 3));
+  for (const format of ['ecs', 'ocsf', 'stix', 'csv'])
+    expect(await exported(database, format)).not.toMatch(new RegExp(`worker|Homegrown|${file(1).md5}`));
+});
+
+test('the lists have the form that their readers want, and text stays text', async () => {
+  const database = await databaseWith(...variety());
+  const { md5, sha1, sha256 } = file(1);
+  expect(parse(await exported(database, 'csv'), { columns: true }).find(({ value }) => value === file(2).sha1)).toMatchObject({
+    families: `'=1+1,"x"\nFamily`,
+    tlp: 'AMBER',
+  });
+  const description = 'malicious file: Emotet, CVE-2099-0001 (TLP:AMBER)';
+  expect(parse(await exported(database, 'splunk', { family: ['Emotet'] }))).toEqual([
+    ['description', 'file_hash', 'file_name', 'weight'],
+    ...[sha256, sha1, md5].map((hash) => [description, hash, '', '80']),
+  ]);
+  expect(parse(await exported(database, 'splunk', { type: 'url', verdict: 'malicious' }))).toEqual([
+    ['description', 'http_referrer', 'http_user_agent', 'url', 'weight'],
+    ['malicious URL: Web.Hyperlink.Bad (TLP:AMBER)', '', '', AWKWARD_URL, '80'],
+  ]);
+  const [head, ...rows] = (await exported(database, 'zeek'))
+    .trimEnd()
+    .split('\n')
+    .map((line) => line.split('\t'));
+  expect(head).toEqual(['#fields', 'indicator', 'indicator_type', 'meta.source', 'meta.desc']);
+  expect(rows.map(({ length }) => length)).toEqual([4, 4, 4, 4, 4, 4]);
+  expect(rows).toContainEqual([md5, 'Intel::FILE_HASH', 'threatweir', description]);
+  expect(rows.map(([value]) => value)).toContain(`evil.example/it's\\x5ca,"b"\\x09c?é=%27`);
+  expect([await exported(database, 'suricata'), await exported(database, 'suricata', { type: 'md5' })]).toEqual([
+    `${sha256}\n`,
+    `${md5}\n`,
+  ]);
+  await expect(exported(database, 'suricata', { type: 'sha1' })).rejects.toThrow('no list of the type sha1');
+});
+
+function leaves(value, path = '') {
+  if (Array.isArray(value)) return value.flatMap((member) => leaves(member, path));
+  return typeof value === 'object'
+    ? Object.entries(value).flatMap(([key, member]) => leaves(member, path ? `${path}.${key}` : key))
+    : [[path, value]];
+}
+
+test('every ECS field exists, and holds a value that ECS expects', async () => {
+  const database = await databaseWith(...variety());
+  const log = `${JSON.stringify({ message: `${file(1).md5} from https://odd.example/` })}\n`;
+  const lines =
+    (await exported(database, 'ecs', {}, { ...defaults, tlp: 'AMBER+STRICT' })) + (await enriched(database, log)).text;
+  const found = lines
+    .trimEnd()
+    .split('\n')
+    .flatMap((line) => leaves(JSON.parse(line)));
+  const expected = (name) => EcsFlat[name].expected_values ?? EcsFlat[name].allowed_values?.map((allowed) => allowed.name);
+  expect(found.filter(([name, value]) => !EcsFlat[name] || expected(name)?.includes(value) === false)).toEqual([]);
+  for (const name of [
+    'threat.group.name',
+    'threat.indicator.url.domain',
+    'threat.enrichments.indicator.file.hash.md5',
+    'threat.enrichments.indicator.url.full',
+  ])
+    expect(found.map(([path]) => path)).toContain(name);
+});

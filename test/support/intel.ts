@@ -1,0 +1,116 @@
+import { hash } from 'node:crypto';
+import { Readable } from 'node:stream';
+import { groupBy } from '../../src/core/collections.js';
+import { intelOptions } from '../../src/config/intel.js';
+import { exportIndicators } from '../../src/intel/export.js';
+import { enrichLog } from '../../src/intel/logs/enrich.js';
+import { PostgresSink } from '../../src/sinks/postgres.js';
+import { eventsOf } from '../../src/transforms/events.js';
+import { freshDatabase, openMigrated } from './backends.js';
+import { report, reportedFile } from './events.js';
+
+const NOW = Math.floor(Date.now() / 1000);
+export const daysAgo = (days) => NOW - Math.round(days * 86_400);
+export const iso = (days) => new Date(daysAgo(days) * 1000).toISOString();
+
+/** The hashes of the made-up file with this number. */
+export const file = (number) => Object.fromEntries(['sha1', 'sha256', 'md5'].map((type) => [type, hash(type, String(number))]));
+
+const page = (type, context, content, age) => ({
+  type,
+  observed_at: iso(age),
+  context: { repeats: [], ...context },
+  body: Buffer.from(JSON.stringify(content)),
+});
+
+/** Raw pages. `age` is in days; unless it says otherwise, each was fetched just now. */
+export const pages = {
+  listed: (family, fields, age = 1) =>
+    page(
+      'family_feed',
+      { family },
+      {
+        root: {
+          feed: { time_range: { from: 0, to: 1 }, entries: [{ family_name: family, record_on: daysAgo(age), ...fields }] },
+        },
+      },
+      0,
+    ),
+  url: (url, classification, age = 1, more = {}) =>
+    page(
+      'url_reports',
+      { urls: [url] },
+      { root: { entries: [{ requested_url: url, classification, last_seen: iso(age), ...more }] } },
+      age,
+    ),
+  served: (url, fields, age = 1) =>
+    page('url_files', { url }, { root: { files: [{ last_download: iso(age), ...fields }] } }, age),
+  analysed: (worker, number, classification, age = 1) => {
+    const hashes = Object.entries(file(number)).map(([name, value]) => ({ name, value }));
+    const files = [reportedFile(number, { classification, result: 'Win32.Trojan.Homegrown' }, { hashes })];
+    return page('worker_report', { worker }, report(number, files, { submitted: daysAgo(age), processed: daysAgo(age) }), 0);
+  },
+  allowed: (value, expires_at = null, action = 'add') =>
+    page(
+      'allow',
+      {},
+      { action, type: 'url', value, author: 'tester', reason: 'ours', decided_at: new Date().toISOString(), expires_at },
+      0,
+    ),
+};
+
+/** Writes what the pages hold, as the Postgres sink would. */
+export async function store(database, ...all) {
+  for (const [kind, some] of groupBy(
+    eventsOf({ source: 'test', stream: 'test', pages: all }, 'raw/made-up'),
+    (one) => one.kind,
+  )) {
+    if (kind.name === 'dead_letters') throw new Error(some[0].event.reason);
+    await new PostgresSink(database).write(
+      kind,
+      some.map(({ event }) => event),
+    );
+  }
+}
+
+export async function databaseWith(...all) {
+  const { database } = await openMigrated(await freshDatabase());
+  await store(database, ...all);
+  return database;
+}
+
+export const defaults = intelOptions.parse({});
+
+export const AWKWARD_URL = `http://evil.example/it's\\a,"b"\tc?é=%27`;
+
+/** Something of every kind that is exported, and of every kind that is not. */
+export const variety = () => [
+  pages.listed('Emotet', { ...file(1), tags: { actors: ['Ibis', 'Ferret'] }, sample_size: 5, first_seen_on: daysAgo(9) }),
+  pages.listed('CVE-2099-0001', file(1)),
+  pages.listed('=1+1,"x"\nFamily', { sha1: file(2).sha1 }, 20),
+  pages.listed('Emotet', file(3), 100),
+  pages.listed('Emotet', file(4)),
+  pages.allowed(file(4).md5),
+  pages.analysed('worker-1', 5, 3),
+  pages.url(AWKWARD_URL, 'malicious', 1, { threat_name: 'Web.Hyperlink.Bad' }),
+  pages.url('https://odd.example/', 'suspicious'),
+  pages.url('https://fine.example/', 'known'),
+  pages.served('https://odd.example/', { ...file(6), classification: 'KNOWN' }),
+];
+
+export async function exported(database, format, filter = {}, options = defaults) {
+  return (await Readable.from(exportIndicators(database, format, filter, options)).toArray()).join('');
+}
+
+/** Enriches a log that arrives in pieces of `size` bytes. */
+export async function enriched(database, log, options = {}, size = 65_536) {
+  const input = Buffer.from(log);
+  const pieces = Array.from({ length: Math.ceil(input.length / size) }, (_, index) =>
+    input.subarray(index * size, (index + 1) * size),
+  );
+  const counts = { matched: 0, unmatched: 0, unparsed: 0 };
+  const bytes = Buffer.concat(
+    await enrichLog(database, Readable.from(pieces), { ...defaults, fields: [], ...options }, counts).toArray(),
+  );
+  return { bytes, text: bytes.toString(), ...counts };
+}
