@@ -1,4 +1,4 @@
-import { createReadStream, createWriteStream, statSync } from 'node:fs';
+import { createReadStream, createWriteStream, realpathSync, statSync } from 'node:fs';
 import { rename, rm } from 'node:fs/promises';
 import { pipeline } from 'node:stream/promises';
 import { Option, type Command } from 'commander';
@@ -20,14 +20,16 @@ async function writeOut(parts: AsyncIterable<string | Buffer>, file = '-'): Prom
       if (errorCode(error) !== 'EPIPE') throw error;
     });
   }
-  if (statSync(file, { throwIfNoEntry: false })?.isFile() === false) return pipeline(parts, createWriteStream(file));
-  const unfinished = `${file}.${process.pid}.part`;
+  const existing = statSync(file, { throwIfNoEntry: false });
+  if (existing && !existing.isFile()) return pipeline(parts, createWriteStream(file));
+  const target = existing ? realpathSync(file) : file;
+  const unfinished = `${target}.${process.pid}.part`;
   try {
-    await pipeline(parts, createWriteStream(unfinished, { flush: true }));
-    await rename(unfinished, file);
+    await pipeline(parts, createWriteStream(unfinished, { flush: true, mode: existing?.mode }));
+    await rename(unfinished, target);
   } catch (error) {
     await rm(unfinished, { force: true });
-    throw new Failure('refused', `${file} was not written: ${describe(error)}`);
+    throw error instanceof Failure ? error : new Failure('refused', `${file} was not written: ${describe(error)}`);
   }
 }
 
@@ -43,6 +45,7 @@ function openLogFile(file = '-'): AsyncIterable<Buffer> {
 interface EnrichOptions {
   field?: string[];
   format?: 'ndjson' | 'csv';
+  header: boolean;
   onlyMatches?: boolean;
   includeInactive?: boolean;
   output?: string;
@@ -64,6 +67,7 @@ function enrich(file: string | undefined, options: EnrichOptions, command: Comma
       ...config.intel,
       fields,
       format,
+      header: options.header,
       only_matches: options.onlyMatches,
       include_inactive: options.includeInactive,
     };
@@ -88,6 +92,7 @@ export function addSiemCommands(program: Command): void {
     .addOption(
       new Option('--format <format>', "the log's format (default: told from its name or its start)").choices(['ndjson', 'csv']),
     )
+    .option('--no-header', 'the first row of the CSV is an event')
     .option('--only-matches', 'leave out the lines that match nothing')
     .addOption(inactive())
     .addOption(output())

@@ -32,6 +32,7 @@ export const intelOptions = z.strictObject({
     .array(enrichment)
     .max(100)
     .refine((all) => !all.some(({ to }) => all.some(({ from }) => from === to)), 'must not write to a topic that it reads')
+    .refine((all) => new Set(all.map(({ from, to }) => `${from}.${to}`)).size === all.length, 'names one pair of topics twice')
     .default([])
     .describe('Kafka topics to enrich continuously.'),
 });

@@ -1,7 +1,7 @@
 // Keeps `feed_objects` in step with the records. The sinks queue the subjects that they write to, in their own transactions,
 // and writers take turns at that queue. So `added` rises in the order of commits, however many sinks and writers there are.
 import type { Database, Sql } from '../backends/database/database.js';
-import type { IntelOptions } from '../config/intel.js';
+import type { IntelOptions, Tlp } from '../config/intel.js';
 import { stringifyJson } from '../core/json.js';
 import { readIndicators, splitValues } from './find.js';
 import { indicatorId } from './formats/format.js';
@@ -23,20 +23,52 @@ async function takeSubjects(sql: Sql): Promise<string[] | undefined> {
   return taken.length > 0 ? taken.flatMap(({ subjects }) => subjects.filter((subject) => subject !== null)) : undefined;
 }
 
-/** New versions of the indicators among `subjects` that the feed shows as active, in which they end now. */
-async function endings(sql: Sql, subjects: string[], indicators: Map<string, Indicator>, nowMs: number): Promise<Facts[]> {
-  const shown = await sql.query<{ facts: Facts }>(
-    "SELECT data -> 'facts' AS facts FROM threatweir.feed_objects WHERE id = ANY ($1)",
+/** What every writer goes by, whatever its own config says: that of the process that was started last. */
+type Settings = Pick<IntelOptions, 'active_for' | 'tlp' | 'publish_private' | 'indicator_topic'>;
+
+const idsOf = (facts: Facts, ...types: string[]): string[] =>
+  entriesOf(facts, 'RED').flatMap(({ id, data }) => (types.includes(data.type) ? id : []));
+
+function endedAt(facts: Facts, nowMs: number): Facts {
+  if (!isActive(facts, nowMs)) return facts;
+  const active_until = new Date(nowMs).toISOString();
+  // STIX wants the end after the start, also where the service's clock is ahead of ours.
+  const first_seen =
+    facts.first_seen && facts.first_seen < active_until ? facts.first_seen : new Date(nowMs - 1000).toISOString();
+  return { ...facts, first_seen, active_until };
+}
+
+/**
+ * The last versions of the indicators among `subjects` that the feed has shown. One that is not in `indicators` may have been
+ * private, so it keeps only what names it, and its marking.
+ */
+async function endings(
+  sql: Sql,
+  subjects: string[],
+  indicators: Map<string, Indicator>,
+  nowMs: number,
+): Promise<{ facts: Facts; tlp: Tlp }[]> {
+  const shown = await sql.query<{ data: { facts: Facts; tlp: Tlp } }>(
+    'SELECT data FROM threatweir.feed_objects WHERE id = ANY ($1)',
     [subjects.map(indicatorId)],
   );
-  return shown.flatMap(({ facts }) => {
-    const verdict = indicators.get(subjectOf(facts))?.verdict ?? 'unknown';
-    if (!isActive(facts, nowMs)) return verdict === facts.verdict ? [] : { ...facts, verdict };
-    const active_until = new Date(nowMs).toISOString();
-    // STIX wants the end after the start, also where the service's clock is ahead of ours.
-    const first_seen =
-      facts.first_seen && facts.first_seen < active_until ? facts.first_seen : new Date(nowMs - 1000).toISOString();
-    return { ...facts, verdict, first_seen, active_until };
+  const unknown = shown.filter(({ data }) => !indicators.has(subjectOf(data.facts)));
+  if (unknown.length > 0)
+    await sql.query('DELETE FROM threatweir.feed_objects WHERE id = ANY ($1)', [
+      unknown.flatMap(({ data }) => idsOf(data.facts, 'relationship')),
+    ]);
+  return shown.map(({ data: { facts, tlp } }) => {
+    const verdict = indicators.get(subjectOf(facts))?.verdict;
+    const bare = {
+      ...(facts.sha1 && { sha256: null, md5: null }),
+      size: null,
+      sources: [],
+      families: [],
+      actors: [],
+      cves: [],
+      threat_names: [],
+    };
+    return { tlp, facts: { ...endedAt(facts, nowMs), verdict: verdict ?? 'unknown', ...(!verdict && bare) } };
   });
 }
 
@@ -61,6 +93,31 @@ async function store(
   );
 }
 
+/** Drops what ended more than `seconds` ago, and a queue that nobody has read for that long. The next writer fills that anew. */
+export async function pruneFeed(database: Database, seconds: number, { taxii, indicator_topic }: IntelOptions): Promise<void> {
+  const before = new Date(Date.now() - seconds * 1000).toISOString();
+  for (let more = true; more;) {
+    more = await database.transaction(async (sql) => {
+      await sql.query('SELECT FROM threatweir.feed_state FOR UPDATE');
+      await sql.query(
+        `WITH unread AS (UPDATE threatweir.feed_state SET settings = NULL
+           WHERE EXISTS (SELECT FROM threatweir.feed_queue WHERE due_at > '-infinity' AND due_at < $1) RETURNING 1)
+         DELETE FROM threatweir.feed_queue WHERE due_at <= now() AND EXISTS (SELECT FROM unread)`,
+        [taxii || indicator_topic ? before : 'infinity'],
+      );
+      const ended = await sql.query<{ facts: Facts }>(
+        `SELECT data -> 'facts' AS facts FROM threatweir.feed_objects
+         WHERE data ? 'facts' AND data -> 'facts' ->> 'active_until' < $1 AND ($2 OR publish_at IS NULL) LIMIT ${SUBJECTS_AT_ONCE}`,
+        [before, !indicator_topic],
+      );
+      const ids = ended.flatMap(({ facts }) => idsOf(facts, 'indicator', 'relationship'));
+      return (
+        (await sql.query('DELETE FROM threatweir.feed_objects WHERE id = ANY ($1) RETURNING 1', [ids])).length >= SUBJECTS_AT_ONCE
+      );
+    });
+  }
+}
+
 export class FeedWriter {
   private adopted = false;
   /** Shared by all who wait for the feed, so that they do not each hold a connection. */
@@ -77,7 +134,7 @@ export class FeedWriter {
     await this.database.transaction(async (sql) => {
       const changed = await sql.query(
         'UPDATE threatweir.feed_state SET settings = $1 WHERE settings IS DISTINCT FROM $1 RETURNING 1',
-        [stringifyJson([active_for, tlp, publish_private, indicator_topic ?? null])],
+        [stringifyJson({ active_for, tlp, publish_private, indicator_topic } satisfies Settings)],
       );
       if (changed.length === 0) return;
       await sql.script(`
@@ -94,7 +151,13 @@ export class FeedWriter {
   }
 
   async isBehind(): Promise<boolean> {
-    return (await this.database.query('SELECT FROM threatweir.feed_queue WHERE due_at <= now() LIMIT 1')).length > 0;
+    return (
+      (
+        await this.database.query(
+          'SELECT FROM threatweir.feed_state WHERE settings IS NULL OR EXISTS (SELECT FROM threatweir.feed_queue WHERE due_at <= now())',
+        )
+      ).length > 0
+    );
   }
 
   /** Works through the queue until it is empty, or until `signal` aborts. Resolves to whether there was anything to do. */
@@ -109,10 +172,13 @@ export class FeedWriter {
   }
 
   private async writeSome(sql: Sql): Promise<void> {
-    const { active_for, tlp, publish_private } = this.options;
-    const [state] = await sql.query<{ last_added: number }>('SELECT last_added FROM threatweir.feed_state FOR UPDATE');
-    const queued = await takeSubjects(sql);
-    if (!state || !queued) return;
+    const [state] = await sql.query<{ last_added: number; settings: string | null }>(
+      'SELECT last_added, settings FROM threatweir.feed_state FOR UPDATE',
+    );
+    this.adopted = !!state?.settings;
+    const queued = state?.settings && (await takeSubjects(sql));
+    if (!queued || !state.settings) return;
+    const { active_for, tlp, publish_private } = JSON.parse(state.settings) as Settings;
     const { hashes, urls } = splitValues(queued);
     // The allow-list may name a file by any of its hashes.
     const others = await resolveHashes(
@@ -129,12 +195,11 @@ export class FeedWriter {
       indicators,
       nowMs,
     );
-    const entries = [...active.values(), ...ended].flatMap((indicator) =>
-      entriesOf(factsSchema.parse(indicator), tlp).map((entry) => ({
-        ...entry,
-        collection: typeOf(indicator),
-        created: indicator.first_seen ?? '',
-      })),
+    const versions = [...[...active.values()].map((indicator) => ({ facts: factsSchema.parse(indicator), tlp })), ...ended];
+    const entries = versions.flatMap(({ facts, tlp: marking }) =>
+      entriesOf(facts, marking)
+        .filter(({ data }) => data.type === 'indicator' || isActive(facts, nowMs))
+        .map((entry) => ({ ...entry, collection: typeOf(facts), created: facts.first_seen ?? '' })),
     );
     await store(
       sql,

@@ -48,12 +48,10 @@ export function readValue(given: string): Value | undefined {
   if (hashType) return { type: hashType, forms: [hex] };
   const plain = refang(text);
   if (!SCHEME.test(plain)) return withoutScheme(plain);
-  // A real URL may hold what looks like defanging.
-  const [first, ...others] = new Set(
-    [plain, given.trim()]
-      .filter((form) => SCHEME.test(form))
-      .map(storedUrl)
-      .flatMap(({ url, host }) => (host ? url : [])),
+  // A real URL may hold what looks like defanging. One that does not parse is stored as it is, and so is looked up as it is.
+  const raw = given.trim();
+  const [first = '', ...others] = new Set(
+    [plain, ...(/^https?:\/\//i.test(raw) ? [raw] : [])].map((form) => storedUrl(form).url),
   );
-  return first ? { type: 'url', forms: [first, ...others.filter((url) => !/^h(xx|\*\*)p/.test(url))] } : undefined;
+  return /^[^:]*:\/\/[^\s/]/.test(plain) ? { type: 'url', forms: [first, ...others] } : undefined;
 }

@@ -9,7 +9,7 @@ import type { Stage } from './stage.js';
 type Route = IntelOptions['enrich'][number];
 
 /** Its consumer group, without the prefix. */
-export const enrichmentGroup = ({ to }: Route): { name: string } => ({ name: `enrich.${to}` });
+export const enrichmentGroup = ({ from, to }: Route): { name: string } => ({ name: `enrich.${from}.${to}` });
 
 /** Copies a user's topic of log events to another, with their matches added. A batch is committed once its copy is durable. */
 export function enrichment(

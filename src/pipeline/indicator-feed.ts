@@ -1,6 +1,7 @@
 import type { Database } from '../backends/database/database.js';
-import type { UserTopics } from '../backends/topics/topics.js';
-import type { IntelOptions } from '../config/intel.js';
+import { MAX_MESSAGE_BYTES, type UserTopics } from '../backends/topics/topics.js';
+import type { IntelOptions, Tlp } from '../config/intel.js';
+import type { Log } from '../core/log.js';
 import { every } from '../core/retry.js';
 import type { FeedWriter } from '../intel/feed-writer.js';
 import { ecsDocument } from '../intel/formats/ecs.js';
@@ -16,26 +17,35 @@ async function publishDue(
   database: Database,
   topics: UserTopics,
   topic: string,
-  { tlp, refresh }: IntelOptions,
+  { refresh }: IntelOptions,
+  log: Log,
 ): Promise<number> {
   // They are put off for a minute, which keeps other processes away, and brings them up again if this one dies.
-  const due = await database.query<{ id: string; added: number; modified: Date; facts: Facts }>(
+  const due = await database.query<{ id: string; added: number; modified: Date; facts: Facts; tlp: Tlp }>(
     `UPDATE threatweir.feed_objects SET publish_at = now() + interval '1 minute' WHERE (id, collection) IN (
        SELECT id, collection FROM threatweir.feed_objects WHERE publish_at <= now() ORDER BY publish_at LIMIT ${AT_ONCE} FOR UPDATE SKIP LOCKED)
-     RETURNING id, added, modified, data -> 'facts' AS facts`,
+     RETURNING id, added, modified, data -> 'facts' AS facts, data ->> 'tlp' AS tlp`,
   );
   if (due.length === 0) return 0;
   const now = new Date();
-  const sent = due.map(({ id, added, modified, facts }) => {
+  const sent = due.map(({ id, added, modified, facts, tlp }) => {
     const document =
       isActive(facts, +now) && ecsDocument({ ...facts, updated_at: modified.toISOString() }, { tlp, now: now.toISOString() });
     const next = document ? new Date(Math.min(+now + refresh * 1000, Date.parse(facts.active_until ?? ''))) : null;
-    return { id, added, next, value: document ? JSON.stringify(document) : null };
+    const value = document ? JSON.stringify(document) : null;
+    const fits = Buffer.byteLength(value ?? '') <= MAX_MESSAGE_BYTES;
+    if (!fits) log.warn({ id }, 'An indicator is too large for a message, and is left out of the topic');
+    return { id, added, next, value: fits ? value : null };
   });
-  await topics.publish(
-    topic,
-    sent.map(({ id, value }) => ({ key: id, value })),
-  );
+  try {
+    await topics.publish(
+      topic,
+      sent.map(({ id, value }) => ({ key: id, value })),
+    );
+  } catch (error) {
+    await database.query('UPDATE threatweir.feed_objects SET publish_at = now() WHERE id = ANY ($1)', [due.map(({ id }) => id)]);
+    throw error;
+  }
   await database.transaction(async (sql) => {
     // The feed's writer changes many of these rows too, and in another order.
     await sql.query('SELECT FROM threatweir.feed_state FOR SHARE');
@@ -68,7 +78,7 @@ export function indicatorFeed(
     if (!topic || !userTopics) return;
     if (!created) await userTopics.create(topic, { compacted: true });
     created = true;
-    while (!stopping.signal.aborted && (await publishDue(database, userTopics, topic, options)) === AT_ONCE);
+    while (!stopping.signal.aborted && (await publishDue(database, userTopics, topic, options, log)) === AT_ONCE);
   }
 
   const tasks: Record<string, () => Promise<unknown>> = {

@@ -126,7 +126,7 @@ test('values are taken as analysts paste them, and what is no indicator never ma
   const long = `https://long.example/${randomBytes(6000).toString('hex')}`;
   const database = await databaseWith(
     pages.listed('Emotet', file(1)),
-    ...[URL, long, 'http://bücher.example', 'http://a.example/x[.]y', 'http://[2001:db8::1]/a'].map((url) =>
+    ...[URL, long, 'http://1.2.3.4.5/a', 'http://bücher.example', 'http://a.example/x[.]y', 'http://[2001:db8::1]/a'].map((url) =>
       pages.url(url, 'malicious'),
     ),
   );
@@ -138,7 +138,15 @@ test('values are taken as analysts paste them, and what is no indicator never ma
       'hXXps[://]evil(.)example/Get?x=1',
       'evil [dot] example/Get?x=1',
     ],
-    ...[long, 'xn--bcher-kva.example/', 'BÜCHER.example', 'http://a.example/x[.]y', '2001:DB8:0::1', 'evil.example:8080'],
+    ...[
+      long,
+      'http://1.2.3.4.5/a',
+      'xn--bcher-kva.example/',
+      'BÜCHER.example',
+      'http://a.example/x[.]y',
+      '2001:DB8:0::1',
+      'evil.example:8080',
+    ],
   ];
   expect((await ask(database, ...hits)).filter(({ found }) => !found)).toEqual([]);
   expect(await ask(database, 'https://evil.example/get?x=1', "http://a.example/'; --\0\ud800")).toMatchObject([

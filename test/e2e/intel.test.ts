@@ -196,4 +196,14 @@ test('TAXII pages by a token that outlives a restart, and tells when a verdict e
   expect(new Set(again.flatMap(({ object_marking_refs }) => object_marking_refs))).toEqual(
     new Set(['marking-definition--5e57c739-391a-4eb3-b6be-7d15ca92d5ed']),
   );
+
+  await server.stop();
+  deployment.config.intel = { tlp: 'clear' };
+  server = await deployment.run();
+  const withdrawn = (await get('files/objects/')).objects;
+  expect(JSON.stringify(withdrawn)).not.toMatch(new RegExp(`${file(5).md5}|file: Homegrown`));
+  expect(withdrawn.find(({ name }) => name === file(5).sha1)).toMatchObject({
+    labels: ['unknown'],
+    object_marking_refs: again[0].object_marking_refs,
+  });
 });

@@ -60,8 +60,11 @@ function rowReader(delimiter: string): (text: string, start: number, ended: bool
 }
 
 /** The delimiter that splits most of the first rows alike, and the width that it gives them. */
-function sniff(sample: string): { delimiter: string; width: number } {
+function sniff(sample: string, fields: string[]): { delimiter: string; width: number } {
   const declared = /^"?sep=([,;\t|])/i.exec(sample)?.[1];
+  // A list under one heading has no delimiter, whatever its values hold.
+  if (!declared && fields.length === 1 && /^.*/.exec(sample)?.[0].toLowerCase() === fields[0]?.toLowerCase())
+    return { delimiter: '\t', width: 1 };
   const tried = (declared ? [declared] : DELIMITERS).flatMap((delimiter) => {
     const read = rowReader(delimiter);
     const widths: number[] = [];
@@ -76,8 +79,8 @@ function sniff(sample: string): { delimiter: string; width: number } {
 }
 
 /** `sample` is the start of the log. */
-export function csvLog(fields: string[], sample: string): LogFormat {
-  const { delimiter, width } = sniff(sample);
+export function csvLog({ fields, header: hasHeader = true }: { fields: string[]; header?: boolean }, sample: string): LogFormat {
+  const { delimiter, width } = sniff(sample, fields);
   const readRow = rowReader(delimiter);
   const wanted = new Set(fields.map((field) => field.trim().toLowerCase()));
   let header: string[] | undefined;
@@ -90,6 +93,11 @@ export function csvLog(fields: string[], sample: string): LogFormat {
         searchText(name, decoded(cell), wanted.size > 0, finds);
     }
     return finds;
+  }
+
+  function isTitle(cells: string[]): boolean {
+    if (cells.some((cell) => wanted.has(decoded(cell).trim().toLowerCase()))) return false;
+    return width > 1 && (!cells.slice(1).join('').trim() || cells.length < width - (wanted.size > 0 ? 0 : 1));
   }
 
   function adopt(names: string[]): void {
@@ -105,20 +113,21 @@ export function csvLog(fields: string[], sample: string): LogFormat {
     read(text, start, ended): LogRecord | undefined {
       const row = readRow(text, start, ended);
       if (!row) return undefined;
-      const { cells, end, next } = row;
+      const { end, next } = row;
+      // Quotes that are broken are taken for text, as they are in a log that never quotes.
+      const cells = row.cells ?? text.slice(start, end).split(delimiter);
+      if (!row.cells && cells.length !== header?.length) return { raw: text.slice(start, next), kind: 'unparsed', finds: [] };
       const raw = text.slice(start, next);
-      if (!cells) return { raw, kind: 'unparsed', finds: [] };
       const extended = (added: string[]): string =>
         text.slice(start, end) +
         delimiter.repeat(Math.max(0, (header?.length ?? 0) - cells.length) + 1) +
         encoded(csvLine(added, delimiter)) +
         text.slice(end, next);
       const finds = search(cells);
-      const filled = cells.filter((cell) => cell.trim()).length;
-      if (filled === 0) return { raw, kind: 'filler', finds };
+      if (!cells.some((cell) => cell.trim())) return { raw, kind: 'filler', finds };
       // A title may stand above the header. A first row that holds an indicator is no header.
-      if (!header && finds.length === 0) {
-        if (/^"?sep=/i.test(raw) || (filled === 1 && width > 1)) return { raw, kind: 'header', finds };
+      if (!header && hasHeader && finds.length === 0) {
+        if (/^"?sep=/i.test(raw) || isTitle(cells)) return { raw, kind: 'header', finds };
         adopt(cells.map((cell) => decoded(cell).trim()));
         return { raw, kind: 'header', finds, enriched: () => extended(Object.keys(COLUMNS)) };
       }

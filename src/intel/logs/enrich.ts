@@ -3,7 +3,7 @@ import type { Sql } from '../../backends/database/database.js';
 import type { Tlp } from '../../config/intel.js';
 import { csvLog } from './csv-log.js';
 import { readLog } from './input.js';
-import { ndjsonLog } from './json-log.js';
+import { jsonRecord, ndjsonLog } from './json-log.js';
 import type { LogRecord } from './log.js';
 import { matchAll, type Matching } from './search.js';
 
@@ -11,6 +11,8 @@ export interface Enriching extends Matching {
   tlp: Tlp;
   fields: string[];
   only_matches?: boolean;
+  /** False if the first row of a CSV log is an event. */
+  header?: boolean;
   /** Otherwise it is told from the start of the log. */
   format?: 'ndjson' | 'csv';
 }
@@ -45,13 +47,19 @@ export async function enrichRecords(
   });
 }
 
+function looksLikeNdjson(sample: string, tlp: Tlp): boolean {
+  const lines = sample.split('\n', 20).filter((line) => line.trim());
+  return (
+    /^\s*\{/.test(sample) ||
+    2 * lines.filter((line) => jsonRecord(line, [], tlp).kind === 'event').length >= Math.max(1, lines.length)
+  );
+}
+
 /** The log with its matches added, in order. `counts` is kept up to date. */
 export function enrichLog(sql: Sql, log: AsyncIterable<Buffer>, options: Enriching, counts: Counts): Readable {
   const batches = readLog(log, (sample) => {
-    const format =
-      options.format ??
-      (/^\s*\{/m.test(sample.slice(0, 20_000)) && !/^"?[\w .-]+"?[,;\t]"?[\w .-]+"?[,;\t\r\n]/.test(sample) ? 'ndjson' : 'csv');
-    return format === 'csv' ? csvLog(options.fields, sample) : ndjsonLog(options.fields, options.tlp);
+    const format = options.format ?? (looksLikeNdjson(sample, options.tlp) ? 'ndjson' : 'csv');
+    return format === 'csv' ? csvLog(options, sample) : ndjsonLog(options.fields, options.tlp);
   });
   const enrich = async (records: LogRecord[]): Promise<Buffer> =>
     Buffer.from((await enrichRecords(sql, records, options, counts)).join(''), 'latin1');

@@ -22,30 +22,41 @@ export interface Matching {
   include_inactive?: boolean;
 }
 
-/** A URL, or a whole word of hex digits that is not Sysmon's hash of the import table. */
-const CANDIDATE = /h(?:tt|xx)ps?(?::\/\/|\[:\]\/\/|\[:\/\/\])[^\s"<>]+|(?<![\da-z])(?<!imphash=)[\da-f]{32,64}(?![\da-z])/gi;
+const SCHEME = /h(?:tt|xx)ps?(?::\/\/|\[:\]\/\/|\[:\/\/\])/gi;
+/** A whole word of hex digits that is not Sysmon's hash of the import table. */
+const HASH = /(?<![\da-z])(?<!imphash=)(?:[\da-f]{64}|[\da-f]{40}|[\da-f]{32})(?![\da-z])/gi;
 const URL_FIELD = /(?:url|uri|referr?er|link)s?(?:[._](?:full|original))?$/i;
-const SHORTEST = 'http://a.b'.length;
+const LONGEST_INNER_URL = 8192;
+const MOST_URLS = 1000;
+const MOST_CUTS = 8;
 const MOST_MATCHES = 100;
+
+/** What the URL at the start of `text` may be: what ends it in a sentence or a command line may also be part of it. */
+function readingsOf(text: string): string[] {
+  const [word = ''] = /^[^\s"<>]*/.exec(text) ?? [];
+  let end = word.length;
+  while (".,;:!?')]}\\".includes(word.charAt(end - 1))) end--;
+  const cuts = [...word.matchAll(/[';|,)\\`]|&&/g)].slice(0, MOST_CUTS);
+  return [word, word.slice(0, end), ...cuts.map(({ index }) => word.slice(0, index))];
+}
 
 /** Searches one field's text. In a field that was `named`, or is called like a URL, the whole text may be a URL without a scheme. */
 export function searchText(field: string, text: string, named: boolean, finds: Find[]): void {
-  const before = finds.length;
-  for (const found of (text.length >= SHORTEST && text.match(CANDIDATE)) || []) {
-    if (!found.includes(':')) {
-      if (found.length === 32 || found.length === 40 || found.length === 64)
-        finds.push({ field, text: found, forms: [found.toLowerCase()] });
-      continue;
-    }
-    // Punctuation after a URL may belong to the sentence, and a URL that is the whole field may hold spaces.
-    let end = found.length;
-    while (".,;:!?')]}".includes(found.charAt(end - 1))) end--;
-    const readings = new Set([text.startsWith(found) ? text : found, found, found.slice(0, end)]);
-    for (const reading of readings) finds.push({ field, text: reading, forms: readValue(reading)?.forms ?? [] });
+  const hashes = (text.length >= 32 && text.match(HASH)) || [];
+  for (const hash of hashes) finds.push({ field, text: hash, forms: [hash.toLowerCase()] });
+  if (hashes[0] === text || !(named || text.includes('/'))) return;
+  const starts = [...text.matchAll(SCHEME)].slice(0, MOST_URLS).map(({ index }) => index);
+  // A URL that is the whole field may hold spaces.
+  const whole = named || starts[0] === 0 || URL_FIELD.test(field) ? [text] : [];
+  for (const reading of new Set([
+    ...whole,
+    ...starts
+      .filter((start) => start > 0 || /\s/.test(text))
+      .flatMap((start) => readingsOf(text.slice(start, start + LONGEST_INNER_URL))),
+  ])) {
+    const value = readValue(reading);
+    if (value && value.type !== 'host' && value.type !== 'ip') finds.push({ field, text: reading, forms: value.forms });
   }
-  if (finds.slice(before).some((find) => find.text === text) || !(named || (text.includes('/') && URL_FIELD.test(field)))) return;
-  const value = readValue(text);
-  if (value && value.type !== 'host' && value.type !== 'ip') finds.push({ field, text, forms: value.forms });
 }
 
 /** The matches of each event, in one lookup. A file that a field names by several hashes is one match. */
