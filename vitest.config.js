@@ -14,6 +14,9 @@ const project = (name, folders) => ({
   },
 });
 
+// A measurement that borrows the tests' helpers.
+const sizes = { test: { ...project('stack', []).test, name: 'sizes', include: ['bench/sizes.ts'] } };
+
 export default defineConfig({
-  test: { maxWorkers: 2, projects: [project('embedded', ['unit', 'embedded']), project('stack', ['stack'])] },
+  test: { maxWorkers: 2, projects: [project('embedded', ['unit', 'embedded']), project('stack', ['stack']), sizes] },
 });

@@ -45,3 +45,4 @@ export { UsageApi, type Whose } from './api/usage.js';
 export type { AccountChange, BillingStatement, UsageFigure } from './records/usage.js';
 export type { LookupResult } from './intel/lookup.js';
 export type { AllowDecision } from './records/allow.js';
+export type { Resolution } from './records/resolution.js';

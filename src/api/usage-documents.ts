@@ -61,7 +61,7 @@ function figuresOf(payload: Json): Reading<Figure[]> {
     allocation: inOrder(entries.flatMap((entry) => entry.allocation)),
     extra: wire.extraFields(entries[0] as Json, usageEntry.shape),
   }));
-  return { value };
+  return { value: value.sort((a, b) => (a.product_code < b.product_code ? -1 : 1)) };
 }
 
 /**

@@ -1,5 +1,5 @@
 import { userInfo } from 'node:os';
-import { InvalidArgumentError, type Command } from 'commander';
+import { InvalidArgumentError, Option, type Command } from 'commander';
 import { migrate, pendingMigrations } from '../backends/database/migrate.js';
 import { loadConfig, type Config } from '../config/index.js';
 import { describe, Failure } from '../core/failure.js';
@@ -104,6 +104,15 @@ export function userName(): string {
     // A container may run as a user that has no name.
     return `uid ${process.getuid?.()}`;
   }
+}
+
+export function textLine(text: string): string {
+  if (text.trim() && text.length <= 2000) return text.trim();
+  throw new InvalidArgumentError('It must be 1 to 2000 characters.');
+}
+
+export function authorOption(): Option {
+  return new Option('--author <name>', 'who decides this').argParser(textLine).default(userName());
 }
 
 /** Resolves on SIGINT or SIGTERM. A later signal ends the process at once, which loses nothing. */

@@ -5,7 +5,7 @@ import { readTextStream } from '../core/text-file.js';
 import { parseTimeSpec, resolveTime, type TimeSpec } from '../core/time.js';
 import { FLAGGED_COLUMNS, flaggedLater, lookUp, lookupResult, MAX_LOOKUPS, type LookupResult } from '../intel/lookup.js';
 import { decide, type Deciding } from '../pipeline/allow.js';
-import { argument, userName, wholeNumber, withPublisher, withTables } from './context.js';
+import { argument, authorOption, textLine, wholeNumber, withPublisher, withTables } from './context.js';
 import { formatOption, printRows, type Format, type Printing } from './output.js';
 import { say } from './terminal.js';
 
@@ -50,11 +50,6 @@ function expiry(text: string): number {
   throw new InvalidArgumentError('Give a time in the future, or a length of time such as 30d.');
 }
 
-function line(text: string): string {
-  if (text.trim() && text.length <= 2000) return text.trim();
-  throw new InvalidArgumentError('It must be 1 to 2000 characters.');
-}
-
 function addAllowCommands(allow: Command): void {
   const columns = ['type', 'value', 'author', 'reason', 'decided_at', 'expires_at'] as const;
   const change = (action: Deciding['action'], summary: string): Command =>
@@ -62,7 +57,7 @@ function addAllowCommands(allow: Command): void {
       .command(action)
       .description(summary)
       .argument('[values...]', 'hashes or URLs; without any, one a line from the standard input')
-      .option('--author <name>', 'who decides this', line, userName())
+      .addOption(authorOption())
       .addOption(formatOption())
       .action(async (operands: string[], options: Omit<Deciding, 'action'> & Printing, command: Command) => {
         const values = await readValues(operands);
@@ -72,9 +67,9 @@ function addAllowCommands(allow: Command): void {
         });
       });
   change('add', 'allow files or URLs; a file by any one of its hashes')
-    .requiredOption('--reason <text>', 'why it is no threat', line)
+    .requiredOption('--reason <text>', 'why it is no threat', textLine)
     .option('--expires <time>', 'a date, or a length of time such as 30d (default: never)', argument(expiry));
-  change('remove', 'take them off the list').option('--reason <text>', 'why', line);
+  change('remove', 'take them off the list').option('--reason <text>', 'why', textLine);
   allow
     .command('list')
     .description('list the entries that are in force')

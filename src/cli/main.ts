@@ -9,6 +9,8 @@ import { addBillingCommands } from './billing.js';
 import { addDemoCommand } from './demo.js';
 import { addInspectCommands } from './inspect.js';
 import { addLookupCommands } from './lookup.js';
+import { addProblemCommands } from './problems.js';
+import { addRepairCommands } from './repair.js';
 import { addRunCommand } from './run.js';
 import { addSampleCommands } from './samples.js';
 import { addSetupCommands } from './setup.js';
@@ -36,6 +38,8 @@ for (const add of [
   addLookupCommands,
   addSiemCommands,
   addBillingCommands,
+  addRepairCommands,
+  addProblemCommands,
   addWorkerCommands,
   addUrlCommands,
   addSampleCommands,

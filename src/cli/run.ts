@@ -11,6 +11,8 @@ import { progressBar, showProgress } from './terminal.js';
 
 export interface RunOptions extends Plan {
   format: Format;
+  /** For a single run, instead of polling every source. */
+  poll?: (pipeline: Pipeline) => ReturnType<Pipeline['pollOnce']>;
   /** Called once the sinks are running, with the server's address if there is one. */
   onStarted?: (pipeline: Pipeline, url?: string) => void;
 }
@@ -29,8 +31,8 @@ function showCatchUp(pipeline: Pipeline): () => Promise<void> {
   return () => stop().then(() => showProgress(''));
 }
 
-async function runOnce(pipeline: Pipeline, format: Format, wasStopped: () => boolean): Promise<void> {
-  const failures = await pipeline.pollOnce();
+async function runOnce(pipeline: Pipeline, { format, poll }: RunOptions, wasStopped: () => boolean): Promise<void> {
+  const failures = await (poll?.(pipeline) ?? pipeline.pollOnce());
   const interrupted = wasStopped();
   try {
     await pipeline.drain();
@@ -66,7 +68,7 @@ export async function runPipeline({ config, backends, log }: Context, options: R
     log.info({ roles: options.roles, sources: pipeline.runners.map(({ name }) => name) }, 'Started');
     if (process.stderr.isTTY) cleanups.push(showCatchUp(pipeline));
     options.onStarted?.(pipeline, server?.url);
-    if (options.once) return await runOnce(pipeline, options.format, () => stopped);
+    if (options.once) return await runOnce(pipeline, options, () => stopped);
     pipeline.pollOnSchedule();
     await stopping;
     // First, so that no callback is taken after the last look at the archive.

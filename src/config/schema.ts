@@ -33,6 +33,10 @@ const sections = z.strictObject({
   postgres: postgresOptions.optional().describe('Omit it for the embedded PGlite.'),
   kafka: kafkaOptions.optional().describe('Omit it to keep the topics in the database.'),
   s3: s3Options.optional().describe('Omit it to keep the objects in data_dir/objects.'),
+  retention: option
+    .duration('7d', '36500d')
+    .optional()
+    .describe('How long Postgres keeps detections, URL history and Worker tasks. Without it, for ever.'),
   lake: lakeOptions.prefault({}).describe('When the lake sink writes.'),
   wire_names: wireNamesOptions.prefault({}).describe('The words that differ between deployments of the service.'),
   cloud: cloudOptions.optional().describe('The threat-intelligence cloud.'),
@@ -57,11 +61,13 @@ const sections = z.strictObject({
 });
 
 export const configSchema = sections.superRefine(
-  ({ server: { listen, api_tokens }, sources: { worker_callback }, intel, kafka }, context) => {
+  ({ server: { listen, api_tokens }, sources: { worker_callback }, intel, kafka, retention = Infinity }, context) => {
     const report = (path: string, message: string): void => context.addIssue({ code: 'custom', path: path.split('.'), message });
     if (api_tokens.length === 0 && !worker_callback && !isLoopback(listen.host)) {
       report('server.listen', 'must be a loopback address, unless server.api_tokens names at least one token');
     }
+    if (retention < intel.active_for)
+      report('retention', 'must not be shorter than intel.active_for, or active indicators would be deleted');
     if (!kafka && intel.indicator_topic) report('intel.indicator_topic', 'needs a kafka section');
     if (!kafka && intel.enrich.length > 0) report('intel.enrich', 'needs a kafka section');
     if (api_tokens.some(({ token }) => token === worker_callback?.token)) {

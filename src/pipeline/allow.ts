@@ -1,15 +1,12 @@
 import { Failure } from '../core/failure.js';
-import { stringifyJson } from '../core/json.js';
 import { isoTime } from '../core/time.js';
 import { findIndicators } from '../intel/find.js';
 import { allowances } from '../intel/sightings.js';
 import { readValue } from '../intel/value.js';
 import type { AllowDecision } from '../records/allow.js';
 import type { Envelope } from '../records/kind.js';
-import { rawPage } from '../records/page.js';
-import { newRawKey } from './archive.js';
+import { putOnRecord } from './decisions.js';
 import type { Pipeline } from './pipeline.js';
-import { storeNow } from './sinks.js';
 
 export type Decision = Omit<AllowDecision, keyof Envelope>;
 
@@ -55,8 +52,6 @@ export async function decide(pipeline: Pipeline, given: string[], deciding: Deci
     decided_at,
     expires_at,
   }));
-  const set = { source: 'allow', stream: action, pages: [rawPage('allow', {}, Buffer.from(stringifyJson(decisions)))] };
-  const key = newRawKey(set);
-  await storeNow(database, await pipeline.publisher.publishFirst(key, set), key);
+  await putOnRecord(pipeline, 'allow', decisions);
   return decisions;
 }

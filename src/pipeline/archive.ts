@@ -1,6 +1,7 @@
 // The raw archive. An object is gzipped text: a line of JSON that describes the set, and then for each page a line of JSON
 // that describes it, its body exactly as received, and a line break.
 import { randomBytes } from 'node:crypto';
+import { Readable } from 'node:stream';
 import type { Objects } from '../backends/objects/objects.js';
 import { gunzip, gzip } from '../core/gzip.js';
 import { parseJson, stringifyJson } from '../core/json.js';
@@ -43,10 +44,23 @@ export function newRawKey({ source, stream }: PageSet): string {
   return `raw/${source}/dt=${date}/${time.replace(/\D/g, '')}-${hint}-${randomBytes(6).toString('hex')}.gz`;
 }
 
-function madeAtMs(key: string): number {
-  const [, date, hours, minutes, seconds] = /dt=([\d-]+)\/(\d\d)(\d\d)(\d\d)/.exec(key) ?? [];
-  return Date.parse(`${date}T${hours}:${minutes}:${seconds}Z`);
+/** What a key tells. The `time` is in Unix seconds, and NaN if the key is not one of the archive's. */
+export function placeOf(key: string): { source: string; day: string; time: number } {
+  const [, source = key.split('/')[0] ?? '', day = '', hours, minutes, seconds] =
+    /^raw\/([^/]+)\/dt=([\d-]+)\/(\d\d)(\d\d)(\d\d)/.exec(key) ?? [];
+  return { source, day, time: Date.parse(`${day}T${hours}:${minutes}:${seconds}Z`) / 1000 };
 }
+
+/** By when the objects were archived, in Unix seconds, with both ends included. */
+export interface Selection {
+  sources?: string[];
+  from?: number;
+  to?: number;
+}
+
+type Read = { key: string; source: string } & ({ set: PageSet; problem?: never } | { set?: never; problem: unknown });
+
+const READS_AT_ONCE = 8;
 
 const markerOf = (key: string): string => PENDING + key.replaceAll('/', '!');
 
@@ -70,6 +84,29 @@ export class RawArchive {
     return object && decode(await gunzip(object));
   }
 
+  /** The oldest first, over all sources. */
+  async keys({ sources, from = 0, to = Infinity }: Selection): Promise<string[]> {
+    const keys: string[] = [];
+    for await (const { key } of this.objects.list('raw/')) {
+      const { source, time } = placeOf(key);
+      if (time >= from && time <= to && (sources?.includes(source) ?? true)) keys.push(key);
+    }
+    const timeOf = (key: string): string => key.slice(key.indexOf('/dt='));
+    return keys.sort((a, b) => (timeOf(a) < timeOf(b) ? -1 : 1));
+  }
+
+  /** In the order of `keys`, and a few ahead. A damaged object is a `problem`; an outage is an error. */
+  readAll(keys: string[], persist: <T>(what: string, work: () => Promise<T>) => Promise<T>): AsyncIterable<Read> {
+    const read = async (key: string): Promise<Read> => {
+      const object = await persist('Reading the archive', () => this.objects.get(key));
+      const found = await gunzip(object ?? Buffer.alloc(0))
+        .then((data) => ({ set: decode(data) }))
+        .catch((problem: unknown) => ({ problem }));
+      return { key, source: placeOf(key).source, ...found };
+    };
+    return Readable.from(keys).map(read, { concurrency: READS_AT_ONCE });
+  }
+
   markPublished(key: string): Promise<void> {
     return this.objects.delete(markerOf(key));
   }
@@ -77,7 +114,7 @@ export class RawArchive {
   async *pending(): AsyncIterable<{ key: string; ageMs: number }> {
     for await (const marker of this.objects.list(PENDING)) {
       const key = marker.key.slice(PENDING.length).replaceAll('!', '/');
-      yield { key, ageMs: Date.now() - madeAtMs(key) };
+      yield { key, ageMs: Date.now() - placeOf(key).time * 1000 };
     }
   }
 }

@@ -6,8 +6,9 @@ import { stringifyJson } from '../core/json.js';
 import { rawPage, type PageSet } from '../records/page.js';
 import { usage } from '../records/usage.js';
 import { RawArchive } from './archive.js';
+import { storeNow } from './decisions.js';
 import type { Pipeline } from './pipeline.js';
-import { readLags, storeNow } from './sinks.js';
+import { readLags } from './sinks.js';
 
 const SOURCE = 'billing';
 const MOST_REASONS = 5;
@@ -30,7 +31,7 @@ async function freeze({ config, backends }: Pipeline, month: string, card: () =>
   if (reasons.size > 0)
     throw refuse(
       [...reasons],
-      'Run the usage source once the month has ended; `threatweir status` shows what fails. For days before its start, set sources.usage.reread to reach them.',
+      'Run the usage source once the month has ended; `threatweir status` shows what fails. For days before its start, run `threatweir backfill usage`.',
     );
   const closed_at = new Date().toISOString();
   const prefix = account === 'default' ? month : `${account}-${month}`;

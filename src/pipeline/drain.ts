@@ -25,6 +25,29 @@ export interface DrainContext {
 /** The source of the gaps and dead letters that arise between the topics and the sinks. */
 const SOURCE = 'topics';
 
+async function report({ persist, publisher }: DrainContext, stream: string, pages: RawPage[]): Promise<void> {
+  if (pages.length > 0) await persist('Recording a problem', () => publisher.publish({ source: SOURCE, stream, pages }));
+}
+
+/** A batch with an event that the sink can never hold is halved until that event stands alone, and becomes a dead letter. */
+export async function writeOrReject(sink: Sink, kind: Kind, events: Event[], context: DrainContext): Promise<void> {
+  const { persist, metrics, backends } = context;
+  const [first] = events;
+  if (!first) return;
+  try {
+    await persist(`The ${sink.name} sink`, () => sink.write(kind, events));
+    metrics.written.inc({ sink: sink.name, kind: kind.name }, events.length);
+  } catch (error) {
+    if (!isFailure(error, 'unstorable')) throw error;
+    if (events.length === 1)
+      return report(context, backends.qualify(kind), [
+        rejectPage(describe(error), first.event_id, Buffer.from(stringifyJson(first))),
+      ]);
+    await writeOrReject(sink, kind, events.slice(0, events.length >> 1), context);
+    await writeOrReject(sink, kind, events.slice(events.length >> 1), context);
+  }
+}
+
 /** Feeds one sink from every topic. */
 export class Drain {
   private readonly group: string;
@@ -41,7 +64,7 @@ export class Drain {
     this.lanes = new Map(
       KINDS.map((kind) => [
         qualify(kind),
-        { kind, batcher: new Batcher<Event>(sink.batching, (events) => this.write(kind, events)) },
+        { kind, batcher: new Batcher<Event>(sink.batching, (events) => writeOrReject(sink, kind, events, context)) },
       ]),
     );
     this.consumer = topics.consume(this.group, [...this.lanes.keys()], {
@@ -77,41 +100,16 @@ export class Drain {
       if ('event' in reading) events.push(reading.event);
       else rejects.push(rejectPage(reading.problem, `${position}/${digest(body)}`, body));
     }
-    await this.report(batch.topic, rejects);
+    await report(this.context, batch.topic, rejects);
     await lane.batcher.add(events, sum(batch.deliveries.map(({ value }) => value?.length ?? 0)), batch.commit);
-  }
-
-  /** A batch with an event that the sink can never hold is halved until that event stands alone. */
-  private async write(kind: Kind, events: Event[]): Promise<void> {
-    const { persist, metrics, backends } = this.context;
-    const [first] = events;
-    if (!first) return;
-    try {
-      await persist(`The ${this.sink.name} sink`, () => this.sink.write(kind, events));
-      metrics.written.inc({ sink: this.sink.name, kind: kind.name }, events.length);
-    } catch (error) {
-      if (!isFailure(error, 'unstorable')) throw error;
-      if (events.length === 1) {
-        return this.report(backends.qualify(kind), [
-          rejectPage(describe(error), first.event_id, Buffer.from(stringifyJson(first))),
-        ]);
-      }
-      await this.write(kind, events.slice(0, events.length >> 1));
-      await this.write(kind, events.slice(events.length >> 1));
-    }
   }
 
   private async recordLoss({ topic, partition, from, to }: Loss): Promise<void> {
     const detail = `The ${this.sink.name} sink never read offsets ${from} to ${to - 1} of ${topic}, partition ${partition}: retention deleted them. Their pages are still in the raw archive.`;
     this.context.log.error({ group: this.group, topic, partition, from, to }, detail);
     const subject = `${topic}, partition ${partition}, before offset ${to}`;
-    await this.report(this.group, [
+    await report(this.context, this.group, [
       gapPage({ source: SOURCE, stream: this.group, reason: 'offsets_expired', from_time: null, to_time: null, subject, detail }),
     ]);
-  }
-
-  private async report(stream: string, pages: RawPage[]): Promise<void> {
-    const { persist, publisher } = this.context;
-    if (pages.length > 0) await persist('Recording a problem', () => publisher.publish({ source: SOURCE, stream, pages }));
   }
 }

@@ -5,6 +5,7 @@ import { MAX_MESSAGE_BYTES, type Message } from '../backends/topics/topics.js';
 import { gunzip, gzip } from '../core/gzip.js';
 import { cleanJsonText, isJsonObject, parseJson, stringifyJson, type Json } from '../core/json.js';
 import { inThread, LARGE_BODY_BYTES } from '../core/thread.js';
+import { KINDS } from '../records/index.js';
 import { digest, type Event, type Kind } from '../records/kind.js';
 import { sizeOf, type PageSet } from '../records/page.js';
 import messagesOf, { type MessagesByKind } from './messages-thread.js';
@@ -54,4 +55,16 @@ export async function readOverflow(kind: Kind, key: string, objects: Objects): P
   const object = await objects.get(key);
   const reading = object && readMessage(kind, await gunzip(object).catch(() => Buffer.alloc(0)));
   return reading && !('overflow' in reading) ? reading : { problem: `The message points to ${key}, which is not there` };
+}
+
+/** The events of the pages that are archived under `key`, just as the sinks would get them from the topics. */
+export async function storedEventsOf(set: PageSet, key: string): Promise<{ kind: Kind; event: Event; bytes: number }[]> {
+  const byKind = await toMessages(set, key);
+  return KINDS.flatMap((kind) =>
+    (byKind.get(kind.name) ?? []).map(({ value }) => ({
+      kind,
+      event: parseJson(value) as unknown as Event,
+      bytes: value.length,
+    })),
+  );
 }

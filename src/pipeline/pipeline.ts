@@ -6,6 +6,7 @@ import { Failure, isFailure, isRetryable } from '../core/failure.js';
 import type { Log } from '../core/log.js';
 import { every, retry, type RetryPolicy } from '../core/retry.js';
 import { FeedWriter } from '../intel/feed-writer.js';
+import type { Source } from '../sources/source.js';
 import type { Backends } from './backends.js';
 import { Drain, type DrainContext } from './drain.js';
 import { enrichment } from './enrichment.js';
@@ -14,12 +15,13 @@ import { indicatorFeed } from './indicator-feed.js';
 import { Metrics } from './metrics.js';
 import { Publisher, type Persist } from './publisher.js';
 import { applyRetention } from './retention.js';
-import { Runner, type PollFailure } from './runner.js';
+import { Runner, type Aside, type PollFailure, type RunnerContext } from './runner.js';
 import { onSchedule } from './schedule.js';
 import { catchUp, ensureTopics, SINKS } from './sinks.js';
 import { openSources, sharedSlots, type OpenSources } from './sources.js';
 import type { Stage } from './stage.js';
 import { Streams } from './streams.js';
+import { endFrozenSessions } from './takeover.js';
 
 export const ROLES = ['sources', 'sinks', 'server', 'enrich'] as const;
 export type Role = (typeof ROLES)[number];
@@ -36,6 +38,9 @@ const START_PATIENCE_MS = 10_000;
 /** How often pages that a dead process left unpublished are looked for, and how old they must be by then. */
 const RECOVERY_MS = 30_000;
 
+/** How often it looks for what a dead or frozen process has left. */
+const TAKEOVER_MS = 5000;
+
 const RETENTION_MS = 600_000;
 
 /** Joins the sources, the publisher and the sinks of one process. */
@@ -47,16 +52,18 @@ export class Pipeline {
   readonly inbox: Inbox;
   readonly feed: FeedWriter;
   readonly runners: Runner[];
+  readonly shared: DrainContext;
   started = false;
 
   private readonly stopping = new AbortController();
   private readonly closing = new AbortController();
-  private readonly shared: DrainContext;
+  private readonly runnerContext: RunnerContext;
   private impatientSinceMs: number;
   private readonly polls = new Set<Promise<unknown>>();
   private readonly timers: (() => unknown)[] = [];
   private drains: Drain[] = [];
   private stages: Stage[] = [];
+  private stopWatching?: () => Promise<void>;
 
   constructor(
     readonly config: Config,
@@ -83,7 +90,7 @@ export class Pipeline {
         metrics.requestSeconds.observe({ group }, seconds);
       },
     });
-    const context = {
+    this.runnerContext = {
       ...this.shared,
       streams: this.streams,
       leaseSeconds: config.takeover,
@@ -91,7 +98,7 @@ export class Pipeline {
       stop: this.stopping.signal,
     };
     const polled = plan.roles.includes('sources') ? [...this.sources.sources] : [];
-    this.runners = polled.map(([name, source]) => new Runner(name, source, context));
+    this.runners = polled.map(([name, source]) => new Runner(name, source, this.runnerContext));
   }
 
   /** Migrates, creates the topics, and starts the sinks. */
@@ -112,6 +119,7 @@ export class Pipeline {
       this.drains = Object.values(SINKS).map((create) => new Drain(create(backends, config), context));
     }
     this.stages = this.openStages();
+    if (config.postgres) this.stopWatching = every(TAKEOVER_MS, () => endFrozenSessions(backends.database, config.takeover, log));
     this.publisher.open();
     this.started = true;
   }
@@ -136,6 +144,16 @@ export class Pipeline {
     return failures;
   }
 
+  /** Polls a past range until it is done. Its cursors are kept only if it is not. */
+  async runAside(name: string, source: Source, aside: Aside): Promise<PollFailure[]> {
+    const runner = new Runner(name, source, this.runnerContext, aside);
+    this.runners.push(runner);
+    const failures = await runner.serve(randomUUID());
+    if (failures.length === 0 && !this.stopping.signal.aborted)
+      await this.streams.remove(runner.streams.map((stream) => runner.idOf(stream)));
+    return failures;
+  }
+
   /** Polls now, and then on each source's schedule, until `drain` or `close`. */
   pollOnSchedule(): void {
     const track = (poll: Promise<unknown>): void => {
@@ -148,6 +166,13 @@ export class Pipeline {
     track(this.applyRetention());
     this.timers.push(every(RETENTION_MS, () => this.applyRetention()));
     this.timers.push(every(RECOVERY_MS, () => recover(RECOVERY_MS)));
+    const takeOver = async (): Promise<void> => {
+      for (const { source, stream, fence } of await this.streams.abandoned().catch(() => [])) {
+        const runner = this.runners.find(({ name, streams }) => name === source && streams.includes(stream));
+        if (runner) track(runner.serveAll([stream], `after ${fence}`));
+      }
+    };
+    if (this.runners.length > 0) this.timers.push(every(TAKEOVER_MS, takeOver));
     for (const runner of this.runners) {
       track(runner.serve(randomUUID()));
       this.timers.push(onSchedule(runner.source.schedule, (tick) => track(runner.serve(tick))));
@@ -181,6 +206,7 @@ export class Pipeline {
     await Promise.all([
       ...this.timers.splice(0).map((stop) => stop()),
       ...[...this.drains, ...this.stages].map((part) => part.stop()),
+      this.stopWatching?.(),
       this.sources.close(),
     ]);
   }
@@ -203,8 +229,8 @@ export class Pipeline {
   }
 
   private async applyRetention(): Promise<void> {
-    const sources = this.runners.map(({ source }) => source);
-    await applyRetention(this.backends.database, sources).catch((error: unknown) =>
+    if (this.runners.length + this.drains.length === 0) return;
+    await applyRetention(this.backends.database, this.config, this.sources.sources.values()).catch((error: unknown) =>
       this.log.warn({ error }, 'Old rows were not deleted'),
     );
   }

@@ -1,26 +1,75 @@
+// What Postgres lets go of. The lake and the archive keep everything.
 import type { Database } from '../backends/database/database.js';
-import type { Kind } from '../records/kind.js';
-import { pruneClaims } from '../sinks/lake.js';
+import type { Config } from '../config/index.js';
+import { DAY } from '../core/time.js';
+import { pruneFeed } from '../intel/feed-writer.js';
+import { detections } from '../records/detection.js';
+import type { Event, Kind } from '../records/kind.js';
+import { urlAnalyses, urlFiles, urlReports } from '../records/url.js';
+import { workerFiles, workerTaskLabels, workerTasks } from '../records/worker-task.js';
+import { LakeManifest } from '../sinks/lake-manifest.js';
 import type { Source } from '../sources/source.js';
+import { BACKFILL } from './runner.js';
+
+export interface Retention {
+  /** The time by which its events age. It is the same in every copy of an event. */
+  column: string;
+  seconds: number;
+  /** A view of the events that stay however old they are. */
+  current?: string;
+}
+
+const HISTORY: [Kind, Omit<Retention, 'seconds'>][] = [
+  [detections, { column: 'record_on' }],
+  [urlAnalyses, { column: 'analysis_time' }],
+  [urlReports, { column: 'reported_at', current: 'urls' }],
+  [urlFiles, { column: 'reported_at', current: 'url_files' }],
+  [workerTasks, { column: 'submitted' }],
+  [workerFiles, { column: 'submitted' }],
+  [workerTaskLabels, { column: 'submitted' }],
+];
+
+/** A kind that is not among them is kept for ever. */
+export function retentionsOf({ retention: seconds }: Config, sources: Iterable<Source>): Map<Kind, Retention> {
+  const own = [...sources].flatMap(
+    ({ retention }) =>
+      retention?.kinds.map((kind) => [kind, { column: 'observed_at', seconds: retention.seconds }] as const) ?? [],
+  );
+  return new Map<Kind, Retention>([
+    ...own,
+    ...(seconds ? HISTORY.map(([kind, rule]) => [kind, { ...rule, seconds }] as const) : []),
+  ]);
+}
+
+/** The Unix second from which Postgres need not hold the event. */
+export function keptUntil(event: Event, retention: Retention | undefined): number {
+  return retention ? Date.parse(event[retention.column] as string) / 1000 + retention.seconds : Infinity;
+}
 
 /** Few enough for one statement not to hold up the sinks. */
 const ROWS_AT_ONCE = 20_000;
 
-async function deleteBefore(database: Database, { table }: Kind, time: Date): Promise<void> {
+async function deleteOld(database: Database, table: string, key: string, condition: string, seconds: number): Promise<void> {
   const statement = `WITH gone AS (
-      DELETE FROM threatweir.${table}
-      WHERE event_id = ANY (ARRAY(SELECT event_id FROM threatweir.${table} WHERE observed_at < $1 LIMIT ${ROWS_AT_ONCE})) RETURNING 1)
+      DELETE FROM threatweir.${table} AS old
+      WHERE ${key} = ANY (ARRAY(SELECT ${key} FROM threatweir.${table} AS old WHERE ${condition} LIMIT ${ROWS_AT_ONCE})) AND ${condition} RETURNING 1)
     SELECT 1 FROM gone HAVING count(*) = ${ROWS_AT_ONCE}`;
-  while ((await database.query(statement, [time.toISOString()])).length > 0);
+  while ((await database.query(statement, [new Date(Date.now() - seconds * 1000).toISOString()])).length > 0);
 }
 
-/** Deletes from Postgres the events that are older than their source wants them kept, and the lake's claims on them. */
-export async function applyRetention(database: Database, sources: Source[]): Promise<void> {
-  for (const { kinds, seconds } of sources.flatMap(({ retention }) => retention ?? [])) {
-    const time = new Date(Date.now() - seconds * 1000);
-    for (const kind of kinds) {
-      await deleteBefore(database, kind, time);
-      await pruneClaims(database, kind, time);
-    }
+const BOOKKEEPING_SECONDS = 30 * DAY;
+
+export async function applyRetention(database: Database, config: Config, sources: Iterable<Source>): Promise<void> {
+  for (const [{ table }, { column, seconds, current }] of retentionsOf(config, sources)) {
+    const superseded = current ? ` AND NOT EXISTS (SELECT FROM threatweir.${current} WHERE event_id = old.event_id)` : '';
+    await deleteOld(database, table, 'event_id', `${column} < $1${superseded}`, seconds);
   }
+  const bookkeeping = [
+    ['url_queue', 'url_digest', 'asked_at < $1 AND NOT notified AND due_at IS NULL AND files_due_at IS NULL'],
+    ['url_budget', 'day', 'day < $1::timestamptz'],
+    ['streams', 'stream', `source = '${BACKFILL}' AND coalesce(leased_until, succeeded_at) < $1`],
+  ] as const;
+  for (const [table, key, condition] of bookkeeping) await deleteOld(database, table, key, condition, BOOKKEEPING_SECONDS);
+  await new LakeManifest(database).forgetIdle();
+  await pruneFeed(database, BOOKKEEPING_SECONDS, config.intel);
 }

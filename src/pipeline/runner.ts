@@ -3,10 +3,10 @@ import { describe, isFailure } from '../core/failure.js';
 import type { Log } from '../core/log.js';
 import { every, pause } from '../core/retry.js';
 import { redact } from '../core/secrets.js';
-import { allStreams, type Source, type Step } from '../sources/source.js';
+import { allStreams, type Range, type Source, type Step } from '../sources/source.js';
 import type { Metrics } from './metrics.js';
 import type { Persist, Publisher } from './publisher.js';
-import type { Lease, Streams } from './streams.js';
+import type { Lease, StreamId, Streams } from './streams.js';
 
 export interface RunnerContext {
   streams: Streams;
@@ -26,6 +26,14 @@ export interface PollFailure {
   error: string;
 }
 
+/** The source under which backfills keep their leases and cursors. */
+export const BACKFILL = 'backfill';
+
+/** A poll of a past range, beside the live one. */
+export interface Aside extends Range {
+  name: string;
+}
+
 const HELD_LEASE_POLL_MS = 1000;
 
 /** Runs one source: for each step of each stream it archives, transforms, publishes and checkpoints, in that order. */
@@ -40,6 +48,7 @@ export class Runner {
     readonly name: string,
     readonly source: Source,
     private readonly context: RunnerContext,
+    private readonly aside?: Aside,
   ) {
     this.streams = source.streams;
     this.slots = new PQueue({ concurrency: source.concurrency });
@@ -59,7 +68,7 @@ export class Runner {
 
   /** For each stream, how much of its current catch-up is done, from 0 to 1. */
   progress(): number[] {
-    const now = Date.now() / 1000;
+    const now = this.aside?.to ?? Date.now() / 1000;
     return this.streams.map((stream) => {
       const span = this.busy.get(stream);
       if (!span) return this.busy.has(stream) ? 0 : 1;
@@ -67,7 +76,13 @@ export class Runner {
     });
   }
 
-  private async serveAll(streams: string[], tick: string): Promise<PollFailure[]> {
+  /** Where the stream's lease and cursor are kept. */
+  idOf(stream: string): StreamId {
+    return this.aside ? { source: BACKFILL, stream: `${this.name} ${stream} ${this.aside.name}` } : { source: this.name, stream };
+  }
+
+  /** Polls those of these streams that are not busy. Never rejects. */
+  async serveAll(streams: string[], tick: string): Promise<PollFailure[]> {
     const idle = streams.filter((stream) => !this.busy.has(stream));
     return (await Promise.all(idle.map((stream) => this.serveStream(stream, tick)))).flat();
   }
@@ -92,10 +107,10 @@ export class Runner {
   private async tryToPoll(stream: string, tick: string): Promise<boolean> {
     const { streams, persist, stop, log } = this.context;
     if (stop.aborted) return false;
-    const lease = await persist('Taking a lease', () => streams.acquire({ source: this.name, stream }, tick));
+    const lease = await persist('Taking a lease', () => streams.acquire(this.idOf(stream), tick));
     if (typeof lease === 'string') return lease === 'served';
     try {
-      await this.whileRenewing(lease, (signal) => this.poll(lease, signal));
+      await this.whileRenewing(lease, (signal) => this.poll(stream, lease, signal));
       await persist('Ending a poll', () => streams.finish(lease, tick, null));
       return true;
     } catch (error) {
@@ -131,25 +146,25 @@ export class Runner {
   }
 
   /** The next step is fetched while this one is saved, and no further ahead: that is the backpressure. */
-  private async poll(lease: Lease, signal: AbortSignal): Promise<void> {
+  private async poll(stream: string, lease: Lease, signal: AbortSignal): Promise<void> {
     const began = performance.now();
-    const steps = this.source.poll(lease.stream, lease.cursor, signal)[Symbol.asyncIterator]();
+    const steps = this.source.poll(stream, lease.cursor, signal)[Symbol.asyncIterator]();
     let records = 0;
     for (let step = await steps.next(); !step.done;) {
       const next = this.source.inLockstep ? undefined : steps.next();
       // Its failure is thrown below, once this step is safe.
       next?.catch(() => undefined);
-      records += await this.save(lease, step.value);
+      records += await this.save(stream, lease, step.value);
       step = await (next ?? steps.next());
     }
-    const facts = { source: this.name, stream: lease.stream, records, ms: Math.round(performance.now() - began) };
+    const facts = { source: this.name, stream, records, ms: Math.round(performance.now() - began) };
     this.context.log[records > 0 ? 'info' : 'debug'](facts, 'Caught up');
   }
 
-  private async save(lease: Lease, step: Step): Promise<number> {
+  private async save(stream: string, lease: Lease, step: Step): Promise<number> {
     const { streams, publisher, persist } = this.context;
-    const { source, stream } = lease;
-    const set = { source, stream, pages: step.pages, cursor: step.cursor };
+    // A replay must not take a backfill's cursor for the stream's.
+    const set = { source: this.name, stream, pages: step.pages, cursor: this.aside ? undefined : step.cursor };
     const hurry = this.source.perishable && !this.context.once && set.pages.length > 0;
     // What a page holds is not known until it is published, so in a hurry each counts as one record.
     const records = hurry
@@ -157,7 +172,8 @@ export class Runner {
       : await publisher.publish(set);
     await persist('Saving a checkpoint', () => streams.checkpoint(lease, step, records));
     const { position } = step;
-    if (position !== undefined) this.busy.set(stream, { first: this.busy.get(stream)?.first ?? position, latest: position });
+    if (position !== undefined)
+      this.busy.set(stream, { first: this.aside?.from ?? this.busy.get(stream)?.first ?? position, latest: position });
     return records;
   }
 }

@@ -1,15 +1,12 @@
-import type { Database } from '../backends/database/database.js';
 import type { Mark } from '../backends/topics/topics.js';
 import type { Config } from '../config/index.js';
-import { groupBy, sum } from '../core/collections.js';
+import { sum } from '../core/collections.js';
 import { Failure } from '../core/failure.js';
 import { sleep } from '../core/retry.js';
 import { KINDS } from '../records/index.js';
-import type { PageSet } from '../records/page.js';
 import { LakeSink } from '../sinks/lake.js';
 import { PostgresSink } from '../sinks/postgres.js';
 import type { Sink } from '../sinks/sink.js';
-import { eventsOf } from '../transforms/events.js';
 import type { Backends } from './backends.js';
 import type { Drain, DrainContext } from './drain.js';
 
@@ -24,15 +21,6 @@ export const SINKS: Record<string, (backends: Backends, config: Config) => Sink>
   postgres: ({ database }) => new PostgresSink(database),
   lake: ({ database, objects }, { lake }) => new LakeSink(database, objects, lake),
 };
-
-/** For a decision that must hold from now on, although the sinks may not be running. They find it stored later. */
-export async function storeNow(database: Database, set: PageSet, key: string): Promise<void> {
-  for (const [kind, all] of groupBy(eventsOf(set, key), (one) => one.kind))
-    await new PostgresSink(database).write(
-      kind,
-      all.map(({ event }) => event),
-    );
-}
 
 export function ensureTopics({ topics, qualify }: Backends): Promise<void> {
   return topics.ensure(

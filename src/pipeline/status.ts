@@ -42,8 +42,8 @@ export async function readStreams(sources: Map<string, Source>, streams: Streams
 export function countProblems(database: Database): Promise<ProblemCount[]> {
   const count = (table: string): string =>
     `SELECT '${table}' AS problem, source, count(*),
-            (SELECT reason FROM threatweir.${table} WHERE source = counted.source ORDER BY observed_at DESC LIMIT 1) AS latest
-     FROM threatweir.${table} AS counted GROUP BY source`;
+            (SELECT reason FROM threatweir.open_${table} WHERE source = counted.source ORDER BY observed_at DESC LIMIT 1) AS latest
+     FROM threatweir.open_${table} AS counted GROUP BY source`;
   return database.query(`${count('gaps')} UNION ALL ${count('dead_letters')} ORDER BY problem DESC, source`);
 }
 

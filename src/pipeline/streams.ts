@@ -68,7 +68,29 @@ export class Streams {
 
   /** Gives up a poll, for another process to go on with. */
   release(lease: Lease): Promise<void> {
-    return this.update(lease, 'leased_until = NULL', []);
+    return this.update(lease, 'leased_until = now()', []);
+  }
+
+  /** The streams whose poll was begun, and neither finished nor kept up. */
+  abandoned(): Promise<(StreamId & { fence: number })[]> {
+    return this.database.query('SELECT source, stream, fence FROM threatweir.streams WHERE leased_until < now()');
+  }
+
+  /** Only a stream that has no checkpoint takes it. A poll that is under way without one loses its lease. */
+  async restore({ source, stream, cursor, records }: StreamId & { cursor: Json; records: number }): Promise<void> {
+    await this.database.query(
+      `INSERT INTO threatweir.streams AS streams (source, stream, cursor, records) VALUES ($1, $2, $3::text::json, $4)
+       ON CONFLICT (source, stream) DO UPDATE SET cursor = excluded.cursor, records = excluded.records, fence = streams.fence + 1
+       WHERE streams.cursor IS NULL`,
+      [source, stream, stringifyJson(cursor), records],
+    );
+  }
+
+  async remove(ids: StreamId[]): Promise<void> {
+    await this.database.query(
+      'DELETE FROM threatweir.streams WHERE (source, stream) IN (SELECT * FROM unnest($1::text[], $2::text[]))',
+      [ids.map(({ source }) => source), ids.map(({ stream }) => stream)],
+    );
   }
 
   /** Only for a process that knows that it is the only one. */

@@ -123,3 +123,24 @@ export class TableUrlQueue implements UrlQueue {
     });
   }
 }
+
+/**
+ * After a replay into an empty database every notified URL is queued. This marks those that have a report as answered, and
+ * counts today's reports against the budget.
+ */
+export async function restoreUrlQueue(database: Database, account: string): Promise<void> {
+  await database.query(
+    `UPDATE threatweir.url_queue AS queue
+     SET asked_at = reported_at, answered_at = reported_at,
+       asked_for = CASE WHEN notified_at <= reported_at THEN analysed_at END,
+       due_at = CASE WHEN last_analysis < analysed_at THEN now() WHEN verdict IN ('malicious', 'suspicious') THEN reported_at + interval '1 day' END,
+       files_due_at = CASE WHEN verdict IN ('malicious', 'suspicious') AND (file_statistics ->> 'total') <> '0'
+         AND NOT EXISTS (SELECT FROM threatweir.url_file_snapshots WHERE url = urls.url) THEN now() END
+     FROM threatweir.urls WHERE urls.url_digest = queue.url_digest AND queue.asked_at IS NULL`,
+  );
+  await database.query(
+    `INSERT INTO threatweir.url_budget (account, day, spent)
+     SELECT $1, current_date, count(*) FROM threatweir.url_reports WHERE reported_at >= current_date HAVING count(*) > 0 ON CONFLICT DO NOTHING`,
+    [account],
+  );
+}

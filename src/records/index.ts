@@ -3,6 +3,7 @@ import { deadLetters } from './dead-letter.js';
 import { detections } from './detection.js';
 import { gaps } from './gap.js';
 import type { Kind } from './kind.js';
+import { resolutions } from './resolution.js';
 import { sampleDeletions } from './sample-deletion.js';
 import { urlAnalyses, urlFiles, urlReports } from './url.js';
 import { accountChanges, billingStatements, usage } from './usage.js';
@@ -28,4 +29,5 @@ export const KINDS: Kind[] = [
   allowDecisions,
   gaps,
   deadLetters,
+  resolutions,
 ];

@@ -35,6 +35,19 @@ export class LakeManifest {
     return new Set(rows.map((row) => row.event_id));
   }
 
+  /** Records a file that is in the lake. It takes its events from any other claim, which may be one that is about to be given up. */
+  async adopt({ key, eventIds }: FileClaim): Promise<void> {
+    await this.database.query(
+      `WITH file AS (
+         INSERT INTO threatweir.lake_files (key, rows) VALUES ($1, $2) ON CONFLICT (key) DO UPDATE SET rows = excluded.rows RETURNING id
+       ), released AS (DELETE FROM threatweir.lake_claims WHERE $2 = 0 AND file = (SELECT id FROM file))
+       INSERT INTO threatweir.lake_claims (event_id, file)
+       SELECT DISTINCT event_id COLLATE "C", id FROM file, json_array_elements_text($3::text::json) AS event_id ORDER BY 1
+       ON CONFLICT (event_id) DO UPDATE SET file = excluded.file`,
+      [key, eventIds.length, JSON.stringify(eventIds)],
+    );
+  }
+
   async settle(files: SettledFile[]): Promise<void> {
     await this.database.query(
       `WITH settled AS (
@@ -64,27 +77,44 @@ export class LakeManifest {
     };
   }
 
-  /** Forgets the settled files, and the folders, whose keys are from `first` up to but not including `end`. */
-  async forget(first: string, end: string): Promise<void> {
-    await this.database.query(
-      `WITH folders AS (DELETE FROM threatweir.lake_folders WHERE folder >= $1 AND folder < $2),
-            files AS (DELETE FROM threatweir.lake_files WHERE key >= $1 AND key < $2 AND rows IS NOT NULL RETURNING id)
-       DELETE FROM threatweir.lake_claims WHERE file = ANY (ARRAY(SELECT id FROM files))`,
-      [first, end],
-    );
+  /** Forgets the settled files and the folders below a folder, and itself. */
+  forget(folder: string): Promise<void> {
+    const range = [folder, `${folder}~`];
+    return this.database.transaction(async (sql) => {
+      await sql.query(
+        `WITH files AS (DELETE FROM threatweir.lake_files WHERE key >= $1 AND key < $2 AND rows IS NOT NULL RETURNING id)
+         DELETE FROM threatweir.lake_claims WHERE file = ANY (ARRAY(SELECT id FROM files))`,
+        range,
+      );
+      // Second, so that it takes in a rebuild that began while the claims were being deleted.
+      await sql.query('DELETE FROM threatweir.lake_folders WHERE folder >= $1 AND folder < $2', range);
+    });
   }
 
-  async foldersWithoutClaims(folders: string[]): Promise<string[]> {
-    const rows = await this.database.query<{ folder: string }>(
-      'SELECT unnest($1::text[]) COLLATE "C" AS folder EXCEPT SELECT folder FROM threatweir.lake_folders',
+  /** Forgets the dates that are over, unless a backfill has only just needed them. */
+  async forgetIdle(): Promise<void> {
+    const idle = await this.database.query<{ folder: string }>(
+      `SELECT folder FROM threatweir.lake_folders
+       WHERE claimed_at < now() - interval '1 day' AND substring(folder FROM '/dt=(.*)/') < (current_date - 2)::text`,
+    );
+    for (const { folder } of idle) await this.forget(folder);
+  }
+
+  /** Each folder's generation, which is new if it had none, and whether its claims are complete. */
+  open(folders: string[]): Promise<{ folder: string; generation: number; claimed: boolean }[]> {
+    return this.database.query(
+      `INSERT INTO threatweir.lake_folders (folder, claimed_at) SELECT unnest($1::text[]), NULL ORDER BY 1
+       ON CONFLICT (folder) DO UPDATE SET folder = excluded.folder RETURNING folder, generation, claimed_at IS NOT NULL AS claimed`,
       [folders],
     );
-    return rows.map((row) => row.folder);
   }
 
-  async markClaimed(folders: string[]): Promise<void> {
-    await this.database.query('INSERT INTO threatweir.lake_folders SELECT unnest($1::text[]) ORDER BY 1 ON CONFLICT DO NOTHING', [
-      folders,
-    ]);
+  async markClaimed(generations: number[]): Promise<void> {
+    await this.database.query('UPDATE threatweir.lake_folders SET claimed_at = now() WHERE generation = ANY ($1)', [generations]);
+  }
+
+  async areClaimed(generations: number[]): Promise<boolean> {
+    const statement = 'SELECT FROM threatweir.lake_folders WHERE generation = ANY ($1) AND claimed_at IS NOT NULL';
+    return (await this.database.query(statement, [generations])).length === generations.length;
   }
 }

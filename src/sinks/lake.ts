@@ -24,13 +24,13 @@ export const lakeOptions = z.strictObject({
 
 const UPLOADS_AT_ONCE = 8;
 
-const rootOf = (kind: Kind): string => `lake/${kind.name}/v1/`;
-const folderAt = (kind: Kind, time: string): string => `${rootOf(kind)}dt=${time.slice(0, 10)}/`;
+export const rootOf = (kind: Kind): string => `lake/${kind.name}/v1/`;
+export const folderOf = (kind: Kind, event: Event): string => `${rootOf(kind)}dt=${kind.time(event).slice(0, 10)}/`;
 const idOf = (event: Event): string => event.event_id;
 
-/** Forgets the claims of a kind's dates before that of `time`. They are rebuilt if an event for such a date ever comes. */
-export function pruneClaims(database: Database, kind: Kind, time: Date): Promise<void> {
-  return new LakeManifest(database).forget(`${rootOf(kind)}dt=`, folderAt(kind, time.toISOString()));
+/** Makes the next write to each of the kind's folders go by the files that are really there. */
+export function forgetClaims(database: Database, kind: Kind): Promise<void> {
+  return new LakeManifest(database).forget(rootOf(kind));
 }
 
 export class LakeSink implements Sink {
@@ -59,15 +59,15 @@ export class LakeSink implements Sink {
 
   /** Resolves to the events that it did not store itself. */
   private async upload(kind: Kind, events: Event[]): Promise<Event[]> {
-    const byFolder = groupBy(events, (event) => folderAt(kind, kind.time(event)));
+    const byFolder = groupBy(events, (event) => folderOf(kind, event));
     const folders = kind.timeMayVary ? [rootOf(kind)] : [...byFolder.keys()];
-    await this.rebuildClaims(folders);
+    const generations = await this.rebuildClaims(folders);
 
     const name = `${new Date().toISOString().replace(/\W/g, '')}-${randomUUID()}.parquet`;
     const intended = [...byFolder].map(([folder, members]) => ({ key: folder + name, members }));
     const taken = await this.manifest.claim(intended.map(({ key, members }) => ({ key, eventIds: members.map(idOf) })));
-    // Claims that were pruned meanwhile may have let a stored event through.
-    if ((await this.manifest.foldersWithoutClaims(folders)).length > 0) {
+    // Claims that were forgotten meanwhile may have let a stored event through.
+    if (!(await this.manifest.areClaimed(generations))) {
       await this.manifest.settle(intended.map(({ key }) => ({ key, rows: 0 })));
       return events;
     }
@@ -88,18 +88,16 @@ export class LakeSink implements Sink {
   }
 
   /** Claims are only a cache of the files: this keeps a fresh database from doubling a lake that survived. */
-  private async rebuildClaims(folders: string[]): Promise<void> {
-    const unknown = await this.manifest.foldersWithoutClaims(folders);
-    if (unknown.length === 0) return;
-    await mapConcurrently(unknown, UPLOADS_AT_ONCE, async (folder) => {
+  private async rebuildClaims(folders: string[]): Promise<number[]> {
+    const states = await this.manifest.open(folders);
+    const unknown = states.filter(({ claimed }) => !claimed);
+    await mapConcurrently(unknown, UPLOADS_AT_ONCE, async ({ folder }) => {
       for await (const { key } of this.objects.list(folder)) {
-        if (!key.endsWith('.parquet')) continue;
-        const eventIds = await this.eventIdsIn(key);
-        await this.manifest.claim([{ key, eventIds }]);
-        await this.manifest.settle([{ key, rows: eventIds.length }]);
+        if (key.endsWith('.parquet')) await this.manifest.adopt({ key, eventIds: await this.eventIdsIn(key) });
       }
     });
-    await this.manifest.markClaimed(unknown);
+    if (unknown.length > 0) await this.manifest.markClaimed(unknown.map(({ generation }) => generation));
+    return states.map(({ generation }) => generation);
   }
 
   private async eventIdsIn(key: string): Promise<string[]> {

@@ -20,8 +20,11 @@ export async function encodeParquet(kind: Kind, events: Event[]): Promise<Uint8A
   return new Uint8Array(await encode([...columns, { name: 'ingested_at', type: 'time', values: events.map(() => now) }]));
 }
 
-export async function readEventIds(parquet: Uint8Array): Promise<string[]> {
+export function readColumns(parquet: Uint8Array, columns: string[]): Promise<Record<string, unknown>[]> {
   const file = new Uint8Array(parquet).buffer;
-  const rows = await parquetReadObjects({ file, columns: ['event_id'], compressors: { GZIP: (bytes) => gunzipSync(bytes) } });
-  return rows.map((row) => row.event_id as string);
+  return parquetReadObjects({ file, columns, compressors: { GZIP: (bytes) => gunzipSync(bytes) } });
+}
+
+export async function readEventIds(parquet: Uint8Array): Promise<string[]> {
+  return (await readColumns(parquet, ['event_id'])).map((row) => row.event_id as string);
 }

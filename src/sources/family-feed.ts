@@ -166,6 +166,13 @@ export const familyFeed: SourceType<Options> = {
         if (cursor !== null) return poll.fromCursor(feedCursor.parse(cursor));
         return start === 'latest' ? poll.fromLatest() : poll.fromStart(start);
       },
+      past: {
+        kept: FEED_OLDEST,
+        read: (family, { from }, cursor, signal) =>
+          new FamilyPoll(family, cloud, context.log, signal).fromCursor(
+            cursor === null ? startingAt(from) : feedCursor.parse(cursor),
+          ),
+      },
       checks: {
         async family_feed() {
           const [family = ''] = families;

@@ -1,6 +1,8 @@
 import type { z } from 'zod';
 import type { Appliance } from '../api/appliance.js';
 import type { Cloud } from '../api/cloud.js';
+import type { Reading } from '../api/document.js';
+import type { Figure, UsageRange } from '../api/usage-documents.js';
 import type { Json } from '../core/json.js';
 import type { Log } from '../core/log.js';
 import type { Kind } from '../records/kind.js';
@@ -14,6 +16,12 @@ export interface Step {
   cursor: Json;
   /** The time up to which the stream has now been read, if that has changed. */
   position?: number;
+}
+
+/** In Unix seconds, with both ends included. */
+export interface Range {
+  from: number;
+  to: number;
 }
 
 /** Knows HTTP and paging, and nothing of storage. */
@@ -31,6 +39,15 @@ export interface Source {
    * before the last one is saved. An error ends the poll; the next one starts from the last step that was saved.
    */
   poll(stream: string, cursor: Json, signal: AbortSignal): AsyncIterable<Step>;
+  /** For `backfill`, if the service keeps a past. */
+  past?: {
+    /** For how many seconds. */
+    kept: number;
+    /** Whether the stream has one. Without it, all do. */
+    has?: (stream: string) => boolean;
+    /** Like `poll`, with a cursor of its own. It is stopped once a step's position is past the range. */
+    read(stream: string, range: Range, cursor: Json, signal: AbortSignal): AsyncIterable<Step>;
+  };
   /** The next step is asked for only once the last one is saved, so that what follows a `yield` may rely on that. */
   inLockstep?: boolean;
   /** The service soon deletes what it serves, so a step is saved once it is archived, even while the topics are down. */
@@ -53,6 +70,8 @@ export interface Stored {
   reports(taskKeys: string[]): Promise<Set<string>>;
   /** A stream's checkpoint, or null. */
   cursor(source: string, stream: string): Promise<Json>;
+  /** The current figures of each period in the range that has been reported. */
+  usage(account: string, username: string | null, range: UsageRange): Promise<Map<string, Reading<Figure[]>>>;
   labelled(label: string, taskKeys: string[]): Promise<Set<string>>;
 }
 

@@ -113,6 +113,7 @@ export const urlNotifications: SourceType<z.infer<typeof options>> = {
       concurrency: 1,
       streams: [STREAM.stream],
       poll: (_, cursor, signal) => poll(start, cursor, context, signal),
+      past: { kept: NOTIFICATIONS_OLDEST, read: (_, { from }, cursor, signal) => poll({ at: from }, cursor, context, signal) },
       checks: {
         url_notifications: async () => `${(await api.notifications({})).document.urls.length} in the last hour's first page`,
       },

@@ -1,7 +1,8 @@
 import { z } from 'zod';
 import type { Cloud } from '../api/cloud.js';
+import type { Reading } from '../api/document.js';
 import { fetchListing, type ListingType } from '../api/listings.js';
-import type { UsageRange } from '../api/usage-documents.js';
+import type { Figure, UsageRange } from '../api/usage-documents.js';
 import { LONGEST_RANGE, UsageApi } from '../api/usage.js';
 import { addDays, addMonths, dayOf, earlier, firstDayOf, later, monthOf, periodsBetween, startOf } from '../core/calendar.js';
 import { isFailure } from '../core/failure.js';
@@ -9,10 +10,10 @@ import type { Json } from '../core/json.js';
 import type { Log } from '../core/log.js';
 import * as option from '../core/options.js';
 import { DAY, parseTimeSpec, resolveTime } from '../core/time.js';
-import { rawPage } from '../records/page.js';
-import { compare } from './changes.js';
+import { rawPage, type RawPage } from '../records/page.js';
+import { compare, type Comparison } from './changes.js';
 import { pollListing } from './listing.js';
-import type { SourceContext, SourceType, Step } from './source.js';
+import type { Range, SourceContext, SourceType, Step } from './source.js';
 import { figuresCursor, figuresStream, forbiddenCursor, rosterCursor, rosterStream, USAGE_SOURCE } from './usage-streams.js';
 
 const options = z.strictObject({
@@ -37,6 +38,13 @@ type Options = z.infer<typeof options>;
 
 const FURTHEST_BACK = 3653 * DAY;
 const LISTINGS: ListingType[] = ['quotas', 'date_ranges', 'rule_sets', 'company_quotas', 'company_date_ranges'];
+
+function rangesOf(from: string, to: string): UsageRange[] {
+  return [
+    { period: 'day', from, to },
+    { period: 'month', from: monthOf(from), to: monthOf(to) },
+  ];
+}
 
 class UsageReader {
   private readonly cloud: Cloud;
@@ -70,6 +78,38 @@ class UsageReader {
     }
   }
 
+  /** Reads the days that the live poll has left behind, and publishes those that differ from what is stored. */
+  async *readPast(stream: string, range: Range, saved: Json, signal: AbortSignal): AsyncGenerator<Step, void, void> {
+    const { account } = this.cloud;
+    const { stored } = this.context;
+    const username = stream === figuresStream(account, null) ? null : stream.slice(figuresStream(account, '').length);
+    const live = await stored.cursor(USAGE_SOURCE, stream);
+    if (forbiddenCursor.safeParse(live).success) return;
+    const last = earlier(dayOf(range.to), addDays(figuresCursor.safeParse(live).data?.next ?? '9999-01-01', -1));
+    for (let from = typeof saved === 'string' ? saved : dayOf(range.from); from <= last; from = addDays(from, LONGEST_RANGE)) {
+      const to = earlier(addDays(from, LONGEST_RANGE - 1), last);
+      const pages: RawPage[] = [];
+      for (const part of rangesOf(from, to)) {
+        const { document, pageOf } = await this.fetch(username, part, signal);
+        const known = compare([], await stored.usage(account, username, part), 0).after;
+        pages.push(...pageOf(compare(known, document, Date.now()).changed));
+      }
+      yield { pages, cursor: addDays(to, 1), position: startOf(to) };
+    }
+  }
+
+  private async fetch(
+    username: string | null,
+    range: UsageRange,
+    signal: AbortSignal,
+  ): Promise<{ document: Map<string, Reading<Figure[]>>; pageOf: (changed: Comparison['changed']) => RawPage[] }> {
+    const { cloud } = this;
+    const whose = username === null ? { company: true } : username === cloud.username ? {} : { user: username };
+    const { request, body, document } = await new UsageApi(cloud).figures(range, whose, signal);
+    const context = { account: cloud.account, username, ...range, request };
+    return { document, pageOf: (changed) => (changed.length > 0 ? [rawPage('usage', { ...context, changed }, body)] : []) };
+  }
+
   private async firstDay(signal: AbortSignal): Promise<string> {
     const now = await this.cloud.askTime(signal);
     return dayOf(Math.max(resolveTime(this.options.start, now), now - FURTHEST_BACK));
@@ -100,7 +140,6 @@ class UsageReader {
   private async *readFigures(username: string | null, saved: Json, signal: AbortSignal): AsyncGenerator<Step, void, void> {
     const { cloud } = this;
     const { reread } = this.options;
-    const whose = username === null ? { company: true } : username === cloud.username ? {} : { user: username };
     const known = figuresCursor.safeParse(saved).data;
     const first = known?.first ?? (await this.roster())?.first ?? (await this.firstDay(signal));
     const now = await cloud.askTime(signal);
@@ -116,19 +155,14 @@ class UsageReader {
 
     for (let from = cursor.next; from <= today; from = addDays(from, LONGEST_RANGE)) {
       const to = earlier(addDays(from, LONGEST_RANGE - 1), today);
-      const ranges: UsageRange[] = [
-        { period: 'day', from, to },
-        { period: 'month', from: monthOf(from), to: monthOf(to) },
-      ];
-      for (const range of ranges) {
-        const { request, body, document } = await new UsageApi(cloud).figures(range, whose, signal);
+      for (const range of rangesOf(from, to)) {
+        const { document, pageOf } = await this.fetch(username, range, signal);
         const { changed, before, after } = compare(cursor.versions, document, Date.now());
-        const page = rawPage('usage', { account: cloud.account, username, ...range, request, changed }, body);
         if (changed.length > 0) yield { pages: [], cursor: { ...cursor, versions: before } };
         const refused = periodsBetween(from, to).filter((day) => !document.get(day)?.value);
         const elsewhere = cursor.refused.filter((day) => day < from || day > to);
         cursor = { ...cursor, versions: after, ...(range.period === 'day' && { refused: [...elsewhere, ...refused] }) };
-        yield { pages: changed.length > 0 ? [page] : [], cursor };
+        yield { pages: pageOf(changed), cursor };
       }
       const next = [addDays(to, 1), windowStart, ...cursor.refused].reduce(earlier);
       cursor = { ...cursor, next, versions: cursor.versions.filter(({ key }) => key >= monthOf(next)) };
@@ -149,6 +183,11 @@ export const usage: SourceType<Options> = {
       streams: [rosterStream(account), figuresStream(account, null), ...LISTINGS.map((type) => `${account}/${type}`)],
       foundStreams: async () => (await reader.roster())?.users.map((username) => figuresStream(account, username)) ?? [],
       poll: (stream, cursor, signal) => reader.poll(stream, cursor, signal),
+      past: {
+        kept: FURTHEST_BACK,
+        has: (stream) => stream === figuresStream(account, null) || stream.startsWith(figuresStream(account, '')),
+        read: (stream, range, cursor, signal) => reader.readPast(stream, range, cursor, signal),
+      },
       checks: { usage: async () => `${(await new UsageApi(cloud).quotas()).length} quotas` },
     };
   },

@@ -2,6 +2,7 @@ import { parseJson, type JsonObject } from '../core/json.js';
 import { allowDecisions } from '../records/allow.js';
 import { gaps } from '../records/gap.js';
 import type { Kind } from '../records/kind.js';
+import { resolutions } from '../records/resolution.js';
 import { billingStatements } from '../records/usage.js';
 import { familyFeed } from './family-feed.js';
 import { sampleDeletion } from './sample-deletion.js';
@@ -31,6 +32,7 @@ export const TRANSFORMS: Record<string, Transform> = {
   account_removals: accountRemovals,
   closed_month: rowsOf(billingStatements),
   allow: rowsOf(allowDecisions),
+  resolutions: rowsOf(resolutions),
   gap: rowsOf(gaps),
   reject: ({ body, context }) => [
     { reason: context.reason as string, payload: body.toString(), identity: context.identity as string },

@@ -1,7 +1,8 @@
 import { describe, expect, test } from 'vitest';
 import { deadLetters } from '../../src/records/dead-letter.js';
 import { detections } from '../../src/records/detection.js';
-import { LakeSink, lakeOptions, pruneClaims } from '../../src/sinks/lake.js';
+import { LakeManifest } from '../../src/sinks/lake-manifest.js';
+import { forgetClaims, LakeSink, lakeOptions } from '../../src/sinks/lake.js';
 import { PostgresSink } from '../../src/sinks/postgres.js';
 import { freshDatabase, keysIn, openMigrated } from '../support/backends.js';
 import { feedEvents, someDetections } from '../support/events.js';
@@ -137,10 +138,28 @@ describe('the lake', () => {
   test('is not doubled once its claims are pruned', async () => {
     const backends = await openMigrated();
     await lakeSink(backends).write(detections, someDetections(0, 100));
-    await pruneClaims(backends.database, detections, new Date('2026-01-01T12:00:00Z'));
+    await backends.database.query("UPDATE lake_folders SET claimed_at = now() - interval '2 days' WHERE folder LIKE '%2025%'");
+    await new LakeManifest(backends.database).forgetIdle();
     expect(await backends.database.query('SELECT count(*) FROM lake_claims')).toEqual([{ count: 50 }]);
     await lakeSink(backends).write(detections, someDetections(0, 150));
     expect(idsOf(await readLake(backends, 'SELECT event_id'))).toEqual(idsOf(someDetections(0, 150)));
+  });
+
+  test('is not doubled by a writer that pauses while the claims are forgotten and rebuilt', async () => {
+    const backends = await openMigrated();
+    const { database } = backends;
+    await lakeSink(backends).write(detections, someDetections(0, 100));
+    let paused = false;
+    async function query(statement, parameters) {
+      if (paused || !statement.includes('INSERT INTO threatweir.lake_claims')) return database.query(statement, parameters);
+      paused = true;
+      await forgetClaims(database, detections);
+      const rows = await database.query(statement, parameters);
+      await lakeSink(backends).write(detections, someDetections(100, 110));
+      return rows;
+    }
+    await lakeSink({ ...backends, database: { ...database, query } }).write(detections, someDetections(50, 100));
+    expect(idsOf(await readLake(backends, 'SELECT event_id'))).toEqual(idsOf(someDetections(0, 110)));
   });
 
   test('holds a dead letter once, though a fresh database sees it again on another day', async () => {

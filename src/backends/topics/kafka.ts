@@ -5,10 +5,12 @@ import { retry } from '../../core/retry.js';
 import { createKafkaClient, explainKafkaError } from './kafka-client.js';
 import { consumeKafka, type PartitionState } from './kafka-consumer.js';
 import type { KafkaOptions } from './kafka-options.js';
+import { peekKafka } from './kafka-peek.js';
 import {
   MAX_MESSAGE_BYTES,
   type Consumer,
   type Mark,
+  type Peek,
   type Subscriber,
   type Topics,
   type UserMessage,
@@ -117,6 +119,10 @@ export class KafkaTopics implements Topics, UserTopics {
       log,
       partitions: (names) => this.partitions(names, group),
     });
+  }
+
+  async peek(group: string, topics: string[], peek: Peek): Promise<void> {
+    await peekKafka(this.client, group, await this.partitions(topics, group), peek);
   }
 
   async mark(topics: string[]): Promise<Mark> {

@@ -3,7 +3,16 @@ import { gunzip, gzip } from '../../core/gzip.js';
 import type { Log } from '../../core/log.js';
 import { pause } from '../../core/retry.js';
 import type { Database } from '../database/database.js';
-import { MAX_MESSAGE_BYTES, type Batch, type Consumer, type Mark, type Message, type Subscriber, type Topics } from './topics.js';
+import {
+  MAX_MESSAGE_BYTES,
+  type Batch,
+  type Consumer,
+  type Mark,
+  type Message,
+  type Peek,
+  type Subscriber,
+  type Topics,
+} from './topics.js';
 
 /** How soon a consumer notices what another process has published. */
 const POLL_MS = 1000;
@@ -77,6 +86,20 @@ export class TableTopics implements Topics {
         return running;
       },
     };
+  }
+
+  async peek(group: string, topics: string[], peek: Peek): Promise<void> {
+    const { batch: last = 0 } = await this.mark();
+    const seen = new Set<number>();
+    for (let batches; (batches = (await this.unread(group, topics, seen)).filter(({ id }) => id <= last)).length > 0;) {
+      for (const stored of batches) {
+        seen.add(stored.id);
+        peek(
+          stored.topic,
+          (await this.batchOf(stored, group, () => undefined)).deliveries.map(({ value }) => value),
+        );
+      }
+    }
   }
 
   async mark(): Promise<Mark> {

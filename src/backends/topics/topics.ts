@@ -57,6 +57,8 @@ export interface Consumer {
   stop(): Promise<void>;
 }
 
+export type Peek = (topic: string, values: (Buffer | null)[]) => void;
+
 /** Where the topics ended at some moment. Only the implementation that made it can read it. */
 export type Mark = Record<string, number>;
 
@@ -68,6 +70,8 @@ export interface Topics {
   publish(topic: string, messages: Message[]): Promise<void>;
   /** Delivers all that the group has not committed, and recovers from every failure by itself, until it is stopped. */
   consume(group: string, topics: string[], subscriber: Subscriber): Consumer;
+  /** Shows every message that was published before the call, and that the group has not committed by its end. Commits nothing. */
+  peek(group: string, topics: string[], peek: Peek): Promise<void>;
   mark(topics: string[]): Promise<Mark>;
   /** For each topic, the number of messages that the group has not committed: before `mark`, or in all. */
   lag(group: string, topics: string[], mark?: Mark): Promise<Record<string, number>>;

@@ -1,0 +1,142 @@
+import type { Command } from 'commander';
+import { Failure } from '../core/failure.js';
+import type { Pipeline } from '../pipeline/pipeline.js';
+import {
+  deadLetterRetry,
+  findProblem,
+  gapRetry,
+  listProblems,
+  resolveProblems,
+  type Problem,
+  type ProblemFilter,
+  type ProblemKind,
+  type Retry,
+} from '../pipeline/problems.js';
+import { authorOption, textLine, wholeNumber, withPublisher, withTables } from './context.js';
+import { formatOption, printRows, type Printing } from './output.js';
+import { say } from './terminal.js';
+
+interface Choosing extends Printing {
+  all?: boolean;
+  source?: string;
+  author: string;
+  note?: string;
+}
+
+interface Group {
+  kind: ProblemKind;
+  summary: string;
+  columns: string[];
+  retry: { summary: string; open: (pipeline: Pipeline) => Retry };
+  dismiss: { name: string; resolution: string; summary: string };
+}
+
+const MOST = 1_000_000;
+
+const GROUPS: Group[] = [
+  {
+    kind: 'gaps',
+    summary: 'ranges that may be missing',
+    columns: ['from_time', 'to_time', 'subject'],
+    retry: { summary: 'fetch them again', open: gapRetry },
+    dismiss: { name: 'acknowledge', resolution: 'acknowledged', summary: 'accept that they are lost; they stay on record' },
+  },
+  {
+    kind: 'dead_letters',
+    summary: 'records that were rejected',
+    columns: ['observed_at'],
+    retry: { summary: 'read them again with this version', open: deadLetterRetry },
+    dismiss: { name: 'discard', resolution: 'discarded', summary: 'give them up; they stay on record' },
+  },
+];
+
+async function choose(
+  { backends: { database } }: Pipeline,
+  kind: ProblemKind,
+  ids: string[],
+  { all, source }: Choosing,
+): Promise<Problem[]> {
+  if (ids.length > 0 === !!all) throw new Failure('usage', 'Give ids, or --all');
+  const chosen = all ? await listProblems(database, kind, { source, limit: MOST }) : [];
+  for (const id of ids) chosen.push(await findProblem(database, kind, id));
+  return chosen;
+}
+
+function addGroup(program: Command, { kind, summary, columns, retry, dismiss }: Group): void {
+  const group = program.command(kind.replace('_', '-')).description(`list and resolve ${summary}`);
+  const print = (names: string[], rows: object[], { format }: Printing): void =>
+    printRows(names, rows as Record<string, unknown>[], format);
+
+  group
+    .command('list')
+    .description('list the open ones, the latest first')
+    .option('--source <name>', 'only those of this source')
+    .option('--resolved', 'those that are resolved too')
+    .option('--limit <rows>', 'the most to list', wholeNumber(1, MOST), 1000)
+    .addOption(formatOption())
+    .action((options: ProblemFilter & Printing, command: Command) =>
+      withTables(command, async ({ backends }) => {
+        const rows = await listProblems(backends.database, kind, options);
+        print(
+          ['id', 'source', 'stream', ...columns, 'reason', ...(options.resolved ? ['resolution', 'author', 'note'] : [])],
+          rows,
+          options,
+        );
+        if (rows.length === options.limit) say(`These are the latest ${options.limit}. Raise --limit for more.`);
+      }),
+    );
+
+  group
+    .command('show')
+    .description('show one whole')
+    .argument('<id>', 'its id, or the start of that')
+    .addOption(formatOption())
+    .action((id: string, options: Printing, command: Command) =>
+      withTables(command, async ({ backends }) => {
+        const problem = await findProblem(backends.database, kind, id);
+        if (options.format !== 'table') return print(Object.keys(problem), [problem], options);
+        print(
+          ['field', 'value'],
+          Object.entries(problem).map(([field, value]: [string, unknown]) => ({ field, value })),
+          options,
+        );
+      }),
+    );
+
+  /** Each one for which `open`'s function finds no obstacle gets the resolution. */
+  const addResolving = (name: string, description: string, resolution: string, open: (pipeline: Pipeline) => Retry): Command =>
+    group
+      .command(name)
+      .description(description)
+      .argument('[ids...]', 'their ids, or the start of each')
+      .option('--all', 'all the open ones')
+      .option('--source <name>', 'with --all, only those of this source')
+      .option('--note <text>', 'why, for the record', textLine)
+      .addOption(authorOption())
+      .addOption(formatOption())
+      .action((ids: string[], options: Choosing, command: Command) =>
+        withPublisher(command, async (pipeline) => {
+          await pipeline.start();
+          const attempt = open(pipeline);
+          const rows: { id: string; outcome: string; detail?: string }[] = [];
+          for (const problem of await choose(pipeline, kind, ids, options)) {
+            const detail = problem.resolution ? undefined : await attempt(problem);
+            rows.push({
+              id: problem.id,
+              outcome: problem.resolution ? `already ${problem.resolution}` : detail ? 'open' : resolution,
+              detail,
+            });
+          }
+          const resolved = rows.filter(({ outcome }) => outcome === resolution).map(({ id }) => id);
+          await resolveProblems(pipeline, kind, resolved, { ...options, resolution });
+          print(['id', 'outcome', 'detail'], rows, options);
+          if (rows.some(({ detail }) => detail)) process.exitCode = 1;
+        }),
+      );
+  addResolving('retry', `${retry.summary}; exits 1 if one stays open`, 'recovered', retry.open);
+  addResolving(dismiss.name, dismiss.summary, dismiss.resolution, () => () => Promise.resolve(undefined));
+}
+
+export function addProblemCommands(program: Command): void {
+  for (const group of GROUPS) addGroup(program, group);
+}

@@ -1,0 +1,143 @@
+import type { Command } from 'commander';
+import { sum } from '../core/collections.js';
+import { Failure } from '../core/failure.js';
+import { parseTimeSpec, resolveTime } from '../core/time.js';
+import { audit, AUDIT_COUNTS, type AuditRow } from '../pipeline/audit.js';
+import { backfill } from '../pipeline/backfill.js';
+import { listProblems } from '../pipeline/problems.js';
+import { replay, replayKeys } from '../pipeline/replay.js';
+import { argument, commaList, readSettings, withBackends, withPublisher } from './context.js';
+import { formatOption, printable, printRows, type Format, type Printing } from './output.js';
+import { runPipeline } from './run.js';
+import { progressBar, say, showProgress } from './terminal.js';
+
+const MOST_GAPS = 100;
+
+const time = (text: string): number => resolveTime(parseTimeSpec(text), Date.now() / 1000);
+
+/** A date that ends a range counts with all its day. */
+const endTime = (text: string): number => time(text) + (/^\d{4}-\d\d-\d\d$/.test(text) ? 86_399 : 0);
+
+function checkOrder({ from = 0, to = Infinity }: { from?: number; to?: number }): void {
+  if (from > to)
+    throw new Failure('usage', '--from is after --to', { remedy: 'With ages, the larger one comes first: --from 30d --to 7d.' });
+}
+
+async function withProgress<T>(what: string, work: (onProgress: (done: number) => void) => Promise<T>): Promise<T> {
+  return work((done) => showProgress(`${progressBar(done)}  ${what}`)).finally(() => showProgress(''));
+}
+
+function detailsOf(rows: AuditRow[]): string[] {
+  return rows.flatMap(({ source, day, details }) => details.map((detail) => `${source} ${day}: ${detail}`));
+}
+
+function runAudit(
+  { since = 0, repair, format }: Printing & { since?: number; repair?: boolean },
+  command: Command,
+): Promise<void> {
+  return withPublisher(command, async (pipeline) => {
+    await pipeline.start();
+    let books = await withProgress('auditing', (onProgress) => audit(pipeline, since, onProgress));
+    if (repair && books.toReplay.length > 0) {
+      const { rows, toReplay } = books;
+      for (const line of [...detailsOf(rows), `Replaying ${toReplay.length} raw objects.`]) say(printable(line));
+      await withProgress('repairing', (onProgress) => replayKeys(pipeline, toReplay, onProgress));
+      books = await withProgress('auditing again', (onProgress) => audit(pipeline, since, onProgress));
+    }
+    const { rows, toReplay } = books;
+    printRows(['source', 'day', ...AUDIT_COUNTS, ...(format === 'table' ? [] : (['details'] as const))], rows, format);
+    const gaps = await listProblems(pipeline.backends.database, 'gaps', { limit: MOST_GAPS });
+    const differences = sum(rows.map((row) => row.differences));
+    const lines = [
+      ...gaps.map(
+        (gap) =>
+          `Open gap ${gap.id}: ${gap.source} ${gap.stream}, ${gap.reason}, ${gap.subject ?? `${gap.from_time?.toJSON()} to ${gap.to_time?.toJSON()}`}`,
+      ),
+      ...(gaps.length === MOST_GAPS ? ['`threatweir gaps list` shows the other gaps.'] : []),
+      ...detailsOf(rows),
+      differences === 0
+        ? 'The books balance.'
+        : `${differences} differences. ${toReplay.length > 0 && !repair ? '--repair restores what is missing' : 'See docs/recovery.md'}.`,
+    ].map(printable);
+    if (format === 'table') console.log(['', ...lines].join('\n'));
+    else lines.forEach((line) => say(line));
+    if (differences > 0) process.exitCode = 1;
+  });
+}
+
+function runReplay(options: Printing & { source?: string[]; from?: number; to?: number }, command: Command): Promise<void> {
+  checkOrder(options);
+  return withPublisher(command, async (pipeline) => {
+    await pipeline.start();
+    const summaries = await withProgress('replaying', (onProgress) =>
+      replay(pipeline, { ...options, sources: options.source }, onProgress),
+    );
+    printRows(
+      ['source', 'objects', 'events', 'unreadable'],
+      summaries.map((one) => ({ ...one, unreadable: one.unreadable.length })),
+      options.format,
+    );
+    const absent = options.source?.filter((name) => !summaries.some(({ source }) => source === name)) ?? [];
+    if (summaries.length === 0 || absent.length > 0)
+      throw new Failure('not_found', `The archive holds nothing${absent[0] ? ` of ${absent.join(', ')}` : ''} in that range`, {
+        remedy: 'Check the names of the sources, the range, and s3 or data_dir in the config.',
+      });
+    if (summaries.some(({ unreadable }) => unreadable.length > 0)) process.exitCode = 1;
+  });
+}
+
+function runBackfill(
+  source: string,
+  options: { from: string; to: string; stream?: string[]; format: Format },
+  command: Command,
+): Promise<void> {
+  const range = { from: time(options.from), to: endTime(options.to) };
+  checkOrder(range);
+  const request = { source, streams: options.stream, name: `${options.from}..${options.to}`, ...range };
+  return withBackends(readSettings(command), (context) =>
+    runPipeline(context, {
+      roles: ['sinks'],
+      once: true,
+      format: options.format,
+      poll: async (pipeline) => new Map([[source, (await backfill(pipeline, request)).failures]]),
+    }),
+  );
+}
+
+export function addRepairCommands(program: Command): void {
+  program
+    .command('audit')
+    .summary('prove that nothing is missing')
+    .description(
+      'Compare the events in the raw archive with Postgres and the lake, id by id, for each source and day. Exits 1 if anything differs.',
+    )
+    .option('--since <time>', 'only what was archived since then', argument(time))
+    .option('--repair', 'restore what is missing from the archive')
+    .addOption(formatOption())
+    .action(runAudit);
+
+  program
+    .command('replay')
+    .summary('rebuild Postgres and the lake from the archive')
+    .description(
+      'Run the raw archive through the transforms and into the sinks, without the service. What they hold already stays as it is.',
+    )
+    .option('--source <names>', 'only these folders of raw/, with commas between them', commaList)
+    .option('--from <time>', 'only what was archived since then', argument(time))
+    .option('--to <time>', 'only what was archived until then', argument(endTime))
+    .addOption(formatOption())
+    .action(runReplay);
+
+  program
+    .command('backfill')
+    .summary('fetch a past range')
+    .description(
+      'Fetch a past range, beside a live run and without moving its cursor. If it is stopped, the same command goes on from there.',
+    )
+    .argument('<source>', 'family_feed, url_notifications or usage')
+    .requiredOption('--from <time>', 'its start')
+    .requiredOption('--to <time>', 'its end; a date counts with all its day')
+    .option('--stream <names>', 'only these streams, such as families, with commas between them', commaList)
+    .addOption(formatOption())
+    .action(runBackfill);
+}

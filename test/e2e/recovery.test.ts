@@ -1,0 +1,157 @@
+import { gzipSync } from 'node:zlib';
+import { expect, test } from 'vitest';
+import { DAY } from '../../src/core/time.js';
+import { KINDS } from '../../src/records/index.js';
+import { populateAccount } from '../../src/simulator/populate.js';
+import { keysIn } from '../support/backends.js';
+import { deploy } from '../support/deployment.js';
+import { queryLake } from '../support/lake.js';
+
+async function deployFeed(entries = 3000, more = {}, sources = {}) {
+  const deployment = await deploy(
+    { family_feed: { families: ['Examplebot'], start: '3d', ...more.feed }, ...sources },
+    more.config,
+  );
+  const { feeds, now } = deployment;
+  const family = feeds.family('Examplebot');
+  family.scatter(entries, now - 2 * DAY, now - 500);
+  family.add(now - 400, { fields: { sha1: 'not a hash' } });
+  const objects = (work) => deployment.withBackends((backends) => work(backends.objects));
+  return { ...deployment, family, objects };
+}
+
+const total = (rows, name) => rows.reduce((sum, row) => sum + row[name], 0);
+
+test('audit passes on a healthy store, names a deleted row and a removed file, and repairs both', async () => {
+  const { runOnce, rows, command, sql, objects, expectDetections, feeds, family, now } = await deployFeed();
+  family.add(now - 300, { count: 1001 });
+  await runOnce();
+  expect(await rows('audit')).toMatchObject([
+    { source: 'family_feed', records: 4000, postgres: 4000, lake: 4000, dead_letters: 1, gaps: 1, differences: 0 },
+  ]);
+
+  const [{ event_id }] = await sql(
+    'DELETE FROM detections WHERE event_id = (SELECT max(event_id) FROM detections) RETURNING event_id',
+  );
+  const [file] = await objects((store) => keysIn(store, 'lake/detections/'));
+  await objects((store) => store.delete(file));
+  for (const scope of [[], ['--since', '1h']]) {
+    const { status, stdout } = await command(['audit', ...scope]);
+    expect(status).toBe(1);
+    for (const named of [`detections ${event_id}: missing from Postgres`, file, 'Open gap']) expect(stdout).toContain(named);
+  }
+  expect(total(await rows('audit', '--repair'), 'differences')).toBe(0);
+  await expectDetections(feeds.servable().filter(({ sha1 }) => sha1 !== 'not a hash'));
+});
+
+test('audit compares ids and not counts, and names what no repair can mend', async () => {
+  const { runOnce, command, sql, objects } = await deployFeed(1500);
+  await runOnce();
+  await sql("UPDATE detections SET event_id = 'invented' WHERE event_id = (SELECT max(event_id) FROM detections)");
+  const [[letters], [raw]] = await objects((store) => Promise.all([keysIn(store, 'lake/dead_letters/'), keysIn(store, 'raw/')]));
+  await objects(async (store) => {
+    await store.put(letters.replace('.parquet', '-copy.parquet'), await store.get(letters));
+    await store.put(raw, gzipSync('damaged'));
+  });
+  const { status, stdout, stderr } = await command(['audit', '--repair']);
+  expect(status).toBe(1);
+  expect(stderr).toContain('missing from Postgres');
+  for (const named of ['detections invented', 'in the lake 2 times', `${raw}: cannot be read`]) expect(stdout).toContain(named);
+  expect(await command(['replay'])).toMatchObject({ status: 1, stderr: expect.stringContaining(raw) });
+});
+
+test('audit tells what is in flight from what is lost, also while the pipeline runs', async () => {
+  const deployment = await deployFeed(2000, { feed: { schedule: '* * * * * *' }, config: { lake: { flush_age: '3s' } } });
+  const { rows, command, sql, clock, family } = deployment;
+  await deployment.runOnce();
+  family.keepFlowing(3600, clock.now() + 3600);
+  clock.advance(2 * 3600);
+  await rows('run', '--once', '--roles', 'sources');
+  const waiting = await rows('audit');
+  expect(total(waiting, 'in_flight')).toBeGreaterThan(0);
+  expect(total(waiting, 'postgres') + total(waiting, 'in_flight')).toBe(total(waiting, 'records'));
+  await sql('DELETE FROM detections WHERE event_id = (SELECT min(event_id) FROM detections)');
+  expect(await command(['audit'])).toMatchObject({ status: 1, stdout: expect.stringContaining('1 differences') });
+
+  await deployment.run();
+  const flowing = setInterval(() => clock.advance(30), 300);
+  try {
+    for (const args of [['--repair'], [], ['--since', '10s'], []])
+      expect(total(await rows('audit', ...args), 'differences')).toBe(0);
+  } finally {
+    clearInterval(flowing);
+  }
+});
+
+test('Postgres lets old history go, the lake keeps it, and audit and replay respect that', async () => {
+  const config = { retention: '7d', intel: { active_for: '7d' } };
+  const { runOnce, rows, sql, lake, family, now } = await deployFeed(100, { feed: { start: '30d' }, config });
+  family.scatter(50, now - 20 * DAY, now - 10 * DAY);
+  await runOnce();
+  await runOnce();
+  await rows('replay');
+  expect([
+    await sql('SELECT count(*) FROM detections'),
+    await lake('detections', 'SELECT count(*)::int AS count FROM lake'),
+  ]).toEqual([[{ count: 100 }], [{ count: 150 }]]);
+  expect(await rows('audit')).toMatchObject([{ records: 150, postgres: 100, lake: 150, retired: 50, differences: 0 }]);
+});
+
+test(
+  'a lost lake, a lost database, and both are restored to identical rows, and polling resumes',
+  { timeout: 400_000 },
+  async () => {
+    const month = new Date(new Date().setUTCDate(0)).toISOString().slice(0, 7);
+    const sources = {
+      url_notifications: {},
+      url_reports: {},
+      usage: { start: `${month}-01` },
+      account: {},
+      worker_tasks: {},
+      worker_telemetry: {},
+    };
+    const deployment = await deployFeed(1500, { config: { workers: 1, cloud: { rate_limits: { management: 1000 } } } }, sources);
+    const { simulator, family, fleet, clock, now, cloud, config, rows, runOnce, command, withBackends, objects } = deployment;
+    populateAccount(simulator);
+    simulator.notifications.timeline.scatter(200, now - 80_000, now - 8000);
+    family.add(now - 300, { count: 1001 });
+    for (let count = 0; count < 30; count++) fleet.workers[0].add();
+    await runOnce();
+    await rows('allow', 'add', 'http://ours.example/', '--reason', 'ours');
+    await rows('gaps', 'acknowledge', '--all');
+    await rows('billing', 'close', '--month', month);
+    await rows('run', '--once', '--roles', 'sinks');
+
+    const contents = () =>
+      withBackends(async ({ database, objects: store }) => {
+        const all = {};
+        for (const { name, table } of KINDS) {
+          all[table] = await database.query(`SELECT to_jsonb(row) - 'ingested_at' AS row FROM ${table} AS row ORDER BY event_id`);
+          all[`lake ${name}`] = await queryLake(store, name, 'SELECT * EXCLUDE (ingested_at) FROM lake ORDER BY event_id');
+        }
+        return all;
+      });
+    const before = await contents();
+    const statements = await command(['billing', 'report', '--month', month, '--format', 'html']);
+    const loseLake = () => objects(async (store) => Promise.all((await keysIn(store, 'lake/')).map((key) => store.delete(key))));
+    const loseDatabase = () => deployment.sql('DROP SCHEMA threatweir CASCADE');
+    const requests = cloud.requests.length;
+    for (const losses of [[loseLake], [loseDatabase], [loseLake, loseDatabase]]) {
+      for (const lose of losses) await lose();
+      await rows('replay');
+      expect(await contents()).toEqual(before);
+    }
+    expect(cloud.requests).toHaveLength(requests);
+    expect(await command(['billing', 'report', '--month', month, '--format', 'html'])).toEqual(statements);
+    expect([await rows('allow', 'list'), await rows('gaps', 'list')]).toMatchObject([[{ reason: 'ours' }], []]);
+
+    config.sources.family_feed.start = 'latest';
+    family.add(now + 10);
+    clock.advance(300);
+    const asked = simulator.urls.asked.length;
+    const summary = Object.fromEntries((await runOnce()).map(({ source, records }) => [source, records]));
+    expect(summary).toMatchObject({ family_feed: 1, url_notifications: 0, url_reports: 0, account: 0, worker_tasks: 0 });
+    expect([simulator.urls.asked.length, cloud.requests.filter(({ url }) => url.includes('/latest'))]).toEqual([asked, []]);
+    expect(total(await rows('audit'), 'differences')).toBe(0);
+  },
+);
