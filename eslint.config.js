@@ -5,7 +5,8 @@ import typescript from 'typescript-eslint';
 
 export default defineConfig(
   { ignores: ['dist'] },
-  { languageOptions: { globals: globals.node } },
+  { ignores: ['console/**'], languageOptions: { globals: globals.node } },
+  { files: ['console/*.js'], languageOptions: { globals: { ...globals.browser, uPlot: 'readonly' } } },
   js.configs.recommended,
   typescript.configs.recommended,
   {

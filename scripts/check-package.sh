@@ -25,4 +25,16 @@ for source in "$tarball" "git+file://$work/repository"; do
     const [{ records }] = JSON.parse(readFileSync('summary.json', 'utf8'));
     if (!FamilyFeedApi || !(records > 0)) process.exit(1);
     console.log('The demo stored', records, 'records.');"
+  node_modules/.bin/threatweir demo 2>demo.log &
+  demo=$!
+  until url=$(grep '^The console is at ' demo.log); do
+    kill -0 "$demo" || { cat demo.log; exit 1; }
+    sleep 0.2
+  done
+  served=0
+  node --input-type=module --eval "
+    for (const path of ['', 'console/main.js', 'console/uplot.js']) if (!(await fetch('${url##* }' + path)).ok) process.exit(1);
+    console.log('The console is served.');" || served=$?
+  kill "$demo" && wait "$demo"
+  [ "$served" = 0 ]
 done

@@ -130,6 +130,7 @@ async function demo(options: DemoOptions, command: Command): Promise<void> {
       if (options.once) return;
       startCallbacks(simulator, `${url}/callbacks/{worker}?token=${CALLBACK_TOKEN}`);
       sayWhatToTry(options, configFile, url);
+      say(`The console is at ${url}/`);
       say('Ctrl-C stops the demo.\n');
       stopReporting = reportArrivals(pipeline);
     };

@@ -1,8 +1,10 @@
 import { fastify } from 'fastify';
 import { describe, Failure } from '../core/failure.js';
 import type { Pipeline } from '../pipeline/pipeline.js';
+import { Stalls } from '../pipeline/stalls.js';
 import { guard } from './access.js';
 import { callbackRoutes } from './callbacks.js';
+import { consoleRoutes } from './console.js';
 import { explainError } from './errors.js';
 import { healthRoutes } from './health.js';
 import { intelRoutes } from './intel.js';
@@ -28,7 +30,9 @@ export async function startServer(pipeline: Pipeline): Promise<Server> {
   healthRoutes(server, pipeline);
   intelRoutes(server, pipeline);
   if (config.intel.taxii) taxiiRoutes(server, pipeline);
-  metricsRoute(server, pipeline);
+  const stalls = new Stalls(pipeline.sources.sources);
+  metricsRoute(server, pipeline, stalls);
+  consoleRoutes(server, pipeline, stalls);
   if (config.sources.worker_callback) callbackRoutes(server, pipeline, config.sources.worker_callback);
   const url = await server.listen(config.server.listen).catch((error: unknown) => {
     throw new Failure('refused', `The server cannot start: ${describe(error)}`, {

@@ -3,17 +3,23 @@ import { collectDefaultMetrics, type Gauge } from 'prom-client';
 import { readForecast } from '../billing/forecast.js';
 import { accountOf } from '../config/index.js';
 import { startOf } from '../core/calendar.js';
+import { DAY } from '../core/time.js';
 import { runChecks } from '../pipeline/doctor.js';
 import { enrichmentGroup } from '../pipeline/enrichment.js';
 import { readFleet } from '../pipeline/fleet.js';
 import type { Pipeline } from '../pipeline/pipeline.js';
 import { readLags } from '../pipeline/sinks.js';
+import type { Stalls } from '../pipeline/stalls.js';
 import { countProblems, readBacklogs, readStreams } from '../pipeline/status.js';
 
 const READ_LIMIT_MS = 5000;
 
 /** The counters are this process's own. The gauges are read from the backends on each scrape, so every replica shows the same. */
-export function metricsRoute(server: FastifyInstance, { metrics, backends, config, sources, streams }: Pipeline): void {
+export function metricsRoute(
+  server: FastifyInstance,
+  { metrics, backends, config, sources, streams }: Pipeline,
+  stalls: Stalls,
+): void {
   const { registry } = metrics;
   collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: 100 });
   const cursorAge = metrics.gauge('cursor_age_seconds', 'How far behind the present a stream has been read', [
@@ -21,6 +27,10 @@ export function metricsRoute(server: FastifyInstance, { metrics, backends, confi
     'stream',
   ]);
   const failing = metrics.gauge('stream_failing', "1 if a stream's last poll failed", ['source', 'stream']);
+  const stalled = metrics.gauge('stream_stalled', '1 if a stream has gone too long for its schedule without a successful poll', [
+    'source',
+    'stream',
+  ]);
   const lag = metrics.gauge('consumer_lag', 'Messages that a sink has yet to commit', ['sink', 'kind']);
   const backlog = metrics.gauge('backlog', 'Items that wait to be fetched', ['source']);
   const problems = {
@@ -29,6 +39,10 @@ export function metricsRoute(server: FastifyInstance, { metrics, backends, confi
   };
   const available = metrics.gauge('worker_available', '1 if an appliance was available when it was last asked', ['worker']);
   const expiry = metrics.gauge('worker_licence_expiry_seconds', "When a Worker's licence expires, in Unix time", ['worker']);
+  const cloudExpiry = metrics.gauge('cloud_licence_expiry_seconds', 'When a licence for the cloud expires, in Unix time', [
+    'account',
+    'licence',
+  ]);
   const quotaGauge = (name: string, help: string): Gauge =>
     metrics.gauge(`quota_${name}`, help, ['account', 'quota', 'products', 'period', 'unit']);
   const quotas = {
@@ -49,7 +63,12 @@ export function metricsRoute(server: FastifyInstance, { metrics, backends, confi
       const states = await readStreams(sources.sources, streams);
       for (const { name, lag: waiting } of await readBacklogs(sources.sources, states))
         backlog.set({ source: name }, waiting ?? 0);
-      for (const { source, stream, position, error } of states) {
+      const late = stalls.find(states);
+      // A stream that is gone, such as a deleted user's, must not keep an alert firing.
+      for (const gauge of [cursorAge, failing, stalled]) gauge.reset();
+      for (const state of states) {
+        const { source, stream, position, error } = state;
+        stalled.set({ source, stream }, late.get(state) === 'stalled' ? 1 : 0);
         if (position) cursorAge.set({ source, stream }, (Date.now() - position.getTime()) / 1000);
         failing.set({ source, stream }, error ? 1 : 0);
       }
@@ -57,7 +76,15 @@ export function metricsRoute(server: FastifyInstance, { metrics, backends, confi
         if (availability) available.set({ worker }, availability === 'available' ? 1 : 0);
         if (licence_expires) expiry.set({ worker }, licence_expires.getTime() / 1000);
       }
+      const licences = await backends.database.query<{ account: string; licence: string; end_date: string }>(
+        `SELECT account, strain || '/' || id AS licence, end_date FROM threatweir.account_licences
+         WHERE account = $1 AND end_date IS NOT NULL`,
+        [accountOf(config)],
+      );
+      cloudExpiry.reset();
+      for (const { end_date, ...labels } of licences) cloudExpiry.set(labels, startOf(end_date) + DAY);
       const counts = await countProblems(backends.database);
+      Object.values(problems).forEach((gauge) => gauge.reset());
       // A series that is there at zero lets an alert see the first one come.
       for (const source of [...Object.keys(config.sources), 'topics'])
         Object.values(problems).forEach((gauge) => gauge.set({ source }, 0));

@@ -1,0 +1,89 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import { extname } from 'node:path';
+import type { FastifyInstance } from 'fastify';
+import { readForecast } from '../billing/forecast.js';
+import { accountOf } from '../config/index.js';
+import type { Scope } from '../config/server.js';
+import { stringifyJson } from '../core/json.js';
+import { packagePath } from '../core/package.js';
+import { withinMs } from '../core/retry.js';
+import { RANGES, readAppliances, readDetections, readProblems, sinkReader } from '../pipeline/overview.js';
+import type { Pipeline } from '../pipeline/pipeline.js';
+import { Rates } from '../pipeline/rates.js';
+import { readSourceHealth } from '../pipeline/source-health.js';
+import type { Stalls } from '../pipeline/stalls.js';
+import { sharedReading } from './shared-reading.js';
+
+const ANSWER_LIMIT_MS = 5000;
+
+/** How stale an answer may get: one whose cost is bounded, and one whose cost grows with the data. */
+const LIVE_MS = 5000;
+const COSTLY_MS = 300_000;
+
+const MEDIA_TYPES: Record<string, string> = {
+  '.html': 'text/html; charset=utf-8',
+  '.css': 'text/css; charset=utf-8',
+  '.js': 'text/javascript; charset=utf-8',
+  '.svg': 'image/svg+xml',
+};
+
+// The page shows text that attackers wrote. With Trusted Types required, the browser itself refuses to parse any as HTML.
+const PAGE_HEADERS = {
+  'content-security-policy':
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; " +
+    "form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'",
+  'x-content-type-options': 'nosniff',
+  'referrer-policy': 'same-origin',
+  'cache-control': 'no-cache',
+};
+
+/** Each file has a route of its own, so no path from a request ever reaches the file system. */
+function pageRoutes(server: FastifyInstance): void {
+  const require = createRequire(import.meta.url);
+  const own = readdirSync(packagePath('console')).map((name): [string, string] => [
+    name === 'index.html' ? '/' : `/console/${name}`,
+    packagePath(`console/${name}`),
+  ]);
+  const library = {
+    '/console/uplot.js': require.resolve('uplot/dist/uPlot.iife.min.js'),
+    '/console/uplot.css': require.resolve('uplot/dist/uPlot.min.css'),
+  };
+  for (const [url, file] of [...own, ...Object.entries(library)]) {
+    const type = MEDIA_TYPES[extname(file)];
+    if (!type) continue;
+    const content = readFileSync(file);
+    server.get(url, (_, reply) => reply.headers(PAGE_HEADERS).type(type).send(content));
+  }
+}
+
+/** The page, and a route for each of its panels, so that one that cannot be read leaves the others alone. */
+export function consoleRoutes(server: FastifyInstance, pipeline: Pipeline, stalls: Stalls): void {
+  const { backends, config, log } = pipeline;
+  const { database } = backends;
+
+  function panel(name: string, access: Scope, longestMs: number, read: () => Promise<unknown>): void {
+    const latest = sharedReading(async () => stringifyJson({ data: await read(), as_of: new Date() }), longestMs);
+    server.get(`/v1/console/${name}`, { config: { access } }, async (_, reply) => {
+      void reply.header('cache-control', 'no-store').type('application/json');
+      try {
+        return await withinMs(ANSWER_LIMIT_MS, 'Reading', latest());
+      } catch (error) {
+        // An open page asks every few seconds, and the pipeline logs an outage by itself.
+        log.debug({ panel: name, error }, 'A panel of the console could not be read');
+        return reply.code(503).send({ error: 'The backend that holds this is down or slow.' });
+      }
+    });
+  }
+
+  pageRoutes(server);
+  const sourceRates = new Rates();
+  panel('sources', 'ops', LIVE_MS, () => readSourceHealth(pipeline, stalls, sourceRates));
+  panel('sinks', 'ops', LIVE_MS, sinkReader(backends, new Rates()));
+  panel('fleet', 'ops', LIVE_MS, () => readAppliances(config, database));
+  panel('gaps', 'ops', COSTLY_MS, () => readProblems(database, 'gaps'));
+  panel('dead-letters', 'ops', COSTLY_MS, () => readProblems(database, 'dead_letters'));
+  for (const range of Object.keys(RANGES) as (keyof typeof RANGES)[])
+    panel(`detections/${range}`, 'ops', COSTLY_MS, () => readDetections(database, range));
+  panel('quotas', 'usage', COSTLY_MS, async () => (config.sources.usage ? readForecast(database, accountOf(config)) : []));
+}

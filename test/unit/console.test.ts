@@ -1,0 +1,66 @@
+import { expect, test, vi } from 'vitest';
+import { defang } from '../../console/defang.js';
+import { DAY, HOUR, MINUTE } from '../../src/core/time.js';
+import { Rates } from '../../src/pipeline/rates.js';
+import { patienceFor, Stalls } from '../../src/pipeline/stalls.js';
+import { sharedReading } from '../../src/server/shared-reading.js';
+
+test.each([
+  ['see HTTPS://a.evil.example/x.exe now', 'see hxxPS://a[.]evil[.]example/x.exe now'],
+  ['{"url":"http:\\/\\/evil.example\\/a"}', '{"url":"hxxp:\\/\\/evil[.]example\\/a"}'],
+  ['http://a.example/?to=http%3A%2F%2Fb.example', 'hxxp://a[.]example/?to=hxxp%3A%2F%2Fb[.]example'],
+  ['ftp://user.name@192.0.2.1:21/', 'fxp://user[.]name@192[.]0[.]2[.]1:21/'],
+  ['evil.example:8080/a and www.evil.example', 'evil[.]example:8080/a and www[.]evil[.]example'],
+  ['invoice\u202efdp.exe', 'invoice\\u{202e}fdp.exe'],
+  ['Win32.Trojan.Example, sources.usage, 1.5 rows/min', 'Win32.Trojan.Example, sources.usage, 1.5 rows/min'],
+])('%j is defanged, and only once', (text, safe) => {
+  expect([defang(text), defang(safe)]).toEqual([safe, safe]);
+});
+
+test.each([
+  ['*/5 * * * *', 5 * MINUTE],
+  ['*/10 * * * * *', 10],
+  ['15 * * * *', HOUR],
+  ['0 3 * * *', DAY],
+  ['*/5 9-17 * * 1-5', 2 * DAY + 16 * HOUR],
+])('the schedule %s may pause twice for %i s', (cron, pause) => {
+  expect(patienceFor(cron)).toBe(2 * pause + 10 * MINUTE);
+});
+
+test('a late stream is stalled unless its source is catching up', () => {
+  const stalls = new Stalls(new Map([['feed', { schedule: '*/5 * * * *' }]]));
+  const at = (now, ...streams) => {
+    const all = streams.map((more, index) => ({ source: 'feed', stream: `s${index}`, succeeded_at: new Date(0), ...more }));
+    const late = stalls.find(all, now);
+    return all.map((stream) => late.get(stream));
+  };
+  expect(at(MINUTE, {}, { error: 'once' }, { succeeded_at: null })).toEqual([undefined, undefined, undefined]);
+  expect(at(HOUR, {}, { error: 'still' }, { succeeded_at: null })).toEqual(['stalled', 'stalled', 'stalled']);
+  expect(at(2 * HOUR, { polling: true, records: 5 }, { error: 'still' }, {})).toEqual(['behind', 'stalled', 'behind']);
+  expect(at(3 * HOUR, { polling: true, records: 5 })).toEqual(['stalled']);
+});
+
+test('a rate is the mean of its window, and starts again when its total is reset', () => {
+  const rates = new Rates();
+  const readings = [
+    [100, 0],
+    [160, 60],
+    [160, 120],
+    [760, 660],
+    [5, 670],
+    [6, 680],
+  ];
+  expect(readings.map(([total, at]) => rates.perMinute('a', total, at))).toEqual([null, 60, 30, 60, null, 6]);
+});
+
+test('a slow reading is shared, and repeated seldom', async ({ onTestFinished }) => {
+  vi.useFakeTimers();
+  onTestFinished(() => void vi.useRealTimers());
+  let reads = 0;
+  const latest = sharedReading(() => new Promise((resolve) => setTimeout(resolve, 1000, ++reads)), 300_000);
+  for (let second = 0; second < 60; second++) {
+    void Promise.all([latest(), latest()]);
+    await vi.advanceTimersByTimeAsync(1000);
+  }
+  expect(reads).toBe(5);
+});
