@@ -34,7 +34,7 @@ const end = (value) => (value ? time(value) : 'unknown');
 
 export const gapsPanel = (gaps, now) =>
   problemsPanel(gaps, now, {
-    none: 'No open gaps: nothing is known to be missing.',
+    none: 'No open gaps.',
     command: 'gaps',
     title: ({ reason, from_time }) => [words(reason), from_time && ` at ${time(from_time)}`],
     details: ({ event_id, detail, subject, from_time, to_time }) => [
@@ -48,7 +48,7 @@ export const gapsPanel = (gaps, now) =>
 
 export const deadLettersPanel = (letters, now) =>
   problemsPanel(letters, now, {
-    none: 'No open dead letters: no record waits for a decision.',
+    none: 'No open dead letters.',
     command: 'dead-letters',
     title: ({ reason }) => reason,
     details: ({ event_id, payload, cut }) => [
