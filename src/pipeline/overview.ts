@@ -10,8 +10,11 @@ import type { Rates } from './rates.js';
 import { readLags } from './sinks.js';
 
 const PROBLEMS = {
-  gaps: { from: 'threatweir.gaps', columns: 'from_time, to_time, left(subject, 2000) AS subject, detail' },
-  dead_letters: { from: 'threatweir.dead_letters', columns: 'left(payload, 2000) AS payload, length(payload) > 2000 AS cut' },
+  gaps: { from: 'threatweir.open_gaps', columns: 'from_time, to_time, left(subject, 2000) AS subject, detail' },
+  dead_letters: {
+    from: 'threatweir.open_dead_letters',
+    columns: 'left(payload, 2000) AS payload, length(payload) > 2000 AS cut',
+  },
 };
 
 const LATEST_PROBLEMS = 20;
