@@ -31,3 +31,4 @@ CREATE INDEX ON threatweir.worker_file_snapshots (submitted);
 CREATE INDEX ON threatweir.worker_task_labels (submitted);
 CREATE INDEX ON threatweir.url_queue (asked_at) WHERE NOT notified AND due_at IS NULL AND files_due_at IS NULL;
 CREATE INDEX ON threatweir.feed_objects ((data -> 'facts' ->> 'active_until')) WHERE data ? 'facts';
+ALTER TABLE threatweir.streams ADD finished_at timestamptz;

@@ -38,10 +38,15 @@ function runAudit(
   return withPublisher(command, async (pipeline) => {
     await pipeline.start();
     let books = await withProgress('auditing', (onProgress) => audit(pipeline, since, onProgress));
-    if (repair && books.toReplay.length > 0) {
+    if (repair && !books.repairable) say('Nothing is repaired until the lake files that cannot be read are moved out of lake/.');
+    else if (repair && books.toReplay.length > 0) {
       const { rows, toReplay } = books;
       for (const line of [...detailsOf(rows), `Replaying ${toReplay.length} raw objects.`]) say(printable(line));
-      await withProgress('repairing', (onProgress) => replayKeys(pipeline, toReplay, onProgress));
+      // A database without checkpoints is a new one, which needs those too.
+      const isNew = (await pipeline.streams.states()).length === 0;
+      await withProgress<unknown>('repairing', (onProgress) =>
+        isNew ? replay(pipeline, {}, onProgress) : replayKeys(pipeline, toReplay, onProgress),
+      );
       books = await withProgress('auditing again', (onProgress) => audit(pipeline, since, onProgress));
     }
     const { rows, toReplay } = books;

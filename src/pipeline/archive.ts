@@ -89,7 +89,8 @@ export class RawArchive {
     const keys: string[] = [];
     for await (const { key } of this.objects.list('raw/')) {
       const { source, time } = placeOf(key);
-      if (time >= from && time <= to && (sources?.includes(source) ?? true)) keys.push(key);
+      // A closed month is filed under its own first day, however lately it was closed.
+      if ((time >= from || source === 'billing') && time <= to && (sources?.includes(source) ?? true)) keys.push(key);
     }
     const timeOf = (key: string): string => key.slice(key.indexOf('/dt='));
     return keys.sort((a, b) => (timeOf(a) < timeOf(b) ? -1 : 1));

@@ -10,19 +10,21 @@ import { readColumns } from '../sinks/parquet.js';
 import { RawArchive } from './archive.js';
 import { storedEventsOf } from './messages.js';
 import type { Pipeline } from './pipeline.js';
-import { keptUntil, retentionsOf } from './retention.js';
+import { keptUntil, retentionsOf, type Retention } from './retention.js';
 import { SINKS } from './sinks.js';
 import type { Spill } from './spill.js';
 
 export type Place = 'archive' | 'postgres' | 'lake' | 'to postgres' | 'to lake';
 
-/** `event` is the kind's name, a space and the id. The `detail` is until when Postgres keeps it, or its file in the lake. */
-export type Copy = [event: string, place: Place, rawKey: string, detail: string | number | null];
+/** `event` is the kind's name, a space and the id. The `detail` is until when Postgres keeps it, or its file in the lake.
+ * `snapshot` has the columns by which retention finds a later one. */
+export type Copy = [event: string, place: Place, rawKey: string, detail: string | number | null, snapshot?: object];
 
 export interface Census {
   /** The raw objects that are audited. */
   keys: Set<string>;
   pending: Set<string>;
+  retentions: Map<Kind, Retention>;
   unreadable: { key: string; problem: string }[];
 }
 
@@ -92,18 +94,26 @@ export async function takeCensus(
   const { backends, config, sources, shared } = pipeline;
   const archive = new RawArchive(backends.objects);
   const keys = await archive.keys({ from: since });
-  const census: Census = { keys: new Set(keys), pending: new Set(), unreadable: [] };
+  const retentions = retentionsOf(config, sources.sources.values());
+  const census: Census = { keys: new Set(keys), pending: new Set(), retentions, unreadable: [] };
   for await (const { key } of archive.pending()) census.pending.add(key);
   await countTopics(pipeline, copies);
 
-  const retentions = retentionsOf(config, sources.sources.values());
   const folders = new Map<string, Kind>(since > 0 ? [] : KINDS.map((kind) => [rootOf(kind), kind]));
   let done = 0;
   for await (const { key, set, problem } of archive.readAll(keys, shared.persist)) {
     if (!set) census.unreadable.push({ key, problem: describe(problem) });
     for (const { kind, event } of set ? await storedEventsOf(set, key) : []) {
-      const until = keptUntil(event, retentions.get(kind));
-      copies.add([`${kind.name} ${event.event_id}`, 'archive', key, until < Infinity ? until : null]);
+      const retention = retentions.get(kind);
+      const until = keptUntil(event, retention);
+      const names = retention?.subject && ['event_id', retention.column, ...retention.subject];
+      copies.add([
+        `${kind.name} ${event.event_id}`,
+        'archive',
+        key,
+        until < Infinity ? until : null,
+        names && Object.fromEntries(names.map((name) => [name, event[name]])),
+      ]);
       if (since > 0) folders.set(kind.timeMayVary ? rootOf(kind) : folderOf(kind, event), kind);
     }
     onProgress?.((0.7 * ++done) / keys.length);

@@ -5,6 +5,7 @@ import { digest } from '../records/kind.js';
 import { placeOf, RawArchive } from './archive.js';
 import { takeCensus, type Census, type Copy, type Place } from './audit-census.js';
 import type { Pipeline } from './pipeline.js';
+import { isSuperseded } from './retention.js';
 import { Spill } from './spill.js';
 
 export const AUDIT_COUNTS = [
@@ -30,6 +31,8 @@ export interface Audit {
   rows: AuditRow[];
   /** The raw objects that hold the events that are missing. */
   toReplay: string[];
+  /** Nothing is written beside a lake file that cannot be read, so one keeps the rest from being repaired. */
+  repairable: boolean;
 }
 
 const MOST_CAUSES = 100;
@@ -94,6 +97,7 @@ class Books {
       ]))
         events.get(`${name} ${event_id}`)?.push(['', 'postgres', '', null]);
     }
+    await this.spareCurrent(lacking('postgres').flatMap((event) => events.get(event) ?? []));
     const claims = await this.database.query<{ event_id: string; key: string }>(
       'SELECT event_id, key FROM threatweir.lake_claims JOIN threatweir.lake_files ON id = file WHERE event_id = ANY ($1)',
       [lacking('lake').map((event) => event.split(' ')[1])],
@@ -114,6 +118,20 @@ class Books {
       if (this.census.keys.has(key)) this.differ(key, `stored, but not in the raw object ${key}`, finding);
       else if (!present.has(key) && !(placeOf(key).time < since))
         this.differ(key, `stored, but the raw object ${key} is gone`, finding);
+    }
+  }
+
+  /** Retention does not excuse the lack of a snapshot that nothing has superseded. */
+  private async spareCurrent(copies: Copy[]): Promise<void> {
+    for (const [kind, retention] of this.census.retentions) {
+      const own = copies.filter(([event, , , , snapshot]) => snapshot && event.startsWith(`${kind.name} `));
+      if (own.length === 0) continue;
+      const current = await this.database.query<{ event_id: string }>(
+        `SELECT event_id FROM jsonb_populate_recordset(NULL::threatweir.${kind.table}, $1::text::jsonb) AS old WHERE NOT ${isSuperseded(kind, retention)}`,
+        [JSON.stringify(own.map((copy) => copy[4]))],
+      );
+      const events = new Set(current.map(({ event_id }) => `${kind.name} ${event_id}`));
+      for (const copy of own) if (events.has(copy[0])) copy[3] = null;
     }
   }
 
@@ -178,7 +196,8 @@ export async function audit(pipeline: Pipeline, since: number, onProgress?: (don
     for (const { key, problem } of census.unreadable) books.differ(key, `cannot be read (${problem})`, one(key));
     for (const part of copies.parts()) await books.balance(part);
     await books.judgeStrays(new RawArchive(objects), since);
-    return { rows: books.result(), toReplay: [...census.keys].filter((key) => books.toReplay.has(key)) };
+    const repairable = !census.unreadable.some(({ key }) => key.startsWith('lake/'));
+    return { rows: books.result(), repairable, toReplay: [...census.keys].filter((key) => books.toReplay.has(key)) };
   } finally {
     copies.remove();
   }

@@ -144,14 +144,12 @@ export class Pipeline {
     return failures;
   }
 
-  /** Polls a past range until it is done. Its cursors are kept only if it is not. */
+  /** Polls a past range until it is done. It goes on from where it stopped, unless it was done before. */
   async runAside(name: string, source: Source, aside: Aside): Promise<PollFailure[]> {
     const runner = new Runner(name, source, this.runnerContext, aside);
     this.runners.push(runner);
-    const failures = await runner.serve(randomUUID());
-    if (failures.length === 0 && !this.stopping.signal.aborted)
-      await this.streams.remove(runner.streams.map((stream) => runner.idOf(stream)));
-    return failures;
+    await this.streams.restartIfDone(runner.streams.map((stream) => runner.idOf(stream)));
+    return runner.serve(randomUUID());
   }
 
   /** Polls now, and then on each source's schedule, until `drain` or `close`. */

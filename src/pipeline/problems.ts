@@ -106,7 +106,11 @@ async function retryUrl(
     normal,
     observed_at.toISOString(),
   ]);
-  if (later.length > 0) return undefined;
+  const unfinished = await database.query(
+    "SELECT FROM threatweir.url_queue WHERE url_digest = $1 AND (files_due_at IS NOT NULL OR paging <> 'null')",
+    [url_digest],
+  );
+  if (later.length > 0 && (table === 'url_reports' || unfinished.length === 0)) return undefined;
   await database.query(
     `INSERT INTO threatweir.url_queue (url_digest, url, host, due_at) VALUES ($1, $2, $3, to_timestamp(0))
      ON CONFLICT (url_digest) DO UPDATE SET due_at = excluded.due_at, report_digest = NULL, file_digests = '{}'`,

@@ -4,6 +4,7 @@ import { describe } from '../core/failure.js';
 import type { Json } from '../core/json.js';
 import type { Event, Kind } from '../records/kind.js';
 import { forgetClaims } from '../sinks/lake.js';
+import type { FollowUpRules } from '../sources/url-asker.js';
 import { RawArchive, type Selection } from './archive.js';
 import { writeOrReject } from './drain.js';
 import { storedEventsOf } from './messages.js';
@@ -47,7 +48,7 @@ class Refill {
       if (!this.checked.has(kind)) await forgetClaims(backends.database, kind);
       this.checked.add(kind);
       const retention = retentions.get(kind);
-      const kept = events.filter((event) => retention?.current ?? keptUntil(event, retention) > Date.now() / 1000);
+      const kept = events.filter((event) => retention?.subject ?? keptUntil(event, retention) > Date.now() / 1000);
       await Promise.all(
         Object.entries(SINKS).map(([name, create]) =>
           writeOrReject(create(backends, config), kind, name === 'postgres' ? kept : events, shared),
@@ -102,10 +103,10 @@ export async function replay(
   selection: Selection,
   onProgress?: (done: number) => void,
 ): Promise<ReplaySummary[]> {
-  const { backends, streams } = pipeline;
+  const { backends, config, streams } = pipeline;
   const keys = await new RawArchive(backends.objects).keys(selection);
   const { summaries, checkpoints } = await replayKeys(pipeline, keys, onProgress);
   if (selection.to === undefined) for (const checkpoint of checkpoints) await streams.restore(checkpoint);
-  await restoreUrlQueue(backends.database, accountOf(pipeline.config));
+  await restoreUrlQueue(backends.database, accountOf(config), config.sources.url_reports as Partial<FollowUpRules> | undefined);
   return summaries;
 }

@@ -15,15 +15,15 @@ export interface Retention {
   /** The time by which its events age. It is the same in every copy of an event. */
   column: string;
   seconds: number;
-  /** A view of the events that stay however old they are. */
-  current?: string;
+  /** The columns that name what an event is a snapshot of. The latest of each stays however old it is. */
+  subject?: string[];
 }
 
 const HISTORY: [Kind, Omit<Retention, 'seconds'>][] = [
   [detections, { column: 'record_on' }],
   [urlAnalyses, { column: 'analysis_time' }],
-  [urlReports, { column: 'reported_at', current: 'urls' }],
-  [urlFiles, { column: 'reported_at', current: 'url_files' }],
+  [urlReports, { column: 'reported_at', subject: ['url_digest'] }],
+  [urlFiles, { column: 'reported_at', subject: ['sha1', 'url_digest'] }],
   [workerTasks, { column: 'submitted' }],
   [workerFiles, { column: 'submitted' }],
   [workerTaskLabels, { column: 'submitted' }],
@@ -46,6 +46,12 @@ export function keptUntil(event: Event, retention: Retention | undefined): numbe
   return retention ? Date.parse(event[retention.column] as string) / 1000 + retention.seconds : Infinity;
 }
 
+/** A condition on a row called `old`: that Postgres holds a later snapshot of its subject. */
+export function isSuperseded({ table }: Kind, { column, subject = [] }: Retention): string {
+  const same = subject.map((name) => `later.${name} = old.${name}`).join(' AND ');
+  return `EXISTS (SELECT FROM threatweir.${table} AS later WHERE ${same} AND (later.${column}, later.event_id) > (old.${column}, old.event_id))`;
+}
+
 /** Few enough for one statement not to hold up the sinks. */
 const ROWS_AT_ONCE = 20_000;
 
@@ -60,14 +66,14 @@ async function deleteOld(database: Database, table: string, key: string, conditi
 const BOOKKEEPING_SECONDS = 30 * DAY;
 
 export async function applyRetention(database: Database, config: Config, sources: Iterable<Source>): Promise<void> {
-  for (const [{ table }, { column, seconds, current }] of retentionsOf(config, sources)) {
-    const superseded = current ? ` AND NOT EXISTS (SELECT FROM threatweir.${current} WHERE event_id = old.event_id)` : '';
-    await deleteOld(database, table, 'event_id', `${column} < $1${superseded}`, seconds);
+  for (const [kind, retention] of retentionsOf(config, sources)) {
+    const condition = `${retention.column} < $1${retention.subject ? ` AND ${isSuperseded(kind, retention)}` : ''}`;
+    await deleteOld(database, kind.table, 'event_id', condition, retention.seconds);
   }
   const bookkeeping = [
     ['url_queue', 'url_digest', 'asked_at < $1 AND NOT notified AND due_at IS NULL AND files_due_at IS NULL'],
     ['url_budget', 'day', 'day < $1::timestamptz'],
-    ['streams', 'stream', `source = '${BACKFILL}' AND coalesce(leased_until, succeeded_at) < $1`],
+    ['streams', 'stream', `source = '${BACKFILL}' AND coalesce(leased_until, finished_at) < $1`],
   ] as const;
   for (const [table, key, condition] of bookkeeping) await deleteOld(database, table, key, condition, BOOKKEEPING_SECONDS);
   await new LakeManifest(database).forgetIdle();

@@ -8,7 +8,7 @@ const PARTS = 256;
 const BUFFERED = 500;
 
 /** Groups more items by their first member than memory would hold, by way of temporary files. */
-export class Spill<Item extends [string, ...(string | number | null)[]]> {
+export class Spill<Item extends [string, ...unknown[]]> {
   private readonly directory = mkdtempSync(join(tmpdir(), 'threatweir-'));
   private readonly buffers = Array.from({ length: PARTS }, (): Item[] => []);
 

@@ -63,7 +63,10 @@ export class Streams {
   /** Ends a poll, which served `tick` whether it succeeded or not. */
   finish(lease: Lease, tick: string, error: string | null): Promise<void> {
     const outcome = 'error = $5, succeeded_at = CASE WHEN $5::text IS NULL THEN now() ELSE succeeded_at END';
-    return this.update(lease, `leased_until = NULL, tick = $4, ${outcome}`, [tick, error?.replaceAll('\0', '') ?? null]);
+    return this.update(lease, `leased_until = NULL, finished_at = now(), tick = $4, ${outcome}`, [
+      tick,
+      error?.replaceAll('\0', '') ?? null,
+    ]);
   }
 
   /** Gives up a poll, for another process to go on with. */
@@ -86,9 +89,13 @@ export class Streams {
     );
   }
 
-  async remove(ids: StreamId[]): Promise<void> {
+  /** Clears these streams' cursors, if every one of them has been polled to its end. */
+  async restartIfDone(ids: StreamId[]): Promise<void> {
+    const among = '(source, stream) IN (SELECT * FROM unnest($1::text[], $2::text[]))';
+    const done = 'leased_until IS NULL AND error IS NULL AND succeeded_at = finished_at';
     await this.database.query(
-      'DELETE FROM threatweir.streams WHERE (source, stream) IN (SELECT * FROM unnest($1::text[], $2::text[]))',
+      `UPDATE threatweir.streams SET cursor = NULL, succeeded_at = NULL
+       WHERE ${among} AND ${done} AND cardinality($1) = (SELECT count(*) FROM threatweir.streams WHERE ${among} AND ${done})`,
       [ids.map(({ source }) => source), ids.map(({ stream }) => stream)],
     );
   }

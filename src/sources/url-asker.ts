@@ -9,7 +9,7 @@ import { MAX_DEPTH } from '../records/columns.js';
 import { digest } from '../records/kind.js';
 import type { RawPage } from '../records/page.js';
 import type { Step } from './source.js';
-import type { UrlQueue, UrlSelection } from './url-queue.js';
+import type { QueuedUrl, UrlQueue, UrlSelection } from './url-queue.js';
 
 export interface FollowUpRules extends UrlSelection {
   daily_budget: number;
@@ -43,6 +43,9 @@ export function textOf(entry: Json, field: string): string {
 }
 
 /** One poll's access to the service and the queue. */
+/** Tells the dead letters of a URL apart, so that resolving one does not hide a refusal after a later analysis. */
+export const occasionOf = ({ url_digest, analysed_at }: QueuedUrl): string => `${url_digest}/${analysed_at}`;
+
 export class UrlAsker {
   readonly api: UrlApi;
   /** The failures that did not stop the poll. It ends with the first of them. */

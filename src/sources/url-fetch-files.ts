@@ -4,18 +4,27 @@ import { describe, Failure } from '../core/failure.js';
 import { digest } from '../records/kind.js';
 import { rawPage, rejectPage, type RawPage } from '../records/page.js';
 import type { Step } from './source.js';
-import { contentDigest, isRefusal, POSTPONEMENT, textOf, type UrlAsker } from './url-asker.js';
+import { contentDigest, isRefusal, occasionOf, POSTPONEMENT, textOf, type UrlAsker } from './url-asker.js';
 import type { FilesOutcome, QueuedUrl } from './url-queue.js';
 
 /** Of 1,000 files each. Tokens that go in a circle must not eat the budget. */
 const MAX_PAGES = 100;
 
-function readFiles(asker: UrlAsker, queued: QueuedUrl, answer: Answer<FilesPage> | Failure): FilesOutcome & { pages: RawPage[] } {
+type Read = FilesOutcome & { pages: RawPage[] };
+
+function readFiles(asker: UrlAsker, queued: QueuedUrl, answer: Answer<FilesPage> | Failure): Read {
   const { url, url_digest, file_digests, paging } = queued;
   const now = asker.cloud.now();
   const done = { url_digest, file_digests, paging: null, due_at: null, pages: [] };
-  const giveUp = (reason: string): RawPage =>
-    rejectPage(`Not all the files of this URL: ${reason}`, `${url_digest}/files`, Buffer.from(url));
+  // The paging that stays behind shows that the end was not reached. It reads like a fresh start.
+  const giveUp = (reason: string, read: Read = done): Read => ({
+    ...read,
+    paging: { token: null, pages: 0, restarted: false },
+    pages: [
+      ...read.pages,
+      rejectPage(`Not all the files of this URL: ${reason}`, `${occasionOf(queued)}/files`, Buffer.from(url)),
+    ],
+  });
   if (answer instanceof Failure) {
     if (!isRefusal(answer)) {
       asker.setbacks.push(answer);
@@ -23,7 +32,7 @@ function readFiles(asker: UrlAsker, queued: QueuedUrl, answer: Answer<FilesPage>
     }
     // The token may have expired while it waited for the next day's budget.
     if (paging?.token && !paging.restarted) return { ...done, paging: { token: null, pages: 0, restarted: true }, due_at: now };
-    return { ...done, pages: [giveUp(describe(answer))] };
+    return giveUp(describe(answer));
   }
 
   const { request, body, document } = answer;
@@ -41,7 +50,7 @@ function readFiles(asker: UrlAsker, queued: QueuedUrl, answer: Answer<FilesPage>
   const next = { token: document.next_page, pages: (paging?.pages ?? 0) + 1, restarted: paging?.restarted ?? false };
   if (next.token === null) return read;
   if (next.token !== paging?.token && next.pages < MAX_PAGES) return { ...read, paging: next, due_at: now };
-  return { ...read, pages: [...read.pages, giveUp(`its pages do not end after ${next.pages}`)] };
+  return giveUp(`its pages do not end after ${next.pages}`, read);
 }
 
 /** Fetches one page for each URL. One that has more stays due. The queue learns of the step once it is saved. */

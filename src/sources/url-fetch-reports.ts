@@ -7,7 +7,7 @@ import { rawPage, rejectPage } from '../records/page.js';
 import { urlColumns } from '../records/url.js';
 import { isBad, verdictOf } from '../records/verdict.js';
 import type { Step } from './source.js';
-import { contentDigest, isRefusal, POSTPONEMENT, textOf, type FollowUpRules, type UrlAsker } from './url-asker.js';
+import { contentDigest, isRefusal, occasionOf, POSTPONEMENT, textOf, type FollowUpRules, type UrlAsker } from './url-asker.js';
 import type { QueuedUrl, ReportOutcome } from './url-queue.js';
 
 /** A report that still lacks the notified analysis is asked for again for this many times `settle_time`. */
@@ -109,7 +109,7 @@ export async function* fetchReports(asker: UrlAsker, urls: QueuedUrl[]): AsyncGe
   if (refused.length === urls.length) await asker.requireWorkingService();
   if (refused.length > 0)
     yield asker.step(
-      refused.map(({ url, reason }) => rejectPage(`No report for this URL: ${reason}`, url.url_digest, Buffer.from(url.url))),
+      refused.map(({ url, reason }) => rejectPage(`No report for this URL: ${reason}`, occasionOf(url), Buffer.from(url.url))),
     );
   const now = cloud.now();
   // One that has had a report may have one again.

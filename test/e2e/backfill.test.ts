@@ -27,7 +27,7 @@ test('a backfill runs beside the live run, goes on where it stopped, and leaves 
   await rows('backfill', 'family_feed', ...range);
   expect(cloud.requests.filter(({ url }) => url.includes(`/Examplebot/from/timestamp/${from}?`))).toHaveLength(1);
   await rows('backfill', 'url_notifications', ...range);
-  expect([await cursors(), await sql("SELECT FROM streams WHERE source = 'backfill'")]).toEqual([before, []]);
+  expect(await cursors()).toEqual(before);
   await live.stop();
 
   await expectDetections(feeds.served());
@@ -110,4 +110,24 @@ test('gaps and dead letters are listed, retried, and put to rest', async () => {
   for (const args of [['discard'], ['show', 'ffffffff']])
     expect(await command(['dead-letters', ...args])).toMatchObject({ status: 2 });
   await rows('audit');
+});
+
+test("the dead letter of a URL's files stays open until all of them have come", async () => {
+  const { simulator, faults, now, rows, command, runOnce } = await deploy({ url_notifications: {}, url_reports: {} });
+  const url = 'http://many.example/';
+  simulator.urls.facts.set(url, { classification: 'malicious', files: 1500 });
+  simulator.notifications.timeline.add(now - 20_000, { fields: { url } });
+  const failSecondPages = async () => {
+    for (const after of [1, 3]) faults.add({ path: 'downloaded_files', after, status: 400 });
+    await runOnce();
+  };
+  for (const poll of [failSecondPages, failSecondPages]) {
+    await poll();
+    expect(await command(['dead-letters', 'retry', '--all'])).toMatchObject({
+      status: 1,
+      stdout: expect.stringContaining('queued again'),
+    });
+  }
+  await runOnce();
+  expect(await rows('dead-letters', 'retry', '--all')).toMatchObject([{ outcome: 'recovered' }]);
 });

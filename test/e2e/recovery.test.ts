@@ -1,10 +1,12 @@
 import { gzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
 import { DAY } from '../../src/core/time.js';
+import { newRawKey, RawArchive } from '../../src/pipeline/archive.js';
 import { KINDS } from '../../src/records/index.js';
 import { populateAccount } from '../../src/simulator/populate.js';
 import { keysIn } from '../support/backends.js';
 import { deploy } from '../support/deployment.js';
+import { pages } from '../support/intel.js';
 import { queryLake } from '../support/lake.js';
 
 async function deployFeed(entries = 3000, more = {}, sources = {}) {
@@ -42,6 +44,35 @@ test('audit passes on a healthy store, names a deleted row and a removed file, a
   }
   expect(total(await rows('audit', '--repair'), 'differences')).toBe(0);
   await expectDetections(feeds.servable().filter(({ sha1 }) => sha1 !== 'not a hash'));
+});
+
+test('a repair waits for an unreadable lake file to be moved, and gives a new database its checkpoints', async () => {
+  const { runOnce, rows, command, sql, objects } = await deployFeed(100);
+  await runOnce();
+  const [file] = await objects((store) => keysIn(store, 'lake/detections/'));
+  await objects((store) => store.put(file, Buffer.from('damaged')));
+  await sql('DROP SCHEMA threatweir CASCADE');
+  expect(await command(['audit', '--repair'])).toMatchObject({
+    status: 1,
+    stderr: expect.stringContaining('moved out of lake/'),
+  });
+  await objects((store) => store.delete(file));
+  await rows('audit', '--repair');
+  expect(await sql('SELECT stream FROM streams WHERE cursor IS NOT NULL')).toEqual([{ stream: 'Examplebot' }]);
+});
+
+test("retention is no excuse for the lack of a URL's current report", async () => {
+  const { rows, command, sql, objects, runOnce } = await deployFeed(0, { config: { retention: '90d' } });
+  const reports = [pages.url('http://a.example/', 'malicious', 200), pages.url('http://a.example/', 'known', 150)];
+  const set = { source: 'url_reports', stream: 'all', pages: reports };
+  await objects((store) => new RawArchive(store).store(newRawKey(set), set));
+  await runOnce();
+  await runOnce();
+  expect(total(await rows('audit'), 'retired')).toBe(1);
+  await sql('DELETE FROM url_reports');
+  expect(await command(['audit'])).toMatchObject({ status: 1 });
+  await rows('audit', '--repair');
+  expect(await sql('SELECT verdict FROM urls')).toEqual([{ verdict: 'known' }]);
 });
 
 test('audit compares ids and not counts, and names what no repair can mend', async () => {
