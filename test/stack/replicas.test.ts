@@ -77,3 +77,24 @@ test('a replica that freezes halfway through a COPY does not hold up the others'
   await runOnce();
   await expectDetections();
 });
+
+test('one backfill command in three processes survives the death of one and the freezing of another', async () => {
+  const families = ['Alpha', 'Beta', 'Gamma'];
+  const deployment = await deploy(
+    { family_feed: { families, concurrency: 1 } },
+    { cloud: { rate_limits: { feed: 2 } }, lake: { flush_age: '1s' } },
+  );
+  const { feeds, now, sql, expectDetections } = deployment;
+  for (const family of families) feeds.family(family).scatter(8000, now - 9 * DAY, now - 2 * DAY);
+  const [killed, frozen, survivor] = [1, 2, 3].map(() =>
+    deployment.start('backfill', 'family_feed', '--from', '10d', '--to', '1d'),
+  );
+  await expect.poll(() => [killed, frozen, survivor].every(({ stderr }) => stderr.includes('"Started"'))).toBe(true);
+  await expect.poll(async () => (await sql('SELECT FROM streams WHERE cursor IS NOT NULL')).length).toBeGreaterThan(1);
+  frozen.signal('SIGSTOP');
+  await killed.stop('SIGKILL');
+  expect(await survivor.ended).toMatchObject({ status: 0 });
+  frozen.signal('SIGCONT');
+  expect(await frozen.ended).toMatchObject({ status: 0 });
+  await expectDetections();
+});
