@@ -152,7 +152,8 @@ test('two processes share the streams and the partitions, and each event lands o
   const families = ['A', 'B', 'C', 'D', 'E', 'F'];
   const deployment = await deploy({ family_feed: { families, concurrency: 1 } }, { lake: { flush_age: '1s' } });
   for (const name of families) deployment.feeds.family(name).scatter(3000, deployment.now - DAY, deployment.now - 100);
-  const summaries = await Promise.all([deployment.runOnce(), deployment.runOnce()]);
-  expect(summaries[0][0].records + summaries[1][0].records).toBe(18_000);
+  await Promise.all([deployment.runOnce(), deployment.runOnce()]);
+  // Not from their summaries: the later to start may publish again a page that the other is just publishing.
+  expect(await deployment.sql('SELECT sum(records)::int AS fetched FROM streams')).toEqual([{ fetched: 18_000 }]);
   await deployment.expectDetections();
 });
