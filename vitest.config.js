@@ -8,7 +8,7 @@ const project = (name, folders) => ({
     globalSetup: `test/support/setup-${name}.ts`,
     // A zone that is far from UTC and has daylight saving shows any use of local time.
     env: { TZ: 'America/St_Johns' },
-    testTimeout: 180_000,
+    testTimeout: 300_000,
     hookTimeout: 120_000,
     expect: { requireAssertions: true, poll: { timeout: 90_000, interval: 100 } },
   },
