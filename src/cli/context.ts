@@ -6,7 +6,7 @@ import { describe, Failure } from '../core/failure.js';
 import type { Log, LogLevel } from '../core/log.js';
 import { parseTimeSpec } from '../core/time.js';
 import { openBackends, type Backends } from '../pipeline/backends.js';
-import { Pipeline } from '../pipeline/pipeline.js';
+import type { Pipeline } from '../pipeline/pipeline.js';
 import { openLog } from './terminal.js';
 
 export interface GlobalOptions {
@@ -57,6 +57,7 @@ export function withTables(command: Command, work: (context: Context) => Promise
 /** For commands that put something on record. The pipeline has no role, and is not yet started. */
 export function withPublisher(command: Command, work: (pipeline: Pipeline) => Promise<void>): Promise<void> {
   return withBackends(readSettings(command), async ({ config, backends, log }) => {
+    const { Pipeline } = await import('../pipeline/pipeline.js');
     const pipeline = new Pipeline(config, backends, log, { roles: [], once: true });
     await work(pipeline).finally(() => pipeline.close());
   });

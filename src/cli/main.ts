@@ -1,24 +1,12 @@
 #!/usr/bin/env node
+import nodeModule from 'node:module';
 import { Command, CommanderError, Option } from 'commander';
 import { describe, errorCode, isFailure } from '../core/failure.js';
 import { LOG_LEVELS } from '../core/log.js';
 import { VERSION } from '../core/package.js';
 import { redact } from '../core/secrets.js';
-import { addAccountCommands } from './account.js';
-import { addBillingCommands } from './billing.js';
-import { addDemoCommand } from './demo.js';
-import { addInspectCommands } from './inspect.js';
-import { addLookupCommands } from './lookup.js';
-import { addProblemCommands } from './problems.js';
-import { addRepairCommands } from './repair.js';
-import { addRunCommand } from './run.js';
-import { addSampleCommands } from './samples.js';
-import { addSetupCommands } from './setup.js';
-import { addSiemCommands } from './siem.js';
-import { addSimulateCommand } from './simulate.js';
+import { addCommands } from './groups.js';
 import { say } from './terminal.js';
-import { addUrlCommands } from './url.js';
-import { addWorkerCommands } from './worker.js';
 
 const program = new Command('threatweir')
   .description('Threat-intelligence ingestion: everything lands once, and what could not be fetched is on record.')
@@ -28,24 +16,6 @@ const program = new Command('threatweir')
   .configureHelp({ showGlobalOptions: true })
   .addHelpText('after', '\nNew here? Run `threatweir demo`.\nExit status: 0 done, 1 failed, 2 bad usage or configuration.')
   .exitOverride();
-
-for (const add of [
-  addRunCommand,
-  addDemoCommand,
-  addSimulateCommand,
-  addSetupCommands,
-  addInspectCommands,
-  addLookupCommands,
-  addSiemCommands,
-  addBillingCommands,
-  addRepairCommands,
-  addProblemCommands,
-  addWorkerCommands,
-  addUrlCommands,
-  addSampleCommands,
-  addAccountCommands,
-])
-  add(program);
 
 // A reader such as `head` may stop listening.
 process.stdout.on('error', (error) => {
@@ -57,6 +27,9 @@ process.on('uncaughtException', (error) => {
 });
 
 try {
+  // Node 22 and later can keep what they compile for the next start.
+  (nodeModule as { enableCompileCache?: () => unknown }).enableCompileCache?.();
+  await addCommands(program, program.parseOptions(process.argv.slice(2)).operands[0]);
   await program.parseAsync();
 } catch (error) {
   if (error instanceof CommanderError) {

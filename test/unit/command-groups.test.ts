@@ -1,0 +1,19 @@
+import { Command } from 'commander';
+import { expect, test } from 'vitest';
+import { addCommands } from '../../src/cli/groups.js';
+
+async function loadedFor(called) {
+  const program = new Command();
+  await addCommands(program, called);
+  return program.commands.map((command) => command.name());
+}
+
+test('each command loads its own group alone, and anything else loads them all', async () => {
+  const all = await loadedFor(undefined);
+  expect(await loadedFor('stauts')).toEqual(all);
+  for (const name of all) {
+    const loaded = await loadedFor(name);
+    expect(loaded).toContain(name);
+    expect(loaded, name).not.toEqual(all);
+  }
+});
