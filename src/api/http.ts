@@ -1,8 +1,9 @@
 import type { Writable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
-import { Agent, EnvHttpProxyAgent, type Dispatcher, type FormData } from 'undici';
+import type { Dispatcher, FormData } from 'undici';
 import { describe, Failure, isFailure, isRetryable } from '../core/failure.js';
 import { stringifyJson } from '../core/json.js';
+import { loadPackage } from '../core/lazy.js';
 import type { Log } from '../core/log.js';
 import { VERSION } from '../core/package.js';
 import { retry } from '../core/retry.js';
@@ -77,6 +78,7 @@ const LONGEST_WAIT_MS = 120_000;
 const MAX_REDIRECTS = 5;
 
 function createDispatcher({ proxy, tls, timeout }: ConnectionOptions): Dispatcher {
+  const { Agent, EnvHttpProxyAgent } = loadPackage('undici') as typeof import('undici');
   const material = loadTls(tls);
   // The request's own deadline covers the headers and the body.
   const options = { connect: { ...material, timeout: timeout * 1000 }, headersTimeout: 0, bodyTimeout: 0 };

@@ -1,7 +1,7 @@
 import { openAsBlob } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { basename } from 'node:path';
-import { FormData } from 'undici';
+import type { FormData } from 'undici';
 import { z } from 'zod';
 import { describe, Failure } from '../core/failure.js';
 import { stringifyJson, type Json, type JsonObject } from '../core/json.js';
@@ -69,6 +69,7 @@ function dataFields({ custom_data, user_data }: SubmissionOptions): Record<strin
 
 /** A form whose file is streamed from the disk. */
 export async function fileForm(path: string, fields: Record<string, string> = {}): Promise<FormData> {
+  const { FormData } = await import('undici');
   const form = new FormData();
   for (const [name, value] of Object.entries(fields)) form.set(name, value);
   try {

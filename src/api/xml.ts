@@ -1,6 +1,5 @@
-import { XMLParser } from 'fast-xml-parser';
-import { SyntaxValidator } from 'fast-xml-validator';
 import { isJsonObject, type Json } from '../core/json.js';
+import { lazy, loadPackage } from '../core/lazy.js';
 
 const MAX_XML_DEPTH = 200;
 
@@ -18,16 +17,20 @@ function decode(text: string): string {
 const MARK = '$';
 
 const ignore = (): void => undefined;
-const parser = new XMLParser({
-  // Otherwise a hash of digits alone becomes a number.
-  parseTagValue: false,
-  trimValues: false,
-  ignoreDeclaration: true,
-  ignorePiTags: true,
-  jPath: false,
-  maxNestedTags: MAX_XML_DEPTH,
-  transformTagName: (name) => (name.startsWith(MARK) ? name : MARK + name),
-  entityDecoder: { decode, reset: ignore, setExternalEntities: ignore, addInputEntities: ignore, setXmlVersion: ignore },
+const validator = lazy(() => (loadPackage('fast-xml-validator') as typeof import('fast-xml-validator')).SyntaxValidator);
+const parser = lazy(() => {
+  const { XMLParser } = loadPackage('fast-xml-parser') as typeof import('fast-xml-parser');
+  return new XMLParser({
+    // Otherwise a hash of digits alone becomes a number.
+    parseTagValue: false,
+    trimValues: false,
+    ignoreDeclaration: true,
+    ignorePiTags: true,
+    jPath: false,
+    maxNestedTags: MAX_XML_DEPTH,
+    transformTagName: (name) => (name.startsWith(MARK) ? name : MARK + name),
+    entityDecoder: { decode, reset: ignore, setExternalEntities: ignore, addInputEntities: ignore, setXmlVersion: ignore },
+  });
 });
 
 function toJson(node: Json): Json {
@@ -46,6 +49,6 @@ function toJson(node: Json): Json {
 export function parseXml(text: string): Json {
   if (/<!DOCTYPE/i.test(text.replace(/<!\[CDATA\[[^]*?(?:\]\]>|$)/g, ''))) throw new Error('a DOCTYPE is not accepted');
   // The parser alone would take a document that is cut short. A control character spoils one value, not the document.
-  SyntaxValidator.validate(text.replace(/\p{Cc}/gu, ' '));
-  return toJson(parser.parse(text) as Json);
+  validator().validate(text.replace(/\p{Cc}/gu, ' '));
+  return toJson(parser().parse(text) as Json);
 }

@@ -1,5 +1,4 @@
 import { gunzipSync } from 'node:zlib';
-import { parquetReadObjects } from 'hyparquet';
 import { stringifyJson } from '../core/json.js';
 import { inThread } from '../core/thread.js';
 import type { Event, Kind } from '../records/kind.js';
@@ -20,7 +19,8 @@ export async function encodeParquet(kind: Kind, events: Event[]): Promise<Uint8A
   return new Uint8Array(await encode([...columns, { name: 'ingested_at', type: 'time', values: events.map(() => now) }]));
 }
 
-export function readColumns(parquet: Uint8Array, columns: string[]): Promise<Record<string, unknown>[]> {
+export async function readColumns(parquet: Uint8Array, columns: string[]): Promise<Record<string, unknown>[]> {
+  const { parquetReadObjects } = await import('hyparquet');
   const file = new Uint8Array(parquet).buffer;
   return parquetReadObjects({ file, columns, compressors: { GZIP: (bytes) => gunzipSync(bytes) } });
 }
