@@ -1,5 +1,6 @@
 import { hash } from 'node:crypto';
 import { z } from 'zod';
+import { lazy } from '../core/lazy.js';
 import { integer, text, time, type Column } from './columns.js';
 
 type Columns = Record<string, Column>;
@@ -69,13 +70,16 @@ export function defineKind<C extends Columns>(declaration: Declaration<C>): Kind
   const { name, table = name, identity, identityTime, key } = declaration;
   const columns = { ...envelope, ...declaration.columns };
   const shape = Object.fromEntries(Object.entries<Column>(columns).map(([column, { schema }]) => [column, schema]));
+  const schema = lazy(() => z.compile(z.object(shape)) as unknown as z.ZodType<Event<RowOf<C>>>);
   return {
     name,
     table,
     columns,
     key,
     timeMayVary: declaration.timeMayVary ?? false,
-    schema: z.compile(z.object(shape)) as unknown as z.ZodType<Event<RowOf<C>>>,
+    get schema() {
+      return schema();
+    },
     time: declaration.time ?? identityTime ?? ((event) => event.observed_at),
     eventId(row) {
       const id = digest(JSON.stringify([name, ...identity(row)]));

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { problemsOf } from '../api/document.js';
 import { extraFields } from '../api/wire.js';
 import type { Json, JsonObject } from '../core/json.js';
+import { lazy } from '../core/lazy.js';
 import type { Draft } from '../records/kind.js';
 import type { RawPage } from '../records/page.js';
 import type { Outcome } from './transform.js';
@@ -18,12 +19,12 @@ export function entryReader<Schema extends z.ZodObject>(
   what: string,
   schema: Schema,
 ): (page: RawPage, entries: Json[], toDraft: ToDraft<z.infer<Schema>>) => Outcome[] {
-  const compiled = z.compile(schema);
+  const compiled = lazy(() => z.compile(schema));
   return ({ context }, entries, toDraft) => {
     const repeated = new Set(pageContext.parse(context).repeats);
     return entries.flatMap((entry, index) => {
       if (repeated.has(index)) return [];
-      const { data, error } = compiled.safeParse(entry);
+      const { data, error } = compiled().safeParse(entry);
       return error
         ? { reason: `Invalid ${what}: ${problemsOf(error)}`, payload: entry }
         : toDraft(data, extraFields(entry, schema.shape), index);

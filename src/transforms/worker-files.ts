@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { problemsOf } from '../api/document.js';
 import { fileReport, type FileReport } from '../api/worker-documents.js';
 import { isJsonObject, type Json } from '../core/json.js';
+import { lazy } from '../core/lazy.js';
 import { digest, type Envelope } from '../records/kind.js';
 import { isBad, verdictOf, type Verdict } from '../records/verdict.js';
 import type { WorkerFile } from '../records/worker-task.js';
@@ -13,7 +14,7 @@ type TaskColumns = Pick<FileRow, 'task_key' | 'worker' | 'task_id' | 'submitted'
 /** A page's rejects beyond this many are one dead letter together. */
 export const MAX_REJECTS = 100;
 
-const fileSchema = z.compile(fileReport);
+const fileSchema = lazy(() => z.compile(fileReport));
 
 /** Older reports name the threat only in their scan results, where an engine may also name one for a harmless file. */
 function threatName(classification: FileReport['classification'], verdict: Verdict): string | null {
@@ -62,7 +63,7 @@ export function readFiles(task: TaskColumns, report: Json[]): { files: FileRow[]
   for (const [position, entry] of report.entries()) {
     // Finding out what is wrong is slow, and past the limit nobody is told.
     if (rejects.length >= MAX_REJECTS && !(isJsonObject(entry) && entry.info)) continue;
-    const { data, error } = fileSchema.safeParse(entry);
+    const { data, error } = fileSchema().safeParse(entry);
     if (error) {
       rejects.push({
         reason: `Invalid file in task ${task.task_key}: ${problemsOf(error)}`,
