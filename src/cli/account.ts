@@ -83,7 +83,7 @@ function addUserCommands(users: Command): void {
       return { username, password: await api.resetPassword(username, options.oldExpires) };
     },
   )
-    .option('--old-expires <time>', 'when the old password stops working (default: in an hour)', futureTime)
+    .option('--old-expires <time>', 'when the old password stops working (default: in an hour)', futureTime())
     .addOption(yesOption());
 }
 

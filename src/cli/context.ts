@@ -85,11 +85,13 @@ export function argument<T>(parse: (text: string) => T): (text: string) => T {
   };
 }
 
-export const futureTime = argument((text) => {
-  const spec = parseTimeSpec(text);
-  if ('at' in spec && spec.at > Date.now() / 1000) return Math.floor(spec.at);
-  throw new Failure('usage', 'Give a date or time in the future.');
-});
+export function futureTime(remedy?: string): (text: string) => number {
+  return argument((text) => {
+    const spec = parseTimeSpec(text);
+    if ('at' in spec && spec.at > Date.now() / 1000) return Math.floor(spec.at);
+    throw new Failure('usage', 'Give a date or time in the future.', { remedy });
+  });
+}
 
 export function wholeNumber(min: number, max: number): (text: string) => number {
   return (text) => {

@@ -5,7 +5,7 @@ import { readTextFile, readTextStream } from '../core/text-file.js';
 import { isoTime } from '../core/time.js';
 import { deleteSamples, type DeletionResult } from '../pipeline/deletion.js';
 import { confirm, yesOption, type Confirming } from './confirm.js';
-import { futureTime, stopRequested, userName, withPublisher } from './context.js';
+import { futureTime, readSettings, stopRequested, userName, withPublisher } from './context.js';
 import { formatOption, printRows, type Printing } from './output.js';
 
 interface DeleteOptions extends Confirming, Printing {
@@ -57,7 +57,11 @@ async function remove(operands: string[], options: DeleteOptions, command: Comma
       const hash_type = hashTypeOf(hash) ?? null;
       return { hash, hash_type, outcome: hash_type ? outcome : 'invalid', detail: null };
     };
-  if (options.dryRun) return printRows([...COLUMNS], hashes.map(planned('would be sent')), format);
+  if (options.dryRun) {
+    // A config that would stop the real run must stop its rehearsal too.
+    readSettings(command);
+    return printRows([...COLUMNS], hashes.map(planned('would be sent')), format);
+  }
 
   await withPublisher(command, async (pipeline) => {
     const results = new Map<string, DeletionResult>();
@@ -97,7 +101,7 @@ export function addSampleCommands(program: Command): void {
     )
     .argument('[hashes...]', 'MD5, SHA-1 or SHA-256, in any mix and case; without any, the standard input is read')
     .option('--file <file>', 'a text file of hashes, or - for the standard input')
-    .option('--on <date>', 'delete them then, rather than now', futureTime)
+    .option('--on <date>', 'delete them then, rather than now', futureTime('To delete now, leave --on out.'))
     .option('--dry-run', 'show what would be sent, and send nothing')
     .addOption(yesOption())
     .addOption(formatOption())

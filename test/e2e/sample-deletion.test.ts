@@ -16,7 +16,17 @@ test('hashes in any mix are deleted in batches, only with consent, and each outc
     { outcome: 'invalid' },
   ]);
   expect(await command(args)).toMatchObject({ status: 2, stderr: expect.stringMatching(/Delete 154 sample.*--yes/) });
-  expect(await command([...args, '--yes', '--on', '2020-01-01'])).toMatchObject({ status: 2 });
+  expect(await command([...args, '--yes', '--on', '2020-01-01'])).toMatchObject({
+    status: 2,
+    stderr: expect.stringContaining('in the future. To delete now, leave --on out.'),
+  });
+  config.clout = {};
+  expect(await command([...args, '--dry-run'])).toMatchObject({
+    status: 2,
+    stdout: '',
+    stderr: expect.stringContaining('clout: unknown key'),
+  });
+  delete config.clout;
   expect(cloud.requests).toEqual([]);
 
   const outcomes = {
