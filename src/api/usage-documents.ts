@@ -36,7 +36,8 @@ export interface UsageRange {
   to: string;
 }
 
-function total(counts: (number | bigint | null)[]): number | bigint | null {
+/** Exact at any size. Null if none is given. */
+export function sumCounts(counts: (number | bigint | null)[]): number | bigint | null {
   const given = counts.filter((value) => value !== null);
   return given.length > 0 ? exactInteger(String(given.reduce<bigint>((sum, value) => sum + BigInt(value), 0n))) : null;
 }
@@ -56,8 +57,8 @@ function figuresOf(payload: Json): Reading<Figure[]> {
   const byCode = groupBy(inOrder(data.usage_report), ({ product }) => splitProduct(product).product_code);
   const value = [...byCode.values()].map((entries) => ({
     ...splitProduct(entries[0]?.product ?? ''),
-    queries: total(entries.map((entry) => entry.number_of_queries)) ?? 0,
-    used_bytes: total(entries.map((entry) => entry.used_bytes)),
+    queries: sumCounts(entries.map((entry) => entry.number_of_queries)) ?? 0,
+    used_bytes: sumCounts(entries.map((entry) => entry.used_bytes)),
     allocation: inOrder(entries.flatMap((entry) => entry.allocation)),
     extra: wire.extraFields(entries[0] as Json, usageEntry.shape),
   }));
@@ -75,11 +76,9 @@ export function readUsage(body: Buffer, { period, from, to }: UsageRange): Map<s
   if (reports !== '' && !Array.isArray(reports)) throw new Error('it has no usage_reports');
 
   const readings = new Map<string, Reading<Figure[]>>();
-  let allDated = true;
   for (const payload of reports || []) {
     const key = isJsonObject(payload) ? payload[field] : undefined;
     if (typeof key !== 'string' || !isDay(period === 'day' ? key : firstDayOf(key))) {
-      allDated = false;
       readings.set('undated', {
         problem: `${field}: is missing or wrong`,
         payload: [readings.get('undated')?.payload ?? [], payload].flat(),
@@ -92,7 +91,8 @@ export function readUsage(body: Buffer, { period, from, to }: UsageRange): Map<s
       readings.set(key, differs ? { problem: `${key} is there twice, with different figures`, payload } : reading);
     }
   }
-  if (allDated) for (const key of periodsBetween(from, to)) if (!readings.has(key)) readings.set(key, { value: [] });
+  if (!readings.has('undated'))
+    for (const key of periodsBetween(from, to)) if (!readings.has(key)) readings.set(key, { value: [] });
   return readings;
 }
 

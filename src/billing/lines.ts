@@ -1,5 +1,6 @@
+import { sumCounts } from '../api/usage-documents.js';
 import { groupBy } from '../core/collections.js';
-import { exactInteger, stringifyJson } from '../core/json.js';
+import { stringifyJson } from '../core/json.js';
 import { sumAmounts } from './money.js';
 
 /** The users whom the rate card gives to no customer. */
@@ -32,12 +33,11 @@ export interface Line extends Quantities {
 
 export type Totals = Quantities & Pick<Line, 'amount'>;
 
-const sumCounts = (counts: Count[]): Count =>
-  exactInteger(String(counts.reduce<bigint>((sum, count) => sum + BigInt(count), 0n)));
-
 export function sumQuantities(all: Quantities[]): Quantities {
-  const sizes = all.flatMap(({ used_bytes }) => used_bytes ?? []);
-  return { queries: sumCounts(all.map(({ queries }) => queries)), used_bytes: sizes.length > 0 ? sumCounts(sizes) : null };
+  return {
+    queries: sumCounts(all.map(({ queries }) => queries)) ?? 0,
+    used_bytes: sumCounts(all.map(({ used_bytes }) => used_bytes)),
+  };
 }
 
 export function opposite({ queries, used_bytes }: Quantities): Quantities {
