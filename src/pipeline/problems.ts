@@ -2,8 +2,11 @@
 import type { Database } from '../backends/database/database.js';
 import { chunks } from '../core/collections.js';
 import { describe, Failure, isFailure } from '../core/failure.js';
+import { deadLetters } from '../records/dead-letter.js';
 import { KINDS } from '../records/index.js';
+import type { PageSet, RawPage } from '../records/page.js';
 import { urlColumns } from '../records/url.js';
+import { OF_FILES } from '../sources/url-asker.js';
 import { RawArchive } from './archive.js';
 import { backfill } from './backfill.js';
 import { putOnRecord } from './decisions.js';
@@ -11,6 +14,7 @@ import { readMessage, storedEventsOf } from './messages.js';
 import type { Pipeline } from './pipeline.js';
 import { replay } from './replay.js';
 import { SINKS } from './sinks.js';
+import { storedIn } from './stored.js';
 import { countPublished } from './summary.js';
 
 export type ProblemKind = 'gaps' | 'dead_letters';
@@ -97,11 +101,12 @@ async function retryMessage({ backends, config }: Pipeline, topic: string, body:
 /** The URL has to wait its turn in the budget, so the dead letter stands until a retry finds its report there. */
 async function retryUrl(
   { backends: { database } }: Pipeline,
-  url: string,
-  { observed_at, reason }: Problem,
+  { payload: url = '', observed_at }: Problem,
+  { context: { identity } }: RawPage,
 ): Promise<string | undefined> {
   const { url_digest, host, url: normal } = urlColumns(url);
-  const table = reason.startsWith('Not all the files') ? 'url_file_snapshots' : 'url_reports';
+  const ofFiles = typeof identity === 'string' && identity.endsWith(OF_FILES);
+  const table = ofFiles ? 'url_file_snapshots' : 'url_reports';
   const later = await database.query(`SELECT FROM threatweir.${table} WHERE url = $1 AND observed_at > $2 LIMIT 1`, [
     normal,
     observed_at.toISOString(),
@@ -110,7 +115,7 @@ async function retryUrl(
     "SELECT FROM threatweir.url_queue WHERE url_digest = $1 AND (files_due_at IS NOT NULL OR paging <> 'null')",
     [url_digest],
   );
-  if (later.length > 0 && (table === 'url_reports' || unfinished.length === 0)) return undefined;
+  if (later.length > 0 && (!ofFiles || unfinished.length === 0)) return undefined;
   await database.query(
     `INSERT INTO threatweir.url_queue (url_digest, url, host, due_at) VALUES ($1, $2, $3, to_timestamp(0))
      ON CONFLICT (url_digest) DO UPDATE SET due_at = excluded.due_at, report_digest = NULL, file_digests = '{}'`,
@@ -119,19 +124,28 @@ async function retryUrl(
   return 'The URL is queued again. Retry once it has been fetched, to close this.';
 }
 
+/** The reasons of the dead letters that today's transforms make of these pages, by id. */
+async function rejectedIn(set: PageSet, key: string): Promise<Map<string, string>> {
+  const letters = (await storedEventsOf(set, key)).filter(({ kind }) => kind === deadLetters);
+  return new Map(letters.map(({ event }) => [event.event_id, event.reason as string]));
+}
+
 /** Reads each dead letter's page with today's transforms, and publishes what that gives. */
 export function deadLetterRetry(pipeline: Pipeline): Retry {
   const archive = new RawArchive(pipeline.backends.objects);
   const published = new Set<string>();
+  // The letters of a page are listed together, so to keep the last object saves reading it again for each.
+  let last: { key: string; set?: PageSet; rejected?: Map<string, string> } | undefined;
   return async (problem) => {
     const [key = '', place] = problem.raw_ref.split('#');
-    const set = await archive.read(key);
+    if (last?.key !== key) last = { key, set: await archive.read(key) };
+    const { set } = last;
     const page = set?.pages[Number(place)];
     if (!set || !page) return `Its page ${problem.raw_ref} is not in the archive`;
     if (page.type === 'reject' && problem.source === 'topics') return retryMessage(pipeline, problem.stream, page.body);
-    if (page.type === 'reject' && problem.source === 'url_reports') return retryUrl(pipeline, problem.payload ?? '', problem);
-    const again = (await storedEventsOf(set, key)).find(({ event }) => event.event_id === problem.id);
-    if (again) return `This version rejects it too: ${again.event.reason as string}`;
+    if (page.type === 'reject' && problem.source === 'url_reports') return retryUrl(pipeline, problem, page);
+    last.rejected ??= await rejectedIn(set, key);
+    if (last.rejected.has(problem.id)) return `This version rejects it too: ${last.rejected.get(problem.id)}`;
     if (!published.has(key)) await pipeline.publisher.publishFirst(key, set);
     published.add(key);
   };
@@ -146,11 +160,8 @@ export function gapRetry(pipeline: Pipeline): Retry {
       return unreadable[0] && `${unreadable[0]} cannot be read`;
     }
     if (reason === 'report_expired') {
-      const arrived = await pipeline.backends.database.query(
-        "SELECT FROM threatweir.worker_tasks WHERE task_key = $1 AND status = 'processed'",
-        [subject],
-      );
-      return arrived.length > 0 ? undefined : 'The Worker no longer has the report. Submit the file again.';
+      const arrived = await storedIn(pipeline.backends.database).reports([subject ?? '']);
+      return arrived.size > 0 ? undefined : 'The Worker no longer has the report. Submit the file again.';
     }
     if (!from_time || !to_time || !pipeline.sources.sources.get(source)?.past) return `The past of ${source} cannot be fetched`;
     const before = await countPublished(pipeline, source, 'gaps');

@@ -1,5 +1,5 @@
 import { accountOf } from '../config/index.js';
-import { groupBy } from '../core/collections.js';
+import { groupBy, sum } from '../core/collections.js';
 import { describe } from '../core/failure.js';
 import type { Json } from '../core/json.js';
 import type { Event, Kind } from '../records/kind.js';
@@ -86,7 +86,7 @@ export async function replayKeys(
       await refill.add(
         kind,
         some.map(({ event }) => event),
-        some.reduce((total, { bytes }) => total + bytes, 0),
+        sum(some.map(({ bytes }) => bytes)),
       );
     summary.events += all.length;
     const id = `${set.source}/${set.stream}`;
@@ -107,6 +107,6 @@ export async function replay(
   const keys = await new RawArchive(backends.objects).keys(selection);
   const { summaries, checkpoints } = await replayKeys(pipeline, keys, onProgress);
   if (selection.to === undefined) for (const checkpoint of checkpoints) await streams.restore(checkpoint);
-  await restoreUrlQueue(backends.database, accountOf(config), config.sources.url_reports as Partial<FollowUpRules> | undefined);
+  await restoreUrlQueue(backends.database, accountOf(config), config.sources.url_reports as FollowUpRules | undefined);
   return summaries;
 }

@@ -2,10 +2,9 @@ import type { Database } from '../backends/database/database.js';
 import { errorCode } from '../core/failure.js';
 import { cleanJsonText, stringifyJson } from '../core/json.js';
 import { retry } from '../core/retry.js';
-import { DAY } from '../core/time.js';
 import { urlColumns } from '../records/url.js';
-import type { FollowUpRules } from '../sources/url-asker.js';
 import type { FilesOutcome, QueuedUrl, ReportOutcome, UrlQueue, UrlSelection } from '../sources/url-queue.js';
+import { defaultRules } from '../sources/url-reports.js';
 
 const onDomains = (parameter: string): string =>
   `EXISTS (SELECT FROM unnest(${parameter}::text[]) AS domain WHERE right('.' || host, length(domain) + 1) = '.' || domain)`;
@@ -130,7 +129,7 @@ export class TableUrlQueue implements UrlQueue {
  * After a replay into an empty database every notified URL is queued. This marks those that have a report as answered, and
  * counts today's reports against the budget.
  */
-export async function restoreUrlQueue(database: Database, account: string, rules: Partial<FollowUpRules> = {}): Promise<void> {
+export async function restoreUrlQueue(database: Database, account: string, rules = defaultRules()): Promise<void> {
   await database.query(
     `UPDATE threatweir.url_queue AS queue
      SET asked_at = reported_at, answered_at = reported_at,
@@ -141,7 +140,7 @@ export async function restoreUrlQueue(database: Database, account: string, rules
        files_due_at = CASE WHEN verdict IN ('malicious', 'suspicious') AND (file_statistics ->> 'total') <> '0'
          AND NOT EXISTS (SELECT FROM threatweir.url_file_snapshots WHERE url = urls.url) THEN now() END
      FROM threatweir.urls WHERE urls.url_digest = queue.url_digest AND queue.asked_at IS NULL`,
-    [rules.active_for ?? 90 * DAY, rules.refresh_interval ?? DAY],
+    [rules.active_for, rules.refresh_interval],
   );
   await database.query(
     `INSERT INTO threatweir.url_budget (account, day, spent)

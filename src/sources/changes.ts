@@ -19,11 +19,17 @@ export interface Comparison {
   after: Versions;
 }
 
+/** Equal for equal values, whatever the order of their keys. What `ignored` matches in their JSON does not count. */
+export function contentDigest(value: Json, ignored?: RegExp): string {
+  const text = stringifyJson(withSortedKeys(pruned(value, MAX_DEPTH)));
+  return digest(ignored ? text.replace(ignored, '') : text).slice(0, 16);
+}
+
 export function compare(known: Versions, current: Map<string, unknown>, nowMs: number): Comparison {
   const all = new Map(known.map((version) => [version.key, version]));
   for (const [key, value] of current) {
     const last = all.get(key);
-    const seen = digest(stringifyJson(withSortedKeys(pruned(value as Json, MAX_DEPTH)))).slice(0, 16);
+    const seen = contentDigest(value as Json);
     if (last?.digest === seen) continue;
     // Later than the last one, even on a replica whose clock is behind.
     const at = new Date(Math.max(nowMs, last ? Date.parse(last.at) + 1 : 0)).toISOString();

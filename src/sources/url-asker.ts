@@ -2,12 +2,12 @@
 import type { Cloud } from '../api/cloud.js';
 import type { HttpRequest } from '../api/http.js';
 import { UrlApi } from '../api/urls.js';
+import { dayOf } from '../core/calendar.js';
 import { Failure } from '../core/failure.js';
-import { isJsonObject, pruned, stringifyJson, withSortedKeys, type Json } from '../core/json.js';
-import { HOUR, isoTime } from '../core/time.js';
-import { MAX_DEPTH } from '../records/columns.js';
-import { digest } from '../records/kind.js';
+import { isJsonObject, type Json } from '../core/json.js';
+import { HOUR } from '../core/time.js';
 import type { RawPage } from '../records/page.js';
+import { contentDigest } from './changes.js';
 import type { Step } from './source.js';
 import type { QueuedUrl, UrlQueue, UrlSelection } from './url-queue.js';
 
@@ -33,19 +33,19 @@ export function isRefusal(failure: Failure): boolean {
 }
 
 /** Tells whether an entry has changed. Links that last an hour are left out, since they differ every time. */
-export function contentDigest(entry: Json): string {
-  const text = stringifyJson(withSortedKeys(pruned(entry, MAX_DEPTH)));
-  return digest(text.replace(/"(?:screenshot|dom)_url":"[^"]*"/g, '')).slice(0, 16);
-}
+export const entryDigest = (entry: Json): string => contentDigest(entry, /"(?:screenshot|dom)_url":"[^"]*"/g);
 
 export function textOf(entry: Json, field: string): string {
   return isJsonObject(entry) && typeof entry[field] === 'string' ? entry[field] : '';
 }
 
-/** One poll's access to the service and the queue. */
 /** Tells the dead letters of a URL apart, so that resolving one does not hide a refusal after a later analysis. */
 export const occasionOf = ({ url_digest, analysed_at }: QueuedUrl): string => `${url_digest}/${analysed_at}`;
 
+/** Ends the identity of a dead letter that is about a URL's files, and not its report. */
+export const OF_FILES = '/files';
+
+/** One poll's access to the service and the queue. */
 export class UrlAsker {
   readonly api: UrlApi;
   /** The failures that did not stop the poll. It ends with the first of them. */
@@ -101,6 +101,6 @@ export class UrlAsker {
   }
 
   private today(secondsAhead = 0): string {
-    return isoTime(this.cloud.now() + secondsAhead).slice(0, 10);
+    return dayOf(this.cloud.now() + secondsAhead);
   }
 }

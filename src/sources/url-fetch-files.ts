@@ -4,7 +4,7 @@ import { describe, Failure } from '../core/failure.js';
 import { digest } from '../records/kind.js';
 import { rawPage, rejectPage, type RawPage } from '../records/page.js';
 import type { Step } from './source.js';
-import { contentDigest, isRefusal, occasionOf, POSTPONEMENT, textOf, type UrlAsker } from './url-asker.js';
+import { entryDigest, isRefusal, occasionOf, OF_FILES, POSTPONEMENT, textOf, type UrlAsker } from './url-asker.js';
 import type { FilesOutcome, QueuedUrl } from './url-queue.js';
 
 /** Of 1,000 files each. Tokens that go in a circle must not eat the budget. */
@@ -22,7 +22,7 @@ function readFiles(asker: UrlAsker, queued: QueuedUrl, answer: Answer<FilesPage>
     paging: { token: null, pages: 0, restarted: false },
     pages: [
       ...read.pages,
-      rejectPage(`Not all the files of this URL: ${reason}`, `${occasionOf(queued)}/files`, Buffer.from(url)),
+      rejectPage(`Not all the files of this URL: ${reason}`, occasionOf(queued) + OF_FILES, Buffer.from(url)),
     ],
   });
   if (answer instanceof Failure) {
@@ -39,7 +39,7 @@ function readFiles(asker: UrlAsker, queued: QueuedUrl, answer: Answer<FilesPage>
   const digests = { ...file_digests };
   const repeats = document.files.flatMap((file, index) => {
     const name = digest(textOf(file, 'sha1').toLowerCase()).slice(0, 16);
-    digests[name] = contentDigest(file);
+    digests[name] = entryDigest(file);
     return file_digests[name] === digests[name] ? [index] : [];
   });
   const read = {

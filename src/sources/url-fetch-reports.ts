@@ -7,7 +7,7 @@ import { rawPage, rejectPage } from '../records/page.js';
 import { urlColumns } from '../records/url.js';
 import { isBad, verdictOf } from '../records/verdict.js';
 import type { Step } from './source.js';
-import { contentDigest, isRefusal, occasionOf, POSTPONEMENT, textOf, type FollowUpRules, type UrlAsker } from './url-asker.js';
+import { entryDigest, isRefusal, occasionOf, POSTPONEMENT, textOf, type FollowUpRules, type UrlAsker } from './url-asker.js';
 import type { QueuedUrl, ReportOutcome } from './url-queue.js';
 
 /** A report that still lacks the notified analysis is asked for again for this many times `settle_time`. */
@@ -51,7 +51,7 @@ async function* saveReports(
     const queued = batch.find((candidate) => candidate.url_digest === url_digest) ?? inPlace;
     if (!queued) return echo;
     const report = urlReport.safeParse(entry).data;
-    const report_digest = contentDigest(entry);
+    const report_digest = entryDigest(entry);
     const changed = report_digest !== queued.report_digest;
     if (!changed) repeats.push(index);
     const due_at = report ? nextDue(report, queued.analysed_at, cloud.now(), rules) : null;

@@ -1,11 +1,11 @@
 import { z } from 'zod';
 import { UrlApi, URLS_PER_REQUEST } from '../api/urls.js';
+import { dayOf } from '../core/calendar.js';
 import { isFailure } from '../core/failure.js';
 import * as option from '../core/options.js';
-import { isoTime } from '../core/time.js';
 import { normaliseUrl } from '../core/url.js';
 import type { SourceType, Step } from './source.js';
-import { HARMLESS_URL, UrlAsker } from './url-asker.js';
+import { HARMLESS_URL, UrlAsker, type FollowUpRules } from './url-asker.js';
 import { fetchFiles } from './url-fetch-files.js';
 import { fetchReports } from './url-fetch-reports.js';
 
@@ -52,6 +52,8 @@ const options = z.strictObject({
     .describe('How long after the service last saw it a URL is refreshed.'),
 });
 
+export const defaultRules = (): FollowUpRules => options.parse({});
+
 const FILE_REQUESTS_AT_ONCE = 8;
 
 async function* poll(asker: UrlAsker): AsyncGenerator<Step> {
@@ -91,7 +93,7 @@ export const urlReports: SourceType<z.infer<typeof options>> = {
         url_reports: async () => `example.com is ${(await new UrlApi(cloud).report(HARMLESS_URL)).document.classification}`,
       },
       async backlog(position = cloud.now()) {
-        const day = isoTime(position).slice(0, 10);
+        const day = dayOf(position);
         const [waiting, spent] = [await urlQueue.waiting(position), await urlQueue.spent(day)];
         const stalled = waiting > 0 && spent >= rules.daily_budget;
         const remedy = stalled ? ' They go on at 00:00 UTC, or when daily_budget is raised.' : '';
