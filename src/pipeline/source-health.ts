@@ -1,11 +1,10 @@
 // Each source in plain words, however many streams it has.
 import { groupBy, sum } from '../core/collections.js';
 import { MINUTE } from '../core/time.js';
-import { SOURCES } from '../sources/index.js';
 import type { Pipeline } from './pipeline.js';
 import { RATE_WINDOW, type Rates } from './rates.js';
 import type { Lateness, SeenStream, Stalls } from './stalls.js';
-import { readBacklogs, readStreams } from './status.js';
+import { adviceFor, readBacklogs, readStreams } from './status.js';
 
 const WORST_FIRST = ['stalled', 'failing', 'warning', 'catching_up', 'waiting', 'ok'] as const;
 type State = (typeof WORST_FIRST)[number];
@@ -45,16 +44,14 @@ const REMEDIES = {
   unpolled: 'Start `threatweir run` with the role `sources`, or read its log if it is running. It goes on from where it stopped.',
 };
 
-function judge(
-  { source, error, polling, succeeded_at, position, records, cursor = null }: SeenStream,
-  lateness?: Lateness,
-): Verdict {
+function judge(stream: SeenStream, lateness?: Lateness): Verdict {
+  const { error, polling, succeeded_at } = stream;
   const stalled = lateness === 'stalled';
   if (error) return { state: stalled ? 'stalled' : 'failing', problem: error, remedy: REMEDIES.failing };
   if (stalled && polling) return { state: 'stalled', problem: 'A poll is under way, and is not moving.', remedy: REMEDIES.hung };
   if (stalled) return { state: 'stalled', problem: 'No process is polling it.', remedy: REMEDIES.unpolled };
   if (lateness || !succeeded_at) return { state: lateness || polling ? 'catching_up' : 'waiting', problem: '', remedy: null };
-  const advice = position && records === 0 ? SOURCES[source]?.adviceWhenEmpty?.(cursor) : undefined;
+  const advice = adviceFor(stream);
   return { state: advice ? 'warning' : 'ok', problem: advice ?? '', remedy: null };
 }
 

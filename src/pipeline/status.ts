@@ -10,7 +10,8 @@ import type { Backends } from './backends.js';
 import { readFleet } from './fleet.js';
 import { readLags } from './sinks.js';
 import { openSources } from './sources.js';
-import { Streams, type StreamId, type StreamState } from './streams.js';
+import type { SeenStream } from './stalls.js';
+import { Streams } from './streams.js';
 
 export interface StatusRow {
   part: string;
@@ -31,7 +32,7 @@ export interface ProblemCount {
 }
 
 /** The streams that the config names, whether they have been polled or not. */
-export async function readStreams(sources: Map<string, Source>, streams: Streams): Promise<(StreamId & Partial<StreamState>)[]> {
+export async function readStreams(sources: Map<string, Source>, streams: Streams): Promise<SeenStream[]> {
   const states = new Map((await streams.states()).map((state) => [`${state.source}/${state.stream}`, state]));
   const named = [...sources].map(async ([source, opened]) =>
     (await allStreams(opened)).map((stream) => states.get(`${source}/${stream}`) ?? { source, stream }),
@@ -51,29 +52,23 @@ function row(part: string, name: string, state: StatusRow['state'], facts: Parti
   return { part, name, state, position: null, records: null, lag: null, detail: '', ...facts };
 }
 
-function streamRow({
-  source,
-  stream,
-  position = null,
-  records = 0,
-  cursor = null,
-  polling,
-  succeeded_at,
-  error,
-}: StreamId & Partial<StreamState>): StatusRow {
+/** What its source has to say about a stream that has been read, and has never brought a record. */
+export function adviceFor({ source, position, records, cursor = null }: SeenStream): string | undefined {
+  return position && records === 0 ? SOURCES[source]?.adviceWhenEmpty?.(cursor) : undefined;
+}
+
+function streamRow(seen: SeenStream): StatusRow {
+  const { source, stream, position = null, records = 0, polling, succeeded_at, error } = seen;
   const at = (state: StatusRow['state'], detail: string): StatusRow => row(source, stream, state, { position, records, detail });
   if (error) return at('failing', error);
   if (!succeeded_at) return polling ? at('polling', 'Catching up.') : at('waiting', 'No poll has finished yet.');
   if (!position) return at('waiting', 'Its start is still in the future.');
-  const advice = records === 0 ? SOURCES[source]?.adviceWhenEmpty?.(cursor) : undefined;
+  const advice = adviceFor(seen);
   return advice ? at('warning', advice) : at(polling ? 'polling' : 'ok', `Last caught up at ${succeeded_at.toISOString()}.`);
 }
 
 /** What waits for the sources that have a backlog, as of their last poll. */
-export async function readBacklogs(
-  sources: Map<string, Source>,
-  streams: (StreamId & Partial<StreamState>)[],
-): Promise<StatusRow[]> {
+export async function readBacklogs(sources: Map<string, Source>, streams: SeenStream[]): Promise<StatusRow[]> {
   const rows: StatusRow[] = [];
   for (const { source, position } of streams) {
     const backlog = await sources.get(source)?.backlog?.(position ? position.getTime() / 1000 : undefined);

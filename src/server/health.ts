@@ -1,6 +1,7 @@
 import type { FastifyInstance } from 'fastify';
 import { runChecks } from '../pipeline/doctor.js';
 import type { Pipeline } from '../pipeline/pipeline.js';
+import { sharedReading } from './shared-reading.js';
 
 const CHECK_LIMIT_MS = 3000;
 
@@ -21,11 +22,11 @@ export function healthRoutes(server: FastifyInstance, pipeline: Pipeline): void 
     return Object.fromEntries((await runChecks(checks, CHECK_LIMIT_MS)).map(({ check, state }) => [check, state]));
   }
 
-  let latest: Promise<Record<string, string>> | undefined;
+  const latest = sharedReading(readiness, FRESH_MS);
   const config = { access: 'anyone' } as const;
   server.get('/healthz', { config }, () => ({ status: 'ok' }));
   server.get<{ Querystring: { for?: string } }>('/readyz', { config }, async ({ query }, reply) => {
-    const checks = await (latest ??= readiness().finally(() => setTimeout(() => (latest = undefined), FRESH_MS).unref()));
+    const checks = await latest();
     // Callbacks need only the archive, and a load balancer that turned them away in any other outage would lose reports.
     const ready = (query.for === 'callbacks' ? [checks.objects] : Object.values(checks)).every((state) => state === 'ok');
     return reply.code(ready ? 200 : 503).send({ status: ready ? 'ok' : 'unavailable', checks });
