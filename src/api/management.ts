@@ -103,8 +103,7 @@ export class ManagementApi {
         return readCustomerAnswer(body, schema);
       });
     } catch (error) {
-      if (!once || !(error instanceof Failure)) throw error;
-      if (!error.retryable) throw error;
+      if (!once || !(error instanceof Failure) || !error.retryable) throw error;
       const remedy = 'The change may have been made, so it was not sent again. Look before you repeat it.';
       throw new Failure(error.code, error.message, { ...error.details, remedy });
     }

@@ -93,6 +93,10 @@ function standing(sightings: Sighting[]): Sighting[] {
   });
 }
 
+export function shownAllowance(allowance?: Allowance): z.infer<typeof context>['allowed'] {
+  return allowance ? { ...allowance, expires_at: allowance.expires_at?.toISOString() ?? null } : null;
+}
+
 function evidenceOf(sightings: Sighting[], current: Sighting[]): Evidence[] {
   return [...groupBy(sightings, ({ source, origin, verdict: said }) => `${source} ${said} ${origin}`).values()].flatMap((alike) =>
     alike.slice(0, 1).map((latest) => ({
@@ -146,7 +150,7 @@ export function assess(subject: string, { sightings, files, allowance }: Known, 
       isBad(result) && listed ? new Date(Math.min(LAST_MS, Date.parse(listed) + activeSeconds * 1000)).toISOString() : null,
     evidence: evidenceOf(sightings, current),
     files: files.map(({ sha1, sha256, verdict: its, threat_name }) => ({ sha1, sha256, verdict: its, threat_name })),
-    allowed: allowance ? { ...allowance, expires_at: allowance.expires_at?.toISOString() ?? null } : null,
+    allowed: shownAllowance(allowance),
     updated_at: new Date(Math.max(...sightings.map(({ observed_at }) => observed_at.getTime()))).toISOString(),
   };
 }

@@ -3,7 +3,7 @@ import type { Sql } from '../backends/database/database.js';
 import { groupBy } from '../core/collections.js';
 import { isBad, VERDICTS } from '../records/verdict.js';
 import { findIndicators, gravest } from './find.js';
-import { context, facts, isActive, type Indicator } from './indicator.js';
+import { context, facts, isActive, shownAllowance, type Indicator } from './indicator.js';
 import { allowances, badUrlsOn } from './sightings.js';
 import { NO_INDICATOR, readValue, type Value } from './value.js';
 
@@ -49,8 +49,9 @@ export async function lookUp(sql: Sql, queries: unknown[], active_for: number): 
   const values = queries.map((query) => (typeof query === 'string' ? readValue(query) : undefined));
   const formsOf = (places: boolean): Set<string> =>
     new Set(values.flatMap((value) => (value && isPlace(value) === places ? value.forms : [])));
-  const indicators = await findIndicators(sql, formsOf(false), view);
-  const allowed = new Map((await allowances(sql, formsOf(false))).map((allowance) => [allowance.value, allowance]));
+  const subjects = formsOf(false);
+  const indicators = await findIndicators(sql, subjects, view);
+  const allowed = new Map((await allowances(sql, subjects)).map((allowance) => [allowance.value, allowance]));
   const onHosts = await badUrlsOn(sql, formsOf(true));
   const serving = [...indicators.values()].flatMap((indicator) => originsOf(indicator, 'url_files'));
   const related = await findIndicators(sql, [...serving, ...onHosts.map(({ url }) => url)], view);
@@ -71,10 +72,7 @@ export async function lookUp(sql: Sql, queries: unknown[], active_for: number): 
     const indicator = gravest(value.forms.map((one) => indicators.get(one)));
     if (!indicator) {
       const entry = allowed.get(form);
-      return {
-        verdict: entry ? 'known' : 'unknown',
-        allowed: entry ? { ...entry, expires_at: entry.expires_at?.toISOString() ?? null } : null,
-      };
+      return { verdict: entry ? 'known' : 'unknown', allowed: shownAllowance(entry) };
     }
     const { updated_at, ...shown } = indicator;
     const urls = originsOf(indicator, 'url_files').map(brief);

@@ -59,6 +59,8 @@ function note(findings: Map<string, Finding>, key: string, { count, named }: Fin
 
 class Books {
   private readonly rows = new Map<string, Account>();
+  /** The same rows by raw key, which is costly to read again for each event. */
+  private readonly byRawKey = new Map<string, Account>();
   readonly toReplay = new Set<string>();
   /** Stored events that no audited raw object gave, by their raw key. */
   private readonly strays = new Map<string, Finding>();
@@ -86,9 +88,9 @@ class Books {
 
   async balance(events: Map<string, Copy[]>): Promise<void> {
     const has = (copies: Copy[], place: Place): boolean => copies.some((copy) => copy[1] === place);
-    // The copy that Postgres holds may be from before the audit's start.
     const lacking = (place: Place): string[] =>
       [...events].filter(([, copies]) => has(copies, 'archive') && !has(copies, place)).map(([event]) => event);
+    // The copy that Postgres holds may be from before the audit's start.
     for (const [name, some] of groupBy(lacking('postgres'), (event) => event.split(' ')[0])) {
       const table = KINDS.find((kind) => kind.name === name)?.table;
       const select = `SELECT event_id FROM threatweir.${table} WHERE event_id = ANY ($1)`;
@@ -175,10 +177,13 @@ class Books {
   }
 
   private rowOf(rawKey: string): Account {
+    const known = this.byRawKey.get(rawKey);
+    if (known) return known;
     const { source, day } = placeOf(rawKey);
-    const zeros = (): Record<string, number> => Object.fromEntries(AUDIT_COUNTS.map((name) => [name, 0]));
-    const row = this.rows.get(`${source} ${day}`) ?? ({ source, day, ...zeros(), findings: new Map() } as Account);
+    const zeros = Object.fromEntries(AUDIT_COUNTS.map((name) => [name, 0]));
+    const row = this.rows.get(`${source} ${day}`) ?? ({ source, day, ...zeros, findings: new Map() } as Account);
     this.rows.set(`${source} ${day}`, row);
+    this.byRawKey.set(rawKey, row);
     return row;
   }
 }

@@ -20,6 +20,13 @@ const COLUMNS: Record<string, (matches: Match[]) => string> = {
   threat_sources: (matches) => joined(matches.flatMap(({ indicator }) => indicator.sources)),
 };
 
+function addedCells(matches: Match[]): string[] {
+  const worstFirst = matches.toSorted(
+    (a, b) => +isWorse(b.indicator.verdict, a.indicator.verdict) - +isWorse(a.indicator.verdict, b.indicator.verdict),
+  );
+  return Object.values(COLUMNS).map((cell) => cell(worstFirst));
+}
+
 interface Row {
   /** Undefined if its quotes are broken. */
   cells?: string[];
@@ -132,16 +139,7 @@ export function csvLog({ fields, header: hasHeader = true }: { fields: string[];
         return { raw, kind: 'header', finds, enriched: () => extended(Object.keys(COLUMNS)) };
       }
       header ??= cells.map(() => '');
-      const worstFirst = (matches: Match[]): Match[] =>
-        matches.toSorted(
-          (a, b) => +isWorse(b.indicator.verdict, a.indicator.verdict) - +isWorse(a.indicator.verdict, b.indicator.verdict),
-        );
-      return {
-        raw,
-        kind: 'event',
-        finds,
-        enriched: (matches) => extended(Object.values(COLUMNS).map((cell) => cell(worstFirst(matches)))),
-      };
+      return { raw, kind: 'event', finds, enriched: (matches) => extended(addedCells(matches)) };
     },
   };
 }
