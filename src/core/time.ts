@@ -10,7 +10,7 @@ const LAST_SECOND = 253_402_300_799;
 
 const UNITS: Record<string, number> = { ms: 0.001, s: 1, m: MINUTE, h: HOUR, d: DAY, w: 7 * DAY };
 const ISO = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?) ?(Z|[+-]\d\d:?\d\d)?)?$/i;
-const RFC_2822 = /^(?:[a-z]{3}, )?\d\d? [a-z]{3} \d{4} \d\d:\d\d(?::\d\d)?( (?:[+-]\d{4}|GMT|UTC?|Z))?$/i;
+const RFC_2822 = /^(?:[a-z]{3}, )?((\d\d?) [a-z]{3} \d{4}) \d\d:\d\d(?::\d\d)?( (?:[+-]\d{4}|GMT|UTC?|Z))?$/i;
 
 export function isoTime(seconds: number): string {
   return new Date(Math.round(seconds * 1000)).toISOString();
@@ -21,8 +21,9 @@ function readMs(text: string): number {
   const [, date, time = '00:00', zone = 'Z'] = ISO.exec(text) ?? [];
   // Date.parse takes 30 February for 2 March.
   if (date) return new Date(date).toJSON()?.startsWith(date) ? Date.parse(`${date}T${time}${zone.toUpperCase()}`) : NaN;
-  const mail = RFC_2822.exec(text);
-  return mail ? Date.parse(mail[1] ? text : `${text} GMT`) : NaN;
+  const [, mailDate, day, mailZone] = RFC_2822.exec(text) ?? [];
+  const exists = mailDate && new Date(`${mailDate} GMT`).getUTCDate() === Number(day);
+  return exists ? Date.parse(mailZone ? text : `${text} GMT`) : NaN;
 }
 
 /** Reads Unix seconds, an ISO date or time, or an RFC 2822 time. Without a zone, UTC. */
