@@ -34,7 +34,9 @@ const taxiiQuery = z.object({
 });
 
 const names = z.array(z.string().regex(/^[^\0]*$/)).optional();
-const token = z.object({ after: z.int(), ids: names, types: names, versions: z.array(z.iso.datetime()).optional() });
+/** ISO 8601 has a year 0, which Postgres refuses. */
+const version = z.iso.datetime().refine((text) => readTime(text) !== undefined);
+const token = z.object({ after: z.int(), ids: names, types: names, versions: z.array(version).optional() });
 
 /** It holds its place and its filters, and nothing of this process, so it outlives a restart. */
 export const nextToken = (filter: FeedFilter): string => Buffer.from(JSON.stringify(filter)).toString('base64url');
