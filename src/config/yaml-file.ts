@@ -54,7 +54,9 @@ function parseYaml(text: string, problems: string[]): unknown {
 }
 
 function substitute(text: string, path: Path, environment: NodeJS.ProcessEnv, problems: string[]): string {
-  return text.replace(/\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}/g, (reference, escaped, name: string, fallback?: string) => {
+  // One that is never closed matches too, or the search for its end would begin again at every later one.
+  return text.replace(/\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}?/g, (reference, escaped, name: string, fallback?: string) => {
+    if (!reference.endsWith('}')) return reference;
     if (escaped) return reference.slice(1);
     const value = Object.hasOwn(environment, name) ? environment[name] : undefined;
     if (value === undefined && fallback === undefined)
