@@ -9,6 +9,9 @@ import { searchText, type Find, type Match } from './search.js';
 const DELIMITERS = [',', ';', '\t', '|'];
 const SAMPLE_ROWS = 20;
 
+/** More in one row are taken for broken quotes, which would otherwise be followed to the end from each line anew. */
+const MOST_MULTILINE_CELLS = 50;
+
 const joined = (values: string[]): string => [...new Set(values)].join('; ');
 
 /** The columns that are added. Matches come the worst first. */
@@ -48,6 +51,7 @@ function rowReader(delimiter: string): (text: string, start: number, ended: bool
   return (text, start, ended) => {
     let cells: string[] | undefined = [];
     let at = start - 1;
+    let multiline = 0;
     do {
       const inside = after(opening, text, ++at);
       if (inside < 0) {
@@ -57,9 +61,11 @@ function rowReader(delimiter: string): (text: string, start: number, ended: bool
       let quote = text.indexOf('"', inside);
       while (quote >= 0 && text[quote + 1] === '"') quote = text.indexOf('"', quote + 2);
       if (quote < 0 && !ended && text.length - start <= MAX_RECORD_BYTES) return undefined;
-      at = quote < 0 ? -1 : after(closed, text, quote + 1);
+      const cell = quote < 0 ? '' : text.slice(inside, quote);
+      if (/[\r\n]/.test(cell)) multiline++;
+      at = quote < 0 || multiline > MOST_MULTILINE_CELLS ? -1 : after(closed, text, quote + 1);
       if (at < 0) [cells, at] = [undefined, after(line, text, start)];
-      else cells.push(text.slice(inside, quote).replaceAll('""', '"'));
+      else cells.push(cell.replaceAll('""', '"'));
     } while (cells && text[at] === delimiter);
     if (!ended && (at === text.length || (text[at] === '\r' && at + 1 === text.length))) return undefined;
     return { cells, end: at, next: Math.min(text.length, at + (text.startsWith('\r\n', at) ? 2 : 1)) };
@@ -75,7 +81,9 @@ function sniff(sample: string, fields: string[]): { delimiter: string; width: nu
   const tried = (declared ? [declared] : DELIMITERS).flatMap((delimiter) => {
     const read = rowReader(delimiter);
     const widths: number[] = [];
-    for (let at = 0, row; widths.length < SAMPLE_ROWS && at < sample.length && (row = read(sample, at, true)); at = row.next)
+    // Beyond its first two lines, the sample may end in the middle of a row.
+    const rowAt = (at: number): Row | undefined => read(sample, at, widths.length < 2);
+    for (let at = 0, row; widths.length < SAMPLE_ROWS && at < sample.length && (row = rowAt(at)); at = row.next)
       if (row.cells?.join('').trim()) widths.push(row.cells.length);
     return widths
       .filter((width) => width > 1)

@@ -38,12 +38,23 @@ async function unpacked(stream: AsyncIterable<Buffer>, mayBeGzip = true): Promis
   return whole;
 }
 
+/** One line of JSON does. One line of CSV may be a title, which says nothing of the delimiter. */
+function showsFormat(head: Buffer): boolean {
+  if (head.length > 65_536) return true;
+  const [first = '', second] = head
+    .toString()
+    .split('\n')
+    .slice(0, -1)
+    .filter((line) => line.trim());
+  return second !== undefined || first.trimStart().startsWith('{');
+}
+
 /** Yields the records as their bytes arrive. `choose` is shown the start of the log. */
 export async function* readLog(
   stream: AsyncIterable<Buffer>,
   choose: (sample: string) => LogFormat,
 ): AsyncGenerator<LogRecord[]> {
-  const [head, whole] = await peek(await unpacked(stream), (bytes) => bytes.includes('\n') || bytes.length > 65_536);
+  const [head, whole] = await peek(await unpacked(stream), showsFormat);
   const sample = head.toString('latin1', 0, 262_144);
   let skip = sample.startsWith(UTF8_MARK) ? UTF8_MARK.length : 0;
   const format = choose(sample.slice(skip));
