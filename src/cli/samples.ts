@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { Failure } from '../core/failure.js';
-import { hashTypeOf } from '../core/hashes.js';
+import { hashTypeOf, readHashList } from '../core/hashes.js';
 import { readTextFile, readTextStream } from '../core/text-file.js';
 import { isoTime } from '../core/time.js';
 import { deleteSamples, type DeletionResult } from '../pipeline/deletion.js';
@@ -16,20 +16,8 @@ interface DeleteOptions extends Confirming, Printing {
 
 const MAX_BYTES = 20_000_000;
 const MAX_HASHES = 250_000;
-const LONGEST_WORD = 200;
 
 const COLUMNS = ['hash', 'hash_type', 'outcome', 'detail'] as const;
-
-/** Words are separated by white space, commas or semicolons, and may be in quotes. A # begins a comment. */
-function wordsOf(text: string): string[] {
-  return text
-    .replace(/#.*/g, '')
-    .replace(/\p{Cf}/gu, '')
-    .toLowerCase()
-    .split(/[\s,;"'“”‘’`]+/)
-    .filter(Boolean)
-    .map((word) => word.slice(0, LONGEST_WORD));
-}
 
 async function readHashes(operands: string[], file?: string): Promise<string[]> {
   const fromInput = file === '-' || operands.includes('-') || (operands.length === 0 && !file && !process.stdin.isTTY);
@@ -38,7 +26,7 @@ async function readHashes(operands: string[], file?: string): Promise<string[]> 
     file && file !== '-' ? readTextFile(file, MAX_BYTES, 'Name a text file of hashes.') : '',
     fromInput ? await readTextStream('The standard input', process.stdin, MAX_BYTES) : '',
   ];
-  const hashes = [...new Set(wordsOf(texts.join('\n')))];
+  const hashes = readHashList(texts.join('\n'));
   if (hashes.length === 0)
     throw new Failure('usage', 'No hashes were given', {
       remedy: 'Pass them as arguments, with --file, or on the standard input.',
