@@ -10,7 +10,7 @@ import { OF_FILES } from '../sources/url-asker.js';
 import { RawArchive } from './archive.js';
 import { backfill } from './backfill.js';
 import { putOnRecord } from './decisions.js';
-import { readMessage, storedEventsOf } from './messages.js';
+import { readMessage, readOverflow, storedEventsOf } from './messages.js';
 import type { Pipeline } from './pipeline.js';
 import { replay } from './replay.js';
 import { SINKS } from './sinks.js';
@@ -88,8 +88,10 @@ export type Retry = (problem: Problem) => Promise<string | undefined>;
 /** A message that a sink could not take is offered to the sinks directly, to see what they say. */
 async function retryMessage({ backends, config }: Pipeline, topic: string, body: Buffer): Promise<string | undefined> {
   const kind = KINDS.find((one) => backends.qualify(one) === topic);
-  const reading = kind && readMessage(kind, body);
-  if (!kind || !reading || !('event' in reading)) return reading && 'problem' in reading ? reading.problem : 'It is not an event';
+  if (!kind) return 'It is not an event';
+  const first = readMessage(kind, body);
+  const reading = 'overflow' in first ? await readOverflow(kind, first.overflow, backends.objects) : first;
+  if ('problem' in reading) return reading.problem;
   try {
     for (const create of Object.values(SINKS)) await create(backends, config).write(kind, [reading.event]);
   } catch (error) {

@@ -6,7 +6,8 @@ import { KINDS } from '../../src/records/index.js';
 import { populateAccount } from '../../src/simulator/populate.js';
 import { keysIn } from '../support/backends.js';
 import { deploy } from '../support/deployment.js';
-import { pages } from '../support/intel.js';
+import { someDetections } from '../support/events.js';
+import { file as hashesOf, pages } from '../support/intel.js';
 import { queryLake } from '../support/lake.js';
 
 async function deployFeed(entries = 3000, more = {}, sources = {}) {
@@ -126,6 +127,74 @@ test('Postgres lets old history go, the lake keeps it, and audit and replay resp
     await lake('detections', 'SELECT count(*)::int AS count FROM lake'),
   ]).toEqual([[{ count: 100 }], [{ count: 150 }]]);
   expect(await rows('audit')).toMatchObject([{ records: 150, postgres: 100, lake: 150, retired: 50, differences: 0 }]);
+});
+
+test('replay takes only the sources and the times that it is given, and a checkpoint only from the present', async () => {
+  const { rows, command, sql, lake, objects } = await deployFeed(0);
+  const times = ['01/235959', '02/000000', '02/235959', '03/000000'];
+  await objects(async (store) => {
+    const archive = new RawArchive(store);
+    for (const [index, time] of times.entries()) {
+      const listed = [pages.listed('Examplebot', { ...hashesOf(index), sample_size: index })];
+      await archive.store(`raw/family_feed/dt=2026-03-${time}000-a.gz`, {
+        source: 'family_feed',
+        stream: 'Examplebot',
+        pages: listed,
+        cursor: { index },
+      });
+    }
+    const reports = [pages.url('http://a.example/', 'malicious')];
+    await archive.store('raw/url_reports/dt=2026-03-02/120000000-a.gz', { source: 'url_reports', stream: 'all', pages: reports });
+  });
+  const stored = async () => ({
+    sizes: (await sql('SELECT sample_size FROM detections ORDER BY 1')).map(({ sample_size }) => sample_size),
+    lake: (await lake('detections', 'SELECT sha1 FROM lake')).length,
+    urls: (await sql('SELECT url FROM urls')).length,
+    cursors: (await sql('SELECT cursor FROM streams')).map(({ cursor }) => cursor),
+  });
+
+  expect(await rows('replay', '--source', 'family_feed', '--from', '2026-03-02', '--to', '2026-03-02')).toEqual([
+    { source: 'family_feed', objects: 2, events: 2, unreadable: 0 },
+  ]);
+  expect(await stored()).toEqual({ sizes: [1, 2], lake: 2, urls: 0, cursors: [] });
+  await rows('replay', '--from', '2026-03-02T12:00:00Z');
+  expect(await stored()).toEqual({ sizes: [1, 2, 3], lake: 3, urls: 1, cursors: [{ index: 3 }] });
+  expect(await command(['replay', '--source', 'family_feed,url_reports', '--to', '2026-03-01'])).toMatchObject({
+    status: 1,
+    stderr: expect.stringContaining('nothing of url_reports in that range'),
+  });
+  expect(await command(['replay', '--from', '1d', '--to', '2d'])).toMatchObject({ status: 2 });
+});
+
+test('a message that the sinks could not take is stored by a retry, once its cause is mended', async () => {
+  const { runOnce, command, sql, lake, withBackends } = await deploy({});
+  const [refused, large] = someDetections(0, 2);
+  const overflow = `overflow/${'0'.repeat(32)}.json.gz`;
+  await runOnce();
+  await sql(`ALTER TABLE detections ADD CONSTRAINT picky CHECK (sha1 <> '${refused.sha1}')`);
+  const messages = [JSON.stringify(refused), JSON.stringify({ overflow }), '{not json'].map((value) => ({ key: 'any', value }));
+  await withBackends(({ topics, qualify }) => topics.publish(qualify({ name: 'detections' }), messages));
+  await runOnce();
+  async function retry() {
+    const { stdout } = await command(['dead-letters', 'retry', '--all', '--source', 'topics', '--format', 'json']);
+    return JSON.parse(stdout)
+      .map(({ outcome, detail }) => detail ?? outcome)
+      .sort();
+  }
+  expect(await retry()).toEqual([
+    expect.stringContaining('picky'),
+    'The message is not JSON',
+    `The message points to ${overflow}, which is not there`,
+  ]);
+
+  await sql('ALTER TABLE detections DROP CONSTRAINT picky');
+  await withBackends(({ objects }) => objects.put(overflow, gzipSync(JSON.stringify(large))));
+  expect(await retry()).toEqual(['The message is not JSON', 'recovered', 'recovered']);
+  const both = [refused, large].map(({ sha1 }) => ({ sha1 })).sort((a, b) => (a.sha1 < b.sha1 ? -1 : 1));
+  expect([
+    await sql('SELECT sha1 FROM detections ORDER BY 1'),
+    await lake('detections', 'SELECT sha1 FROM lake ORDER BY 1'),
+  ]).toEqual([both, both]);
 });
 
 test(

@@ -1,6 +1,9 @@
 import { expect, test } from 'vitest';
 import { DAY, HOUR } from '../../src/core/time.js';
+import { rawPage } from '../../src/records/page.js';
 import { deploy } from '../support/deployment.js';
+import { report } from '../support/events.js';
+import { store } from '../support/intel.js';
 
 async function reconciler(options = {}, more = {}) {
   const deployment = await deploy({ worker_tasks: options }, { workers: 1, ...more });
@@ -14,7 +17,7 @@ async function reconciler(options = {}, more = {}) {
 }
 
 test('each task ends as a report, a cancellation or a gap, and one bad report holds no other up', async () => {
-  const { worker, requests, clock, now, runOnce, command, sql } = await reconciler();
+  const { worker, requests, clock, now, runOnce, command, rows, sql, withBackends } = await reconciler();
   worker.add({ submitted: now - 100, processedAt: now - 5, customData: { case: 7 } });
   worker.add({ submitted: now - 90, processedAt: now - 80 });
   const unsaved = worker.add({ unsaved: true });
@@ -47,6 +50,15 @@ test('each task ends as a report, a cancellation or a gap, and one bad report ho
     { source: 'worker_tasks', stream: 'worker-1', reason: 'report_expired', subject: `worker-1/6/${now - 1790}` },
   ]);
   expect([await runOnce(), requests('DELETE')]).toMatchObject([[{ records: 0, gaps: 0 }], []]);
+
+  expect(await command(['gaps', 'retry', '--all'])).toMatchObject({
+    status: 1,
+    stdout: expect.stringContaining('no longer has the report'),
+  });
+  // Stands for a callback that came late.
+  const body = Buffer.from(JSON.stringify(report(6, undefined, { submitted: now - 1790, processed: now })));
+  await withBackends(({ database }) => store(database, rawPage('worker_report', { worker: 'worker-1' }, body)));
+  expect(await rows('gaps', 'retry', '--all')).toMatchObject([{ outcome: 'recovered' }]);
 });
 
 test('an outage longer than the retention is a gap, and a reinstalled Worker counts from 1 again', async () => {
