@@ -1,21 +1,18 @@
-import { createRequire } from 'node:module';
-import kafkajs, { type Kafka, type SASLOptions } from 'kafkajs';
+import type { ICustomPartitioner, Kafka, SASLOptions } from 'kafkajs';
 import { describe, Failure } from '../../core/failure.js';
 import type { Log } from '../../core/log.js';
 import { loadTls } from '../../core/tls.js';
 import type { KafkaOptions } from './kafka-options.js';
+import { murmur2 } from './kafka-records.js';
+import { kafkajs } from './kafkajs.js';
 
-interface RequestQueue {
-  pending: unknown[];
-  scheduleCheckPendingRequests: (this: RequestQueue) => void;
-}
-
-// kafkajs 2.2.4 rearms this timer even when nothing waits, so that an idle connection wakes 900 times a second
-// (tulios/kafkajs#1556). Queueing a request arms it again. The version is pinned for the sake of this patch.
-const { prototype } = createRequire(import.meta.url)('kafkajs/src/network/requestQueue') as { prototype: RequestQueue };
-const schedule = prototype.scheduleCheckPendingRequests;
-prototype.scheduleCheckPendingRequests = function () {
-  if (this.pending.length > 0) schedule.call(this);
+/** Chooses as kafkajs's default does, and as Java's. */
+export const createPartitioner: ICustomPartitioner = () => {
+  const inTurn = kafkajs.Partitioners.DefaultPartitioner();
+  return (given) => {
+    const { key } = given.message;
+    return key == null ? inTurn(given) : (murmur2(key) & 0x7fffffff) % given.partitionMetadata.length;
+  };
 };
 
 export function createKafkaClient({ brokers, ssl, sasl }: KafkaOptions, log: Log): Kafka {

@@ -48,7 +48,7 @@ class Membership {
       heartbeatInterval: this.heartbeatMs,
       maxWaitTimeInMs: 500,
       maxBytesPerPartition: 1_048_576,
-      maxBytes: 8_388_608,
+      maxBytes: 4_194_304,
       allowAutoTopicCreation: false,
       retry: { restartOnFailure: () => Promise.resolve(false) },
     });

@@ -1,11 +1,13 @@
-import kafkajs, { type Admin, type IResourceConfigEntry, type Kafka, type Producer } from 'kafkajs';
+import type { Admin, IResourceConfigEntry, Kafka, Producer } from 'kafkajs';
 import { chunks, sum } from '../../core/collections.js';
 import type { Log } from '../../core/log.js';
 import { retry } from '../../core/retry.js';
-import { createKafkaClient, explainKafkaError } from './kafka-client.js';
+import { createKafkaClient, createPartitioner, explainKafkaError } from './kafka-client.js';
 import { consumeKafka, type PartitionState } from './kafka-consumer.js';
 import type { KafkaOptions } from './kafka-options.js';
 import { peekKafka } from './kafka-peek.js';
+import { recordSize } from './kafka-records.js';
+import { kafkajs } from './kafkajs.js';
 import {
   MAX_MESSAGE_BYTES,
   type Consumer,
@@ -16,9 +18,6 @@ import {
   type UserMessage,
   type UserTopics,
 } from './topics.js';
-
-/** What Kafka adds to each message of a batch, at most. */
-const RECORD_OVERHEAD = 32;
 
 /** Connects on first use, and again after a failure, so that no state of a broken connection outlives it. */
 class Reconnecting<Client extends Admin | Producer> {
@@ -66,9 +65,7 @@ export class KafkaTopics implements Topics, UserTopics {
     this.client = createKafkaClient(options, log);
     this.admin = new Reconnecting(() => this.client.admin());
     // Not idempotent: after a failed send kafkajs reuses the sequence number, and the broker drops the next message.
-    this.producer = new Reconnecting(() =>
-      this.client.producer({ allowAutoTopicCreation: false, createPartitioner: kafkajs.Partitioners.DefaultPartitioner }),
-    );
+    this.producer = new Reconnecting(() => this.client.producer({ allowAutoTopicCreation: false, createPartitioner }));
   }
 
   ensure(topics: string[]): Promise<void> {
@@ -100,10 +97,7 @@ export class KafkaTopics implements Topics, UserTopics {
 
   async publish(topic: string, all: UserMessage[]): Promise<void> {
     const compression = this.options.compression === 'gzip' ? kafkajs.CompressionTypes.GZIP : kafkajs.CompressionTypes.None;
-    const weigh = ({ key, value, headers }: UserMessage): number =>
-      sum([key, value, ...(headers ? Object.entries(headers).flat(2) : [])].map((part) => Buffer.byteLength(part ?? ''))) +
-      RECORD_OVERHEAD;
-    for (const messages of chunks(all, MAX_MESSAGE_BYTES, weigh)) {
+    for (const messages of chunks(all, MAX_MESSAGE_BYTES, recordSize)) {
       await this.producer.use((producer) => producer.send({ topic, messages, compression, acks: -1 }));
     }
   }

@@ -1,0 +1,115 @@
+// Kafka's record batches (magic 2) and its default partitioning. kafkajs has both, but it does their arithmetic in bigints and
+// takes a buffer of its own for each field, which made it a quarter of a backfill. A test holds these to the same results.
+import { crc32c } from '@node-rs/crc32';
+import type { UserMessage } from './topics.js';
+
+type Bytes = string | Buffer | null | undefined;
+
+const BATCH_HEADER_BYTES = 61;
+const CRC_AT = 17;
+
+/** Of a record, beside its key, value and headers, at most. */
+const RECORD_OVERHEAD = 32;
+
+const lengthOf = (bytes: Bytes): number => (bytes == null ? -1 : Buffer.byteLength(bytes));
+const zigzag = (value: number): number => (value << 1) ^ (value >> 31);
+const varintSize = (value: number): number => Math.ceil((32 - Math.clz32(zigzag(value) | 1)) / 7);
+const fieldSize = (length: number): number => varintSize(length) + Math.max(0, length);
+
+/** Each name and value in turn. A header with several values is written once for each. */
+function headerFields({ headers }: UserMessage): Bytes[] {
+  return headers ? Object.entries(headers).flatMap(([name, values]) => [values].flat().flatMap((value) => [name, value])) : [];
+}
+
+/** No less than the message takes in a batch. */
+export function recordSize(message: UserMessage): number {
+  const own = RECORD_OVERHEAD + lengthOf(message.key) + lengthOf(message.value);
+  return headerFields(message).reduce((size, field) => size + fieldSize(lengthOf(field)), own);
+}
+
+export function encodeRecords(messages: UserMessage[]): Buffer {
+  const buffer = Buffer.allocUnsafe(messages.reduce((size, message) => size + recordSize(message), 0));
+  let at = 0;
+  function varint(value: number): void {
+    let rest = zigzag(value);
+    for (; rest > 0x7f; rest >>>= 7) buffer[at++] = rest | 0x80;
+    buffer[at++] = rest;
+  }
+  function field(bytes: Bytes, length = lengthOf(bytes)): void {
+    varint(length);
+    if (bytes != null) at += typeof bytes === 'string' ? buffer.write(bytes, at) : bytes.copy(buffer, at);
+  }
+  messages.forEach((message, index) => {
+    const [keyLength, valueLength, headers] = [lengthOf(message.key), lengthOf(message.value), headerFields(message)];
+    const own = 2 + varintSize(index) + fieldSize(keyLength) + fieldSize(valueLength) + varintSize(headers.length / 2);
+    varint(headers.reduce((size, part) => size + fieldSize(lengthOf(part)), own));
+    // No attributes, and the batch's own time.
+    at = buffer.writeUInt16BE(0, at);
+    varint(index);
+    field(message.key, keyLength);
+    field(message.value, valueLength);
+    varint(headers.length / 2);
+    for (const part of headers) field(part);
+  });
+  return buffer.subarray(0, at);
+}
+
+/** What stands before `records`, which `codec` has compressed, in a batch of a producer that is not idempotent. */
+export function batchHeader(records: Buffer, count: number, codec: number, timeMs: number): Buffer {
+  const header = Buffer.alloc(BATCH_HEADER_BYTES);
+  header.writeInt32BE(BATCH_HEADER_BYTES - 12 + records.length, 8);
+  header.writeInt8(2, 16);
+  header.writeInt16BE(codec, 21);
+  header.writeInt32BE(count - 1, 23);
+  header.writeBigInt64BE(BigInt(timeMs), 27);
+  header.writeBigInt64BE(BigInt(timeMs), 35);
+  header.writeBigInt64BE(-1n, 43);
+  header.writeInt32BE(count, 57);
+  header.writeUInt32BE(crc32c(records, crc32c(header.subarray(CRC_AT + 4))), CRC_AT);
+  return header;
+}
+
+/** The hash by which Java's producer chooses a key's partition. */
+export function murmur2(key: string | Buffer): number {
+  const M = 0x5bd1e995;
+  const bytes = typeof key === 'string' ? Buffer.from(key) : key;
+  const whole = bytes.length & ~3;
+  let hash = 0x9747b28c ^ bytes.length;
+  for (let at = 0; at < whole; at += 4) {
+    const word = Math.imul(bytes.readInt32LE(at), M);
+    hash = Math.imul(hash, M) ^ Math.imul(word ^ (word >>> 24), M);
+  }
+  if (whole < bytes.length) hash = Math.imul(hash ^ bytes.readUIntLE(whole, bytes.length - whole), M);
+  hash = Math.imul(hash ^ (hash >>> 13), M);
+  return hash ^ (hash >>> 15);
+}
+
+export interface KafkaRecord {
+  offsetDelta: number;
+  key: Buffer | null;
+  value: Buffer | null;
+  headers: Record<string, Buffer | null | (Buffer | null)[]>;
+}
+
+/** Reads one record, given without its length. Its key, value and headers are views of `buffer`. */
+export function decodeRecord(buffer: Buffer): KafkaRecord {
+  let at = 1;
+  function varint(): number {
+    let value = 0;
+    for (let byte = 0x80, shift = 0; byte >= 0x80; shift += 7) value |= ((byte = buffer[at++] ?? 0) & 0x7f) << shift;
+    return (value >>> 1) ^ -(value & 1);
+  }
+  function field(): Buffer | null {
+    const length = varint();
+    return length < 0 ? null : buffer.subarray(at, (at += length));
+  }
+  // Its time, which is not read, and so may overflow.
+  varint();
+  const record: KafkaRecord = { offsetDelta: varint(), key: field(), value: field(), headers: {} };
+  for (let left = varint(); left > 0; left--) {
+    const [name, value] = [String(field()), field()];
+    const { headers } = record;
+    record.headers = { ...headers, [name]: Object.hasOwn(headers, name) ? [headers[name] ?? null, value].flat() : value };
+  }
+  return record;
+}
