@@ -1,6 +1,7 @@
 // Values as the service writes them. Each schema reads the JSON form and the XML form, in which everything is text and
 // an empty element stands for an empty list, an empty object or nothing.
 import { z } from 'zod';
+import { isHex } from '../core/hashes.js';
 import { exactInteger, isJsonObject, type Json, type JsonObject } from '../core/json.js';
 import { isoTime, readTime } from '../core/time.js';
 
@@ -50,10 +51,9 @@ export const time = reading('a time', (value) => {
 export const day = time.transform((iso) => iso.slice(0, 10));
 
 function hash(digits: number): z.ZodType<string> {
-  const pattern = new RegExp(`^[0-9a-f]{${digits}}$`);
   return reading(`${digits} hex digits`, (value) => {
     const hex = typeof value === 'string' ? value.trim().toLowerCase() : '';
-    return pattern.test(hex) ? hex : undefined;
+    return isHex(hex, digits) ? hex : undefined;
   });
 }
 export const md5 = hash(32);
@@ -81,6 +81,7 @@ export const items = list(anything);
 export const lists = reading<JsonObject>('an object', (value) => {
   if (isAbsent(value) || (Array.isArray(value) && value.length === 0)) return {};
   if (!isJsonObject(value)) return undefined;
+  if (!Object.values(value).some(isAbsent)) return value;
   return Object.fromEntries(Object.entries(value).map(([name, members]) => [name, isAbsent(members) ? [] : members]));
 }).default({});
 

@@ -6,9 +6,6 @@ export interface JsonObject {
   [key: string]: Json;
 }
 
-/** Finds every integer too long for a double. A false alarm inside a string only costs time. */
-const LONG_INTEGER = /(?:^|[:,[])\s*-?\d{16}/;
-
 /** Converting digits to a bigint takes quadratic time, so longer runs stay text. */
 const MAX_DIGITS = 1000;
 
@@ -23,8 +20,24 @@ function parseNumber(token: string): Json {
   return token.length > MAX_DIGITS ? token : exactInteger(token);
 }
 
+/** Whether any number in it may have been rounded. It keeps its own stack, since JSON.parse takes any depth. */
+function holdsHugeNumber(value: Json): boolean {
+  const isHuge = (member: Json | undefined): boolean => {
+    if (typeof member === 'object' && member !== null) waiting.push(member);
+    return typeof member === 'number' && Math.abs(member) > Number.MAX_SAFE_INTEGER;
+  };
+  const waiting: (Json[] | JsonObject)[] = [[value]];
+  for (let next; (next = waiting.pop());) {
+    if (!Array.isArray(next)) {
+      for (const key in next) if (isHuge(next[key])) return true;
+    } else if (next.some(isHuge)) return true;
+  }
+  return false;
+}
+
 export function parseJson(text: string): Json {
-  if (!LONG_INTEGER.test(text)) return JSON.parse(text) as Json;
+  const value = JSON.parse(text) as Json;
+  if (!holdsHugeNumber(value)) return value;
   return parse(text, null, { parseNumber, onDuplicateKey: ({ newValue }) => newValue }) as Json;
 }
 

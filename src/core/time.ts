@@ -12,8 +12,21 @@ const UNITS: Record<string, number> = { ms: 0.001, s: 1, m: MINUTE, h: HOUR, d: 
 const ISO = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?) ?(Z|[+-]\d\d:?\d\d)?)?$/i;
 const RFC_2822 = /^(?:[a-z]{3}, )?((\d\d?) [a-z]{3} \d{4}) \d\d:\d\d(?::\d\d)?( (?:[+-]\d{4}|GMT|UTC?|Z))?$/i;
 
+const TWO_DIGITS = Array.from({ length: 60 }, (_, number) => String(number).padStart(2, '0'));
+const MAX_DATES = 10_000;
+const dates = new Map<number, string>();
+
+/** As `toISOString`, which is slow enough that a whole second is put together from its date, which is remembered. */
 export function isoTime(seconds: number): string {
-  return new Date(Math.round(seconds * 1000)).toISOString();
+  if (!Number.isInteger(seconds) || seconds < 0 || seconds > LAST_SECOND)
+    return new Date(Math.round(seconds * 1000)).toISOString();
+  const [day, rest] = [Math.floor(seconds / DAY), seconds % DAY];
+  let date = dates.get(day);
+  if (!date) {
+    if (dates.size >= MAX_DATES) dates.clear();
+    dates.set(day, (date = new Date(seconds * 1000).toISOString().slice(0, 10)));
+  }
+  return `${date}T${TWO_DIGITS[Math.floor(rest / HOUR)]}:${TWO_DIGITS[Math.floor(rest / MINUTE) % 60]}:${TWO_DIGITS[rest % 60]}.000Z`;
 }
 
 function readMs(text: string): number {

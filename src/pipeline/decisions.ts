@@ -3,6 +3,7 @@ import { groupBy } from '../core/collections.js';
 import { stringifyJson } from '../core/json.js';
 import { rawPage, type PageSet } from '../records/page.js';
 import { PostgresSink } from '../sinks/postgres.js';
+import { writeEvents } from '../sinks/sink.js';
 import { newRawKey } from './archive.js';
 import { storedEventsOf } from './messages.js';
 import type { Pipeline } from './pipeline.js';
@@ -10,7 +11,8 @@ import type { Pipeline } from './pipeline.js';
 /** For a decision that must hold from now on, although the sinks may not be running. They find it stored later. */
 export async function storeNow(database: Database, set: PageSet, key: string): Promise<void> {
   for (const [kind, all] of groupBy(await storedEventsOf(set, key), (one) => one.kind))
-    await new PostgresSink(database).write(
+    await writeEvents(
+      new PostgresSink(database),
       kind,
       all.map(({ event }) => event),
     );

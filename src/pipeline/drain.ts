@@ -1,11 +1,11 @@
 import type { Batch, Consumer, Loss } from '../backends/topics/topics.js';
 import { sum } from '../core/collections.js';
 import { describe, isFailure } from '../core/failure.js';
-import { stringifyJson } from '../core/json.js';
 import type { Log } from '../core/log.js';
 import { KINDS } from '../records/index.js';
-import { digest, type Event, type Kind } from '../records/kind.js';
+import { digest, type Kind } from '../records/kind.js';
 import { gapPage, rejectPage, type RawPage } from '../records/page.js';
+import { rowAsJson, toRow, type Row } from '../sinks/row.js';
 import type { Sink } from '../sinks/sink.js';
 import type { Backends } from './backends.js';
 import { Batcher } from './batcher.js';
@@ -30,28 +30,28 @@ async function report({ persist, publisher }: DrainContext, stream: string, page
 }
 
 /** A batch with an event that the sink can never hold is halved until that event stands alone, and becomes a dead letter. */
-export async function writeOrReject(sink: Sink, kind: Kind, events: Event[], context: DrainContext): Promise<void> {
+export async function writeOrReject(sink: Sink, kind: Kind, rows: Row[], context: DrainContext): Promise<void> {
   const { persist, metrics, backends } = context;
-  const [first] = events;
+  const [first] = rows;
   if (!first) return;
   try {
-    await persist(`The ${sink.name} sink`, () => sink.write(kind, events));
-    metrics.written.inc({ sink: sink.name, kind: kind.name }, events.length);
+    await persist(`The ${sink.name} sink`, () => sink.write(kind, rows));
+    metrics.written.inc({ sink: sink.name, kind: kind.name }, rows.length);
   } catch (error) {
     if (!isFailure(error, 'unstorable')) throw error;
-    if (events.length === 1)
+    if (rows.length === 1)
       return report(context, backends.qualify(kind), [
-        rejectPage(describe(error), first.event_id, Buffer.from(stringifyJson(first))),
+        rejectPage(describe(error), first.id, Buffer.from(rowAsJson(kind, first))),
       ]);
-    await writeOrReject(sink, kind, events.slice(0, events.length >> 1), context);
-    await writeOrReject(sink, kind, events.slice(events.length >> 1), context);
+    await writeOrReject(sink, kind, rows.slice(0, rows.length >> 1), context);
+    await writeOrReject(sink, kind, rows.slice(rows.length >> 1), context);
   }
 }
 
 /** Feeds one sink from every topic. */
 export class Drain {
   private readonly group: string;
-  private readonly lanes: Map<string, { kind: Kind; batcher: Batcher<Event> }>;
+  private readonly lanes: Map<string, { kind: Kind; batcher: Batcher<Row> }>;
   private readonly consumer: Consumer;
   private readonly fed = new Set<string>();
 
@@ -64,7 +64,7 @@ export class Drain {
     this.lanes = new Map(
       KINDS.map((kind) => [
         qualify(kind),
-        { kind, batcher: new Batcher<Event>(sink.batching, (events) => writeOrReject(sink, kind, events, context)) },
+        { kind, batcher: new Batcher<Row>(sink.batching, (rows) => writeOrReject(sink, kind, rows, context)) },
       ]),
     );
     this.consumer = topics.consume(this.group, [...this.lanes.keys()], {
@@ -88,7 +88,7 @@ export class Drain {
     const lane = this.lanes.get(batch.topic);
     if (!lane) throw new Error(`${batch.topic} was not asked for`);
     this.fed.add(batch.topic);
-    const events: Event[] = [];
+    const rows: Row[] = [];
     const rejects: RawPage[] = [];
     for (const { position, value } of batch.deliveries) {
       const first = readMessage(lane.kind, value);
@@ -97,11 +97,11 @@ export class Drain {
           ? await persist('Reading a large event', () => readOverflow(lane.kind, first.overflow, backends.objects))
           : first;
       const body = value ?? Buffer.alloc(0);
-      if ('event' in reading) events.push(reading.event);
+      if ('event' in reading) rows.push(toRow(lane.kind, reading.event));
       else rejects.push(rejectPage(reading.problem, `${position}/${digest(body)}`, body));
     }
     await report(this.context, batch.topic, rejects);
-    await lane.batcher.add(events, sum(batch.deliveries.map(({ value }) => value?.length ?? 0)), batch.commit);
+    await lane.batcher.add(rows, sum(batch.deliveries.map(({ value }) => value?.length ?? 0)), batch.commit);
   }
 
   private async recordLoss({ topic, partition, from, to }: Loss): Promise<void> {

@@ -6,6 +6,7 @@ import { deadLetters } from '../records/dead-letter.js';
 import { KINDS } from '../records/index.js';
 import type { PageSet, RawPage } from '../records/page.js';
 import { urlColumns } from '../records/url.js';
+import { writeEvents } from '../sinks/sink.js';
 import { OF_FILES } from '../sources/url-asker.js';
 import { RawArchive } from './archive.js';
 import { backfill } from './backfill.js';
@@ -93,7 +94,7 @@ async function retryMessage({ backends, config }: Pipeline, topic: string, body:
   const reading = 'overflow' in first ? await readOverflow(kind, first.overflow, backends.objects) : first;
   if ('problem' in reading) return reading.problem;
   try {
-    for (const create of Object.values(SINKS)) await create(backends, config).write(kind, [reading.event]);
+    for (const create of Object.values(SINKS)) await writeEvents(create(backends, config), kind, [reading.event]);
   } catch (error) {
     if (!isFailure(error, 'unstorable')) throw error;
     return describe(error);

@@ -4,6 +4,7 @@ import { describe } from '../core/failure.js';
 import type { Json } from '../core/json.js';
 import type { Event, Kind } from '../records/kind.js';
 import { forgetClaims } from '../sinks/lake.js';
+import { toRows } from '../sinks/row.js';
 import type { FollowUpRules } from '../sources/url-asker.js';
 import { RawArchive, type Selection } from './archive.js';
 import { writeOrReject } from './drain.js';
@@ -51,7 +52,7 @@ class Refill {
       const kept = events.filter((event) => retention?.subject ?? keptUntil(event, retention) > Date.now() / 1000);
       await Promise.all(
         Object.entries(SINKS).map(([name, create]) =>
-          writeOrReject(create(backends, config), kind, name === 'postgres' ? kept : events, shared),
+          writeOrReject(create(backends, config), kind, toRows(kind, name === 'postgres' ? kept : events), shared),
         ),
       );
     }

@@ -1,5 +1,6 @@
 // The types that a record's fields may have. Each has one form in a topic message, in Postgres and in Parquet.
 import { z } from 'zod';
+import { isHex } from '../core/hashes.js';
 import { nestsDeeperThan, type Json } from '../core/json.js';
 import { VERDICTS } from './verdict.js';
 
@@ -10,6 +11,11 @@ export interface Column<T = unknown> {
   nullable: boolean;
   /** Checks the value as it stands in a topic message. */
   schema: z.ZodType<T>;
+}
+
+export interface Field {
+  name: string;
+  type: ColumnType;
 }
 
 /** How deep a JSON column may nest. Real records reach about ten. */
@@ -41,7 +47,11 @@ export const json = column(
   z.custom<Json>((value) => value != null && !nestsDeeperThan(value, MAX_DEPTH), `must be JSON at most ${MAX_DEPTH} levels deep`),
 );
 
-const hex = (digits: number): Column<string> => column('text', z.string().regex(new RegExp(`^[0-9a-f]{${digits}}$`)));
+const hex = (digits: number): Column<string> =>
+  column(
+    'text',
+    z.custom<string>((value) => isHex(value, digits), `must be ${digits} hex digits in lower case`),
+  );
 export const md5 = hex(32);
 export const sha1 = hex(40);
 export const sha256 = hex(64);

@@ -1,7 +1,7 @@
 import { hash } from 'node:crypto';
 import { z } from 'zod';
 import { lazy } from '../core/lazy.js';
-import { integer, text, time, type Column } from './columns.js';
+import { integer, text, time, type Column, type Field } from './columns.js';
 
 type Columns = Record<string, Column>;
 type RowOf<C extends Columns> = { [Name in keyof C]: z.infer<C[Name]['schema']> };
@@ -26,6 +26,8 @@ export interface Kind<Row = Record<string, unknown>> {
   readonly table: string;
   /** The envelope's columns, then the kind's own. */
   readonly columns: Columns;
+  /** The same, as a list. */
+  readonly fields: Field[];
   readonly schema: z.ZodType<Event<Row>>;
   /** Two copies of an event may have different times, so the lake has to look for a copy in all its folders. */
   readonly timeMayVary: boolean;
@@ -75,6 +77,7 @@ export function defineKind<C extends Columns>(declaration: Declaration<C>): Kind
     name,
     table,
     columns,
+    fields: Object.entries<Column>(columns).map(([column, { type }]) => ({ name: column, type })),
     key,
     timeMayVary: declaration.timeMayVary ?? false,
     get schema() {

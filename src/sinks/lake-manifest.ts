@@ -1,5 +1,7 @@
 // What Postgres knows of the lake. All of it can be rebuilt from the lake's files.
 import type { Database } from '../backends/database/database.js';
+import { copyNew } from './copy.js';
+import { escapeField } from './row.js';
 
 export interface FileClaim {
   key: string;
@@ -15,24 +17,18 @@ export interface SettledFile {
 export class LakeManifest {
   constructor(private readonly database: Database) {}
 
-  /** Records files that are not yet settled, and claims their events. Resolves to the ids that another file had first. */
-  async claim(files: FileClaim[]): Promise<Set<string>> {
-    // In the order of the ids, so that writers that want the same ones do not deadlock.
-    const rows = await this.database.query<{ event_id: string }>(
-      `WITH files AS (
-         INSERT INTO threatweir.lake_files (key) SELECT unnest($1::text[])
-         ON CONFLICT (key) DO UPDATE SET key = excluded.key RETURNING id, key
-       ), wanted AS (
-         SELECT event_id COLLATE "C" AS event_id, files.id
-         FROM unnest($1::text[], $2::text[]) AS given (key, ids) JOIN files USING (key), json_array_elements_text(ids::json) AS event_id
-       ), claimed AS (
-         INSERT INTO threatweir.lake_claims (event_id, file) SELECT * FROM wanted ORDER BY event_id
-         ON CONFLICT DO NOTHING RETURNING event_id
-       )
-       SELECT event_id FROM wanted EXCEPT SELECT event_id FROM claimed`,
-      [files.map(({ key }) => key), files.map(({ eventIds }) => JSON.stringify(eventIds))],
+  /**
+   * Records files that are not yet settled, and claims their events. Resolves to the ids that another file had first. The claims
+   * must be in the order of their ids, so that writers that want the same ones do not deadlock.
+   */
+  async claim(keys: string[], claims: { id: string; key: string }[]): Promise<Set<string>> {
+    const files = await this.database.query<{ id: number; key: string }>(
+      'INSERT INTO threatweir.lake_files (key) SELECT unnest($1::text[]) RETURNING id, key',
+      [keys],
     );
-    return new Set(rows.map((row) => row.event_id));
+    const numbers = new Map(files.map(({ id, key }) => [key, id]));
+    const lines = claims.map(({ id, key }) => `${escapeField(id)}\t${numbers.get(key)}\n`);
+    return new Set(await copyNew(this.database, 'threatweir.lake_claims', ['event_id', 'file'], lines.join('')));
   }
 
   /** Records a file that is in the lake. It takes its events from any other claim, which may be one that is about to be given up. */

@@ -14,7 +14,8 @@ import * as option from '../core/options.js';
 import type { Event, Kind } from '../records/kind.js';
 import { LakeManifest, type SettledFile } from './lake-manifest.js';
 import { encodeParquet, readEventIds } from './parquet.js';
-import { distinctInOrder, type Batching, type Sink } from './sink.js';
+import { dayOfEvent, distinctInOrder, type Row } from './row.js';
+import type { Batching, Sink } from './sink.js';
 
 export const lakeOptions = z.strictObject({
   flush_rows: option.integer(1, 1_000_000).default(50_000).describe('Write files once this many events of a kind are waiting.'),
@@ -25,8 +26,10 @@ export const lakeOptions = z.strictObject({
 const UPLOADS_AT_ONCE = 8;
 
 export const rootOf = (kind: Kind): string => `lake/${kind.name}/v1/`;
-export const folderOf = (kind: Kind, event: Event): string => `${rootOf(kind)}dt=${kind.time(event).slice(0, 10)}/`;
-const idOf = (event: Event): string => event.event_id;
+const dayFolder = (kind: Kind, day: string): string => `${rootOf(kind)}dt=${day}/`;
+export const folderOf = (kind: Kind, event: Event): string => dayFolder(kind, dayOfEvent(kind, event));
+
+const idOf = ({ id }: Row): string => id;
 
 /** Makes the next write to each of the kind's folders go by the files that are really there. */
 export function forgetClaims(database: Database, kind: Kind): Promise<void> {
@@ -47,42 +50,47 @@ export class LakeSink implements Sink {
     this.batching = { rows: options.flush_rows, bytes: options.flush_mb * 1e6, ageMs: options.flush_age * 1000, concurrency: 1 };
   }
 
-  async write(kind: Kind, events: Event[]): Promise<void> {
+  async write(kind: Kind, events: Row[]): Promise<void> {
     for (let waiting = distinctInOrder(events); waiting.length > 0;) {
       const doubtful = await this.upload(kind, waiting);
       if (doubtful.length === 0) return;
       const { stored, unsettled } = await this.manifest.holdersOf(doubtful.map(idOf));
       await this.manifest.settle(await mapConcurrently(unsettled, UPLOADS_AT_ONCE, (key) => this.createFile(kind, key, [])));
-      waiting = doubtful.filter((event) => !stored.has(event.event_id));
+      waiting = doubtful.filter(({ id }) => !stored.has(id));
     }
   }
 
   /** Resolves to the events that it did not store itself. */
-  private async upload(kind: Kind, events: Event[]): Promise<Event[]> {
-    const byFolder = groupBy(events, (event) => folderOf(kind, event));
-    const folders = kind.timeMayVary ? [rootOf(kind)] : [...byFolder.keys()];
+  private async upload(kind: Kind, events: Row[]): Promise<Row[]> {
+    const byDay = groupBy(events, ({ day }) => day);
+    const folders = kind.timeMayVary ? [rootOf(kind)] : [...byDay.keys()].map((day) => dayFolder(kind, day));
     const generations = await this.rebuildClaims(folders);
 
     const name = `${new Date().toISOString().replace(/\W/g, '')}-${randomUUID()}.parquet`;
-    const intended = [...byFolder].map(([folder, members]) => ({ key: folder + name, members }));
-    const taken = await this.manifest.claim(intended.map(({ key, members }) => ({ key, eventIds: members.map(idOf) })));
+    const keys = new Map([...byDay.keys()].map((day) => [day, dayFolder(kind, day) + name]));
+    const keyOf = (day: string): string => keys.get(day) ?? '';
+    const intended = [...byDay].map(([day, members]) => ({ key: keyOf(day), members }));
+    const taken = await this.manifest.claim(
+      [...keys.values()],
+      events.map(({ id, day }) => ({ id, key: keyOf(day) })),
+    );
     // Claims that were forgotten meanwhile may have let a stored event through.
     if (!(await this.manifest.areClaimed(generations))) {
       await this.manifest.settle(intended.map(({ key }) => ({ key, rows: 0 })));
       return events;
     }
-    const files = intended.map(({ key, members }) => ({ key, members: members.filter((event) => !taken.has(event.event_id)) }));
+    const files = intended.map(({ key, members }) => ({ key, members: members.filter(({ id }) => !taken.has(id)) }));
     await this.manifest.withdraw(files.filter(({ members }) => members.length === 0).map(({ key }) => key));
 
     const won = files.filter(({ members }) => members.length > 0);
     const settled = await mapConcurrently(won, UPLOADS_AT_ONCE, ({ key, members }) => this.createFile(kind, key, members));
     await this.manifest.settle(settled);
     const voided = won.filter((_, index) => settled[index]?.rows === 0).flatMap(({ members }) => members);
-    return [...events.filter((event) => taken.has(event.event_id)), ...voided];
+    return distinctInOrder([...events.filter(({ id }) => taken.has(id)), ...voided]);
   }
 
   /** Writes the file unless the key is taken, and resolves to what is under the key now, and for ever. */
-  private async createFile(kind: Kind, key: string, events: Event[]): Promise<SettledFile> {
+  private async createFile(kind: Kind, key: string, events: Row[]): Promise<SettledFile> {
     const created = await this.objects.create(key, await encodeParquet(kind, events));
     return { key, rows: created ? events.length : (await this.eventIdsIn(key)).length };
   }

@@ -1,21 +1,33 @@
 // Encodes Parquet. It is a thread because 100,000 rows would block the event loop for seconds.
-import { gzipSync } from 'node:zlib';
-import { parquetWriteBuffer } from 'hyparquet-writer';
+import { constants, gzipSync } from 'node:zlib';
+import { ByteWriter, ParquetWriter, type ColumnSource } from 'hyparquet-writer';
+import { chunks } from '../core/collections.js';
+import { asBuffer } from '../core/thread.js';
 import { DAY } from '../core/time.js';
-import type { ColumnType } from '../records/columns.js';
+import type { ColumnType, Field } from '../records/columns.js';
+import { readLine } from './row.js';
 
-type SchemaElement = NonNullable<Parameters<typeof parquetWriteBuffer>[0]['schema']>[number];
+type SchemaElement = ParquetWriter['schema'][number];
 
-export interface ParquetColumn {
-  name: string;
-  type: ColumnType;
-  /** As in a topic message, but with JSON already as text. */
-  values: unknown[];
+export interface ParquetInput {
+  fields: Field[];
+  /** Those of the rows. */
+  lines: string[];
 }
+
+const INGESTED_AT: Field = { name: 'ingested_at', type: 'time' };
+
+/** A group's values are all in memory at once, at ten times the size that they have in the file. */
+const ROWS_IN_A_GROUP = 10_000;
+
+const SAMPLE = 200;
+
+/** Two values in a row, each after its length, that are hex digits alone. */
+const HASHES = /(?:[ (@]\0{3}[0-9a-f]{32,64}){2}[ (@]\0/;
 
 interface Representation {
   element: Omit<SchemaElement, 'name'>;
-  convert?: (value: never) => unknown;
+  convert?: (field: string) => unknown;
 }
 
 const text: Representation = { element: { type: 'BYTE_ARRAY', converted_type: 'UTF8', logical_type: { type: 'STRING' } } };
@@ -24,12 +36,12 @@ const text: Representation = { element: { type: 'BYTE_ARRAY', converted_type: 'U
 const REPRESENTATIONS: Record<ColumnType, Representation> = {
   text,
   json: text,
-  boolean: { element: { type: 'BOOLEAN' } },
-  double: { element: { type: 'DOUBLE' } },
+  boolean: { element: { type: 'BOOLEAN' }, convert: (field) => field === 'true' },
+  double: { element: { type: 'DOUBLE' }, convert: Number },
   integer: { element: { type: 'INT64' }, convert: BigInt },
   date: {
     element: { type: 'INT32', converted_type: 'DATE', logical_type: { type: 'DATE' } },
-    convert: (day: string) => Date.parse(day) / 1000 / DAY,
+    convert: (day) => Date.parse(day) / 1000 / DAY,
   },
   time: {
     element: {
@@ -37,26 +49,55 @@ const REPRESENTATIONS: Record<ColumnType, Representation> = {
       converted_type: 'TIMESTAMP_MILLIS',
       logical_type: { type: 'TIMESTAMP', isAdjustedToUTC: true, unit: 'MILLIS' },
     },
-    convert: (time: string) => new Date(time),
+    convert: Date.parse,
   },
 };
 
-export default function encode(columns: ParquetColumn[]): ArrayBuffer {
-  return parquetWriteBuffer({
-    schema: [
-      { name: 'root', num_children: columns.length },
-      ...columns.map(({ name, type }): SchemaElement => ({
-        name,
-        repetition_type: 'OPTIONAL',
-        ...REPRESENTATIONS[type].element,
-      })),
-    ],
-    columnData: columns.map(({ name, type, values }) => {
-      const { convert } = REPRESENTATIONS[type];
-      return { name, data: convert ? values.map((value) => (value === null ? null : convert(value as never))) : values };
-    }),
+/** The writer takes a buffer of its own for each text that is not in a dictionary, so such text is given as bytes from Node's pool. */
+function asColumn(name: string, values: unknown[]): ColumnSource {
+  const sample = values.slice(0, SAMPLE);
+  const isVariedText = sample.some((value) => typeof value === 'string') && new Set(sample).size > 0.9 * SAMPLE;
+  if (!isVariedText) return { name, data: values };
+  return { name, encoding: 'PLAIN', data: values.map((value) => (typeof value === 'string' ? Buffer.from(value) : value)) };
+}
+
+function columnsOf(fields: Field[], lines: string[]): ColumnSource[] {
+  const columns = fields.map(({ name, type }) => ({ name, convert: REPRESENTATIONS[type].convert, values: [] as unknown[] }));
+  for (const line of lines) {
+    const row = readLine(line);
+    columns.forEach(({ convert, values }, index) => {
+      const field = row[index] ?? null;
+      values.push(convert && field !== null ? convert(field) : field);
+    });
+  }
+  return columns.map(({ name, values }) => asColumn(name, values));
+}
+
+/** Hashes never repeat themselves, so a page of them gets smaller, and four times as fast, without a search for repeats. */
+function compress(page: Uint8Array): Uint8Array {
+  const middle = page.length >> 1;
+  const holdsHashes = HASHES.test(asBuffer(page).toString('latin1', middle, middle + 256));
+  return gzipSync(page, { level: 1, strategy: holdsHashes ? constants.Z_HUFFMAN_ONLY : constants.Z_DEFAULT_STRATEGY });
+}
+
+export default function encode({ fields, lines }: ParquetInput): ArrayBuffer {
+  const ingestedAt = Date.now();
+  const elements = [...fields, INGESTED_AT].map(({ name, type }): SchemaElement => ({
+    name,
+    repetition_type: 'OPTIONAL',
+    ...REPRESENTATIONS[type].element,
+  }));
+  const writer = new ByteWriter();
+  const file = new ParquetWriter({
+    writer,
+    schema: [{ name: 'root', num_children: elements.length }, ...elements],
     codec: 'GZIP',
-    compressors: { GZIP: (bytes) => gzipSync(bytes, { level: 1 }) },
-    rowGroupSize: 100_000,
+    compressors: { GZIP: compress },
   });
+  for (const group of chunks(lines, ROWS_IN_A_GROUP)) {
+    const columnData = [...columnsOf(fields, group), { name: INGESTED_AT.name, data: group.map(() => ingestedAt) }];
+    void file.write({ columnData, rowGroupSize: ROWS_IN_A_GROUP });
+  }
+  void file.finish();
+  return writer.getBuffer();
 }

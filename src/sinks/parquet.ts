@@ -1,22 +1,13 @@
 import { gunzipSync } from 'node:zlib';
-import { stringifyJson } from '../core/json.js';
 import { inThread } from '../core/thread.js';
-import type { Event, Kind } from '../records/kind.js';
-import type { ParquetColumn } from './parquet-thread.js';
+import type { Kind } from '../records/kind.js';
+import type { ParquetInput } from './parquet-thread.js';
+import type { Row } from './row.js';
 
-const encode = inThread<ParquetColumn[], ArrayBuffer>('sinks/parquet-thread');
+const encode = inThread<ParquetInput, ArrayBuffer>('sinks/parquet-thread');
 
-export async function encodeParquet(kind: Kind, events: Event[]): Promise<Uint8Array> {
-  const columns = Object.entries(kind.columns).map(([name, { type }]): ParquetColumn => {
-    const values = events.map((event) => event[name]);
-    return {
-      name,
-      type,
-      values: type === 'json' ? values.map((value) => (value === null ? null : stringifyJson(value))) : values,
-    };
-  });
-  const now = new Date().toISOString();
-  return new Uint8Array(await encode([...columns, { name: 'ingested_at', type: 'time', values: events.map(() => now) }]));
+export async function encodeParquet({ fields }: Kind, rows: Row[]): Promise<Uint8Array> {
+  return new Uint8Array(await encode({ fields, lines: rows.map(({ line }) => line) }));
 }
 
 export async function readColumns(parquet: Uint8Array, columns: string[]): Promise<Record<string, unknown>[]> {

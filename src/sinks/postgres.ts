@@ -1,32 +1,12 @@
 import type { Database } from '../backends/database/database.js';
 import { describe, errorCode, Failure } from '../core/failure.js';
-import { stringifyJson } from '../core/json.js';
-import type { Event, Kind } from '../records/kind.js';
-import { distinctInOrder, type Batching, type Sink } from './sink.js';
-
-const UNIQUE_VIOLATION = '23505';
+import type { Kind } from '../records/kind.js';
+import { copyNew } from './copy.js';
+import { distinctInOrder, type Row } from './row.js';
+import type { Batching, Sink } from './sink.js';
 
 /** SQLSTATE classes that blame the data: a bad value, a broken constraint, something past a limit of Postgres. */
 const UNSTORABLE = /^(22|23|54)\w{3}$/;
-
-const SPECIAL = /[\\\t\n\r]/;
-const ESCAPES: Record<string, string> = { '\\': '\\\\', '\t': '\\t', '\n': '\\n', '\r': '\\r' };
-
-function escape(text: string): string {
-  return SPECIAL.test(text) ? text.replace(new RegExp(SPECIAL, 'g'), (character) => ESCAPES[character] ?? character) : text;
-}
-
-function copyText(kind: Kind, events: Event[]): string {
-  const columns = Object.entries(kind.columns);
-  const line = (event: Event): string =>
-    columns
-      .map(([name, { type }]) => {
-        const value = event[name];
-        return value === null ? '\\N' : escape(type === 'json' ? stringifyJson(value) : `${value as string}`);
-      })
-      .join('\t');
-  return events.map((event) => `${line(event)}\n`).join('');
-}
 
 export class PostgresSink implements Sink {
   readonly name = 'postgres';
@@ -34,29 +14,12 @@ export class PostgresSink implements Sink {
 
   constructor(private readonly database: Database) {}
 
-  async write(kind: Kind, events: Event[]): Promise<void> {
+  async write(kind: Kind, rows: Row[]): Promise<void> {
+    const lines = distinctInOrder(rows).map(({ line }) => `${line}\n`);
     try {
-      await this.load(kind, copyText(kind, distinctInOrder(events)));
+      await copyNew(this.database, `threatweir.${kind.table}`, Object.keys(kind.columns), lines.join(''));
     } catch (error) {
       throw UNSTORABLE.test(errorCode(error)) ? new Failure('unstorable', `Postgres refuses it: ${describe(error)}`) : error;
-    }
-  }
-
-  /** Most batches are wholly new, and a plain COPY loads those twice as fast as an insert that looks for conflicts. */
-  private async load(kind: Kind, rows: string): Promise<void> {
-    const table = `threatweir.${kind.table}`;
-    const columns = Object.keys(kind.columns)
-      .map((name) => `"${name}"`)
-      .join(', ');
-    try {
-      await this.database.copy(`${table} (${columns})`, rows);
-    } catch (error) {
-      if (errorCode(error) !== UNIQUE_VIOLATION) throw error;
-      await this.database.transaction(async (sql) => {
-        await sql.script(`CREATE TEMPORARY TABLE incoming ON COMMIT DROP AS SELECT ${columns} FROM ${table} WITH NO DATA`);
-        await sql.copy(`incoming (${columns})`, rows);
-        await sql.script(`INSERT INTO ${table} (${columns}) SELECT ${columns} FROM incoming ON CONFLICT DO NOTHING`);
-      });
     }
   }
 }

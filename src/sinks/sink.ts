@@ -1,4 +1,5 @@
 import type { Event, Kind } from '../records/kind.js';
+import { toRows, type Row } from './row.js';
 
 /** A batch of one kind is written when it reaches any of these limits. */
 export interface Batching {
@@ -17,11 +18,9 @@ export interface Sink {
    * Resolves once every event is durable. Events that it holds already are left as they are. It rejects with the code
    * `unstorable` if an event can never be stored; after any other rejection the batch is offered again.
    */
-  write(kind: Kind, events: Event[]): Promise<void>;
+  write(kind: Kind, rows: Row[]): Promise<void>;
 }
 
-/** The first copy of each event, in the order of their ids. Writers that lock rows in one order do not deadlock. */
-export function distinctInOrder(events: Event[]): Event[] {
-  const sorted = events.toSorted((a, b) => (a.event_id < b.event_id ? -1 : a.event_id > b.event_id ? 1 : 0));
-  return sorted.filter((event, index) => event.event_id !== sorted[index - 1]?.event_id);
+export function writeEvents(sink: Sink, kind: Kind, events: Event[]): Promise<void> {
+  return sink.write(kind, toRows(kind, events));
 }

@@ -4,11 +4,13 @@ import { detections } from '../../src/records/detection.js';
 import { LakeManifest } from '../../src/sinks/lake-manifest.js';
 import { forgetClaims, LakeSink, lakeOptions } from '../../src/sinks/lake.js';
 import { PostgresSink } from '../../src/sinks/postgres.js';
+import { writeEvents } from '../../src/sinks/sink.js';
 import { freshDatabase, keysIn, openMigrated } from '../support/backends.js';
 import { feedEvents, someDetections } from '../support/events.js';
 import { queryLake } from '../support/lake.js';
 
-const lakeSink = ({ database, objects }) => new LakeSink(database, objects, lakeOptions.parse({}));
+const takingEvents = (sink) => ({ write: (kind, events) => writeEvents(sink, kind, events) });
+const lakeSink = ({ database, objects }) => takingEvents(new LakeSink(database, objects, lakeOptions.parse({})));
 const readLake = ({ objects }, select) => queryLake(objects, 'detections', `${select} FROM lake`);
 const idsOf = (events) => events.map(({ event_id }) => event_id).sort();
 
@@ -21,7 +23,7 @@ const withCreate = ({ database, objects }, create) => ({
 describe.each([
   {
     name: 'postgres',
-    create: ({ database }) => new PostgresSink(database),
+    create: ({ database }) => takingEvents(new PostgresSink(database)),
     read: ({ database }, select) => database.query(`${select} FROM detections`),
   },
   { name: 'lake', create: lakeSink, read: readLake },
@@ -150,15 +152,14 @@ describe('the lake', () => {
     const { database } = backends;
     await lakeSink(backends).write(detections, someDetections(0, 100));
     let paused = false;
-    async function query(statement, parameters) {
-      if (paused || !statement.includes('INSERT INTO threatweir.lake_claims')) return database.query(statement, parameters);
+    async function copy(target, rows) {
+      if (paused) return database.copy(target, rows);
       paused = true;
       await forgetClaims(database, detections);
-      const rows = await database.query(statement, parameters);
+      await database.copy(target, rows);
       await lakeSink(backends).write(detections, someDetections(100, 110));
-      return rows;
     }
-    await lakeSink({ ...backends, database: { ...database, query } }).write(detections, someDetections(50, 100));
+    await lakeSink({ ...backends, database: { ...database, copy } }).write(detections, someDetections(50, 100));
     expect(idsOf(await readLake(backends, 'SELECT event_id'))).toEqual(idsOf(someDetections(0, 110)));
   });
 

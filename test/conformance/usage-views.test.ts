@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import { usage } from '../../src/records/usage.js';
 import { PostgresSink } from '../../src/sinks/postgres.js';
+import { writeEvents } from '../../src/sinks/sink.js';
 import { eventsOf } from '../../src/transforms/events.js';
 import { freshDatabase, openMigrated } from '../support/backends.js';
 
@@ -15,7 +16,7 @@ function snapshot(hour, products) {
 test('an older snapshot never wins, and a newer one only once it is whole', async () => {
   const { database } = await openMigrated(await freshDatabase());
   const after = async (events) => {
-    await new PostgresSink(database).write(usage, events);
+    await writeEvents(new PostgresSink(database), usage, events);
     return (await database.query('SELECT product_code, queries FROM usage_daily ORDER BY 1')).map((row) =>
       Object.values(row).join('='),
     );

@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import { workerFiles, workerTasks } from '../../src/records/worker-task.js';
 import { PostgresSink } from '../../src/sinks/postgres.js';
+import { writeEvents } from '../../src/sinks/sink.js';
 import { freshDatabase, openMigrated } from '../support/backends.js';
 import { report, reportedFile, reportEvents } from '../support/events.js';
 
@@ -13,11 +14,13 @@ async function inEitherOrder(reportsOf) {
       reportEvents(given, { worker: 'one', cancelled: !given.processed }, new Date(index * 1000).toISOString()),
     );
   for (const batch of [observed(reportsOf(1)), ...observed(reportsOf(2).reverse()).map((events) => [events])]) {
-    await sink.write(
+    await writeEvents(
+      sink,
       workerTasks,
       batch.flatMap(({ tasks }) => tasks),
     );
-    await sink.write(
+    await writeEvents(
+      sink,
       workerFiles,
       batch.flatMap(({ files }) => files),
     );

@@ -5,6 +5,7 @@ import { intelOptions } from '../../src/config/intel.js';
 import { exportIndicators } from '../../src/intel/export.js';
 import { enrichLog } from '../../src/intel/logs/enrich.js';
 import { PostgresSink } from '../../src/sinks/postgres.js';
+import { writeEvents } from '../../src/sinks/sink.js';
 import { eventsOf } from '../../src/transforms/events.js';
 import { freshDatabase, openMigrated } from './backends.js';
 import { report, reportedFile } from './events.js';
@@ -66,7 +67,8 @@ export async function store(database, ...all) {
     (one) => one.kind,
   )) {
     if (kind.name === 'dead_letters') throw new Error(some[0].event.reason);
-    await new PostgresSink(database).write(
+    await writeEvents(
+      new PostgresSink(database),
       kind,
       some.map(({ event }) => event),
     );

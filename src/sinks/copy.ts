@@ -1,0 +1,27 @@
+import type { Database } from '../backends/database/database.js';
+import { errorCode } from '../core/failure.js';
+
+const UNIQUE_VIOLATION = '23505';
+
+/**
+ * Loads those rows whose `event_id` the table lacks, and resolves to the ids of the others. Most batches are wholly new, and a
+ * plain COPY loads those twice as fast as an insert that looks for conflicts.
+ */
+export async function copyNew(database: Database, table: string, names: string[], rows: string): Promise<string[]> {
+  const columns = names.map((name) => `"${name}"`).join(', ');
+  try {
+    await database.copy(`${table} (${columns})`, rows);
+    return [];
+  } catch (error) {
+    if (errorCode(error) !== UNIQUE_VIOLATION) throw error;
+  }
+  const held = await database.transaction(async (sql) => {
+    await sql.script(`CREATE TEMPORARY TABLE incoming ON COMMIT DROP AS SELECT ${columns} FROM ${table} WITH NO DATA`);
+    await sql.copy(`incoming (${columns})`, rows);
+    return sql.query<{ event_id: string }>(
+      `WITH added AS (INSERT INTO ${table} (${columns}) SELECT ${columns} FROM incoming ON CONFLICT DO NOTHING RETURNING event_id)
+       SELECT event_id FROM incoming EXCEPT SELECT event_id FROM added`,
+    );
+  });
+  return held.map((row) => row.event_id);
+}
