@@ -25,9 +25,10 @@ CREATE TABLE threatweir.detections (
   extra jsonb,
   ingested_at timestamptz NOT NULL DEFAULT now()
 );
+-- Exports page along sha1. The other two are only looked up, and a hash index is a third of the size and cheaper to keep.
 CREATE INDEX ON threatweir.detections (sha1);
-CREATE INDEX ON threatweir.detections (sha256);
-CREATE INDEX ON threatweir.detections (md5);
+CREATE INDEX ON threatweir.detections USING hash (sha256);
+CREATE INDEX ON threatweir.detections USING hash (md5);
 CREATE INDEX ON threatweir.detections (record_on);
 
 CREATE TABLE threatweir.gaps (
