@@ -1,5 +1,6 @@
 #!/usr/bin/env node
 import nodeModule from 'node:module';
+import { setFlagsFromString } from 'node:v8';
 import { Command, CommanderError, Option } from 'commander';
 import { describe, errorCode, isFailure } from '../core/failure.js';
 import { LOG_LEVELS } from '../core/log.js';
@@ -7,6 +8,9 @@ import { VERSION } from '../core/package.js';
 import { redact } from '../core/secrets.js';
 import { addCommands } from './groups.js';
 import { say } from './terminal.js';
+
+// By itself V8 lets a heap grow to four times what is live in it, on a machine that has the memory.
+setFlagsFromString('--heap-growing-percent=50');
 
 const program = new Command('threatweir')
   .description('Threat-intelligence ingestion: everything lands once, and what could not be fetched is on record.')
