@@ -16,6 +16,9 @@ export const NO_INDICATOR = `This is not an MD5, SHA-1, SHA-256, URL, host name 
 const SCHEME = /^[a-z][a-z\d+.-]*:\/\//i;
 const HOST_NAME = /^(?:[\p{L}\p{N}\p{M}_-]{1,63}[.。]){1,126}\p{L}[\p{L}\p{N}\p{M}-]{0,62}\.?$/u;
 
+/** A URL that is its own stored form, as most in a log are: a plain host name in lower case, and nothing that may be defanged. */
+const STORED_URL = /^https?:\/\/(?:(?!xn--)[a-z\d-]{1,63}\.){1,10}[a-z]{1,63}\/[!#-'*-Z^-z|~]*$/;
+
 function refang(text: string): string {
   return text
     .replace(/ ?[[({](?:\.|dot)[\])}] ?/gi, '.')
@@ -38,6 +41,7 @@ function withoutScheme(text: string): Value | undefined {
 
 export function readValue(given: string): Value | undefined {
   if (given.length > MAX_VALUE_LENGTH) return undefined;
+  if (STORED_URL.test(given)) return { type: 'url', forms: [given] };
   const text = given
     .replace(/[\u200b\u2060\ufeff\u00ad]/g, '')
     .trim()

@@ -38,12 +38,13 @@ export async function enrichRecords(
     records.map(({ finds }) => finds),
     options,
   );
-  return records.map(({ raw, kind, enriched }, index) => {
+  return records.map((record, index) => {
+    const { raw, kind } = record;
     const matches = all[index] ?? [];
     if (kind === 'event') counts[matches.length > 0 ? 'matched' : 'unmatched']++;
     if (kind === 'unparsed') counts.unparsed++;
     if (options.only_matches && matches.length === 0 && kind !== 'header') return null;
-    return enriched?.(matches) ?? raw;
+    return record.enriched?.(matches) ?? raw;
   });
 }
 

@@ -4,7 +4,7 @@ import { isJsonObject, nestsDeeperThan, type Json, type JsonObject } from '../..
 import { ecsIndicator } from '../formats/ecs.js';
 import { idOf } from '../formats/format.js';
 import { decoded, encoded, type LogFormat, type LogRecord } from './log.js';
-import { searchText, type Find, type Match } from './search.js';
+import { mayHoldIndicator, searchText, type Find, type Match } from './search.js';
 
 const MAX_DEPTH = 100;
 const TARGET = 'threat.enrichments';
@@ -17,7 +17,13 @@ function search(value: Json, path: string, wanted: string[] | undefined, depth: 
   } else if (typeof value === 'object' && value !== null && path !== TARGET) {
     if (depth > MAX_DEPTH) throw new Error('it nests too deep');
     if (Array.isArray(value)) for (const member of value) search(member, path, wanted, depth + 1, finds);
-    else for (const key in value) search(value[key] ?? null, path ? `${path}.${key}` : key, wanted, depth + 1, finds);
+    else
+      for (const key in value) {
+        const member = value[key] ?? null;
+        // Most values can hold nothing, and are not worth putting their path together.
+        if (typeof member === 'object' || (typeof member === 'string' && (wanted || mayHoldIndicator(member))))
+          search(member, path ? `${path}.${key}` : key, wanted, depth + 1, finds);
+      }
   }
 }
 
@@ -28,7 +34,8 @@ function append(text: string, end: number, member: string): string {
 }
 
 /** Splices the enrichments into the text, so that its numbers, escapes and key order stay as they are. */
-function withEnrichments(raw: string, event: JsonObject, enrichments: object[]): string {
+function withEnrichments(raw: string, enrichments: object[]): string {
+  const event = JSON.parse(decoded(raw)) as JsonObject;
   const members = (some: object[]): string => encoded(some.map((one) => JSON.stringify(one)).join(','));
   const end = raw.lastIndexOf('}') + 1;
   if (event.threat === undefined && event[TARGET] === undefined)
@@ -48,28 +55,37 @@ function withEnrichments(raw: string, event: JsonObject, enrichments: object[]):
     : append(raw, end, `"${TARGET}":[${members(enrichments)}]`);
 }
 
+/** A class, since a million closures would cost more than the search does. */
+class JsonEvent implements LogRecord {
+  readonly kind = 'event';
+
+  constructor(
+    readonly raw: string,
+    readonly finds: Find[],
+    private readonly tlp: Tlp,
+  ) {}
+
+  enriched(matches: Match[]): string {
+    if (matches.length === 0) return this.raw;
+    const enrichments = matches.map(({ field, text, indicator }) => ({
+      indicator: ecsIndicator(indicator, this.tlp),
+      matched: { atomic: text, field, id: idOf(indicator), type: 'indicator_match_rule' },
+    }));
+    return withEnrichments(this.raw, enrichments);
+  }
+}
+
 /** Reads one JSON object, given as bytes. */
 export function jsonRecord(raw: string, fields: string[], tlp: Tlp): LogRecord {
   const finds: Find[] = [];
-  let event: Json;
   try {
-    event = JSON.parse(decoded(raw)) as Json;
+    const event = JSON.parse(decoded(raw)) as Json;
     if (!isJsonObject(event) || (event.threat && nestsDeeperThan(event, MAX_DEPTH))) throw new Error('it is no event');
     search(event, '', fields.length > 0 ? fields : undefined, 0, finds);
   } catch {
     return { raw, kind: raw.trim() ? 'unparsed' : 'filler', finds: [] };
   }
-  const own = { threat: event.threat, [TARGET]: event[TARGET] } as JsonObject;
-  const enrichment = ({ field, text, indicator }: Match): object => ({
-    indicator: ecsIndicator(indicator, tlp),
-    matched: { atomic: text, field, id: idOf(indicator), type: 'indicator_match_rule' },
-  });
-  return {
-    raw,
-    kind: 'event',
-    finds,
-    enriched: (matches) => (matches.length > 0 ? withEnrichments(raw, own, matches.map(enrichment)) : raw),
-  };
+  return new JsonEvent(raw, finds, tlp);
 }
 
 export function ndjsonLog(fields: string[], tlp: Tlp): LogFormat {

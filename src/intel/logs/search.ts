@@ -1,5 +1,6 @@
 // Finds hashes and URLs in the fields of a log event, and matches them.
 import type { Sql } from '../../backends/database/database.js';
+import { hashTypeOf } from '../../core/hashes.js';
 import { findIndicators, gravest } from '../find.js';
 import { isActive, type Indicator } from '../indicator.js';
 import { readValue } from '../value.js';
@@ -40,20 +41,27 @@ function readingsOf(text: string): string[] {
   return [word, word.slice(0, end), ...cuts.map(({ index }) => word.slice(0, index))];
 }
 
-/** Searches one field's text. In a field that was `named`, or is called like a URL, the whole text may be a URL without a scheme. */
-export function searchText(field: string, text: string, named: boolean, finds: Find[]): void {
-  const hashes = (text.length >= 32 && text.match(HASH)) || [];
-  for (const hash of hashes) finds.push({ field, text: hash, forms: [hash.toLowerCase()] });
-  if (hashes[0] === text || !(named || text.includes('/'))) return;
-  const starts = [...text.matchAll(SCHEME)].slice(0, MOST_URLS).map(({ index }) => index);
+/** The texts in a field that may be URLs. */
+function urlsIn(field: string, text: string, named: boolean): Iterable<string> {
+  const starts: number[] = [];
+  SCHEME.lastIndex = 0;
+  for (let found; starts.length < MOST_URLS && (found = SCHEME.exec(text));) starts.push(found.index);
   // A URL that is the whole field may hold spaces.
   const whole = named || starts[0] === 0 || URL_FIELD.test(field) ? [text] : [];
-  for (const reading of new Set([
-    ...whole,
-    ...starts
-      .filter((start) => start > 0 || /\s/.test(text))
-      .flatMap((start) => readingsOf(text.slice(start, start + LONGEST_INNER_URL))),
-  ])) {
+  const inner = starts.filter((start) => start > 0 || /\s/.test(text));
+  if (inner.length === 0) return whole;
+  return new Set([...whole, ...inner.flatMap((start) => readingsOf(text.slice(start, start + LONGEST_INNER_URL)))]);
+}
+
+/** False of most text in a field that was not named, which `searchText` then need not see. */
+export const mayHoldIndicator = (text: string): boolean => text.length >= 32 || text.includes('/');
+
+/** Searches one field's text. In a field that was `named`, or is called like a URL, the whole text may be a URL without a scheme. */
+export function searchText(field: string, text: string, named: boolean, finds: Find[]): void {
+  const hashes = hashTypeOf(text) ? [text] : (text.length >= 32 && text.match(HASH)) || [];
+  for (const hash of hashes) finds.push({ field, text: hash, forms: [hash.toLowerCase()] });
+  if (hashes[0] === text || !(named || text.includes('/'))) return;
+  for (const reading of urlsIn(field, text, named)) {
     const value = readValue(reading);
     if (value && value.type !== 'host' && value.type !== 'ip') finds.push({ field, text: reading, forms: value.forms });
   }

@@ -74,3 +74,14 @@ test('a list gives each of its hashes once, in order, and none from a comment', 
     expect(readHashList(list.toUpperCase() + list)).toEqual([...new Set(entries.map(([text]) => text))]);
   });
 });
+
+test('a URL reads the same with a space before it, which takes it off the quick path', () =>
+  forAll(
+    fc.constantFrom('http://', 'https://'),
+    madeOf('a', 'example', '.', '.', '-', '1', '0x', 'xn--', 'A', ':80'),
+    madeOf('a', '/', '?', '#', '@', '[.]', '(dot)', '\\', '"', "'", '`', '%20', 'http://', 'é'),
+    (scheme, host, path) => {
+      for (const url of [`${scheme}${host}.example/${path}`, `${scheme}www.${host}/${path}`])
+        expect(readValue(url)).toEqual(readValue(` ${url}`));
+    },
+  ));
