@@ -1,4 +1,4 @@
-import { setTimeout } from 'node:timers/promises';
+import { setTimeout as timeout } from 'node:timers/promises';
 import { Failure, isRetryable } from './failure.js';
 
 export interface RetryPolicy {
@@ -16,7 +16,7 @@ export interface RetryPolicy {
 
 /** Rejects when `signal` aborts. */
 export function sleep(ms: number, signal?: AbortSignal): Promise<void> {
-  return setTimeout(ms, undefined, { signal });
+  return timeout(ms, undefined, { signal });
 }
 
 /** Sleeps, but wakes without an error when `signal` aborts. */
@@ -43,27 +43,23 @@ export async function retry<T>(attempt: () => Promise<T>, policy: RetryPolicy): 
 }
 
 /** Stops waiting for `work` after `ms`. The work itself goes on. */
-export async function withinMs<T>(ms: number, what: string, work: Promise<T>): Promise<T> {
-  const finished = new AbortController();
-  const timeout = sleep(ms, finished.signal).then(() => {
-    throw new Failure('unavailable', `${what} took longer than ${ms / 1000} s`);
+export function withinMs<T>(ms: number, what: string, work: Promise<T>): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const timer = setTimeout(() => reject(new Failure('unavailable', `${what} took longer than ${ms / 1000} s`)), ms);
+    void work.then(resolve, reject).finally(() => clearTimeout(timer));
   });
-  try {
-    return await Promise.race([work, timeout]);
-  } finally {
-    finished.abort();
-  }
 }
 
 /** Runs `task` every `ms`, never overlapping, until the returned function is called. `task` handles its own errors. */
 export function every(ms: number, task: () => Promise<unknown>): () => Promise<void> {
-  const stop = new AbortController();
-  const loop = async (): Promise<void> => {
-    for (await pause(ms, stop.signal); !stop.signal.aborted; await pause(ms, stop.signal)) await task();
-  };
-  const running = loop();
+  let stopped = false;
+  let running = Promise.resolve();
+  const timer = setTimeout(() => {
+    running = task().then(() => void (stopped || timer.refresh()));
+  }, ms);
   return () => {
-    stop.abort();
+    stopped = true;
+    clearTimeout(timer);
     return running;
   };
 }

@@ -29,8 +29,8 @@ function describeFile(
   { index, parent, info, classification }: FileReport,
   position: number,
 ): Omit<FileRow, keyof TaskColumns | 'file_key'> {
-  const { hashes: listed, ...file } = info.file;
-  const hashes = Object.fromEntries(listed.map(({ name, value }) => [name.toLowerCase(), value]));
+  const { file } = info;
+  const hashes = Object.fromEntries(file.hashes.map(({ name, value }) => [name.toLowerCase(), value]));
   // One that is malformed is still in `hashes`.
   const hex = (name: string, digits: number): string | null => {
     const value = hashes[name]?.trim().toLowerCase();
@@ -38,7 +38,12 @@ function describeFile(
   };
   const verdict = verdictOf(classification?.classification);
   return {
-    ...file,
+    file_name: file.file_name,
+    file_path: file.file_path,
+    file_type: file.file_type,
+    file_subtype: file.file_subtype,
+    size: file.size,
+    entropy: file.entropy,
     is_submitted: (index ?? position) === 0,
     file_index: index,
     parent_index: parent,
@@ -77,7 +82,8 @@ export function readFiles(task: TaskColumns, report: Json[]): { files: FileRow[]
     const name = file.sha1 ?? file.sha256 ?? file.md5 ?? digest(file.file_path ?? file.file_name ?? '');
     const occurrence = occurrences.get(name) ?? 0;
     occurrences.set(name, occurrence + 1);
-    files.push({ ...task, file_key: `${name}/${occurrence}`, ...file });
+    // Not beginning with a spread, which V8 is ten times as slow to add to.
+    files.push({ file_key: `${name}/${occurrence}`, ...task, ...file });
   }
   return { files, rejects };
 }
