@@ -1,13 +1,13 @@
-import PQueue from 'p-queue';
 import { chunks, sum } from '../core/collections.js';
 import { isFailure } from '../core/failure.js';
 import type { Log } from '../core/log.js';
 import { DAY } from '../core/time.js';
 import { deadLetters } from '../records/dead-letter.js';
 import { gaps, type Gap } from '../records/gap.js';
-import { sizeOf, type PageSet } from '../records/page.js';
+import type { PageSet } from '../records/page.js';
 import { newRawKey, RawArchive } from './archive.js';
 import type { Backends } from './backends.js';
+import { Backlog } from './backlog.js';
 import { toMessages, withinLimit } from './messages.js';
 import type { Metrics } from './metrics.js';
 
@@ -16,15 +16,11 @@ export type Persist = <T>(what: string, work: () => Promise<T>) => Promise<T>;
 
 const MESSAGES_AT_ONCE = 5000;
 
-/** How much of what was accepted may wait in memory to be published. The rest waits in the archive, for `recover`. */
-const BACKLOG_BYTES = 64_000_000;
-
 /** The one way into the pipeline: first the archive, then the topics. */
 export class Publisher {
   private readonly archive: RawArchive;
   private readonly inFlight = new Set<string>();
-  private readonly backlog = new PQueue({ concurrency: 4 });
-  private backlogBytes = 0;
+  private readonly backlog: Backlog;
   /** Called once the topics exist. Until then, publishing waits. */
   open = (): void => undefined;
   private readonly opened = new Promise<void>((resolve) => (this.open = resolve));
@@ -38,6 +34,10 @@ export class Publisher {
     private readonly log: Log,
   ) {
     this.archive = new RawArchive(backends.objects);
+    this.backlog = new Backlog(async (key, held) => {
+      const set = held ?? (await persist('Reading the archive', () => this.archive.read(key)));
+      if (set) await this.send(key, set);
+    }, log);
   }
 
   /** Resolves, once the topics have acknowledged them, to the number of events. */
@@ -63,28 +63,13 @@ export class Publisher {
   /** Resolves once the set is archived, at the first try. It is published later, by this process or by another. */
   async accept(set: PageSet): Promise<void> {
     const key = newRawKey(set);
-    // One large report must leave room for the small ones.
-    const bytes = Math.min(sizeOf(set), BACKLOG_BYTES / 2);
     await this.archive.store(key, set);
-    if (this.backlogBytes >= BACKLOG_BYTES) return;
-    this.inFlight.add(key);
-    this.backlogBytes += bytes;
-    void this.backlog
-      .add(() => this.send(key, set))
-      .catch((error: unknown) => {
-        this.log.warn({ key, error }, 'A page stays in the archive, to be published later');
-        // It has waited out an outage in vain, so the process is ending.
-        if (isFailure(error, 'unavailable')) this.backlog.clear();
-      })
-      .finally(() => {
-        this.inFlight.delete(key);
-        this.backlogBytes -= bytes;
-      });
+    this.backlog.add(key, set);
   }
 
-  /** Resolves once what `accept` holds in memory has been published, or left to `recover`. */
+  /** Resolves once what was accepted has been published, or left to `recover`. */
   settled(): Promise<void> {
-    return this.backlog.onIdle();
+    return this.backlog.settled();
   }
 
   /**
@@ -94,7 +79,7 @@ export class Publisher {
   async recover(minAgeMs: number): Promise<number> {
     let failures = 0;
     for await (const { key, ageMs } of this.archive.pending()) {
-      if (this.inFlight.has(key) || (minAgeMs > 0 && ageMs < minAgeMs)) continue;
+      if (this.inFlight.has(key) || this.backlog.has(key) || (minAgeMs > 0 && ageMs < minAgeMs)) continue;
       try {
         const set = await this.archive.read(key);
         if (set) this.log.info({ key, events: await this.send(key, set) }, 'Published a page that was left in the archive');
