@@ -1,0 +1,114 @@
+// npm run bench [-- --json] [--only PART,…] [--entries N] [--runs N]. docs/performance.md has the method.
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { parseArgs } from 'node:util';
+import { backfill } from './backfill.js';
+import { measureCallbacks } from './callbacks.js';
+import { installDlt, loadWithDlt } from './dlt.js';
+import { measureEnrich } from './enrich.js';
+import { measureServing } from './serving.js';
+import { measureSink } from './sink.js';
+import { rounded, sideBySide } from './support/figures.js';
+
+const TARGETS = {
+  backfill_vs_dlt: { least: 3 },
+  sink_vs_copy: { least: 0.6 },
+  enrich_vs_parse: { least: 0.4 },
+  callback_vs_bare: { least: 0.15 },
+  rate_at_10x: { least: 0.7 },
+  memory_at_10x: { most: 1.25 },
+  peak_megabytes: { most: 512 },
+};
+
+/** Each resolves to its own figures, and in `medians` to those that they come from. */
+const PARTS = {
+  async backfill({ runs, directory, count }) {
+    const python = installDlt(directory);
+    const medians = await sideBySide(runs, {
+      backfill: () => backfill({ directory, count }),
+      dlt: () => loadWithDlt(python, 'arrow', { directory, count }),
+      dlt_objects: () => loadWithDlt(python, 'objects', { directory, count }),
+      xml: () => backfill({ directory, count: count / 10, format: 'xml' }),
+    });
+    const { backfill: ours, dlt, dlt_objects, xml } = medians;
+    return {
+      backfill_vs_dlt: ours.rate / Math.max(dlt.rate, dlt_objects.rate),
+      backfill_vs_dlt_objects: ours.rate / dlt_objects.rate,
+      entries_per_second: ours.rate,
+      xml_entries_per_second: xml.rate,
+      medians,
+    };
+  },
+  async sink(plan) {
+    const medians = await measureSink(plan);
+    return { sink_vs_copy: medians.sink.rate / medians.copy.rate, medians };
+  },
+  async stored(plan) {
+    let medians, serving;
+    await backfill(plan, async (deployment) => {
+      medians = await measureEnrich(plan, deployment);
+      ({ serving } = await measureServing(plan, deployment));
+    });
+    return { enrich_vs_parse: medians.enrich.rate / medians.parse.rate, ...serving, medians };
+  },
+  async callbacks(plan) {
+    const medians = await measureCallbacks(plan);
+    return { callback_vs_bare: medians.callbacks.rate / medians.bare.rate, medians };
+  },
+  async scale({ runs, directory, count }) {
+    const medians = await sideBySide(runs, {
+      small: () => backfill({ directory, count: count / 2 }),
+      large: () => backfill({ directory, count: count * 5 }),
+    });
+    const { small, large } = medians;
+    return {
+      rate_at_10x: large.rate / small.rate,
+      memory_at_10x: large.megabytes / small.megabytes,
+      peak_megabytes: large.megabytes,
+      medians,
+    };
+  },
+};
+
+function readOptions() {
+  const options = {
+    json: { type: 'boolean' },
+    only: { type: 'string', default: Object.keys(PARTS).join() },
+    entries: { type: 'string', default: '1000000' },
+    runs: { type: 'string', default: '3' },
+  };
+  const { json, only, entries, runs } = parseArgs({ options }).values;
+  const parts = only.split(',');
+  if (!parts.every((part) => Object.hasOwn(PARTS, part))) throw new Error(`--only takes any of ${Object.keys(PARTS).join(', ')}`);
+  if (!(entries >= 2000 && entries % 2000 === 0)) throw new Error('--entries must be a multiple of 2000');
+  if (!/^[1-9]\d?$/.test(runs)) throw new Error('--runs must be from 1 to 99');
+  return { json, parts, count: Number(entries), runs: Number(runs) };
+}
+
+function tableRow([key, value]) {
+  const { least, most } = TARGETS[key] ?? {};
+  const target = least
+    ? { target: `${least} or more`, met: value >= least }
+    : most && { target: `${most} or less`, met: value <= most };
+  return [key, { value: rounded(key, value), ...target }];
+}
+
+let options;
+try {
+  options = readOptions();
+} catch (error) {
+  console.error(`bench: ${error.message}`);
+  process.exit(2);
+}
+const directory = mkdtempSync(join(tmpdir(), 'threatweir-bench-'));
+process.on('exit', () => rmSync(directory, { recursive: true })).on('SIGINT', () => process.exit(1));
+
+const [figures, medians] = [{}, {}];
+for (const part of options.parts) {
+  const { medians: its, ...own } = await PARTS[part]({ ...options, directory });
+  Object.assign(figures, own);
+  Object.assign(medians, its);
+}
+if (options.json) console.log(JSON.stringify({ ...figures, entries: options.count, runs: options.runs, medians }, rounded, 2));
+else console.table(Object.fromEntries(Object.entries(figures).map(tableRow)));

@@ -1,0 +1,49 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+
+export const MAIN = 'dist/cli/main.js';
+
+const children = new Set();
+process.on('exit', () => children.forEach((child) => child.kill('SIGKILL')));
+
+/** Linux keeps both figures for a process and all its threads, but only while it lives. */
+function usageOf(pid) {
+  try {
+    const [user, system] = readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ')[1].split(' ').slice(11, 13).map(Number);
+    const [, peak] = /VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'));
+    return { cpu: (user + system) / 100, megabytes: (peak * 1024) / 1e6 };
+  } catch {
+    return undefined;
+  }
+}
+
+/** Starts a program, by default Node. `ended` rejects unless it succeeds, and resolves to what it printed and what it used. */
+export function start(args, { program = process.execPath, stdout = 'pipe' } = {}) {
+  const began = performance.now();
+  const child = spawn(program, args, { stdio: ['ignore', stdout, 'pipe'] });
+  children.add(child);
+  let [output, usage] = ['', undefined];
+  for (const stream of [child.stdout, child.stderr]) stream?.setEncoding('utf8').on('data', (text) => (output += text));
+  const sampling = setInterval(() => (usage = usageOf(child.pid) ?? usage), 50);
+  const ended = once(child, 'close').then(([status]) => {
+    clearInterval(sampling);
+    children.delete(child);
+    if (status !== 0) throw new Error(`${args.join(' ')} failed:\n${output.slice(-3000)}`);
+    return { seconds: (performance.now() - began) / 1000, output, ...usage };
+  });
+  return {
+    ended,
+    usage: () => usageOf(child.pid),
+    stop: () => (child.kill('SIGTERM'), ended),
+    /** Resolves to the first whole line that holds `text`, once it has been printed. */
+    async line(text) {
+      for (; children.has(child); await sleep(5)) {
+        const found = output.split('\n').find((line, index, { length }) => index < length - 1 && line.includes(text));
+        if (found) return found;
+      }
+      throw new Error(`${args.join(' ')} never printed ${text}:\n${output.slice(-3000)}`);
+    },
+  };
+}
