@@ -63,7 +63,7 @@ export class Backlog {
       } catch (error) {
         this.log.warn({ key, error }, 'A page stays in the archive, to be published later');
         // It has waited out an outage in vain, so the process is ending.
-        if (isFailure(error, 'unavailable')) this.queue.clear();
+        if (isFailure(error, 'unavailable')) for (const waiting of [this.queue, this.keys]) waiting.clear();
       } finally {
         this.keys.delete(key);
         this.bytes -= bytes;
