@@ -1,12 +1,26 @@
-import { schedule, type TaskContext } from 'node-cron';
+import { createTask } from 'node-cron';
+import { DAY } from '../core/time.js';
 
-/** Calls `onTick` at each time that `cron` names, in UTC, until the returned function is called. Every replica names a tick alike. */
+/**
+ * Calls `onTick` at each time that `cron` names, in UTC, until the returned function is called. Every replica names a tick alike.
+ * Of the ticks that come while the process is suspended, or that its clock jumps over, the first is served late for them all.
+ */
 export function onSchedule(cron: string, onTick: (tick: string) => void): () => void {
   // Whatever its `timezone`, node-cron rounds in local time, and spins through the hour that daylight saving repeats.
   process.env.TZ = 'UTC';
-  const tick = ({ date }: TaskContext): void => onTick(date.toISOString().slice(0, 19));
-  const task = schedule(cron, tick, { timezone: 'UTC' });
-  // A tick that came while the process was busy or suspended is served late, rather than never.
-  task.on('execution:missed', tick);
-  return () => void task.destroy();
+  // It only tells the times. Its own timer falls silent for as long as the clock was set back.
+  const times = createTask(cron, () => undefined, { timezone: 'UTC' });
+  let timer: NodeJS.Timeout;
+
+  function wake(awaited?: Date): void {
+    const [next] = times.getNextRuns(1) as [Date];
+    timer = setTimeout(wake, Math.min(next.getTime() - Date.now(), DAY * 1000), next);
+    if (awaited && awaited < next) onTick(awaited.toISOString().slice(0, 19));
+  }
+
+  wake();
+  return () => {
+    clearTimeout(timer);
+    void times.destroy();
+  };
 }

@@ -34,3 +34,16 @@ test('a tick that passes while the process is suspended is served late', async (
   stop();
   expect(ticks).toEqual(['2026-01-01T01:00:00']);
 });
+
+test.each([
+  ['back', '09:00:10', ['09:02:00']],
+  ['forward', '15:00:10', ['12:01:00', '15:02:00']],
+])('a schedule keeps its pace when the clock is set %s', async (_, time, wanted) => {
+  vi.useFakeTimers({ now: new Date('2026-01-01T12:00:10Z') });
+  const ticks = [];
+  const stop = onSchedule('* * * * *', (tick) => ticks.push(tick.slice(11)));
+  vi.setSystemTime(new Date(`2026-01-01T${time}Z`));
+  await vi.advanceTimersByTimeAsync(120_000);
+  stop();
+  expect(ticks).toEqual(wanted);
+});
