@@ -98,7 +98,8 @@ export class HttpClient {
   private readonly dispatcher: Dispatcher;
   private readonly slots: Slots;
   private readonly throttles = new Map<string, Throttle>();
-  private clockOffset = 0;
+  /** From the monotonic clock, so that setting ours does not move the service's. */
+  private clockOffset = (Date.now() - performance.now()) / 1000;
   hasAnswered = false;
 
   constructor(
@@ -112,7 +113,7 @@ export class HttpClient {
 
   /** The service's clock, as its last answer showed it. Ours, until it has answered. */
   now(): number {
-    return Date.now() / 1000 + this.clockOffset;
+    return performance.now() / 1000 + this.clockOffset;
   }
 
   /** `read` throws if a 2xx answer is not the expected document, which is retried like any passing failure. */
@@ -239,7 +240,7 @@ export class HttpClient {
 
     this.hasAnswered = true;
     const date = readTime(answer.headers.date);
-    if (date !== undefined) this.clockOffset = date - Date.now() / 1000;
+    if (date !== undefined) this.clockOffset = date - performance.now() / 1000;
     const serviceTime = this.now() - (performance.now() - began) / 1000;
     if (request.saveTo && answer.statusCode < 300) await pipeline(answer.body, request.saveTo);
     const body = await readBody(answer, max_body_mb * 1e6, () => {

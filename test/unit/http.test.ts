@@ -155,3 +155,12 @@ test('HTTPS_PROXY, NO_PROXY and the proxy option are honoured, with a private CA
     { to: host, authorization: `Basic ${btoa('me:p@ss')}` },
   ]);
 });
+
+test("setting our clock does not move the service's", async () => {
+  const { settings, now } = await simulate();
+  const cloud = new Cloud(cloudOptions.parse(settings));
+  onTestFinished(() => (vi.useRealTimers(), cloud.close()));
+  await cloud.askTime();
+  vi.setSystemTime(Date.now() + 86_400_000);
+  expect(cloud.now() - now).toBeLessThan(60);
+});
