@@ -24,6 +24,12 @@ export interface StreamState extends StreamId {
   error: string | null;
 }
 
+/** A lease that ends more than this many of its lengths ahead was taken before the database's clock was set back. */
+const LEASES_AHEAD = 10;
+
+const hasLapsed = (seconds: string): string =>
+  `streams.leased_until NOT BETWEEN now() AND now() + ${LEASES_AHEAD} * make_interval(secs => ${seconds})`;
+
 export class Streams {
   constructor(
     private readonly database: Database,
@@ -35,7 +41,7 @@ export class Streams {
     const [taken] = await this.database.query<{ fence: number; cursor: string | null }>(
       `INSERT INTO threatweir.streams AS streams (source, stream, fence, leased_until) VALUES ($1, $2, 1, now() + make_interval(secs => $4))
        ON CONFLICT (source, stream) DO UPDATE SET fence = streams.fence + 1, leased_until = excluded.leased_until
-       WHERE coalesce(streams.leased_until < now(), true) AND streams.tick IS DISTINCT FROM $3
+       WHERE coalesce(${hasLapsed('$4')}, true) AND streams.tick IS DISTINCT FROM $3
        RETURNING fence, cursor::text`,
       [source, stream, tick, this.leaseSeconds],
     );
@@ -76,7 +82,9 @@ export class Streams {
 
   /** The streams whose poll was begun, and neither finished nor kept up. */
   abandoned(): Promise<(StreamId & { fence: number })[]> {
-    return this.database.query('SELECT source, stream, fence FROM threatweir.streams WHERE leased_until < now()');
+    return this.database.query(`SELECT source, stream, fence FROM threatweir.streams WHERE ${hasLapsed('$1')}`, [
+      this.leaseSeconds,
+    ]);
   }
 
   /** Only a stream that has no checkpoint takes it. A poll that is under way without one loses its lease. */

@@ -30,3 +30,15 @@ test('processes that share a database share its rate limits', async () => {
   const waits = await Promise.all(['feed', 'feed', 'feed', 'other'].map((group) => sharedSlots(database)(group, hour)));
   expect(waits.map((ms) => Math.abs(Math.round(ms / hour))).sort()).toEqual([0, 0, 1, 2]);
 });
+
+test("neither a lease nor a rate limit waits for a database's clock that was set back", async () => {
+  const { database } = await openMigrated(await freshDatabase());
+  const [streams, slots] = [new Streams(database, 60), sharedSlots(database)];
+  await streams.acquire(id, 'first');
+  await slots('feed', 1000);
+  await database.script(`
+    UPDATE streams SET leased_until = leased_until + interval '1 h'; UPDATE rate_limits SET free_at = free_at + interval '1 h'`);
+  expect(await streams.abandoned()).toMatchObject([id]);
+  expect(await streams.acquire(id, 'second')).toMatchObject({ fence: 2 });
+  expect(await slots('feed', 1000)).toBeLessThanOrEqual(0);
+});
