@@ -121,7 +121,7 @@ async function retryUrl(
   if (later.length > 0 && (!ofFiles || unfinished.length === 0)) return undefined;
   await database.query(
     `INSERT INTO threatweir.url_queue (url_digest, url, host, due_at) VALUES ($1, $2, $3, to_timestamp(0))
-     ON CONFLICT (url_digest) DO UPDATE SET due_at = excluded.due_at, report_digest = NULL, file_digests = '{}'`,
+     ON CONFLICT (url_digest) DO UPDATE SET due_at = excluded.due_at, report_versions = '[]', file_versions = '[]'`,
     [url_digest, url, host],
   );
   return 'The URL is queued again. Retry once it has been fetched, to close this.';

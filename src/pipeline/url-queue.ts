@@ -1,9 +1,9 @@
 import type { Database } from '../backends/database/database.js';
-import { errorCode } from '../core/failure.js';
+import { errorCode, Failure } from '../core/failure.js';
 import { cleanJsonText, stringifyJson } from '../core/json.js';
 import { retry } from '../core/retry.js';
 import { urlColumns } from '../records/url.js';
-import type { FilesOutcome, QueuedUrl, ReportOutcome, UrlQueue, UrlSelection } from '../sources/url-queue.js';
+import type { FilesOutcome, QueuedUrl, ReportOutcome, UrlQueue, UrlSelection, VersionChange } from '../sources/url-queue.js';
 import { defaultRules } from '../sources/url-reports.js';
 
 const onDomains = (parameter: string): string =>
@@ -17,7 +17,9 @@ function selecting({ include_domains, exclude_domains, watch }: UrlSelection): u
   return [include_domains, exclude_domains, watch.map((url) => urlColumns(url).url_digest)];
 }
 
-const COLUMNS = 'url_digest, url, extract(epoch FROM analysed_at)::float8 AS analysed_at, report_digest, file_digests, paging';
+const COLUMNS = 'url_digest, url, extract(epoch FROM analysed_at)::float8 AS analysed_at, report_versions, file_versions, paging';
+
+const VERSION_CHANGE = 'url_digest text, "from" jsonb, "to" jsonb';
 
 const DEADLOCK = '40P01';
 
@@ -60,13 +62,13 @@ export class TableUrlQueue implements UrlQueue {
   async settleReports(outcomes: ReportOutcome[], askedAt: Date, now: number): Promise<void> {
     await this.query(
       `UPDATE threatweir.url_queue AS queue
-       SET asked_at = $2, answered_at = to_timestamp($3), report_digest = given.report_digest, due_at = to_timestamp(given.due_at),
+       SET asked_at = $2, answered_at = to_timestamp($3), report_versions = given.to, due_at = to_timestamp(given.due_at),
            asked_for = date_trunc('milliseconds', to_timestamp(given.analysed_at + 0.0005)),
            files_due_at = least(files_due_at, CASE WHEN given.wants_files THEN to_timestamp($3) END),
            -- A notification that was observed by a clock ahead of ours must not keep its URL queued.
            notified_at = CASE WHEN notified_at > $4 THEN $2 ELSE notified_at END
-       FROM json_to_recordset($1::text::json) AS given (url_digest text, analysed_at float8, report_digest text, due_at float8, wants_files boolean)
-       WHERE queue.url_digest = given.url_digest`,
+       FROM json_to_recordset($1::text::json) AS given (${VERSION_CHANGE}, analysed_at float8, due_at float8, wants_files boolean)
+       WHERE queue.url_digest = given.url_digest AND report_versions = given.from`,
       [stringifyJson(outcomes), askedAt.toISOString(), now, new Date().toISOString()],
     );
   }
@@ -83,16 +85,20 @@ export class TableUrlQueue implements UrlQueue {
 
   async settleFiles(outcomes: FilesOutcome[]): Promise<void> {
     await this.query(
-      `UPDATE threatweir.url_queue AS queue SET file_digests = given.file_digests, paging = given.paging, files_due_at = to_timestamp(given.due_at)
-       FROM json_to_recordset($1::text::json) AS given (url_digest text, file_digests jsonb, paging jsonb, due_at float8)
-       WHERE queue.url_digest = given.url_digest`,
+      `UPDATE threatweir.url_queue AS queue SET file_versions = given.to, paging = given.paging, files_due_at = to_timestamp(given.due_at)
+       FROM json_to_recordset($1::text::json) AS given (${VERSION_CHANGE}, paging jsonb, due_at float8)
+       WHERE queue.url_digest = given.url_digest AND file_versions = given.from`,
       [cleanJsonText(stringifyJson(outcomes))],
     );
   }
 
-  async forget(what: 'report' | 'files', urlDigests: string[]): Promise<void> {
-    const assignment = what === 'report' ? 'report_digest = NULL' : "file_digests = '{}'";
-    await this.query(`UPDATE threatweir.url_queue SET ${assignment} WHERE url_digest = ANY ($1)`, [urlDigests]);
+  async announce(what: 'report' | 'file', changes: VersionChange[]): Promise<void> {
+    const made = await this.query(
+      `UPDATE threatweir.url_queue AS queue SET ${what}_versions = given.to FROM json_to_recordset($1::text::json) AS given (${VERSION_CHANGE})
+       WHERE queue.url_digest = given.url_digest AND ${what}_versions = given.from RETURNING 1`,
+      [stringifyJson(changes)],
+    );
+    if (made.length < changes.length) throw new Failure('lease_lost', 'Another process has asked about these URLs meanwhile');
   }
 
   async waiting(now: number): Promise<number> {

@@ -1,8 +1,11 @@
 import type { Answer } from '../api/document.js';
 import type { FilesPage } from '../api/url-documents.js';
+import { groupBy } from '../core/collections.js';
 import { describe, Failure } from '../core/failure.js';
+import type { Json } from '../core/json.js';
 import { digest } from '../records/kind.js';
 import { rawPage, rejectPage, type RawPage } from '../records/page.js';
+import { compare, type Versions } from './changes.js';
 import type { Step } from './source.js';
 import { entryDigest, isRefusal, occasionOf, OF_FILES, POSTPONEMENT, textOf, type UrlAsker } from './url-asker.js';
 import type { FilesOutcome, QueuedUrl } from './url-queue.js';
@@ -10,12 +13,15 @@ import type { FilesOutcome, QueuedUrl } from './url-queue.js';
 /** Of 1,000 files each. Tokens that go in a circle must not eat the budget. */
 const MAX_PAGES = 100;
 
-type Read = FilesOutcome & { pages: RawPage[] };
+/** `known` are the versions that the queue had. */
+type Read = FilesOutcome & { known: Versions; pages: RawPage[] };
+
+const nameOf = (file: Json): string => digest(textOf(file, 'sha1').toLowerCase()).slice(0, 16);
 
 function readFiles(asker: UrlAsker, queued: QueuedUrl, answer: Answer<FilesPage> | Failure): Read {
-  const { url, url_digest, file_digests, paging } = queued;
+  const { url, url_digest, file_versions: known, paging } = queued;
   const now = asker.cloud.now();
-  const done = { url_digest, file_digests, paging: null, due_at: null, pages: [] };
+  const done = { url_digest, known, from: known, to: known, paging: null, due_at: null, pages: [] };
   // The paging that stays behind shows that the end was not reached. It reads like a fresh start.
   const giveUp = (reason: string, read: Read = done): Read => ({
     ...read,
@@ -36,17 +42,13 @@ function readFiles(asker: UrlAsker, queued: QueuedUrl, answer: Answer<FilesPage>
   }
 
   const { request, body, document } = answer;
-  const digests = { ...file_digests };
-  const repeats = document.files.flatMap((file, index) => {
-    const name = digest(textOf(file, 'sha1').toLowerCase()).slice(0, 16);
-    digests[name] = entryDigest(file);
-    return file_digests[name] === digests[name] ? [index] : [];
-  });
-  const read = {
-    ...done,
-    file_digests: digests,
-    pages: repeats.length < document.files.length ? [rawPage('url_files', { request, url, repeats }, body)] : [],
-  };
+  const served = new Map([...groupBy(document.files, nameOf)].map(([name, files]) => [name, files.map(entryDigest)]));
+  const { changed, before, after } = compare(known, served, Date.now());
+  const times = new Map(changed);
+  const reported_at = document.files.map((file) => times.get(nameOf(file)) ?? null);
+  const repeats = reported_at.flatMap((at, index) => (at ? [] : [index]));
+  const pages = changed.length > 0 ? [rawPage('url_files', { request, url, repeats, reported_at }, body)] : [];
+  const read = { ...done, from: before, to: after, pages };
   const next = { token: document.next_page, pages: (paging?.pages ?? 0) + 1, restarted: paging?.restarted ?? false };
   if (next.token === null) return read;
   if (next.token !== paging?.token && next.pages < MAX_PAGES) return { ...read, paging: next, due_at: now };
@@ -62,12 +64,12 @@ export async function* fetchFiles(asker: UrlAsker, urls: QueuedUrl[]): AsyncGene
   const outcomes = results.flatMap((result) => (result.status === 'fulfilled' ? [result.value] : []));
   const changed = outcomes.filter(({ pages }) => pages.length > 0);
   if (changed.length > 0) {
-    await queue.forget(
-      'files',
-      changed.map(({ url_digest }) => url_digest),
+    await queue.announce(
+      'file',
+      changed.map(({ url_digest, known, from }) => ({ url_digest, from: known, to: from })),
     );
     yield asker.step(changed.flatMap(({ pages }) => pages));
   }
-  await queue.settleFiles(outcomes.map(({ pages, ...outcome }) => outcome));
+  await queue.settleFiles(outcomes.map(({ known, pages, ...outcome }) => outcome));
   for (const result of results) if (result.status === 'rejected') throw result.reason;
 }

@@ -6,9 +6,10 @@ import { readTime } from '../core/time.js';
 import { rawPage, rejectPage } from '../records/page.js';
 import { urlColumns } from '../records/url.js';
 import { isBad, verdictOf } from '../records/verdict.js';
+import { compare } from './changes.js';
 import type { Step } from './source.js';
 import { entryDigest, isRefusal, occasionOf, POSTPONEMENT, textOf, type FollowUpRules, type UrlAsker } from './url-asker.js';
-import type { QueuedUrl, ReportOutcome } from './url-queue.js';
+import type { QueuedUrl, ReportOutcome, VersionChange } from './url-queue.js';
 
 /** A report that still lacks the notified analysis is asked for again for this many times `settle_time`. */
 const SETTLE_ROUNDS = 4;
@@ -29,8 +30,8 @@ export function nextDue(report: UrlReportDocument, analysedAt: number | null, no
   return isBadReport(report) && now - lastSeen < rules.active_for ? now + rules.refresh_interval : null;
 }
 
-function unanswered({ url_digest, analysed_at, report_digest }: QueuedUrl, due_at: number | null): ReportOutcome {
-  return { url_digest, analysed_at, report_digest, due_at, wants_files: false };
+function unanswered({ url_digest, analysed_at, report_versions }: QueuedUrl, due_at: number | null): ReportOutcome {
+  return { url_digest, analysed_at, from: report_versions, to: report_versions, due_at, wants_files: false };
 }
 
 /** Saves the reports in an answer, and returns the URLs that it leaves out. */
@@ -43,7 +44,9 @@ async function* saveReports(
   const { cloud, queue, rules } = asker;
   const { entries } = answer.document;
   const outcomes = new Map<string, ReportOutcome>();
+  const news = new Map<string, VersionChange>();
   const repeats: number[] = [];
+  const reported_at: (string | null)[] = entries.map(() => null);
   const urls = entries.map((entry, index) => {
     const echo = textOf(entry, 'requested_url');
     const { url_digest } = urlColumns(echo);
@@ -51,20 +54,26 @@ async function* saveReports(
     const queued = batch.find((candidate) => candidate.url_digest === url_digest) ?? inPlace;
     if (!queued) return echo;
     const report = urlReport.safeParse(entry).data;
-    const report_digest = entryDigest(entry);
-    const changed = report_digest !== queued.report_digest;
-    if (!changed) repeats.push(index);
+    const { changed, before, after } = compare(queued.report_versions, new Map([['report', entryDigest(entry)]]), Date.now());
+    const at = changed[0]?.[1];
+    if (at) {
+      reported_at[index] = at;
+      news.set(queued.url_digest, { url_digest: queued.url_digest, from: queued.report_versions, to: before });
+    } else {
+      repeats.push(index);
+    }
     const due_at = report ? nextDue(report, queued.analysed_at, cloud.now(), rules) : null;
     outcomes.set(queued.url_digest, {
       ...unanswered(queued, due_at),
-      report_digest,
-      wants_files: changed && !!report && isBadReport(report),
+      from: before,
+      to: after,
+      wants_files: !!at && !!report && isBadReport(report),
     });
     return queued.url;
   });
   if (repeats.length < urls.length) {
-    await queue.forget('report', [...outcomes.keys()]);
-    yield asker.step([rawPage('url_reports', { request: answer.request, urls, repeats }, answer.body)]);
+    await queue.announce('report', [...news.values()]);
+    yield asker.step([rawPage('url_reports', { request: answer.request, urls, repeats, reported_at }, answer.body)]);
   }
   await queue.settleReports([...outcomes.values()], askedAt, cloud.now());
   return batch.filter(({ url_digest }) => !outcomes.has(url_digest));
@@ -113,8 +122,8 @@ export async function* fetchReports(asker: UrlAsker, urls: QueuedUrl[]): AsyncGe
     );
   const now = cloud.now();
   // One that has had a report may have one again.
-  const refresh = ({ report_digest, analysed_at }: QueuedUrl): number | null =>
-    report_digest && now - (analysed_at ?? 0) < rules.active_for ? now + rules.refresh_interval : null;
+  const refresh = ({ report_versions, analysed_at }: QueuedUrl): number | null =>
+    report_versions.length > 0 && now - (analysed_at ?? 0) < rules.active_for ? now + rules.refresh_interval : null;
   const outcomes = [
     ...refused.map(({ url }) => unanswered(url, refresh(url))),
     ...postponed.map((url) => unanswered(url, now + POSTPONEMENT)),

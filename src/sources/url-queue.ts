@@ -1,4 +1,5 @@
 // What the source of URL reports needs kept for it, across restarts and replicas. Times are by the service's clock.
+import type { Versions } from './changes.js';
 
 export interface QueuedUrl {
   url_digest: string;
@@ -6,9 +7,9 @@ export interface QueuedUrl {
   url: string;
   /** Of its latest notification. */
   analysed_at: number | null;
-  /** Of what was last published for it: its report, and each of its files by SHA-1. */
-  report_digest: string | null;
-  file_digests: Record<string, string>;
+  /** Of its report, and of each of its files. */
+  report_versions: Versions;
+  file_versions: Versions;
   /** How far the reading of its files has come. */
   paging: { token: string | null; pages: number; restarted: boolean } | null;
 }
@@ -20,13 +21,20 @@ export interface UrlSelection {
   watch_interval: number;
 }
 
-export interface ReportOutcome extends Pick<QueuedUrl, 'url_digest' | 'analysed_at' | 'report_digest'> {
+/** A change to a URL's versions. It is made only if they are still `from`, so a process that was paused cannot undo another's. */
+export interface VersionChange {
+  url_digest: string;
+  from: Versions;
+  to: Versions;
+}
+
+export interface ReportOutcome extends VersionChange, Pick<QueuedUrl, 'analysed_at'> {
   /** When to ask again, if ever. */
   due_at: number | null;
   wants_files: boolean;
 }
 
-export interface FilesOutcome extends Pick<QueuedUrl, 'url_digest' | 'file_digests' | 'paging'> {
+export interface FilesOutcome extends VersionChange, Pick<QueuedUrl, 'paging'> {
   /** When to ask for more. Null once its files are done. */
   due_at: number | null;
 }
@@ -41,8 +49,8 @@ export interface UrlQueue {
   settleReports(outcomes: ReportOutcome[], askedAt: Date, now: number): Promise<void>;
   dueForFiles(selection: UrlSelection, now: number, limit: number): Promise<QueuedUrl[]>;
   settleFiles(outcomes: FilesOutcome[]): Promise<void>;
-  /** Called before a change is published, so that after a crash no digest claims that something older is the latest. */
-  forget(what: 'report' | 'files', urlDigests: string[]): Promise<void>;
+  /** Saves versions before they are published, as changes.ts asks. Rejects with `lease_lost` if any has changed meanwhile. */
+  announce(what: 'report' | 'file', changes: VersionChange[]): Promise<void>;
   /** The URLs that wait for a report, or for their files. */
   waiting(now: number): Promise<number>;
   /** Adds `amount`, which may be negative, to what is spent on a UTC day, unless that would pass `limit`. */

@@ -35,16 +35,25 @@ function chronicle({ analysis_history, last_analysis }: { analysis_history: Run[
   return [...runs.values()].sort((a, b) => (keyOf(a) < keyOf(b) ? -1 : 1));
 }
 
+const reportedTimes = z.array(z.string().nullable()).default([]);
+
+/** For each entry, when its version was first seen. Older pages do not say, and were that first sight. */
+function firstSeen({ context, observed_at }: RawPage): (index: number) => string {
+  const times = reportedTimes.parse(context.reported_at);
+  return (index) => times[index] ?? observed_at;
+}
+
 export function urlReportPage(page: RawPage): Outcome[] {
   // For each entry, the URL that it answers.
   const asked = z.array(z.string()).parse(page.context.urls);
+  const reportedAt = firstSeen(page);
   return readReports(page, readEnvelope(page.body, documents.bulkReports).entries, (report, extra, index) => {
     const { requested_url, sha1, base64, analysis, dynamic_analysis, third_party_reputations, ...fields } = report;
     const analyses = chronicle(analysis);
     return draft(urlReports, {
       ...urlColumns(asked[index] ?? requested_url ?? ''),
       ...fields,
-      reported_at: page.observed_at,
+      reported_at: reportedAt(index),
       verdict: verdictOf(fields.classification),
       url_sha1: sha1,
       first_analysis: analysis.first_analysis,
@@ -62,7 +71,8 @@ export function urlReportPage(page: RawPage): Outcome[] {
 
 export function urlFilesPage(page: RawPage): Outcome[] {
   const subject = urlColumns(z.string().parse(page.context.url));
-  return readFiles(page, readEnvelope(page.body, documents.filesPage).files, (file, extra) =>
-    draft(urlFiles, { ...subject, reported_at: page.observed_at, ...file, verdict: verdictOf(file.classification), extra }),
+  const reportedAt = firstSeen(page);
+  return readFiles(page, readEnvelope(page.body, documents.filesPage).files, (file, extra, index) =>
+    draft(urlFiles, { ...subject, reported_at: reportedAt(index), ...file, verdict: verdictOf(file.classification), extra }),
   );
 }

@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { expect, test } from 'vitest';
 import { DAY, HOUR } from '../../src/core/time.js';
+import { shiftedClock } from '../support/clock.js';
 import { deploy } from '../support/deployment.js';
 
 /** Noon tomorrow by the service's clock: neither our date, nor near the end of its own. */
@@ -178,4 +179,28 @@ test('a token for files that is always refused is given up, on record, after one
     [3],
     [{ reason: expect.stringContaining('Not all the files') }],
   ]);
+});
+
+test('a report or a file that is published again, because the queue never heard of the first time, is one event', async () => {
+  const { notify, command, runOnce, sql } = await deployReports();
+  notify('http://bad.example/', { classification: 'malicious', files: 2 });
+  await command(['migrate']);
+  for (const notSettled of ['answered_at IS NULL', 'paging IS NULL AND (answered_at IS NULL OR files_due_at IS NOT NULL)']) {
+    await sql(`ALTER TABLE url_queue ADD CONSTRAINT outage CHECK (${notSettled})`);
+    expect(await command(['run', '--once'])).toMatchObject({ status: 1, stdout: expect.stringContaining('outage') });
+    await sql('ALTER TABLE url_queue DROP CONSTRAINT outage');
+  }
+  expect(await runOnce()).toMatchObject([{}, { records: 2 }]);
+  expect([await sql('SELECT FROM url_reports'), await sql('SELECT FROM url_file_snapshots')]).toEqual([[{}], [{}, {}]]);
+});
+
+test('a later report is the current one, even from a process whose clock is behind', async () => {
+  const { notify, command, runOnce, sql } = await deployReports();
+  notify('http://site.example/');
+  await runOnce();
+  notify('http://site.example/', { classification: 'malicious', files: 0 }, NOON - 60);
+  const { env, set } = shiftedClock();
+  set(-600);
+  expect(await command(['run', '--once'], { env })).toMatchObject({ status: 0 });
+  expect(await sql('SELECT verdict FROM urls')).toEqual([{ verdict: 'malicious' }]);
 });
