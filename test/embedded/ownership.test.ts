@@ -1,7 +1,8 @@
+import { mkdirSync, rmdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { DAY } from '../../src/core/time.js';
-import { open, temporaryDirectory } from '../support/backends.js';
+import { freshDatabase, open, temporaryDirectory } from '../support/backends.js';
 import { deploy } from '../support/deployment.js';
 
 test('a second run is refused, and the successor of a killed one is not', async () => {
@@ -41,4 +42,17 @@ test('the embedded topics are trimmed once both sinks have read them', async () 
   expect(await deployment.sql('SELECT id FROM topic_batches')).not.toEqual([]);
   await deployment.runOnce();
   expect(await deployment.sql('SELECT id FROM topic_batches')).toEqual([]);
+});
+
+test('a database that has crashed, as on a full disk, is opened again with what it had', async () => {
+  const { data_dir } = await freshDatabase();
+  const { database } = await open({ data_dir });
+  await database.script('CREATE TABLE kept AS SELECT 1 AS value');
+  // The write-ahead log cannot make its next file where a directory has the name.
+  const [{ pid }] = await database.query('SELECT pg_backend_pid() AS pid, pg_switch_wal()');
+  const obstacle = join(data_dir, `postgres/pg_wal/xlogtemp.${pid}`);
+  mkdirSync(obstacle);
+  await expect(database.query('INSERT INTO kept VALUES (2)')).rejects.toThrow('pg_wal');
+  rmdirSync(obstacle);
+  expect(await database.query('SELECT value FROM kept')).toEqual([{ value: 1 }]);
 });

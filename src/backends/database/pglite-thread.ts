@@ -45,6 +45,14 @@ async function execute(request: Request): Promise<Table | undefined> {
   return { columns: fields.map((field) => field.name), rows };
 }
 
+/**
+ * After a crash, as when its write-ahead log finds the disk full, PGlite never answers again. So the thread ends, and the next
+ * session starts another, which recovers from the log.
+ */
+function endIfCrashed(error: unknown): void {
+  if (['PANIC', 'FATAL'].includes((error as { severity?: string }).severity ?? '')) process.exit(1);
+}
+
 let upkeep = { bytes: 0, at: Date.now() };
 
 async function keepUp(bytes: number): Promise<void> {
@@ -54,7 +62,7 @@ async function keepUp(bytes: number): Promise<void> {
   upkeep = { bytes: 0, at: overdue ? Date.now() : upkeep.at };
   // Upkeep that fails, as on a full disk, is done next time; the clients' own statements report the cause.
   for (const statement of [overdue ? 'VACUUM ANALYZE' : 'VACUUM', 'CHECKPOINT'])
-    await database.exec(statement).catch(() => undefined);
+    await database.exec(statement).catch(endIfCrashed);
 }
 
 let closing = false;
@@ -66,11 +74,13 @@ async function serve(socket: Socket): Promise<void> {
   send(socket, {});
   for await (const request of receive<Request>(socket)) {
     socket.setTimeout(0);
-    const reply = await execute(request).then(
-      (table) => ({ table }),
-      (error: unknown) => ({ error: { message: describe(error), code: errorCode(error) } }),
+    await execute(request).then(
+      (table) => send(socket, { table }),
+      (error: unknown) => {
+        send(socket, { error: { message: describe(error), code: errorCode(error) } });
+        endIfCrashed(error);
+      },
     );
-    send(socket, reply);
     socket.setTimeout(IDLE_LIMIT_MS);
   }
   if (database.isInTransaction()) await database.exec('ROLLBACK');

@@ -67,7 +67,7 @@ function tryToOwn(dataDir: string, address: string): Ownership | undefined {
   });
   return {
     listening: once(thread, 'message').catch((error: unknown) => {
-      throw new Failure('refused', `The embedded database in ${workerData.directory} does not open: ${describe(error)}`, {
+      throw new Failure('unavailable', `The embedded database in ${workerData.directory} does not open: ${describe(error)}`, {
         remedy: 'Check that the disk has room, and that the directory is writable.',
       });
     }),
