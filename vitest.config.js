@@ -17,6 +17,24 @@ const project = (name, folders) => ({
 // A measurement that borrows the tests' helpers.
 const sizes = { test: { ...project('stack', []).test, name: 'sizes', include: ['bench/sizes.ts'] } };
 
+// The fault campaigns have deadlines of their own, and print their reports as they go.
+const campaign = (name, files, globalSetup) => ({
+  test: {
+    ...project(name, []).test,
+    name,
+    include: files.map((file) => `test/chaos/${file}.test.ts`),
+    globalSetup,
+    testTimeout: 0,
+  },
+});
+const campaigns = [
+  campaign('chaos-stack', ['stack', 'broken-builds'], 'test/support/setup-addresses.ts'),
+  campaign('chaos-embedded', ['embedded']),
+];
+
 export default defineConfig({
-  test: { maxWorkers: 2, projects: [project('embedded', ['unit', 'embedded']), project('stack', ['stack']), sizes] },
+  test: {
+    maxWorkers: 2,
+    projects: [project('embedded', ['unit', 'embedded']), project('stack', ['stack']), sizes, ...campaigns],
+  },
 });

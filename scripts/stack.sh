@@ -3,6 +3,7 @@
 #
 #   scripts/stack.sh up [SERVICE...]     install what is missing, and start
 #   scripts/stack.sh stop [SERVICE...]   stop, keeping the data
+#   scripts/stack.sh crash [SERVICE...]  the same, without a clean shutdown
 #   scripts/stack.sh down                stop everything, and delete the data
 #   scripts/stack.sh env                 print the addresses as NAME=VALUE lines
 #
@@ -121,12 +122,18 @@ group.min.session.timeout.ms=1000
 PROPERTIES
 }
 
-stop() {
+# halt SERVICE SIGNAL POSTGRES_SIGNAL
+halt() {
   running "$1" || return 0
-  # SIGINT is PostgreSQL's fast shutdown; on SIGTERM it would wait for its clients.
-  kill "-$([ "$1" = postgres ] && echo INT || echo TERM)" "$(cat "$data/$1.pid")"
+  kill "-$([ "$1" = postgres ] && echo "$3" || echo "$2")" "$(cat "$data/$1.pid")"
   while running "$1"; do sleep 0.2; done
 }
+
+# On SIGTERM PostgreSQL would wait for its clients.
+stop() { halt "$1" TERM INT; }
+
+# On SIGQUIT it recovers as from a crash. SIGKILL would leave its children holding the data directory.
+crash() { halt "$1" KILL QUIT; }
 
 addresses() {
   cat <<ADDRESSES
@@ -158,11 +165,11 @@ case $command in
     for service in "${services[@]}"; do running "$service" || "up_$service"; done
     addresses
     ;;
-  stop) for service in "${services[@]}"; do stop "$service"; done ;;
+  stop | crash) for service in "${services[@]}"; do "$command" "$service"; done ;;
   down)
     for service in kafka s3 postgres; do stop "$service"; done
     rm -rf "$data"
     ;;
   env) addresses ;;
-  *) sed -n '2,9s/^# \{0,1\}//p' "$0" >&2; exit 2 ;;
+  *) sed -n '2,10s/^# \{0,1\}//p' "$0" >&2; exit 2 ;;
 esac

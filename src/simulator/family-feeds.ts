@@ -73,10 +73,19 @@ export class FamilyFeeds {
 
   /** The entries that a perfect client could have by now: of each second in the window, the first 1,000. */
   servable(): Record<string, unknown>[] {
+    return this.visible((serial) => serial < MAX_COUNT);
+  }
+
+  /** The entries that show by now and that no request can reach, because their second is overfull. */
+  unservable(): Record<string, unknown>[] {
+    return this.visible((serial) => serial >= MAX_COUNT);
+  }
+
+  private visible(wanted: (serial: number) => boolean): Record<string, unknown>[] {
     const now = this.clock.now();
     return [...this.families.values()].flatMap((family) =>
       [...family.visible(now - 365 * DAY, now)]
-        .filter(({ serial }) => serial < MAX_COUNT)
+        .filter(({ serial }) => wanted(serial))
         .map((entry) => ({ feed: family.name, ...family.render(entry) })),
     );
   }

@@ -19,6 +19,8 @@ export type Fault = z.infer<typeof faultSchema>;
 
 /** Things that are to go wrong. */
 export class Faults {
+  /** How many requests have met one. */
+  met = 0;
   private planned: Fault[] = [];
 
   add(fault: z.input<typeof faultSchema>): void {
@@ -33,6 +35,7 @@ export class Faults {
   take(path: string): Fault | undefined {
     const due = this.planned.filter((fault) => path.includes(fault.path) && fault.after-- <= 0);
     const [fault] = due;
+    if (fault) this.met++;
     if (fault && --fault.times <= 0) this.planned = this.planned.filter((other) => other !== fault);
     return fault;
   }

@@ -40,6 +40,8 @@ export class SimulatedServer {
   readonly faults = new Faults();
   /** The most recent requests, oldest first. */
   readonly requests: LoggedRequest[] = [];
+  /** Told of each real answer that leaves whole. */
+  onAnswer?: (url: URL, body: string) => void;
   url = '';
   private stop = (): Promise<unknown> => Promise.resolve();
 
@@ -77,6 +79,7 @@ export class SimulatedServer {
     const instead = fault && (fault.status ?? fault.body) !== undefined;
     const reply = instead ? { ...fault, body: fault.body ?? '' } : await this.route(request);
     logged.status = reply.status ?? 200;
+    if (logged.status === 200 && !instead && !fault?.damage) this.onAnswer?.(new URL(url, this.url), reply.body);
     this.send(reply, /gzip/.test(String(request.headers['accept-encoding'])), fault?.damage, response);
   }
 

@@ -8,7 +8,7 @@ import { onTestFinished } from 'vitest';
 import { temporaryDirectory } from './backends.js';
 
 /** Listens on loopback for the length of the test, and resolves to the port and a way to cut every connection. */
-async function listen(server) {
+export async function listen(server) {
   const sockets = new Set();
   server.on('connection', (socket) => sockets.add(socket.on('error', () => {})));
   await once(server.listen(0, '127.0.0.1'), 'listening');

@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
-import { parseEnv } from 'node:util';
+import provideAddresses from './setup-addresses.js';
 
 export default function setup(project) {
-  project.provide('stack', parseEnv(execFileSync('bash', ['scripts/stack.sh', 'env'], { encoding: 'utf8' })));
+  provideAddresses(project);
   project.provide('validators', execFileSync('bash', ['scripts/validators.sh'], { encoding: 'utf8' }).trim());
 }

@@ -1,0 +1,20 @@
+import { expect, test } from 'vitest';
+import { Campaign, FAULTS } from './campaign.js';
+import * as faults from './faults.js';
+
+const LANES = [
+  [...faults.SIGNALS, ...faults.AIMED_KILLS, ...faults.SIGNALS_AT_WRITES],
+  faults.RESTARTS,
+  faults.CUTS,
+  faults.BAD_ANSWERS,
+  [...faults.OUR_CLOCKS, ...faults.SERVICE_CLOCKS],
+];
+
+test('everything lands once on Kafka, Postgres and S3, through every fault', async () => {
+  const campaign = await Campaign.start({ names: ['a', 'b'] });
+  const redeliveries = await campaign.run(LANES, FAULTS);
+  for (const sink of ['postgres', 'lake']) {
+    expect(redeliveries[sink]['delivered again'], sink).toBeGreaterThan(0);
+    expect(redeliveries[sink]['published again'], sink).toBeGreaterThan(0);
+  }
+});

@@ -1,0 +1,26 @@
+import { parse } from 'lossless-json';
+import { queryLake } from '../support/lake.js';
+import { plain, without } from './values.js';
+
+const TABLES = {
+  url_files: 'url_file_snapshots',
+  usage: 'usage_snapshots',
+  worker_tasks: 'worker_task_snapshots',
+  worker_files: 'worker_file_snapshots',
+};
+
+/** They tell of the copy that a sink happened to store first, or of the lake's folders. */
+const OF_THE_COPY = ['observed_at', 'raw_ref', 'ingested_at', 'dt'];
+
+/** Every row of a kind, by a plain SELECT and by a plain read_parquet. */
+export async function readStores({ database, objects }, kind) {
+  const table = TABLES[kind] ?? kind;
+  const jsonColumns = await database.query(
+    "SELECT column_name FROM information_schema.columns WHERE table_name = $1 AND data_type = 'jsonb'",
+    [table],
+  );
+  const lake = await queryLake(objects, kind, 'SELECT * FROM lake');
+  for (const row of lake) for (const { column_name } of jsonColumns) row[column_name] &&= parse(row[column_name]);
+  const tidy = (rows) => rows.map((row) => plain(without(row, OF_THE_COPY)));
+  return { Postgres: tidy(await database.query(`SELECT * FROM ${table}`)), lake: tidy(lake) };
+}

@@ -1,0 +1,110 @@
+// Keeps fresh data coming for all eight sources.
+import { DAY } from '../../src/core/time.js';
+import { Dice } from '../../src/simulator/dice.js';
+
+export const FAMILIES = ['ExampleLocker', 'CVE-2099-0001'];
+export const CALLBACK_TOKEN = 'for-the-workers';
+
+/** It is not in the config, so no reconciler makes up for a callback that is lost. */
+export const UNPOLLED_WORKER = 'only-calls-back';
+
+const BROKEN_ENTRY = { sha1: 'not a hash' };
+const PRODUCTS = ['TCA-0101 File Reputation', 'TCA-0201 File Download', 'TCA-9999'];
+const VERDICTS = ['malicious', 'suspicious', 'known', 'unknown'];
+const MAX_USERS = 5;
+
+export const dayOf = (time) => new Date(time * 1000).toISOString().slice(0, 10);
+
+export class Traffic {
+  rounds = 0;
+  /** Rises with every change, so that no figure comes twice. */
+  serial = 0;
+  /** The latest that the service's clock has been. */
+  latest = 0;
+  /** When each of the URLs that keep changing was last analysed. */
+  revisited = new Map();
+
+  constructor(simulator, seed, replicas) {
+    Object.assign(this, { simulator, replicas, dice: new Dice(seed, 'traffic') });
+    const { clock, feeds, notifications, management, usage } = simulator;
+    const now = clock.now();
+    this.firstDay = dayOf(now - 2 * DAY);
+    for (const family of FAMILIES) feeds.family(family).scatter(1500, now - 2 * DAY, now - 100);
+    feeds.family(FAMILIES[0]).add(now - 2 * DAY - 1, { count: 1010 });
+    feeds.family(FAMILIES[0]).add(now - DAY, { fields: BROKEN_ENTRY });
+    notifications.timeline.scatter(150, now - DAY, now - 100);
+    management.addUser('first');
+    management.addLicence({ strain: 'PRODUCTS', id: 1, products: ['TCA-0101'], limit_type: 'MONTHLY', limit: 220_000 });
+    usage.quotas.push({ limit_type: 'monthly', limit: 220_000, products: [PRODUCTS[0]], users: [] });
+  }
+
+  /** Something new for every source. Resolves once its callbacks have been answered, or have failed. */
+  round() {
+    this.rounds++;
+    this.latest = Math.max(this.latest, this.simulator.clock.now());
+    this.addDetections();
+    this.addUrls();
+    this.changeUsage();
+    this.changeAccount();
+    return this.addTasks();
+  }
+
+  addDetections() {
+    const { dice, simulator } = this;
+    // Some are larger than a double can hold exactly.
+    const fields = dice.chance(0.1) ? { sample_size: 2n ** 60n + BigInt(++this.serial) } : undefined;
+    for (const family of FAMILIES)
+      simulator.feeds
+        .family(family)
+        .add(simulator.clock.now(), { count: dice.between(1, 3), lateBy: dice.pick([0, 0, 20]), fields });
+  }
+
+  addUrls() {
+    const { dice, latest, revisited } = this;
+    const { notifications, urls, clock } = this.simulator;
+    notifications.timeline.add(clock.now(), { lateBy: dice.pick([0, 0, 20]) });
+    const url = `https://revisited.example/${dice.between(1, 10)}`;
+    // A verdict changes only with a new analysis.
+    if (revisited.get(url) === latest) return;
+    revisited.set(url, latest);
+    urls.facts.set(url, { classification: dice.pick(VERDICTS), files: 2 });
+    notifications.timeline.add(latest, { fields: { url, final_url: url } });
+  }
+
+  changeUsage() {
+    const { dice } = this;
+    const { usage, management, clock } = this.simulator;
+    const products = PRODUCTS.slice(dice.between(0, 2)).map((product) => [
+      product,
+      { queries: ++this.serial, bytes: product.endsWith('Download') ? this.serial * 1_000_003 : undefined },
+    ]);
+    usage.restate(
+      dayOf(clock.now() - dice.between(0, 1) * DAY),
+      dice.pick([...management.users.keys()]),
+      Object.fromEntries(products),
+    );
+    usage.quotas[0].limit++;
+  }
+
+  changeAccount() {
+    const { dice } = this;
+    const { management } = this.simulator;
+    const users = [...management.users.values()];
+    dice.pick(users).description = `Change ${++this.serial}`;
+    if (this.rounds % 30 === 0 && users.length < MAX_USERS) management.addUser(`joined${this.rounds}`);
+    if (management.limits.size >= 5) management.limits.delete([...management.limits.keys()][0]);
+    management.addLimit({ strain: 'PRODUCTS', license_id: 1, usernames: [dice.pick(users).username], limit: ++this.serial });
+  }
+
+  addTasks() {
+    return Promise.all(
+      this.simulator.fleet.workers.map((worker) => {
+        const url = `${this.dice.pick(this.replicas).url}/callbacks/${worker.name}?token=${CALLBACK_TOKEN}`;
+        worker.callback = { url, drop: worker.name === UNPOLLED_WORKER ? 0 : 0.5, duplicate: 0.1 };
+        worker.state.ruleSets[0].revision++;
+        worker.add({ submitted: this.latest, customData: { round: this.rounds } });
+        return worker.sendCallbacks();
+      }),
+    );
+  }
+}
