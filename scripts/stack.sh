@@ -126,7 +126,9 @@ PROPERTIES
 halt() {
   running "$1" || return 0
   kill "-$([ "$1" = postgres ] && echo "$3" || echo "$2")" "$(cat "$data/$1.pid")"
-  while running "$1"; do sleep 0.2; done
+  # A dying process loses its command line before its sockets.
+  local port=$1_port
+  while running "$1" || listening "${!port}"; do sleep 0.2; done
 }
 
 # On SIGTERM PostgreSQL would wait for its clients.
