@@ -85,6 +85,8 @@ export class S3Objects implements Objects {
     const message = `S3 bucket ${this.options.bucket}: ${describe(error)}`;
     const name = error instanceof Error ? error.name : '';
     if (name === 'NoSuchBucket') throw new Failure('not_found', message, { remedy: 'Create the bucket, or correct s3.bucket.' });
+    // The SDK learns the store's time from this refusal, so a later try passes.
+    if (name === 'RequestTimeTooSkewed') throw new Failure('unavailable', message, { remedy: "Set this host's clock." });
     if (name === 'CredentialsProviderError' || statusOf(error) === 403) {
       throw new Failure('credentials', message, {
         remedy: 'Give AWS credentials that may list the bucket, and get, put and delete its objects.',
