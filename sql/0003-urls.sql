@@ -146,8 +146,8 @@ CREATE TABLE threatweir.url_queue (
   files_due_at timestamptz,
   notified boolean GENERATED ALWAYS AS (
     coalesce(notified_at > coalesce(asked_at, '-infinity') OR analysed_at > coalesce(asked_for, '-infinity'), false)) STORED,
-  report_digest text,
-  file_digests jsonb NOT NULL DEFAULT '{}',
+  report_versions jsonb NOT NULL DEFAULT '[]',
+  file_versions jsonb NOT NULL DEFAULT '[]',
   paging jsonb
 );
 CREATE INDEX ON threatweir.url_queue (notified_at) WHERE notified;
