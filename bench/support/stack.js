@@ -17,7 +17,7 @@ import { MAIN, start } from './process.js';
 
 process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = 'true';
 
-const stack = parseEnv(execFileSync('scripts/stack.sh', ['env'], { encoding: 'utf8' }));
+const stack = parseEnv(execFileSync('bash', ['scripts/stack.sh', 'env'], { encoding: 'utf8' }));
 const credentials = { accessKeyId: stack.AWS_ACCESS_KEY_ID, secretAccessKey: stack.AWS_SECRET_ACCESS_KEY };
 const s3 = new S3Client({ endpoint: stack.S3_ENDPOINT, region: 'us-east-1', forcePathStyle: true, credentials });
 
