@@ -105,7 +105,10 @@ export class Campaign {
       const follow = async (lane) => {
         for (const [roll, name, fault] of lane) await this.inject(name, fault, roll);
       };
-      await Promise.all(shuffled.map(follow));
+      const ends = shuffled.map(follow);
+      // A failure waits for the other lanes, so that none leaves a backend down or a process frozen.
+      await Promise.allSettled(ends);
+      await Promise.all(ends);
       await this.expectRecovery();
       console.log(`Seed ${SEED}: recovered from ${this.injected.length} faults after ${this.seconds()} s`);
     }
