@@ -67,6 +67,9 @@ export class Campaign {
     campaign.flow = setInterval(() => traffic.round(), ROUND_MS);
     onTestFinished(() => clearInterval(campaign.flow));
     await campaign.started();
+    // Of what a Worker drops before its first checkpoint, the reconciler can know nothing.
+    const watched = "SELECT FROM streams WHERE source = 'worker_tasks' AND cursor IS NOT NULL";
+    await campaign.until('the first polls', async () => (await deployment.sql(watched)).length === config.workers.length, 500);
     return campaign;
   }
 
