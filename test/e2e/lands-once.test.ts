@@ -55,6 +55,8 @@ test('a page that was archived by a process that then died is published by the n
 test('SIGTERM in the middle of a catch-up drains the sinks', async () => {
   const deployment = await deploy({ family_feed: { families: ['Examplebot'] } }, { lake: { flush_age: '1h' } });
   const { feeds, faults, cloud, now } = deployment;
+  // An age would be asked for twice once our clock is 5 s past the simulator's, which stands still.
+  deployment.config.sources.family_feed.start = String(now - 30 * DAY);
   feeds.family('Examplebot').scatter(5000, now - 20 * DAY, now - DAY);
   faults.add({ after: 2, delay_ms: 600_000 });
   const running = await deployment.run();
