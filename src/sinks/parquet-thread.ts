@@ -17,7 +17,7 @@ export interface ParquetInput {
 
 const INGESTED_AT: Field = { name: 'ingested_at', type: 'time' };
 
-/** A group's values are all in memory at once, at ten times the size that they have in the file. */
+/** A group's values are all in memory at once, and far larger than in the file. */
 const ROWS_IN_A_GROUP = 10_000;
 
 const SAMPLE = 200;
@@ -73,7 +73,7 @@ function columnsOf(fields: Field[], lines: string[]): ColumnSource[] {
   return columns.map(({ name, values }) => asColumn(name, values));
 }
 
-/** Hashes never repeat themselves, so a page of them gets smaller, and four times as fast, without a search for repeats. */
+/** Hashes never repeat themselves, so a page of them is compressed sooner without a search for repeats. */
 function compress(page: Uint8Array): Uint8Array {
   const middle = page.length >> 1;
   const holdsHashes = HASHES.test(asBuffer(page).toString('latin1', middle, middle + 256));

@@ -82,7 +82,7 @@ export function readFiles(task: TaskColumns, report: Json[]): { files: FileRow[]
     const name = file.sha1 ?? file.sha256 ?? file.md5 ?? digest(file.file_path ?? file.file_name ?? '');
     const occurrence = occurrences.get(name) ?? 0;
     occurrences.set(name, occurrence + 1);
-    // Not beginning with a spread, which V8 is ten times as slow to add to.
+    // Not beginning with a spread, to which V8 is very slow to add fields.
     files.push({ file_key: `${name}/${occurrence}`, ...task, ...file });
   }
   return { files, rejects };

@@ -98,6 +98,16 @@ describe('the lake', () => {
     });
   });
 
+  test('has statistics by which a reader finds every row, in whichever row group', async () => {
+    const backends = await openMigrated();
+    const events = someDetections(0, 24_000);
+    await lakeSink(backends).write(detections, events);
+    const hashes = events.map(({ sha1 }) => sha1).sort();
+    for (const sha1 of [hashes[0], hashes[12_000], hashes.at(-1)])
+      expect(await queryLake(backends.objects, 'detections', `SELECT sha1 FROM lake WHERE sha1 = '${sha1}'`)).toEqual([{ sha1 }]);
+    expect(idsOf(await readLake(backends, 'SELECT event_id'))).toEqual(idsOf(events));
+  });
+
   test.each(['before the upload', 'between upload and commit'])(
     'holds each event once after a writer died %s, and more arrived',
     async (when) => {
