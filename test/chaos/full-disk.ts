@@ -39,15 +39,16 @@ async function whileFull({ config, dice, until, victim }, refusals, meanwhile) {
 
 /** A table that cannot grow is an error to Postgres, but a write-ahead log that cannot is a crash. */
 async function fillAtEndOfWal(campaign) {
-  const { sql } = campaign.deployment;
-  const spare = 'SELECT FROM pg_ls_waldir() WHERE name > pg_walfile_name(pg_current_wal_insert_lsn())';
-  const nextFile = () => sql("SELECT pg_logical_emit_message(false, '', ''), pg_switch_wal()");
   await campaign.started();
-  while ((await sql(spare)).length > 0) await nextFile();
-  const crashed = whileFull(campaign, [IN_WAL]);
-  // The pipeline may get there first.
-  await nextFile().catch(() => undefined);
-  await crashed;
+  let crashed = false;
+  // Again and again, since a checkpoint may leave spare files at any time.
+  async function useUpFiles() {
+    for (; !crashed; await sleep(1000))
+      await campaign.deployment.sql("SELECT pg_logical_emit_message(false, '', ''), pg_switch_wal()").catch(() => undefined);
+  }
+  const full = whileFull(campaign, [IN_WAL], () => ((crashed = true), usingUp)).finally(() => (crashed = true));
+  const usingUp = useUpFiles();
+  await full;
 }
 
 export const DISK_FAULTS = lane({
