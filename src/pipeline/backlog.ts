@@ -20,8 +20,8 @@ const LULL_MS = 250;
 const LONGEST_WAIT_MS = 30_000;
 
 /**
- * What has been archived and acknowledged, and waits to be published. Storing a report takes ten times as long as archiving
- * it, so in a rush the answers go first.
+ * What has been archived and acknowledged, and waits to be published. Storing a report takes several times as long as
+ * archiving it, so in a rush the answers go first.
  */
 export class Backlog {
   private readonly queue = new PQueue({ concurrency: 4 });
