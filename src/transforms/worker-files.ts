@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { problemsOf } from '../api/document.js';
 import { fileReport, type FileReport } from '../api/worker-documents.js';
+import { isHex } from '../core/hashes.js';
 import { isJsonObject, type Json } from '../core/json.js';
 import { lazy } from '../core/lazy.js';
 import { digest, type Envelope } from '../records/kind.js';
@@ -34,7 +35,7 @@ function describeFile(
   // One that is malformed is still in `hashes`.
   const hex = (name: string, digits: number): string | null => {
     const value = hashes[name]?.trim().toLowerCase();
-    return value?.length === digits && /^[0-9a-f]+$/.test(value) ? value : null;
+    return isHex(value, digits) ? value : null;
   };
   const verdict = verdictOf(classification?.classification);
   return {
