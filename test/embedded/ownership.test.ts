@@ -44,7 +44,11 @@ test('the embedded topics are trimmed once both sinks have read them', async () 
   expect(await deployment.sql('SELECT id FROM topic_batches')).toEqual([]);
 });
 
-test('a database that has crashed, as on a full disk, is opened again with what it had', async () => {
+test.for([
+  ['after a statement', (database) => database.query('INSERT INTO kept VALUES (2)')],
+  ['within a statement', (database) => database.query('INSERT INTO kept SELECT generate_series(1, 1000000)')],
+  ['at a commit', (database) => database.transaction((sql) => sql.query('INSERT INTO kept VALUES (2)'))],
+])('a database that has crashed %s, as on a full disk, is opened again with what it had', async ([, write]) => {
   const { data_dir } = await freshDatabase();
   const { database } = await open({ data_dir });
   await database.script('CREATE TABLE kept AS SELECT 1 AS value');
@@ -52,7 +56,14 @@ test('a database that has crashed, as on a full disk, is opened again with what 
   const [{ pid }] = await database.query('SELECT pg_backend_pid() AS pid, pg_switch_wal()');
   const obstacle = join(data_dir, `postgres/pg_wal/xlogtemp.${pid}`);
   mkdirSync(obstacle);
-  await expect(database.query('INSERT INTO kept VALUES (2)')).rejects.toThrow('pg_wal');
+  await expect(write(database)).rejects.toThrow('pg_wal');
+  await expect(database.query('SELECT 1')).rejects.toThrow(/does not open: .*pg_wal/);
   rmdirSync(obstacle);
   expect(await database.query('SELECT value FROM kept')).toEqual([{ value: 1 }]);
+});
+
+test('a statement cannot pass for a crash', async () => {
+  const { database } = await open(await freshDatabase());
+  const line = '2026-01-01 00:00:00.000 UTC [42] PANIC:  not so';
+  await expect(database.query('SELECT $1::text::int', [`\n${line}\r${line}`])).rejects.toMatchObject({ code: '22P02' });
 });

@@ -23,7 +23,26 @@ const IDLE_LIMIT_MS = 30_000;
 const UPKEEP_BYTES = 64_000_000;
 const UPKEEP_MS = 300_000;
 
+/** A line of Postgres's log that tells of its end. Text from a statement is indented there, and so cannot pass for one. */
+const CRASH = /^[\d-]+ [\d:.]+ \S+ \[\d+\] (?:PANIC|FATAL): +(.*)/;
+const CRASH_SHUTDOWN = '57P02';
+
 const { directory, socketPath } = workerData as OwnerData;
+
+/** The client whose turn it is. Before the first, it is the parent that waits. */
+let client: Socket | undefined;
+
+/**
+ * After a crash, as when its write-ahead log finds the disk full, PGlite spins for ever, often before it has passed on the error.
+ * So the thread ends as soon as the crash is logged, and the next session starts another, which recovers the database.
+ */
+function endIfCrashed(logLine: string): boolean {
+  const message = CRASH.exec(logLine)?.[1];
+  if (message === undefined) return false;
+  if (client) send(client, { error: { message, code: CRASH_SHUTDOWN } });
+  else parentPort?.postMessage(message);
+  process.exit(1);
+}
 
 // A first start that is killed must not leave half a database in place.
 if (!existsSync(directory)) {
@@ -34,7 +53,7 @@ if (!existsSync(directory)) {
 }
 // PGlite's own serializer of bytea makes a string of each byte.
 const serializers = { [types.BYTEA]: (bytes: Uint8Array): string => `\\x${Buffer.from(bytes).toString('hex')}` };
-const database = await PGlite.create(directory, { parsers: PARSERS, serializers });
+const database = await PGlite.create(directory, { parsers: PARSERS, serializers, onStderr: endIfCrashed });
 await database.exec(SESSION_SETTINGS);
 
 async function execute(request: Request): Promise<Table | undefined> {
@@ -43,14 +62,6 @@ async function execute(request: Request): Promise<Table | undefined> {
     return void (await database.query(`COPY ${request.target} FROM '/dev/blob'`, [], { blob: new Blob([request.rows]) }));
   const { fields, rows } = await database.query<unknown[]>(request.statement, request.parameters, { rowMode: 'array' });
   return { columns: fields.map((field) => field.name), rows };
-}
-
-/**
- * After a crash, as when its write-ahead log finds the disk full, PGlite never answers again. So the thread ends, and the next
- * session starts another, which recovers from the log.
- */
-function endIfCrashed(error: unknown): void {
-  if (['PANIC', 'FATAL'].includes((error as { severity?: string }).severity ?? '')) process.exit(1);
 }
 
 let upkeep = { bytes: 0, at: Date.now() };
@@ -62,7 +73,7 @@ async function keepUp(bytes: number): Promise<void> {
   upkeep = { bytes: 0, at: overdue ? Date.now() : upkeep.at };
   // Upkeep that fails, as on a full disk, is done next time; the clients' own statements report the cause.
   for (const statement of [overdue ? 'VACUUM ANALYZE' : 'VACUUM', 'CHECKPOINT'])
-    await database.exec(statement).catch(endIfCrashed);
+    await database.exec(statement).catch(() => undefined);
 }
 
 let closing = false;
@@ -70,16 +81,13 @@ let closing = false;
 async function serve(socket: Socket): Promise<void> {
   // A client that is turned away before "ready" tries again, and finds the next owner.
   if (closing || socket.destroyed) return void socket.destroy();
-  socket.setTimeout(IDLE_LIMIT_MS, () => socket.destroy());
+  client = socket.setTimeout(IDLE_LIMIT_MS, () => socket.destroy());
   send(socket, {});
   for await (const request of receive<Request>(socket)) {
     socket.setTimeout(0);
     await execute(request).then(
       (table) => send(socket, { table }),
-      (error: unknown) => {
-        send(socket, { error: { message: describe(error), code: errorCode(error) } });
-        endIfCrashed(error);
-      },
+      (error: unknown) => send(socket, { error: { message: describe(error), code: errorCode(error) } }),
     );
     socket.setTimeout(IDLE_LIMIT_MS);
   }

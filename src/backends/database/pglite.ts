@@ -65,12 +65,13 @@ function tryToOwn(dataDir: string, address: string): Ownership | undefined {
     if (workerData.socketPath !== address) rmSync(dirname(workerData.socketPath), { recursive: true, force: true });
     unlock();
   });
+  function refuse(cause: unknown): never {
+    throw new Failure('unavailable', `The embedded database in ${workerData.directory} does not open: ${describe(cause)}`, {
+      remedy: 'Check that the disk has room, and that the directory is writable.',
+    });
+  }
   return {
-    listening: once(thread, 'message').catch((error: unknown) => {
-      throw new Failure('unavailable', `The embedded database in ${workerData.directory} does not open: ${describe(error)}`, {
-        remedy: 'Check that the disk has room, and that the directory is writable.',
-      });
-    }),
+    listening: once(thread, 'message').then(([message]) => message === 'listening' || refuse(message), refuse),
     giveUp: () => {
       thread.postMessage('close');
       return exited;
