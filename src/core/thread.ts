@@ -3,15 +3,16 @@ import { packagePath } from './package.js';
 
 /**
  * Calls the default export of a `*-thread.ts` file in a worker thread, one call at a time. The thread starts when it is
- * needed, and ends when it has been idle for a while. `name` is the file's path below src/, without its extension.
+ * needed, and ends when it has been idle for a while. `name` is the file's path below src/, without its extension. The buffers that
+ * are `given` move to the thread, and are not copied.
  */
-export function inThread<Input, Output>(name: string): (input: Input) => Promise<Output> {
+export function inThread<Input, Output>(name: string): (input: Input, given?: ArrayBuffer[]) => Promise<Output> {
   let pool: Piscina<Input, Output> | undefined;
-  return (input) => {
+  return (input, given) => {
     const filename = packagePath(`dist/${name}.js`);
     // With atomics the thread would not return to its event loop between calls, and zlib's handles would never be freed.
     pool ??= new Piscina({ filename, minThreads: 0, maxThreads: 1, idleTimeout: 10_000, atomics: 'disabled', execArgv: [] });
-    return pool.run(input);
+    return pool.run(input, { transferList: given });
   };
 }
 

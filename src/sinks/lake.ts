@@ -19,7 +19,7 @@ import type { Batching, Sink } from './sink.js';
 
 export const lakeOptions = z.strictObject({
   flush_rows: option.integer(1, 1_000_000).default(50_000).describe('Write files once this many events of a kind are waiting.'),
-  flush_mb: option.integer(1, 500).default(32).describe('Or once they take this much as JSON.'),
+  flush_mb: option.integer(1, 500).default(24).describe('Or once they take this much as JSON.'),
   flush_age: option.duration('10ms', '1h').prefault('60s').describe('Or once the first of them has waited this long.'),
 });
 

@@ -1,7 +1,6 @@
 // Encodes Parquet. It is a thread because 100,000 rows would block the event loop for seconds.
 import { constants, gzipSync } from 'node:zlib';
 import { ByteWriter, ParquetWriter, type ColumnSource } from 'hyparquet-writer';
-import { chunks } from '../core/collections.js';
 import { asBuffer } from '../core/thread.js';
 import { DAY } from '../core/time.js';
 import type { ColumnType, Field } from '../records/columns.js';
@@ -11,14 +10,11 @@ type SchemaElement = ParquetWriter['schema'][number];
 
 export interface ParquetInput {
   fields: Field[];
-  /** Those of the rows. */
-  lines: string[];
+  /** The lines of the rows, for each row group. */
+  groups: ArrayBuffer[];
 }
 
 const INGESTED_AT: Field = { name: 'ingested_at', type: 'time' };
-
-/** A group's values are all in memory at once, and far larger than in the file. */
-const ROWS_IN_A_GROUP = 10_000;
 
 const SAMPLE = 200;
 
@@ -80,7 +76,7 @@ function compress(page: Uint8Array): Uint8Array {
   return gzipSync(page, { level: 1, strategy: holdsHashes ? constants.Z_HUFFMAN_ONLY : constants.Z_DEFAULT_STRATEGY });
 }
 
-export default function encode({ fields, lines }: ParquetInput): ArrayBuffer {
+export default function encode({ fields, groups }: ParquetInput): ArrayBuffer {
   const ingestedAt = Date.now();
   const elements = [...fields, INGESTED_AT].map(({ name, type }): SchemaElement => ({
     name,
@@ -94,9 +90,10 @@ export default function encode({ fields, lines }: ParquetInput): ArrayBuffer {
     codec: 'GZIP',
     compressors: { GZIP: compress },
   });
-  for (const group of chunks(lines, ROWS_IN_A_GROUP)) {
-    const columnData = [...columnsOf(fields, group), { name: INGESTED_AT.name, data: group.map(() => ingestedAt) }];
-    void file.write({ columnData, rowGroupSize: ROWS_IN_A_GROUP });
+  for (const group of groups) {
+    const lines = Buffer.from(group).toString().split('\n');
+    const columnData = [...columnsOf(fields, lines), { name: INGESTED_AT.name, data: lines.map(() => ingestedAt) }];
+    void file.write({ columnData, rowGroupSize: lines.length });
   }
   void file.finish();
   return writer.getBuffer();
