@@ -2,18 +2,24 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { sum } from '../../dist/core/collections.js';
 
 export const MAIN = 'dist/cli/main.js';
 
 const children = new Set();
 process.on('exit', () => children.forEach((child) => child.kill('SIGKILL')));
 
+/** What a process has used, with all its threads: by itself, and in those of its children that have ended. */
+export function cpuSecondsOf(pid) {
+  const ticks = readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ')[1].split(' ').slice(11, 15).map(Number);
+  return sum(ticks) / 100;
+}
+
 /** Linux keeps both figures for a process and all its threads, but only while it lives. */
 function usageOf(pid) {
   try {
-    const [user, system] = readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ')[1].split(' ').slice(11, 13).map(Number);
     const [, peak] = /VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'));
-    return { cpu: (user + system) / 100, megabytes: (peak * 1024) / 1e6 };
+    return { cpu: cpuSecondsOf(pid), megabytes: (peak * 1024) / 1e6 };
   } catch {
     return undefined;
   }

@@ -13,7 +13,7 @@ import { configSchema } from '../../dist/config/schema.js';
 import { mapConcurrently, sum } from '../../dist/core/collections.js';
 import { createLog } from '../../dist/core/log.js';
 import { openBackends } from '../../dist/pipeline/backends.js';
-import { MAIN, start } from './process.js';
+import { cpuSecondsOf, MAIN, start } from './process.js';
 
 process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = 'true';
 
@@ -44,18 +44,17 @@ export async function settle() {
 
 /** The CPU seconds that each service has used so far, its child processes included. */
 export function servicesCpu() {
-  const ticks = (pid) => {
+  const withChildren = (pid) => {
     try {
-      const times = readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ')[1].split(' ').slice(11, 15);
       const children = readFileSync(`/proc/${pid}/task/${pid}/children`, 'utf8').split(' ').filter(Boolean);
-      return sum([...times.map(Number), ...children.map(ticks)]);
+      return cpuSecondsOf(pid) + sum(children.map(withChildren));
     } catch {
       // It has only just ended, and its parent's figure will have it.
       return 0;
     }
   };
   const pidOf = (service) => readFileSync(join(dirname(stack.KAFKA_CA), `${service}.pid`), 'utf8').trim();
-  return Object.fromEntries(['postgres', 'kafka', 's3'].map((service) => [service, ticks(pidOf(service)) / 100]));
+  return Object.fromEntries(['postgres', 'kafka', 's3'].map((service) => [service, withChildren(pidOf(service))]));
 }
 
 async function keysIn(objects, folder) {

@@ -37,7 +37,7 @@ function chronicle({ analysis_history, last_analysis }: { analysis_history: Run[
 
 const reportedTimes = z.array(z.string().nullable()).default([]);
 
-/** For each entry, when its version was first seen. Older pages do not say, and were that first sight. */
+/** For each entry, when its version was first seen. A page that does not say is that first sight. */
 function firstSeen({ context, observed_at }: RawPage): (index: number) => string {
   const times = reportedTimes.parse(context.reported_at);
   return (index) => times[index] ?? observed_at;

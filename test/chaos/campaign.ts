@@ -2,6 +2,7 @@ import { mkdtempSync, readFileSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFailed, onTestFinished } from 'vitest';
+import { groupBy } from '../../src/core/collections.js';
 import { sleep } from '../../src/core/retry.js';
 import { MINUTE } from '../../src/core/time.js';
 import { Dice } from '../../src/simulator/dice.js';
@@ -11,7 +12,6 @@ import { check, describeProblems } from './checker.js';
 import { Witness } from './oracle-snapshots.js';
 import { Replica } from './replica.js';
 import { CALLBACK_TOKEN, FAMILIES, Traffic, UNPOLLED_WORKER } from './traffic.js';
-import { groupBy } from './values.js';
 
 export const SEED = Number(process.env.CHAOS_SEED ?? 1);
 export const FAULTS = Number(process.env.CHAOS_FAULTS ?? 0);

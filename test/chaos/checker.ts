@@ -1,7 +1,8 @@
 // Compares Postgres and the lake with the oracle. Each comparison calls `flag` with what is wrong, and an example.
+import { groupBy } from '../../src/core/collections.js';
 import { factsOf, isRealGap } from './oracle-facts.js';
 import { readStores } from './stores.js';
-import { differences, groupBy, plain, textOf, textOfAll, without } from './values.js';
+import { differences, plain, textOf, textOfAll, without } from './values.js';
 
 /** The oracle cannot know these without the product's code. They must still be equal in both stores. */
 const DERIVED = ['event_id', 'schema_version', 'url_digest', 'report_values'];

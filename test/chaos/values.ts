@@ -36,13 +36,3 @@ export function differences(found, wanted) {
     .filter((column) => textOf(found[column]) !== textOf(wanted[column]))
     .map((column) => `${column} is ${textOf(found[column])}, not ${textOf(wanted[column])}`);
 }
-
-export function groupBy(items, keyOf) {
-  const groups = new Map();
-  for (const item of items) {
-    const key = keyOf(item);
-    if (!groups.has(key)) groups.set(key, []);
-    groups.get(key).push(item);
-  }
-  return groups;
-}
