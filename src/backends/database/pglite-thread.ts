@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import { chmod, rename, rm } from 'node:fs/promises';
 import { createServer, type Socket } from 'node:net';
+import { setFlagsFromString } from 'node:v8';
 import { parentPort, workerData } from 'node:worker_threads';
 import { PGlite, types } from '@electric-sql/pglite';
 import PQueue from 'p-queue';
@@ -43,6 +44,9 @@ function endIfCrashed(logLine: string): boolean {
   else parentPort?.postMessage(message);
   process.exit(1);
 }
+
+// By itself V8 optimises so much of Postgres as it starts that a short command takes twice the processor time.
+setFlagsFromString('--wasm-tiering-budget=500000000');
 
 // A first start that is killed must not leave half a database in place.
 if (!existsSync(directory)) {
