@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { DAY } from '../../src/core/time.js';
 import { kafkaClient, openMigrated, stack, withKafkaAdmin } from '../support/backends.js';
 import { deploy } from '../support/deployment.js';
@@ -122,6 +122,18 @@ test('offsets that fall out of retention under a running consumer are reported, 
     await expect.poll(async () => (await topics.lag(group, [topic]))[topic]).toBe(0);
     expect(values).toEqual(['before', ...later]);
   }
+});
+
+test("a clock far ahead of the broker's is an outage that names the clock", async () => {
+  const { topics, qualify } = await openMigrated();
+  const topic = qualify({ name: 'topic' });
+  await topics.ensure([topic], []);
+  const publish = () => topics.publish(topic, [{ key: 'key', value: 'value' }]);
+  vi.useFakeTimers({ toFake: ['Date'], now: Date.now() + DAY * 1000, shouldAdvanceTime: true });
+  onTestFinished(() => vi.useRealTimers());
+  await expect(publish()).rejects.toMatchObject({ retryable: true, details: { remedy: "Set this host's clock." } });
+  vi.useRealTimers();
+  await publish();
 });
 
 test('a topic that exists is used as it is', async () => {

@@ -46,5 +46,6 @@ export function explainKafkaError(error: unknown): Failure {
   if (/larger than the max/i.test(message)) {
     return new Failure('unavailable', message, { remedy: 'Raise max.message.bytes of the topic to at least 1000000.' });
   }
+  if (/timestamp.*out of/i.test(message)) return new Failure('unavailable', message, { remedy: "Set this host's clock." });
   return new Failure('unavailable', message, { remedy: 'Check kafka.brokers and kafka.ssl, and that the brokers are up.' });
 }
