@@ -54,7 +54,8 @@ export class Replica {
     const life = start(['--config', this.configFile, 'run'], { env: this.env });
     this.lives.push(life);
     void life.ended.then(({ status, stderr }) => {
-      if (!life.doomed) this.death = `Replica ${this.name} ended by itself, with status ${status}:\n${stderr.slice(-3000)}`;
+      const cause = life.fatalSignal() ?? `status ${status}`;
+      if (!life.doomed) this.death = `Replica ${this.name} ended by itself, with ${cause}:\n${stderr.slice(-3000)}`;
     });
   }
 

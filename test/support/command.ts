@@ -16,6 +16,7 @@ export function start(args, { env = {}, cwd, input } = {}) {
     stdout: '',
     stderr: '',
     ended: once(child, 'close').then(([status]) => ({ status, stdout: running.stdout, stderr: running.stderr })),
+    fatalSignal: () => child.signalCode,
     signal: (name) => child.kill(name),
     stop: (name = 'SIGTERM') => (child.kill(name), running.ended),
     logs: () =>
