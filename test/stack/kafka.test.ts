@@ -129,7 +129,7 @@ test("a clock far ahead of the broker's is an outage that names the clock", asyn
   const topic = qualify({ name: 'topic' });
   await topics.ensure([topic], []);
   const publish = () => topics.publish(topic, [{ key: 'key', value: 'value' }]);
-  vi.useFakeTimers({ toFake: ['Date'], now: Date.now() + DAY * 1000, shouldAdvanceTime: true });
+  vi.setSystemTime(Date.now() + DAY * 1000);
   onTestFinished(() => vi.useRealTimers());
   await expect(publish()).rejects.toMatchObject({ retryable: true, details: { remedy: "Set this host's clock." } });
   vi.useRealTimers();
