@@ -4,27 +4,35 @@ import { STRAINS } from '../api/management-rules.js';
 import { ManagementApi } from '../api/management.js';
 import { Failure } from '../core/failure.js';
 import { openCloud } from '../pipeline/sources.js';
+import type { Cli } from './cli.js';
 import { confirm, yesOption, type Confirming } from './confirm.js';
-import { commaList, futureTime, readSettings, wholeNumber } from './context.js';
+import { commaList, futureTime, wholeNumber } from './arguments.js';
+import { readSettings } from './context.js';
 import { formatOption, printRows, type Printing } from './output.js';
-import { say } from './terminal.js';
 
 type Rows = object | object[];
-type Act<Options> = (api: ManagementApi, options: Options, operand: string) => Promise<Rows>;
+type Action<Options> = (api: ManagementApi, options: Options, operand: string) => Promise<Rows>;
 
 /** Adds a command that prints these columns of what `act` resolves to. */
-function add<Options>(parent: Command, usage: string, summary: string, columns: string[], act: Act<Options>): Command {
+function add<Options>(
+  cli: Cli,
+  parent: Command,
+  usage: string,
+  summary: string,
+  columns: string[],
+  act: Action<Options>,
+): Command {
   const isSecret = columns.includes('password');
   // CSV would put an apostrophe before a password that begins like a formula.
   const format = isSecret ? formatOption().choices(['table', 'json']) : formatOption();
   const command = parent.command(usage).description(summary).addOption(format);
   return command.action(async () => {
-    const { config, log } = readSettings(command);
+    const { config, log } = readSettings(cli);
     const options = command.opts<Options & Printing>();
     const cloud = openCloud(config, { log }, 'account');
     const rows = await act(new ManagementApi(cloud), options, command.args[0] ?? '').finally(() => cloud.close());
-    printRows(columns, [rows].flat() as Record<string, unknown>[], options.format);
-    if (isSecret) say('This is the only time that the password is shown.');
+    printRows(cli, columns, [rows].flat() as Record<string, unknown>[], options.format);
+    if (isSecret) cli.say('This is the only time that the password is shown.');
   });
 }
 
@@ -39,12 +47,13 @@ interface UserOptions {
   oldExpires?: number;
 }
 
-function addUserCommands(users: Command): void {
+function addUserCommands(users: Command, cli: Cli): void {
   const columns = columnsOf(user);
   const secret = ['username', 'password'];
-  add(users, 'list', 'list the users', columns, (api) => api.users());
-  add(users, 'show <username>', 'show a user, by the whole name: u/company/name', columns, (api, _, name) => api.user(name));
+  add(cli, users, 'list', 'list the users', columns, (api) => api.users());
+  add(cli, users, 'show <username>', 'show a user, by the whole name: u/company/name', columns, (api, _, name) => api.user(name));
   add<UserOptions>(
+    cli,
     users,
     'create <name>',
     "create a user, named without the company's prefix, and print the password",
@@ -61,6 +70,7 @@ function addUserCommands(users: Command): void {
     .option('--description <text>', 'what the user is for')
     .option('--disabled', 'create it disabled');
   add<UserOptions>(
+    cli,
     users,
     'update <username>',
     "change a user's addresses or description",
@@ -69,17 +79,18 @@ function addUserCommands(users: Command): void {
   )
     .addOption(emailOption())
     .option('--description <text>', 'what the user is for');
-  add(users, 'enable <username>', 'let a user in again', columns, (api, _, name) => api.updateUser(name, { enabled: true }));
-  add(users, 'disable <username>', 'lock a user out; users cannot be deleted', columns, (api, _, name) =>
+  add(cli, users, 'enable <username>', 'let a user in again', columns, (api, _, name) => api.updateUser(name, { enabled: true }));
+  add(cli, users, 'disable <username>', 'lock a user out; users cannot be deleted', columns, (api, _, name) =>
     api.updateUser(name, { enabled: false }),
   );
   add<UserOptions & Confirming>(
+    cli,
     users,
     'reset-password <username>',
     'issue a new password, and print it',
     secret,
     async (api, options, username) => {
-      await confirm(options, `Replace the password of ${username}`);
+      await confirm(cli, options, `Replace the password of ${username}`);
       return { username, password: await api.resetPassword(username, options.oldExpires) };
     },
   )
@@ -111,7 +122,7 @@ function limitId(text: string): number {
   throw new Failure('usage', "A limit's id is a whole number", { remedy: '`threatweir account limits list` shows them.' });
 }
 
-function addLimitCommands(limits: Command): void {
+function addLimitCommands(limits: Command, cli: Cli): void {
   const columns = columnsOf(limit);
   const strainOption = (): Option => new Option('--strain <strain>', "the licence's strain").choices(STRAINS);
   const licenceOption = (): Option => new Option('--licence <id>', "the licence's id").argParser(anyNumber);
@@ -125,33 +136,34 @@ function addLimitCommands(limits: Command): void {
     limit: options.limit,
   });
 
-  add(limits, 'list', 'list the limits: all, or those of a licence or a user', columns, listLimits)
+  add(cli, limits, 'list', 'list the limits: all, or those of a licence or a user', columns, listLimits)
     .addOption(strainOption())
     .addOption(licenceOption())
     .addOption(new Option('--user <username>', 'only those of this user').conflicts(['strain', 'licence']));
   withSize(
-    add<LimitOptions>(limits, 'create', "limit some users' share of a licence", columns, (api, options) =>
+    add<LimitOptions>(cli, limits, 'create', "limit some users' share of a licence", columns, (api, options) =>
       api.createLimit({ strain: options.strain, license_id: options.licence, usernames: options.users ?? [], ...size(options) }),
     ),
   )
     .addOption(strainOption().makeOptionMandatory())
     .addOption(licenceOption().makeOptionMandatory());
   withSize(
-    add<LimitOptions>(limits, 'update <id>', 'change a limit', columns, (api, options, id) =>
+    add<LimitOptions>(cli, limits, 'update <id>', 'change a limit', columns, (api, options, id) =>
       api.updateLimit(limitId(id), { usernames: options.users, ...size(options) }),
     ),
   );
-  add<Confirming>(limits, 'delete <id>', 'remove a limit', ['id', 'deleted'], async (api, options, operand) => {
+  add<Confirming>(cli, limits, 'delete <id>', 'remove a limit', ['id', 'deleted'], async (api, options, operand) => {
     const id = limitId(operand);
-    await confirm(options, `Delete limit ${id}`);
+    await confirm(cli, options, `Delete limit ${id}`);
     await api.deleteLimit(id);
     return { id, deleted: true };
   }).addOption(yesOption());
 }
 
-function addAlertCommands(alerts: Command): void {
-  add(alerts, 'list', 'list the alerts', columnsOf(alert), (api) => api.alerts());
+function addAlertCommands(alerts: Command, cli: Cli): void {
+  add(cli, alerts, 'list', 'list the alerts', columnsOf(alert), (api) => api.alerts());
   add<{ email: string[]; thresholds: string[]; disabled?: boolean }>(
+    cli,
     alerts,
     'set <product>',
     "create or replace a product's alert",
@@ -167,11 +179,11 @@ function addAlertCommands(alerts: Command): void {
     .option('--disabled', 'keep it, but send nothing');
 }
 
-export function addAccountCommands(program: Command): void {
+export function addAccountCommands(program: Command, cli: Cli): void {
   const account = program.command('account').description("manage the company's users, limits and alerts in the cloud");
-  add(account, 'company', 'show the company', columnsOf(company), (api) => api.company());
-  add(account, 'licences', 'list the licences', columnsOf(licence), (api) => api.licences()).alias('licenses');
-  addUserCommands(account.command('users').description('list and change users'));
-  addLimitCommands(account.command('limits').description("list and change the users' shares of licences"));
-  addAlertCommands(account.command('alerts').description('list and set e-mail alerts on usage'));
+  add(cli, account, 'company', 'show the company', columnsOf(company), (api) => api.company());
+  add(cli, account, 'licences', 'list the licences', columnsOf(licence), (api) => api.licences()).alias('licenses');
+  addUserCommands(account.command('users').description('list and change users'), cli);
+  addLimitCommands(account.command('limits').description("list and change the users' shares of licences"), cli);
+  addAlertCommands(account.command('alerts').description('list and set e-mail alerts on usage'), cli);
 }

@@ -8,9 +8,10 @@ import { readStatements } from '../billing/statements.js';
 import { accountOf, type Config } from '../config/index.js';
 import { parseMonth } from '../core/calendar.js';
 import { closeMonth } from '../pipeline/closing.js';
-import { argument, withPublisher, withTables } from './context.js';
+import { argument } from './arguments.js';
+import type { Cli } from './cli.js';
+import { withPublisher, withTables } from './context.js';
 import { formatOption, printable, printRows, printTable, type Format, type Printing } from './output.js';
-import { say } from './terminal.js';
 
 interface ReportOptions {
   month: string;
@@ -19,7 +20,7 @@ interface ReportOptions {
   format: Format | 'html' | 'focus';
 }
 
-const cardOf =
+const rateCardLoader =
   ({ billing }: Config) =>
   (): RateCard | null =>
     billing.rate_card ? loadRateCard(billing.rate_card) : null;
@@ -27,33 +28,31 @@ const cardOf =
 const monthOption = (): Option =>
   new Option('--month <YYYY-MM>', 'the month, in UTC').argParser(argument(parseMonth)).makeOptionMandatory();
 
-function report(
-  { month, customer, format, by = customer ? 'product' : 'customer' }: ReportOptions,
-  command: Command,
-): Promise<void> {
-  return withTables(command, async ({ config, backends }) => {
-    const all = await readStatements(backends, accountOf(config), month, cardOf(config));
+function report(cli: Cli, { month, customer, format, by = customer ? 'product' : 'customer' }: ReportOptions): Promise<void> {
+  return withTables(cli, async ({ config, backends }) => {
+    const all = await readStatements(backends, accountOf(config), month, rateCardLoader(config));
     const statements = customer === undefined ? all : ofCustomer(all, customer);
     const notes = notesOf(statements).map(printable);
-    if (format === 'html') process.stdout.write(statementsPage(statements, month, by));
-    else if (format === 'focus') printTable(focusTable(statements), 'csv');
-    else printTable(reportTable(statements, by), format);
-    if (format !== 'table') return notes.forEach((note) => say(note));
+    if (format === 'html') cli.host.stdout.write(statementsPage(statements, month, by));
+    else if (format === 'focus') printTable(cli, focusTable(statements), 'csv');
+    else printTable(cli, reportTable(statements, by), format);
+    if (format !== 'table') return notes.forEach((note) => cli.say(note));
     const totals = grandTotals(statements).map(({ total, currency }) => `Total: ${total} ${currency}`);
-    console.log(['', ...totals, ...notes].join('\n'));
+    cli.print(['', ...totals, ...notes].join('\n'));
   });
 }
 
-function close({ month, format }: Printing & { month: string }, command: Command): Promise<void> {
-  return withPublisher(command, async (pipeline) => {
+function close(cli: Cli, { month, format }: Printing & { month: string }): Promise<void> {
+  return withPublisher(cli, async (pipeline) => {
     await pipeline.start();
-    const { statements, fresh } = await closeMonth(pipeline, month, cardOf(pipeline.config));
-    printRows(['number', 'month', 'customer', 'total', 'currency'], statements, format);
-    for (const note of fresh ? notesOf(statements) : [`${month} was closed before, and stays as it was.`]) say(printable(note));
+    const { statements, fresh } = await closeMonth(pipeline, month, rateCardLoader(pipeline.config));
+    printRows(cli, ['number', 'month', 'customer', 'total', 'currency'], statements, format);
+    for (const note of fresh ? notesOf(statements) : [`${month} was closed before, and stays as it was.`])
+      cli.say(printable(note));
   });
 }
 
-export function addBillingCommands(program: Command): void {
+export function addBillingCommands(program: Command, cli: Cli): void {
   const billing = program.command('billing').description('statements from usage and a rate card; see docs/billing.md');
 
   billing
@@ -67,7 +66,7 @@ export function addBillingCommands(program: Command): void {
       ),
     )
     .addOption(formatOption('html', 'focus'))
-    .action(report);
+    .action((options: ReportOptions) => report(cli, options));
 
   billing
     .command('close')
@@ -77,16 +76,17 @@ export function addBillingCommands(program: Command): void {
     )
     .addOption(monthOption())
     .addOption(formatOption())
-    .action(close);
+    .action((options: Printing & { month: string }) => close(cli, options));
 
   billing
     .command('forecast')
     .description('show what is left of each quota, and when it runs out')
     .addOption(formatOption())
-    .action(({ format }: Printing, command: Command) =>
-      withTables(command, async ({ config, backends }) => {
+    .action(({ format }: Printing) =>
+      withTables(cli, async ({ config, backends }) => {
         const rows = await readForecast(backends.database, accountOf(config));
         printRows(
+          cli,
           [
             'quota',
             'products',
@@ -104,7 +104,7 @@ export function addBillingCommands(program: Command): void {
           rows,
           format,
         );
-        if (rows.length === 0) say('No quota is known. They come from the usage source: see `threatweir status`.');
+        if (rows.length === 0) cli.say('No quota is known. They come from the usage source: see `threatweir status`.');
       }),
     );
 }

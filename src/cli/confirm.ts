@@ -1,6 +1,7 @@
 import { createInterface } from 'node:readline/promises';
 import { Option } from 'commander';
 import { Failure } from '../core/failure.js';
+import type { Terminal } from './terminal.js';
 
 export interface Confirming {
   yes?: boolean;
@@ -11,12 +12,12 @@ export function yesOption(): Option {
 }
 
 /** Resolves only if the user agrees to `action`, which reads like "Delete task 7". */
-export async function confirm({ yes }: Confirming, action: string): Promise<void> {
+export async function confirm({ host }: Terminal, { yes }: Confirming, action: string): Promise<void> {
   if (yes) return;
-  if (!process.stdin.isTTY)
+  if (!host.stdin.isTTY)
     throw new Failure('usage', `${action}? There is no terminal to ask on`, { remedy: 'Pass --yes to go ahead.' });
-  const terminal = createInterface({ input: process.stdin, output: process.stderr });
-  const answer = await terminal.question(`${action}? [y/N] `).catch(() => '');
-  terminal.close();
+  const prompt = createInterface({ input: host.stdin, output: host.stderr });
+  const answer = await prompt.question(`${action}? [y/N] `).catch(() => '');
+  prompt.close();
   if (!/^y(es)?$/i.test(answer.trim())) throw new Failure('refused', 'Nothing was changed');
 }

@@ -21,10 +21,10 @@ import {
   populateFleet,
   startCallbacks,
 } from '../simulator/populate.js';
-import { withBackends, type GlobalOptions } from './context.js';
+import type { Cli } from './cli.js';
+import { withBackends } from './context.js';
 import { formatOption, type Format } from './output.js';
 import { runPipeline } from './run.js';
-import { openLog, say } from './terminal.js';
 
 interface DemoOptions {
   once: boolean;
@@ -79,7 +79,7 @@ async function demoConfig({ cloud, credentials, fleet }: Simulator): Promise<obj
   };
 }
 
-function sayWhatToTry({ dir }: DemoOptions, configFile: string, url?: string): void {
+function sayWhatToTry(cli: Cli, { dir }: DemoOptions, configFile: string, url?: string): void {
   const quoted = (path: string): string => (/^[\w./-]+$/.test(path) ? path : JSON.stringify(path));
   const command = `${process.env.npm_lifecycle_event === 'start' ? 'node dist/cli/main.js' : 'threatweir'} --config ${quoted(configFile)}`;
   const suggestions = [
@@ -97,26 +97,26 @@ function sayWhatToTry({ dir }: DemoOptions, configFile: string, url?: string): v
     `ls ${join(dir, 'data/objects/lake/detections/v1')}`,
     ...(url ? [`curl ${url}/metrics`] : []),
   ];
-  say(`\nTry these${url ? ' in another terminal' : ''}:\n${suggestions.map((line) => `  ${line}\n`).join('')}`);
+  cli.say(`\nTry these${url ? ' in another terminal' : ''}:\n${suggestions.map((line) => `  ${line}\n`).join('')}`);
 }
 
-function reportArrivals(pipeline: Pipeline): () => Promise<void> {
+function reportArrivals(cli: Cli, pipeline: Pipeline): () => Promise<void> {
   let before = 0;
   return every(2000, async () => {
     const total = await countPublished(pipeline);
-    if (total > before) say(`${total.toLocaleString('en')} records have arrived (+${(total - before).toLocaleString('en')})`);
+    if (total > before) cli.say(`${total.toLocaleString('en')} records have arrived (+${(total - before).toLocaleString('en')})`);
     before = total;
   });
 }
 
-async function demo(options: DemoOptions, command: Command): Promise<void> {
+async function demo(cli: Cli, options: DemoOptions): Promise<void> {
   const configFile = join(options.dir, 'threatweir.yaml');
   claimDirectory(options.dir, configFile);
-  await lockForRun(join(options.dir, 'data'));
-  say(
+  const unlock = await lockForRun(join(options.dir, 'data'));
+  cli.say(
     `The demo runs the pipeline against a simulated cloud and two simulated Workers. Its made-up data stays in ${options.dir}.`,
   );
-  say('The simulator serves one overfull second and one broken entry on purpose: watch for a gap and a dead letter.');
+  cli.say('The simulator serves one overfull second and one broken entry on purpose: watch for a gap and a dead letter.');
   const simulator = await Simulator.start();
   let stopReporting: (() => Promise<void>) | undefined;
   try {
@@ -125,26 +125,27 @@ async function demo(options: DemoOptions, command: Command): Promise<void> {
     copyFileSync(packagePath('examples/rates.yaml'), join(options.dir, 'rates.yaml'));
     await populateFleet(simulator, WORKERS);
     writeFileSync(configFile, HEADING + stringify(await demoConfig(simulator)));
-    const log = openLog(command.optsWithGlobals<GlobalOptions>().logLevel ?? 'warn', true);
+    const log = cli.openLog(cli.globalOptions().logLevel ?? 'warn', true);
     const onStarted = (pipeline: Pipeline, url?: string): void => {
       if (options.once) return;
       startCallbacks(simulator, `${url}/callbacks/{worker}?token=${CALLBACK_TOKEN}`);
-      sayWhatToTry(options, configFile, url);
-      say(`The console is at ${url}/`);
-      say('Ctrl-C stops the demo.\n');
-      stopReporting = reportArrivals(pipeline);
+      sayWhatToTry(cli, options, configFile, url);
+      cli.say(`The console is at ${url}/`);
+      cli.say('Ctrl-C stops the demo.\n');
+      stopReporting = reportArrivals(cli, pipeline);
     };
     await withBackends({ config: loadConfig(configFile), log }, (context) =>
-      runPipeline(context, { ...options, roles: ROLES, onStarted }),
+      runPipeline(cli, context, { ...options, roles: ROLES, onStarted }),
     );
-    if (options.once) sayWhatToTry(options, configFile);
+    if (options.once) sayWhatToTry(cli, options, configFile);
   } finally {
     await stopReporting?.();
     await simulator.close();
+    unlock();
   }
 }
 
-export function addDemoCommand(program: Command): void {
+export function addDemoCommand(program: Command, cli: Cli): void {
   program
     .command('demo')
     .summary('run the pipeline against the simulator')
@@ -152,5 +153,5 @@ export function addDemoCommand(program: Command): void {
     .option('--once', 'catch up, print a summary and end', false)
     .option('--dir <directory>', 'where the demo keeps its config and data', 'threatweir-demo')
     .addOption(formatOption())
-    .action(demo);
+    .action((options: DemoOptions) => demo(cli, options));
 }

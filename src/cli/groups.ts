@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
+import type { Cli } from './cli.js';
 
-type AddCommands = (program: Command) => void;
+type AddCommands = (program: Command, cli: Cli) => void;
 
 /** Every group of commands, in the order of the help. */
 const GROUPS: [names: string[], load: () => Promise<AddCommands>][] = [
@@ -20,8 +21,8 @@ const GROUPS: [names: string[], load: () => Promise<AddCommands>][] = [
   [['account'], async () => (await import('./account.js')).addAccountCommands],
 ];
 
-/** Loads only the group of the command that is called. The help and the guess at a mistyped name need them all. */
-export async function addCommands(program: Command, called = ''): Promise<void> {
+/** Loads only the group of the command that is called. The help, and the suggestion for a mistyped name, load every group. */
+export async function addCommands(program: Command, cli: Cli, called = ''): Promise<void> {
   const own = GROUPS.find(([names]) => names.includes(called));
-  for (const [, load] of own ? [own] : GROUPS) (await load())(program);
+  for (const [, load] of own ? [own] : GROUPS) (await load())(program, cli);
 }

@@ -2,19 +2,20 @@ import type { Command } from 'commander';
 import { readOnlyQuery } from '../backends/database/read-only.js';
 import { examine } from '../pipeline/doctor.js';
 import { readStatus } from '../pipeline/status.js';
+import type { Cli } from './cli.js';
 import { readSettings, withBackends, withTables } from './context.js';
 import { formatOption, printRows, printTable, type Printing } from './output.js';
 
-export function addInspectCommands(program: Command): void {
+export function addInspectCommands(program: Command, cli: Cli): void {
   program
     .command('status')
     .summary('show cursors, lag, gaps and dead letters')
     .description('Show how far each stream has been read, what each sink has yet to write, and the gaps and dead letters.')
     .addOption(formatOption())
-    .action(({ format }: Printing, command: Command) =>
-      withTables(command, async (context) => {
+    .action(({ format }: Printing) =>
+      withTables(cli, async (context) => {
         const rows = await readStatus(context.config, context.backends, context.log);
-        printRows(['part', 'name', 'state', 'position', 'records', 'lag', 'detail'], rows, format);
+        printRows(cli, ['part', 'name', 'state', 'position', 'records', 'lag', 'detail'], rows, format);
       }),
     );
 
@@ -25,9 +26,9 @@ export function addInspectCommands(program: Command): void {
     .argument('<sql>', 'a SELECT, EXPLAIN or SHOW')
     .addOption(formatOption())
     .addHelpText('after', '\nExample:\n  threatweir query "SELECT feed, count(*) FROM detections GROUP BY feed"')
-    .action((sql: string, { format }: Printing, command: Command) =>
-      withTables(command, async (context) => {
-        printTable(await readOnlyQuery(context.backends.database, sql), format);
+    .action((sql: string, { format }: Printing) =>
+      withTables(cli, async (context) => {
+        printTable(cli, await readOnlyQuery(context.backends.database, sql), format);
       }),
     );
 
@@ -38,11 +39,11 @@ export function addInspectCommands(program: Command): void {
       'Try every connection in the config, and say what to fix. It costs one request of quota for each source. Exits 1 if a check fails.',
     )
     .addOption(formatOption())
-    .action(({ format }: Printing, command: Command) =>
-      withBackends(readSettings(command), async ({ config, backends, log }) => {
+    .action(({ format }: Printing) =>
+      withBackends(readSettings(cli), async ({ config, backends, log }) => {
         const findings = await examine(config, backends, log);
-        printRows(['check', 'state', 'detail'], findings, format);
-        if (findings.some(({ state }) => state === 'failing')) process.exitCode = 1;
+        printRows(cli, ['check', 'state', 'detail'], findings, format);
+        if (findings.some(({ state }) => state === 'failing')) cli.exitStatus = 1;
       }),
     );
 }

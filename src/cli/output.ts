@@ -3,6 +3,7 @@ import type { Table } from '../backends/database/database.js';
 import { chunks } from '../core/collections.js';
 import { csvLine, toText } from '../core/csv.js';
 import { stringifyJson } from '../core/json.js';
+import type { Terminal } from './terminal.js';
 
 export type Format = keyof typeof FORMATS;
 
@@ -10,12 +11,12 @@ export interface Printing {
   format: Format;
 }
 
-/** Feed text must not move the cursor, or turn the line around. */
+/** Replaces control and text-direction characters, so that text from a feed cannot move the cursor or reverse a line. */
 export function printable(text: string): string {
   return text.replace(/[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu, (character) => (/\s/.test(character) ? ' ' : '\ufffd'));
 }
 
-/** Wider cells are printed whole, but do not widen their column. */
+/** A cell that is wider than this is printed whole, but does not widen its column. */
 const WIDEST_COLUMN = 100;
 
 /** Exact decimals, such as amounts of money, come as text. */
@@ -41,7 +42,7 @@ function* csv({ columns, rows }: Table): Iterable<string> {
 }
 
 function* json({ columns, rows }: Table): Iterable<string> {
-  // Two columns of one name would be one key.
+  // A repeated column name gets a suffix, since an object can hold each key only once.
   const keys = columns.map((name, index) => (columns.indexOf(name) === index ? name : `${name}_${index + 1}`));
   const plain = (value: unknown): unknown => (value instanceof Uint8Array ? toText(value) : value);
   yield '[';
@@ -57,10 +58,15 @@ export function formatOption(...more: string[]): Option {
   return new Option('--format <format>', 'how to print the rows').choices([...Object.keys(FORMATS), ...more]).default('table');
 }
 
-export function printTable(content: Table, format: Format): void {
-  for (const lines of chunks(FORMATS[format](content), 1000)) process.stdout.write(`${lines.join('\n')}\n`);
+export function printTable(terminal: Terminal, content: Table, format: Format): void {
+  for (const lines of chunks(FORMATS[format](content), 1000)) terminal.print(lines.join('\n'));
 }
 
-export function printRows<Row extends object>(columns: (keyof Row & string)[], rows: Row[], format: Format): void {
-  printTable({ columns, rows: rows.map((row) => columns.map((column) => row[column])) }, format);
+export function printRows<Row extends object>(
+  terminal: Terminal,
+  columns: (keyof Row & string)[],
+  rows: Row[],
+  format: Format,
+): void {
+  printTable(terminal, { columns, rows: rows.map((row) => columns.map((column) => row[column])) }, format);
 }

@@ -12,11 +12,12 @@ import {
   type ProblemKind,
   type Retry,
 } from '../pipeline/problems.js';
-import { authorOption, textLine, wholeNumber, withPublisher, withTables } from './context.js';
+import { authorOption, textLine, wholeNumber } from './arguments.js';
+import type { Cli } from './cli.js';
+import { withPublisher, withTables } from './context.js';
 import { formatOption, printRows, type Printing } from './output.js';
-import { say } from './terminal.js';
 
-interface Choosing extends Printing {
+interface ResolveOptions extends Printing {
   all?: boolean;
   source?: string;
   author: string;
@@ -31,7 +32,7 @@ interface Group {
   dismiss: { name: string; resolution: string; summary: string };
 }
 
-const MOST = 1_000_000;
+const MAX_PROBLEMS = 1_000_000;
 
 const GROUPS: Group[] = [
   {
@@ -50,39 +51,39 @@ const GROUPS: Group[] = [
   },
 ];
 
-async function choose(
+async function selectProblems(
   { backends: { database } }: Pipeline,
   kind: ProblemKind,
   ids: string[],
-  { all, source }: Choosing,
+  { all, source }: ResolveOptions,
 ): Promise<Problem[]> {
   if (ids.length > 0 === !!all) throw new Failure('usage', 'Give ids, or --all');
-  const chosen = all ? await listProblems(database, kind, { source, limit: MOST }) : [];
+  const chosen = all ? await listProblems(database, kind, { source, limit: MAX_PROBLEMS }) : [];
   for (const id of ids) chosen.push(await findProblem(database, kind, id));
   return chosen;
 }
 
-function addGroup(program: Command, { kind, summary, columns, retry, dismiss }: Group): void {
+function addGroup(program: Command, cli: Cli, { kind, summary, columns, retry, dismiss }: Group): void {
   const group = program.command(kind.replace('_', '-')).description(`list and resolve ${summary}`);
   const print = (names: string[], rows: object[], { format }: Printing): void =>
-    printRows(names, rows as Record<string, unknown>[], format);
+    printRows(cli, names, rows as Record<string, unknown>[], format);
 
   group
     .command('list')
     .description('list the open ones, the latest first')
     .option('--source <name>', 'only those of this source')
     .option('--resolved', 'those that are resolved too')
-    .option('--limit <rows>', 'the most to list', wholeNumber(1, MOST), 1000)
+    .option('--limit <rows>', 'the most to list', wholeNumber(1, MAX_PROBLEMS), 1000)
     .addOption(formatOption())
-    .action((options: ProblemFilter & Printing, command: Command) =>
-      withTables(command, async ({ backends }) => {
+    .action((options: ProblemFilter & Printing) =>
+      withTables(cli, async ({ backends }) => {
         const rows = await listProblems(backends.database, kind, options);
         print(
           ['id', 'source', 'stream', ...columns, 'reason', ...(options.resolved ? ['resolution', 'author', 'note'] : [])],
           rows,
           options,
         );
-        if (rows.length === options.limit) say(`These are the latest ${options.limit}. Raise --limit for more.`);
+        if (rows.length === options.limit) cli.say(`These are the latest ${options.limit}. Raise --limit for more.`);
       }),
     );
 
@@ -91,8 +92,8 @@ function addGroup(program: Command, { kind, summary, columns, retry, dismiss }: 
     .description('show one whole')
     .argument('<id>', 'its id, or the start of that')
     .addOption(formatOption())
-    .action((id: string, options: Printing, command: Command) =>
-      withTables(command, async ({ backends }) => {
+    .action((id: string, options: Printing) =>
+      withTables(cli, async ({ backends }) => {
         const problem = await findProblem(backends.database, kind, id);
         if (options.format !== 'table') return print(Object.keys(problem), [problem], options);
         print(
@@ -103,8 +104,13 @@ function addGroup(program: Command, { kind, summary, columns, retry, dismiss }: 
       }),
     );
 
-  /** Each one for which `open`'s function finds no obstacle gets the resolution. */
-  const addResolving = (name: string, description: string, resolution: string, open: (pipeline: Pipeline) => Retry): Command =>
+  /** Adds a command that tries each selected problem, and records `resolution` for those whose attempt reports no error. */
+  const addResolveCommand = (
+    name: string,
+    description: string,
+    resolution: string,
+    open: (pipeline: Pipeline) => Retry,
+  ): Command =>
     group
       .command(name)
       .description(description)
@@ -114,12 +120,12 @@ function addGroup(program: Command, { kind, summary, columns, retry, dismiss }: 
       .option('--note <text>', 'why, for the record', textLine)
       .addOption(authorOption())
       .addOption(formatOption())
-      .action((ids: string[], options: Choosing, command: Command) =>
-        withPublisher(command, async (pipeline) => {
+      .action((ids: string[], options: ResolveOptions) =>
+        withPublisher(cli, async (pipeline) => {
           await pipeline.start();
           const attempt = open(pipeline);
           const rows: { id: string; outcome: string; detail?: string }[] = [];
-          for (const problem of await choose(pipeline, kind, ids, options)) {
+          for (const problem of await selectProblems(pipeline, kind, ids, options)) {
             const detail = problem.resolution ? undefined : await attempt(problem);
             rows.push({
               id: problem.id,
@@ -130,13 +136,13 @@ function addGroup(program: Command, { kind, summary, columns, retry, dismiss }: 
           const resolved = rows.filter(({ outcome }) => outcome === resolution).map(({ id }) => id);
           await resolveProblems(pipeline, kind, resolved, { ...options, resolution });
           print(['id', 'outcome', 'detail'], rows, options);
-          if (rows.some(({ detail }) => detail)) process.exitCode = 1;
+          if (rows.some(({ detail }) => detail)) cli.exitStatus = 1;
         }),
       );
-  addResolving('retry', `${retry.summary}; exits 1 if one stays open`, 'recovered', retry.open);
-  addResolving(dismiss.name, dismiss.summary, dismiss.resolution, () => () => Promise.resolve(undefined));
+  addResolveCommand('retry', `${retry.summary}; exits 1 if one stays open`, 'recovered', retry.open);
+  addResolveCommand(dismiss.name, dismiss.summary, dismiss.resolution, () => () => Promise.resolve(undefined));
 }
 
-export function addProblemCommands(program: Command): void {
-  for (const group of GROUPS) addGroup(program, group);
+export function addProblemCommands(program: Command, cli: Cli): void {
+  for (const group of GROUPS) addGroup(program, cli, group);
 }

@@ -6,16 +6,35 @@ import { audit, AUDIT_COUNTS, type AuditRow } from '../pipeline/audit.js';
 import { backfill } from '../pipeline/backfill.js';
 import { listProblems } from '../pipeline/problems.js';
 import { replay, replayKeys } from '../pipeline/replay.js';
-import { argument, commaList, readSettings, withBackends, withPublisher } from './context.js';
-import { formatOption, printable, printRows, type Format, type Printing } from './output.js';
+import { argument, commaList } from './arguments.js';
+import type { Cli } from './cli.js';
+import { readSettings, withBackends, withPublisher } from './context.js';
+import { formatOption, printable, printRows, type Printing } from './output.js';
 import { runPipeline } from './run.js';
-import { progressBar, say, showProgress } from './terminal.js';
+import { progressBar } from './terminal.js';
 
-const MOST_GAPS = 100;
+interface AuditOptions extends Printing {
+  since?: number;
+  repair?: boolean;
+}
+
+interface ReplayOptions extends Printing {
+  source?: string[];
+  from?: number;
+  to?: number;
+}
+
+interface BackfillOptions extends Printing {
+  from: string;
+  to: string;
+  stream?: string[];
+}
+
+const MAX_GAPS_SHOWN = 100;
 
 const time = (text: string): number => resolveTime(parseTimeSpec(text), Date.now() / 1000);
 
-/** A date that ends a range counts with all its day. */
+/** A date at the end of a range includes the whole of that day. */
 const endTime = (text: string): number => time(text) + (/^\d{4}-\d\d-\d\d$/.test(text) ? 86_399 : 0);
 
 function checkOrder({ from = 0, to = Infinity }: { from?: number; to?: number }): void {
@@ -23,61 +42,60 @@ function checkOrder({ from = 0, to = Infinity }: { from?: number; to?: number })
     throw new Failure('usage', '--from is after --to', { remedy: 'With ages, the larger one comes first: --from 30d --to 7d.' });
 }
 
-async function withProgress<T>(what: string, work: (onProgress: (done: number) => void) => Promise<T>): Promise<T> {
-  return work((done) => showProgress(`${progressBar(done)}  ${what}`)).finally(() => showProgress(''));
+async function withProgress<T>(cli: Cli, what: string, work: (onProgress: (done: number) => void) => Promise<T>): Promise<T> {
+  return work((done) => cli.showProgress(`${progressBar(done)}  ${what}`)).finally(() => cli.showProgress(''));
 }
 
 function detailsOf(rows: AuditRow[]): string[] {
   return rows.flatMap(({ source, day, details }) => details.map((detail) => `${source} ${day}: ${detail}`));
 }
 
-function runAudit(
-  { since = 0, repair, format }: Printing & { since?: number; repair?: boolean },
-  command: Command,
-): Promise<void> {
-  return withPublisher(command, async (pipeline) => {
+function runAudit(cli: Cli, { since = 0, repair, format }: AuditOptions): Promise<void> {
+  return withPublisher(cli, async (pipeline) => {
     await pipeline.start();
-    let books = await withProgress('auditing', (onProgress) => audit(pipeline, since, onProgress));
-    if (repair && !books.repairable) say('Nothing is repaired until the lake files that cannot be read are moved out of lake/.');
-    else if (repair && books.toReplay.length > 0) {
-      const { rows, toReplay } = books;
-      for (const line of [...detailsOf(rows), `Replaying ${toReplay.length} raw objects.`]) say(printable(line));
-      // A database without checkpoints is a new one, which needs those too.
+    let report = await withProgress(cli, 'auditing', (onProgress) => audit(pipeline, since, onProgress));
+    if (repair && !report.repairable)
+      cli.say('Nothing is repaired until the lake files that cannot be read are moved out of lake/.');
+    else if (repair && report.toReplay.length > 0) {
+      const { rows, toReplay } = report;
+      for (const line of [...detailsOf(rows), `Replaying ${toReplay.length} raw objects.`]) cli.say(printable(line));
+      // A database without checkpoints is new. Only a full replay restores its checkpoints as well as its rows.
       const isNew = (await pipeline.streams.states()).length === 0;
-      await withProgress<unknown>('repairing', (onProgress) =>
+      await withProgress<unknown>(cli, 'repairing', (onProgress) =>
         isNew ? replay(pipeline, {}, onProgress) : replayKeys(pipeline, toReplay, onProgress),
       );
-      books = await withProgress('auditing again', (onProgress) => audit(pipeline, since, onProgress));
+      report = await withProgress(cli, 'auditing again', (onProgress) => audit(pipeline, since, onProgress));
     }
-    const { rows, toReplay } = books;
-    printRows(['source', 'day', ...AUDIT_COUNTS, ...(format === 'table' ? [] : (['details'] as const))], rows, format);
-    const gaps = await listProblems(pipeline.backends.database, 'gaps', { limit: MOST_GAPS });
+    const { rows, toReplay } = report;
+    printRows(cli, ['source', 'day', ...AUDIT_COUNTS, ...(format === 'table' ? [] : (['details'] as const))], rows, format);
+    const gaps = await listProblems(pipeline.backends.database, 'gaps', { limit: MAX_GAPS_SHOWN });
     const differences = sum(rows.map((row) => row.differences));
     const lines = [
       ...gaps.map(
         (gap) =>
           `Open gap ${gap.id}: ${gap.source} ${gap.stream}, ${gap.reason}, ${gap.subject ?? `${gap.from_time?.toJSON()} to ${gap.to_time?.toJSON()}`}`,
       ),
-      ...(gaps.length === MOST_GAPS ? ['`threatweir gaps list` shows the other gaps.'] : []),
+      ...(gaps.length === MAX_GAPS_SHOWN ? ['`threatweir gaps list` shows the other gaps.'] : []),
       ...detailsOf(rows),
       differences === 0
         ? 'The books balance.'
         : `${differences} differences. ${toReplay.length > 0 && !repair ? '--repair restores what is missing' : 'See docs/recovery.md'}.`,
     ].map(printable);
-    if (format === 'table') console.log(['', ...lines].join('\n'));
-    else lines.forEach((line) => say(line));
-    if (differences > 0) process.exitCode = 1;
+    if (format === 'table') cli.print(['', ...lines].join('\n'));
+    else lines.forEach((line) => cli.say(line));
+    if (differences > 0) cli.exitStatus = 1;
   });
 }
 
-function runReplay(options: Printing & { source?: string[]; from?: number; to?: number }, command: Command): Promise<void> {
+function runReplay(cli: Cli, options: ReplayOptions): Promise<void> {
   checkOrder(options);
-  return withPublisher(command, async (pipeline) => {
+  return withPublisher(cli, async (pipeline) => {
     await pipeline.start();
-    const summaries = await withProgress('replaying', (onProgress) =>
+    const summaries = await withProgress(cli, 'replaying', (onProgress) =>
       replay(pipeline, { ...options, sources: options.source }, onProgress),
     );
     printRows(
+      cli,
       ['source', 'objects', 'events', 'unreadable'],
       summaries.map((one) => ({ ...one, unreadable: one.unreadable.length })),
       options.format,
@@ -87,20 +105,16 @@ function runReplay(options: Printing & { source?: string[]; from?: number; to?: 
       throw new Failure('not_found', `The archive holds nothing${absent[0] ? ` of ${absent.join(', ')}` : ''} in that range`, {
         remedy: 'Check the names of the sources, the range, and s3 or data_dir in the config.',
       });
-    if (summaries.some(({ unreadable }) => unreadable.length > 0)) process.exitCode = 1;
+    if (summaries.some(({ unreadable }) => unreadable.length > 0)) cli.exitStatus = 1;
   });
 }
 
-function runBackfill(
-  source: string,
-  options: { from: string; to: string; stream?: string[]; format: Format },
-  command: Command,
-): Promise<void> {
+function runBackfill(cli: Cli, source: string, options: BackfillOptions): Promise<void> {
   const range = { from: time(options.from), to: endTime(options.to) };
   checkOrder(range);
   const request = { source, streams: options.stream, name: `${options.from}..${options.to}`, ...range };
-  return withBackends(readSettings(command), (context) =>
-    runPipeline(context, {
+  return withBackends(readSettings(cli), (context) =>
+    runPipeline(cli, context, {
       roles: ['sinks'],
       once: true,
       format: options.format,
@@ -109,7 +123,7 @@ function runBackfill(
   );
 }
 
-export function addRepairCommands(program: Command): void {
+export function addRepairCommands(program: Command, cli: Cli): void {
   program
     .command('audit')
     .summary('prove that nothing is missing')
@@ -119,7 +133,7 @@ export function addRepairCommands(program: Command): void {
     .option('--since <time>', 'only what was archived since then', argument(time))
     .option('--repair', 'restore what is missing from the archive')
     .addOption(formatOption())
-    .action(runAudit);
+    .action((options: AuditOptions) => runAudit(cli, options));
 
   program
     .command('replay')
@@ -131,7 +145,7 @@ export function addRepairCommands(program: Command): void {
     .option('--from <time>', 'only what was archived since then', argument(time))
     .option('--to <time>', 'only what was archived until then', argument(endTime))
     .addOption(formatOption())
-    .action(runReplay);
+    .action((options: ReplayOptions) => runReplay(cli, options));
 
   program
     .command('backfill')
@@ -144,5 +158,5 @@ export function addRepairCommands(program: Command): void {
     .requiredOption('--to <time>', 'its end; a date counts with all its day')
     .option('--stream <names>', 'only these streams, such as families, with commas between them', commaList)
     .addOption(formatOption())
-    .action(runBackfill);
+    .action((source: string, options: BackfillOptions) => runBackfill(cli, source, options));
 }

@@ -5,40 +5,42 @@ import { every } from '../core/retry.js';
 import { Pipeline, ROLES, type Plan, type Role } from '../pipeline/pipeline.js';
 import { lockForRun } from '../pipeline/run-lock.js';
 import { countPublished, summarise } from '../pipeline/summary.js';
-import { readSettings, stopRequested, withBackends, type Context } from './context.js';
+import type { Cli } from './cli.js';
+import { readSettings, withBackends, type Context } from './context.js';
 import { formatOption, printRows, type Format } from './output.js';
-import { progressBar, showProgress } from './terminal.js';
+import { progressBar } from './terminal.js';
 
 export interface RunOptions extends Plan {
   format: Format;
-  /** For a single run, instead of polling every source. */
+  /** What a single run does instead of polling every source. */
   poll?: (pipeline: Pipeline) => ReturnType<Pipeline['pollOnce']>;
   /** Called once the sinks are running, with the server's address if there is one. */
   onStarted?: (pipeline: Pipeline, url?: string) => void;
 }
 
-function showCatchUp(pipeline: Pipeline): () => Promise<void> {
+function showCatchUp(cli: Cli, pipeline: Pipeline): () => Promise<void> {
   let behindSinceMs = performance.now();
   const stop = every(200, async () => {
     const streams = pipeline.runners.flatMap((runner) => runner.progress());
     const done = streams.filter((fraction) => fraction >= 1).length;
     if (done === streams.length) behindSinceMs = performance.now();
-    // A routine poll is over before a bar would be of any use.
-    if (performance.now() - behindSinceMs < 1000) return showProgress('');
+    // The bar appears only after a second, so that a routine poll shows none.
+    if (performance.now() - behindSinceMs < 1000) return cli.showProgress('');
     const records = (await countPublished(pipeline)).toLocaleString('en');
-    showProgress(`${progressBar(sum(streams) / streams.length)}  ${done}/${streams.length} streams  ${records} records`);
+    cli.showProgress(`${progressBar(sum(streams) / streams.length)}  ${done}/${streams.length} streams  ${records} records`);
   });
-  return () => stop().then(() => showProgress(''));
+  return () => stop().then(() => cli.showProgress(''));
 }
 
-async function runOnce(pipeline: Pipeline, { format, poll }: RunOptions, wasStopped: () => boolean): Promise<void> {
+async function runOnce(cli: Cli, pipeline: Pipeline, { format, poll }: RunOptions, wasStopped: () => boolean): Promise<void> {
   const failures = await (poll?.(pipeline) ?? pipeline.pollOnce());
   const interrupted = wasStopped();
   try {
     await pipeline.drain();
   } finally {
-    showProgress('');
+    cli.showProgress('');
     printRows(
+      cli,
       ['source', 'streams', 'failed', 'records', 'gaps', 'dead_letters', 'error'],
       await summarise(pipeline, failures),
       format,
@@ -46,15 +48,15 @@ async function runOnce(pipeline: Pipeline, { format, poll }: RunOptions, wasStop
   }
   if (interrupted)
     throw new Failure('refused', 'Stopped before every source was caught up', { remedy: 'The next run goes on from here.' });
-  if ([...failures.values()].flat().length > 0) process.exitCode = 1;
+  if ([...failures.values()].flat().length > 0) cli.exitStatus = 1;
 }
 
-/** Runs until it is caught up, or until a signal; either way the sinks are drained before it resolves. */
-export async function runPipeline({ config, backends, log }: Context, options: RunOptions): Promise<void> {
+/** Runs the pipeline until it has caught up (with `once`) or is asked to stop. Either way the sinks are drained first. */
+export async function runPipeline(cli: Cli, { config, backends, log }: Context, options: RunOptions): Promise<void> {
   const pipeline = new Pipeline(config, backends, log, options);
   const cleanups: (() => Promise<void>)[] = [() => pipeline.close()];
   let stopped = false;
-  const stopping = stopRequested().then(() => {
+  const stopping = cli.host.stopRequested().then(() => {
     stopped = true;
     log.info('Stopping once the sinks are drained. Another signal stops at once, and loses nothing');
     pipeline.interrupt();
@@ -66,16 +68,16 @@ export async function runPipeline({ config, backends, log }: Context, options: R
     if (server) log.info({ url: server.url }, 'Listening');
     await pipeline.start();
     log.info({ roles: options.roles, sources: pipeline.runners.map(({ name }) => name) }, 'Started');
-    if (process.stderr.isTTY) cleanups.push(showCatchUp(pipeline));
+    if (cli.host.stderr.isTTY) cleanups.push(showCatchUp(cli, pipeline));
     options.onStarted?.(pipeline, server?.url);
-    if (options.once) return await runOnce(pipeline, options, () => stopped);
+    if (options.once) return await runOnce(cli, pipeline, options, () => stopped);
     pipeline.pollOnSchedule();
     await stopping;
-    // First, so that no callback is taken after the last look at the archive.
+    // The server closes first, so that no callback is accepted after the last check for unpublished pages.
     await server?.close();
     await pipeline.drain();
   } catch (error) {
-    // A signal while it was still waiting for a backend leaves nothing undone.
+    // Being stopped while still waiting for a backend is no failure, since no work had begun.
     if (!stopped || pipeline.started || options.once) throw error;
   } finally {
     for (const cleanup of cleanups.reverse()) await cleanup();
@@ -88,7 +90,7 @@ function parseRoles(text: string): Role[] {
   throw new InvalidArgumentError(`Choose from ${ROLES.join(', ')}, with commas between them.`);
 }
 
-export function addRunCommand(program: Command): void {
+export function addRunCommand(program: Command, cli: Cli): void {
   program
     .command('run')
     .summary('run the pipeline')
@@ -100,9 +102,9 @@ export function addRunCommand(program: Command): void {
     )
     .option('--roles <roles>', 'the parts that this process runs, with commas between them', parseRoles, [...ROLES])
     .addOption(formatOption())
-    .action(async (options: RunOptions, command: Command) => {
-      const settings = readSettings(command);
-      if (!settings.config.postgres) await lockForRun(settings.config.data_dir);
-      await withBackends(settings, (context) => runPipeline(context, options));
+    .action(async (options: RunOptions) => {
+      const settings = readSettings(cli);
+      const unlock = settings.config.postgres ? undefined : await lockForRun(settings.config.data_dir);
+      await withBackends(settings, (context) => runPipeline(cli, context, options)).finally(unlock);
     });
 }

@@ -4,8 +4,10 @@ import { hashTypeOf, readHashList } from '../core/hashes.js';
 import { readTextFile, readTextStream } from '../core/text-file.js';
 import { isoTime } from '../core/time.js';
 import { deleteSamples, type DeletionResult } from '../pipeline/deletion.js';
+import type { Cli } from './cli.js';
 import { confirm, yesOption, type Confirming } from './confirm.js';
-import { futureTime, readSettings, stopRequested, userName, withPublisher } from './context.js';
+import { futureTime, userName } from './arguments.js';
+import { readSettings, withPublisher } from './context.js';
 import { formatOption, printRows, type Printing } from './output.js';
 
 interface DeleteOptions extends Confirming, Printing {
@@ -19,12 +21,12 @@ const MAX_HASHES = 250_000;
 
 const COLUMNS = ['hash', 'hash_type', 'outcome', 'detail'] as const;
 
-async function readHashes(operands: string[], file?: string): Promise<string[]> {
-  const fromInput = file === '-' || operands.includes('-') || (operands.length === 0 && !file && !process.stdin.isTTY);
+async function readHashes(cli: Cli, operands: string[], file?: string): Promise<string[]> {
+  const fromInput = file === '-' || operands.includes('-') || (operands.length === 0 && !file && !cli.host.stdin.isTTY);
   const texts = [
     ...operands.filter((operand) => operand !== '-'),
     file && file !== '-' ? readTextFile(file, MAX_BYTES, 'Name a text file of hashes.') : '',
-    fromInput ? await readTextStream('The standard input', process.stdin, MAX_BYTES) : '',
+    fromInput ? await readTextStream('The standard input', cli.host.stdin, MAX_BYTES) : '',
   ];
   const hashes = readHashList(texts.join('\n'));
   if (hashes.length === 0)
@@ -36,9 +38,9 @@ async function readHashes(operands: string[], file?: string): Promise<string[]> 
   return hashes;
 }
 
-async function remove(operands: string[], options: DeleteOptions, command: Command): Promise<void> {
+async function remove(cli: Cli, operands: string[], options: DeleteOptions): Promise<void> {
   const { on, format } = options;
-  const hashes = await readHashes(operands, options.file);
+  const hashes = await readHashes(cli, operands, options.file);
   const planned =
     (outcome: string) =>
     (hash: string): DeletionResult => {
@@ -46,39 +48,41 @@ async function remove(operands: string[], options: DeleteOptions, command: Comma
       return { hash, hash_type, outcome: hash_type ? outcome : 'invalid', detail: null };
     };
   if (options.dryRun) {
-    // A config that would stop the real run must stop its rehearsal too.
-    readSettings(command);
-    return printRows([...COLUMNS], hashes.map(planned('would be sent')), format);
+    // The config is read so that a dry run fails on the same mistakes as a real one.
+    readSettings(cli);
+    return printRows(cli, [...COLUMNS], hashes.map(planned('would be sent')), format);
   }
 
-  await withPublisher(command, async (pipeline) => {
+  await withPublisher(cli, async (pipeline) => {
     const results = new Map<string, DeletionResult>();
     let stopped = false;
     try {
       const cloud = pipeline.sources.cloud('samples delete');
       await confirm(
+        cli,
         options,
         `Delete ${hashes.filter(hashTypeOf).length} sample(s) from the cloud for good, ${on ? `on ${isoTime(on)}` : 'now'}`,
       );
-      // Nothing is deleted unless it can be put on record.
+      // The backends are checked first, so that nothing is deleted unless the deletion can be recorded.
       await pipeline.start();
-      void stopRequested().then(() => (stopped = true));
+      void cli.host.stopRequested().then(() => (stopped = true));
       const request = { hashes, on, account: cloud.account, requested_by: userName() };
       const keep = (batch: DeletionResult[]): void => batch.forEach((result) => results.set(result.hash, result));
       await deleteSamples(request, cloud, pipeline.publisher, keep, () => stopped);
     } finally {
       if (results.size > 0)
         printRows(
+          cli,
           [...COLUMNS],
           hashes.map((hash) => results.get(hash) ?? planned('not sent')(hash)),
           format,
         );
     }
-    if (stopped || [...results.values()].some(({ outcome }) => outcome === 'failed')) process.exitCode = 1;
+    if (stopped || [...results.values()].some(({ outcome }) => outcome === 'failed')) cli.exitStatus = 1;
   });
 }
 
-export function addSampleCommands(program: Command): void {
+export function addSampleCommands(program: Command, cli: Cli): void {
   program
     .command('samples')
     .description('delete samples from the cloud')
@@ -93,5 +97,5 @@ export function addSampleCommands(program: Command): void {
     .option('--dry-run', 'show what would be sent, and send nothing')
     .addOption(yesOption())
     .addOption(formatOption())
-    .action(remove);
+    .action((operands: string[], options: DeleteOptions) => remove(cli, operands, options));
 }

@@ -4,7 +4,8 @@ import type { Command } from 'commander';
 import { migrate } from '../backends/database/migrate.js';
 import { errorCode, Failure } from '../core/failure.js';
 import { packagePath } from '../core/package.js';
-import { readSettings, withBackends, type GlobalOptions } from './context.js';
+import type { Cli } from './cli.js';
+import { readSettings, withBackends } from './context.js';
 
 function writeStarterConfig(file: string, overwrite: boolean): void {
   mkdirSync(dirname(file), { recursive: true });
@@ -18,16 +19,16 @@ function writeStarterConfig(file: string, overwrite: boolean): void {
   }
 }
 
-export function addSetupCommands(program: Command): void {
+export function addSetupCommands(program: Command, cli: Cli): void {
   program
     .command('init')
     .summary('write a config file to start from')
     .description('Write a commented config file, under the name that --config gives.')
     .option('--force', 'replace the file if it exists', false)
-    .action(({ force }: { force: boolean }, command: Command) => {
-      const { config: file } = command.optsWithGlobals<GlobalOptions>();
+    .action(({ force }: { force: boolean }) => {
+      const { config: file } = cli.globalOptions();
       writeStarterConfig(file, force);
-      console.log(
+      cli.print(
         `Wrote ${file}. Set CLOUD_URL, CLOUD_USER and CLOUD_PASSWORD, choose your families, and run \`threatweir doctor\`.`,
       );
     });
@@ -36,10 +37,10 @@ export function addSetupCommands(program: Command): void {
     .command('migrate')
     .summary('bring the database up to date')
     .description('Apply the pending migrations, and do nothing else. `run` does this too.')
-    .action((_: unknown, command: Command) =>
-      withBackends(readSettings(command), async ({ backends }) => {
+    .action(() =>
+      withBackends(readSettings(cli), async ({ backends }) => {
         const applied = await migrate(backends.database);
-        console.log(applied.length > 0 ? `Applied ${applied.join(', ')}.` : 'The database is up to date.');
+        cli.print(applied.length > 0 ? `Applied ${applied.join(', ')}.` : 'The database is up to date.');
       }),
     );
 }

@@ -8,15 +8,16 @@ import { exportIndicators, type ExportFilter } from '../intel/export.js';
 import { EXPORT_TYPES } from '../intel/formats/format.js';
 import { FORMAT_NAMES, type FormatName } from '../intel/formats/index.js';
 import { enrichLog } from '../intel/logs/enrich.js';
-import { argument, commaList, withTables } from './context.js';
-import { say } from './terminal.js';
+import { argument, commaList } from './arguments.js';
+import type { Cli } from './cli.js';
+import { withTables } from './context.js';
 
 const READ_BYTES = 1_048_576;
 
-/** A file is replaced only once the new one is whole. */
-async function writeOut(parts: AsyncIterable<string | Buffer>, file = '-'): Promise<void> {
+/** Writes to `file`, or to the standard output. An existing file is replaced only once the new one is complete. */
+async function writeOut(cli: Cli, parts: AsyncIterable<string | Buffer>, file = '-'): Promise<void> {
   if (file === '-') {
-    return pipeline(parts, process.stdout, { end: false }).catch((error: unknown) => {
+    return pipeline(parts, cli.host.stdout, { end: false }).catch((error: unknown) => {
       if (errorCode(error) !== 'EPIPE') throw error;
     });
   }
@@ -33,8 +34,8 @@ async function writeOut(parts: AsyncIterable<string | Buffer>, file = '-'): Prom
   }
 }
 
-function openLogFile(file = '-'): AsyncIterable<Buffer> {
-  if (file === '-' && !process.stdin.isTTY) return process.stdin;
+function openLogFile(cli: Cli, file = '-'): AsyncIterable<Buffer> {
+  if (file === '-' && !cli.host.stdin.isTTY) return cli.host.stdin;
   if (statSync(file, { throwIfNoEntry: false })?.isDirectory() === false)
     return createReadStream(file, { highWaterMark: READ_BYTES });
   throw new Failure('usage', file === '-' ? 'There is no log to read' : `There is no file ${file}`, {
@@ -58,10 +59,10 @@ interface ExportOptions extends Pick<ExportFilter, 'family' | 'type' | 'since' |
   output?: string;
 }
 
-function enrich(file: string | undefined, options: EnrichOptions, command: Command): Promise<void> {
+function enrich(cli: Cli, file: string | undefined, options: EnrichOptions): Promise<void> {
   const named = /\.(?:([ct]sv)|ndjson|jsonl?)(?:\.gz)?$/i.exec(file ?? '');
   const { field: fields = [], format = named ? (named[1] ? 'csv' : 'ndjson') : undefined } = options;
-  return withTables(command, async ({ config, backends }) => {
+  return withTables(cli, async ({ config, backends }) => {
     const counts = { matched: 0, unmatched: 0, unparsed: 0 };
     const enriching = {
       ...config.intel,
@@ -71,13 +72,13 @@ function enrich(file: string | undefined, options: EnrichOptions, command: Comma
       only_matches: options.onlyMatches,
       include_inactive: options.includeInactive,
     };
-    await writeOut(enrichLog(backends.database, openLogFile(file), enriching, counts), options.output);
+    await writeOut(cli, enrichLog(backends.database, openLogFile(cli, file), enriching, counts), options.output);
     const { matched, unmatched, unparsed } = counts;
-    say(`${matched + unmatched + unparsed} lines: ${matched} matched, ${unparsed} did not parse.`);
+    cli.say(`${matched + unmatched + unparsed} lines: ${matched} matched, ${unparsed} did not parse.`);
   });
 }
 
-export function addSiemCommands(program: Command): void {
+export function addSiemCommands(program: Command, cli: Cli): void {
   const output = (): Option => new Option('-o, --output <file>', 'write there instead of to the standard output');
   const inactive = (): Option => new Option('--include-inactive', 'indicators that are no longer active too');
 
@@ -96,7 +97,7 @@ export function addSiemCommands(program: Command): void {
     .option('--only-matches', 'leave out the lines that match nothing')
     .addOption(inactive())
     .addOption(output())
-    .action(enrich);
+    .action((file: string | undefined, options: EnrichOptions) => enrich(cli, file, options));
 
   program
     .command('export')
@@ -112,10 +113,10 @@ export function addSiemCommands(program: Command): void {
     .addOption(inactive())
     .option('--include-private', "your Workers' findings too")
     .addOption(output())
-    .action((options: ExportOptions, command: Command) =>
-      withTables(command, ({ config, backends }) => {
+    .action((options: ExportOptions) =>
+      withTables(cli, ({ config, backends }) => {
         const filter = { ...options, include_inactive: options.includeInactive, include_private: options.includePrivate };
-        return writeOut(exportIndicators(backends.database, options.format, filter, config.intel), options.output);
+        return writeOut(cli, exportIndicators(backends.database, options.format, filter, config.intel), options.output);
       }),
     );
 }

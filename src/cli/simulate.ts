@@ -11,8 +11,8 @@ import {
   startCallbacks,
   type Scenario,
 } from '../simulator/populate.js';
-import { argument, stopRequested, wholeNumber } from './context.js';
-import { say } from './terminal.js';
+import { argument, wholeNumber } from './arguments.js';
+import type { Cli } from './cli.js';
 
 interface SimulateOptions extends Scenario {
   listen: Address;
@@ -23,14 +23,14 @@ interface SimulateOptions extends Scenario {
   callback?: string;
 }
 
-/** They are all held in memory. */
+/** The simulator holds every entry in memory. */
 const MAX_ENTRIES = 10_000_000;
 
-async function simulate(options: SimulateOptions): Promise<void> {
+async function simulate(cli: Cli, options: SimulateOptions): Promise<void> {
   if (options.families.length * options.days * 24 * options.perHour > MAX_ENTRIES) {
     throw new Failure('usage', `That is more than ${MAX_ENTRIES} entries`, { remedy: 'Lower --days or --per-hour.' });
   }
-  const stopping = stopRequested();
+  const stopping = cli.host.stopRequested();
   const simulator = await Simulator.start({ ...options, ...options.listen }).catch((error: unknown) => {
     throw new Failure('refused', `The simulator cannot start: ${describe(error)}`, {
       remedy: 'Choose another address with --listen.',
@@ -42,15 +42,15 @@ async function simulate(options: SimulateOptions): Promise<void> {
   await populateFleet(simulator, options.workers);
   if (options.callback) startCallbacks(simulator, options.callback);
   const { username, password } = simulator.credentials;
-  console.log(`CLOUD_URL=${simulator.cloud.url}\nCLOUD_USER=${username}\nCLOUD_PASSWORD=${password}`);
-  for (const { name, url } of simulator.fleet.addresses) console.log(`${name.toUpperCase().replace('-', '_')}_URL=${url}`);
-  if (options.workers > 0) console.log(`WORKER_TOKEN=${simulator.fleet.addresses[0]?.token}`);
-  say(`Serving made-up feeds for ${options.families.join(', ')}. Ctrl-C stops it.`);
+  cli.print(`CLOUD_URL=${simulator.cloud.url}\nCLOUD_USER=${username}\nCLOUD_PASSWORD=${password}`);
+  for (const { name, url } of simulator.fleet.addresses) cli.print(`${name.toUpperCase().replace('-', '_')}_URL=${url}`);
+  if (options.workers > 0) cli.print(`WORKER_TOKEN=${simulator.fleet.addresses[0]?.token}`);
+  cli.say(`Serving made-up feeds for ${options.families.join(', ')}. Ctrl-C stops it.`);
   await stopping;
   await simulator.close();
 }
 
-export function addSimulateCommand(program: Command): void {
+export function addSimulateCommand(program: Command, cli: Cli): void {
   const families = (text: string): string[] => text.split(',').map((name) => name.trim());
   program
     .command('simulate')
@@ -75,5 +75,5 @@ export function addSimulateCommand(program: Command): void {
     .option('--envelope <key>', 'the top-level key of responses', 'root')
     .option('--workers <number>', 'Workers, which come with a Hub, each on a free port', wholeNumber(0, 50), 2)
     .option('--callback <url>', "where the Workers send their reports; {worker} stands for each one's name")
-    .action(simulate);
+    .action((options: SimulateOptions) => simulate(cli, options));
 }

@@ -1,35 +1,47 @@
-// Standard error. On a terminal it shows plain sentences and a progress line; elsewhere, one JSON object a line.
 import { createLog, type Log, type LogLevel } from '../core/log.js';
+import type { Host } from './host.js';
 
-const { stderr } = process;
-const CLEAR_LINE = '\r\x1b[K';
-
-let progressLine = '';
-
-/** Prints above the progress line. */
-export function say(text: string): void {
-  stderr.write(progressLine ? `${CLEAR_LINE}${text}\n${progressLine}` : `${text}\n`);
-}
-
-/** Replaces the progress line, or with '' removes it. */
-export function showProgress(line: string): void {
-  if (!stderr.isTTY || line === progressLine) return;
-  progressLine = line.slice(0, Math.max(0, (stderr.columns || 80) - 1));
-  stderr.write(CLEAR_LINE + progressLine);
-}
+export const CLEAR_LINE = '\r\x1b[K';
 
 export function progressBar(fraction: number): string {
   const width = 24;
   return `${'█'.repeat(Math.floor(fraction * width)).padEnd(width, '░')} ${Math.floor(fraction * 100)}%`;
 }
 
-function sayLogLine(line: string): void {
-  const { time, level, msg, error, ...facts } = JSON.parse(line) as Record<string, string>;
-  const details = Object.entries(facts).map(([name, value]) => `${name}=${value}`);
+/** Turns a JSON log line into plain text. */
+function plainLogLine(line: string): string {
+  const { time, level, msg, error, ...fields } = JSON.parse(line) as Record<string, string>;
+  const details = Object.entries(fields).map(([name, value]) => `${name}=${value}`);
   const parts = [time?.slice(11, 19), level?.padEnd(5), error ? `${msg}: ${error}` : msg, ...details];
-  say(parts.join(' ').replace(/\p{Cc}/gu, ' '));
+  return parts.join(' ').replace(/\p{Cc}/gu, ' ');
 }
 
-export function openLog(level: LogLevel, forPeople = stderr.isTTY): Log {
-  return createLog(level, forPeople ? { write: sayLogLine } : stderr);
+/** Writes a command's results to the standard output, and its messages, logs and progress to the standard error. */
+export class Terminal {
+  private progressLine = '';
+
+  constructor(readonly host: Host) {}
+
+  /** Writes a line to the standard output. */
+  print(text = ''): void {
+    this.host.stdout.write(`${text}\n`);
+  }
+
+  /** Writes a line to the standard error, above the progress line. */
+  say(text: string): void {
+    this.host.stderr.write(this.progressLine ? `${CLEAR_LINE}${text}\n${this.progressLine}` : `${text}\n`);
+  }
+
+  /** Replaces the progress line. An empty line removes it. Progress is shown only on a TTY. */
+  showProgress(line: string): void {
+    const { stderr } = this.host;
+    if (!stderr.isTTY || line === this.progressLine) return;
+    this.progressLine = line.slice(0, Math.max(0, (stderr.columns || 80) - 1));
+    stderr.write(CLEAR_LINE + this.progressLine);
+  }
+
+  /** By default the log is plain text on a TTY, and one JSON object a line elsewhere. */
+  openLog(level: LogLevel, asPlainText = this.host.stderr.isTTY): Log {
+    return createLog(level, asPlainText ? { write: (line) => this.say(plainLogLine(line)) } : this.host.stderr);
+  }
 }

@@ -7,31 +7,33 @@ import { Failure } from '../core/failure.js';
 import type { Json } from '../core/json.js';
 import { openCloud } from '../pipeline/sources.js';
 import { verdictOf } from '../records/verdict.js';
+import type { Cli } from './cli.js';
 import { readSettings } from './context.js';
 import { formatOption, printRows, type Printing } from './output.js';
-import { say } from './terminal.js';
 
-const SHARING = 'This asks the cloud directly, which costs quota, and the cloud may share the URL with third parties.';
+const SHARING_WARNING = 'This asks the cloud directly, which costs quota, and the cloud may share the URL with third parties.';
 
 const MAX_PAGES = 1000;
 
 type Rows = Record<string, unknown>[];
 
 /** Makes an action that prints what `ask` finds: the `brief` columns in a table, and all of them in the other formats. */
-function asking<Options>(
+function queryAction<Options>(
+  cli: Cli,
   brief: string[],
   ask: (api: UrlApi, url: string, options: Options) => Promise<Rows>,
 ): (this: Command) => Promise<void> {
   return async function () {
-    const { config, log } = readSettings(this);
+    const { config, log } = readSettings(cli);
     const options = this.opts<Options & Printing>();
     const cloud = openCloud(config, { log }, 'url');
     const rows = await ask(new UrlApi(cloud), this.args[0] ?? '', options).finally(() => cloud.close());
-    printRows(options.format === 'table' || !rows[0] ? brief : Object.keys(rows[0]), rows, options.format);
+    printRows(cli, options.format === 'table' || !rows[0] ? brief : Object.keys(rows[0]), rows, options.format);
   };
 }
 
 async function allPages<Entry>(
+  cli: Cli,
   schema: z.ZodType<Entry>,
   get: (page?: string) => Promise<[Json[], string | null]>,
 ): Promise<Entry[]> {
@@ -41,25 +43,29 @@ async function allPages<Entry>(
     let entries: Json[];
     [entries, page] = await get(page);
     for (const { data, error } of entries.map((entry) => schema.safeParse(entry))) {
-      if (error) say(`An invalid entry is left out: ${problemsOf(error)}`);
+      if (error) cli.say(`An invalid entry is left out: ${problemsOf(error)}`);
       else found.push(data);
     }
   }
   return found;
 }
 
-export function addUrlCommands(program: Command): void {
-  const url = program.command('url').summary('ask the cloud about URLs').description(`Ask about URLs. ${SHARING}`);
+export function addUrlCommands(program: Command, cli: Cli): void {
+  const url = program.command('url').summary('ask the cloud about URLs').description(`Ask about URLs. ${SHARING_WARNING}`);
   const add = (name: string, summary: string): Command =>
-    url.command(name).summary(summary).description(`${summary}. ${SHARING}`).addOption(formatOption());
+    url.command(name).summary(summary).description(`${summary}. ${SHARING_WARNING}`).addOption(formatOption());
 
   add('report', "Show a URL's report; all of it with --format json")
     .argument('<url>', 'http or https')
     .action(
-      asking(['url', 'verdict', 'reason', 'threat_level', 'threat_name', 'categories', 'last_seen'], async (api, asked) => {
-        const { document } = await api.report(asked);
-        return [{ url: asked, verdict: verdictOf(document.classification), ...document }];
-      }),
+      queryAction(
+        cli,
+        ['url', 'verdict', 'reason', 'threat_level', 'threat_name', 'categories', 'last_seen'],
+        async (api, asked) => {
+          const { document } = await api.report(asked);
+          return [{ url: asked, verdict: verdictOf(document.classification), ...document }];
+        },
+      ),
     );
 
   add('files', 'List the files that a URL served')
@@ -69,11 +75,12 @@ export function addUrlCommands(program: Command): void {
       new Option('--verdict <verdict>', 'only those with this verdict').choices(['malicious', 'suspicious', 'known', 'unknown']),
     )
     .action(
-      asking<{ lastAnalysis?: boolean; verdict?: string }>(
+      queryAction<{ lastAnalysis?: boolean; verdict?: string }>(
+        cli,
         ['sha1', 'verdict', 'threat_name', 'sample_type', 'sample_size', 'last_download'],
         async (api, asked, options) => {
           const query = { url: asked, last_analysis: options.lastAnalysis, classification: options.verdict?.toUpperCase() };
-          const files = await allPages(downloadedFile, (page) =>
+          const files = await allPages(cli, downloadedFile, (page) =>
             api.files({ ...query, page }).then(({ document }) => [document.files, document.next_page]),
           );
           return files.map((file) => ({ ...file, verdict: verdictOf(file.classification) }));
@@ -82,8 +89,10 @@ export function addUrlCommands(program: Command): void {
     );
 
   add('latest', 'List the URLs that were analysed in the last hour').action(
-    asking(['analysis_time', 'analysis_id', 'availability_status', 'url'], (api) =>
-      allPages(notification, (page) => api.notifications({ page }).then(({ document }) => [document.urls, document.next_page])),
+    queryAction(cli, ['analysis_time', 'analysis_id', 'availability_status', 'url'], (api) =>
+      allPages(cli, notification, (page) =>
+        api.notifications({ page }).then(({ document }) => [document.urls, document.next_page]),
+      ),
     ),
   );
 }

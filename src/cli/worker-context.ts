@@ -2,7 +2,14 @@ import { Option, type Command } from 'commander';
 import type { Appliance } from '../api/appliance.js';
 import { Failure } from '../core/failure.js';
 import { openFleet } from '../pipeline/sources.js';
+import type { Cli } from './cli.js';
 import { readSettings } from './context.js';
+
+export interface ApplianceContext {
+  operands: string[];
+  /** Every configured appliance, since a Hub may pass a task on to any Worker. */
+  fleet: Appliance[];
+}
 
 export function workerOption(): Option {
   return new Option('-w, --worker <name>', 'which of the configured appliances; not needed if there is only one');
@@ -10,10 +17,11 @@ export function workerOption(): Option {
 
 /** Makes an action that works on the appliance that `--worker` names. */
 export function onAppliance<Options>(
-  act: (appliance: Appliance, options: Options, context: { operands: string[]; fleet: Appliance[] }) => Promise<void>,
+  cli: Cli,
+  act: (appliance: Appliance, options: Options, context: ApplianceContext) => Promise<void>,
 ): (this: Command) => Promise<void> {
   return async function () {
-    const { config, log } = readSettings(this);
+    const { config, log } = readSettings(cli);
     const options = this.optsWithGlobals<Options & { worker?: string }>();
     const fleet = openFleet(config, { log });
     try {

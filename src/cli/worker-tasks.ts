@@ -1,15 +1,16 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
+import type { Appliance } from '../api/appliance.js';
 import { taskListEntry } from '../api/worker-documents.js';
 import { locateTask, WorkerTasksApi, type ReportOptions, type SubmissionOptions } from '../api/worker-tasks.js';
 import { Failure } from '../core/failure.js';
 import { isJsonObject, parseJson, stringifyJson, type Json, type JsonObject } from '../core/json.js';
 import { readTextFile } from '../core/text-file.js';
 import { readDuration } from '../core/time.js';
+import type { Cli } from './cli.js';
 import { confirm, yesOption, type Confirming } from './confirm.js';
-import { argument } from './context.js';
+import { argument } from './arguments.js';
 import { formatOption, printRows, type Printing } from './output.js';
-import { say } from './terminal.js';
-import { onAppliance } from './worker-context.js';
+import { onAppliance, type ApplianceContext } from './worker-context.js';
 
 interface ReportFlags {
   reportType?: string;
@@ -98,11 +99,16 @@ function reportOptions({
   return { report_type: reportType, view, ...selection, full, v13 };
 }
 
-function printReport(report: Buffer | string): void {
-  process.stdout.write(`${report.toString().trimEnd()}\n`);
+function printReport(cli: Cli, report: Buffer | string): void {
+  cli.print(report.toString().trimEnd());
 }
 
-const submit = onAppliance<SubmitFlags>(async (appliance, flags, { operands: [file], fleet }) => {
+async function submit(
+  cli: Cli,
+  appliance: Appliance,
+  flags: SubmitFlags,
+  { operands: [file], fleet }: ApplianceContext,
+): Promise<void> {
   const { url, image, hash, registryUser: username, registrySecret: secret, userData } = flags;
   const refuse = (rule: string): never => {
     throw new Failure('usage', rule);
@@ -114,7 +120,7 @@ const submit = onAppliance<SubmitFlags>(async (appliance, flags, { operands: [fi
   if (username && !secret) refuse('--registry-user needs THREATWEIR_REGISTRY_SECRET, or --registry-secret');
 
   let custom_data = flags.customData;
-  // An upload has no field for it. The Worker looks in custom_data.
+  // An upload has no field for the hash, so the Worker reads it from custom_data.
   if (file && hash)
     custom_data = isJsonObject((custom_data ??= {}))
       ? { ...custom_data, integrity_check_hash: hash }
@@ -122,7 +128,7 @@ const submit = onAppliance<SubmitFlags>(async (appliance, flags, { operands: [fi
   const options: SubmissionOptions = { custom_data, user_data: userData, label: flags.label };
   const api = new WorkerTasksApi(appliance);
   if (file && flags.sync)
-    return printReport(stringifyJson(await api.submitFileAndWait(file, { ...options, ...reportOptions(flags) })));
+    return printReport(cli, stringifyJson(await api.submitFileAndWait(file, { ...options, ...reportOptions(flags) })));
 
   const registry = username && secret ? { username, secret } : undefined;
   const submission = await (file
@@ -130,18 +136,18 @@ const submit = onAppliance<SubmitFlags>(async (appliance, flags, { operands: [fi
     : url
       ? api.submitUrl(url, { ...options, hash, headers: flags.downloadHeader })
       : api.submitImage(image ?? '', { ...options, platform: flags.platform, registry }));
-  if (!flags.wait) return printRows(Object.keys(submission), [submission], flags.format);
+  if (!flags.wait) return printRows(cli, Object.keys(submission), [submission], flags.format);
   const { worker, id } = locateTask(submission, appliance, fleet);
-  say(`Waiting for task ${id} on ${worker.name}.`);
-  printReport((await new WorkerTasksApi(worker).waitFor(id, flags.waitLimit, reportOptions(flags))).body);
-});
+  cli.say(`Waiting for task ${id} on ${worker.name}.`);
+  printReport(cli, (await new WorkerTasksApi(worker).waitFor(id, flags.waitLimit, reportOptions(flags))).body);
+}
 
 function header(text: string): Record<string, string> {
   const [, name = 'Authorization', value = text] = /^([\w-]+): *(.*)$/.exec(text) ?? [];
   return { [name]: value };
 }
 
-export function addTaskCommands(worker: Command): void {
+export function addTaskCommands(worker: Command, cli: Cli): void {
   const submitCommand = worker
     .command('submit')
     .summary('submit a file, a URL or a container image')
@@ -173,7 +179,9 @@ export function addTaskCommands(worker: Command): void {
     .addOption(new Option('--wait-limit <time>', 'how long --wait waits').argParser(seconds).default(3600, '1h'))
     .addOption(new Option('--sync', 'have the Worker answer with the report, and print it as JSON').conflicts('wait'))
     .addOption(formatOption());
-  withReportFlags(submitCommand).action(submit);
+  withReportFlags(submitCommand).action(
+    onAppliance<SubmitFlags>(cli, (appliance, flags, context) => submit(cli, appliance, flags, context)),
+  );
 
   const tasks = worker.command('tasks').description('list, get and delete tasks');
   tasks
@@ -183,9 +191,10 @@ export function addTaskCommands(worker: Command): void {
     .option('--older-than <time>', 'only those submitted longer ago than this', seconds)
     .addOption(formatOption())
     .action(
-      onAppliance<Printing & { label?: string; olderThan?: number }>(async (appliance, options) => {
+      onAppliance<Printing & { label?: string; olderThan?: number }>(cli, async (appliance, options) => {
         const { document } = await new WorkerTasksApi(appliance).list(options);
         printRows(
+          cli,
           ['task_id', 'submitted', 'processed'],
           document.map((entry) => taskListEntry.parse(entry)),
           options.format,
@@ -196,8 +205,8 @@ export function addTaskCommands(worker: Command): void {
   withReportFlags(
     tasks.command('get').description("print a task's information and report as JSON").argument('<id>', 'the task', taskId),
   ).action(
-    onAppliance<ReportFlags>(async (appliance, flags, { operands: [id = ''] }) => {
-      printReport((await new WorkerTasksApi(appliance).get(id, reportOptions(flags))).body);
+    onAppliance<ReportFlags>(cli, async (appliance, flags, { operands: [id = ''] }) => {
+      printReport(cli, (await new WorkerTasksApi(appliance).get(id, reportOptions(flags))).body);
     }),
   );
 
@@ -208,14 +217,14 @@ export function addTaskCommands(worker: Command): void {
     .option('--older-than <time>', '0 deletes every task', seconds)
     .addOption(yesOption())
     .action(
-      onAppliance<Confirming & { olderThan?: number }>(async (appliance, options, { operands: [id] }) => {
+      onAppliance<Confirming & { olderThan?: number }>(cli, async (appliance, options, { operands: [id] }) => {
         const { olderThan } = options;
         if ((id === undefined) === (olderThan === undefined)) throw new Failure('usage', 'Give either a task id or --older-than');
         const what = `${id ? `task ${id}` : `every task older than ${olderThan} s`} on ${appliance.name}`;
-        await confirm(options, `Delete ${what}, whether its report is stored or not`);
+        await confirm(cli, options, `Delete ${what}, whether its report is stored or not`);
         const api = new WorkerTasksApi(appliance);
         await (olderThan === undefined ? api.delete(id ?? '') : api.deleteOlderThan(olderThan));
-        console.log(`Deleted ${what}.`);
+        cli.print(`Deleted ${what}.`);
       }),
     );
 }

@@ -2,8 +2,10 @@ import { randomUUID } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { open, rename, rm } from 'node:fs/promises';
 import type { Command } from 'commander';
+import type { Appliance } from '../api/appliance.js';
 import { WorkerServiceApi } from '../api/worker-service.js';
 import { Failure } from '../core/failure.js';
+import type { Cli } from './cli.js';
 import { confirm, yesOption, type Confirming } from './confirm.js';
 import { formatOption, printRows, printTable, type Printing } from './output.js';
 import { onAppliance, workerOption } from './worker-context.js';
@@ -11,38 +13,40 @@ import { addTaskCommands } from './worker-tasks.js';
 
 type Rows = Record<string, unknown>[];
 
-/** A command that reads from the appliance, and prints rows with these columns, or else with those of the first row. */
-function addReading<Options>(
+/** Adds a command that reads from the appliance and prints rows. The columns default to those of the first row. */
+function addReadCommand<Options>(
+  cli: Cli,
   parent: Command,
   name: string,
   description: string,
   read: (api: WorkerServiceApi, options: Options) => Promise<Rows>,
   columns?: string[],
 ): Command {
-  const print = onAppliance<Options & Printing>(async (appliance, options) => {
+  const print = onAppliance<Options & Printing>(cli, async (appliance, options) => {
     const rows = await read(new WorkerServiceApi(appliance), options);
-    printRows(columns ?? Object.keys(rows[0] ?? {}), rows, options.format);
+    printRows(cli, columns ?? Object.keys(rows[0] ?? {}), rows, options.format);
   });
   return parent.command(name).description(description).addOption(formatOption()).action(print);
 }
 
-/** A command that changes the appliance, and prints what it did. With `question` it asks first. */
-function addChange(
+/** Adds a command that changes the appliance and prints what it did. Given a `question`, the command asks it first. */
+function addChangeCommand(
+  cli: Cli,
   parent: Command,
   name: string,
   description: string,
   change: (api: WorkerServiceApi, operands: string[]) => Promise<string>,
   question?: (name: string) => string,
 ): Command {
-  const act = onAppliance<Confirming>(async (appliance, options, { operands }) => {
-    if (question) await confirm(options, question(appliance.name));
-    console.log(await change(new WorkerServiceApi(appliance), operands));
+  const act = onAppliance<Confirming>(cli, async (appliance, options, { operands }) => {
+    if (question) await confirm(cli, options, question(appliance.name));
+    cli.print(await change(new WorkerServiceApi(appliance), operands));
   });
-  // Without a question it is still taken, so that a script may pass it to every command.
+  // A command without a question accepts --yes too, so that a script may pass it to every command.
   return parent.command(name).description(description).addOption(yesOption().hideHelp(!question)).action(act);
 }
 
-const saveSupportArchive = onAppliance<{ output?: string }>(async (appliance, { output = `${appliance.name}-support.zip` }) => {
+async function saveSupportArchive(cli: Cli, appliance: Appliance, output = `${appliance.name}-support.zip`): Promise<void> {
   if (existsSync(output)) throw new Failure('usage', `${output} exists already`, { remedy: 'Name another file with --output.' });
   const partial = `${output}.${randomUUID()}.part`;
   const file = await open(partial, 'wx', 0o600);
@@ -53,23 +57,25 @@ const saveSupportArchive = onAppliance<{ output?: string }>(async (appliance, { 
     await file.close();
     await rm(partial, { force: true });
   }
-  console.log(`Wrote ${output}.`);
-});
+  cli.print(`Wrote ${output}.`);
+}
 
-function addLicenceCommands(licence: Command): void {
-  addReading(licence, 'status', "show the licence's status", async (api) => [{ status: await api.licenceStatus() }]);
-  addReading(licence, 'show', 'show the licence, unless that would generate a machine id', async (api) => {
+function addLicenceCommands(licence: Command, cli: Cli): void {
+  addReadCommand(cli, licence, 'status', "show the licence's status", async (api) => [{ status: await api.licenceStatus() }]);
+  addReadCommand(cli, licence, 'show', 'show the licence, unless that would generate a machine id', async (api) => {
     const status = await api.licenceStatus();
     return [status === 'NO_MACHINE_ID' ? { status } : await api.licence()];
   });
-  addChange(
+  addChangeCommand(
+    cli,
     licence,
     'machine-id',
     'generate a new machine id, and print it',
     (api) => api.generateMachineId(),
     (name) => `Replace the machine id of ${name}, to which a regular licence is tied`,
   );
-  addChange(
+  addChangeCommand(
+    cli,
     licence,
     'upload',
     'apply a licence file',
@@ -78,28 +84,32 @@ function addLicenceCommands(licence: Command): void {
   ).argument('<file>', 'the licence');
 }
 
-function addRuleCommands(rules: Command): void {
-  addReading(rules, 'id', 'show the id that changes whenever the rules do', async (api) => [{ id: await api.ruleSetId() }]);
+function addRuleCommands(rules: Command, cli: Cli): void {
+  addReadCommand(cli, rules, 'id', 'show the id that changes whenever the rules do', async (api) => [
+    { id: await api.ruleSetId() },
+  ]);
   const status = async (api: WorkerServiceApi, { errorsOnly }: { errorsOnly?: boolean }): Promise<Rows> =>
     (await api.syncStatus(errorsOnly)).rulesets;
-  addReading(rules, 'status', 'show how each rule set has synchronised', status, ['key', 'revision', 'hash', 'errors']).option(
-    '--errors-only',
-    'only those with errors',
-  );
-  addChange(rules, 'resync', 'pull every rule set again', (api) =>
+  addReadCommand(cli, rules, 'status', 'show how each rule set has synchronised', status, [
+    'key',
+    'revision',
+    'hash',
+    'errors',
+  ]).option('--errors-only', 'only those with errors');
+  addChangeCommand(cli, rules, 'resync', 'pull every rule set again', (api) =>
     api.resyncRules().then(() => 'The rule sets are being pulled.'),
   );
 }
 
-export function addWorkerCommands(program: Command): void {
+export function addWorkerCommands(program: Command, cli: Cli): void {
   const worker = program
     .command('worker')
     .summary('talk to a Worker, Hub or Manager')
     .description('Talk to one of the appliances under `workers` in the config.')
     .addOption(workerOption());
-  addTaskCommands(worker);
+  addTaskCommands(worker, cli);
 
-  addReading(worker, 'status', 'show availability, mode and system information', async (api) => [
+  addReadCommand(cli, worker, 'status', 'show availability, mode and system information', async (api) => [
     { ...(await api.availability()), paused: await api.isPaused(), ...(await api.systemInformation()) },
   ]);
   worker
@@ -107,9 +117,10 @@ export function addWorkerCommands(program: Command): void {
     .description('show each counter over the five windows')
     .addOption(formatOption())
     .action(
-      onAppliance<Printing>(async (appliance, { format }) => {
+      onAppliance<Printing>(cli, async (appliance, { format }) => {
         const { timeframes, ...counters } = await new WorkerServiceApi(appliance).statistics();
         printTable(
+          cli,
           {
             columns: ['counter', ...timeframes],
             rows: Object.entries(counters).map(([name, values]) => [name, ...[values].flat()]),
@@ -118,20 +129,21 @@ export function addWorkerCommands(program: Command): void {
         );
       }),
     );
-  addReading(
+  addReadCommand(
+    cli,
     worker,
     'metrics',
     'show the samples of /metrics',
     async (api) => (await api.metrics()).map((sample) => ({ ...sample })),
     ['name', 'labels', 'value'],
   );
-  addChange(worker, 'pause', 'decline new submissions', (api) => api.setPaused(true).then(() => 'Paused.'));
-  addChange(worker, 'resume', 'take submissions again', (api) => api.setPaused(false).then(() => 'Resumed.'));
-  addLicenceCommands(worker.command('licence').alias('license').description('show and change the licence'));
-  addRuleCommands(worker.command('rules').description('show and resynchronise the rule sets'));
+  addChangeCommand(cli, worker, 'pause', 'decline new submissions', (api) => api.setPaused(true).then(() => 'Paused.'));
+  addChangeCommand(cli, worker, 'resume', 'take submissions again', (api) => api.setPaused(false).then(() => 'Resumed.'));
+  addLicenceCommands(worker.command('licence').alias('license').description('show and change the licence'), cli);
+  addRuleCommands(worker.command('rules').description('show and resynchronise the rule sets'), cli);
   worker
     .command('support')
     .description('save the zip of support logs')
     .option('-o, --output <file>', 'by default NAME-support.zip')
-    .action(saveSupportArchive);
+    .action(onAppliance<{ output?: string }>(cli, (appliance, { output }) => saveSupportArchive(cli, appliance, output)));
 }

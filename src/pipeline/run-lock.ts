@@ -2,8 +2,8 @@ import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, Failure } from '../core/failure.js';
 
-/** Makes this process the only `run` on an embedded database, for as long as it lives. */
-export async function lockForRun(dataDir: string): Promise<void> {
+/** Makes the caller the only `run` on an embedded database, until it calls the returned function or its process ends. */
+export async function lockForRun(dataDir: string): Promise<() => void> {
   const { tryFileLock } = await import('../backends/database/file-lock.js');
   try {
     mkdirSync(dataDir, { recursive: true, mode: 0o700 });
@@ -12,7 +12,8 @@ export async function lockForRun(dataDir: string): Promise<void> {
       remedy: 'Name a directory that this user may write.',
     });
   }
-  if (tryFileLock(join(dataDir, 'run.lock'))) return;
+  const unlock = tryFileLock(join(dataDir, 'run.lock'));
+  if (unlock) return unlock;
   throw new Failure('refused', `Another threatweir is already running on ${dataDir}`, {
     remedy: 'Stop it first. To run several processes, configure postgres.',
   });

@@ -4,7 +4,7 @@ import { addCommands } from '../../src/cli/groups.js';
 
 async function loadedFor(called) {
   const program = new Command();
-  await addCommands(program, called);
+  await addCommands(program, undefined, called);
   return program.commands.map((command) => command.name());
 }
 

@@ -1,11 +1,10 @@
-import { expect, test, vi } from 'vitest';
+import { expect, test } from 'vitest';
 import { printTable } from '../../src/cli/output.js';
+import { Terminal } from '../../src/cli/terminal.js';
 
 function printed(columns, rows, format) {
-  const write = vi.spyOn(process.stdout, 'write').mockImplementation(() => true);
-  printTable({ columns, rows }, format);
-  const text = write.mock.calls.join('');
-  write.mockRestore();
+  let text = '';
+  printTable(new Terminal({ stdout: { write: (more) => (text += more) } }), { columns, rows }, format);
   return text;
 }
 

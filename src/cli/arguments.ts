@@ -1,0 +1,60 @@
+// Parsers for the arguments and options that several commands share.
+import { userInfo } from 'node:os';
+import { InvalidArgumentError, Option } from 'commander';
+import { describe, Failure } from '../core/failure.js';
+import { parseTimeSpec } from '../core/time.js';
+
+/** Parses an option that takes comma-separated values and may be repeated. */
+export function commaList(text: string, earlier: string[] = []): string[] {
+  return [
+    ...earlier,
+    ...text
+      .split(',')
+      .map((value) => value.trim())
+      .filter(Boolean),
+  ];
+}
+
+/** Wraps a parser so that commander reports its errors as an invalid argument. */
+export function argument<T>(parse: (text: string) => T): (text: string) => T {
+  return (text) => {
+    try {
+      return parse(text);
+    } catch (error) {
+      throw new InvalidArgumentError(describe(error));
+    }
+  };
+}
+
+export function futureTime(remedy?: string): (text: string) => number {
+  return argument((text) => {
+    const spec = parseTimeSpec(text);
+    if ('at' in spec && spec.at > Date.now() / 1000) return Math.floor(spec.at);
+    throw new Failure('usage', 'Give a date or time in the future.', { remedy });
+  });
+}
+
+export function wholeNumber(min: number, max: number): (text: string) => number {
+  return (text) => {
+    if (/^\d+$/.test(text) && Number(text) >= min && Number(text) <= max) return Number(text);
+    throw new InvalidArgumentError(`It must be a whole number from ${min} to ${max}.`);
+  };
+}
+
+export function userName(): string {
+  try {
+    return userInfo().username;
+  } catch {
+    // A container may run as a user that has no name.
+    return `uid ${process.getuid?.()}`;
+  }
+}
+
+export function textLine(text: string): string {
+  if (text.trim() && text.length <= 2000) return text.trim();
+  throw new InvalidArgumentError('It must be 1 to 2000 characters.');
+}
+
+export function authorOption(): Option {
+  return new Option('--author <name>', 'who decides this').argParser(textLine).default(userName());
+}
