@@ -1,10 +1,11 @@
 import { defineConfig } from 'vitest/config';
 
-// The conformance and end-to-end suites run twice: on the embedded backends, and on real Kafka, Postgres and S3.
-const project = (name, folders) => ({
+// A file's suffix says where it runs. See docs/testing.md.
+const project = (name, include, exclude = []) => ({
   test: {
     name,
-    include: [...folders, 'conformance', 'e2e'].map((folder) => `test/${folder}/**/*.test.ts`),
+    include,
+    exclude,
     globalSetup: `test/support/setup-${name}.ts`,
     // A zone that is far from UTC and has daylight saving shows any use of local time.
     env: { TZ: 'America/St_Johns' },
@@ -22,7 +23,7 @@ const campaign = (name, files, globalSetup) => ({
   test: {
     ...project(name, []).test,
     name,
-    include: files.map((file) => `test/chaos/${file}.test.ts`),
+    include: files.map((file) => `test/chaos/${file}.chaos.test.ts`),
     globalSetup,
     testTimeout: 0,
   },
@@ -35,6 +36,11 @@ const campaigns = [
 export default defineConfig({
   test: {
     maxWorkers: 2,
-    projects: [project('embedded', ['unit', 'embedded']), project('stack', ['stack']), sizes, ...campaigns],
+    projects: [
+      project('embedded', ['test/**/*.test.ts'], ['**/*.{stack,chaos}.test.ts']),
+      project('stack', ['test/**/*.{both,stack}.test.ts']),
+      sizes,
+      ...campaigns,
+    ],
   },
 });

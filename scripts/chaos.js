@@ -6,7 +6,7 @@ import { Command, InvalidArgumentError, Option } from 'commander';
 const vitest = (project, file) => [
   process.execPath,
   'node_modules/vitest/vitest.mjs',
-  ...['run', '--project', project, `test/chaos/${file}.test.ts`, '--disable-console-intercept'],
+  ...['run', '--project', project, `test/chaos/${file}.chaos.test.ts`, '--disable-console-intercept'],
 ];
 
 // In a mount namespace of its own, a user may mount the small disk that is to fill up.

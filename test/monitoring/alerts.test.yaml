@@ -1,0 +1,111 @@
+# For `promtool test rules`. Time starts at 0.
+rule_files: [../../examples/alerts.yaml]
+tests:
+  - name: a stalled stream counts once, however many replicas show it
+    interval: 1m
+    input_series:
+      - { series: 'threatweir_stream_stalled{instance="a", source="family_feed", stream="A"}', values: 0x9 1x20 }
+      - { series: 'threatweir_stream_stalled{instance="b", source="family_feed", stream="A"}', values: 0x9 1x20 }
+      - { series: 'threatweir_stream_stalled{instance="a", source="family_feed", stream="B"}', values: 0x30 }
+    alert_rule_test:
+      - { alertname: ThreatweirSourceStalled, eval_time: 12m }
+      - alertname: ThreatweirSourceStalled
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: critical, source: family_feed }
+            exp_annotations: { summary: family_feed has 1 stalled streams }
+
+  - name: a sink that writes may lag, and one that does not is stuck
+    interval: 1m
+    input_series:
+      - { series: 'threatweir_consumer_lag{sink="postgres", kind="detections"}', values: 200000x40 }
+      - { series: 'threatweir_records_written_total{sink="postgres", kind="detections"}', values: 0+1000x40 }
+      - { series: 'threatweir_consumer_lag{sink="lake", kind="detections"}', values: 5x40 }
+    alert_rule_test:
+      - { alertname: ThreatweirSinkLagging, eval_time: 20m }
+      - alertname: ThreatweirSinkLagging
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: { severity: warning, sink: postgres }
+            exp_annotations: { summary: postgres is 200k records behind }
+      - alertname: ThreatweirSinkStuck
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: { severity: critical, sink: lake }
+            exp_annotations: { summary: "lake has records waiting, and is writing none" }
+
+  - name: only a new gap fires, also across a restart, and resolving a gap or a dead letter ends its alert
+    interval: 1m
+    input_series:
+      - { series: 'threatweir_gaps{instance="old", source="family_feed"}', values: 3x9 stale }
+      - { series: 'threatweir_gaps{instance="new", source="family_feed"}', values: _x12 4x17 3x20 }
+      - { series: 'threatweir_dead_letters{source="usage"}', values: 2x29 0x20 }
+    alert_rule_test:
+      - { alertname: ThreatweirNewGap, eval_time: 5m }
+      - alertname: ThreatweirNewGap
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: warning, source: family_feed }
+            exp_annotations: { summary: family_feed has 1 new gaps }
+      - { alertname: ThreatweirNewGap, eval_time: 40m }
+      - alertname: ThreatweirDeadLetters
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: warning, source: usage }
+            exp_annotations: { summary: usage has 2 dead letters }
+      - { alertname: ThreatweirDeadLetters, eval_time: 40m }
+
+  - name: a quota fires when it is nearly used or soon will be
+    interval: 1m
+    input_series:
+      - { series: 'threatweir_quota_limit{products="full", period="daily"}', values: 100x20 }
+      - { series: 'threatweir_quota_used{products="full", period="daily"}', values: 95x20 }
+      - { series: 'threatweir_quota_limit{products="roomy", period="total"}', values: 100x20 }
+      - { series: 'threatweir_quota_used{products="roomy", period="total"}', values: 50x20 }
+      - { series: 'threatweir_quota_runs_out_seconds{products="roomy", period="total"}', values: 8640000x20 }
+      - { series: 'threatweir_quota_runs_out_seconds{products="fast", period="monthly"}', values: 259200x20 }
+    alert_rule_test:
+      - alertname: ThreatweirQuotaRunningOut
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: warning, products: full, period: daily }
+            exp_annotations: { summary: "The daily quota for full is 90% used, or runs out within a week" }
+          - exp_labels: { severity: warning, products: fast, period: monthly }
+            exp_annotations: { summary: "The monthly quota for fast is 90% used, or runs out within a week" }
+
+  - name: a licence fires in its last 30 days
+    interval: 1m
+    input_series:
+      - { series: 'threatweir_worker_licence_expiry_seconds{worker="soon"}', values: 864000x5 }
+      - { series: 'threatweir_worker_licence_expiry_seconds{worker="later"}', values: 8640000x5 }
+      - { series: 'threatweir_cloud_licence_expiry_seconds{licence="soon"}', values: 864000x5 }
+      - { series: 'threatweir_cloud_licence_expiry_seconds{licence="later"}', values: 8640000x5 }
+      - { series: 'threatweir_cloud_licence_expiry_seconds{licence="long gone"}', values: -8640000x5 }
+    alert_rule_test:
+      - alertname: ThreatweirWorkerLicenceExpiring
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: { severity: warning, worker: soon }
+            exp_annotations: { summary: The licence of soon has 10 days left }
+      - alertname: ThreatweirCloudLicenceExpiring
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: { severity: warning, licence: soon }
+            exp_annotations: { summary: The cloud licence soon has 10 days left }
+
+  - name: an outage fires, and so does silence
+    interval: 1m
+    input_series:
+      - { series: 'threatweir_backend_up{backend="database"}', values: 1 0x10 stale }
+    alert_rule_test:
+      - alertname: ThreatweirBackendDown
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { severity: critical, backend: database }
+            exp_annotations: { summary: The gauges from database cannot be read }
+      - { alertname: ThreatweirDown, eval_time: 10m }
+      - alertname: ThreatweirDown
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations: { summary: No threatweir server is being scraped }

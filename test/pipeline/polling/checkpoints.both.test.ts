@@ -1,0 +1,44 @@
+import { expect, test } from 'vitest';
+import { sharedSlots } from '../../../src/pipeline/sources.js';
+import { Streams } from '../../../src/pipeline/streams.js';
+import { freshDatabase, openMigrated } from '../../support/backends.js';
+
+const id = { source: 'family_feed', stream: 'Examplebot' };
+const step = (cursor) => ({ pages: [], cursor, position: 1000 });
+
+test('a process that has lost its lease cannot move the cursor', async () => {
+  const { database } = await openMigrated(await freshDatabase());
+  const streams = new Streams(database, 60);
+  const paused = await streams.acquire(id, 'first');
+  await streams.checkpoint(paused, step({ token: 2n ** 64n }), 1);
+  expect(await streams.acquire(id, 'second')).toBe('held');
+
+  await database.query("UPDATE streams SET leased_until = now() - interval '1 s'");
+  const successor = await streams.acquire(id, 'second');
+  expect(successor.cursor).toEqual({ token: 2n ** 64n });
+  await expect(streams.checkpoint(paused, step('stale'), 1)).rejects.toMatchObject({ code: 'lease_lost' });
+  await expect(streams.renew(paused)).rejects.toMatchObject({ code: 'lease_lost' });
+
+  await streams.finish(successor, 'second', null);
+  expect(await streams.acquire(id, 'second')).toBe('served');
+  expect(await streams.acquire(id, 'third')).toMatchObject({ cursor: { token: 2n ** 64n } });
+});
+
+test('processes that share a database share its rate limits', async () => {
+  const { database } = await openMigrated(await freshDatabase());
+  const hour = 3_600_000;
+  const waits = await Promise.all(['feed', 'feed', 'feed', 'other'].map((group) => sharedSlots(database)(group, hour)));
+  expect(waits.map((ms) => Math.abs(Math.round(ms / hour))).sort()).toEqual([0, 0, 1, 2]);
+});
+
+test("neither a lease nor a rate limit waits for a database's clock that was set back", async () => {
+  const { database } = await openMigrated(await freshDatabase());
+  const [streams, slots] = [new Streams(database, 60), sharedSlots(database)];
+  await streams.acquire(id, 'first');
+  await slots('feed', 1000);
+  await database.script(`
+    UPDATE streams SET leased_until = leased_until + interval '1 h'; UPDATE rate_limits SET free_at = free_at + interval '1 h'`);
+  expect(await streams.abandoned()).toMatchObject([id]);
+  expect(await streams.acquire(id, 'second')).toMatchObject({ fence: 2 });
+  expect(await slots('feed', 1000)).toBeLessThanOrEqual(0);
+});
