@@ -2,8 +2,9 @@
 const layers = [
   ['cli'],
   ['server'],
-  ['pipeline'],
+  ['operations', 'monitoring'],
   ['intel', 'billing'],
+  ['pipeline'],
   ['config'],
   ['sources', 'transforms', 'sinks'],
   ['api', 'records', 'backends'],
@@ -26,6 +27,24 @@ module.exports = {
         },
       })),
     ),
+    {
+      name: 'engine-names-no-component',
+      comment:
+        'The engine reaches sources, transforms and kinds only through the catalog, so that a new one needs no change here.',
+      severity: 'error',
+      from: { path: '^src/pipeline/' },
+      to: {
+        path: folders(['sources', 'transforms', 'records']),
+        pathNot: '^src/(sources/source|transforms/(index|events)|records/(kind|page|recorder|gap|dead-letter))\\.ts$',
+      },
+    },
+    {
+      name: 'sources-stand-apart',
+      comment: 'A source keeps its requests, cursors and SQL in its own folder. What sources share is directly in sources/.',
+      severity: 'error',
+      from: { path: '^src/sources/([^/]+)/' },
+      to: { path: '^src/sources/[^/]+/', pathNot: '^src/sources/$1/' },
+    },
     {
       name: 'simulator-stands-alone',
       comment: 'It is the oracle of the tests, so it must not share a misreading of the API with the product.',

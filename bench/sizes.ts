@@ -3,8 +3,9 @@ import { expect, test } from 'vitest';
 import { sum } from '../src/core/collections.js';
 import { DAY } from '../src/core/time.js';
 import { FeedWriter } from '../src/intel/feed-writer.js';
-import { placeOf, RawArchive } from '../src/pipeline/archive.js';
-import { toMessages } from '../src/pipeline/messages.js';
+import { CATALOG } from '../src/config/catalog.js';
+import { parseRawKey, RawArchive } from '../src/pipeline/publishing/archive.js';
+import { toMessages } from '../src/pipeline/publishing/messages.js';
 import { KINDS } from '../src/records/index.js';
 import { deploy } from '../test/support/deployment.js';
 import { defaults } from '../test/support/intel.js';
@@ -42,9 +43,9 @@ test('sizes', { timeout: 1_800_000 }, async () => {
     const archive = new RawArchive(objects);
     const [messageBytes, raw] = [{}, {}];
     for (const key of await archive.keys({})) {
-      const source = (raw[placeOf(key).source] ??= { records: 0, bytes: 0 });
+      const source = (raw[parseRawKey(key).source] ??= { records: 0, bytes: 0 });
       source.bytes += (await objects.get(key)).length;
-      for (const [kind, messages] of await toMessages(await archive.read(key), key)) {
+      for (const [kind, messages] of await toMessages(await archive.read(key), key, CATALOG)) {
         source.records += messages.length;
         messageBytes[kind] =
           (messageBytes[kind] ?? 0) + sum(messages.map((message) => Buffer.byteLength(message.key + message.value)));

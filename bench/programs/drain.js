@@ -1,23 +1,24 @@
 // The Postgres sink alone, as a consumer group of its own. It prints the seconds that it took to drain the topics.
 import { randomUUID } from 'node:crypto';
+import { openBackends } from '../../dist/backends/index.js';
+import { CATALOG } from '../../dist/config/catalog.js';
 import { loadConfig } from '../../dist/config/index.js';
 import { createLog } from '../../dist/core/log.js';
 import { sleep } from '../../dist/core/retry.js';
-import { openBackends } from '../../dist/pipeline/backends.js';
-import { Drain } from '../../dist/pipeline/drain.js';
-import { Pipeline } from '../../dist/pipeline/pipeline.js';
-import { SINKS } from '../../dist/pipeline/sinks.js';
+import { SinkConsumer } from '../../dist/pipeline/consuming/sink-consumer.js';
+import { openServices } from '../../dist/pipeline/services.js';
+import { PostgresSink } from '../../dist/sinks/postgres.js';
 
 const config = loadConfig(process.argv[2]);
 const log = createLog('warn');
 const backends = await openBackends(config, log);
-const { shared } = new Pipeline(config, backends, log, { roles: [], once: true });
-const sink = Object.assign(SINKS.postgres(backends, config), { name: randomUUID() });
+const services = openServices({ config, catalog: CATALOG, backends, log, once: true });
+const sink = Object.assign(new PostgresSink(backends.database), { name: randomUUID() });
 const topic = backends.qualify({ name: 'detections' });
 
 const began = performance.now();
-const drain = new Drain(sink, shared);
+const consumer = new SinkConsumer(sink, services);
 while ((await backends.topics.lag(backends.qualify(sink), [topic]))[topic] > 0) await sleep(100);
 console.log((performance.now() - began) / 1000);
-await drain.stop();
+await consumer.stop();
 await backends.close();

@@ -12,7 +12,7 @@ import pg from 'pg';
 import { configSchema } from '../../dist/config/schema.js';
 import { mapConcurrently, sum } from '../../dist/core/collections.js';
 import { createLog } from '../../dist/core/log.js';
-import { openBackends } from '../../dist/pipeline/backends.js';
+import { openBackends } from '../../dist/backends/index.js';
 import { cpuSecondsOf, MAIN, start } from './process.js';
 
 process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = 'true';

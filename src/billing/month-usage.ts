@@ -3,7 +3,7 @@ import { firstDayOf, lastDayOf, startOf } from '../core/calendar.js';
 import { groupBy } from '../core/collections.js';
 import type { Json } from '../core/json.js';
 import { DAY } from '../core/time.js';
-import { figuresStream, forbiddenCursor, rosterCursor, rosterStream, USAGE_SOURCE } from '../sources/usage-streams.js';
+import { figuresStream, forbiddenCursor, rosterCursor, rosterStream, USAGE_SOURCE } from '../sources/account/usage-streams.js';
 import type { Quantities } from './lines.js';
 
 /** A user's name, or null for the company. */

@@ -4,7 +4,7 @@ import type { Objects } from '../backends/objects/objects.js';
 import { addMonths, firstDayOf } from '../core/calendar.js';
 import { groupBy } from '../core/collections.js';
 import { Failure } from '../core/failure.js';
-import { digest } from '../records/kind.js';
+import { backdatedKey } from '../records/recorder.js';
 import { byKeys, isNothing, opposite, totalsBy, UNASSIGNED, type Line } from './lines.js';
 import { negated, sumAmounts } from './money.js';
 import { fingerprintOf, readCoverage, readMonthUsage } from './month-usage.js';
@@ -150,7 +150,7 @@ const ARCHIVE = 'raw/billing/';
 
 /** Where a closed month is archived. It is the same for every process, so that only one of them can close the month. */
 export const closingKey = (account: string, month: string): string =>
-  `${ARCHIVE}dt=${firstDayOf(month)}/000000000-close-${digest(account)}.gz`;
+  backdatedKey('billing', firstDayOf(month), 'close', account);
 
 async function archivedMonths(objects: Objects, account: string): Promise<string[]> {
   const months: string[] = [];

@@ -3,7 +3,7 @@ import { alert, company, licence, limit, user, type Limit } from '../api/managem
 import { STRAINS } from '../api/management-rules.js';
 import { ManagementApi } from '../api/management.js';
 import { Failure } from '../core/failure.js';
-import { openCloud } from '../pipeline/sources.js';
+import { openCloud } from '../pipeline/polling/open-sources.js';
 import type { Cli } from './cli.js';
 import { confirm, yesOption, type Confirming } from './confirm.js';
 import { commaList, futureTime, wholeNumber } from './arguments.js';

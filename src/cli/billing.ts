@@ -7,7 +7,7 @@ import { BREAKDOWNS, grandTotals, notesOf, ofCustomer, reportTable, type Breakdo
 import { readStatements } from '../billing/statements.js';
 import { accountOf, type Config } from '../config/index.js';
 import { parseMonth } from '../core/calendar.js';
-import { closeMonth } from '../pipeline/closing.js';
+import { closeMonth } from '../billing/close.js';
 import { argument } from './arguments.js';
 import type { Cli } from './cli.js';
 import { withPublisher, withTables } from './context.js';
@@ -43,9 +43,8 @@ function report(cli: Cli, { month, customer, format, by = customer ? 'product' :
 }
 
 function close(cli: Cli, { month, format }: Printing & { month: string }): Promise<void> {
-  return withPublisher(cli, async (pipeline) => {
-    await pipeline.start();
-    const { statements, fresh } = await closeMonth(pipeline, month, rateCardLoader(pipeline.config));
+  return withPublisher(cli, async (services) => {
+    const { statements, fresh } = await closeMonth(services, month, rateCardLoader(services.config));
     printRows(cli, ['number', 'month', 'customer', 'total', 'currency'], statements, format);
     for (const note of fresh ? notesOf(statements) : [`${month} was closed before, and stays as it was.`])
       cli.say(printable(note));

@@ -1,3 +1,4 @@
+import type { Catalog } from '../config/catalog.js';
 import type { LogLevel } from '../core/log.js';
 import type { Host } from './host.js';
 import { Terminal } from './terminal.js';
@@ -15,6 +16,8 @@ export class Cli extends Terminal {
   constructor(
     host: Host,
     readonly globalOptions: () => GlobalOptions,
+    /** Default: the built-in catalog. */
+    readonly catalog?: Catalog,
   ) {
     super(host);
   }

@@ -1,28 +1,25 @@
 // Opens what a command works on: the config, the log and the backends.
 import { migrate, pendingMigrations } from '../backends/database/migrate.js';
-import { loadConfig, type Config } from '../config/index.js';
+import { openBackends } from '../backends/index.js';
+import { CATALOG } from '../config/catalog.js';
+import { loadConfig } from '../config/index.js';
 import { Failure } from '../core/failure.js';
-import type { Log } from '../core/log.js';
-import { openBackends, type Backends } from '../pipeline/backends.js';
-import type { Pipeline } from '../pipeline/pipeline.js';
+import type { Services } from '../pipeline/services.js';
 import type { Cli } from './cli.js';
 
-export interface Context {
-  config: Config;
-  log: Log;
-  backends: Backends;
-}
+type Settings = Pick<Services, 'config' | 'catalog' | 'log'>;
 
-export function readSettings(cli: Cli): Omit<Context, 'backends'> {
+/** The part of the services that is quick to open, and is enough for a command that only reads. */
+export type Context = Settings & Pick<Services, 'backends'>;
+
+export function readSettings(cli: Cli): Settings {
+  const { catalog = CATALOG } = cli;
   const options = cli.globalOptions();
-  const config = loadConfig(options.config);
-  return { config, log: cli.openLog(options.logLevel ?? config.log_level) };
+  const config = loadConfig(options.config, process.env, catalog);
+  return { config, catalog, log: cli.openLog(options.logLevel ?? config.log_level) };
 }
 
-export async function withBackends(
-  settings: Omit<Context, 'backends'>,
-  work: (context: Context) => Promise<void>,
-): Promise<void> {
+export async function withBackends(settings: Settings, work: (context: Context) => Promise<void>): Promise<void> {
   const backends = await openBackends(settings.config, settings.log);
   try {
     await work({ ...settings, backends });
@@ -47,11 +44,19 @@ export function withTables(cli: Cli, work: (context: Context) => Promise<void>):
   });
 }
 
-/** Runs a command that records events. The pipeline that it gets has no role, and is not yet started. */
-export function withPublisher(cli: Cli, work: (pipeline: Pipeline) => Promise<void>): Promise<void> {
-  return withBackends(readSettings(cli), async ({ config, backends, log }) => {
-    const { Pipeline } = await import('../pipeline/pipeline.js');
-    const pipeline = new Pipeline(config, backends, log, { roles: [], once: true });
-    await work(pipeline).finally(() => pipeline.close());
-  });
+/** Runs `work` with all the services. The backends are not yet migrated or checked. `once` is as in `Services`. */
+export async function withServices(context: Context, work: (services: Services) => Promise<void>, once = true): Promise<void> {
+  const { openServices, closeServices } = await import('../pipeline/services.js');
+  const services = openServices({ ...context, once });
+  await work(services).finally(() => closeServices(services));
+}
+
+/** Runs a command that records events. The database is migrated and the topics are created first. */
+export function withPublisher(cli: Cli, work: (services: Services) => Promise<void>): Promise<void> {
+  return withBackends(readSettings(cli), (context) =>
+    withServices(context, async (services) => {
+      await (await import('../pipeline/services.js')).prepareBackends(services);
+      await work(services);
+    }),
+  );
 }

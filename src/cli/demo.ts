@@ -4,14 +4,14 @@ import { createServer } from 'node:net';
 import { join } from 'node:path';
 import type { Command } from 'commander';
 import { stringify } from 'yaml';
+import { CATALOG } from '../config/catalog.js';
 import { loadConfig } from '../config/index.js';
 import { addMonths, dayOf, firstDayOf, monthOf } from '../core/calendar.js';
 import { Failure } from '../core/failure.js';
 import { packagePath } from '../core/package.js';
 import { every } from '../core/retry.js';
-import { ROLES, type Pipeline } from '../pipeline/pipeline.js';
 import { lockForRun } from '../pipeline/run-lock.js';
-import { countPublished } from '../pipeline/summary.js';
+import type { Services } from '../pipeline/services.js';
 import { Simulator } from '../simulator/index.js';
 import {
   FLAGGED_FILE,
@@ -24,7 +24,7 @@ import {
 import type { Cli } from './cli.js';
 import { withBackends } from './context.js';
 import { formatOption, type Format } from './output.js';
-import { runPipeline } from './run.js';
+import { ROLES, runPipeline } from './run.js';
 
 interface DemoOptions {
   once: boolean;
@@ -100,10 +100,10 @@ function sayWhatToTry(cli: Cli, { dir }: DemoOptions, configFile: string, url?: 
   cli.say(`\nTry these${url ? ' in another terminal' : ''}:\n${suggestions.map((line) => `  ${line}\n`).join('')}`);
 }
 
-function reportArrivals(cli: Cli, pipeline: Pipeline): () => Promise<void> {
+function reportArrivals(cli: Cli, { metrics }: Services): () => Promise<void> {
   let before = 0;
   return every(2000, async () => {
-    const total = await countPublished(pipeline);
+    const total = await metrics.countPublished();
     if (total > before) cli.say(`${total.toLocaleString('en')} records have arrived (+${(total - before).toLocaleString('en')})`);
     before = total;
   });
@@ -126,15 +126,15 @@ async function demo(cli: Cli, options: DemoOptions): Promise<void> {
     await populateFleet(simulator, WORKERS);
     writeFileSync(configFile, HEADING + stringify(await demoConfig(simulator)));
     const log = cli.openLog(cli.globalOptions().logLevel ?? 'warn', true);
-    const onStarted = (pipeline: Pipeline, url?: string): void => {
+    const onStarted = (services: Services, url?: string): void => {
       if (options.once) return;
       startCallbacks(simulator, `${url}/callbacks/{worker}?token=${CALLBACK_TOKEN}`);
       sayWhatToTry(cli, options, configFile, url);
       cli.say(`The console is at ${url}/`);
       cli.say('Ctrl-C stops the demo.\n');
-      stopReporting = reportArrivals(cli, pipeline);
+      stopReporting = reportArrivals(cli, services);
     };
-    await withBackends({ config: loadConfig(configFile), log }, (context) =>
+    await withBackends({ config: loadConfig(configFile), catalog: CATALOG, log }, (context) =>
       runPipeline(cli, context, { ...options, roles: ROLES, onStarted }),
     );
     if (options.once) sayWhatToTry(cli, options, configFile);

@@ -1,9 +1,9 @@
 import type { Command } from 'commander';
 import { readOnlyQuery } from '../backends/database/read-only.js';
-import { examine } from '../pipeline/doctor.js';
-import { readStatus } from '../pipeline/status.js';
+import { checkConnections } from '../monitoring/doctor.js';
+import { readStatus } from '../monitoring/status.js';
 import type { Cli } from './cli.js';
-import { readSettings, withBackends, withTables } from './context.js';
+import { readSettings, withBackends, withServices, withTables } from './context.js';
 import { formatOption, printRows, printTable, type Printing } from './output.js';
 
 export function addInspectCommands(program: Command, cli: Cli): void {
@@ -13,10 +13,12 @@ export function addInspectCommands(program: Command, cli: Cli): void {
     .description('Show how far each stream has been read, what each sink has yet to write, and the gaps and dead letters.')
     .addOption(formatOption())
     .action(({ format }: Printing) =>
-      withTables(cli, async (context) => {
-        const rows = await readStatus(context.config, context.backends, context.log);
-        printRows(cli, ['part', 'name', 'state', 'position', 'records', 'lag', 'detail'], rows, format);
-      }),
+      withTables(cli, (context) =>
+        withServices(context, async (services) => {
+          const rows = await readStatus(services);
+          printRows(cli, ['part', 'name', 'state', 'position', 'records', 'lag', 'detail'], rows, format);
+        }),
+      ),
     );
 
   program
@@ -40,10 +42,12 @@ export function addInspectCommands(program: Command, cli: Cli): void {
     )
     .addOption(formatOption())
     .action(({ format }: Printing) =>
-      withBackends(readSettings(cli), async ({ config, backends, log }) => {
-        const findings = await examine(config, backends, log);
-        printRows(cli, ['check', 'state', 'detail'], findings, format);
-        if (findings.some(({ state }) => state === 'failing')) cli.exitStatus = 1;
-      }),
+      withBackends(readSettings(cli), (context) =>
+        withServices(context, async (services) => {
+          const results = await checkConnections(services);
+          printRows(cli, ['check', 'state', 'detail'], results, format);
+          if (results.some(({ state }) => state === 'failing')) cli.exitStatus = 1;
+        }),
+      ),
     );
 }

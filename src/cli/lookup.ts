@@ -4,7 +4,7 @@ import { Failure } from '../core/failure.js';
 import { readTextStream } from '../core/text-file.js';
 import { parseTimeSpec, resolveTime, type TimeSpec } from '../core/time.js';
 import { FLAGGED_COLUMNS, flaggedLater, lookUp, lookupResult, MAX_LOOKUPS, type LookupResult } from '../intel/lookup.js';
-import { decide, type Deciding } from '../pipeline/allow.js';
+import { changeAllowList, type AllowChange } from '../intel/allow.js';
 import { argument, authorOption, textLine, wholeNumber } from './arguments.js';
 import type { Cli } from './cli.js';
 import { withPublisher, withTables } from './context.js';
@@ -54,18 +54,17 @@ function expiry(text: string): number {
 
 function addAllowCommands(allow: Command, cli: Cli): void {
   const columns = ['type', 'value', 'author', 'reason', 'decided_at', 'expires_at'] as const;
-  const change = (action: Deciding['action'], summary: string): Command =>
+  const change = (action: AllowChange['action'], summary: string): Command =>
     allow
       .command(action)
       .description(summary)
       .argument('[values...]', 'hashes or URLs; without any, one a line from the standard input')
       .addOption(authorOption())
       .addOption(formatOption())
-      .action(async (operands: string[], options: Omit<Deciding, 'action'> & Printing) => {
+      .action(async (operands: string[], options: Omit<AllowChange, 'action'> & Printing) => {
         const values = await readValues(cli, operands);
-        await withPublisher(cli, async (pipeline) => {
-          await pipeline.start();
-          printRows(cli, [...columns], await decide(pipeline, values, { ...options, action }), options.format);
+        await withPublisher(cli, async (services) => {
+          printRows(cli, [...columns], await changeAllowList(services, values, { ...options, action }), options.format);
         });
       });
   change('add', 'allow files or URLs; a file by any one of its hashes')

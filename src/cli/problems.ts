@@ -1,17 +1,9 @@
 import type { Command } from 'commander';
 import { Failure } from '../core/failure.js';
-import type { Pipeline } from '../pipeline/pipeline.js';
-import {
-  deadLetterRetry,
-  findProblem,
-  gapRetry,
-  listProblems,
-  resolveProblems,
-  type Problem,
-  type ProblemFilter,
-  type ProblemKind,
-  type Retry,
-} from '../pipeline/problems.js';
+import { resolveProblems } from '../operations/decisions.js';
+import { findProblem, listProblems, type Problem, type ProblemFilter, type ProblemKind } from '../operations/problems.js';
+import { deadLetterRetry, gapRetry, type Retry } from '../operations/retry.js';
+import type { Services } from '../pipeline/services.js';
 import { authorOption, textLine, wholeNumber } from './arguments.js';
 import type { Cli } from './cli.js';
 import { withPublisher, withTables } from './context.js';
@@ -28,7 +20,7 @@ interface Group {
   kind: ProblemKind;
   summary: string;
   columns: string[];
-  retry: { summary: string; open: (pipeline: Pipeline) => Retry };
+  retry: { summary: string; open: (services: Services) => Retry };
   dismiss: { name: string; resolution: string; summary: string };
 }
 
@@ -52,7 +44,7 @@ const GROUPS: Group[] = [
 ];
 
 async function selectProblems(
-  { backends: { database } }: Pipeline,
+  { backends: { database } }: Services,
   kind: ProblemKind,
   ids: string[],
   { all, source }: ResolveOptions,
@@ -109,7 +101,7 @@ function addGroup(program: Command, cli: Cli, { kind, summary, columns, retry, d
     name: string,
     description: string,
     resolution: string,
-    open: (pipeline: Pipeline) => Retry,
+    open: (services: Services) => Retry,
   ): Command =>
     group
       .command(name)
@@ -121,12 +113,11 @@ function addGroup(program: Command, cli: Cli, { kind, summary, columns, retry, d
       .addOption(authorOption())
       .addOption(formatOption())
       .action((ids: string[], options: ResolveOptions) =>
-        withPublisher(cli, async (pipeline) => {
-          await pipeline.start();
-          const attempt = open(pipeline);
+        withPublisher(cli, async (services) => {
+          const attempt = open(services);
           const rows: { id: string; outcome: string; detail?: string }[] = [];
-          for (const problem of await selectProblems(pipeline, kind, ids, options)) {
-            const detail = problem.resolution ? undefined : await attempt(problem);
+          for (const problem of await selectProblems(services, kind, ids, options)) {
+            const detail = problem.resolution ? undefined : (await attempt(problem)).obstacle;
             rows.push({
               id: problem.id,
               outcome: problem.resolution ? `already ${problem.resolution}` : detail ? 'open' : resolution,
@@ -134,13 +125,13 @@ function addGroup(program: Command, cli: Cli, { kind, summary, columns, retry, d
             });
           }
           const resolved = rows.filter(({ outcome }) => outcome === resolution).map(({ id }) => id);
-          await resolveProblems(pipeline, kind, resolved, { ...options, resolution });
+          await resolveProblems(services.recorder, kind, resolved, { ...options, resolution });
           print(['id', 'outcome', 'detail'], rows, options);
           if (rows.some(({ detail }) => detail)) cli.exitStatus = 1;
         }),
       );
   addResolveCommand('retry', `${retry.summary}; exits 1 if one stays open`, 'recovered', retry.open);
-  addResolveCommand(dismiss.name, dismiss.summary, dismiss.resolution, () => () => Promise.resolve(undefined));
+  addResolveCommand(dismiss.name, dismiss.summary, dismiss.resolution, () => () => Promise.resolve({}));
 }
 
 export function addProblemCommands(program: Command, cli: Cli): void {

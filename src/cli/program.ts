@@ -1,4 +1,5 @@
 import { Command, CommanderError, Option } from 'commander';
+import type { Catalog } from '../config/catalog.js';
 import { describe, isFailure } from '../core/failure.js';
 import { LOG_LEVELS } from '../core/log.js';
 import { VERSION } from '../core/package.js';
@@ -30,9 +31,9 @@ export function createProgram({ stdout, stderr }: Host): Command {
 }
 
 /** Runs the command that `args` name, and resolves to its exit status. It never rejects: an error is printed instead. */
-export async function runCommand(args: string[], host: Host): Promise<number> {
+export async function runCommand(args: string[], host: Host, catalog?: Catalog): Promise<number> {
   const program = createProgram(host);
-  const cli = new Cli(host, () => program.opts<GlobalOptions>());
+  const cli = new Cli(host, () => program.opts<GlobalOptions>(), catalog);
   try {
     await addCommands(program, cli, program.parseOptions(args).operands[0]);
     await program.parseAsync(args, { from: 'user' });

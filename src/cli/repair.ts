@@ -2,10 +2,11 @@ import type { Command } from 'commander';
 import { sum } from '../core/collections.js';
 import { Failure } from '../core/failure.js';
 import { parseTimeSpec, resolveTime } from '../core/time.js';
-import { audit, AUDIT_COUNTS, type AuditRow } from '../pipeline/audit.js';
-import { backfill } from '../pipeline/backfill.js';
-import { listProblems } from '../pipeline/problems.js';
-import { replay, replayKeys } from '../pipeline/replay.js';
+import { audit } from '../operations/audit/audit.js';
+import { AUDIT_COUNTS, type AuditRow } from '../operations/audit/report.js';
+import { prepareBackfill } from '../operations/backfill.js';
+import { listProblems } from '../operations/problems.js';
+import { replay, replayKeys } from '../operations/replay.js';
 import { argument, commaList } from './arguments.js';
 import type { Cli } from './cli.js';
 import { readSettings, withBackends, withPublisher } from './context.js';
@@ -51,24 +52,23 @@ function detailsOf(rows: AuditRow[]): string[] {
 }
 
 function runAudit(cli: Cli, { since = 0, repair, format }: AuditOptions): Promise<void> {
-  return withPublisher(cli, async (pipeline) => {
-    await pipeline.start();
-    let report = await withProgress(cli, 'auditing', (onProgress) => audit(pipeline, since, onProgress));
+  return withPublisher(cli, async (services) => {
+    let report = await withProgress(cli, 'auditing', (onProgress) => audit(services, since, onProgress));
     if (repair && !report.repairable)
       cli.say('Nothing is repaired until the lake files that cannot be read are moved out of lake/.');
     else if (repair && report.toReplay.length > 0) {
       const { rows, toReplay } = report;
       for (const line of [...detailsOf(rows), `Replaying ${toReplay.length} raw objects.`]) cli.say(printable(line));
       // A database without checkpoints is new. Only a full replay restores its checkpoints as well as its rows.
-      const isNew = (await pipeline.streams.states()).length === 0;
+      const isNew = (await services.checkpoints.states()).length === 0;
       await withProgress<unknown>(cli, 'repairing', (onProgress) =>
-        isNew ? replay(pipeline, {}, onProgress) : replayKeys(pipeline, toReplay, onProgress),
+        isNew ? replay(services, {}, onProgress) : replayKeys(services, toReplay, onProgress),
       );
-      report = await withProgress(cli, 'auditing again', (onProgress) => audit(pipeline, since, onProgress));
+      report = await withProgress(cli, 'auditing again', (onProgress) => audit(services, since, onProgress));
     }
     const { rows, toReplay } = report;
     printRows(cli, ['source', 'day', ...AUDIT_COUNTS, ...(format === 'table' ? [] : (['details'] as const))], rows, format);
-    const gaps = await listProblems(pipeline.backends.database, 'gaps', { limit: MAX_GAPS_SHOWN });
+    const gaps = await listProblems(services.backends.database, 'gaps', { limit: MAX_GAPS_SHOWN });
     const differences = sum(rows.map((row) => row.differences));
     const lines = [
       ...gaps.map(
@@ -89,10 +89,9 @@ function runAudit(cli: Cli, { since = 0, repair, format }: AuditOptions): Promis
 
 function runReplay(cli: Cli, options: ReplayOptions): Promise<void> {
   checkOrder(options);
-  return withPublisher(cli, async (pipeline) => {
-    await pipeline.start();
+  return withPublisher(cli, async (services) => {
     const summaries = await withProgress(cli, 'replaying', (onProgress) =>
-      replay(pipeline, { ...options, sources: options.source }, onProgress),
+      replay(services, { ...options, sources: options.source }, onProgress),
     );
     printRows(
       cli,
@@ -118,7 +117,7 @@ function runBackfill(cli: Cli, source: string, options: BackfillOptions): Promis
       roles: ['sinks'],
       once: true,
       format: options.format,
-      poll: async (pipeline) => new Map([[source, (await backfill(pipeline, request)).failures]]),
+      poll: async (pipeline, services) => pipeline.pollWith((await prepareBackfill(services, request)).runner),
     }),
   );
 }

@@ -2,23 +2,32 @@ import { InvalidArgumentError, type Command } from 'commander';
 import { sum } from '../core/collections.js';
 import { Failure } from '../core/failure.js';
 import { every } from '../core/retry.js';
-import { Pipeline, ROLES, type Plan, type Role } from '../pipeline/pipeline.js';
+import { intelExtension } from '../intel/extension.js';
+import { FeedWriter } from '../intel/feed-writer.js';
+import { summarise } from '../monitoring/run-summary.js';
+import { Pipeline, type PollFailures } from '../pipeline/pipeline.js';
 import { lockForRun } from '../pipeline/run-lock.js';
-import { countPublished, summarise } from '../pipeline/summary.js';
+import type { Services } from '../pipeline/services.js';
 import type { Cli } from './cli.js';
-import { readSettings, withBackends, type Context } from './context.js';
+import { readSettings, withBackends, withServices, type Context } from './context.js';
 import { formatOption, printRows, type Format } from './output.js';
 import { progressBar } from './terminal.js';
 
-export interface RunOptions extends Plan {
+export const ROLES = ['sources', 'sinks', 'server', 'enrich'] as const;
+type Role = (typeof ROLES)[number];
+
+export interface RunOptions {
+  roles: readonly Role[];
+  /** Whether to end once every source is caught up. */
+  once: boolean;
   format: Format;
   /** What a single run does instead of polling every source. */
-  poll?: (pipeline: Pipeline) => ReturnType<Pipeline['pollOnce']>;
+  poll?: (pipeline: Pipeline, services: Services) => Promise<PollFailures>;
   /** Called once the sinks are running, with the server's address if there is one. */
-  onStarted?: (pipeline: Pipeline, url?: string) => void;
+  onStarted?: (services: Services, url?: string) => void;
 }
 
-function showCatchUp(cli: Cli, pipeline: Pipeline): () => Promise<void> {
+function showCatchUp(cli: Cli, { metrics }: Services, pipeline: Pipeline): () => Promise<void> {
   let behindSinceMs = performance.now();
   const stop = every(200, async () => {
     const streams = pipeline.runners.flatMap((runner) => runner.progress());
@@ -26,15 +35,15 @@ function showCatchUp(cli: Cli, pipeline: Pipeline): () => Promise<void> {
     if (done === streams.length) behindSinceMs = performance.now();
     // The bar appears only after a second, so that a routine poll shows none.
     if (performance.now() - behindSinceMs < 1000) return cli.showProgress('');
-    const records = (await countPublished(pipeline)).toLocaleString('en');
+    const records = (await metrics.countPublished()).toLocaleString('en');
     cli.showProgress(`${progressBar(sum(streams) / streams.length)}  ${done}/${streams.length} streams  ${records} records`);
   });
   return () => stop().then(() => cli.showProgress(''));
 }
 
-async function runOnce(cli: Cli, pipeline: Pipeline, { format, poll }: RunOptions, wasStopped: () => boolean): Promise<void> {
-  const failures = await (poll?.(pipeline) ?? pipeline.pollOnce());
-  const interrupted = wasStopped();
+async function runOnce(cli: Cli, services: Services, pipeline: Pipeline, { format, poll }: RunOptions): Promise<void> {
+  const failures = await (poll?.(pipeline, services) ?? pipeline.pollOnce());
+  const interrupted = services.shutdown.stopping.aborted;
   try {
     await pipeline.drain();
   } finally {
@@ -42,7 +51,7 @@ async function runOnce(cli: Cli, pipeline: Pipeline, { format, poll }: RunOption
     printRows(
       cli,
       ['source', 'streams', 'failed', 'records', 'gaps', 'dead_letters', 'error'],
-      await summarise(pipeline, failures),
+      await summarise(services.metrics, pipeline.runners, failures),
       format,
     );
   }
@@ -51,26 +60,38 @@ async function runOnce(cli: Cli, pipeline: Pipeline, { format, poll }: RunOption
   if ([...failures.values()].flat().length > 0) cli.exitStatus = 1;
 }
 
-/** Runs the pipeline until it has caught up (with `once`) or is asked to stop. Either way the sinks are drained first. */
-export async function runPipeline(cli: Cli, { config, backends, log }: Context, options: RunOptions): Promise<void> {
-  const pipeline = new Pipeline(config, backends, log, options);
+/** Puts together the parts that `roles` name, runs them, and closes them. */
+async function runRoles(cli: Cli, services: Services, options: RunOptions): Promise<void> {
+  const { config, backends, log, shutdown } = services;
+  const { roles } = options;
+  const serves = roles.includes('server') && !options.once;
+  const feed = new FeedWriter(backends.database, config.intel);
+  const intel = intelExtension(services, feed, {
+    serveTaxii: serves,
+    publishIndicators: roles.includes('sinks'),
+    enrichTopics: roles.includes('enrich'),
+  });
+  const pipeline = new Pipeline(services, {
+    sources: roles.includes('sources'),
+    sinks: roles.includes('sinks'),
+    extensions: [intel],
+  });
   const cleanups: (() => Promise<void>)[] = [() => pipeline.close()];
-  let stopped = false;
   const stopping = cli.host.stopRequested().then(() => {
-    stopped = true;
     log.info('Stopping once the sinks are drained. Another signal stops at once, and loses nothing');
-    pipeline.interrupt();
+    shutdown.stop();
   });
   try {
-    const serves = options.roles.includes('server') && !options.once;
-    const server = serves ? await (await import('../server/index.js')).startServer(pipeline) : undefined;
+    const server = serves
+      ? await (await import('../server/index.js')).startServer(services, feed, () => pipeline.started)
+      : undefined;
     if (server) cleanups.push(() => server.close());
     if (server) log.info({ url: server.url }, 'Listening');
     await pipeline.start();
-    log.info({ roles: options.roles, sources: pipeline.runners.map(({ name }) => name) }, 'Started');
-    if (cli.host.stderr.isTTY) cleanups.push(showCatchUp(cli, pipeline));
-    options.onStarted?.(pipeline, server?.url);
-    if (options.once) return await runOnce(cli, pipeline, options, () => stopped);
+    log.info({ roles, sources: pipeline.runners.map(({ name }) => name) }, 'Started');
+    if (cli.host.stderr.isTTY) cleanups.push(showCatchUp(cli, services, pipeline));
+    options.onStarted?.(services, server?.url);
+    if (options.once) return await runOnce(cli, services, pipeline, options);
     pipeline.pollOnSchedule();
     await stopping;
     // The server closes first, so that no callback is accepted after the last check for unpublished pages.
@@ -78,10 +99,15 @@ export async function runPipeline(cli: Cli, { config, backends, log }: Context, 
     await pipeline.drain();
   } catch (error) {
     // Being stopped while still waiting for a backend is no failure, since no work had begun.
-    if (!stopped || pipeline.started || options.once) throw error;
+    if (!shutdown.stopping.aborted || pipeline.started || options.once) throw error;
   } finally {
     for (const cleanup of cleanups.reverse()) await cleanup();
   }
+}
+
+/** Runs the pipeline until it has caught up (with `once`) or is asked to stop. Either way the sinks are drained first. */
+export function runPipeline(cli: Cli, context: Context, options: RunOptions): Promise<void> {
+  return withServices(context, (services) => runRoles(cli, services, options), options.once);
 }
 
 function parseRoles(text: string): Role[] {

@@ -3,11 +3,12 @@ import { Failure } from '../core/failure.js';
 import { hashTypeOf, readHashList } from '../core/hashes.js';
 import { readTextFile, readTextStream } from '../core/text-file.js';
 import { isoTime } from '../core/time.js';
-import { deleteSamples, type DeletionResult } from '../pipeline/deletion.js';
+import { deleteSamples, type DeletionResult } from '../operations/sample-deletion.js';
+import { prepareBackends, type Services } from '../pipeline/services.js';
+import { futureTime, userName } from './arguments.js';
 import type { Cli } from './cli.js';
 import { confirm, yesOption, type Confirming } from './confirm.js';
-import { futureTime, userName } from './arguments.js';
-import { readSettings, withPublisher } from './context.js';
+import { readSettings, withBackends, withServices } from './context.js';
 import { formatOption, printRows, type Printing } from './output.js';
 
 interface DeleteOptions extends Confirming, Printing {
@@ -53,22 +54,22 @@ async function remove(cli: Cli, operands: string[], options: DeleteOptions): Pro
     return printRows(cli, [...COLUMNS], hashes.map(planned('would be sent')), format);
   }
 
-  await withPublisher(cli, async (pipeline) => {
+  const send = async (services: Services): Promise<void> => {
     const results = new Map<string, DeletionResult>();
     let stopped = false;
     try {
-      const cloud = pipeline.sources.cloud('samples delete');
+      const cloud = services.sources.cloud('samples delete');
       await confirm(
         cli,
         options,
         `Delete ${hashes.filter(hashTypeOf).length} sample(s) from the cloud for good, ${on ? `on ${isoTime(on)}` : 'now'}`,
       );
       // The backends are checked first, so that nothing is deleted unless the deletion can be recorded.
-      await pipeline.start();
+      await prepareBackends(services);
       void cli.host.stopRequested().then(() => (stopped = true));
       const request = { hashes, on, account: cloud.account, requested_by: userName() };
       const keep = (batch: DeletionResult[]): void => batch.forEach((result) => results.set(result.hash, result));
-      await deleteSamples(request, cloud, pipeline.publisher, keep, () => stopped);
+      await deleteSamples(request, cloud, services.publisher, keep, () => stopped);
     } finally {
       if (results.size > 0)
         printRows(
@@ -79,7 +80,8 @@ async function remove(cli: Cli, operands: string[], options: DeleteOptions): Pro
         );
     }
     if (stopped || [...results.values()].some(({ outcome }) => outcome === 'failed')) cli.exitStatus = 1;
-  });
+  };
+  await withBackends(readSettings(cli), (context) => withServices(context, send));
 }
 
 export function addSampleCommands(program: Command, cli: Cli): void {

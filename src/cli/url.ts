@@ -5,7 +5,7 @@ import { downloadedFile, notification } from '../api/url-documents.js';
 import { UrlApi } from '../api/urls.js';
 import { Failure } from '../core/failure.js';
 import type { Json } from '../core/json.js';
-import { openCloud } from '../pipeline/sources.js';
+import { openCloud } from '../pipeline/polling/open-sources.js';
 import { verdictOf } from '../records/verdict.js';
 import type { Cli } from './cli.js';
 import { readSettings } from './context.js';

@@ -1,7 +1,7 @@
 import { Option, type Command } from 'commander';
 import type { Appliance } from '../api/appliance.js';
 import { Failure } from '../core/failure.js';
-import { openFleet } from '../pipeline/sources.js';
+import { openFleet } from '../pipeline/polling/open-sources.js';
 import type { Cli } from './cli.js';
 import { readSettings } from './context.js';
 

@@ -1,10 +1,12 @@
-import { configSchema, type Config } from './schema.js';
+import { CATALOG } from './catalog.js';
+import { configSchemaFor, type Config } from './schema.js';
 import { loadYamlFile } from './yaml-file.js';
 
 export type { Config };
 
-export function loadConfig(file: string, environment = process.env): Config {
-  return loadYamlFile(file, configSchema, 'Write one with `threatweir init`, or name yours with --config.', environment);
+export function loadConfig(file: string, environment = process.env, catalog = CATALOG): Config {
+  const remedy = 'Write one with `threatweir init`, or name yours with --config.';
+  return loadYamlFile(file, configSchemaFor(catalog), remedy, environment);
 }
 
 /** The contract whose figures this deployment reads. */

@@ -6,21 +6,19 @@ import { s3Options } from '../backends/objects/s3-options.js';
 import { kafkaOptions } from '../backends/topics/kafka-options.js';
 import { LOG_LEVELS } from '../core/log.js';
 import * as option from '../core/options.js';
-import { lakeOptions } from '../sinks/lake.js';
-import { SOURCES } from '../sources/index.js';
-import { callbackOptions, type CallbackOptions } from '../sources/worker-callback.js';
+import { lakeOptions } from '../sinks/lake/lake.js';
+import type { CallbackOptions } from '../sources/workers/callback.js';
+import { CATALOG, type Catalog } from './catalog.js';
 import { intelOptions } from './intel.js';
 import { isLoopback, serverOptions } from './server.js';
 
-const sourceSections = Object.entries(SOURCES).map(
-  ([name, { options }]) => [name, options.optional().describe('A polling source.')] as const,
-);
+/** The options of each configured source. Only the source's own type knows their shape, but the server needs the callback's. */
+type SourceSections = Record<string, unknown> & { worker_callback?: CallbackOptions };
 
-/** The callback receiver is the one source that is not polled. */
-const sources: z.ZodType<Record<string, unknown> & { worker_callback?: CallbackOptions }, object> = z.strictObject({
-  ...Object.fromEntries(sourceSections),
-  worker_callback: callbackOptions.optional().describe("The receiver of the Workers' callbacks."),
-});
+function sourceSections({ sources }: Catalog): z.ZodPrefault<z.ZodType<SourceSections, object>> {
+  const shape = Object.entries(sources).map(([name, { options }]) => [name, options.optional()] as const);
+  return z.strictObject(Object.fromEntries(shape)).prefault({}).describe('A source runs when its key is present.');
+}
 
 const sections = z.strictObject({
   data_dir: option.path.default('./data').describe('Where the embedded backends keep their files.'),
@@ -49,7 +47,7 @@ const sections = z.strictObject({
     )
     .default([])
     .describe('The Workers, Hubs and Managers.'),
-  sources: sources.prefault({}).describe('A source runs when its key is present.'),
+  sources: sourceSections(CATALOG),
   intel: intelOptions.prefault({}).describe('Lookups, enrichment and exports.'),
   billing: z
     .strictObject({
@@ -60,21 +58,30 @@ const sections = z.strictObject({
   server: serverOptions.prefault({}).describe('The HTTP server of `run`.'),
 });
 
-export const configSchema = sections.superRefine(
-  ({ server: { listen, api_tokens }, sources: { worker_callback }, intel, kafka, retention = Infinity }, context) => {
-    const report = (path: string, message: string): void => context.addIssue({ code: 'custom', path: path.split('.'), message });
-    if (api_tokens.length === 0 && !worker_callback && !isLoopback(listen.host)) {
-      report('server.listen', 'must be a loopback address, unless server.api_tokens names at least one token');
-    }
-    if (retention < intel.active_for)
-      report('retention', 'must not be shorter than intel.active_for, or active indicators would be deleted');
-    if (!kafka && intel.indicator_topic) report('intel.indicator_topic', 'needs a kafka section');
-    if (!kafka && intel.enrich.length > 0) report('intel.enrich', 'needs a kafka section');
-    if (api_tokens.some(({ token }) => token === worker_callback?.token)) {
-      report('sources.worker_callback.token', 'must differ from every API token, since each Worker holds it');
-    }
-  },
-  { when: ({ issues }) => issues.length === 0 },
-);
+export type Config = z.infer<typeof sections>;
 
-export type Config = z.infer<typeof configSchema>;
+/** Checks the rules that span more than one section. */
+function checkAcrossSections(config: Config, context: z.RefinementCtx): void {
+  const { server, intel, kafka, retention = Infinity } = config;
+  const callback = config.sources.worker_callback;
+  const report = (path: string, message: string): void => context.addIssue({ code: 'custom', path: path.split('.'), message });
+  if (server.api_tokens.length === 0 && !callback && !isLoopback(server.listen.host)) {
+    report('server.listen', 'must be a loopback address, unless server.api_tokens names at least one token');
+  }
+  if (retention < intel.active_for)
+    report('retention', 'must not be shorter than intel.active_for, or active indicators would be deleted');
+  if (!kafka && intel.indicator_topic) report('intel.indicator_topic', 'needs a kafka section');
+  if (!kafka && intel.enrich.length > 0) report('intel.enrich', 'needs a kafka section');
+  if (server.api_tokens.some(({ token }) => token === callback?.token)) {
+    report('sources.worker_callback.token', 'must differ from every API token, since each Worker holds it');
+  }
+}
+
+/** The schema of a config file that may name the sources of `catalog`. */
+export function configSchemaFor(catalog: Catalog): z.ZodType<Config> {
+  return sections
+    .extend({ sources: sourceSections(catalog) })
+    .superRefine(checkAcrossSections, { when: ({ issues }) => issues.length === 0 });
+}
+
+export const configSchema = configSchemaFor(CATALOG);

@@ -1,7 +1,8 @@
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
+import { sum } from '../core/collections.js';
 import { Failure } from '../core/failure.js';
 
-/** What this process has done. The runner and the drains count, so that no source or sink can forget to. */
+/** Counts what this process has done. The runner and the sink consumers do the counting, so that no source or sink can forget it. */
 export class Metrics {
   readonly registry = new Registry();
 
@@ -12,11 +13,6 @@ export class Metrics {
   ]);
   readonly requests = this.counter('requests_total', 'Requests to the service, by HTTP status or "error"', ['group', 'outcome']);
   readonly quotaSpent = this.counter('quota_spent_total', "The cloud's quota that this process has used", ['group']);
-  readonly enriched = this.counter('enriched_events_total', 'Log events that went through continuous enrichment', [
-    'topic',
-    'outcome',
-  ]);
-  readonly callbacks = this.counter('callbacks_total', "The Workers' callbacks, by the HTTP status of the answer", ['status']);
   private readonly errors = this.counter('errors_total', 'Failed polls, and failed tries to use a backend', [
     'component',
     'code',
@@ -33,11 +29,20 @@ export class Metrics {
     this.errors.inc({ component, code: error instanceof Failure ? error.code : 'unexpected' });
   }
 
+  /** How many events this process has published: in all, or of one source or kind. */
+  async countPublished({ source, kind }: { source?: string; kind?: string } = {}): Promise<number> {
+    const { values } = await this.published.get();
+    const wanted = values.filter(
+      ({ labels }) => (source ?? labels.source) === labels.source && (kind ?? labels.kind) === labels.kind,
+    );
+    return sum(wanted.map(({ value }) => value));
+  }
+
   gauge<Label extends string>(name: string, help: string, labelNames: Label[]): Gauge<Label> {
     return new Gauge({ name: `threatweir_${name}`, help, labelNames, registers: [this.registry] });
   }
 
-  private counter<Label extends string>(name: string, help: string, labelNames: Label[]): Counter<Label> {
+  counter<Label extends string>(name: string, help: string, labelNames: Label[]): Counter<Label> {
     return new Counter({ name: `threatweir_${name}`, help, labelNames, registers: [this.registry] });
   }
 }

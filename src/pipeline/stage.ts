@@ -1,6 +1,14 @@
-/** Work that a running pipeline does beside its sources and sinks. It recovers from failures by itself. */
+/** Background work that runs beside the sources and sinks. A stage recovers from failures by itself. */
 export interface Stage {
-  /** For a single run: resolves once it has dealt with all that there is now. */
+  /** Resolves once the stage has processed everything that exists now. A single run calls this after its sinks are drained. */
   catchUp(): Promise<void>;
   stop(): Promise<void>;
+}
+
+/** A feature that is built on the stored events, and runs inside the pipeline's process. */
+export interface Extension {
+  /** Called once, when the backends are ready. */
+  startStages(): Stage[];
+  /** Deletes the feature's expired bookkeeping. It is called whenever retention is applied. */
+  prune(): Promise<void>;
 }

@@ -27,6 +27,7 @@ export const detections = defineKind({
   identity: (row) => [row.feed, row.record_on, row.sha1, row.container_hash],
   identityTime: (row) => row.record_on,
   key: (row) => row.sha1,
+  retention: { column: 'record_on' },
 });
 
 export type Detection = EventOf<typeof detections>;

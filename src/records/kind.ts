@@ -18,6 +18,16 @@ export interface Envelope {
 
 export type Event<Row = Record<string, unknown>> = Envelope & Row;
 
+/** How Postgres lets go of a kind's old events. */
+export interface RetentionRule {
+  /** The time column by which an event ages. Its value must be the same in every copy of the event. */
+  column: string;
+  /** For snapshots, the columns that name what they describe. The latest snapshot of each subject is kept however old it is. */
+  subject?: string[];
+  /** The source whose `retention` option gives the length. Default: the config's top-level `retention`. */
+  source?: string;
+}
+
 /** All that the runner and the sinks know about one kind of record. */
 export interface Kind<Row = Record<string, unknown>> {
   /** Names the topic and the lake's folder. */
@@ -31,6 +41,8 @@ export interface Kind<Row = Record<string, unknown>> {
   readonly schema: z.ZodType<Event<Row>>;
   /** Two copies of an event may have different times, so the lake has to look for a copy in all its folders. */
   readonly timeMayVary: boolean;
+  /** Without a rule, Postgres keeps the kind for ever. */
+  readonly retention?: RetentionRule;
   eventId(row: Row): string;
   /** The subject of the event, and the key of its message. */
   key(row: Row): string;
@@ -52,6 +64,7 @@ interface Declaration<C extends Columns> {
   /** By default the identity's time, or else when the event was observed. */
   time?: (event: Event<RowOf<C>>) => string;
   timeMayVary?: boolean;
+  retention?: RetentionRule;
 }
 
 export const SCHEMA_VERSION = 1;
@@ -69,7 +82,7 @@ export function digest(data: string | Buffer): string {
 }
 
 export function defineKind<C extends Columns>(declaration: Declaration<C>): Kind<RowOf<C>> {
-  const { name, table = name, identity, identityTime, key } = declaration;
+  const { name, table = name, identity, identityTime, key, retention } = declaration;
   const columns = { ...envelope, ...declaration.columns };
   const shape = Object.fromEntries(Object.entries<Column>(columns).map(([column, { schema }]) => [column, schema]));
   const schema = lazy(() => z.compile(z.object(shape)) as unknown as z.ZodType<Event<RowOf<C>>>);
@@ -79,6 +92,7 @@ export function defineKind<C extends Columns>(declaration: Declaration<C>): Kind
     columns,
     fields: Object.entries<Column>(columns).map(([column, { type }]) => ({ name: column, type })),
     key,
+    retention,
     timeMayVary: declaration.timeMayVary ?? false,
     get schema() {
       return schema();

@@ -34,6 +34,7 @@ export const urlAnalyses = defineKind({
   identity: (row) => [row.original_url, row.analysis_id],
   key: byUrl,
   time: (event) => event.analysis_time,
+  retention: { column: 'analysis_time' },
 });
 
 /** A URL's report, each time that it has changed. */
@@ -64,6 +65,7 @@ export const urlReports = defineKind({
   identity: (row) => [row.original_url, row.reported_at],
   identityTime: (row) => row.reported_at,
   key: byUrl,
+  retention: { column: 'reported_at', subject: ['url_digest'] },
 });
 
 /** A file that a URL served, each time that what is known of it has changed. */
@@ -97,6 +99,7 @@ export const urlFiles = defineKind({
   identity: (row) => [row.original_url, row.sha1, row.reported_at],
   identityTime: (row) => row.reported_at,
   key: byUrl,
+  retention: { column: 'reported_at', subject: ['sha1', 'url_digest'] },
 });
 
 export type UrlAnalysis = EventOf<typeof urlAnalyses>;

@@ -44,6 +44,7 @@ export const workerTasks = defineKind({
   identity: byContent,
   identityTime: (row) => row.submitted,
   key: (row) => row.task_key,
+  retention: { column: 'submitted' },
 });
 
 /** What one report says of the submitted file, or of one that was unpacked from it. */
@@ -79,6 +80,7 @@ export const workerFiles = defineKind({
   identity: byContent,
   identityTime: (row) => row.submitted,
   key: (row) => row.sha1 ?? row.task_key,
+  retention: { column: 'submitted' },
 });
 
 /** That a task was listed under a label. */
@@ -88,6 +90,7 @@ export const workerTaskLabels = defineKind({
   identity: (row) => [row.task_key, row.label],
   identityTime: (row) => row.submitted,
   key: (row) => row.task_key,
+  retention: { column: 'submitted' },
 });
 
 export type WorkerTask = EventOf<typeof workerTasks>;

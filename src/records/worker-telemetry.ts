@@ -6,6 +6,8 @@ const sample = { worker: text, sampled_at: time };
 /** `value_text` is the value as it was written. `value` is null unless that is a finite number. */
 const measured = { value: optional(double), value_text: text };
 
+const retention = { column: 'observed_at', source: 'worker_telemetry' };
+
 const sampleTime = (row: { sampled_at: string }): string => row.sampled_at;
 const appliance = (row: { worker: string }): string => row.worker;
 
@@ -38,6 +40,7 @@ export const workerStatus = defineKind({
   identity: (row) => [row.worker, row.sampled_at],
   identityTime: sampleTime,
   key: appliance,
+  retention,
 });
 
 /** One counter of a Worker's statistics, over one window. */
@@ -47,6 +50,7 @@ export const workerCounters = defineKind({
   identity: (row) => [row.worker, row.sampled_at, row.name, row.timeframe],
   identityTime: sampleTime,
   key: appliance,
+  retention,
 });
 
 /** One sample of an appliance's /metrics. */
@@ -56,6 +60,7 @@ export const workerMetrics = defineKind({
   identity: (row) => [row.worker, row.sampled_at, row.name, JSON.stringify(row.labels)],
   identityTime: sampleTime,
   key: appliance,
+  retention,
 });
 
 export type WorkerStatus = EventOf<typeof workerStatus>;

@@ -2,7 +2,7 @@ import type { IncomingMessage } from 'node:http';
 import { createGunzip } from 'node:zlib';
 import { errorCode, Failure } from '../core/failure.js';
 import { LARGE_BODY_BYTES } from '../core/thread.js';
-import type { CallbackOptions } from '../sources/worker-callback.js';
+import type { CallbackOptions } from '../sources/workers/callback.js';
 
 /** Small callbacks may go this far past the limit, as a share of it, so that large ones cannot shut them out. */
 const RESERVE_FOR_SMALL = 0.125;

@@ -1,8 +1,7 @@
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { MAX_WORKER_NAME } from '../api/worker-options.js';
 import { describe, Failure } from '../core/failure.js';
-import type { Pipeline } from '../pipeline/pipeline.js';
-import type { CallbackOptions } from '../sources/worker-callback.js';
+import type { Services } from '../pipeline/services.js';
 import { BodyReader } from './callback-body.js';
 
 const STATUSES: Record<string, number> = { bad_response: 400, too_large: 413 };
@@ -10,15 +9,19 @@ const RETRY_AFTER_SECONDS = 5;
 
 type Request = FastifyRequest<{ Params: { worker?: string } }>;
 
-export function callbackRoutes(server: FastifyInstance, { inbox, log, metrics }: Pipeline, options: CallbackOptions): void {
+/** Adds the routes to which the Workers send their reports, if the config has the `worker_callback` source. */
+export function callbackRoutes(server: FastifyInstance, { config, sources, log, metrics }: Services): void {
+  const answered = metrics.counter('callbacks_total', "The Workers' callbacks, by the HTTP status of the answer", ['status']);
+  const [source, options] = [sources.pushed.get('worker_callback'), config.sources.worker_callback];
+  if (!source || !options) return;
   const bodies = new BodyReader(options);
 
-  async function receive(request: Request, reply: FastifyReply): Promise<unknown> {
+  const receive = async (request: Request, reply: FastifyReply): Promise<unknown> => {
     const { worker } = request.params;
     try {
       if (worker && (worker.length > MAX_WORKER_NAME || /[\p{Cc}/]/u.test(worker)))
         throw new Failure('bad_response', "The path does not end in a Worker's name");
-      await bodies.read(request.raw, (body) => inbox.receive(body, worker));
+      await bodies.read(request.raw, (body) => source.receive(body, worker));
       return { status: 'archived' };
     } catch (error) {
       const status = error instanceof Failure ? STATUSES[error.code] : undefined;
@@ -29,7 +32,7 @@ export function callbackRoutes(server: FastifyInstance, { inbox, log, metrics }:
         .header('retry-after', RETRY_AFTER_SECONDS)
         .send({ error: 'The report cannot be archived now. Send it again.' });
     }
-  }
+  };
 
   // In a scope of their own, in which the body is left unread whatever its type.
   void server.register((scope, _, done) => {
@@ -40,7 +43,7 @@ export function callbackRoutes(server: FastifyInstance, { inbox, log, metrics }:
       next(null, body);
     });
     scope.addHook('onResponse', (_request, { statusCode }, next) => {
-      metrics.callbacks.inc({ status: statusCode });
+      answered.inc({ status: statusCode });
       next();
     });
     for (const url of ['/callbacks', '/callbacks/:worker'])

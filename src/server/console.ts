@@ -8,11 +8,11 @@ import type { Scope } from '../config/server.js';
 import { stringifyJson } from '../core/json.js';
 import { packagePath } from '../core/package.js';
 import { withinMs } from '../core/retry.js';
-import { RANGES, readAppliances, readDetections, readProblems, sinkReader } from '../pipeline/overview.js';
-import type { Pipeline } from '../pipeline/pipeline.js';
-import { Rates } from '../pipeline/rates.js';
-import { readSourceHealth } from '../pipeline/source-health.js';
-import type { Stalls } from '../pipeline/stalls.js';
+import { RANGES, readAppliances, readDetections, readProblems, sinkReader } from '../monitoring/console-data.js';
+import { Rates } from '../monitoring/rates.js';
+import { readSourceHealth } from '../monitoring/source-health.js';
+import type { Stalls } from '../monitoring/stalls.js';
+import type { Services } from '../pipeline/services.js';
 import { sharedReading } from './shared-reading.js';
 
 const ANSWER_LIMIT_MS = 5000;
@@ -58,8 +58,8 @@ function pageRoutes(server: FastifyInstance): void {
 }
 
 /** The page, and a route for each of its panels, so that one that cannot be read leaves the others alone. */
-export function consoleRoutes(server: FastifyInstance, pipeline: Pipeline, stalls: Stalls): void {
-  const { backends, config, log } = pipeline;
+export function consoleRoutes(server: FastifyInstance, services: Services, stalls: Stalls): void {
+  const { backends, config, log } = services;
   const { database } = backends;
 
   function panel(name: string, access: Scope, longestMs: number, read: () => Promise<unknown>): void {
@@ -78,8 +78,8 @@ export function consoleRoutes(server: FastifyInstance, pipeline: Pipeline, stall
 
   pageRoutes(server);
   const sourceRates = new Rates();
-  panel('sources', 'ops', LIVE_MS, () => readSourceHealth(pipeline, stalls, sourceRates));
-  panel('sinks', 'ops', LIVE_MS, sinkReader(backends, new Rates()));
+  panel('sources', 'ops', LIVE_MS, () => readSourceHealth(services, stalls, sourceRates));
+  panel('sinks', 'ops', LIVE_MS, sinkReader(services, new Rates()));
   panel('fleet', 'ops', LIVE_MS, () => readAppliances(config, database));
   panel('gaps', 'ops', COSTLY_MS, () => readProblems(database, 'gaps'));
   panel('dead-letters', 'ops', COSTLY_MS, () => readProblems(database, 'dead_letters'));

@@ -1,6 +1,6 @@
 import type { FastifyInstance } from 'fastify';
-import { runChecks } from '../pipeline/doctor.js';
-import type { Pipeline } from '../pipeline/pipeline.js';
+import { runChecks } from '../monitoring/doctor.js';
+import type { Services } from '../pipeline/services.js';
 import { sharedReading } from './shared-reading.js';
 
 const CHECK_LIMIT_MS = 3000;
@@ -8,12 +8,12 @@ const CHECK_LIMIT_MS = 3000;
 /** Anyone may ask, so however many do, the backends are asked no more often than this. */
 const FRESH_MS = 1000;
 
-export function healthRoutes(server: FastifyInstance, pipeline: Pipeline): void {
-  const { database, topics, objects } = pipeline.backends;
+export function healthRoutes(server: FastifyInstance, services: Services, isStarted: () => boolean): void {
+  const { database, topics, objects } = services.backends;
 
   async function readiness(): Promise<Record<string, string>> {
     const checks = {
-      pipeline: (): Promise<unknown> => (pipeline.started ? Promise.resolve() : Promise.reject(new Error('It is starting'))),
+      pipeline: (): Promise<unknown> => (isStarted() ? Promise.resolve() : Promise.reject(new Error('It is starting'))),
       database: (): Promise<unknown> => database.query('SELECT 1'),
       topics: (): Promise<unknown> => topics.mark([]),
       objects: (): Promise<unknown> => objects.get('probe/absent'),

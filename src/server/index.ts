@@ -1,7 +1,8 @@
 import { fastify } from 'fastify';
 import { describe, Failure } from '../core/failure.js';
-import type { Pipeline } from '../pipeline/pipeline.js';
-import { Stalls } from '../pipeline/stalls.js';
+import type { FeedWriter } from '../intel/feed-writer.js';
+import { Stalls } from '../monitoring/stalls.js';
+import type { Services } from '../pipeline/services.js';
 import { guard } from './access.js';
 import { callbackRoutes } from './callbacks.js';
 import { consoleRoutes } from './console.js';
@@ -18,22 +19,23 @@ export interface Server {
 
 const CLOSE_LIMIT_MS = 10_000;
 
-export async function startServer(pipeline: Pipeline): Promise<Server> {
-  const { config } = pipeline;
+/** `isStarted` tells whether the pipeline has started. The server listens before that, so that it can take callbacks in an outage. */
+export async function startServer(services: Services, feed: FeedWriter, isStarted: () => boolean): Promise<Server> {
+  const { config } = services;
   const server = fastify({ requestTimeout: 300_000, routerOptions: { ignoreTrailingSlash: true, maxParamLength: 1000 } });
   server.addHook('onRequest', guard(config));
   server.setNotFoundHandler((_, reply) => reply.code(404).send({ error: 'There is no such route.' }));
   server.setErrorHandler((error, _, reply) => {
-    const { status, message } = explainError(error, pipeline.log);
+    const { status, message } = explainError(error, services.log);
     return reply.code(status).type('application/json').send({ error: message });
   });
-  healthRoutes(server, pipeline);
-  intelRoutes(server, pipeline);
-  if (config.intel.taxii) taxiiRoutes(server, pipeline);
-  const stalls = new Stalls(pipeline.sources.sources);
-  metricsRoute(server, pipeline, stalls);
-  consoleRoutes(server, pipeline, stalls);
-  if (config.sources.worker_callback) callbackRoutes(server, pipeline, config.sources.worker_callback);
+  healthRoutes(server, services, isStarted);
+  intelRoutes(server, services);
+  if (config.intel.taxii) taxiiRoutes(server, services, feed);
+  const stalls = new Stalls(services.sources.polled);
+  metricsRoute(server, services, stalls);
+  consoleRoutes(server, services, stalls);
+  callbackRoutes(server, services);
   const url = await server.listen(config.server.listen).catch((error: unknown) => {
     throw new Failure('refused', `The server cannot start: ${describe(error)}`, {
       remedy: 'Choose another address in server.listen.',

@@ -6,7 +6,7 @@ import { resolveTime } from '../core/time.js';
 import { exportIndicators } from '../intel/export.js';
 import { FORMAT_NAMES, FORMATS } from '../intel/formats/index.js';
 import { flaggedLater, lookUp } from '../intel/lookup.js';
-import type { Pipeline } from '../pipeline/pipeline.js';
+import type { Services } from '../pipeline/services.js';
 import { exportQuery, flaggedQuery, lookupBody, lookupQuery, MAX_BODY_BYTES } from './intel-requests.js';
 import { openApiDocument } from './openapi.js';
 
@@ -22,7 +22,7 @@ function parseBody(text: string): unknown {
   throw new Failure('usage', 'The body is not JSON, or nests too deep', { remedy: 'Send {"indicators": […]}.' });
 }
 
-export function intelRoutes(server: FastifyInstance, { backends: { database }, config: { intel } }: Pipeline): void {
+export function intelRoutes(server: FastifyInstance, { backends: { database }, config: { intel } }: Services): void {
   const route = { config: { access: 'intel' } } as const;
 
   server.get('/v1/openapi.json', route, openApiDocument);

@@ -4,22 +4,19 @@ import { readForecast } from '../billing/forecast.js';
 import { accountOf } from '../config/index.js';
 import { startOf } from '../core/calendar.js';
 import { DAY } from '../core/time.js';
-import { runChecks } from '../pipeline/doctor.js';
-import { enrichmentGroup } from '../pipeline/enrichment.js';
-import { readFleet } from '../pipeline/fleet.js';
-import type { Pipeline } from '../pipeline/pipeline.js';
-import { readLags } from '../pipeline/sinks.js';
-import type { Stalls } from '../pipeline/stalls.js';
-import { countProblems, readBacklogs, readStreams } from '../pipeline/status.js';
+import { enrichmentGroup } from '../intel/enrich-topic.js';
+import { runChecks } from '../monitoring/doctor.js';
+import type { Stalls } from '../monitoring/stalls.js';
+import { countProblems, readSourceRows, readStreams } from '../monitoring/status.js';
+import { readLags } from '../pipeline/consuming/lag.js';
+import type { Services } from '../pipeline/services.js';
+import { readConfiguredFleet } from '../sources/workers/fleet.js';
 
 const READ_LIMIT_MS = 5000;
 
 /** The counters are this process's own. The gauges are read from the backends on each scrape, so every replica shows the same. */
-export function metricsRoute(
-  server: FastifyInstance,
-  { metrics, backends, config, sources, streams }: Pipeline,
-  stalls: Stalls,
-): void {
+export function metricsRoute(server: FastifyInstance, services: Services, stalls: Stalls): void {
+  const { metrics, backends, config } = services;
   const { registry } = metrics;
   collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: 100 });
   const cursorAge = metrics.gauge('cursor_age_seconds', 'How far behind the present a stream has been read', [
@@ -60,9 +57,9 @@ export function metricsRoute(
 
   const readers = {
     async database(): Promise<void> {
-      const states = await readStreams(sources.sources, streams);
-      for (const { name, lag: waiting } of await readBacklogs(sources.sources, states))
-        backlog.set({ source: name }, waiting ?? 0);
+      const states = await readStreams(services);
+      for (const { part, name, lag: waiting } of await readSourceRows(services, states))
+        if (part === 'backlog') backlog.set({ source: name }, waiting ?? 0);
       const late = stalls.find(states);
       // A stream that is gone, such as a deleted user's, must not keep an alert firing.
       for (const gauge of [cursorAge, failing, stalled]) gauge.reset();
@@ -72,7 +69,7 @@ export function metricsRoute(
         if (position) cursorAge.set({ source, stream }, (Date.now() - position.getTime()) / 1000);
         failing.set({ source, stream }, error ? 1 : 0);
       }
-      for (const { worker, availability, licence_expires } of await readFleet(config, backends.database)) {
+      for (const { worker, availability, licence_expires } of await readConfiguredFleet(backends.database, config)) {
         if (availability) available.set({ worker }, availability === 'available' ? 1 : 0);
         if (licence_expires) expiry.set({ worker }, licence_expires.getTime() / 1000);
       }
@@ -100,7 +97,7 @@ export function metricsRoute(
       }
     },
     async topics(): Promise<void> {
-      for (const { sink, kind, lag: messages } of await readLags(backends)) lag.set({ sink, kind }, messages);
+      for (const { sink, kind, lag: messages } of await readLags(services)) lag.set({ sink, kind }, messages);
       for (const route of config.intel.enrich) {
         const group = enrichmentGroup(route);
         lag.set(

@@ -2,8 +2,9 @@
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { Failure } from '../core/failure.js';
 import { readFeed, type FeedObject } from '../intel/feed-reader.js';
+import type { FeedWriter } from '../intel/feed-writer.js';
 import { stixBundle, stixObject } from '../intel/formats/stix.js';
-import type { Pipeline } from '../pipeline/pipeline.js';
+import type { Services } from '../pipeline/services.js';
 import { explainError } from './errors.js';
 import { nextToken, readTaxiiQuery } from './taxii-query.js';
 
@@ -52,7 +53,7 @@ function asManifest(object: FeedObject): object {
   };
 }
 
-function routes(scope: FastifyInstance, { backends: { database }, feed, log }: Pipeline): void {
+function routes(scope: FastifyInstance, { backends: { database }, log }: Services, feed: FeedWriter): void {
   /** Answers with one page of a collection, or of one object in it. */
   const page =
     (key: string, show: (object: FeedObject) => unknown) =>
@@ -107,9 +108,9 @@ function routes(scope: FastifyInstance, { backends: { database }, feed, log }: P
   });
 }
 
-export function taxiiRoutes(server: FastifyInstance, pipeline: Pipeline): void {
+export function taxiiRoutes(server: FastifyInstance, services: Services, feed: FeedWriter): void {
   void server.register((scope, _, done) => {
-    routes(scope, pipeline);
+    routes(scope, services, feed);
     done();
   });
 }

@@ -19,6 +19,8 @@ export interface Sink {
    * `unstorable` if an event can never be stored; after any other rejection the batch is offered again.
    */
   write(kind: Kind, rows: Row[]): Promise<void>;
+  /** Deletes the sink's expired bookkeeping. It is called whenever retention is applied. */
+  prune?(): Promise<void>;
 }
 
 export function writeEvents(sink: Sink, kind: Kind, events: Event[]): Promise<void> {

@@ -1,13 +1,14 @@
-import { account } from './account.js';
-import { familyFeed } from './family-feed.js';
+import { account } from './account/account.js';
+import { usage } from './account/usage.js';
+import { familyFeed } from './family-feed/family-feed.js';
 import type { SourceType } from './source.js';
-import { urlNotifications } from './url-notifications.js';
-import { urlReports } from './url-reports.js';
-import { usage } from './usage.js';
-import { workerTasks } from './worker-tasks.js';
-import { workerTelemetry } from './worker-telemetry.js';
+import { urlNotifications } from './urls/notifications.js';
+import { urlReports } from './urls/reports.js';
+import { workerCallback } from './workers/callback.js';
+import { workerTasks } from './workers/tasks.js';
+import { workerTelemetry } from './workers/telemetry.js';
 
-/** Every polling source, by its key under `sources`. */
+/** Every source type, by its key under `sources`. */
 export const SOURCES: Record<string, SourceType> = {
   family_feed: familyFeed,
   url_notifications: urlNotifications,
@@ -16,4 +17,5 @@ export const SOURCES: Record<string, SourceType> = {
   account,
   worker_tasks: workerTasks,
   worker_telemetry: workerTelemetry,
+  worker_callback: workerCallback,
 };

@@ -1,97 +1,142 @@
 import type { z } from 'zod';
 import type { Appliance } from '../api/appliance.js';
 import type { Cloud } from '../api/cloud.js';
-import type { Reading } from '../api/document.js';
-import type { Figure, UsageRange } from '../api/usage-documents.js';
+import type { Database } from '../backends/database/database.js';
 import type { Json } from '../core/json.js';
 import type { Log } from '../core/log.js';
-import type { Kind } from '../records/kind.js';
 import type { RawPage } from '../records/page.js';
-import type { UrlQueue } from './url-queue.js';
+import type { Recorder } from '../records/recorder.js';
 
-/** The runner archives and publishes the pages, and only then saves the cursor. */
+/** One step of a poll. The runner archives and publishes its pages, and only then saves its cursor. */
 export interface Step {
-  /** None when the step brought nothing new. */
+  /** Empty if the step brought nothing new. */
   pages: RawPage[];
   cursor: Json;
-  /** The time up to which the stream has now been read, if that has changed. */
+  /** The time up to which the stream has now been read, in Unix seconds. Omit it if that has not changed. */
   position?: number;
 }
 
-/** In Unix seconds, with both ends included. */
+/** A range of time in Unix seconds, with both ends included. */
 export interface Range {
   from: number;
   to: number;
 }
 
-/** Knows HTTP and paging, and nothing of storage. */
-export interface Source {
-  /** Cron, in UTC. */
+/** How `backfill` reads the past of a source. */
+export interface History {
+  /** How many seconds of the past the service keeps. */
+  keptSeconds: number;
+  /** Whether this stream can be backfilled. Default: true. */
+  has?: (stream: string) => boolean;
+  /** Works like `poll`, with a cursor of its own. The runner stops reading once a step's position is past `range`. */
+  read(stream: string, range: Range, cursor: Json, signal: AbortSignal): AsyncIterable<Step>;
+}
+
+/** A source that fetches pages on a schedule. It knows requests and paging; the runner does the archiving and publishing. */
+export interface PolledSource {
+  /** When to poll, as a cron expression in UTC. */
   schedule: string;
-  /** How many of its streams are polled at once. */
+  /** How many of the source's streams are polled at once. */
   concurrency: number;
-  /** Each has a cursor, a lease and failures of its own. */
+  /** The streams that are known from the config. Each stream has its own cursor, lease and failures. */
   streams: string[];
-  /** More streams, which the polls of those above have found. They are polled after them. */
-  foundStreams?(): Promise<string[]>;
+  /** Returns further streams, which the polls of `streams` have discovered. The runner polls them afterwards. */
+  discoverStreams?(): Promise<string[]>;
   /**
-   * Reads from `cursor`, which is null the first time, until the stream is caught up. The next step may be asked for
-   * before the last one is saved. An error ends the poll; the next one starts from the last step that was saved.
+   * Reads from `cursor`, which is null the first time, until the stream is caught up. An error ends the poll, and the next
+   * poll starts from the last step that was saved.
    */
   poll(stream: string, cursor: Json, signal: AbortSignal): AsyncIterable<Step>;
-  /** For `backfill`, if the service keeps a past. */
-  past?: {
-    /** For how many seconds. */
-    kept: number;
-    /** Whether the stream has one. Without it, all do. */
-    has?: (stream: string) => boolean;
-    /** Like `poll`, with a cursor of its own. It is stopped once a step's position is past the range. */
-    read(stream: string, range: Range, cursor: Json, signal: AbortSignal): AsyncIterable<Step>;
-  };
-  /** The next step is asked for only once the last one is saved, so that what follows a `yield` may rely on that. */
-  inLockstep?: boolean;
-  /** The service soon deletes what it serves, so a step is saved once it is archived, even while the topics are down. */
-  perishable?: boolean;
-  /** Its work comes from what the sinks have stored, so `run --once` polls it last, once they are drained. */
-  followsSinks?: boolean;
-  /** For `status`: the work that waits, as of the position of its stream. */
-  backlog?(position?: number): Promise<{ waiting: number; stalled: boolean; detail: string }>;
-  /** For `doctor`, by name. Each makes a cheap request, and resolves to what it found. */
+  history?: History;
+  /**
+   * Whether the runner asks for the next step while it saves the last one. Default: true. With false, the code after a
+   * `yield` runs only once that step is saved.
+   */
+  prefetch?: boolean;
+  /**
+   * When a step's cursor is saved. Default: 'publish'. Choose 'archive' if the service soon deletes what it serves, so that
+   * polling goes on while the topics are down.
+   */
+  checkpointAfter?: 'archive' | 'publish';
+  /** Set this if the source finds its work in Postgres. `run --once` then polls it last, after the sinks have caught up. */
+  pollAfterSinks?: boolean;
+  /** The checks that `doctor` runs, by name. Each makes one cheap request, and resolves to a description of the answer. */
   checks: Record<string, () => Promise<string>>;
-  /** How long Postgres keeps these kinds. Without it, for ever. */
-  retention?: { kinds: Kind[]; seconds: number };
 }
 
-/** What has reached Postgres. It lags behind what was published, so a source may use its events only to save work. */
-export interface Stored {
-  /** Which of these events are in the table of one of these kinds. */
-  events(kinds: Kind[], eventIds: string[]): Promise<Set<string>>;
-  /** Which of these tasks have a report. */
-  reports(taskKeys: string[]): Promise<Set<string>>;
-  /** A stream's checkpoint, or null. */
-  cursor(source: string, stream: string): Promise<Json>;
-  /** The current figures of each period in the range that has been reported. */
-  usage(account: string, username: string | null, range: UsageRange): Promise<Map<string, Reading<Figure[]>>>;
-  labelled(label: string, taskKeys: string[]): Promise<Set<string>>;
+/** What a pushed source has received lately, for the console. */
+export interface Activity {
+  summary: string;
+  records: number;
+  latest: Date | null;
 }
 
+/** A source whose pages are sent to our server. */
+export interface PushedSource {
+  /** Resolves once `body` is archived, so that the sender may be acknowledged. `sender` is its name, if the request gave one. */
+  receive(body: Buffer, sender?: string): Promise<void>;
+  /** Describes what was stored in the last `seconds`. */
+  activity(seconds: number): Promise<Activity>;
+}
+
+/** What the engine lends to a source. */
 export interface SourceContext {
-  /** Throws if the config has no `cloud`. */
+  /** Returns the shared cloud client. Throws if the config has no `cloud`. */
   cloud(): Cloud;
   fleet: Appliance[];
-  stored: Stored;
-  urlQueue: UrlQueue;
+  /** The name of the cloud account, under which usage and budgets are stored. */
+  account: string;
+  /** For the source's own SQL. The event tables lag behind the topics, so a source may rely on them only to save work. */
+  database: Database;
+  recorder: Recorder;
   log: Log;
 }
 
+/** One row of the `status` command. */
+export interface StatusRow {
+  part: string;
+  name: string;
+  state: 'ok' | 'polling' | 'waiting' | 'warning' | 'failing';
+  /** The time up to which a stream has been read. */
+  position?: Date | null;
+  records?: number | null;
+  lag?: number | null;
+  detail: string;
+}
+
+/** A gap or a dead letter that an operator wants retried. */
+export interface RetryRequest {
+  reason: string;
+  observed_at: Date;
+  /** A gap's subject. */
+  subject?: string | null;
+  /** A dead letter's payload, and the archived page that it came from. */
+  payload?: string;
+  page?: RawPage;
+}
+
+/** The result of a retry. Without an `obstacle` the problem is resolved; otherwise that text says why it stays open. */
+export interface RetryOutcome {
+  obstacle?: string;
+}
+
+/** A kind of source. `prune`, `afterReplay` and `retry` are called even if the config does not name the source. */
 export interface SourceType<Options = unknown> {
-  /** Its section under `sources`. */
+  /** The schema of its section under `sources`, with a description for the config reference. */
   options: z.ZodType<Options>;
-  create(options: Options, context: SourceContext): Source;
-  /** What `status` warns of, for a stream that is polled without errors and has never returned anything. */
+  create(options: Options, context: SourceContext): PolledSource | PushedSource;
+  /** Deletes the source's expired bookkeeping. It is called whenever retention is applied. */
+  prune?(context: SourceContext): Promise<void>;
+  /** Rebuilds the source's bookkeeping from the event tables. It is called after `replay` has refilled them. */
+  afterReplay?(options: Options | undefined, context: SourceContext): Promise<void>;
+  /** Retries one of the source's own problems. Resolves to nothing for a problem that the general retry should handle. */
+  retry?(problem: RetryRequest, context: SourceContext): Promise<RetryOutcome | undefined>;
+  /** Returns rows for `status`, beside those of the streams. `positions` says how far each stream has been read. */
+  status?(options: Options, context: SourceContext, positions: (Date | null)[]): Promise<StatusRow[]>;
+  /** Returns the warning that `status` gives for a stream that is polled without errors, and has never returned a record. */
   adviceWhenEmpty?(cursor: Json): string | undefined;
 }
 
-export async function allStreams(source: Source): Promise<string[]> {
-  return [...source.streams, ...((await source.foundStreams?.()) ?? [])];
+export async function allStreams(source: PolledSource): Promise<string[]> {
+  return [...source.streams, ...((await source.discoverStreams?.()) ?? [])];
 }

@@ -6,7 +6,7 @@ import { deadLetters } from '../records/dead-letter.js';
 import { digest, SCHEMA_VERSION, type Draft, type Event, type Kind } from '../records/kind.js';
 import type { PageSet, RawPage } from '../records/page.js';
 import { TRANSFORMS } from './index.js';
-import type { Outcome, Reject } from './transform.js';
+import type { Outcome, Reject, Transforms } from './transform.js';
 
 export interface KindEvent {
   kind: Kind;
@@ -16,9 +16,9 @@ export interface KindEvent {
 /** In characters. */
 const MAX_PAYLOAD = 65_536;
 
-function outcomesOf(page: RawPage): Outcome[] {
+function outcomesOf(page: RawPage, transforms: Transforms): Outcome[] {
   try {
-    const transform = TRANSFORMS[page.type];
+    const transform = transforms[page.type];
     if (!transform) throw new Error(`this version has no transform for ${page.type}`);
     return transform(page);
   } catch (error) {
@@ -36,7 +36,7 @@ function deadLetter({ source, stream }: PageSet, { reason, payload, identity }: 
 }
 
 /** The events in the pages that are archived under `key`. Whatever cannot be a valid event is a dead letter among them. */
-export function eventsOf(set: PageSet, key: string): KindEvent[] {
+export function eventsOf(set: PageSet, key: string, transforms = TRANSFORMS): KindEvent[] {
   return set.pages.flatMap((page, index) => {
     const { observed_at } = page;
     const raw_ref = `${key}#${index}`;
@@ -49,7 +49,7 @@ export function eventsOf(set: PageSet, key: string): KindEvent[] {
     });
     const rejected = (reject: Reject): KindEvent => ({ kind: deadLetters, event: stamp(deadLetter(set, reject)) });
 
-    return outcomesOf(page).map((outcome) => {
+    return outcomesOf(page, transforms).map((outcome) => {
       if (!('kind' in outcome)) return rejected(outcome);
       const { kind, row } = outcome;
       const { data, error } = kind.schema.safeParse(stamp(outcome));

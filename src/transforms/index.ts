@@ -6,7 +6,7 @@ import { resolutions } from '../records/resolution.js';
 import { billingStatements } from '../records/usage.js';
 import { familyFeed } from './family-feed.js';
 import { sampleDeletion } from './sample-deletion.js';
-import type { Transform } from './transform.js';
+import type { Transform, Transforms } from './transform.js';
 import { urlFilesPage, urlNotifications, urlReportPage } from './urls.js';
 import { accountListing, accountRemovals, usagePage } from './usage.js';
 import { workerReport, workerTaskList } from './worker-report.js';
@@ -18,7 +18,7 @@ function rowsOf(kind: Kind): Transform {
 }
 
 /** Every transform, by the `type` of the pages that it reads. The archive holds these names, so they never change. */
-export const TRANSFORMS: Record<string, Transform> = {
+export const TRANSFORMS: Transforms = {
   family_feed: familyFeed,
   url_notifications: urlNotifications,
   url_reports: urlReportPage,

@@ -17,3 +17,6 @@ export type Outcome = Draft | Reject;
  * events. If it throws, the whole page becomes one dead letter.
  */
 export type Transform = (page: RawPage) => Outcome[];
+
+/** Transforms, by the `type` of the pages that each one reads. */
+export type Transforms = Record<string, Transform>;

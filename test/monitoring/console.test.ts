@@ -1,8 +1,8 @@
 import { expect, test, vi } from 'vitest';
 import { defang } from '../../console/defang.js';
 import { DAY, HOUR, MINUTE } from '../../src/core/time.js';
-import { Rates } from '../../src/pipeline/rates.js';
-import { patienceFor, Stalls } from '../../src/pipeline/stalls.js';
+import { Rates } from '../../src/monitoring/rates.js';
+import { patienceFor, Stalls } from '../../src/monitoring/stalls.js';
 import { sharedReading } from '../../src/server/shared-reading.js';
 
 test.each([

@@ -1,7 +1,7 @@
 import { gzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
 import { DAY } from '../../src/core/time.js';
-import { newRawKey, RawArchive } from '../../src/pipeline/archive.js';
+import { newRawKey, RawArchive } from '../../src/pipeline/publishing/archive.js';
 import { KINDS } from '../../src/records/index.js';
 import { populateAccount } from '../../src/simulator/populate.js';
 import { keysIn } from '../support/backends.js';

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { sleep } from '../../src/core/retry.js';
 import { DAY } from '../../src/core/time.js';
-import { newRawKey, RawArchive } from '../../src/pipeline/archive.js';
+import { newRawKey, RawArchive } from '../../src/pipeline/publishing/archive.js';
 import { gapPage } from '../../src/records/page.js';
 import { keysIn } from '../support/backends.js';
 import { deploy } from '../support/deployment.js';

@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { isHex } from '../../src/core/hashes.js';
 import { isoTime } from '../../src/core/time.js';
-import { readMessage } from '../../src/pipeline/messages.js';
+import { readMessage } from '../../src/pipeline/publishing/messages.js';
 import { boolean, date, double, integer, json, optional, text } from '../../src/records/columns.js';
 import { defineKind } from '../../src/records/kind.js';
 import { rowAsJson, toRow } from '../../src/sinks/row.js';

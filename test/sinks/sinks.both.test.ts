@@ -1,8 +1,8 @@
 import { describe, expect, test } from 'vitest';
 import { deadLetters } from '../../src/records/dead-letter.js';
 import { detections } from '../../src/records/detection.js';
-import { LakeManifest } from '../../src/sinks/lake-manifest.js';
-import { forgetClaims, LakeSink, lakeOptions } from '../../src/sinks/lake.js';
+import { LakeManifest } from '../../src/sinks/lake/manifest.js';
+import { forgetClaims, LakeSink, lakeOptions } from '../../src/sinks/lake/lake.js';
 import { PostgresSink } from '../../src/sinks/postgres.js';
 import { writeEvents } from '../../src/sinks/sink.js';
 import { freshDatabase, keysIn, openMigrated } from '../support/backends.js';

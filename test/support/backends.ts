@@ -9,7 +9,7 @@ import { inject, onTestFinished } from 'vitest';
 import { migrate } from '../../src/backends/database/migrate.js';
 import { configSchema } from '../../src/config/schema.js';
 import { createLog } from '../../src/core/log.js';
-import { openBackends } from '../../src/pipeline/backends.js';
+import { openBackends } from '../../src/backends/index.js';
 
 /** The addresses of real Kafka, Postgres and S3, or nothing when the suite runs on the embedded backends. */
 export const stack = inject('stack');

@@ -4,7 +4,7 @@ import { expect } from 'vitest';
 import { stringify } from 'yaml';
 import { configSchema } from '../../src/config/schema.js';
 import { parseJson } from '../../src/core/json.js';
-import { openBackends } from '../../src/pipeline/backends.js';
+import { openBackends } from '../../src/backends/index.js';
 import { freshBackends, silentLog } from './backends.js';
 import { command, start } from './command.js';
 import { queryLake } from './lake.js';

@@ -1,5 +1,5 @@
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { Batcher } from '../../../src/pipeline/batcher.js';
+import { Batcher } from '../../../src/pipeline/consuming/batcher.js';
 
 beforeEach(() => vi.useFakeTimers());
 afterEach(() => vi.useRealTimers());

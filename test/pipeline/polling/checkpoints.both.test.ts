@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { sharedSlots } from '../../../src/pipeline/sources.js';
-import { Streams } from '../../../src/pipeline/streams.js';
+import { sharedSlots } from '../../../src/pipeline/polling/rate-limits.js';
+import { Checkpoints } from '../../../src/pipeline/polling/checkpoints.js';
 import { freshDatabase, openMigrated } from '../../support/backends.js';
 
 const id = { source: 'family_feed', stream: 'Examplebot' };
@@ -8,15 +8,15 @@ const step = (cursor) => ({ pages: [], cursor, position: 1000 });
 
 test('a process that has lost its lease cannot move the cursor', async () => {
   const { database } = await openMigrated(await freshDatabase());
-  const streams = new Streams(database, 60);
+  const streams = new Checkpoints(database, 60);
   const paused = await streams.acquire(id, 'first');
-  await streams.checkpoint(paused, step({ token: 2n ** 64n }), 1);
+  await streams.save(paused, step({ token: 2n ** 64n }), 1);
   expect(await streams.acquire(id, 'second')).toBe('held');
 
   await database.query("UPDATE streams SET leased_until = now() - interval '1 s'");
   const successor = await streams.acquire(id, 'second');
   expect(successor.cursor).toEqual({ token: 2n ** 64n });
-  await expect(streams.checkpoint(paused, step('stale'), 1)).rejects.toMatchObject({ code: 'lease_lost' });
+  await expect(streams.save(paused, step('stale'), 1)).rejects.toMatchObject({ code: 'lease_lost' });
   await expect(streams.renew(paused)).rejects.toMatchObject({ code: 'lease_lost' });
 
   await streams.finish(successor, 'second', null);
@@ -33,7 +33,7 @@ test('processes that share a database share its rate limits', async () => {
 
 test("neither a lease nor a rate limit waits for a database's clock that was set back", async () => {
   const { database } = await openMigrated(await freshDatabase());
-  const [streams, slots] = [new Streams(database, 60), sharedSlots(database)];
+  const [streams, slots] = [new Checkpoints(database, 60), sharedSlots(database)];
   await streams.acquire(id, 'first');
   await slots('feed', 1000);
   await database.script(`

@@ -1,5 +1,5 @@
 import { afterEach, expect, test, vi } from 'vitest';
-import { onSchedule } from '../../../src/pipeline/schedule.js';
+import { onSchedule } from '../../../src/pipeline/polling/schedule.js';
 
 afterEach(() => vi.useRealTimers());
 

@@ -1,7 +1,7 @@
 import { gunzipSync, gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { newRawKey, placeOf, RawArchive } from '../../../src/pipeline/archive.js';
+import { newRawKey, parseRawKey, RawArchive } from '../../../src/pipeline/publishing/archive.js';
 import { forAll, madeOf } from '../../support/property.js';
 
 const text = fc.oneof(fc.string({ unit: 'binary' }), madeOf(...'\n\r\0"/.!', '\ud83d', '{"bytes":0}\n'));
@@ -26,7 +26,7 @@ test('pages come back from the archive byte for byte, under a key that names the
   forAll(pageSet, async (set) => {
     const { archive, key } = await archived(set);
     expect(await archive.read(key)).toEqual(set);
-    expect([key.split('/').length, placeOf(key).source]).toEqual([4, 'usage']);
+    expect([key.split('/').length, parseRawKey(key).source]).toEqual([4, 'usage']);
   }));
 
 test('an object that is cut short is a problem, and a frame that is cut short never gives part of a page', () =>

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { DAY, HOUR } from '../../../src/core/time.js';
-import { RawArchive } from '../../../src/pipeline/archive.js';
+import { RawArchive } from '../../../src/pipeline/publishing/archive.js';
 import { eventsOf } from '../../../src/transforms/events.js';
 import { keysIn } from '../../support/backends.js';
 import { deploy } from '../../support/deployment.js';

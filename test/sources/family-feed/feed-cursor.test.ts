@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { cutPage, READINGS } from '../../../src/simulator/family-feeds.js';
 import { Family } from '../../../src/simulator/feed-entries.js';
-import { advance, OVERLAP, startingAt } from '../../../src/sources/feed-cursor.js';
+import { advance, OVERLAP, startingAt } from '../../../src/sources/family-feed/feed-cursor.js';
 
 const PAGE = 5;
 const START = 10_000;

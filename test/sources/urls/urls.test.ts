@@ -4,8 +4,8 @@ import { readEnvelope } from '../../../src/api/document.js';
 import { notificationPage, urlReport } from '../../../src/api/url-documents.js';
 import { DAY, HOUR, isoTime } from '../../../src/core/time.js';
 import { normaliseUrl } from '../../../src/index.js';
-import { advance, currentPass, LATENESS, withoutToken } from '../../../src/sources/notification-cursor.js';
-import { nextDue } from '../../../src/sources/url-fetch-reports.js';
+import { advance, currentPass, LATENESS, withoutToken } from '../../../src/sources/urls/notification-cursor.js';
+import { nextDue } from '../../../src/sources/urls/fetch-reports.js';
 
 const seeded = { seed: 20261225, numRuns: 500 };
 

@@ -1,7 +1,7 @@
 import { gzipSync } from 'node:zlib';
 import { request } from 'undici';
 import { expect, test } from 'vitest';
-import { RawArchive } from '../../../src/pipeline/archive.js';
+import { RawArchive } from '../../../src/pipeline/publishing/archive.js';
 import { keysIn } from '../../support/backends.js';
 import { deploy } from '../../support/deployment.js';
 import { report, reportedFile } from '../../support/events.js';

@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { parseMetrics } from '../../../src/api/prometheus.js';
 import { checkReport } from '../../../src/api/report-check.js';
-import { reconcile } from '../../../src/sources/task-ledger.js';
+import { reconcile } from '../../../src/sources/workers/task-ledger.js';
 import { report, reportedFile, reportEvents } from '../../support/events.js';
 
 const seeded = { seed: 20261225, numRuns: 300 };

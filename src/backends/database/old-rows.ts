@@ -1,0 +1,27 @@
+import { DAY } from '../../core/time.js';
+import type { Database } from './database.js';
+
+/** How long bookkeeping, such as a queue entry or a backfill's cursor, is kept after it was last needed. */
+export const BOOKKEEPING_SECONDS = 30 * DAY;
+
+/** One statement deletes no more than this many keys, so that it does not hold up the sinks. */
+const ROWS_AT_ONCE = 20_000;
+
+interface OldRows {
+  table: string;
+  /** An indexed column by which the rows are deleted in batches. */
+  key: string;
+  /** A SQL condition on the row `old`, in which `$1` is the time `seconds` ago. */
+  where: string;
+  /** Default: `BOOKKEEPING_SECONDS`. */
+  seconds?: number;
+}
+
+export async function deleteOldRows(database: Database, rows: OldRows): Promise<void> {
+  const { table, key, where, seconds = BOOKKEEPING_SECONDS } = rows;
+  const statement = `WITH gone AS (
+      DELETE FROM threatweir.${table} AS old
+      WHERE ${key} = ANY (ARRAY(SELECT ${key} FROM threatweir.${table} AS old WHERE ${where} LIMIT ${ROWS_AT_ONCE})) AND ${where} RETURNING 1)
+    SELECT 1 FROM gone HAVING count(*) >= ${ROWS_AT_ONCE}`;
+  while ((await database.query(statement, [new Date(Date.now() - seconds * 1000).toISOString()])).length > 0);
+}

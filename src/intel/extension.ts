@@ -1,0 +1,34 @@
+import { BOOKKEEPING_SECONDS } from '../backends/database/old-rows.js';
+import type { Services } from '../pipeline/services.js';
+import type { Extension, Stage } from '../pipeline/stage.js';
+import { startEnrichment } from './enrich-topic.js';
+import { pruneFeed, type FeedWriter } from './feed-writer.js';
+import { startIndicatorFeed } from './indicator-topic.js';
+
+/** What a process takes on, by its roles. Each duty applies only if the config asks for it too. */
+interface Duties {
+  serveTaxii: boolean;
+  publishIndicators: boolean;
+  enrichTopics: boolean;
+}
+
+/** The background work on indicators that runs inside the pipeline's process. */
+export function intelExtension(services: Services, feed: FeedWriter, duties: Duties): Extension {
+  const { intel } = services.config;
+  const { database, userTopics } = services.backends;
+  const enriched = services.metrics.counter('enriched_events_total', 'Log events that went through continuous enrichment', [
+    'topic',
+    'outcome',
+  ]);
+  return {
+    startStages() {
+      const stages: Stage[] = [];
+      const topic = duties.publishIndicators ? intel.indicator_topic : undefined;
+      if (topic || (intel.taxii && duties.serveTaxii)) stages.push(startIndicatorFeed(feed, topic, services));
+      if (userTopics && duties.enrichTopics)
+        stages.push(...intel.enrich.map((route) => startEnrichment(route, userTopics, enriched, services)));
+      return stages;
+    },
+    prune: () => pruneFeed(database, BOOKKEEPING_SECONDS, intel),
+  };
+}

@@ -1,0 +1,115 @@
+// Reads the data of the console's panels.
+import type { Database } from '../backends/database/database.js';
+import type { Config } from '../config/index.js';
+import { groupBy, sum } from '../core/collections.js';
+import { DAY, HOUR } from '../core/time.js';
+import { readLags } from '../pipeline/consuming/lag.js';
+import type { Services } from '../pipeline/services.js';
+import { readConfiguredFleet, type ApplianceHealth } from '../sources/workers/fleet.js';
+import type { Rates } from './rates.js';
+
+const PROBLEMS = {
+  gaps: { from: 'threatweir.open_gaps', columns: 'from_time, to_time, left(subject, 2000) AS subject, detail' },
+  dead_letters: {
+    from: 'threatweir.open_dead_letters',
+    columns: 'left(payload, 2000) AS payload, length(payload) > 2000 AS cut',
+  },
+};
+
+const LATEST_PROBLEMS = 20;
+
+export async function readProblems(
+  database: Database,
+  kind: keyof typeof PROBLEMS,
+): Promise<{ count: number; latest: object[] }> {
+  const { from, columns } = PROBLEMS[kind];
+  const [all] = await database.query<{ count: number }>(`SELECT count(*) FROM ${from}`);
+  const latest = await database.query<object>(
+    `SELECT event_id, observed_at, source, stream, left(reason, 2000) AS reason, ${columns}
+     FROM (SELECT * FROM ${from} ORDER BY observed_at DESC, event_id LIMIT ${LATEST_PROBLEMS}) AS latest
+     ORDER BY observed_at DESC, event_id`,
+  );
+  return { count: all?.count ?? 0, latest };
+}
+
+export interface SinkFlow {
+  sink: string;
+  lag: number;
+  per_minute: number | null;
+}
+
+/** How many of the newest lake files may still be uploading when the first reading is taken. */
+const UNSETTLED_FILES = 100;
+
+/** Returns a reader of each sink's lag, and of the rate at which it stores new rows. */
+export function sinkReader(services: Services, rates: Rates): () => Promise<SinkFlow[]> {
+  const { backends, catalog } = services;
+  let firstFile: number | null = null;
+
+  // Neither total scans a large table: Postgres counts its own inserts, and only the lake's newest files matter to a rate.
+  async function readTotals(): Promise<Record<string, number>> {
+    const [row] = await backends.database.query<{ first: number; postgres: number; lake: number }>(
+      `SELECT first,
+         (SELECT coalesce(sum(n_tup_ins), 0)::bigint FROM pg_stat_user_tables
+          WHERE schemaname = 'threatweir' AND relname = ANY ($1::text[])) AS postgres,
+         (SELECT coalesce(sum(rows), 0) FROM threatweir.lake_files WHERE id > first) AS lake
+       FROM coalesce($2::bigint, (SELECT max(id) - ${UNSETTLED_FILES} FROM threatweir.lake_files), 0) AS first`,
+      [catalog.kinds.map(({ table }) => table), firstFile],
+    );
+    firstFile = row?.first ?? null;
+    return { ...row };
+  }
+
+  return async () => {
+    // The lag is shown even when the database is down, which is when an operator most wants to see it.
+    const [lags, totals] = await Promise.all([readLags(services), readTotals().catch(() => undefined)]);
+    return [...groupBy(lags, ({ sink }) => sink)].map(([sink, kinds]) => {
+      const total = totals?.[sink];
+      const per_minute = total === undefined ? null : rates.perMinute(sink, total);
+      return { sink, lag: sum(kinds.map(({ lag }) => lag)), per_minute };
+    });
+  };
+}
+
+export const RANGES = {
+  '24h': { step: HOUR, steps: 24 },
+  '7d': { step: 4 * HOUR, steps: 42 },
+  '30d': { step: DAY, steps: 30 },
+};
+
+const NAMED_FAMILIES = 6;
+
+export interface DetectionCounts {
+  step: number;
+  /** The start of each step. */
+  times: number[];
+  /** The largest family comes first. A last series whose `family` is null sums all the others, and `families` counts them. */
+  series: { family: string | null; families: number; counts: number[] }[];
+}
+
+export async function readDetections(database: Database, range: keyof typeof RANGES): Promise<DetectionCounts> {
+  const { step, steps } = RANGES[range];
+  const from = (Math.floor(Date.now() / 1000 / step) - steps + 1) * step;
+  const times = Array.from({ length: steps }, (_, index) => from + index * step);
+  const rows = await database.query<{ feed: string; start: Date; count: number }>(
+    `SELECT feed, date_bin(make_interval(secs => $3), record_on, to_timestamp($1)) AS start, count(*)
+     FROM threatweir.detections WHERE record_on >= to_timestamp($1) AND record_on < to_timestamp($2) GROUP BY 1, 2`,
+    [from, from + steps * step, step],
+  );
+  const countsOf = (some: typeof rows): number[] => {
+    const byTime = groupBy(some, ({ start }) => start.getTime() / 1000);
+    return times.map((time) => sum((byTime.get(time) ?? []).map(({ count }) => count)));
+  };
+  const families = [...groupBy(rows, ({ feed }) => feed)]
+    .map(([family, own]) => ({ family, own, total: sum(own.map(({ count }) => count)) }))
+    .sort((a, b) => b.total - a.total || (a.family < b.family ? -1 : 1));
+  const named = families.slice(0, NAMED_FAMILIES).map(({ family, own }) => ({ family, families: 1, counts: countsOf(own) }));
+  const others = families.slice(NAMED_FAMILIES);
+  const rest = { family: null, families: others.length, counts: countsOf(others.flatMap(({ own }) => own)) };
+  return { step, times, series: others.length > 0 ? [...named, rest] : named };
+}
+
+/** The appliances' health, without the text of their rule sets' errors, which can be long. */
+export async function readAppliances(config: Config, database: Database): Promise<Omit<ApplianceHealth, 'sync_errors'>[]> {
+  return (await readConfiguredFleet(database, config)).map(({ sync_errors, ...appliance }) => appliance);
+}

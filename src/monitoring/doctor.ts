@@ -1,0 +1,75 @@
+import { randomUUID } from 'node:crypto';
+import { pendingMigrations } from '../backends/database/migrate.js';
+import type { Objects } from '../backends/objects/objects.js';
+import { describe, Failure } from '../core/failure.js';
+import { withinMs } from '../core/retry.js';
+import { redact } from '../core/secrets.js';
+import { openSources } from '../pipeline/polling/open-sources.js';
+import type { Services } from '../pipeline/services.js';
+
+export interface CheckResult {
+  check: string;
+  state: 'ok' | 'failing';
+  detail: string;
+}
+
+/** Runs the checks concurrently, each for at most `limitMs`. If a check resolves to text, that text becomes its `detail`. */
+export function runChecks(checks: Record<string, () => Promise<unknown>>, limitMs: number): Promise<CheckResult[]> {
+  return Promise.all(
+    Object.entries(checks).map(([check, run]) =>
+      withinMs(limitMs, 'The check', run()).then(
+        (found): CheckResult => ({ check, state: 'ok', detail: typeof found === 'string' ? found : '' }),
+        (error: unknown): CheckResult => ({ check, state: 'failing', detail: redact(describe(error)) }),
+      ),
+    ),
+  );
+}
+
+async function checkObjectStore(objects: Objects): Promise<void> {
+  const key = `probe/${randomUUID()}`;
+  await objects.put(key, Buffer.from('first'));
+  try {
+    await objects.create(key, Buffer.from('second'));
+    await objects.list('probe/')[Symbol.asyncIterator]().next();
+    if ((await objects.get(key))?.toString() === 'first') return;
+    throw new Failure('refused', 'The store ignores If-None-Match, on which the lake relies to hold each event once', {
+      remedy: 'Use AWS S3, or a store with conditional writes.',
+    });
+  } finally {
+    await objects.delete(key);
+  }
+}
+
+const CHECK_LIMIT_MS = 60_000;
+
+/** Tries every connection that the config names, each once. */
+export async function checkConnections(services: Services): Promise<CheckResult[]> {
+  const { config, catalog } = services;
+  const { database, topics, objects, qualify } = services.backends;
+  const { postgres, kafka, s3, data_dir } = config;
+  const cloud = config.cloud && { ...config.cloud, retries: 0 };
+  const workers = config.workers.map((worker) => ({ ...worker, retries: 0 }));
+  // These sources do not retry, and keep their rate limits out of the database, which may be down or not migrated.
+  const configured = openSources({ ...services, config: { ...config, cloud, workers } });
+  const results = await runChecks(
+    {
+      async database() {
+        const pending = await pendingMigrations(database);
+        return `${postgres ? 'PostgreSQL' : `PGlite in ${data_dir}`}; ${pending.length > 0 ? '`run` will migrate it' : 'migrated'}`;
+      },
+      async topics() {
+        if (!kafka) return 'In the database';
+        const partitions = Object.keys(await topics.mark(catalog.kinds.map(qualify))).length;
+        return `Kafka; ${partitions > 0 ? `${partitions} partitions` : '`run` will create the topics'}`;
+      },
+      async objects() {
+        await checkObjectStore(objects);
+        return `${s3 ? `S3 bucket ${s3.bucket}` : `A directory in ${data_dir}`}; can write, read, list and delete`;
+      },
+      ...Object.fromEntries([...configured.polled.values()].flatMap(({ checks }) => Object.entries(checks))),
+    },
+    CHECK_LIMIT_MS,
+  );
+  await configured.close();
+  return results;
+}

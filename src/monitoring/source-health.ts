@@ -1,0 +1,135 @@
+// Sums up the health of each source for the console, however many streams the source has.
+import { groupBy, sum } from '../core/collections.js';
+import { MINUTE } from '../core/time.js';
+import type { Services } from '../pipeline/services.js';
+import type { PushedSource } from '../sources/source.js';
+import { RATE_WINDOW, type Rates } from './rates.js';
+import type { Lateness, ConfiguredStream, Stalls } from './stalls.js';
+import { adviceFor, readSourceRows, readStreams } from './status.js';
+
+const WORST_FIRST = ['stalled', 'failing', 'warning', 'catching_up', 'waiting', 'ok'] as const;
+type State = (typeof WORST_FIRST)[number];
+
+/** A problem that one or more streams have in common. */
+interface Trouble {
+  state: State;
+  /** The names of the first few streams. `count` is the number of all of them. */
+  streams: string[];
+  count: number;
+  problem: string;
+  remedy: string | null;
+}
+
+export interface SourceHealth {
+  source: string;
+  state: State;
+  summary: string;
+  streams: number;
+  records: number | null;
+  per_minute: number | null;
+  /** The last success of the stream that has gone longest without one. */
+  succeeded_at: Date | null;
+  /** The worst few problems. `unlisted_streams` counts the streams that have other ones. */
+  troubles: Trouble[];
+  unlisted_streams: number;
+}
+
+type Judgement = Pick<Trouble, 'state' | 'problem' | 'remedy'>;
+
+const MAX_TROUBLES = 5;
+const MAX_NAMES = 5;
+
+const REMEDIES = {
+  failing: 'It is tried again on its schedule, from where it stopped. `threatweir doctor` tries every connection.',
+  hung: 'Run `threatweir doctor`: a poll waits for as long as the topics, the database or the object store is down.',
+  unpolled: 'Start `threatweir run` with the role `sources`, or read its log if it is running. It goes on from where it stopped.',
+};
+
+function judge(services: Services, stream: ConfiguredStream, lateness?: Lateness): Judgement {
+  const { error, polling, succeeded_at } = stream;
+  const stalled = lateness === 'stalled';
+  if (error) return { state: stalled ? 'stalled' : 'failing', problem: error, remedy: REMEDIES.failing };
+  if (stalled && polling) return { state: 'stalled', problem: 'A poll is under way, and is not moving.', remedy: REMEDIES.hung };
+  if (stalled) return { state: 'stalled', problem: 'No process is polling it.', remedy: REMEDIES.unpolled };
+  if (lateness || !succeeded_at) return { state: lateness || polling ? 'catching_up' : 'waiting', problem: '', remedy: null };
+  const advice = adviceFor(services, stream);
+  return { state: advice ? 'warning' : 'ok', problem: advice ?? '', remedy: null };
+}
+
+function summaryOf(state: State, count: number, all: number): string {
+  const some = all === 1 ? 'It' : count === all ? `All ${all} streams` : `${count} of ${all} streams`;
+  const [is, has] = count === 1 ? ['is', 'has'] : ['are', 'have'];
+  return {
+    stalled: `${some} ${has} gone too long without a successful poll.`,
+    failing: `${some} failed on the last poll.`,
+    warning: `${some} ${has} never returned anything.`,
+    catching_up: `${some} ${is} still reading the past.`,
+    waiting: `${some} ${has} not been polled yet.`,
+    ok: all === 1 ? 'Polled on schedule.' : `${some} are polled on schedule.`,
+  }[state];
+}
+
+function summariseSource(
+  services: Services,
+  streams: ConfiguredStream[],
+  late: Map<ConfiguredStream, Lateness>,
+): Omit<SourceHealth, 'source' | 'per_minute'> {
+  const judgements = streams
+    .map((stream) => ({ stream: stream.stream, ...judge(services, stream, late.get(stream)) }))
+    .sort((a, b) => WORST_FIRST.indexOf(a.state) - WORST_FIRST.indexOf(b.state));
+  const state = judgements[0]?.state ?? 'waiting';
+  const troubled = judgements.filter(({ problem }) => problem);
+  const troubles = [...groupBy(troubled, (judgement) => `${judgement.state} ${judgement.problem}`).values()]
+    .slice(0, MAX_TROUBLES)
+    .flatMap((alike) =>
+      alike.slice(0, 1).map(({ stream, ...judgement }) => ({
+        ...judgement,
+        streams: alike.slice(0, MAX_NAMES).map((one) => one.stream),
+        count: alike.length,
+      })),
+    );
+  const successes = streams.flatMap(({ succeeded_at }) => succeeded_at?.getTime() ?? []);
+  return {
+    state,
+    summary: summaryOf(state, judgements.filter((judgement) => judgement.state === state).length, streams.length),
+    streams: streams.length,
+    records: sum(streams.map(({ records = 0 }) => records)),
+    succeeded_at: successes.length > 0 ? new Date(Math.min(...successes)) : null,
+    troubles,
+    unlisted_streams: troubled.length - sum(troubles.map(({ count }) => count)),
+  };
+}
+
+/** A pushed source has no streams, so it is judged by what it has stored lately. */
+async function pushedHealth(source: string, pushed: PushedSource): Promise<SourceHealth> {
+  const { summary, records, latest } = await pushed.activity(RATE_WINDOW);
+  return {
+    source,
+    state: records > 0 ? 'ok' : 'waiting',
+    summary,
+    streams: 0,
+    records: null,
+    per_minute: (records * MINUTE) / RATE_WINDOW,
+    succeeded_at: latest,
+    troubles: [],
+    unlisted_streams: 0,
+  };
+}
+
+export async function readSourceHealth(services: Services, stalls: Stalls, rates: Rates): Promise<SourceHealth[]> {
+  const streams = await readStreams(services);
+  const late = stalls.find(streams);
+  const backlogs = (await readSourceRows(services, streams)).filter(({ part }) => part === 'backlog');
+  const polled = [...groupBy(streams, ({ source }) => source)].map(([source, own]): SourceHealth => {
+    const health = summariseSource(services, own, late);
+    const backlog = health.state === 'ok' ? backlogs.find(({ name, lag }) => name === source && lag) : undefined;
+    return {
+      source,
+      ...health,
+      ...(backlog && { state: backlog.state === 'warning' ? 'warning' : 'ok', summary: backlog.detail }),
+      per_minute: rates.perMinute(source, health.records ?? 0),
+    };
+  });
+  const pushed = await Promise.all([...services.sources.pushed].map(([name, source]) => pushedHealth(name, source)));
+  return [...polled, ...pushed];
+}

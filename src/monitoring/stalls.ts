@@ -1,0 +1,77 @@
+// Decides whether a stream is stalled. The console and the alerts both use this rule, so they agree.
+import { createTask } from 'node-cron';
+import { HOUR, MINUTE } from '../core/time.js';
+import type { StreamId, StreamState } from '../pipeline/polling/checkpoints.js';
+
+/** A configured stream, with its stored state if it has ever been polled. */
+export type ConfiguredStream = StreamId & Partial<StreamState>;
+
+const GRACE = 10 * MINUTE;
+const HOURS_IN_A_WEEK = 168;
+
+function longestPause(cron: string, runs: number): number {
+  const task = createTask(cron, () => undefined, { timezone: 'UTC' });
+  const times = task.getNextRuns(runs).map((date) => date.getTime() / 1000);
+  void task.destroy();
+  return Math.max(...times.map((time, index) => time - (times[index - 1] ?? time)));
+}
+
+/** How long a stream on this schedule may go without a successful poll: two of its longest pauses, and some grace. */
+export function patienceFor(cron: string): number {
+  const pause = longestPause(cron, 4);
+  const fields = cron.trim().split(/\s+/);
+  if (pause >= 24 * HOUR || fields.length < 5) return 2 * pause + GRACE;
+  // The next few runs do not show the nights and weekends that a schedule leaves out, so a week of its hours is checked too.
+  const rest = longestPause(['0', ...fields.slice(-4)].join(' '), HOURS_IN_A_WEEK);
+  return 2 * (rest > HOUR ? rest : pause) + GRACE;
+}
+
+/** A stream without a recent success is `behind` while its source is catching up, and otherwise `stalled`. */
+export type Lateness = 'behind' | 'stalled';
+
+interface Progress {
+  firstSeenAt: number;
+  /** Changes whenever the stream's position or record count does. */
+  fingerprint: string;
+  movedAt: number;
+}
+
+/** Tells a long catch-up from a poll that hangs. It remembers when each stream last moved, which the database does not record. */
+export class Stalls {
+  private readonly progress = new Map<string, Progress>();
+  private readonly patience = new Map<string, number>();
+
+  constructor(private readonly sources: Map<string, { schedule: string }>) {}
+
+  /** Returns the streams that are late, each with its lateness. */
+  find(streams: ConfiguredStream[], now = Date.now() / 1000): Map<ConfiguredStream, Lateness> {
+    const judged = streams.map((stream) => {
+      const { firstSeenAt, movedAt } = this.noteProgress(stream, now);
+      const patience = this.patienceOf(stream.source);
+      const succeeded = stream.succeeded_at ? stream.succeeded_at.getTime() / 1000 : firstSeenAt;
+      const overdue = now - succeeded > patience;
+      return { stream, overdue, catchingUp: overdue && !!stream.polling && !stream.error && now - movedAt <= patience };
+    });
+    // While one stream of a source catches up, the others may be waiting for its slot.
+    const busy = new Set(judged.filter(({ catchingUp }) => catchingUp).map(({ stream }) => stream.source));
+    const late = judged.filter(({ overdue }) => overdue);
+    return new Map(late.map(({ stream }) => [stream, busy.has(stream.source) && !stream.error ? 'behind' : 'stalled']));
+  }
+
+  private noteProgress({ source, stream, position, records }: ConfiguredStream, now: number): Progress {
+    const key = `${source}/${stream}`;
+    const fingerprint = `${position?.getTime()} ${records}`;
+    const before = this.progress.get(key);
+    const latest =
+      before?.fingerprint === fingerprint ? before : { firstSeenAt: before?.firstSeenAt ?? now, fingerprint, movedAt: now };
+    this.progress.set(key, latest);
+    return latest;
+  }
+
+  private patienceOf(source: string): number {
+    const schedule = this.sources.get(source)?.schedule;
+    const patience = this.patience.get(source) ?? (schedule ? patienceFor(schedule) : Infinity);
+    this.patience.set(source, patience);
+    return patience;
+  }
+}

@@ -1,0 +1,142 @@
+// Each stream's checkpoint and lease. All times come from the database's clock, so that replicas need not agree on theirs.
+import type { Database } from '../../backends/database/database.js';
+import { deleteOldRows } from '../../backends/database/old-rows.js';
+import { Failure } from '../../core/failure.js';
+import { parseJson, stringifyJson, type Json } from '../../core/json.js';
+import type { Step } from '../../sources/source.js';
+
+/** The source name under which backfills keep their leases and cursors. */
+export const BACKFILL = 'backfill';
+
+export interface StreamId {
+  source: string;
+  stream: string;
+}
+
+export interface Lease extends StreamId {
+  /** The fencing number. It rises with each new holder, and a write that names an older number is refused. */
+  fence: number;
+  cursor: Json;
+}
+
+export interface StreamState extends StreamId {
+  position: Date | null;
+  records: number;
+  /** Null once the stream has returned a record. */
+  cursor: Json;
+  polling: boolean;
+  succeeded_at: Date | null;
+  error: string | null;
+}
+
+/** A lease that ends more than this many lease lengths ahead was taken before the database's clock was set back. */
+const LEASES_AHEAD = 10;
+
+const hasLapsed = (seconds: string): string =>
+  `streams.leased_until NOT BETWEEN now() AND now() + ${LEASES_AHEAD} * make_interval(secs => ${seconds})`;
+
+export class Checkpoints {
+  constructor(
+    private readonly database: Database,
+    readonly leaseSeconds: number,
+  ) {}
+
+  /** Takes the lease, unless another process holds it ('held') or has polled the stream for this tick already ('served'). */
+  async acquire({ source, stream }: StreamId, tick: string): Promise<Lease | 'held' | 'served'> {
+    const [taken] = await this.database.query<{ fence: number; cursor: string | null }>(
+      `INSERT INTO threatweir.streams AS streams (source, stream, fence, leased_until) VALUES ($1, $2, 1, now() + make_interval(secs => $4))
+       ON CONFLICT (source, stream) DO UPDATE SET fence = streams.fence + 1, leased_until = excluded.leased_until
+       WHERE coalesce(${hasLapsed('$4')}, true) AND streams.tick IS DISTINCT FROM $3
+       RETURNING fence, cursor::text`,
+      [source, stream, tick, this.leaseSeconds],
+    );
+    if (taken) return { source, stream, fence: taken.fence, cursor: parseJson(taken.cursor ?? 'null') };
+    const served = await this.database.query('SELECT 1 FROM threatweir.streams WHERE (source, stream, tick) = ($1, $2, $3)', [
+      source,
+      stream,
+      tick,
+    ]);
+    return served.length > 0 ? 'served' : 'held';
+  }
+
+  renew(lease: Lease): Promise<void> {
+    return this.update(lease, 'leased_until = now() + make_interval(secs => $4)', [this.leaseSeconds]);
+  }
+
+  /** Saves a step's cursor. Like every write under a lease, it rejects with `lease_lost` if another process has taken over. */
+  save(lease: Lease, { cursor, position }: Step, records: number): Promise<void> {
+    return this.update(
+      lease,
+      'cursor = $4::text::json, position = coalesce(to_timestamp($5), position), records = records + $6, error = NULL',
+      [stringifyJson(cursor), position ?? null, records],
+    );
+  }
+
+  /** Ends a poll. The tick counts as served whether the poll succeeded or not. */
+  finish(lease: Lease, tick: string, error: string | null): Promise<void> {
+    const outcome = 'error = $5, succeeded_at = CASE WHEN $5::text IS NULL THEN now() ELSE succeeded_at END';
+    return this.update(lease, `leased_until = NULL, finished_at = now(), tick = $4, ${outcome}`, [
+      tick,
+      error?.replaceAll('\0', '') ?? null,
+    ]);
+  }
+
+  /** Gives up a lease in the middle of a poll, so that another process continues it. */
+  release(lease: Lease): Promise<void> {
+    return this.update(lease, 'leased_until = now()', []);
+  }
+
+  /** The streams whose lease lapsed in the middle of a poll. */
+  abandoned(): Promise<(StreamId & { fence: number })[]> {
+    return this.database.query(`SELECT source, stream, fence FROM threatweir.streams WHERE ${hasLapsed('$1')}`, [
+      this.leaseSeconds,
+    ]);
+  }
+
+  /** Gives a stream an archived cursor, unless it has a cursor. A poll that began without one loses its lease. */
+  async restore({ source, stream, cursor, records }: StreamId & { cursor: Json; records: number }): Promise<void> {
+    await this.database.query(
+      `INSERT INTO threatweir.streams AS streams (source, stream, cursor, records) VALUES ($1, $2, $3::text::json, $4)
+       ON CONFLICT (source, stream) DO UPDATE SET cursor = excluded.cursor, records = excluded.records, fence = streams.fence + 1
+       WHERE streams.cursor IS NULL`,
+      [source, stream, stringifyJson(cursor), records],
+    );
+  }
+
+  /** Clears these streams' cursors, if every one of them has been polled to its end. */
+  async restartIfDone(ids: StreamId[]): Promise<void> {
+    const among = '(source, stream) IN (SELECT * FROM unnest($1::text[], $2::text[]))';
+    const done = 'leased_until IS NULL AND error IS NULL AND succeeded_at = finished_at';
+    await this.database.query(
+      `UPDATE threatweir.streams SET cursor = NULL, succeeded_at = NULL
+       WHERE ${among} AND ${done} AND cardinality($1) = (SELECT count(*) FROM threatweir.streams WHERE ${among} AND ${done})`,
+      [ids.map(({ source }) => source), ids.map(({ stream }) => stream)],
+    );
+  }
+
+  /** Releases every lease. Only a process that is sure to be the only one may call this. */
+  async releaseAll(): Promise<void> {
+    await this.database.query('UPDATE threatweir.streams SET leased_until = NULL WHERE leased_until IS NOT NULL');
+  }
+
+  pruneBackfills(): Promise<void> {
+    const where = `source = '${BACKFILL}' AND coalesce(leased_until, finished_at) < $1`;
+    return deleteOldRows(this.database, { table: 'streams', key: 'stream', where });
+  }
+
+  states(): Promise<StreamState[]> {
+    return this.database.query(
+      `SELECT source, stream, position, records, coalesce(leased_until > now(), false) AS polling, succeeded_at, error,
+         CASE WHEN records = 0 THEN cursor END AS cursor
+       FROM threatweir.streams ORDER BY source, stream`,
+    );
+  }
+
+  private async update({ source, stream, fence }: Lease, assignments: string, values: unknown[]): Promise<void> {
+    const updated = await this.database.query(
+      `UPDATE threatweir.streams SET ${assignments} WHERE source = $1 AND stream = $2 AND fence = $3 RETURNING fence`,
+      [source, stream, fence, ...values],
+    );
+    if (updated.length === 0) throw new Failure('lease_lost', `Another process has taken over ${source}/${stream}`);
+  }
+}

@@ -1,0 +1,190 @@
+import { randomUUID } from 'node:crypto';
+import PQueue from 'p-queue';
+import { describe, isFailure } from '../../core/failure.js';
+import type { Log } from '../../core/log.js';
+import { every, pause } from '../../core/retry.js';
+import { redact } from '../../core/secrets.js';
+import { allStreams, type PolledSource, type Range, type Step } from '../../sources/source.js';
+import type { RetryBackend } from '../backend-retry.js';
+import type { Metrics } from '../metrics.js';
+import type { Publisher } from '../publishing/publisher.js';
+import type { Shutdown } from '../shutdown.js';
+import { BACKFILL, type Checkpoints, type Lease, type StreamId } from './checkpoints.js';
+
+interface RunnerContext {
+  checkpoints: Checkpoints;
+  publisher: Publisher;
+  retryBackend: RetryBackend;
+  once: boolean;
+  shutdown: Shutdown;
+  metrics: Metrics;
+  log: Log;
+}
+
+export interface PollFailure {
+  stream: string;
+  error: string;
+}
+
+/** The range that a backfill reads. Its `name` gives the backfill leases and cursors of its own, apart from the live poll's. */
+export interface BackfillRange extends Range {
+  name: string;
+}
+
+/** How often a runner asks for a lease that another process holds. */
+const HELD_LEASE_POLL_MS = 1000;
+
+/** Polls one source. For each step of each stream it archives, transforms, publishes and checkpoints, in that order. */
+export class Runner {
+  /** The source's streams, as of the last poll. */
+  streams: string[];
+  private readonly slots: PQueue;
+  /** The streams that are being polled or waited for. Each has the first and the latest position of its poll, once there is one. */
+  private readonly busy = new Map<string, { first: number; latest: number } | undefined>();
+
+  constructor(
+    readonly name: string,
+    readonly source: PolledSource,
+    private readonly context: RunnerContext,
+    private readonly backfill?: BackfillRange,
+  ) {
+    this.streams = source.streams;
+    this.slots = new PQueue({ concurrency: source.concurrency });
+  }
+
+  /**
+   * Polls every stream that is not still busy with an earlier poll. Of the replicas that name the same `tick` of the schedule,
+   * only one polls each stream. Never rejects.
+   */
+  async poll(tick: string = randomUUID()): Promise<PollFailure[]> {
+    const { source } = this;
+    const failures = await this.pollStreams(source.streams, tick);
+    try {
+      this.streams = await this.context.retryBackend('Listing streams', () => allStreams(source));
+    } catch (error) {
+      return [...failures, this.reportFailure('all', error)];
+    }
+    return [...failures, ...(await this.pollStreams(this.streams.slice(source.streams.length), tick))];
+  }
+
+  /** Like `poll`, for the given streams only. */
+  async pollStreams(streams: string[], tick: string): Promise<PollFailure[]> {
+    const idle = streams.filter((stream) => !this.busy.has(stream));
+    return (await Promise.all(idle.map((stream) => this.pollWhenLeased(stream, tick)))).flat();
+  }
+
+  /** For each stream, how much of its current catch-up is done, from 0 to 1. */
+  progress(): number[] {
+    const now = this.backfill?.to ?? Date.now() / 1000;
+    return this.streams.map((stream) => {
+      const span = this.busy.get(stream);
+      if (!span) return this.busy.has(stream) ? 0 : 1;
+      return now > span.latest ? (span.latest - span.first) / (now - span.first) : 1;
+    });
+  }
+
+  /** The id under which the stream's lease and cursor are kept. */
+  idOf(stream: string): StreamId {
+    const { name, backfill } = this;
+    return backfill ? { source: BACKFILL, stream: `${name} ${stream} ${backfill.name}` } : { source: name, stream };
+  }
+
+  private async pollWhenLeased(stream: string, tick: string): Promise<PollFailure[]> {
+    const { stopping } = this.context.shutdown;
+    this.busy.set(stream, undefined);
+    try {
+      // The wait for another process's lease happens outside the queue, so that it leaves the slot to other streams.
+      while (!stopping.aborted && !(await this.slots.add(() => this.tryToPoll(stream, tick))))
+        await pause(HELD_LEASE_POLL_MS, stopping);
+      return [];
+    } catch (error) {
+      return [this.reportFailure(stream, error)];
+    } finally {
+      this.busy.delete(stream);
+    }
+  }
+
+  private reportFailure(stream: string, error: unknown): PollFailure {
+    this.context.metrics.countError(this.name, error);
+    this.context.log.error({ source: this.name, stream, error }, 'A poll failed');
+    return { stream, error: redact(describe(error)) };
+  }
+
+  /** Resolves to true once this process or another has polled the stream for `tick`. */
+  private async tryToPoll(stream: string, tick: string): Promise<boolean> {
+    const { checkpoints, retryBackend, shutdown, log } = this.context;
+    if (shutdown.stopping.aborted) return false;
+    const lease = await retryBackend('Taking a lease', () => checkpoints.acquire(this.idOf(stream), tick));
+    if (typeof lease === 'string') return lease === 'served';
+    try {
+      await this.whileRenewing(lease, (signal) => this.readSteps(stream, lease, signal));
+      await retryBackend('Ending a poll', () => checkpoints.finish(lease, tick, null));
+      return true;
+    } catch (error) {
+      const interrupted = shutdown.stopping.aborted || isFailure(error, 'lease_lost');
+      const ending = interrupted ? checkpoints.release(lease) : checkpoints.finish(lease, tick, redact(describe(error)));
+      await ending.catch((problem: unknown) =>
+        log.warn({ source: this.name, stream, error: problem }, 'A lease was not given back'),
+      );
+      if (interrupted) return false;
+      throw error;
+    }
+  }
+
+  /** Renews the lease while `work` runs. The signal that `work` is given aborts if the lease is lost or the process stops. */
+  private async whileRenewing(lease: Lease, work: (signal: AbortSignal) => Promise<void>): Promise<void> {
+    const { checkpoints } = this.context;
+    const { stopping } = this.context.shutdown;
+    const ended = new AbortController();
+    const end = (): void => ended.abort();
+    stopping.addEventListener('abort', end);
+    if (stopping.aborted) end();
+    // A renewal that fails in an outage does no harm, because the fencing number decides who may checkpoint, and not the clock.
+    const stopRenewing = every((checkpoints.leaseSeconds * 1000) / 3, () =>
+      checkpoints.renew(lease).catch((error: unknown) => isFailure(error, 'lease_lost') && ended.abort(error)),
+    );
+    try {
+      await work(ended.signal);
+    } catch (error) {
+      throw ended.signal.aborted ? ended.signal.reason : error;
+    } finally {
+      end();
+      stopping.removeEventListener('abort', end);
+      await stopRenewing();
+    }
+  }
+
+  /** Fetches at most one step ahead of the one that is being saved. That is the pipeline's backpressure on a source. */
+  private async readSteps(stream: string, lease: Lease, signal: AbortSignal): Promise<void> {
+    const { prefetch = true } = this.source;
+    const began = performance.now();
+    const steps = this.source.poll(stream, lease.cursor, signal)[Symbol.asyncIterator]();
+    let records = 0;
+    for (let step = await steps.next(); !step.done;) {
+      const next = prefetch ? steps.next() : undefined;
+      // If the prefetch fails, its error is thrown below, after the current step has been saved.
+      next?.catch(() => undefined);
+      records += await this.save(stream, lease, step.value);
+      step = await (next ?? steps.next());
+    }
+    const facts = { source: this.name, stream, records, ms: Math.round(performance.now() - began) };
+    this.context.log[records > 0 ? 'info' : 'debug'](facts, 'Caught up');
+  }
+
+  /** Resolves to the number of records in the step. */
+  private async save(stream: string, lease: Lease, step: Step): Promise<number> {
+    const { checkpoints, publisher, retryBackend, once } = this.context;
+    // A backfill's cursor is not archived, or a replay would restore it as the live stream's.
+    const set = { source: this.name, stream, pages: step.pages, cursor: this.backfill ? undefined : step.cursor };
+    const publishLater = this.source.checkpointAfter === 'archive' && !once && set.pages.length > 0;
+    // A page's events are not known until it is published, so a page that is published later counts as one record.
+    const records = publishLater
+      ? await retryBackend('Archiving a page', () => publisher.publishLater(set)).then(() => set.pages.length)
+      : await publisher.publish(set);
+    await retryBackend('Saving a checkpoint', () => checkpoints.save(lease, step, records));
+    const { position } = step;
+    if (position !== undefined)
+      this.busy.set(stream, { first: this.backfill?.from ?? this.busy.get(stream)?.first ?? position, latest: position });
+    return records;
+  }
+}

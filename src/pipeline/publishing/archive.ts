@@ -1,0 +1,123 @@
+// The raw archive. An object is gzipped text: a line of JSON that describes the set, and then for each page a line of JSON
+// that describes it, its body exactly as received, and a line break.
+import { randomBytes } from 'node:crypto';
+import { Readable } from 'node:stream';
+import type { Objects } from '../../backends/objects/objects.js';
+import { gunzip, gzip } from '../../core/gzip.js';
+import { parseJson, stringifyJson } from '../../core/json.js';
+import type { PageSet, RawPage } from '../../records/page.js';
+import { isBackdated } from '../../records/recorder.js';
+import type { RetryBackend } from '../backend-retry.js';
+
+const FORMAT = 1;
+
+/** An empty object under this prefix marks a raw object whose events may not have been published yet. */
+const PENDING = 'pending/';
+
+function encode({ pages, ...set }: PageSet): Buffer {
+  const line = (value: unknown): Buffer => Buffer.from(`${stringifyJson(value)}\n`);
+  const frames = pages.flatMap(({ body, ...page }) => [line({ ...page, bytes: body.length }), body, Buffer.from('\n')]);
+  return Buffer.concat([line({ format: FORMAT, ...set }), ...frames]);
+}
+
+function decode(data: Buffer): PageSet {
+  let offset = 0;
+  const take = (bytes: number): Buffer => {
+    if (!(bytes >= 0 && offset + bytes < data.length)) throw new Error('it is cut short');
+    offset += bytes + 1;
+    return data.subarray(offset - bytes - 1, offset - 1);
+  };
+  const line = <T>(): T => parseJson(take(data.indexOf('\n', offset) - offset).toString()) as T;
+
+  const { format, ...set } = line<Omit<PageSet, 'pages'> & { format: number }>();
+  if (format !== FORMAT) throw new Error(`its format ${format} is unknown to this version`);
+  const pages: RawPage[] = [];
+  while (offset < data.length) {
+    const { bytes, ...page } = line<Omit<RawPage, 'body'> & { bytes: number }>();
+    pages.push({ ...page, body: take(bytes) });
+  }
+  return { ...set, pages };
+}
+
+/** A source's keys sort by the time at which they were made. The stream's name in a key is only a hint, reduced to safe characters. */
+export function newRawKey({ source, stream }: PageSet): string {
+  const [date, time = ''] = new Date().toISOString().split('T');
+  const hint = stream.replace(/[^\w-]+/g, '_').slice(0, 60);
+  return `raw/${source}/dt=${date}/${time.replace(/\D/g, '')}-${hint}-${randomBytes(6).toString('hex')}.gz`;
+}
+
+/** `time` is when the object was archived, in Unix seconds. It is NaN if the key is not one of the archive's. */
+export function parseRawKey(key: string): { source: string; day: string; time: number } {
+  const [, source = key.split('/')[0] ?? '', day = '', hours, minutes, seconds] =
+    /^raw\/([^/]+)\/dt=([\d-]+)\/(\d\d)(\d\d)(\d\d)/.exec(key) ?? [];
+  return { source, day, time: Date.parse(`${day}T${hours}:${minutes}:${seconds}Z`) / 1000 };
+}
+
+/** A part of the archive. `from` and `to` bound the time of archiving, in Unix seconds, with both ends included. */
+export interface Selection {
+  sources?: string[];
+  from?: number;
+  to?: number;
+}
+
+type ReadResult = { key: string; source: string } & ({ set: PageSet; problem?: never } | { set?: never; problem: unknown });
+
+const READS_AT_ONCE = 8;
+
+const markerOf = (key: string): string => PENDING + key.replaceAll('/', '!');
+
+export class RawArchive {
+  constructor(private readonly objects: Objects) {}
+
+  /** Archives `set`, and marks it as pending until `markPublished` is called. */
+  async store(key: string, set: PageSet): Promise<void> {
+    const [body] = await Promise.all([gzip(encode(set)), this.objects.put(markerOf(key), new Uint8Array())]);
+    await this.objects.put(key, body);
+  }
+
+  /** Like `store`, but it never overwrites an object. Resolves to the set that the key holds afterwards. */
+  async storeFirst(key: string, set: PageSet): Promise<PageSet> {
+    await this.objects.put(markerOf(key), new Uint8Array());
+    return (await this.objects.create(key, await gzip(encode(set)))) ? set : ((await this.read(key)) ?? set);
+  }
+
+  async read(key: string): Promise<PageSet | undefined> {
+    const object = await this.objects.get(key);
+    return object && decode(await gunzip(object));
+  }
+
+  /** Lists the selected keys, oldest first across all sources. */
+  async keys({ sources, from = 0, to = Infinity }: Selection): Promise<string[]> {
+    const keys: string[] = [];
+    for await (const { key } of this.objects.list('raw/')) {
+      const { source, time } = parseRawKey(key);
+      // A backdated key may have been written at any time after its date.
+      if ((time >= from || isBackdated(key)) && time <= to && (sources?.includes(source) ?? true)) keys.push(key);
+    }
+    const timeOf = (key: string): string => key.slice(key.indexOf('/dt='));
+    return keys.sort((a, b) => (timeOf(a) < timeOf(b) ? -1 : 1));
+  }
+
+  /** Reads the objects in the order of `keys`, a few ahead. A damaged or missing object is yielded with a `problem`; an outage rejects. */
+  readAll(keys: string[], retryBackend: RetryBackend): AsyncIterable<ReadResult> {
+    const read = async (key: string): Promise<ReadResult> => {
+      const object = await retryBackend('Reading the archive', () => this.objects.get(key));
+      const found = await gunzip(object ?? Buffer.alloc(0))
+        .then((data) => ({ set: decode(data) }))
+        .catch((problem: unknown) => ({ problem }));
+      return { key, source: parseRawKey(key).source, ...found };
+    };
+    return Readable.from(keys).map(read, { concurrency: READS_AT_ONCE });
+  }
+
+  markPublished(key: string): Promise<void> {
+    return this.objects.delete(markerOf(key));
+  }
+
+  async *pending(): AsyncIterable<{ key: string; ageMs: number }> {
+    for await (const marker of this.objects.list(PENDING)) {
+      const key = marker.key.slice(PENDING.length).replaceAll('!', '/');
+      yield { key, ageMs: Date.now() - parseRawKey(key).time * 1000 };
+    }
+  }
+}

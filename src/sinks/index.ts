@@ -1,0 +1,13 @@
+import type { Backends } from '../backends/index.js';
+import { LakeSink, type LakeOptions } from './lake/lake.js';
+import { PostgresSink } from './postgres.js';
+import type { Sink } from './sink.js';
+
+/** The name of each sink, which is also the last part of its consumer group's name. */
+export const SINK_NAMES = ['postgres', 'lake'] as const;
+export type SinkName = (typeof SINK_NAMES)[number];
+
+/** Every sink. They hold no state, so they may be opened as often as is convenient. */
+export function openSinks({ database, objects }: Backends, { lake }: { lake: LakeOptions }): Sink[] {
+  return [new PostgresSink(database), new LakeSink(database, objects, lake)];
+}

@@ -1,0 +1,55 @@
+import { z } from 'zod';
+import type { Cloud } from '../../api/cloud.js';
+import { fetchListing, type ListingType } from '../../api/listings.js';
+import { licenceLimitsPath } from '../../api/management.js';
+import { sum } from '../../core/collections.js';
+import type { Json } from '../../core/json.js';
+import { rawPage } from '../../records/page.js';
+import { compare, versions } from '../changes.js';
+import type { Step } from '../source.js';
+
+const listingCursor = z.object({ versions });
+
+type Answers = Awaited<ReturnType<typeof fetchListing<ListingType>>>;
+
+/** The pages of each list that a listing is made of, and whether those are all of its lists. */
+async function fetchLists(cloud: Cloud, type: ListingType, signal: AbortSignal): Promise<{ lists: Answers[]; whole: boolean }> {
+  if (type !== 'limits') return { lists: [await fetchListing(cloud, type, { signal })], whole: true };
+  const licences = await fetchListing(cloud, 'licences', { signal });
+  const lists: Answers[] = [];
+  for (const { value } of licences.flatMap(({ document }) => [...document.entries.values()])) {
+    if (value) lists.push(await fetchListing(cloud, type, { path: licenceLimitsPath(value), signal }));
+  }
+  return { lists, whole: isWhole(licences) };
+}
+
+/** A list that changes while it is paged may skip an entry, and an invalid entry may be any. Neither shows that one is gone. */
+function isWhole(pages: Answers): boolean {
+  const entries = new Map(pages.flatMap(({ document }) => [...document.entries]));
+  return (
+    [...entries.values()].every(({ value }) => value) &&
+    pages.every(({ document }) => (document.total_records ?? entries.size) === entries.size) &&
+    sum(pages.map(({ document }) => document.entries.size)) === entries.size
+  );
+}
+
+/** Reads one listing of the account, and publishes the entries that have appeared, changed or gone. */
+export async function* pollListing(cloud: Cloud, type: ListingType, saved: Json, signal: AbortSignal): AsyncGenerator<Step> {
+  const known = listingCursor.safeParse(saved).data?.versions ?? [];
+  const { lists, whole } = await fetchLists(cloud, type, signal);
+  const answers = lists.flat();
+  const present = new Map(answers.flatMap(({ document }) => [...document.entries]));
+  const gone =
+    whole && lists.every(isWhole) ? known.filter(({ key }) => !present.has(key)).map(({ key }) => [key, null] as const) : [];
+  const { changed, before, after } = compare(known, new Map<string, unknown>([...gone, ...present]), Date.now());
+
+  const context = { account: cloud.account, type };
+  const pages = answers.flatMap(({ request, body, document: { entries } }) => {
+    const own = changed.filter(([key]) => entries.has(key) && entries.get(key) === present.get(key));
+    return own.length > 0 ? rawPage('account_listing', { ...context, request, changed: own }, body) : [];
+  });
+  const removed = changed.filter(([key]) => !present.has(key) && !key.startsWith('invalid/'));
+  if (removed.length > 0) pages.push(rawPage('account_removals', { ...context, changed: removed }, Buffer.alloc(0)));
+  if (pages.length > 0) yield { pages: [], cursor: { versions: before } };
+  yield { pages, cursor: { versions: after }, position: cloud.now() };
+}

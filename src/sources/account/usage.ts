@@ -1,0 +1,201 @@
+import { z } from 'zod';
+import type { Cloud } from '../../api/cloud.js';
+import type { Reading } from '../../api/document.js';
+import { fetchListing, type ListingType } from '../../api/listings.js';
+import type { Figure, UsageRange } from '../../api/usage-documents.js';
+import { LONGEST_RANGE, UsageApi } from '../../api/usage.js';
+import { addDays, addMonths, dayOf, earlier, firstDayOf, later, monthOf, periodsBetween, startOf } from '../../core/calendar.js';
+import { isFailure } from '../../core/failure.js';
+import type { Json } from '../../core/json.js';
+import type { Log } from '../../core/log.js';
+import * as option from '../../core/options.js';
+import { DAY, parseTimeSpec, resolveTime } from '../../core/time.js';
+import { rawPage, type RawPage } from '../../records/page.js';
+import { compare, type Comparison } from '../changes.js';
+import type { Range, SourceContext, SourceType, Step } from '../source.js';
+import { pollListing } from './listing.js';
+import { storedCursor, storedFigures } from './stored-usage.js';
+import { figuresCursor, figuresStream, forbiddenCursor, rosterCursor, rosterStream } from './usage-streams.js';
+
+const options = z
+  .strictObject({
+    start: option.text.transform(option.parsedBy(parseTimeSpec)).prefault('90d').describe('The first day, up to ten years back.'),
+    schedule: option.schedule('15 * * * *'),
+    users: z
+      .array(option.text.max(200))
+      .min(1)
+      .max(10_000)
+      .optional()
+      .describe('Whole user names, such as u/company/name. Without it, the management API lists them.'),
+    reread: option
+      .duration('1d', '3650d')
+      .optional()
+      .describe(
+        'How far back each poll looks for restated figures, even before start. Without it, to the start of the previous month.',
+      ),
+    concurrency: option.integer(1, 64).default(4).describe('How many users are read at once.'),
+  })
+  .describe('Polls the usage figures and quotas.');
+
+type Options = z.infer<typeof options>;
+
+const FURTHEST_BACK = 3653 * DAY;
+const LISTINGS: ListingType[] = ['quotas', 'date_ranges', 'rule_sets', 'company_quotas', 'company_date_ranges'];
+
+function rangesOf(from: string, to: string): UsageRange[] {
+  return [
+    { period: 'day', from, to },
+    { period: 'month', from: monthOf(from), to: monthOf(to) },
+  ];
+}
+
+class UsageReader {
+  private readonly cloud: Cloud;
+  private readonly log: Log;
+
+  constructor(
+    private readonly options: Options,
+    private readonly context: SourceContext,
+  ) {
+    this.cloud = context.cloud();
+    this.log = context.log;
+  }
+
+  async roster(): Promise<z.infer<typeof rosterCursor> | undefined> {
+    return rosterCursor.safeParse(await storedCursor(this.context.database, rosterStream(this.cloud.account))).data;
+  }
+
+  async *poll(stream: string, cursor: Json, signal: AbortSignal): AsyncGenerator<Step, void, void> {
+    const { account } = this.cloud;
+    const userPrefix = figuresStream(account, '');
+    if (stream === rosterStream(account)) return yield await this.listUsers(cursor, signal);
+    if (stream.startsWith(userPrefix)) return yield* this.readFigures(stream.slice(userPrefix.length), cursor, signal);
+    try {
+      if (stream === figuresStream(account, null)) yield* this.readFigures(null, cursor, signal);
+      else yield* pollListing(this.cloud, stream.slice(account.length + 1) as ListingType, cursor, signal);
+    } catch (error) {
+      // To lose a right is a failure. Never to have had it is not.
+      if (!isFailure(error, 'forbidden') || !(cursor === null || forbiddenCursor.safeParse(cursor).success)) throw error;
+      if (cursor === null) this.log.warn({ stream }, 'This account may not read these figures, and goes on without them');
+      yield { pages: [], cursor: { forbidden: true }, position: this.cloud.now() };
+    }
+  }
+
+  /** Reads the days that the live poll has left behind, and publishes those that differ from what is stored. */
+  async *readPast(stream: string, range: Range, saved: Json, signal: AbortSignal): AsyncGenerator<Step, void, void> {
+    const { account } = this.cloud;
+    const { database } = this.context;
+    const username = stream === figuresStream(account, null) ? null : stream.slice(figuresStream(account, '').length);
+    const live = await storedCursor(database, stream);
+    if (forbiddenCursor.safeParse(live).success) return;
+    const last = earlier(dayOf(range.to), addDays(figuresCursor.safeParse(live).data?.next ?? '9999-01-01', -1));
+    for (let from = typeof saved === 'string' ? saved : dayOf(range.from); from <= last; from = addDays(from, LONGEST_RANGE)) {
+      const to = earlier(addDays(from, LONGEST_RANGE - 1), last);
+      const pages: RawPage[] = [];
+      for (const part of rangesOf(from, to)) {
+        const { document, pageOf } = await this.fetch(username, part, signal);
+        const known = compare([], await storedFigures(database, { account, username }, part), 0).after;
+        pages.push(...pageOf(compare(known, document, Date.now()).changed));
+      }
+      yield { pages, cursor: addDays(to, 1), position: startOf(to) };
+    }
+  }
+
+  private async fetch(
+    username: string | null,
+    range: UsageRange,
+    signal: AbortSignal,
+  ): Promise<{ document: Map<string, Reading<Figure[]>>; pageOf: (changed: Comparison['changed']) => RawPage[] }> {
+    const { cloud } = this;
+    const whose = username === null ? { company: true } : username === cloud.username ? {} : { user: username };
+    const { request, body, document } = await new UsageApi(cloud).figures(range, whose, signal);
+    const context = { account: cloud.account, username, ...range, request };
+    return { document, pageOf: (changed) => (changed.length > 0 ? [rawPage('usage', { ...context, changed }, body)] : []) };
+  }
+
+  private async firstDay(signal: AbortSignal): Promise<string> {
+    const now = await this.cloud.askTime(signal);
+    return dayOf(Math.max(resolveTime(this.options.start, now), now - FURTHEST_BACK));
+  }
+
+  private async listUsers(saved: Json, signal: AbortSignal): Promise<Step> {
+    const known = rosterCursor.safeParse(saved).data;
+    const users = this.options.users ?? (await this.askForUsers(known?.users ?? [], signal));
+    const first = known?.first ?? (await this.firstDay(signal));
+    return { pages: [], cursor: { first, users: [...new Set(users)] }, position: this.cloud.now() };
+  }
+
+  /** The service never deletes a user, so none that it has listed before is dropped. */
+  private async askForUsers(known: string[], signal: AbortSignal): Promise<string[]> {
+    try {
+      const pages = await fetchListing(this.cloud, 'users', { signal });
+      const entries = pages.flatMap(({ document }) => [...document.entries.values()]);
+      for (const { problem } of entries) if (problem) this.log.warn({ problem }, 'A listed user is invalid, and is not read');
+      return [...known, ...entries.flatMap(({ value }) => value?.username ?? [])];
+    } catch (error) {
+      if (!isFailure(error, 'forbidden') || known.some((username) => username !== this.cloud.username)) throw error;
+      if (known.length === 0)
+        this.log.warn('This account may not list users, so only its own usage is read. See sources.usage.users');
+      return [this.cloud.username];
+    }
+  }
+
+  private async *readFigures(username: string | null, saved: Json, signal: AbortSignal): AsyncGenerator<Step, void, void> {
+    const { cloud } = this;
+    const { reread } = this.options;
+    const known = figuresCursor.safeParse(saved).data;
+    const first = known?.first ?? (await this.roster())?.first ?? (await this.firstDay(signal));
+    const now = await cloud.askTime(signal);
+    const today = dayOf(now);
+    const windowStart = reread ? dayOf(now - reread) : later(first, firstDayOf(addMonths(monthOf(today), -1)));
+    let cursor: z.infer<typeof figuresCursor> = {
+      refused: [],
+      versions: [],
+      ...known,
+      first,
+      next: earlier(known?.next ?? first, windowStart),
+    };
+
+    for (let from = cursor.next; from <= today; from = addDays(from, LONGEST_RANGE)) {
+      const to = earlier(addDays(from, LONGEST_RANGE - 1), today);
+      for (const range of rangesOf(from, to)) {
+        const { document, pageOf } = await this.fetch(username, range, signal);
+        const { changed, before, after } = compare(cursor.versions, document, Date.now());
+        if (changed.length > 0) yield { pages: [], cursor: { ...cursor, versions: before } };
+        const refused = periodsBetween(from, to).filter((day) => !document.get(day)?.value);
+        const elsewhere = cursor.refused.filter((day) => day < from || day > to);
+        cursor = { ...cursor, versions: after, ...(range.period === 'day' && { refused: [...elsewhere, ...refused] }) };
+        yield { pages: pageOf(changed), cursor };
+      }
+      const next = [addDays(to, 1), windowStart, ...cursor.refused].reduce(earlier);
+      cursor = { ...cursor, next, versions: cursor.versions.filter(({ key }) => key >= monthOf(next)) };
+      yield { pages: [], cursor, position: Math.min(now, startOf(to) + DAY) };
+    }
+  }
+}
+
+export const usage: SourceType<Options> = {
+  options,
+  create(settings, context) {
+    const cloud = context.cloud();
+    const { account } = cloud;
+    const reader = new UsageReader(settings, context);
+    return {
+      schedule: settings.schedule,
+      concurrency: settings.concurrency,
+      streams: [rosterStream(account), figuresStream(account, null), ...LISTINGS.map((type) => `${account}/${type}`)],
+      discoverStreams: async () => (await reader.roster())?.users.map((username) => figuresStream(account, username)) ?? [],
+      poll: (stream, cursor, signal) => reader.poll(stream, cursor, signal),
+      history: {
+        keptSeconds: FURTHEST_BACK,
+        has: (stream) => stream === figuresStream(account, null) || stream.startsWith(figuresStream(account, '')),
+        read: (stream, range, cursor, signal) => reader.readPast(stream, range, cursor, signal),
+      },
+      checks: { usage: async () => `${(await new UsageApi(cloud).quotas()).length} quotas` },
+    };
+  },
+  adviceWhenEmpty: (cursor) =>
+    forbiddenCursor.safeParse(cursor).success
+      ? 'This account may not read these figures. The other streams do not need them.'
+      : undefined,
+};

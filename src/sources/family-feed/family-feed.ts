@@ -1,0 +1,187 @@
+import { z } from 'zod';
+import type { Cloud } from '../../api/cloud.js';
+import type { Answer } from '../../api/document.js';
+import { FamilyFeedApi, FEED_NEWEST, FEED_OLDEST, FEED_PAGE_SIZE, type FeedPage } from '../../api/family-feed.js';
+import { Failure } from '../../core/failure.js';
+import { isJsonObject, pruned, stringifyJson, type Json } from '../../core/json.js';
+import type { Log } from '../../core/log.js';
+import * as option from '../../core/options.js';
+import { isoTime, parseTimeSpec, readTime, resolveTime, type TimeSpec } from '../../core/time.js';
+import { MAX_DEPTH } from '../../records/columns.js';
+import { digest } from '../../records/kind.js';
+import { gapPage, rawPage, type RawPage } from '../../records/page.js';
+import { advance, feedCursor, OVERLAP, startingAt, type Advance, type FeedCursor, type ServedPage } from './feed-cursor.js';
+import type { PolledSource, SourceType, Step } from '../source.js';
+import { windowStart } from '../window.js';
+
+const familyName = option.text
+  .trim()
+  .max(200)
+  .regex(/^(?!\.*$)[^\p{Cc}\p{Cs},]+$/u, 'must be one family name or CVE id, without commas or control characters');
+
+const options = z
+  .strictObject({
+    families: z
+      .array(familyName, 'must be a list, such as [Emotet, CVE-2017-11882]')
+      .min(1, 'needs at least one family')
+      .max(10_000)
+      .transform((names) => [...new Set(names)])
+      .describe('Family names and CVE ids, case-sensitive. Up to 10,000.'),
+    start: option.text
+      .transform(option.parsedBy((text) => (text === 'latest' ? text : parseTimeSpec(text))))
+      .prefault('30d')
+      .describe('Where a family without a checkpoint begins: a time, or latest for its newest 1,000 entries.'),
+    schedule: option.schedule('*/5 * * * *'),
+    concurrency: option.integer(1, 64).default(8).describe('Families that are polled at once.'),
+  })
+  .describe('Polls the feeds of malware families.');
+
+type Options = z.infer<typeof options>;
+
+/** An initial `from` that is this close to the right one is not worth another request. */
+const SKEW_TOLERANCE = 5;
+
+/** Enough of an entry to page by. Whether it is valid is for the transform to say. */
+function identify(entry: Json): ServedPage['entries'][number] {
+  const { sha1, container_hash: container, record_on } = isJsonObject(entry) ? entry : {};
+  const time = readTime(record_on);
+  const second = time === undefined ? undefined : Math.floor(time);
+  const regular = second !== undefined && typeof sha1 === 'string' && sha1.length === 40 && typeof (container ?? '') === 'string';
+  const id = regular ? `${second}/${sha1}/${(container as string | null) ?? ''}`.toLowerCase() : undefined;
+  return { id: id && id.length < 100 ? id : digest(stringifyJson(pruned(entry, MAX_DEPTH))), second };
+}
+
+class FamilyPoll {
+  private readonly api: FamilyFeedApi;
+
+  constructor(
+    private readonly family: string,
+    private readonly cloud: Cloud,
+    private readonly log: Log,
+    private readonly signal: AbortSignal,
+  ) {
+    this.api = new FamilyFeedApi(cloud);
+  }
+
+  async *fromLatest(): AsyncGenerator<Step> {
+    const answer = await this.api.latest(this.family, this.signal);
+    const from = Math.floor(answer.serviceTime) - OVERLAP;
+    // What `latest` leaves out is older than what it serves, so this page is never full in the sense of the rule.
+    yield this.step(answer, advance(startingAt(from), this.served(answer, from), Infinity));
+  }
+
+  /** The first request also shows the service's clock, against which `start` is then judged again. */
+  async *fromStart(start: TimeSpec): AsyncGenerator<Step> {
+    const wanted = (): number => {
+      const now = this.cloud.now();
+      return 'at' in start ? resolveTime(start, now) : resolveTime({ ago: Math.max(start.ago, OVERLAP) }, now);
+    };
+    const possible = (): number => Math.max(wanted(), this.windowStart());
+    let from = possible();
+    let answer = await this.request(from);
+    if (!answer || possible() < from - SKEW_TOLERANCE) {
+      from = possible();
+      answer = from <= this.cloud.now() - FEED_NEWEST ? await this.request(from) : undefined;
+    }
+    if (!answer) return;
+    if (wanted() < this.cloud.now() - FEED_OLDEST) {
+      this.log.warn({ family: this.family, start: isoTime(from) }, 'The feed reaches back only 365 days, so start is moved up');
+    }
+    yield* this.fromCursor(startingAt(from), answer);
+  }
+
+  async *fromCursor(saved: FeedCursor, firstAnswer?: Answer<FeedPage>): AsyncGenerator<Step> {
+    let cursor = saved;
+    let given = firstAnswer;
+    for (let from: number | undefined = cursor.settled; from !== undefined; given = undefined) {
+      const answer: Answer<FeedPage> | undefined = given ?? (await this.request(from));
+      if (answer) {
+        const advanced: Advance = advance(cursor, this.served(answer, from));
+        yield this.step(answer, advanced);
+        ({ cursor, next: from } = advanced);
+      } else if (from < this.windowStart()) {
+        const resume = this.windowStart();
+        const gap = this.gap('cursor_expired', from, resume, 'The cursor fell behind the 365 days that the feed keeps.');
+        [cursor, from] = [startingAt(resume), resume];
+        yield { pages: [gap], cursor, position: resume };
+      } else {
+        return;
+      }
+    }
+  }
+
+  /** Resolves to nothing if `from` is outside the feed's window. Only the service is believed about that. */
+  private async request(from: number): Promise<Answer<FeedPage> | undefined> {
+    try {
+      return await this.api.since(this.family, from, this.signal);
+    } catch (error) {
+      const age = this.cloud.now() - from;
+      const outside = age < FEED_NEWEST + SKEW_TOLERANCE || age > FEED_OLDEST - SKEW_TOLERANCE;
+      if (error instanceof Failure && error.details.status === 400 && outside) return undefined;
+      throw error;
+    }
+  }
+
+  private windowStart(): number {
+    return windowStart(this.cloud.now(), FEED_OLDEST);
+  }
+
+  private served({ document, serviceTime }: Answer<FeedPage>, from: number): ServedPage {
+    return {
+      from,
+      to: Math.floor(document.time_range.to),
+      now: Math.floor(serviceTime),
+      entries: document.entries.map(identify),
+    };
+  }
+
+  private step({ request, body, document }: Answer<FeedPage>, { cursor, repeats, overfull }: Advance): Step {
+    const pages: RawPage[] = [];
+    if (document.entries.length > repeats.length) {
+      pages.push(rawPage('family_feed', { request, family: this.family, repeats }, body));
+    }
+    if (overfull !== undefined) {
+      const detail = `This second holds ${FEED_PAGE_SIZE} entries or more, and the feed cannot serve any beyond that.`;
+      pages.push(this.gap('overfull_second', overfull, overfull, detail));
+    }
+    return { pages, cursor, position: cursor.settled };
+  }
+
+  private gap(reason: string, from: number, to: number, detail: string): RawPage {
+    const range = { from_time: isoTime(from), to_time: isoTime(to) };
+    return gapPage({ source: 'family_feed', stream: this.family, reason, ...range, subject: null, detail });
+  }
+}
+
+export const familyFeed: SourceType<Options> = {
+  options,
+  adviceWhenEmpty: () =>
+    'It has never returned an entry. Family names are case-sensitive: check the spelling (Emotet, not emotet).',
+  create({ families, start, schedule, concurrency }, context): PolledSource {
+    const cloud = context.cloud();
+    return {
+      schedule,
+      concurrency,
+      streams: families,
+      poll(family, cursor, signal) {
+        const poll = new FamilyPoll(family, cloud, context.log, signal);
+        if (cursor !== null) return poll.fromCursor(feedCursor.parse(cursor));
+        return start === 'latest' ? poll.fromLatest() : poll.fromStart(start);
+      },
+      history: {
+        keptSeconds: FEED_OLDEST,
+        read: (family, { from }, cursor, signal) =>
+          new FamilyPoll(family, cloud, context.log, signal).fromCursor(
+            cursor === null ? startingAt(from) : feedCursor.parse(cursor),
+          ),
+      },
+      checks: {
+        async family_feed() {
+          const [family = ''] = families;
+          const { document } = await new FamilyFeedApi(cloud).latest(family);
+          return `${family} has ${document.entries.length} recent entries; the service's clock is ${Math.round(cloud.now() - Date.now() / 1000)} s from ours`;
+        },
+      },
+    };
+  },
+};

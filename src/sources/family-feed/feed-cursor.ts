@@ -1,0 +1,72 @@
+// The rule by which a family feed is paged. The API's own advice, to pass `time_range.to` back, stalls on a crowded
+// second; `to + 1` loses the rest of that second; and both lose entries that become visible late.
+import { z } from 'zod';
+import { FEED_NEWEST, FEED_PAGE_SIZE } from '../../api/family-feed.js';
+
+/** This much of the recent past is read again by every poll, in seconds. */
+export const OVERLAP = 180;
+
+/** The clock in a Date header is rounded, and a request takes time to arrive. */
+const CLOCK_MARGIN = 10;
+
+/** With a second, an id that stands in `seen` for the gap at that second. */
+const OVERFULL = 'overfull:';
+
+export const feedCursor = z.object({
+  /** The last `time_range.to`. */
+  to: z.number(),
+  /** Everything before this second has been read. The next poll starts here. */
+  settled: z.number(),
+  /** The ids that have been published at or after `settled`, each with its second. */
+  seen: z.array(z.tuple([z.string(), z.number()])),
+});
+
+export type FeedCursor = z.infer<typeof feedCursor>;
+
+export interface ServedPage {
+  from: number;
+  to: number;
+  /** The service's clock before the request. */
+  now: number;
+  /** In the order served. An entry without a readable time has no `second`. */
+  entries: { id: string; second?: number }[];
+}
+
+export interface Advance {
+  cursor: FeedCursor;
+  /** The places in the page of the entries that were published before. */
+  repeats: number[];
+  /** A second that may hold more entries than a request can return. */
+  overfull?: number;
+  /** Where the next request of this poll starts, unless the feed is caught up. */
+  next?: number;
+}
+
+export function startingAt(second: number): FeedCursor {
+  return { to: second, settled: second, seen: [] };
+}
+
+export function advance(cursor: FeedCursor, { from, to, now, entries }: ServedPage, pageSize = FEED_PAGE_SIZE): Advance {
+  const full = entries.length >= pageSize;
+  const last = entries.findLast(({ second }) => second !== undefined && second >= from && second <= now)?.second;
+  const covered = full ? Math.min(to, last ?? to) : to;
+  const stuck = covered <= from;
+  const reached = !stuck ? covered : full ? from + 1 : now;
+
+  const seen = new Map(cursor.seen);
+  const repeats = entries.flatMap(({ id }, index) => (seen.has(id) ? [index] : []));
+  const overfull = stuck && full && !seen.has(OVERFULL + from) ? from : undefined;
+  if (overfull !== undefined) seen.set(OVERFULL + from, from);
+
+  const settled = Math.max(cursor.settled, Math.min(reached, now - OVERLAP));
+  for (const { id, second = reached } of entries) {
+    // An entry dated in the future would stay for ever.
+    if (second >= settled) seen.set(id, Math.min(second, now + OVERLAP));
+  }
+  return {
+    cursor: { to, settled, seen: [...seen].filter(([, second]) => second >= settled) },
+    repeats,
+    overfull,
+    next: reached <= now - FEED_NEWEST - CLOCK_MARGIN ? reached : undefined,
+  };
+}

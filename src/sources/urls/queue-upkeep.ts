@@ -1,0 +1,64 @@
+// What is done to the URL queue outside a poll: pruning it, rebuilding it after a replay, and retrying a dead letter.
+import type { Database } from '../../backends/database/database.js';
+import { deleteOldRows } from '../../backends/database/old-rows.js';
+import { urlColumns } from '../../records/url.js';
+import type { RetryOutcome, RetryRequest } from '../source.js';
+import { FILES_SUFFIX, type FollowUpRules } from './follow-up.js';
+
+export async function pruneUrlQueue(database: Database): Promise<void> {
+  const where = 'asked_at < $1 AND NOT notified AND due_at IS NULL AND files_due_at IS NULL';
+  await deleteOldRows(database, { table: 'url_queue', key: 'url_digest', where });
+  await deleteOldRows(database, { table: 'url_budget', key: 'day', where: 'day < $1::timestamptz' });
+}
+
+/**
+ * After a replay into an empty database every notified URL is queued. This marks those that have a report as answered, and
+ * counts today's reports against the budget.
+ */
+export async function restoreUrlQueue(database: Database, account: string, rules: FollowUpRules): Promise<void> {
+  await database.query(
+    `UPDATE threatweir.url_queue AS queue
+     SET asked_at = reported_at, answered_at = reported_at,
+       asked_for = CASE WHEN notified_at <= reported_at THEN analysed_at END,
+       due_at = CASE WHEN greatest(last_seen, last_analysis, analysed_at) < now() - make_interval(secs => $1) THEN NULL
+         WHEN last_analysis < analysed_at THEN now()
+         WHEN verdict IN ('malicious', 'suspicious') THEN reported_at + make_interval(secs => $2) END,
+       files_due_at = CASE WHEN verdict IN ('malicious', 'suspicious') AND (file_statistics ->> 'total') <> '0'
+         AND NOT EXISTS (SELECT FROM threatweir.url_file_snapshots WHERE url = urls.url) THEN now() END
+     FROM threatweir.urls WHERE urls.url_digest = queue.url_digest AND queue.asked_at IS NULL`,
+    [rules.active_for, rules.refresh_interval],
+  );
+  await database.query(
+    `INSERT INTO threatweir.url_budget (account, day, spent)
+     SELECT $1, current_date, count(*) FROM threatweir.url_reports WHERE reported_at >= current_date HAVING count(*) > 0 ON CONFLICT DO NOTHING`,
+    [account],
+  );
+}
+
+/**
+ * Retries a URL that the service refused. The URL has to wait for its turn in the budget, so it is queued again, and its
+ * dead letter stays open until a later retry finds the report stored.
+ */
+export async function retryUrl(database: Database, request: RetryRequest): Promise<RetryOutcome | undefined> {
+  const { payload: url = '', observed_at, page } = request;
+  if (page?.type !== 'reject') return undefined;
+  const { url_digest, host, url: normalised } = urlColumns(url);
+  const { identity } = page.context;
+  const aboutFiles = typeof identity === 'string' && identity.endsWith(FILES_SUFFIX);
+  const table = aboutFiles ? 'url_file_snapshots' : 'url_reports';
+  const later = await database.query(`SELECT FROM threatweir.${table} WHERE url = $1 AND observed_at > $2 LIMIT 1`, [
+    normalised,
+    observed_at.toISOString(),
+  ]);
+  const unfinished = await database.query(
+    "SELECT FROM threatweir.url_queue WHERE url_digest = $1 AND (files_due_at IS NOT NULL OR paging <> 'null')",
+    [url_digest],
+  );
+  if (later.length > 0 && (!aboutFiles || unfinished.length === 0)) return {};
+  await database.query(
+    `INSERT INTO threatweir.url_queue (url_digest, url, host, due_at) VALUES ($1, $2, $3, to_timestamp(0))
+     ON CONFLICT (url_digest) DO UPDATE SET due_at = excluded.due_at, report_versions = '[]', file_versions = '[]'`,
+    [url_digest, url, host],
+  );
+  return { obstacle: 'The URL is queued again. Retry once it has been fetched, to close this.' };
+}

@@ -1,0 +1,124 @@
+import { z } from 'zod';
+import { UrlApi, URLS_PER_REQUEST } from '../../api/urls.js';
+import { dayOf } from '../../core/calendar.js';
+import { isFailure } from '../../core/failure.js';
+import * as option from '../../core/options.js';
+import { normaliseUrl } from '../../core/url.js';
+import type { SourceType, StatusRow, Step } from '../source.js';
+import { fetchFiles } from './fetch-files.js';
+import { fetchReports } from './fetch-reports.js';
+import { HARMLESS_URL, FollowUp } from './follow-up.js';
+import { pruneUrlQueue, restoreUrlQueue, retryUrl } from './queue-upkeep.js';
+import { UrlQueue } from './url-queue.js';
+
+function parseDomain(text: string): string {
+  const name = text.trim().replace(/^\*?\./, '');
+  const { host } = normaliseUrl(name);
+  if (host === null || /[/*,@]|:\d+$/.test(name)) throw new Error('must be a domain alone, such as example.com');
+  return host;
+}
+
+const domains = z
+  .array(option.text.transform(option.parsedBy(parseDomain)))
+  .max(1000)
+  .default([]);
+const watchedUrl = option.text
+  .trim()
+  .refine((text) => /^https?:/.test(normaliseUrl(text).url) && normaliseUrl(text).host !== null, 'must be an http or https URL');
+
+const options = z
+  .strictObject({
+    schedule: option.schedule('* * * * *'),
+    daily_budget: option
+      .integer(0, 1_000_000_000)
+      .default(10_000)
+      .describe('Quota for a UTC day, over all replicas: one for each report, and each page of files.'),
+    include_domains: domains.describe('If any are given, only URLs on them or on their subdomains get a report.'),
+    exclude_domains: domains.describe('URLs on these or on their subdomains get none.'),
+    watch: z
+      .array(watchedUrl)
+      .max(10_000)
+      .default([])
+      .describe('URLs to ask about whether they are notified or not, whatever the filters say.'),
+    watch_interval: option.duration('1m', '365d').prefault('1d').describe('How often a watched URL is asked about.'),
+    settle_time: option
+      .duration('1s', '1d')
+      .prefault('30m')
+      .describe('A report that is fetched sooner than this after its analysis is fetched again.'),
+    refresh_interval: option
+      .duration('1m', '365d')
+      .prefault('1d')
+      .describe('How often an active malicious or suspicious URL is asked about.'),
+    active_for: option
+      .duration('1m', '3650d')
+      .prefault('90d')
+      .describe('How long after the service last saw it a URL is refreshed.'),
+  })
+  .describe('Fetches the reports and files of notified and watched URLs.');
+
+const FILE_REQUESTS_AT_ONCE = 8;
+
+async function* poll(followUp: FollowUp): AsyncGenerator<Step> {
+  const { cloud, queue, rules, deferredErrors } = followUp;
+  await queue.prepare(rules, await cloud.askTime(followUp.signal));
+  try {
+    for (let left = await followUp.budgetLeft(); left > 0; left = await followUp.budgetLeft()) {
+      // Files come first, being of URLs that are known to be bad; but if their API is failing, reports must not wait for it.
+      const bad =
+        deferredErrors.length < FILE_REQUESTS_AT_ONCE
+          ? await queue.dueForFiles(rules, cloud.now(), Math.min(left, FILE_REQUESTS_AT_ONCE))
+          : [];
+      const urls = bad.length > 0 ? [] : await queue.dueForReports(rules, cloud.now(), Math.min(left, URLS_PER_REQUEST));
+      if (bad.length + urls.length === 0) break;
+      yield* bad.length > 0 ? fetchFiles(followUp, bad) : fetchReports(followUp, urls);
+    }
+  } catch (error) {
+    if (!isFailure(error, 'over_budget')) throw error;
+  }
+  yield followUp.step([]);
+  if (deferredErrors[0]) throw deferredErrors[0];
+}
+
+/** Says how many URLs wait, and how much of the budget is spent, at `now` by the service's clock. */
+async function backlogRow(queue: UrlQueue, budget: number, now: number): Promise<StatusRow> {
+  const day = dayOf(now);
+  const [waiting, spent] = [await queue.waiting(now), await queue.spent(day)];
+  const overBudget = waiting > 0 && spent >= budget;
+  const remedy = overBudget ? ' They go on at 00:00 UTC, or when daily_budget is raised.' : '';
+  return {
+    part: 'backlog',
+    name: 'url_reports',
+    state: overBudget ? 'warning' : 'ok',
+    lag: waiting,
+    detail: `${waiting} URLs wait; ${spent} of the budget of ${budget} is spent for ${day}.${remedy}`,
+  };
+}
+
+export const urlReports: SourceType<z.infer<typeof options>> = {
+  options,
+  create(rules, context) {
+    const cloud = context.cloud();
+    const queue = new UrlQueue(context.database, context.account);
+    return {
+      schedule: rules.schedule,
+      concurrency: 1,
+      streams: ['all'],
+      prefetch: false,
+      pollAfterSinks: true,
+      poll: (_stream, _cursor, signal) => poll(new FollowUp(cloud, queue, rules, signal)),
+      checks: {
+        url_reports: async () => `example.com is ${(await new UrlApi(cloud).report(HARMLESS_URL)).document.classification}`,
+      },
+    };
+  },
+  prune: ({ database }) => pruneUrlQueue(database),
+  afterReplay: (rules, { database, account }) => restoreUrlQueue(database, account, rules ?? options.parse({})),
+  retry: (problem, { database }) => retryUrl(database, problem),
+  status: async ({ daily_budget }, context, [position]) => [
+    await backlogRow(
+      new UrlQueue(context.database, context.account),
+      daily_budget,
+      position ? position.getTime() / 1000 : context.cloud().now(),
+    ),
+  ],
+};

@@ -1,0 +1,39 @@
+import { z } from 'zod';
+import * as option from '../../core/options.js';
+import { MINUTE } from '../../core/time.js';
+import type { SourceType } from '../source.js';
+import { Inbox } from './inbox.js';
+import { recentCallbacks } from './stored-tasks.js';
+
+const options = z
+  .strictObject({
+    token: option.secret.describe('What the Workers send. It opens only the callback routes.'),
+    max_report_mb: option.integer(1, 500).default(128).describe('The largest report, as sent and as inflated.'),
+    max_in_flight_mb: option
+      .integer(1, 100_000)
+      .default(512)
+      .describe('Past this much in reports that are being received, more get 503.'),
+  })
+  .refine(
+    ({ max_report_mb, max_in_flight_mb }) => max_in_flight_mb >= max_report_mb,
+    'needs max_in_flight_mb to be at least max_report_mb',
+  )
+  .describe("Receives the Workers' callbacks.");
+
+export type CallbackOptions = z.infer<typeof options>;
+
+/** The Workers send their reports to our server, which hands each body to this source. */
+export const workerCallback: SourceType<CallbackOptions> = {
+  options,
+  create(_options, context) {
+    const inbox = new Inbox(context);
+    return {
+      receive: (body, worker) => inbox.receive(body, worker),
+      async activity(seconds) {
+        const recent = await recentCallbacks(context.database, seconds);
+        const quiet = `No report of a file submitted in the last ${seconds / MINUTE} minutes.`;
+        return { ...recent, summary: recent.records > 0 ? 'Workers are sending their reports.' : quiet };
+      },
+    };
+  },
+};

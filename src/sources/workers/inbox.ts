@@ -1,0 +1,92 @@
+import { checkReport } from '../../api/report-check.js';
+import { MAX_WORKER_NAME, type WorkerOptions } from '../../api/worker-options.js';
+import { withinMs } from '../../core/retry.js';
+import { LARGE_BODY_BYTES } from '../../core/thread.js';
+import type { RawPage } from '../../records/page.js';
+import type { SourceContext } from '../source.js';
+import { callbackPage } from './callback-page.js';
+import { learnedHostnames, type LearnedHostnames } from './stored-tasks.js';
+
+/** A Worker is told to try again, rather than kept waiting for longer than this. */
+const ARCHIVE_LIMIT_MS = 30_000;
+
+const WRITES_AT_ONCE = 2;
+const MAX_WARNINGS = 100;
+
+const HOSTNAMES_FRESH_MS = 2000;
+const HOSTNAMES_LIMIT_MS = 1000;
+
+interface Waiting {
+  page: RawPage;
+  done: (written: Promise<void>) => void;
+}
+
+/** Takes the Workers' callbacks. It needs nothing but the object store to accept one. */
+export class Inbox {
+  private readonly waiting: Waiting[] = [];
+  private readonly unknownHostnames = new Set<string>();
+  private writers = 0;
+  private learned: LearnedHostnames = new Map();
+  private learning?: Promise<unknown>;
+  private readonly workers: WorkerOptions[];
+
+  constructor(private readonly context: SourceContext) {
+    this.workers = context.fleet.map((appliance) => appliance.options);
+  }
+
+  /** Resolves once the report is in the raw archive. Rejects as `checkReport` does, or because the archive is down. */
+  async receive(body: Buffer, worker?: string): Promise<void> {
+    const { hostnames } = await checkReport(body);
+    if (!worker && this.workers.length > 0) await this.learnHostnames();
+    const page = callbackPage({ worker, hostnames, body }, this.workers, this.learned);
+    if (!worker && this.workers.length > 0)
+      this.warnUnknownHostname(hostnames.filter((name) => !Object.hasOwn(page.context.names as object, name)));
+    // Small ones must not wait behind a large one.
+    if (body.length > LARGE_BODY_BYTES) return this.write([page]);
+    return new Promise((done) => {
+      this.waiting.push({ page, done });
+      void this.writeWaiting();
+    });
+  }
+
+  /** Callbacks that come during a write share the next one. */
+  private async writeWaiting(): Promise<void> {
+    if (this.writers >= WRITES_AT_ONCE) return;
+    this.writers++;
+    while (this.waiting.length > 0) {
+      const group = this.waiting.splice(0);
+      const written = this.write(group.map(({ page }) => page));
+      for (const { done } of group) done(written);
+      await written.catch(() => undefined);
+    }
+    this.writers--;
+  }
+
+  private write(pages: RawPage[]): Promise<void> {
+    return withinMs(
+      ARCHIVE_LIMIT_MS,
+      'Archiving',
+      this.context.recorder.publishLater({ source: 'worker_callback', stream: 'callbacks', pages }),
+    );
+  }
+
+  private warnUnknownHostname([name]: string[]): void {
+    const hostname = name?.slice(0, MAX_WORKER_NAME);
+    if (!hostname || this.unknownHostnames.has(hostname) || this.unknownHostnames.size >= MAX_WARNINGS) return;
+    this.unknownHostnames.add(hostname);
+    this.context.log.warn(
+      { hostname },
+      'A callback comes from no configured Worker. If it is one, give it this hostname, or its tasks may be stored under two names',
+    );
+  }
+
+  /** From the reconciler's checkpoints. While the database is down, what was learned before has to do. */
+  private learnHostnames(): Promise<unknown> {
+    const read = async (): Promise<void> => {
+      this.learned = await learnedHostnames(this.context.database);
+    };
+    return (this.learning ??= withinMs(HOSTNAMES_LIMIT_MS, 'Reading host names', read())
+      .catch(() => undefined)
+      .finally(() => setTimeout(() => (this.learning = undefined), HOSTNAMES_FRESH_MS).unref()));
+  }
+}

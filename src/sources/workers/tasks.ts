@@ -1,0 +1,226 @@
+import { z } from 'zod';
+import type { Appliance } from '../../api/appliance.js';
+import type { Answer } from '../../api/document.js';
+import { excerpt } from '../../api/http-failures.js';
+import { taskListEntry } from '../../api/worker-documents.js';
+import { WorkerTasksApi } from '../../api/worker-tasks.js';
+import type { Database } from '../../backends/database/database.js';
+import { chunks, mapConcurrently } from '../../core/collections.js';
+import { Failure, isFailure } from '../../core/failure.js';
+import { exactInteger, stringifyJson, type Json, type JsonObject } from '../../core/json.js';
+import * as option from '../../core/options.js';
+import { isoTime, readTime } from '../../core/time.js';
+import { gapPage, rawPage, sizeOf, type RawPage } from '../../records/page.js';
+import { splitTaskKey, taskKey } from '../../records/worker-task.js';
+import type { SourceType, Step } from '../source.js';
+import { fleetSource } from './per-appliance.js';
+import { tasksWithLabel, tasksWithReport } from './stored-tasks.js';
+import { reconcile, taskLedger, wasCancelled, type ListedTask, type TaskLedger } from './task-ledger.js';
+
+const options = z
+  .strictObject({
+    schedule: option.schedule('* * * * *'),
+    report_type: option.text
+      .optional()
+      .describe("small, medium, large or a type of your own. Otherwise the Worker's default, medium."),
+    view: option.text.optional().describe('A view that keeps tc_report, such as extended.'),
+    labels: z
+      .array(option.text.max(200))
+      .max(100)
+      .default([])
+      .describe('Poll only for tasks with these labels, and record each on its tasks.'),
+    report_retention: option
+      .duration('1s', '30d')
+      .prefault('30m')
+      .describe('How long the Workers keep a report. A longer outage is a gap.'),
+    delete_when_stored: option.flag
+      .default(false)
+      .describe('Delete each task from its Worker once its report is in the archive.'),
+  })
+  .describe('Polls the Workers for the reports that no callback brought.');
+
+type Options = z.infer<typeof options>;
+
+const REQUESTS_AT_ONCE = 4;
+
+/** A step is saved once it holds this much. */
+const STEP_PAGES = 200;
+const STEP_BYTES = 8_000_000;
+
+/** One bad report must not keep the others waiting, but after this many it is the Worker that is failing. */
+const MAX_FAILURES = 20;
+
+interface Listing {
+  label: string | null;
+  answer: Answer<Json[]>;
+  /** Null for an entry that cannot be read. */
+  tasks: ((ListedTask & { hostname: string | null }) | null)[];
+}
+
+class TaskPoll {
+  private readonly api: WorkerTasksApi;
+  private readonly worker: string;
+  private ledger: TaskLedger = { listed_at: 0, hostname: null, tasks: {} };
+  /** What the next step is to archive, and the tasks that may be deleted after that. */
+  private pages: RawPage[] = [];
+  private deletable: string[] = [];
+  private readonly failures: unknown[] = [];
+
+  constructor(
+    appliance: Appliance,
+    private readonly options: Options,
+    private readonly database: Database,
+    private readonly signal: AbortSignal,
+  ) {
+    this.api = new WorkerTasksApi(appliance);
+    this.worker = appliance.name;
+  }
+
+  async *from(before: TaskLedger | undefined): AsyncGenerator<Step> {
+    const wanted = await this.survey(before);
+    yield* this.save();
+    const { failures } = this;
+    for (const keys of chunks(wanted, REQUESTS_AT_ONCE)) {
+      await Promise.all(keys.map((key) => this.fetch(key).catch((error: unknown) => this.noteFailure(key, error))));
+      if (failures.length >= MAX_FAILURES || this.signal.aborted) break;
+      if (this.pages.length >= STEP_PAGES || sizeOf({ pages: this.pages }) >= STEP_BYTES) yield* this.save();
+    }
+    if (wanted.length > 0) yield* this.save();
+    this.signal.throwIfAborted();
+    if (failures.length > 0) throw failures[0];
+  }
+
+  /** Compares the Worker's task list with what is stored, and resolves to the keys of the tasks to fetch. */
+  private async survey(before: TaskLedger | undefined): Promise<string[]> {
+    const { labels, report_retention } = this.options;
+    const listings = await mapConcurrently(labels.length > 0 ? labels : [null], 1, (label) => this.list(label));
+    const now = Math.floor(Math.min(...listings.map(({ answer }) => answer.serviceTime)));
+    const listed = listings.flatMap(({ tasks }) => tasks).filter((task) => task !== null);
+    const stored = await tasksWithReport(this.database, [...listed.map(({ key }) => key), ...Object.keys(before?.tasks ?? {})]);
+    const { tasks, wanted } = reconcile(before?.tasks ?? {}, listed, stored, now);
+    this.ledger = { listed_at: now, hostname: listed.at(-1)?.hostname ?? before?.hostname ?? null, tasks };
+    this.deletable = listed.map(({ key }) => key).filter((key) => stored.has(key));
+
+    for (const listing of listings) await this.noteNews(listing);
+    if (before && now - before.listed_at > report_retention) {
+      const detail =
+        'The Worker was not polled for longer than it keeps reports. Those of this range that sent no callback are lost.';
+      this.noteGap('worker_unwatched', before.listed_at, now - report_retention, null, detail);
+    }
+    return wanted;
+  }
+
+  private async list(label: string | null): Promise<Listing> {
+    const answer = await this.api.list({ label: label ?? undefined }, this.signal);
+    const tasks = answer.document.map((entry) => {
+      const { data } = taskListEntry.safeParse(entry);
+      return data
+        ? { key: taskKey(this.worker, data), processed: readTime(data.processed) ?? null, hostname: data.worker_hostname }
+        : null;
+    });
+    return { label, answer, tasks };
+  }
+
+  private async noteNews({ label, answer, tasks }: Listing): Promise<void> {
+    const labelled =
+      label === null
+        ? undefined
+        : await tasksWithLabel(
+            this.database,
+            label,
+            tasks.flatMap((task) => task?.key ?? []),
+          );
+    const news = tasks.flatMap((task, index) => (!task || labelled?.has(task.key) === false ? [index] : []));
+    if (news.length > 0)
+      this.pages.push(rawPage('worker_task_list', { request: answer.request, worker: this.worker, label, news }, answer.body));
+  }
+
+  private async fetch(key: string): Promise<void> {
+    const { id, submitted } = splitTaskKey(key);
+    const answer = await this.api.get(id, this.options, this.signal).catch((error: unknown) => {
+      if (!isFailure(error, 'not_found')) throw error;
+    });
+    // After a reinstall the id may be another task's, which the list will name in its turn.
+    if (!answer || (readTime(answer.document.submitted) ?? submitted) !== submitted) return this.giveUp(key);
+    if (answer.document.report === 'pending') return;
+    if (answer.document.report === 'absent' && answer.document.submitted === undefined) {
+      throw new Failure(
+        'bad_response',
+        `${this.worker} answered ${answer.request} with something that is not a task: ${excerpt(answer.body)}`,
+      );
+    }
+    this.noteReport({ request: answer.request }, answer.body);
+    this.ledger.tasks[key] = 'fetched';
+    this.ledger.hostname = answer.document.hostnames[0] ?? this.ledger.hostname;
+    if (answer.document.report === 'present') this.deletable.push(key);
+  }
+
+  private giveUp(key: string): void {
+    const { id, submitted } = splitTaskKey(key);
+    if (wasCancelled(this.ledger.tasks[key], this.ledger.listed_at, this.options.report_retention)) {
+      this.noteReport({ cancelled: true }, Buffer.from(stringifyJson({ task_id: exactInteger(id), submitted })));
+    } else {
+      this.noteGap('report_expired', submitted, submitted, key, `Task ${id} left the Worker before its report was fetched.`);
+    }
+    this.ledger.tasks[key] = 'fetched';
+  }
+
+  private noteFailure(key: string, error: unknown): void {
+    this.failures.push(error);
+    if (this.ledger.tasks[key] === 'due' && !this.signal.aborted) this.ledger.tasks[key] = 'failed';
+  }
+
+  private noteReport(context: JsonObject, body: Buffer): void {
+    this.pages.push(rawPage('worker_report', { ...context, worker: this.worker }, body));
+  }
+
+  private noteGap(reason: string, from: number, to: number, subject: string | null, detail: string): void {
+    this.pages.push(
+      gapPage({
+        source: 'worker_tasks',
+        stream: this.worker,
+        reason,
+        from_time: isoTime(from),
+        to_time: isoTime(to),
+        subject,
+        detail,
+      }),
+    );
+  }
+
+  private async *save(): AsyncGenerator<Step> {
+    yield { pages: this.pages.splice(0), cursor: this.ledger, position: this.ledger.listed_at };
+    const deletable = this.deletable.splice(0);
+    if (!this.options.delete_when_stored) return;
+    // One that cannot be deleted must not keep the reports waiting.
+    const remove = (key: string): Promise<unknown> =>
+      this.api
+        .delete(splitTaskKey(key).id, this.signal)
+        .catch((error: unknown) => isFailure(error, 'not_found') || this.failures.push(error));
+    await mapConcurrently(deletable, REQUESTS_AT_ONCE, async (key) => this.failures.length === 0 && remove(key));
+  }
+}
+
+export const workerTasks: SourceType<Options> = {
+  options,
+  create: (given, { fleet, database }) => ({
+    ...fleetSource(
+      'worker_tasks',
+      fleet.filter((appliance) => appliance.options.kind === 'worker'),
+      {
+        poll: (appliance, cursor, signal) =>
+          new TaskPoll(appliance, given, database, signal).from(cursor === null ? undefined : taskLedger.parse(cursor)),
+        check: async (appliance) => `${(await new WorkerTasksApi(appliance).list()).document.length} tasks`,
+      },
+    ),
+    schedule: given.schedule,
+    prefetch: false,
+    checkpointAfter: 'archive',
+  }),
+  // The Worker cannot serve an expired report again, but a late callback may have brought it.
+  async retry({ reason, subject }, { database }) {
+    if (reason !== 'report_expired') return undefined;
+    const arrived = await tasksWithReport(database, [subject ?? '']);
+    return arrived.size > 0 ? {} : { obstacle: 'The Worker no longer has the report. Submit the file again.' };
+  },
+};
