@@ -1,4 +1,5 @@
 import type { z } from 'zod';
+import { describe, Failure } from '../core/failure.js';
 import { isJsonObject, parseJson, type Json } from '../core/json.js';
 import type { HttpResponse } from './response.js';
 import { parseXml } from './xml.js';
@@ -19,7 +20,11 @@ function parseDocument(body: Buffer): Json {
   let document = parsed.get(body);
   if (document === undefined) {
     const text = body.toString().trimStart();
-    document = text.startsWith('<') ? parseXml(text) : parseJson(text);
+    try {
+      document = text.startsWith('<') ? parseXml(text) : parseJson(text);
+    } catch (cause) {
+      throw new Failure('bad_response', describe(cause), { cause });
+    }
     parsed.set(body, document);
   }
   return document;
@@ -35,7 +40,7 @@ export function problemsOf({ issues }: z.ZodError): string {
 
 export function check<T>(value: unknown, schema: z.ZodType<T>): T {
   const result = schema.safeParse(value);
-  if (!result.success) throw new Error(problemsOf(result.error));
+  if (!result.success) throw new Failure('bad_response', problemsOf(result.error), { cause: result.error });
   return result.data;
 }
 
@@ -47,6 +52,6 @@ export function readDocument<T>(body: Buffer, schema: z.ZodType<T>): T {
 export function readEnvelope<T>(body: Buffer, schema: z.ZodType<T>): T {
   const document = parseDocument(body);
   const contents = isJsonObject(document) ? Object.values(document) : [];
-  if (contents.length !== 1) throw new Error('it has no envelope');
+  if (contents.length !== 1) throw new Failure('bad_response', 'it has no envelope');
   return check(contents[0], schema);
 }

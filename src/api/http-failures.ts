@@ -1,5 +1,5 @@
 // What went wrong with a request, in words that say what to fix.
-import { describe, errorCode, Failure } from '../core/failure.js';
+import { describe, errorCode, Failure, isProgrammingError, type FailureCode } from '../core/failure.js';
 import { redact } from '../core/secrets.js';
 import { readTime } from '../core/time.js';
 import type { HttpResponse } from './response.js';
@@ -47,22 +47,21 @@ export function statusFailure(service: Service, response: HttpResponse): Failure
   return new Failure('refused', message, { status });
 }
 
-export function transportFailure({ name, configKey }: Service, origin: string, error: unknown): Failure {
-  if (error instanceof Failure) return error;
-  const message = redact(`${name} at ${origin} cannot be reached: ${describe(error).trim()}`);
-  const code = errorCode(error);
-  if (/ALERT_(CERTIFICATE_REQUIRED|BAD_CERTIFICATE|UNKNOWN_CA)/.test(code)) {
-    return new Failure('certificate', message, {
-      remedy: `It wants a client certificate: set ${configKey}.tls.cert and ${configKey}.tls.key.`,
-    });
-  }
-  if (/CERT|UNABLE_TO_VERIFY/.test(code)) {
-    return new Failure('certificate', message, {
-      remedy: `Its certificate is not trusted for this address. For a private CA, name its PEM file in ${configKey}.tls.ca.`,
-    });
-  }
-  // Under TLS 1.3 a server that misses a client certificate may just hang up.
+/** Turns an error that arose while a request was under way into a `Failure`. A programming error is returned as it is. */
+export function translateTransportError({ name, configKey }: Service, origin: string, cause: unknown): Error {
+  if (cause instanceof Failure || isProgrammingError(cause)) return cause;
+  const message = redact(`${name} at ${origin} cannot be reached: ${describe(cause).trim()}`);
+  const failure = (code: FailureCode, remedy: string): Failure => new Failure(code, message, { remedy, cause });
+  const code = errorCode(cause);
+  if (/ALERT_(CERTIFICATE_REQUIRED|BAD_CERTIFICATE|UNKNOWN_CA)/.test(code))
+    return failure('certificate', `It wants a client certificate: set ${configKey}.tls.cert and ${configKey}.tls.key.`);
+  if (/CERT|UNABLE_TO_VERIFY/.test(code))
+    return failure(
+      'certificate',
+      `Its certificate is not trusted for this address. For a private CA, name its PEM file in ${configKey}.tls.ca.`,
+    );
+  // Under TLS 1.3, a server that requires a client certificate may just close the connection.
   const hungUp = origin.startsWith('https:') && ['UND_ERR_SOCKET', 'ECONNRESET'].includes(code);
-  const perhaps = hungUp ? ` If it wants a client certificate, set ${configKey}.tls.cert and ${configKey}.tls.key.` : '';
-  return new Failure('unavailable', message, { remedy: `Check ${configKey}.url, the network, and any proxy.${perhaps}` });
+  const hint = hungUp ? ` If it wants a client certificate, set ${configKey}.tls.cert and ${configKey}.tls.key.` : '';
+  return failure('unavailable', `Check ${configKey}.url, the network, and any proxy.${hint}`);
 }

@@ -10,7 +10,7 @@ import { retry } from '../core/retry.js';
 import { keepSecret } from '../core/secrets.js';
 import { DAY, isoTime, readTime } from '../core/time.js';
 import { loadTls } from '../core/tls.js';
-import { excerpt, statusFailure, transportFailure, type Service } from './http-failures.js';
+import { excerpt, statusFailure, translateTransportError, type Service } from './http-failures.js';
 import type { ConnectionOptions } from './options.js';
 import { readBody, type HttpResponse } from './response.js';
 import { localSlots, Throttle, type Slots } from './throttle.js';
@@ -116,7 +116,7 @@ export class HttpClient {
     return performance.now() / 1000 + this.clockOffset;
   }
 
-  /** `read` throws if a 2xx answer is not the expected document, which is retried like any passing failure. */
+  /** `read` must throw a `bad_response` Failure if a 2xx response is not the expected document. The request is then retried. */
   async request<T>(request: HttpRequest, read: (response: HttpResponse) => T | Promise<T>): Promise<T> {
     const { retries = this.settings.retries } = request;
     const throttle = this.throttleOf(request.group);
@@ -161,11 +161,13 @@ export class HttpClient {
   }
 
   /** A 429 that outlasts the retries is taken for a spent quota. Quotas are renewed at 00:00 UTC. */
-  private backOff(throttle: Throttle, { message, details }: Failure): Failure {
+  private backOff(throttle: Throttle, cause: Failure): Failure {
+    const { message, details } = cause;
     const usual = Math.min(this.settings.quota_backoff, DAY - (this.now() % DAY));
     const seconds = details.retryAfterMs === undefined ? usual : Math.min(DAY, details.retryAfterMs / 1000);
     const failure = new Failure('quota', message, {
       status: 429,
+      cause,
       remedy: `The quota seems spent, so nothing more is asked until ${isoTime(Math.ceil(this.now() + seconds))}. Poll less often, or raise the quota.`,
     });
     throttle.holdBack(seconds * 1000, failure);
@@ -177,13 +179,14 @@ export class HttpClient {
     try {
       return await read(response);
     } catch (error) {
-      if (error instanceof Failure && error.code !== 'bad_response') throw error;
+      if (!isFailure(error, 'bad_response')) throw error;
       const found = `${describe(error).slice(0, 200)}; it begins ${excerpt(response.body)}`;
       throw new Failure(
         'bad_response',
         `${service.name} answered ${response.request} with something other than the expected document (${found})`,
         {
           remedy: `It may be under maintenance. If this lasts, check ${service.configKey}.url.`,
+          cause: error,
         },
       );
     }
@@ -209,7 +212,7 @@ export class HttpClient {
       this.around.log?.debug({ request: response.request, status: response.status, bytes: response.body.length }, 'Request');
       return response;
     } catch (error) {
-      throw transportFailure(service, this.base.origin, error);
+      throw translateTransportError(service, this.base.origin, error);
     } finally {
       clearTimeout(timer);
       request.signal?.removeEventListener('abort', cancel);
@@ -254,7 +257,8 @@ export class HttpClient {
     if (![301, 302, 303, 307, 308].includes(answer.statusCode) || typeof location !== 'string') {
       return { request: `${method} ${target}`, status: answer.statusCode, headers: answer.headers, body, serviceTime };
     }
-    const next = new URL(location, this.base.origin + target);
+    const next = URL.parse(location, this.base.origin + target);
+    if (!next) throw new Failure('bad_response', `${service.name} redirects ${method} ${target} to an invalid address`);
     if (next.origin !== this.base.origin || method !== 'GET' || redirectsLeft === 0) {
       throw new Failure(
         'refused',

@@ -5,7 +5,7 @@ import { Failure } from '../core/failure.js';
 import { isJsonObject, pruned, stringifyJson, type Json, type JsonObject } from '../core/json.js';
 import type { Cloud } from './cloud.js';
 import { CUSTOMER_API, readCustomerAnswer, withoutPasswords } from './customer.js';
-import { problemsOf, type Answer, type Reading } from './document.js';
+import { check, problemsOf, type Answer, type Reading } from './document.js';
 import type { HttpRequest } from './http.js';
 import { alert, company, licence, limit, user } from './management-documents.js';
 import { activeRuleSets, dateRangeUsage, quota } from './usage-documents.js';
@@ -91,10 +91,10 @@ export function readListing<Type extends ListingType>(type: Type, body: Buffer):
     body,
     field ? z.custom<JsonObject>(isJsonObject) : z.custom<JsonObject>((value) => schema.safeParse(value).success),
   );
-  const { page } = pageFacts.parse(answer);
-  if (field && answer[field] === undefined && page.total_records !== 0) throw new Error(`it has no ${field}`);
+  const { page } = check(answer, pageFacts);
+  if (field && answer[field] === undefined && page.total_records !== 0) throw new Failure('bad_response', `it has no ${field}`);
   const entries = new Map<string, Reading<unknown>>();
-  for (const payload of field ? wire.items.parse(answer[field]) : [answer as Json]) {
+  for (const payload of field ? check(answer[field], wire.items) : [answer as Json]) {
     const { data, error } = schema.safeParse(payload);
     const name = data ? key(data) : `invalid/${keyOf(pruned(payload, 10))}`;
     const reading = data

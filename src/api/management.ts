@@ -4,6 +4,7 @@ import { keepSecret } from '../core/secrets.js';
 import { isoTime } from '../core/time.js';
 import type { Cloud } from './cloud.js';
 import { CUSTOMER_API, readCustomerAnswer, withoutPasswords } from './customer.js';
+import { check } from './document.js';
 import { jsonBody, type HttpRequest } from './http.js';
 import { list } from './listings.js';
 import { company, limit, user, type Alert, type Company, type Licence, type Limit, type User } from './management-documents.js';
@@ -98,14 +99,14 @@ export class ManagementApi {
         const { body } = response;
         // Errors quote the answer, so it is first read without its password.
         response.body = withoutPasswords(body);
-        if (body.length === 0) return schema.parse(null);
+        if (body.length === 0) return check(null, schema);
         readCustomerAnswer(response.body, wire.anything);
         return readCustomerAnswer(body, schema);
       });
     } catch (error) {
       if (!once || !(error instanceof Failure) || !error.retryable) throw error;
       const remedy = 'The change may have been made, so it was not sent again. Look before you repeat it.';
-      throw new Failure(error.code, error.message, { ...error.details, remedy });
+      throw new Failure(error.code, error.message, { ...error.details, remedy, cause: error });
     }
   }
 }

@@ -1,3 +1,5 @@
+import { Failure } from '../core/failure.js';
+
 export interface Sample {
   name: string;
   labels: Record<string, string>;
@@ -35,9 +37,9 @@ export function parseMetrics(text: string): { samples: Sample[]; unreadable: str
     .split('\n')
     .map((line) => line.trim())
     .filter((line) => line && !line.startsWith('#'));
-  if (lines.length > MAX_SAMPLES) throw new Error(`it has more than ${MAX_SAMPLES} samples`);
+  if (lines.length > MAX_SAMPLES) throw new Failure('bad_response', `it has more than ${MAX_SAMPLES} samples`);
   const read = lines.map(readSample);
   const samples = read.filter((sample) => sample !== undefined);
-  if (samples.length === 0 && lines.length > 0) throw new Error('it holds no metrics');
+  if (samples.length === 0 && lines.length > 0) throw new Failure('bad_response', 'it holds no metrics');
   return { samples, unreadable: lines.filter((_, index) => !read[index]) };
 }

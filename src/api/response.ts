@@ -31,6 +31,6 @@ export async function readBody(
   return gunzip(sent, maxBytes).catch((error: unknown) => {
     throw errorCode(error) === 'ERR_BUFFER_TOO_LARGE'
       ? tooLarge()
-      : new Failure('bad_response', 'A gzip response is damaged or cut short');
+      : new Failure('bad_response', 'A gzip response is damaged or cut short', { cause: error });
   });
 }

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { Failure } from '../core/failure.js';
 import type { HashType } from '../core/hashes.js';
 import type { Cloud } from './cloud.js';
 import { readEnvelope } from './document.js';
@@ -44,7 +45,7 @@ export class SamplesApi {
         (response.status < 300 && /["<]errors?[">]/.test(text)) ||
         (response.status === 404 && !/data was not found/i.test(text))
       )
-        throw new Error('it is not about the sample');
+        throw new Failure('bad_response', 'it is not about the sample');
       const outcome = response.status === 404 ? 'unknown' : response.status === 403 ? 'forbidden' : 'deleted';
       return { ...response, outcomes: new Map([[hash.toLowerCase(), outcome]]) };
     });

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { firstDayOf, isDay, periodsBetween } from '../core/calendar.js';
 import { groupBy } from '../core/collections.js';
+import { Failure } from '../core/failure.js';
 import { exactInteger, isJsonObject, stringifyJson, type Json, type JsonObject } from '../core/json.js';
 import { readCustomerAnswer } from './customer.js';
 import { problemsOf, type Reading } from './document.js';
@@ -73,7 +74,7 @@ export function readUsage(body: Buffer, { period, from, to }: UsageRange): Map<s
   const answer = readCustomerAnswer(body, z.custom<JsonObject>(isJsonObject, 'must be an object'));
   const field = period === 'day' ? 'date' : 'month';
   const reports = answer.usage_reports ?? (from === to && answer[field] ? [answer] : undefined);
-  if (reports !== '' && !Array.isArray(reports)) throw new Error('it has no usage_reports');
+  if (reports !== '' && !Array.isArray(reports)) throw new Failure('bad_response', 'it has no usage_reports');
 
   const readings = new Map<string, Reading<Figure[]>>();
   for (const payload of reports || []) {
@@ -84,7 +85,7 @@ export function readUsage(body: Buffer, { period, from, to }: UsageRange): Map<s
         payload: [readings.get('undated')?.payload ?? [], payload].flat(),
       });
     } else if (key < from || key > to) {
-      throw new Error(`it is about ${key}, which was not asked for`);
+      throw new Failure('bad_response', `it is about ${key}, which was not asked for`);
     } else {
       const reading = figuresOf(payload);
       const differs = stringifyJson(readings.get(key) ?? reading) !== stringifyJson(reading);

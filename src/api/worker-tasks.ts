@@ -76,7 +76,7 @@ export async function fileForm(path: string, fields: Record<string, string> = {}
     if (!(await stat(path)).isFile()) throw new Error('it is not a regular file');
     form.set('file', await openAsBlob(path), basename(path));
   } catch (error) {
-    throw new Failure('usage', `${path} cannot be sent: ${describe(error)}`);
+    throw new Failure('usage', `${path} cannot be sent: ${describe(error)}`, { cause: error });
   }
   return form;
 }
@@ -180,7 +180,7 @@ export class WorkerTasksApi {
     } catch (error) {
       if (!(error instanceof Failure) || !error.retryable) throw error;
       const remedy = 'It was not sent again, because it may have made a task: look at the task list first.';
-      throw new Failure(error.code, describe(error), { ...error.details, remedy });
+      throw new Failure(error.code, describe(error), { ...error.details, remedy, cause: error });
     }
   }
 }

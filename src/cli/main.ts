@@ -2,8 +2,7 @@
 // Binds the program to this process: its arguments, streams, signals and exit status.
 import nodeModule from 'node:module';
 import { setFlagsFromString } from 'node:v8';
-import { describe, errorCode } from '../core/failure.js';
-import { redact } from '../core/secrets.js';
+import { errorCode, explain, stackOf } from '../core/failure.js';
 import type { Host } from './host.js';
 import { runCommand } from './program.js';
 import { CLEAR_LINE } from './terminal.js';
@@ -43,7 +42,7 @@ stdout.on('error', (error) => {
   if (errorCode(error) !== 'EPIPE') throw error;
 });
 process.on('uncaughtException', (error) => {
-  stderr.write(`${stderr.isTTY ? CLEAR_LINE : ''}threatweir: ${redact(error.stack ?? describe(error))}\n`);
+  stderr.write(`${stderr.isTTY ? CLEAR_LINE : ''}threatweir: ${explain(error)}\n${stackOf(error)}\n`);
   process.exit(1);
 });
 

@@ -1,9 +1,8 @@
 import { Command, CommanderError, Option } from 'commander';
 import type { Catalog } from '../config/catalog.js';
-import { describe, isFailure } from '../core/failure.js';
+import { explain, isBug, isFailure, stackOf } from '../core/failure.js';
 import { LOG_LEVELS } from '../core/log.js';
 import { VERSION } from '../core/package.js';
-import { redact } from '../core/secrets.js';
 import { Cli, type GlobalOptions } from './cli.js';
 import { addCommands } from './groups.js';
 import type { Host, Output } from './host.js';
@@ -40,7 +39,8 @@ export async function runCommand(args: string[], host: Host, catalog?: Catalog):
     return cli.exitStatus;
   } catch (error) {
     if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : 2;
-    cli.say(`threatweir: ${redact(describe(error))}`);
+    cli.say(`threatweir: ${explain(error)}`);
+    if (isBug(error)) cli.say(stackOf(error));
     return isFailure(error, 'usage') ? 2 : 1;
   }
 }

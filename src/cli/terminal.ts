@@ -10,10 +10,10 @@ export function progressBar(fraction: number): string {
 
 /** Turns a JSON log line into plain text. */
 function plainLogLine(line: string): string {
-  const { time, level, msg, error, ...fields } = JSON.parse(line) as Record<string, string>;
+  const { time, level, msg, error, stack, ...fields } = JSON.parse(line) as Record<string, string>;
   const details = Object.entries(fields).map(([name, value]) => `${name}=${value}`);
   const parts = [time?.slice(11, 19), level?.padEnd(5), error ? `${msg}: ${error}` : msg, ...details];
-  return parts.join(' ').replace(/\p{Cc}/gu, ' ');
+  return [parts.join(' '), ...(stack?.split('\n') ?? [])].map((text) => text.replace(/\p{Cc}/gu, ' ')).join('\n');
 }
 
 /** Writes a command's results to the standard output, and its messages, logs and progress to the standard error. */

@@ -2,7 +2,7 @@
 import { unescape } from 'node:querystring';
 import { validate as isCron } from 'node-cron';
 import { z } from 'zod';
-import { describe } from './failure.js';
+import { describe, isProgrammingError } from './failure.js';
 import { keepSecret } from './secrets.js';
 import { readDuration } from './time.js';
 
@@ -40,6 +40,7 @@ export function parsedBy<T>(parse: (value: string) => T): (value: string, contex
     try {
       return parse(value);
     } catch (error) {
+      if (isProgrammingError(error)) throw error;
       context.addIssue(describe(error));
       return z.NEVER;
     }

@@ -26,8 +26,9 @@ export function readTextFile(path: string, maxBytes: number, remedyIfMissing: st
   try {
     bytes = readAtMost(path, maxBytes + 1);
   } catch (error) {
-    if (errorCode(error) === 'ENOENT') throw new Failure('usage', `There is no file ${path}`, { remedy: remedyIfMissing });
-    throw new Failure('usage', `${path} cannot be read: ${describe(error)}`);
+    if (errorCode(error) === 'ENOENT')
+      throw new Failure('usage', `There is no file ${path}`, { remedy: remedyIfMissing, cause: error });
+    throw new Failure('usage', `${path} cannot be read: ${describe(error)}`, { cause: error });
   }
   return textOf(path, bytes, maxBytes);
 }

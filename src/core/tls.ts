@@ -37,6 +37,7 @@ export function loadTls({ ca, cert, key, passphrase }: TlsOptions = {}): TlsMate
   } catch (error) {
     throw new Failure('usage', `The TLS files cannot be used: ${describe(error)}`, {
       remedy: 'Check the ca, cert, key and passphrase options.',
+      cause: error,
     });
   }
 }

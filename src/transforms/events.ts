@@ -1,5 +1,5 @@
 import { problemsOf } from '../api/document.js';
-import { describe } from '../core/failure.js';
+import { describe, explain, Failure, isBug } from '../core/failure.js';
 import { pruned, stringifyJson, type JsonObject } from '../core/json.js';
 import { MAX_DEPTH } from '../records/columns.js';
 import { deadLetters } from '../records/dead-letter.js';
@@ -13,17 +13,22 @@ export interface KindEvent {
   event: Event;
 }
 
-/** In characters. */
+/** The longest payload and reason of a dead letter, in characters. */
 const MAX_PAYLOAD = 65_536;
+const MAX_REASON = 500;
 
-function outcomesOf(page: RawPage, transforms: Transforms): Outcome[] {
+function outcomesOf(page: RawPage, transforms: Transforms, onBug?: (bug: Error) => void): Outcome[] {
   try {
     const transform = transforms[page.type];
-    if (!transform) throw new Error(`this version has no transform for ${page.type}`);
+    if (!transform) throw new Failure('refused', `this version has no transform for ${page.type}`);
     return transform(page);
   } catch (error) {
     const payload = page.body.toString('utf8', 0, MAX_PAYLOAD);
-    return [{ reason: `Unreadable page: ${describe(error).slice(0, 500)}`, payload, identity: digest(page.body) }];
+    if (isBug(error)) onBug?.(error);
+    const reason = isBug(error)
+      ? explain(error).slice(0, MAX_REASON)
+      : `Unreadable page: ${describe(error).slice(0, MAX_REASON)}`;
+    return [{ reason, payload, identity: digest(page.body) }];
   }
 }
 
@@ -35,8 +40,11 @@ function deadLetter({ source, stream }: PageSet, { reason, payload, identity }: 
   };
 }
 
-/** The events in the pages that are archived under `key`. Whatever cannot be a valid event is a dead letter among them. */
-export function eventsOf(set: PageSet, key: string, transforms = TRANSFORMS): KindEvent[] {
+/**
+ * The events in the pages that are archived under `key`. Whatever cannot be a valid event is a dead letter among them.
+ * If a transform throws because of a bug, its page becomes a dead letter too, and `onBug` gets the error so that it can be logged.
+ */
+export function eventsOf(set: PageSet, key: string, transforms = TRANSFORMS, onBug?: (bug: Error) => void): KindEvent[] {
   return set.pages.flatMap((page, index) => {
     const { observed_at } = page;
     const raw_ref = `${key}#${index}`;
@@ -49,7 +57,7 @@ export function eventsOf(set: PageSet, key: string, transforms = TRANSFORMS): Ki
     });
     const rejected = (reject: Reject): KindEvent => ({ kind: deadLetters, event: stamp(deadLetter(set, reject)) });
 
-    return outcomesOf(page, transforms).map((outcome) => {
+    return outcomesOf(page, transforms, onBug).map((outcome) => {
       if (!('kind' in outcome)) return rejected(outcome);
       const { kind, row } = outcome;
       const { data, error } = kind.schema.safeParse(stamp(outcome));

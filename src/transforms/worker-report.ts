@@ -4,6 +4,7 @@ import { anything, extraFields } from '../api/wire.js';
 import { taskInformation, taskListEntry } from '../api/worker-documents.js';
 import { MAX_WORKER_NAME } from '../api/worker-options.js';
 import { sum } from '../core/collections.js';
+import { Failure } from '../core/failure.js';
 import { isJsonObject, stringifyJson, type Json } from '../core/json.js';
 import { digest, draft } from '../records/kind.js';
 import type { RawPage } from '../records/page.js';
@@ -68,7 +69,7 @@ function readTask(item: Json, context: z.infer<typeof reportContext>): Outcome[]
 export function workerReport({ body, context }: RawPage): Outcome[] {
   const given = reportContext.parse(context);
   const items = [readDocument(body, anything)].flat();
-  if (items.length > MAX_TASKS) throw new Error(`it lists more than ${MAX_TASKS} tasks`);
+  if (items.length > MAX_TASKS) throw new Failure('too_large', `it lists more than ${MAX_TASKS} tasks`);
   let rejects = 0;
   const outcomes = items.flatMap((item) =>
     rejects >= MAX_REJECTS && !(isJsonObject(item) && 'task_id' in item)

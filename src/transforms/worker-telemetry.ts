@@ -3,7 +3,7 @@ import { readDocument } from '../api/document.js';
 import { parseMetrics } from '../api/prometheus.js';
 import { anything, extraFields } from '../api/wire.js';
 import * as documents from '../api/worker-documents.js';
-import { describe } from '../core/failure.js';
+import { describe, isBug } from '../core/failure.js';
 import { stringifyJson, type Json } from '../core/json.js';
 import { draft } from '../records/kind.js';
 import type { RawPage } from '../records/page.js';
@@ -50,6 +50,7 @@ export function workerTelemetry({ body, context, observed_at }: RawPage): Outcom
     try {
       return text === undefined ? undefined : parse(text);
     } catch (error) {
+      if (isBug(error)) throw error;
       errors[name] = `Unreadable: ${describe(error).slice(0, 300)}`;
       rejects.push({ reason: `The answer of ${name} is unreadable: ${describe(error).slice(0, 300)}`, payload: text ?? '' });
     }

@@ -164,3 +164,22 @@ test("setting our clock does not move the service's", async () => {
   vi.setSystemTime(Date.now() + 86_400_000);
   expect(cloud.now() - now).toBeLessThan(60);
 });
+
+test('a bug is not blamed on the service, and a failure that is keeps its cause', async () => {
+  const url = await httpServer((request, response) =>
+    request.url === '/moved' ? response.writeHead(302, { location: 'http://' }).end() : response.end('{'),
+  );
+  const bug = new TypeError('our mistake');
+  const throwBug = () => {
+    throw bug;
+  };
+  const cloud = new Cloud(cloudOptions.parse({ url, username: 'user', password: 'password', retries: 0 }));
+  onTestFinished(() => cloud.close());
+  await expect(cloud.send({ group: 'feed', path: '/' }, throwBug)).rejects.toBe(bug);
+  await expect(cloud.send({ group: 'feed', path: '/', query: { a: { toString: throwBug } } }, String)).rejects.toBe(bug);
+  await expect(cloud.send({ group: 'feed', path: '/moved' }, String)).rejects.toMatchObject({ code: 'bad_response' });
+  await expect(new FamilyFeedApi(cloud).latest('Examplebot')).rejects.toMatchObject({
+    code: 'bad_response',
+    cause: { cause: expect.any(SyntaxError) },
+  });
+});

@@ -44,8 +44,8 @@ test('a transaction is all or nothing, and keeps apart from others', async () =>
     insertThen(2, 'SELECT 1 / 0'),
     insertThen(3, 'SELECT 1'),
   ]);
-  expect(outcomes.map(({ reason }) => reason?.code)).toEqual([undefined, '22012', undefined]);
-  await expect(database.copy('numbers (n)', '4\n1\n')).rejects.toMatchObject({ code: '23505' });
+  expect(outcomes.map(({ reason }) => reason?.cause.code)).toEqual([undefined, '22012', undefined]);
+  await expect(database.copy('numbers (n)', '4\n1\n')).rejects.toMatchObject({ cause: { code: '23505' } });
   expect(await database.query('SELECT n FROM numbers ORDER BY n')).toEqual([{ n: 1 }, { n: 3 }]);
 });
 

@@ -65,5 +65,7 @@ test.for([
 test('a statement cannot pass for a crash', async () => {
   const { database } = await open(await freshDatabase());
   const line = '2026-01-01 00:00:00.000 UTC [42] PANIC:  not so';
-  await expect(database.query('SELECT $1::text::int', [`\n${line}\r${line}`])).rejects.toMatchObject({ code: '22P02' });
+  await expect(database.query('SELECT $1::text::int', [`\n${line}\r${line}`])).rejects.toMatchObject({
+    cause: { code: '22P02' },
+  });
 });

@@ -67,6 +67,7 @@ export async function migrate(database: Database, directory?: string): Promise<s
     if (!errorCode(error).startsWith('42')) throw error;
     throw new Failure('refused', `The database cannot be migrated: ${describe(error)}`, {
       remedy: 'The user in postgres.url must own the schema threatweir, or be allowed to create it.',
+      cause: error,
     });
   }
 }

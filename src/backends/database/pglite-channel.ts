@@ -12,6 +12,8 @@ export type Request =
 export interface Reply {
   table?: Table;
   error?: { message: string; code: string };
+  /** Set, beside `error`, if the request failed because of a programming error. */
+  bug?: Error;
 }
 
 export function send(socket: Socket, message: Request | Reply): void {

@@ -7,7 +7,7 @@ import { setFlagsFromString } from 'node:v8';
 import { parentPort, workerData } from 'node:worker_threads';
 import { PGlite, types } from '@electric-sql/pglite';
 import PQueue from 'p-queue';
-import { describe, errorCode } from '../../core/failure.js';
+import { describe, errorCode, isProgrammingError } from '../../core/failure.js';
 import type { Table } from './database.js';
 import { PARSERS, SESSION_SETTINGS } from './parsers.js';
 import { receive, send, type Request } from './pglite-channel.js';
@@ -91,7 +91,11 @@ async function serve(socket: Socket): Promise<void> {
     socket.setTimeout(0);
     await execute(request).then(
       (table) => send(socket, { table }),
-      (error: unknown) => send(socket, { error: { message: describe(error), code: errorCode(error) } }),
+      (error: unknown) =>
+        send(socket, {
+          error: { message: describe(error), code: errorCode(error) },
+          bug: isProgrammingError(error) ? error : undefined,
+        }),
     );
     socket.setTimeout(IDLE_LIMIT_MS);
   }

@@ -11,6 +11,7 @@ import { databaseOver, type Database, type Session, type Table } from './databas
 import { tryFileLock } from './file-lock.js';
 import { receive, send, type Reply, type Request } from './pglite-channel.js';
 import type { OwnerData } from './pglite-thread.js';
+import { sqlFailure } from './sql-failure.js';
 
 /** The longest path that a Unix socket may have, on Linux and macOS alike. */
 const MAX_SOCKET_PATH = 100;
@@ -30,7 +31,8 @@ async function requestSession(socketPath: string): Promise<Session | undefined> 
     const { value: reply } = await replies.next();
     if (!reply)
       throw new Failure('unavailable', 'The process that owns the embedded database went away', { remedy: 'Try again.' });
-    if (reply.error) throw Object.assign(new Error(reply.error.message), { code: reply.error.code });
+    if (reply.bug) throw reply.bug;
+    if (reply.error) throw sqlFailure(Object.assign(new Error(reply.error.message), { code: reply.error.code }));
     return reply.table ?? { columns: [], rows: [] };
   }
   return {
@@ -68,6 +70,7 @@ function tryToOwn(dataDir: string, address: string): Ownership | undefined {
   function refuse(cause: unknown): never {
     throw new Failure('unavailable', `The embedded database in ${workerData.directory} does not open: ${describe(cause)}`, {
       remedy: 'Check that the disk has room, and that the directory is writable.',
+      cause,
     });
   }
   return {

@@ -1,21 +1,29 @@
 import { finished } from 'node:stream/promises';
 import pg from 'pg';
 import { from as copyFrom } from 'pg-copy-streams';
-import { describe, errorCode, Failure } from '../../core/failure.js';
+import { describe, errorCode, Failure, isProgrammingError } from '../../core/failure.js';
 import { databaseOver, type Database, type Session } from './database.js';
 import { PARSERS, SESSION_SETTINGS } from './parsers.js';
 import type { PostgresOptions } from './postgres-options.js';
+import { sqlFailure } from './sql-failure.js';
 
 /** A frozen process must not keep others waiting on its row locks. */
 const FROZEN_TRANSACTION = "SET idle_in_transaction_session_timeout = '30s'";
 
-function explain(error: unknown): never {
-  const message = `Postgres: ${describe(error)}`;
-  const state = errorCode(error);
+function throwConnectionFailure(cause: unknown): never {
+  if (isProgrammingError(cause)) throw cause;
+  const message = `Postgres: ${describe(cause)}`;
+  const state = errorCode(cause);
   if (state.startsWith('28'))
-    throw new Failure('credentials', message, { remedy: 'Check the user and password in postgres.url.' });
-  if (state === '3D000') throw new Failure('not_found', message, { remedy: 'Create the database, or correct postgres.url.' });
-  throw new Failure('unavailable', message, { remedy: 'Check postgres.url, and that the server is up.' });
+    throw new Failure('credentials', message, { remedy: 'Check the user and password in postgres.url.', cause });
+  if (state === '3D000')
+    throw new Failure('not_found', message, { remedy: 'Create the database, or correct postgres.url.', cause });
+  throw new Failure('unavailable', message, { remedy: 'Check postgres.url, and that the server is up.', cause });
+}
+
+function throwStatementFailure(cause: unknown): never {
+  if (cause instanceof pg.DatabaseError) throw sqlFailure(cause);
+  throwConnectionFailure(cause);
 }
 
 function sessionOf(client: pg.PoolClient): Session {
@@ -23,13 +31,13 @@ function sessionOf(client: pg.PoolClient): Session {
     async table(text, values) {
       // The extended protocol takes exactly one statement, also when there are no parameters.
       const query = { text, values, rowMode: 'array', queryMode: 'extended' } as const;
-      const { fields, rows } = await client.query<unknown[]>(query);
+      const { fields, rows } = await client.query<unknown[]>(query).catch(throwStatementFailure);
       return { columns: fields.map((field) => field.name), rows };
     },
     async script(statements) {
-      await client.query(statements);
+      await client.query(statements).catch(throwStatementFailure);
     },
-    copy: (target, rows) => finished(client.query(copyFrom(`COPY ${target} FROM STDIN`)).end(rows)),
+    copy: (target, rows) => finished(client.query(copyFrom(`COPY ${target} FROM STDIN`)).end(rows)).catch(throwStatementFailure),
     release: (broken) => client.release(broken),
   };
 }
@@ -52,11 +60,11 @@ export function openPostgres({ url, max_connections: max }: PostgresOptions): Da
 
   const prepared = new WeakSet<pg.PoolClient>();
   async function connect(): Promise<Session> {
-    const client = await pool.connect().catch(explain);
+    const client = await pool.connect().catch(throwConnectionFailure);
     if (!prepared.has(client)) {
       await client.query(`${SESSION_SETTINGS}; ${FROZEN_TRANSACTION}`).catch((error: unknown) => {
         client.release(true);
-        explain(error);
+        throwConnectionFailure(error);
       });
       prepared.add(client);
     }

@@ -23,9 +23,10 @@ export async function readOnlyQuery(database: Database, statement: string): Prom
       return table;
     });
   } catch (error) {
-    if (error instanceof Failure || !/^(0A|25|42)/.test(errorCode(error))) throw error;
+    if (!/^(0A|25|42)/.test(errorCode(error))) throw error;
     throw new Failure('refused', describe(error), {
       remedy: 'query is read-only: it takes one SELECT, EXPLAIN or SHOW, on the tables of the schema threatweir.',
+      cause: error,
     });
   }
 }

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { link, mkdir, open, readdir, readFile, rename, rm, stat } from 'node:fs/promises';
 import { dirname, join, resolve, sep } from 'node:path';
-import { errorCode, Failure } from '../../core/failure.js';
+import { describe, errorCode, Failure, isBug } from '../../core/failure.js';
 import { DAY } from '../../core/time.js';
 import type { Objects, StoredObject } from './objects.js';
 
@@ -41,7 +41,7 @@ export class DirectoryObjects implements Objects {
   }
 
   put(key: string, body: Uint8Array): Promise<void> {
-    return this.write(key, body, rename);
+    return this.write(key, body, rename).catch(this.throwFailure);
   }
 
   async create(key: string, body: Uint8Array): Promise<boolean> {
@@ -50,31 +50,40 @@ export class DirectoryObjects implements Objects {
       return true;
     } catch (error) {
       if (errorCode(error) === 'EEXIST' && (error as NodeJS.ErrnoException).syscall === 'link') return false;
-      throw error;
+      return this.throwFailure(error);
     }
   }
 
   async get(key: string): Promise<Buffer | undefined> {
-    return unlessMissing(readFile(this.pathOf(key)));
+    return unlessMissing(readFile(this.pathOf(key))).catch(this.throwFailure);
   }
 
   async *list(folder: string): AsyncIterable<StoredObject> {
-    const entries = (await unlessMissing(readdir(this.pathOf(folder), { withFileTypes: true }))) ?? [];
+    const entries = (await unlessMissing(readdir(this.pathOf(folder), { withFileTypes: true })).catch(this.throwFailure)) ?? [];
     for (const key of entries.map((entry) => folder + entry.name + (entry.isDirectory() ? '/' : '')).sort()) {
       if (key.endsWith('/')) {
         yield* this.list(key);
       } else {
-        const file = await unlessMissing(stat(this.pathOf(key)));
+        const file = await unlessMissing(stat(this.pathOf(key))).catch(this.throwFailure);
         if (file) yield { key, bytes: file.size };
       }
     }
   }
 
   async delete(key: string): Promise<void> {
-    await rm(this.pathOf(key), { force: true });
+    await rm(this.pathOf(key), { force: true }).catch(this.throwFailure);
   }
 
   close(): void {}
+
+  private readonly throwFailure = (cause: unknown): never => {
+    if (cause instanceof Failure || isBug(cause)) throw cause;
+    throw new Failure('unavailable', `The object store in ${this.root}: ${describe(cause)}`, {
+      remedy: 'Check that the disk has room, and that the directory is writable.',
+      nativeCode: errorCode(cause),
+      cause,
+    });
+  };
 
   private pathOf(key: string): string {
     const path = join(this.root, key);

@@ -7,7 +7,7 @@ import {
   S3Client,
   S3ServiceException,
 } from '@aws-sdk/client-s3';
-import { describe, Failure } from '../../core/failure.js';
+import { describe, Failure, isProgrammingError, type FailureCode } from '../../core/failure.js';
 import { asBuffer } from '../../core/thread.js';
 import type { Objects, StoredObject } from './objects.js';
 import type { S3Options } from './s3-options.js';
@@ -33,13 +33,13 @@ export class S3Objects implements Objects {
   }
 
   async put(key: string, body: Uint8Array): Promise<void> {
-    await this.upload(key, body).catch(this.explain);
+    await this.upload(key, body).catch(this.throwFailure);
   }
 
   create(key: string, body: Uint8Array): Promise<boolean> {
     return this.upload(key, body, '*').then(
       () => true,
-      (error: unknown) => (statusOf(error) === 412 ? false : this.explain(error)),
+      (error: unknown) => (statusOf(error) === 412 ? false : this.throwFailure(error)),
     );
   }
 
@@ -48,7 +48,7 @@ export class S3Objects implements Objects {
       const { Body } = await this.client.send(new GetObjectCommand(this.address(key)));
       return asBuffer((await Body?.transformToByteArray()) ?? new Uint8Array());
     } catch (error) {
-      return error instanceof NoSuchKey ? undefined : this.explain(error);
+      return error instanceof NoSuchKey ? undefined : this.throwFailure(error);
     }
   }
 
@@ -57,14 +57,14 @@ export class S3Objects implements Objects {
     let ContinuationToken: string | undefined;
     do {
       const command = new ListObjectsV2Command({ Bucket, Prefix: prefix + folder, ContinuationToken });
-      const page = await this.client.send(command).catch(this.explain);
+      const page = await this.client.send(command).catch(this.throwFailure);
       for (const { Key = '', Size = 0 } of page.Contents ?? []) yield { key: Key.slice(prefix.length), bytes: Size };
       ContinuationToken = page.NextContinuationToken;
     } while (ContinuationToken);
   }
 
   async delete(key: string): Promise<void> {
-    await this.client.send(new DeleteObjectCommand(this.address(key))).catch(this.explain);
+    await this.client.send(new DeleteObjectCommand(this.address(key))).catch(this.throwFailure);
   }
 
   close(): void {
@@ -81,17 +81,17 @@ export class S3Objects implements Objects {
     return this.client.send(new PutObjectCommand({ ...this.address(key), Body, IfNoneMatch, ServerSideEncryption, SSEKMSKeyId }));
   }
 
-  private readonly explain = (error: unknown): never => {
-    const message = `S3 bucket ${this.options.bucket}: ${describe(error)}`;
-    const name = error instanceof Error ? error.name : '';
-    if (name === 'NoSuchBucket') throw new Failure('not_found', message, { remedy: 'Create the bucket, or correct s3.bucket.' });
-    // The SDK learns the store's time from this refusal, so a later try passes.
-    if (name === 'RequestTimeTooSkewed') throw new Failure('unavailable', message, { remedy: "Set this host's clock." });
-    if (name === 'CredentialsProviderError' || statusOf(error) === 403) {
-      throw new Failure('credentials', message, {
-        remedy: 'Give AWS credentials that may list the bucket, and get, put and delete its objects.',
-      });
-    }
-    throw new Failure('unavailable', message, { remedy: 'Check s3.endpoint and s3.region, and that the store is up.' });
+  private readonly throwFailure = (cause: unknown): never => {
+    // An error with a `$response` arose while the SDK read the store's response, so the store is at fault.
+    if (isProgrammingError(cause) && !('$response' in cause)) throw cause;
+    const message = `S3 bucket ${this.options.bucket}: ${describe(cause)}`;
+    const failure = (code: FailureCode, remedy: string): Failure => new Failure(code, message, { remedy, cause });
+    const name = cause instanceof Error ? cause.name : '';
+    if (name === 'NoSuchBucket') throw failure('not_found', 'Create the bucket, or correct s3.bucket.');
+    // The SDK learns the store's time from this refusal, so a retry succeeds.
+    if (name === 'RequestTimeTooSkewed') throw failure('unavailable', "Set this host's clock.");
+    if (name === 'CredentialsProviderError' || statusOf(cause) === 403)
+      throw failure('credentials', 'Give AWS credentials that may list the bucket, and get, put and delete its objects.');
+    throw failure('unavailable', 'Check s3.endpoint and s3.region, and that the store is up.');
   };
 }

@@ -1,5 +1,5 @@
 import type { ICustomPartitioner, Kafka, SASLOptions } from 'kafkajs';
-import { describe, Failure } from '../../core/failure.js';
+import { causeChain, describe, Failure, isBug, type FailureCode } from '../../core/failure.js';
 import type { Log } from '../../core/log.js';
 import { loadTls } from '../../core/tls.js';
 import type { KafkaOptions } from './kafka-options.js';
@@ -25,27 +25,25 @@ export function createKafkaClient({ brokers, ssl, sasl }: KafkaOptions, log: Log
     // Callers retry for as long as an outage lasts, and report it. These retries only ride out a change of leader.
     retry: { retries: 4, initialRetryTime: 150, maxRetryTime: 2000 },
     logLevel: kafkajs.logLevel.WARN,
-    logCreator: () => (entry) =>
-      log.debug({ error: (entry.log.error as unknown) ?? entry.label }, `kafkajs: ${entry.log.message}`),
+    logCreator: () => (entry) => log.debug({ error: describe(entry.log.error ?? entry.label) }, `kafkajs: ${entry.log.message}`),
   });
 }
 
-export function explainKafkaError(error: unknown): Failure {
-  if (error instanceof Failure) return error;
-  const inner = error instanceof kafkajs.KafkaJSAggregateError ? error.errors[0] : error;
-  const message = `Kafka: ${describe(inner)}`;
-  if (/SASL|authenticat/i.test(message)) return new Failure('credentials', message, { remedy: 'Check kafka.sasl.' });
-  if (/authoriz/i.test(message)) {
-    return new Failure('forbidden', message, {
-      remedy: 'Allow this user to create, write and read the topics and groups under kafka.topic_prefix.',
-    });
-  }
-  if (/certificate/i.test(message))
-    return new Failure('certificate', message, { remedy: "Name the brokers' CA in kafka.ssl.ca." });
-  if (/replication.factor/i.test(message)) return new Failure('refused', message, { remedy: 'Lower kafka.replication_factor.' });
-  if (/larger than the max/i.test(message)) {
-    return new Failure('unavailable', message, { remedy: 'Raise max.message.bytes of the topic to at least 1000000.' });
-  }
-  if (/timestamp.*out of/i.test(message)) return new Failure('unavailable', message, { remedy: "Set this host's clock." });
-  return new Failure('unavailable', message, { remedy: 'Check kafka.brokers and kafka.ssl, and that the brokers are up.' });
+/** Turns an error from kafkajs into a `Failure`. A bug, or a `Failure` that a subscriber threw, is returned as it was thrown. */
+export function translateKafkaError(error: unknown): Error {
+  const cause = error instanceof kafkajs.KafkaJSAggregateError ? error.errors[0] : error;
+  // kafkajs wraps whatever is thrown inside it in errors of its own.
+  const foreign = causeChain(cause).find((link) => !(link instanceof kafkajs.KafkaJSError));
+  if (foreign instanceof Failure || isBug(foreign)) return foreign;
+  const message = `Kafka: ${describe(cause)}`;
+  const failure = (code: FailureCode, remedy: string): Failure => new Failure(code, message, { remedy, cause });
+  if (/SASL|authenticat/i.test(message)) return failure('credentials', 'Check kafka.sasl.');
+  if (/authoriz/i.test(message))
+    return failure('forbidden', 'Allow this user to create, write and read the topics and groups under kafka.topic_prefix.');
+  if (/certificate/i.test(message)) return failure('certificate', "Name the brokers' CA in kafka.ssl.ca.");
+  if (/replication.factor/i.test(message)) return failure('refused', 'Lower kafka.replication_factor.');
+  if (/larger than the max/i.test(message))
+    return failure('unavailable', 'Raise max.message.bytes of the topic to at least 1000000.');
+  if (/timestamp.*out of/i.test(message)) return failure('unavailable', "Set this host's clock.");
+  return failure('unavailable', 'Check kafka.brokers and kafka.ssl, and that the brokers are up.');
 }

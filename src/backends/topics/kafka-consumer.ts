@@ -1,7 +1,7 @@
 import type { EachBatchPayload, Kafka, Consumer as KafkaConsumer, TopicPartitionOffset } from 'kafkajs';
 import type { Log } from '../../core/log.js';
 import { every, pause } from '../../core/retry.js';
-import { explainKafkaError } from './kafka-client.js';
+import { translateKafkaError } from './kafka-client.js';
 import type { Consumer, Subscriber } from './topics.js';
 
 export interface PartitionState {
@@ -177,7 +177,7 @@ export function consumeKafka(subscription: Subscription): Consumer {
     while (!stop.signal.aborted) {
       await new Membership(subscription).run(stop.signal).catch((error: unknown) => {
         subscription.log.warn(
-          { group: subscription.group, error: explainKafkaError(error) },
+          { group: subscription.group, error: translateKafkaError(error) },
           'The consumer failed, and starts again',
         );
         return pause(RESTART_DELAY_MS, stop.signal);

@@ -2,7 +2,7 @@ import type { Admin, IResourceConfigEntry, Kafka, Producer } from 'kafkajs';
 import { chunks, sum } from '../../core/collections.js';
 import type { Log } from '../../core/log.js';
 import { retry } from '../../core/retry.js';
-import { createKafkaClient, createPartitioner, explainKafkaError } from './kafka-client.js';
+import { createKafkaClient, createPartitioner, translateKafkaError } from './kafka-client.js';
 import { consumeKafka, type PartitionState } from './kafka-consumer.js';
 import type { KafkaOptions } from './kafka-options.js';
 import { peekKafka } from './kafka-peek.js';
@@ -31,7 +31,7 @@ class Reconnecting<Client extends Admin | Producer> {
       return await work(await connecting);
     } catch (error) {
       if (this.current === connecting) void this.close();
-      throw explainKafkaError(error);
+      throw translateKafkaError(error);
     }
   }
 
@@ -116,7 +116,9 @@ export class KafkaTopics implements Topics, UserTopics {
   }
 
   async peek(group: string, topics: string[], peek: Peek): Promise<void> {
-    await peekKafka(this.client, group, await this.partitions(topics, group), peek);
+    await peekKafka(this.client, group, await this.partitions(topics, group), peek).catch((error: unknown) => {
+      throw translateKafkaError(error);
+    });
   }
 
   async mark(topics: string[]): Promise<Mark> {

@@ -9,7 +9,7 @@ import { inThread, LARGE_BODY_BYTES } from '../../core/thread.js';
 import { digest, type Event, type Kind } from '../../records/kind.js';
 import { sizeOf, type PageSet } from '../../records/page.js';
 import { TRANSFORMS } from '../../transforms/index.js';
-import messagesOf, { type MessagesByKind } from './messages-thread.js';
+import messagesOf, { type Transformed } from './messages-thread.js';
 
 const OVERFLOW_KEY = /^overflow\/[0-9a-f]{32}\.json\.gz$/;
 
@@ -17,10 +17,10 @@ const OVERFLOW_KEY = /^overflow\/[0-9a-f]{32}\.json\.gz$/;
 const fits = (value: string): boolean =>
   value.length < MAX_MESSAGE_BYTES / 4 || Buffer.byteLength(value) < MAX_MESSAGE_BYTES - 10_000;
 
-const messagesInThread = inThread<Parameters<typeof messagesOf>[0], MessagesByKind>('pipeline/publishing/messages-thread');
+const messagesInThread = inThread<Parameters<typeof messagesOf>[0], Transformed>('pipeline/publishing/messages-thread');
 
 /** The messages of the pages that are archived under `key`. Pass each list through `offloadOversized` to publish it. */
-export async function toMessages(set: PageSet, key: string, { transforms }: Catalog): Promise<MessagesByKind> {
+export async function toMessages(set: PageSet, key: string, { transforms }: Catalog): Promise<Transformed> {
   // Functions cannot be sent to a thread, so the thread has only the built-in transforms.
   const useThread = sizeOf(set) > LARGE_BODY_BYTES && transforms === TRANSFORMS;
   return useThread ? messagesInThread({ set, key }) : messagesOf({ set, key }, transforms);
@@ -69,7 +69,7 @@ export async function storedEventsOf(
   key: string,
   catalog: Catalog,
 ): Promise<{ kind: Kind; event: Event; bytes: number }[]> {
-  const byKind = await toMessages(set, key, catalog);
+  const { byKind } = await toMessages(set, key, catalog);
   return catalog.kinds.flatMap((kind) =>
     (byKind.get(kind.name) ?? []).map(({ value }) => ({
       kind,

@@ -104,7 +104,8 @@ export class Publisher {
     const { topics, objects, qualify } = backends;
     const { source, stream } = set;
     await this.opened;
-    const byKind = await toMessages(set, key, catalog);
+    const { byKind, bugs } = await toMessages(set, key, catalog);
+    for (const error of bugs) log.error({ key, error }, 'A page became a dead letter');
     for (const [kind, all] of byKind) {
       // Each chunk is retried by itself, so that an outage halfway through a large set does not send all of it again.
       for (const messages of chunks(all, MESSAGES_AT_ONCE)) {
