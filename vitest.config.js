@@ -1,46 +1,45 @@
 import { defineConfig } from 'vitest/config';
 
-// A file's suffix says where it runs. See docs/testing.md.
-const project = (name, include, exclude = []) => ({
+const project = (name, include, more) => ({
   test: {
     name,
     include,
-    exclude,
-    globalSetup: `test/support/setup-${name}.ts`,
     // A zone that is far from UTC and has daylight saving shows any use of local time.
     env: { TZ: 'America/St_Johns' },
     testTimeout: 300_000,
     hookTimeout: 120_000,
     expect: { requireAssertions: true, poll: { timeout: 90_000, interval: 100 } },
+    ...more,
   },
 });
 
-// A measurement that borrows the tests' helpers.
-const sizes = { test: { ...project('stack', []).test, name: 'sizes', include: ['bench/sizes.ts'] } };
+// A worker runs one file after another in the same process, so it loads the code and opens a database only once.
+const suite = (name, include, more) =>
+  project(name, include, {
+    globalSetup: `test/support/setup-${name}.ts`,
+    setupFiles: 'test/support/setup-worker.ts',
+    isolate: false,
+    restoreMocks: true,
+    unstubEnvs: true,
+    ...more,
+  });
 
 // The fault campaigns have deadlines of their own, and print their reports as they go.
-const campaign = (name, files, globalSetup) => ({
-  test: {
-    ...project(name, []).test,
-    name,
-    include: files.map((file) => `test/chaos/${file}.chaos.test.ts`),
-    globalSetup,
-    testTimeout: 0,
-  },
-});
-const campaigns = [
-  campaign('chaos-stack', ['stack', 'broken-builds'], 'test/support/setup-addresses.ts'),
-  campaign('chaos-embedded', ['embedded']),
-];
+const campaign = (name, files, globalSetup) =>
+  project(name, files.map((file) => `test/chaos/${file}.chaos.test.ts`), { globalSetup, testTimeout: 0 });
 
 export default defineConfig({
   test: {
-    maxWorkers: 2,
+    // Tests spend much of their time waiting, so two cores keep more than two workers going.
+    maxWorkers: 3,
+    // A file's suffix says where it runs. See docs/testing.md.
     projects: [
-      project('embedded', ['test/**/*.test.ts'], ['**/*.{stack,chaos}.test.ts']),
-      project('stack', ['test/**/*.{both,stack}.test.ts']),
-      sizes,
-      ...campaigns,
+      suite('embedded', ['test/**/*.test.ts'], { exclude: ['**/*.{stack,chaos}.test.ts'] }),
+      suite('stack', ['test/**/*.{both,stack}.test.ts']),
+      campaign('chaos-stack', ['stack', 'broken-builds'], 'test/support/setup-addresses.ts'),
+      campaign('chaos-embedded', ['embedded']),
+      // This one is a measurement, which borrows the tests' helpers.
+      project('sizes', ['bench/sizes.ts'], { globalSetup: 'test/support/setup-addresses.ts' }),
     ],
   },
 });

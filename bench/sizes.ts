@@ -45,7 +45,7 @@ test('sizes', { timeout: 1_800_000 }, async () => {
     for (const key of await archive.keys({})) {
       const source = (raw[parseRawKey(key).source] ??= { records: 0, bytes: 0 });
       source.bytes += (await objects.get(key)).length;
-      for (const [kind, messages] of await toMessages(await archive.read(key), key, CATALOG)) {
+      for (const [kind, messages] of (await toMessages(await archive.read(key), key, CATALOG)).byKind) {
         source.records += messages.length;
         messageBytes[kind] =
           (messageBytes[kind] ?? 0) + sum(messages.map((message) => Buffer.byteLength(message.key + message.value)));

@@ -13,6 +13,11 @@ export function keepSecret(value: string): string {
   return value;
 }
 
+/** Forgets every secret. Tests call this, since many commands run in their one process. */
+export function forgetSecrets(): void {
+  secrets.clear();
+}
+
 export function redact(text: string): string {
   const longestFirst = [...secrets].sort((a, b) => b.length - a.length);
   return longestFirst.reduce((clean, secret) => clean.replaceAll(secret, '[redacted]'), text);

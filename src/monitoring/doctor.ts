@@ -1,9 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { pendingMigrations } from '../backends/database/migrate.js';
 import type { Objects } from '../backends/objects/objects.js';
-import { describe, Failure } from '../core/failure.js';
+import { explain, Failure } from '../core/failure.js';
 import { withinMs } from '../core/retry.js';
-import { redact } from '../core/secrets.js';
 import { openSources } from '../pipeline/polling/open-sources.js';
 import type { Services } from '../pipeline/services.js';
 
@@ -19,7 +18,7 @@ export function runChecks(checks: Record<string, () => Promise<unknown>>, limitM
     Object.entries(checks).map(([check, run]) =>
       withinMs(limitMs, 'The check', run()).then(
         (found): CheckResult => ({ check, state: 'ok', detail: typeof found === 'string' ? found : '' }),
-        (error: unknown): CheckResult => ({ check, state: 'failing', detail: redact(describe(error)) }),
+        (error: unknown): CheckResult => ({ check, state: 'failing', detail: explain(error) }),
       ),
     ),
   );

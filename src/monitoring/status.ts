@@ -1,7 +1,6 @@
 import type { Database } from '../backends/database/database.js';
 import { groupBy, sum } from '../core/collections.js';
-import { describe } from '../core/failure.js';
-import { redact } from '../core/secrets.js';
+import { explain } from '../core/failure.js';
 import { readLags } from '../pipeline/consuming/lag.js';
 import type { Services } from '../pipeline/services.js';
 import { allStreams, type StatusRow } from '../sources/source.js';
@@ -77,7 +76,7 @@ async function sinkRows(services: Services): Promise<StatusRow[]> {
       return { part: 'sink', name, state: 'ok', lag: sum(kinds.map(({ lag }) => lag)), detail };
     });
   } catch (error) {
-    return [{ part: 'sink', name: 'all', state: 'failing', detail: redact(describe(error)) }];
+    return [{ part: 'sink', name: 'all', state: 'failing', detail: explain(error) }];
   }
 }
 

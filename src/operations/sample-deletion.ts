@@ -1,7 +1,7 @@
 import type { Cloud } from '../api/cloud.js';
 import { HASHES_PER_REQUEST, SamplesApi } from '../api/samples.js';
 import { chunks, groupBy } from '../core/collections.js';
-import { describe } from '../core/failure.js';
+import { explain } from '../core/failure.js';
 import { hashTypeOf } from '../core/hashes.js';
 import { redact } from '../core/secrets.js';
 import { isoTime } from '../core/time.js';
@@ -54,7 +54,7 @@ export async function deleteSamples(
         (error: unknown) => ({ error }),
       );
       if ('error' in answer) {
-        await record(batch, 'failed', Buffer.from(redact(describe(answer.error))), null);
+        await record(batch, 'failed', Buffer.from(explain(answer.error)), null);
         throw answer.error;
       }
       const body = single ? Buffer.from(redact(answer.body.toString())) : answer.body;

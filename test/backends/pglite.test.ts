@@ -4,10 +4,11 @@ import { expect, test } from 'vitest';
 import { DAY } from '../../src/core/time.js';
 import { freshDatabase, open, temporaryDirectory } from '../support/backends.js';
 import { deploy } from '../support/deployment.js';
+import { copyTemplate } from '../support/shared-database.js';
 
 test('a second run is refused, and the successor of a killed one is not', async () => {
-  const deployment = await deploy({});
-  const first = await deployment.run();
+  const deployment = await deploy({}, { own: true });
+  const first = await deployment.spawnRun();
   expect(await deployment.command(['run', '--once'])).toMatchObject({
     status: 1,
     stderr: expect.stringContaining('already running'),
@@ -17,7 +18,7 @@ test('a second run is refused, and the successor of a killed one is not', async 
 });
 
 test('run starts while another command owns the database, and takes over when that ends', async () => {
-  const deployment = await deploy({ family_feed: { families: ['Examplebot'], schedule: '* * * * * *' } });
+  const deployment = await deploy({ family_feed: { families: ['Examplebot'], schedule: '* * * * * *' } }, { own: true });
   const running = await deployment.withBackends(async ({ database }) => {
     await database.query('SELECT 1');
     return deployment.run();
@@ -30,6 +31,7 @@ test('run starts while another command owns the database, and takes over when th
 
 test('a data directory may lie deeper than the path of a socket may be long', async () => {
   const settings = { data_dir: join(temporaryDirectory(), 'deep'.repeat(40)) };
+  copyTemplate(settings.data_dir);
   const [owner, client] = [await open(settings), await open(settings)];
   await owner.database.script('CREATE TABLE public.shared AS SELECT 1 AS n');
   expect(await client.database.query('SELECT n FROM shared')).toEqual([{ n: 1 }]);
@@ -49,7 +51,7 @@ test.for([
   ['within a statement', (database) => database.query('INSERT INTO kept SELECT generate_series(1, 1000000)')],
   ['at a commit', (database) => database.transaction((sql) => sql.query('INSERT INTO kept VALUES (2)'))],
 ])('a database that has crashed %s, as on a full disk, is opened again with what it had', async ([, write]) => {
-  const { data_dir } = await freshDatabase();
+  const { data_dir } = await freshDatabase({ own: true });
   const { database } = await open({ data_dir });
   await database.script('CREATE TABLE kept AS SELECT 1 AS value');
   // The write-ahead log cannot make its next file where a directory has the name.
@@ -63,7 +65,7 @@ test.for([
 });
 
 test('a statement cannot pass for a crash', async () => {
-  const { database } = await open(await freshDatabase());
+  const { database } = await open(await freshDatabase({ own: true }));
   const line = '2026-01-01 00:00:00.000 UTC [42] PANIC:  not so';
   await expect(database.query('SELECT $1::text::int', [`\n${line}\r${line}`])).rejects.toMatchObject({
     cause: { code: '22P02' },

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { stringify } from 'yaml';
 import { packagePath } from '../../src/core/package.js';
 import { shiftedClock } from '../support/clock.js';
-import { start } from '../support/command.js';
+import { spawn } from '../support/command.js';
 import * as protocols from './protocols.js';
 import { proxy } from './proxy.js';
 
@@ -51,7 +51,7 @@ export class Replica {
   }
 
   start() {
-    const life = start(['--config', this.configFile, 'run'], { env: this.env });
+    const life = spawn(['--config', this.configFile, 'run'], { env: this.env });
     this.lives.push(life);
     void life.ended.then(({ status, stderr }) => {
       const cause = life.fatalSignal() ?? `status ${status}`;

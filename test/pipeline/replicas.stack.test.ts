@@ -87,7 +87,7 @@ test('one backfill command in three processes survives the death of one and the 
   const { feeds, now, sql, expectDetections } = deployment;
   for (const family of families) feeds.family(family).scatter(8000, now - 9 * DAY, now - 2 * DAY);
   const [killed, frozen, survivor] = [1, 2, 3].map(() =>
-    deployment.start('backfill', 'family_feed', '--from', '10d', '--to', '1d'),
+    deployment.spawn('backfill', 'family_feed', '--from', '10d', '--to', '1d'),
   );
   await expect.poll(() => [killed, frozen, survivor].every(({ stderr }) => stderr.includes('"Started"'))).toBe(true);
   await expect.poll(async () => (await sql('SELECT FROM streams WHERE cursor IS NOT NULL')).length).toBeGreaterThan(1);

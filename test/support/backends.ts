@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { cpSync, mkdtempSync, rmSync } from 'node:fs';
+import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { CreateBucketCommand, S3Client } from '@aws-sdk/client-s3';
@@ -7,9 +7,10 @@ import kafkajs from 'kafkajs';
 import pg from 'pg';
 import { inject, onTestFinished } from 'vitest';
 import { migrate } from '../../src/backends/database/migrate.js';
+import { openBackends } from '../../src/backends/index.js';
 import { configSchema } from '../../src/config/schema.js';
 import { createLog } from '../../src/core/log.js';
-import { openBackends } from '../../src/backends/index.js';
+import { copyTemplate, lendDatabase } from './shared-database.js';
 
 /** The addresses of real Kafka, Postgres and S3, or nothing when the suite runs on the embedded backends. */
 export const stack = inject('stack');
@@ -17,6 +18,9 @@ export const stack = inject('stack');
 process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = 'true';
 process.env.AWS_EC2_METADATA_DISABLED = 'true';
 process.env.KAFKAJS_NO_PARTITIONER_WARNING = '1';
+
+/** The size of a bulk case: `full` on the stack, and `small` on the embedded backends. */
+export const sized = ({ full, small }) => (stack ? full : small);
 
 export const silentLog = createLog('silent');
 export const uniqueName = () => `t${randomBytes(6).toString('hex')}`;
@@ -48,11 +52,15 @@ export function s3Client() {
   return new S3Client({ endpoint: stack.S3_ENDPOINT, region: 'us-east-1', forcePathStyle: true, credentials });
 }
 
-/** The config of an empty database. Unless it is `blank`, an embedded one is migrated already. */
-export async function freshDatabase({ blank = false } = {}) {
+/**
+ * The config of an empty database. An embedded one is migrated and open already. With `own` it is closed, so that the first
+ * process to use it becomes its owner. With `blank` it does not exist yet, and its first use takes seconds.
+ */
+export async function freshDatabase({ blank = false, own = false } = {}) {
   const data_dir = temporaryDirectory();
   if (!stack) {
-    if (!blank) cpSync(inject('template'), join(data_dir, 'postgres'), { recursive: true });
+    if (own) copyTemplate(data_dir);
+    else if (!blank) await lendDatabase(data_dir);
     return { data_dir };
   }
   const name = uniqueName();

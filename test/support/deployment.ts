@@ -6,15 +6,20 @@ import { configSchema } from '../../src/config/schema.js';
 import { parseJson } from '../../src/core/json.js';
 import { openBackends } from '../../src/backends/index.js';
 import { freshBackends, silentLog } from './backends.js';
-import { command, start } from './command.js';
+import { command, spawn, start } from './command.js';
 import { queryLake } from './lake.js';
 import { detectionKey, simulate } from './simulator.js';
 
-/** A simulator, empty backends and a config file that joins them, driven through the built command as a user would. */
-export async function deploy(sources, { simulator: simulatorOptions, blank, workers = 0, ...more } = {}) {
+async function whenStarted(running) {
+  await expect.poll(() => running.stderr, { interval: 20 }).toContain('"Started"');
+  return Object.assign(running, { url: running.logs().find(({ url }) => url)?.url });
+}
+
+/** A simulator, empty backends and a config file that joins them, driven through commands as a user would. */
+export async function deploy(sources, { simulator: simulatorOptions, blank, own, workers = 0, ...more } = {}) {
   const service = await simulate(simulatorOptions);
   for (let count = 0; count < workers; count++) await service.simulator.fleet.addWorker();
-  const stores = await freshBackends({ blank });
+  const stores = await freshBackends({ blank, own });
   const file = join(stores.data_dir, 'threatweir.yaml');
   const config = {
     ...stores,
@@ -26,7 +31,7 @@ export async function deploy(sources, { simulator: simulatorOptions, blank, work
   };
   const withFile = (args) => (writeFileSync(file, stringify(config)), ['--config', file, ...args]);
 
-  /** Only briefly, since on PGlite this process owns the database meanwhile. */
+  /** Closes them again at once, so that a command can become the owner of a database that is the test's `own`. */
   async function withBackends(work) {
     const backends = await openBackends(configSchema.parse(stores), silentLog);
     return work(backends).finally(() => backends.close());
@@ -38,6 +43,7 @@ export async function deploy(sources, { simulator: simulatorOptions, blank, work
     config,
     withBackends,
     start: (...args) => start(withFile(args)),
+    spawn: (...args) => spawn(withFile(args)),
     command: (args, options) => command(withFile(args), options),
     sql: (statement, parameters) => withBackends(({ database }) => database.query(statement, parameters)),
     lake: (kind, sql) => withBackends(({ objects }) => queryLake(objects, kind, sql)),
@@ -51,12 +57,11 @@ export async function deploy(sources, { simulator: simulatorOptions, blank, work
 
     runOnce: () => deployment.rows('run', '--once'),
 
-    /** Starts `run`, and resolves once it is ready. */
-    async run(...args) {
-      const running = deployment.start('run', ...args);
-      await expect.poll(() => running.stderr).toContain('"Started"');
-      return Object.assign(running, { url: running.logs().find(({ url }) => url)?.url });
-    },
+    /** Starts `run` in this process, and resolves once it is ready. */
+    run: (...args) => whenStarted(deployment.start('run', ...args)),
+
+    /** The same in a process of its own, which can be sent signals. */
+    spawnRun: (...args) => whenStarted(deployment.spawn('run', ...args)),
 
     /** Postgres and the lake each hold exactly these entries of the simulator's, once. */
     async expectDetections(entries = service.feeds.servable()) {

@@ -1,9 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import PQueue from 'p-queue';
-import { describe, isFailure } from '../../core/failure.js';
+import { explain, isFailure } from '../../core/failure.js';
 import type { Log } from '../../core/log.js';
 import { every, pause } from '../../core/retry.js';
-import { redact } from '../../core/secrets.js';
 import { allStreams, type PolledSource, type Range, type Step } from '../../sources/source.js';
 import type { RetryBackend } from '../backend-retry.js';
 import type { Metrics } from '../metrics.js';
@@ -107,7 +106,7 @@ export class Runner {
   private reportFailure(stream: string, error: unknown): PollFailure {
     this.context.metrics.countError(this.name, error);
     this.context.log.error({ source: this.name, stream, error }, 'A poll failed');
-    return { stream, error: redact(describe(error)) };
+    return { stream, error: explain(error) };
   }
 
   /** Resolves to true once this process or another has polled the stream for `tick`. */
@@ -122,7 +121,7 @@ export class Runner {
       return true;
     } catch (error) {
       const interrupted = shutdown.stopping.aborted || isFailure(error, 'lease_lost');
-      const ending = interrupted ? checkpoints.release(lease) : checkpoints.finish(lease, tick, redact(describe(error)));
+      const ending = interrupted ? checkpoints.release(lease) : checkpoints.finish(lease, tick, explain(error));
       await ending.catch((problem: unknown) =>
         log.warn({ source: this.name, stream, error: problem }, 'A lease was not given back'),
       );

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import type { Appliance } from '../../api/appliance.js';
 import { READINGS, WorkerServiceApi } from '../../api/worker-service.js';
-import { describe, Failure } from '../../core/failure.js';
+import { explain, Failure } from '../../core/failure.js';
 import * as option from '../../core/options.js';
 import { redact } from '../../core/secrets.js';
 import { rawPage } from '../../records/page.js';
@@ -41,7 +41,7 @@ async function* poll(appliance: Appliance, signal: AbortSignal): AsyncGenerator<
         signal.throwIfAborted();
         if (!(error instanceof Failure)) throw error;
         if (MISCONFIGURED.includes(error.code)) misconfiguration ??= error;
-        return { status: error.details.status ?? 0, error: redact(describe(error)) };
+        return { status: error.details.status ?? 0, error: explain(error) };
       }));
   }
 

@@ -4,16 +4,13 @@ import { Cloud } from '../../../src/api/cloud.js';
 import { ManagementApi } from '../../../src/api/management.js';
 import { cloudOptions } from '../../../src/api/options.js';
 import { readUsage } from '../../../src/api/usage-documents.js';
+import * as retry from '../../../src/core/retry.js';
 import { compare } from '../../../src/sources/changes.js';
 import { simulate } from '../../support/simulator.js';
 
-const waits = vi.hoisted(() => ({ nowMs: 0 }));
-vi.mock('../../src/core/retry.js', async (original) => ({
-  ...(await original()),
-  sleep: async (ms) => void (waits.nowMs += ms),
-}));
-
 test('no minute holds more than 12 management requests, and the first few do not wait', async () => {
+  const waits = { nowMs: 0 };
+  vi.spyOn(retry, 'sleep').mockImplementation(async (ms) => void (waits.nowMs += ms));
   const { settings } = await simulate();
   let freeAt = 0;
   const slots = async (_, intervalMs) => (freeAt = Math.max(freeAt, waits.nowMs) + intervalMs) - intervalMs - waits.nowMs;

@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { DAY, HOUR } from '../../../src/core/time.js';
+import { sized } from '../../support/backends.js';
 import { deploy, expectSameKeys } from '../../support/deployment.js';
 
 async function expectNotifications({ simulator, sql, lake }) {
@@ -20,32 +21,38 @@ async function expectNotifications({ simulator, sql, lake }) {
 
 const polls = ({ requests }) => requests.filter(({ url }) => url.includes('/notifications/'));
 
+const BULK = sized({
+  full: { early: 44_000, late: 6000, flushRows: 6000, pollsPerLife: 9, expiries: [false, true, false] },
+  small: { early: 5400, late: 600, flushRows: 600, pollsPerLife: 2, expiries: [true] },
+});
+const TOTAL = BULK.early + BULK.late;
+
 test(
-  '50,000 notifications, some late, land once through kills and an expired token, within rate limit and budget',
+  `${TOTAL} notifications, some late, land once through kills and an expired token, within rate limit and budget`,
   { timeout: 600_000 },
   async () => {
     const deployment = await deploy(
       { url_notifications: { start: '3d' }, url_reports: { daily_budget: 750 } },
-      { lake: { flush_rows: 6000 } },
+      { own: true, lake: { flush_rows: BULK.flushRows } },
     );
     const { simulator, cloud, clock, now } = deployment;
     const { notifications, urls } = simulator;
-    notifications.timeline.scatter(44_000, now - 2 * DAY, now - HOUR);
-    notifications.timeline.scatter(6000, now - HOUR, now - 1, HOUR);
+    notifications.timeline.scatter(BULK.early, now - 2 * DAY, now - HOUR);
+    notifications.timeline.scatter(BULK.late, now - HOUR, now - 1, HOUR);
 
-    for (const expire of [false, true, false]) {
+    for (const expire of BULK.expiries) {
       const before = polls(cloud).length;
-      const running = deployment.start('run');
-      await expect.poll(() => polls(cloud).length, { interval: 10 }).toBeGreaterThan(before + 9);
+      const running = deployment.spawn('run');
+      await expect.poll(() => polls(cloud).length, { interval: 10 }).toBeGreaterThan(before + BULK.pollsPerLife);
       await running.stop('SIGKILL');
       if (expire) notifications.expireTokens();
     }
     await deployment.runOnce();
-    expect(notifications.servable().length).toBeLessThan(48_000);
+    expect(notifications.servable().length).toBeLessThan(TOTAL - BULK.late / 3);
     clock.advance(HOUR + 100);
     await deployment.runOnce();
 
-    expect(await expectNotifications(deployment)).toBe(50_000);
+    expect(await expectNotifications(deployment)).toBe(TOTAL);
     const requests = polls(cloud);
     expect(requests.filter(({ status }) => status === 400)).toHaveLength(1);
     expect(requests.filter(({ atMs }, index) => index >= 5 && atMs - requests[index - 5].atMs < 1000)).toEqual([]);

@@ -13,7 +13,7 @@ test('callbacks are taken while Kafka and Postgres are down, outlive a kill, and
   config.postgres = { url: `postgres://nobody@127.0.0.1:${await deadPort()}/none` };
   config.kafka = { brokers: [`127.0.0.1:${await deadPort()}`] };
   config.s3 = { ...s3, endpoint: archive.url };
-  const running = deployment.start('run');
+  const running = deployment.spawn('run');
   await expect.poll(() => running.stderr).toContain('Listening');
   const { url } = running.logs().find((line) => line.url);
   expect([(await fetch(`${url}/readyz`)).status, (await fetch(`${url}/readyz?for=callbacks`)).status]).toEqual([503, 200]);
@@ -36,7 +36,7 @@ test('callbacks are taken while Kafka and Postgres are down, outlive a kill, and
 test('the reconciler goes on archiving reports while they cannot be published', async () => {
   const deployment = await deploy({ worker_tasks: { schedule: '* * * * * *' } }, { workers: 1 });
   const [worker] = deployment.fleet.workers;
-  const running = await deployment.run('--roles', 'sources');
+  const running = await deployment.spawnRun('--roles', 'sources');
   await withKafkaAdmin((admin) => admin.deleteTopics({ topics: [`${deployment.config.kafka.topic_prefix}.worker_tasks`] }));
   for (const records of [1, 2, 3]) {
     worker.add();
