@@ -16,8 +16,8 @@ const project = (name, include, more) => ({
 // A worker runs one file after another in the same process, so it loads the code and opens a database only once.
 const suite = (name, include, more) =>
   project(name, include, {
-    globalSetup: `test/support/setup-${name}.ts`,
-    setupFiles: 'test/support/setup-worker.ts',
+    globalSetup: `test/support/setup/${name}.ts`,
+    setupFiles: 'test/support/setup/worker.ts',
     isolate: false,
     restoreMocks: true,
     unstubEnvs: true,
@@ -26,7 +26,11 @@ const suite = (name, include, more) =>
 
 // The fault campaigns have deadlines of their own, and print their reports as they go.
 const campaign = (name, files, globalSetup) =>
-  project(name, files.map((file) => `test/chaos/${file}.chaos.test.ts`), { globalSetup, testTimeout: 0 });
+  project(
+    name,
+    files.map((file) => `test/chaos/${file}.chaos.test.ts`),
+    { globalSetup, testTimeout: 0 },
+  );
 
 export default defineConfig({
   test: {
@@ -36,10 +40,10 @@ export default defineConfig({
     projects: [
       suite('embedded', ['test/**/*.test.ts'], { exclude: ['**/*.{stack,chaos}.test.ts'] }),
       suite('stack', ['test/**/*.{both,stack}.test.ts']),
-      campaign('chaos-stack', ['stack', 'broken-builds'], 'test/support/setup-addresses.ts'),
+      campaign('chaos-stack', ['stack', 'broken-builds'], 'test/support/setup/addresses.ts'),
       campaign('chaos-embedded', ['embedded']),
       // This one is a measurement, which borrows the tests' helpers.
-      project('sizes', ['bench/sizes.ts'], { globalSetup: 'test/support/setup-addresses.ts' }),
+      project('sizes', ['bench/sizes.ts'], { globalSetup: 'test/support/setup/addresses.ts' }),
     ],
   },
 });

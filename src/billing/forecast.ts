@@ -1,4 +1,4 @@
-import { splitProduct, type DateRangeUsage, type Quota } from '../api/usage-documents.js';
+import { splitProduct, type DateRangeUsage, type Quota } from '../api/cloud/usage-documents.js';
 import type { Sql } from '../backends/database/database.js';
 import { addDays, dayOf, earlier, firstDayOf, lastDayOf, later, monthOf, startOf } from '../core/calendar.js';
 import { sum } from '../core/collections.js';

@@ -1,4 +1,4 @@
-import { sumCounts } from '../api/usage-documents.js';
+import { sumCounts } from '../api/cloud/usage-documents.js';
 import { groupBy } from '../core/collections.js';
 import { stringifyJson } from '../core/json.js';
 import { sumAmounts } from './money.js';

@@ -1,6 +1,6 @@
 import Big from 'big.js';
 import { z } from 'zod';
-import { splitProduct } from '../api/usage-documents.js';
+import { splitProduct } from '../api/cloud/usage-documents.js';
 import { loadYamlFile } from '../config/yaml-file.js';
 import { isDay } from '../core/calendar.js';
 import { groupBy } from '../core/collections.js';

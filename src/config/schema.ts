@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { cloudOptions, wireNamesOptions } from '../api/options.js';
-import { workerOptions } from '../api/worker-options.js';
+import { workerOptions } from '../api/worker/options.js';
 import { postgresOptions } from '../backends/database/postgres-options.js';
 import { s3Options } from '../backends/objects/s3-options.js';
 import { kafkaOptions } from '../backends/topics/kafka-options.js';

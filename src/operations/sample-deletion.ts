@@ -1,5 +1,5 @@
-import type { Cloud } from '../api/cloud.js';
-import { HASHES_PER_REQUEST, SamplesApi } from '../api/samples.js';
+import type { Cloud } from '../api/cloud/cloud.js';
+import { HASHES_PER_REQUEST, SamplesApi } from '../api/cloud/samples.js';
 import { chunks, groupBy } from '../core/collections.js';
 import { explain } from '../core/failure.js';
 import { hashTypeOf } from '../core/hashes.js';

@@ -1,5 +1,5 @@
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
-import { MAX_WORKER_NAME } from '../api/worker-options.js';
+import { MAX_WORKER_NAME } from '../api/worker/options.js';
 import { describe, Failure } from '../core/failure.js';
 import type { Services } from '../pipeline/services.js';
 import { BodyReader } from './callback-body.js';

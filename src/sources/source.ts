@@ -1,6 +1,6 @@
 import type { z } from 'zod';
-import type { Appliance } from '../api/appliance.js';
-import type { Cloud } from '../api/cloud.js';
+import type { Appliance } from '../api/worker/appliance.js';
+import type { Cloud } from '../api/cloud/cloud.js';
 import type { Database } from '../backends/database/database.js';
 import type { Json } from '../core/json.js';
 import type { Log } from '../core/log.js';

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { readEnvelope } from '../api/document.js';
-import { feedDocument, feedEntry } from '../api/family-feed.js';
+import { feedDocument, feedEntry } from '../api/cloud/family-feed.js';
 import { detections } from '../records/detection.js';
 import { draft } from '../records/kind.js';
 import type { RawPage } from '../records/page.js';

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { readBulkDeletion } from '../api/samples.js';
+import { readBulkDeletion } from '../api/cloud/samples.js';
 import { hashTypeOf } from '../core/hashes.js';
 import { draft, type Draft } from '../records/kind.js';
 import type { RawPage } from '../records/page.js';

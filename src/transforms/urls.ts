@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { readEnvelope } from '../api/document.js';
-import * as documents from '../api/url-documents.js';
+import * as documents from '../api/cloud/url-documents.js';
 import type { Json } from '../core/json.js';
 import { normaliseUrl } from '../core/url.js';
 import { draft } from '../records/kind.js';

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { LISTINGS, readListing, type ListingType } from '../api/listings.js';
-import { readUsage, type Figure } from '../api/usage-documents.js';
+import { LISTINGS, readListing, type ListingType } from '../api/cloud/listings.js';
+import { readUsage, type Figure } from '../api/cloud/usage-documents.js';
 import { firstDayOf } from '../core/calendar.js';
 import { draft } from '../records/kind.js';
 import type { RawPage } from '../records/page.js';

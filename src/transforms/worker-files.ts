@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { problemsOf } from '../api/document.js';
-import { fileReport, type FileReport } from '../api/worker-documents.js';
+import { fileReport, type FileReport } from '../api/worker/documents.js';
 import { isHex } from '../core/hashes.js';
 import { isJsonObject, type Json } from '../core/json.js';
 import { lazy } from '../core/lazy.js';

@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import { problemsOf, readDocument } from '../api/document.js';
 import { anything, extraFields } from '../api/wire.js';
-import { taskInformation, taskListEntry } from '../api/worker-documents.js';
-import { MAX_WORKER_NAME } from '../api/worker-options.js';
+import { taskInformation, taskListEntry } from '../api/worker/documents.js';
+import { MAX_WORKER_NAME } from '../api/worker/options.js';
 import { sum } from '../core/collections.js';
 import { Failure } from '../core/failure.js';
 import { isJsonObject, stringifyJson, type Json } from '../core/json.js';

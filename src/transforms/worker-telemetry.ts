@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import { readDocument } from '../api/document.js';
-import { parseMetrics } from '../api/prometheus.js';
+import { parseMetrics } from '../api/worker/prometheus.js';
 import { anything, extraFields } from '../api/wire.js';
-import * as documents from '../api/worker-documents.js';
+import * as documents from '../api/worker/documents.js';
 import { describe, isBug } from '../core/failure.js';
 import { stringifyJson, type Json } from '../core/json.js';
 import { draft } from '../records/kind.js';

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { readEnvelope } from '../../src/api/document.js';
-import { feedDocument } from '../../src/api/family-feed.js';
+import { feedDocument } from '../../src/api/cloud/family-feed.js';
 import { parseXml } from '../../src/api/xml.js';
 import { cleanJsonText, parseJson, stringifyJson } from '../../src/core/json.js';
 import { enveloped } from '../../src/simulator/protocol.js';

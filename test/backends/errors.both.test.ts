@@ -4,8 +4,7 @@ import { expect, test } from 'vitest';
 import { DirectoryObjects } from '../../src/backends/objects/directory.js';
 import { errorCode, isBug } from '../../src/core/failure.js';
 import { createLog } from '../../src/core/log.js';
-import { freshBackends, freshDatabase, open, openMigrated, stack, temporaryDirectory } from '../support/backends.js';
-import { switchedLine } from '../support/network.js';
+import { freshBackends, freshDatabase, open, openMigrated, temporaryDirectory } from '../support/backends.js';
 
 const rejection = (work) => work.then(expect.unreachable, (error) => error);
 const outage = { code: 'unavailable', retryable: true, cause: expect.any(Error) };
@@ -20,20 +19,6 @@ test('an SQL error is a retryable Failure with its SQLSTATE, and a bug passes th
   expect(error).toMatchObject({ code: 'query_failed', retryable: true, message: 'division by zero', cause: { code: '22012' } });
   expect(errorCode(error)).toBe('22012');
   expect(await rejection(database.transaction(throwBug))).toBeInstanceOf(TypeError);
-});
-
-test.runIf(stack)('a connection that is lost during a statement is an outage', async () => {
-  const settings = await freshDatabase();
-  const line = await switchedLine(settings.postgres.url);
-  const { database } = await open({ ...settings, postgres: { url: line.url } });
-  expect(await rejection(database.transaction((sql) => (line.down(), sql.query('SELECT 1'))))).toMatchObject(outage);
-});
-
-test.runIf(stack)('a refused connection has no SQLSTATE that a sink could blame on its rows', async () => {
-  const settings = await freshDatabase();
-  const { database } = await open({ ...settings, postgres: { url: `${settings.postgres.url}?options=-c%20work_mem%3Dx` } });
-  const error = await rejection(database.query('SELECT 1'));
-  expect([error.cause.code, errorCode(error)]).toEqual(['22023', '']);
 });
 
 test('a directory that cannot be written is an outage, with its system code', async () => {

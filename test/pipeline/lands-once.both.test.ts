@@ -11,36 +11,45 @@ const BULK = sized({
   small: { families: 2, entries: 8000, flushRows: 700, requestsPerLife: 2, killDelaysMs: [0, 150] },
 });
 
-test(`${BULK.entries} entries of ${BULK.families} families land once through ${BULK.killDelaysMs.length} SIGKILLs`, { timeout: 600_000 }, async () => {
-  const families = Array.from({ length: BULK.families }, (_, index) => `Family${index}`);
-  const deployment = await deploy({ family_feed: { families, start: '30d' } }, { own: true, lake: { flush_rows: BULK.flushRows } });
-  const { feeds, faults, cloud, now, withBackends } = deployment;
-  for (const name of families) {
-    // The second with 600 entries is sure to straddle a page boundary for some, as are many smaller bursts.
-    feeds.family(name).scatter(BULK.entries / BULK.families - 600, now - 29 * DAY, now - 100);
-    feeds.family(name).add(now - 10 * DAY, { count: 600 });
-  }
-  const entries = feeds.servable();
-  expect(entries).toHaveLength(BULK.entries);
+test(
+  `${BULK.entries} entries of ${BULK.families} families land once through ${BULK.killDelaysMs.length} SIGKILLs`,
+  { timeout: 600_000 },
+  async () => {
+    const families = Array.from({ length: BULK.families }, (_, index) => `Family${index}`);
+    const deployment = await deploy(
+      { family_feed: { families, start: '30d' } },
+      { own: true, lake: { flush_rows: BULK.flushRows } },
+    );
+    const { feeds, faults, cloud, now, withBackends } = deployment;
+    for (const name of families) {
+      // The second with 600 entries is sure to straddle a page boundary for some, as are many smaller bursts.
+      feeds.family(name).scatter(BULK.entries / BULK.families - 600, now - 29 * DAY, now - 100);
+      feeds.family(name).add(now - 10 * DAY, { count: 600 });
+    }
+    const entries = feeds.servable();
+    expect(entries).toHaveLength(BULK.entries);
 
-  for (const delayMs of BULK.killDelaysMs) {
-    const requests = cloud.requests.length;
-    // The service stalls a few pages on, so that the run cannot end before it is killed.
-    faults.add({ after: BULK.requestsPerLife + BULK.families / 2, times: Infinity, delay_ms: 600_000 });
-    const running = deployment.spawn('run', '--once');
-    await expect.poll(() => cloud.requests.length, { interval: 10 }).toBeGreaterThan(requests + BULK.requestsPerLife);
-    await sleep(delayMs);
-    expect(await running.stop('SIGKILL')).toMatchObject({ status: null });
-    faults.clear();
-  }
-  expect(await deployment.runOnce()).toMatchObject([{ source: 'family_feed', streams: BULK.families, failed: 0, gaps: 0, dead_letters: 0 }]);
-  await deployment.expectDetections(entries);
+    for (const delayMs of BULK.killDelaysMs) {
+      const requests = cloud.requests.length;
+      // The service stalls a few pages on, so that the run cannot end before it is killed.
+      faults.add({ after: BULK.requestsPerLife + BULK.families / 2, times: 1000, delay_ms: 600_000 });
+      const running = deployment.spawn('run', '--once');
+      await expect.poll(() => cloud.requests.length, { interval: 10 }).toBeGreaterThan(requests + BULK.requestsPerLife);
+      await sleep(delayMs);
+      expect(await running.stop('SIGKILL')).toMatchObject({ status: null });
+      faults.clear();
+    }
+    expect(await deployment.runOnce()).toMatchObject([
+      { source: 'family_feed', streams: BULK.families, failed: 0, gaps: 0, dead_letters: 0 },
+    ]);
+    await deployment.expectDetections(entries);
 
-  const stored = () => withBackends(async ({ objects }) => [await keysIn(objects, 'raw/'), await keysIn(objects, 'lake/')]);
-  const before = await stored();
-  expect(await deployment.runOnce()).toMatchObject([{ records: 0, gaps: 0, dead_letters: 0 }]);
-  expect(await stored()).toEqual(before);
-});
+    const stored = () => withBackends(async ({ objects }) => [await keysIn(objects, 'raw/'), await keysIn(objects, 'lake/')]);
+    const before = await stored();
+    expect(await deployment.runOnce()).toMatchObject([{ records: 0, gaps: 0, dead_letters: 0 }]);
+    expect(await stored()).toEqual(before);
+  },
+);
 
 test('a page that was archived by a process that then died is published by the next', async () => {
   const deployment = await deploy({});

@@ -10,8 +10,7 @@ export const MAIN = packagePath('dist/cli/main.js');
 
 /** Collects what a command prints. `launch` gets the two output streams, and resolves to the exit status. */
 function observe(args, launch, end) {
-  const into = (name) =>
-    new Writable({ decodeStrings: false, write: (text, _, done) => ((running[name] += text), done()) });
+  const into = (name) => new Writable({ decodeStrings: false, write: (text, _, done) => ((running[name] += text), done()) });
   const running = {
     stdout: '',
     stderr: '',

@@ -58,7 +58,9 @@ class SharedDatabase {
   async restoreRows() {
     await this.database.script(`TRUNCATE ${await this.usedTables()} RESTART IDENTITY CASCADE`);
     for (const [table, rows] of this.initialRows)
-      await this.database.query(`INSERT INTO ${table} SELECT * FROM jsonb_populate_recordset(NULL::${table}, $1::text::jsonb)`, [rows]);
+      await this.database.query(`INSERT INTO ${table} SELECT * FROM jsonb_populate_recordset(NULL::${table}, $1::text::jsonb)`, [
+        rows,
+      ]);
   }
 
   async rebuild() {

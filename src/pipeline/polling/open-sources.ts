@@ -1,5 +1,5 @@
-import { Appliance } from '../../api/appliance.js';
-import { Cloud } from '../../api/cloud.js';
+import { Appliance } from '../../api/worker/appliance.js';
+import { Cloud } from '../../api/cloud/cloud.js';
 import type { Surroundings } from '../../api/http.js';
 import type { Backends } from '../../backends/index.js';
 import type { Catalog } from '../../config/catalog.js';

@@ -18,7 +18,10 @@ export default function messagesOf({ set, key }: { set: PageSet; key: string }, 
   const pages = set.pages.map((page) => (Buffer.isBuffer(page.body) ? page : { ...page, body: asBuffer(page.body) }));
   const bugs: Error[] = [];
   const events = eventsOf({ ...set, pages }, key, transforms, (bug) => bugs.push(bug));
-  const toMessage = ({ kind, event }: KindEvent): Message => ({ key: kind.key(event), value: cleanJsonText(stringifyJson(event)) });
+  const toMessage = ({ kind, event }: KindEvent): Message => ({
+    key: kind.key(event),
+    value: cleanJsonText(stringifyJson(event)),
+  });
   const byKind = [...groupBy(events, ({ kind }) => kind.name)].map(([name, ofKind]) => [name, ofKind.map(toMessage)] as const);
   return { byKind: new Map(byKind), bugs };
 }

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import type { ListingType } from '../../api/listings.js';
-import { ManagementApi } from '../../api/management.js';
+import type { ListingType } from '../../api/cloud/listings.js';
+import { ManagementApi } from '../../api/cloud/management.js';
 import * as option from '../../core/options.js';
 import { pollListing } from './listing.js';
 import type { SourceType } from '../source.js';

@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import type { Cloud } from '../../api/cloud.js';
-import { fetchListing, type ListingType } from '../../api/listings.js';
-import { licenceLimitsPath } from '../../api/management.js';
+import type { Cloud } from '../../api/cloud/cloud.js';
+import { fetchListing, type ListingType } from '../../api/cloud/listings.js';
+import { licenceLimitsPath } from '../../api/cloud/management.js';
 import { sum } from '../../core/collections.js';
 import type { Json } from '../../core/json.js';
 import { rawPage } from '../../records/page.js';

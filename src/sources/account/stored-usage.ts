@@ -1,6 +1,6 @@
 // What the usage source reads back from Postgres.
 import type { Reading } from '../../api/document.js';
-import type { Figure, UsageRange } from '../../api/usage-documents.js';
+import type { Figure, UsageRange } from '../../api/cloud/usage-documents.js';
 import type { Database } from '../../backends/database/database.js';
 import type { Json } from '../../core/json.js';
 import { USAGE_SOURCE } from './usage-streams.js';

@@ -1,9 +1,9 @@
 import { z } from 'zod';
-import type { Cloud } from '../../api/cloud.js';
+import type { Cloud } from '../../api/cloud/cloud.js';
 import type { Reading } from '../../api/document.js';
-import { fetchListing, type ListingType } from '../../api/listings.js';
-import type { Figure, UsageRange } from '../../api/usage-documents.js';
-import { LONGEST_RANGE, UsageApi } from '../../api/usage.js';
+import { fetchListing, type ListingType } from '../../api/cloud/listings.js';
+import type { Figure, UsageRange } from '../../api/cloud/usage-documents.js';
+import { LONGEST_RANGE, UsageApi } from '../../api/cloud/usage.js';
 import { addDays, addMonths, dayOf, earlier, firstDayOf, later, monthOf, periodsBetween, startOf } from '../../core/calendar.js';
 import { isFailure } from '../../core/failure.js';
 import type { Json } from '../../core/json.js';

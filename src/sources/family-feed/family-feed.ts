@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import type { Cloud } from '../../api/cloud.js';
+import type { Cloud } from '../../api/cloud/cloud.js';
 import type { Answer } from '../../api/document.js';
-import { FamilyFeedApi, FEED_NEWEST, FEED_OLDEST, FEED_PAGE_SIZE, type FeedPage } from '../../api/family-feed.js';
+import { FamilyFeedApi, FEED_NEWEST, FEED_OLDEST, FEED_PAGE_SIZE, type FeedPage } from '../../api/cloud/family-feed.js';
 import { Failure } from '../../core/failure.js';
 import { isJsonObject, pruned, stringifyJson, type Json } from '../../core/json.js';
 import type { Log } from '../../core/log.js';

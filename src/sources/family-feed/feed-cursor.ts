@@ -1,7 +1,7 @@
 // The rule by which a family feed is paged. The API's own advice, to pass `time_range.to` back, stalls on a crowded
 // second; `to + 1` loses the rest of that second; and both lose entries that become visible late.
 import { z } from 'zod';
-import { FEED_NEWEST, FEED_PAGE_SIZE } from '../../api/family-feed.js';
+import { FEED_NEWEST, FEED_PAGE_SIZE } from '../../api/cloud/family-feed.js';
 
 /** This much of the recent past is read again by every poll, in seconds. */
 export const OVERLAP = 180;

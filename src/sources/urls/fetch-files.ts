@@ -1,5 +1,5 @@
 import type { Answer } from '../../api/document.js';
-import type { FilesPage } from '../../api/url-documents.js';
+import type { FilesPage } from '../../api/cloud/url-documents.js';
 import { groupBy } from '../../core/collections.js';
 import { describe, Failure } from '../../core/failure.js';
 import type { Json } from '../../core/json.js';

@@ -1,5 +1,5 @@
 import type { Answer } from '../../api/document.js';
-import { urlReport, type UrlReportDocument } from '../../api/url-documents.js';
+import { urlReport, type UrlReportDocument } from '../../api/cloud/url-documents.js';
 import { describe, Failure } from '../../core/failure.js';
 import type { Json } from '../../core/json.js';
 import { readTime } from '../../core/time.js';

@@ -1,7 +1,7 @@
 // What fetching reports and fetching files share: the budget, and telling a URL's fault from the service's.
-import type { Cloud } from '../../api/cloud.js';
+import type { Cloud } from '../../api/cloud/cloud.js';
 import type { HttpRequest } from '../../api/http.js';
-import { UrlApi } from '../../api/urls.js';
+import { UrlApi } from '../../api/cloud/urls.js';
 import { dayOf } from '../../core/calendar.js';
 import { Failure } from '../../core/failure.js';
 import { isJsonObject, type Json } from '../../core/json.js';

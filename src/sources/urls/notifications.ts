@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import type { Answer } from '../../api/document.js';
-import { notification, type NotificationPage } from '../../api/url-documents.js';
-import { NOTIFICATIONS_OLDEST, UrlApi } from '../../api/urls.js';
+import { notification, type NotificationPage } from '../../api/cloud/url-documents.js';
+import { NOTIFICATIONS_OLDEST, UrlApi } from '../../api/cloud/urls.js';
 import type { Database } from '../../backends/database/database.js';
 import { Failure, isFailure } from '../../core/failure.js';
 import { pruned, stringifyJson, type Json } from '../../core/json.js';

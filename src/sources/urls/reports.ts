@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { UrlApi, URLS_PER_REQUEST } from '../../api/urls.js';
+import { UrlApi, URLS_PER_REQUEST } from '../../api/cloud/urls.js';
 import { dayOf } from '../../core/calendar.js';
 import { isFailure } from '../../core/failure.js';
 import * as option from '../../core/options.js';

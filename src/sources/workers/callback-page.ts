@@ -1,5 +1,5 @@
 // Works out which configured Worker a callback comes from, and writes that into the callback's raw page.
-import { aliasesOf, type WorkerOptions } from '../../api/worker-options.js';
+import { aliasesOf, type WorkerOptions } from '../../api/worker/options.js';
 import { rawPage, type RawPage } from '../../records/page.js';
 import type { LearnedHostnames } from './stored-tasks.js';
 

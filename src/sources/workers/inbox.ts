@@ -1,5 +1,5 @@
-import { checkReport } from '../../api/report-check.js';
-import { MAX_WORKER_NAME, type WorkerOptions } from '../../api/worker-options.js';
+import { checkReport } from '../../api/worker/report-check.js';
+import { MAX_WORKER_NAME, type WorkerOptions } from '../../api/worker/options.js';
 import { withinMs } from '../../core/retry.js';
 import { LARGE_BODY_BYTES } from '../../core/thread.js';
 import type { RawPage } from '../../records/page.js';

@@ -1,4 +1,4 @@
-import type { Appliance } from '../../api/appliance.js';
+import type { Appliance } from '../../api/worker/appliance.js';
 import { Failure } from '../../core/failure.js';
 import type { Json } from '../../core/json.js';
 import type { PolledSource, Step } from '../source.js';

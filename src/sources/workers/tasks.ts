@@ -1,9 +1,9 @@
 import { z } from 'zod';
-import type { Appliance } from '../../api/appliance.js';
+import type { Appliance } from '../../api/worker/appliance.js';
 import type { Answer } from '../../api/document.js';
 import { excerpt } from '../../api/http-failures.js';
-import { taskListEntry } from '../../api/worker-documents.js';
-import { WorkerTasksApi } from '../../api/worker-tasks.js';
+import { taskListEntry } from '../../api/worker/documents.js';
+import { WorkerTasksApi } from '../../api/worker/tasks.js';
 import type { Database } from '../../backends/database/database.js';
 import { chunks, mapConcurrently } from '../../core/collections.js';
 import { Failure, isFailure } from '../../core/failure.js';

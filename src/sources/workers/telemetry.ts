@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import type { Appliance } from '../../api/appliance.js';
-import { READINGS, WorkerServiceApi } from '../../api/worker-service.js';
+import type { Appliance } from '../../api/worker/appliance.js';
+import { READINGS, WorkerServiceApi } from '../../api/worker/service.js';
 import { explain, Failure } from '../../core/failure.js';
 import * as option from '../../core/options.js';
 import { redact } from '../../core/secrets.js';

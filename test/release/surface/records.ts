@@ -1,6 +1,6 @@
 import { parquetMetadata } from 'hyparquet';
 import { KINDS } from '../../../src/records/index.js';
-import { encodeParquet } from '../../../src/sinks/parquet.js';
+import { encodeParquet } from '../../../src/sinks/lake/parquet.js';
 
 function messageEntries({ name, columns }) {
   return Object.entries(columns).flatMap(([field, { type, nullable }]) => [

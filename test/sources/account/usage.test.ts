@@ -1,9 +1,9 @@
 import fc from 'fast-check';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { Cloud } from '../../../src/api/cloud.js';
-import { ManagementApi } from '../../../src/api/management.js';
+import { Cloud } from '../../../src/api/cloud/cloud.js';
+import { ManagementApi } from '../../../src/api/cloud/management.js';
 import { cloudOptions } from '../../../src/api/options.js';
-import { readUsage } from '../../../src/api/usage-documents.js';
+import { readUsage } from '../../../src/api/cloud/usage-documents.js';
 import * as retry from '../../../src/core/retry.js';
 import { compare } from '../../../src/sources/changes.js';
 import { simulate } from '../../support/simulator.js';

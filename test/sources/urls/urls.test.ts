@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { readEnvelope } from '../../../src/api/document.js';
-import { notificationPage, urlReport } from '../../../src/api/url-documents.js';
+import { notificationPage, urlReport } from '../../../src/api/cloud/url-documents.js';
 import { DAY, HOUR, isoTime } from '../../../src/core/time.js';
 import { normaliseUrl } from '../../../src/index.js';
 import { advance, currentPass, LATENESS, withoutToken } from '../../../src/sources/urls/notification-cursor.js';

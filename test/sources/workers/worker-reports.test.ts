@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { parseMetrics } from '../../../src/api/prometheus.js';
-import { checkReport } from '../../../src/api/report-check.js';
+import { parseMetrics } from '../../../src/api/worker/prometheus.js';
+import { checkReport } from '../../../src/api/worker/report-check.js';
 import { reconcile } from '../../../src/sources/workers/task-ledger.js';
 import { report, reportedFile, reportEvents } from '../../support/events.js';
 

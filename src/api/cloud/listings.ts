@@ -1,0 +1,150 @@
+// The parts of an account that the service shows as they stand now: each is a list of entries, perhaps over several pages.
+import { hash } from 'node:crypto';
+import { z } from 'zod';
+import { Failure } from '../../core/failure.js';
+import { isJsonObject, pruned, stringifyJson, type Json, type JsonObject } from '../../core/json.js';
+import type { Cloud } from './cloud.js';
+import { CUSTOMER_API, readCustomerAnswer, withoutPasswords } from './customer.js';
+import { check, problemsOf, type Answer, type Reading } from '../document.js';
+import type { HttpRequest } from '../http.js';
+import { alert, company, licence, limit, user } from './management-documents.js';
+import { activeRuleSets, dateRangeUsage, quota } from './usage-documents.js';
+import * as wire from '../wire.js';
+
+interface Listing<Schema extends z.ZodObject = z.ZodObject> {
+  group: 'management' | 'usage';
+  path: string;
+  /** Holds the entries. Without it, the answer is the one entry. */
+  field?: string;
+  paged?: boolean;
+  schema: Schema;
+  /** Tells an entry from the others, and stays when it changes. Stored changes are filed under it. */
+  key(this: void, entry: z.infer<Schema>): string;
+}
+
+const listing = <Schema extends z.ZodObject>(declaration: Listing<Schema>): Listing<Schema> => declaration;
+const keyOf = (value: unknown): string => hash('sha256', stringifyJson(value)).slice(0, 16);
+
+const dateRanges = listing({
+  group: 'usage',
+  path: '/usage/date_range',
+  field: 'usage_reports',
+  schema: dateRangeUsage,
+  key: (entry) => keyOf([entry.start_date, entry.end_date, entry.products.toSorted()]),
+});
+
+const quotas = listing({
+  group: 'usage',
+  path: '/limits',
+  field: 'limits',
+  schema: quota,
+  key: (entry) => keyOf([entry.limit_type, entry.start_date, entry.products.toSorted(), entry.users.toSorted()]),
+});
+
+const paged = { group: 'management', paged: true } as const;
+
+/** By the `type` under which their changes are stored. */
+export const LISTINGS = {
+  company: listing({ group: 'management', path: '/management/companies', schema: company, key: () => 'company' }),
+  users: listing({ ...paged, path: '/management/users', field: 'users', schema: user, key: ({ username }) => username }),
+  licences: listing({
+    ...paged,
+    path: '/management/licenses',
+    field: 'licenses',
+    schema: licence,
+    key: ({ strain, id }) => `${strain}/${id}`,
+  }),
+  /** They are listed only by licence or by user, so each request has a path of its own. */
+  limits: listing({ ...paged, path: '', field: 'limits', schema: limit, key: ({ strain, id }) => `${strain}/${id}` }),
+  alerts: listing({ group: 'management', path: '/alerts', field: 'alerts', schema: alert, key: ({ product_id }) => product_id }),
+  date_ranges: dateRanges,
+  company_date_ranges: { ...dateRanges, path: '/usage/company/date_range' },
+  quotas,
+  company_quotas: { ...quotas, path: '/limits/company' },
+  rule_sets: listing({ group: 'usage', path: '/usage/yara', schema: activeRuleSets, key: () => 'rule_sets' }),
+};
+
+export type ListingType = keyof typeof LISTINGS;
+export type EntryOf<Type extends ListingType> = z.infer<(typeof LISTINGS)[Type]['schema']>;
+
+export interface ListingPage<Entry> {
+  /** By key. The fields that this version does not know are under `extra`. */
+  entries: Map<string, Reading<Entry & { extra: JsonObject | null }>>;
+  next: string | null;
+  total_pages: number | null;
+  total_records: number | null;
+}
+
+const pageFacts = z.object({
+  page: wire.section(
+    z.object({
+      next: wire.optional(wire.text),
+      total_pages: wire.optional(wire.number),
+      total_records: wire.optional(wire.number),
+    }),
+  ),
+});
+
+export function readListing<Type extends ListingType>(type: Type, body: Buffer): ListingPage<EntryOf<Type>> {
+  const { field, schema, key }: Listing = LISTINGS[type];
+  const answer = readCustomerAnswer(
+    body,
+    field ? z.custom<JsonObject>(isJsonObject) : z.custom<JsonObject>((value) => schema.safeParse(value).success),
+  );
+  const { page } = check(answer, pageFacts);
+  if (field && answer[field] === undefined && page.total_records !== 0) throw new Failure('bad_response', `it has no ${field}`);
+  const entries = new Map<string, Reading<unknown>>();
+  for (const payload of field ? check(answer[field], wire.items) : [answer as Json]) {
+    const { data, error } = schema.safeParse(payload);
+    const name = data ? key(data) : `invalid/${keyOf(pruned(payload, 10))}`;
+    const reading = data
+      ? { value: { ...data, extra: wire.extraFields(payload, schema.shape) } }
+      : { problem: problemsOf(error), payload };
+    // Quotas have no id, so two of them may agree in all that makes their key.
+    entries.set(entries.has(name) ? `${name}/${keyOf(reading)}` : name, reading);
+  }
+  return { entries: entries as ListingPage<EntryOf<Type>>['entries'], ...page };
+}
+
+const PAGE_SIZE = 100;
+const MAX_PAGES = 1000;
+
+export type ListingRequest = Partial<Pick<HttpRequest, 'path' | 'query' | 'signal'>>;
+
+export async function fetchListing<Type extends ListingType>(
+  cloud: Cloud,
+  type: Type,
+  { path = LISTINGS[type].path, query, signal }: ListingRequest = {},
+): Promise<Answer<ListingPage<EntryOf<Type>>>[]> {
+  const { group, paged }: Listing = LISTINGS[type];
+  const answers: Answer<ListingPage<EntryOf<Type>>>[] = [];
+  for (let page = 1; page <= MAX_PAGES; page++) {
+    const request = {
+      group,
+      path: CUSTOMER_API + path,
+      query: { ...query, ...(paged && { page, size: PAGE_SIZE }), format: group === 'usage' ? cloud.format : 'json' },
+      signal,
+    };
+    const answer = await cloud.send(request, (response) => {
+      response.body = withoutPasswords(response.body);
+      return { ...response, document: readListing(type, response.body) };
+    });
+    answers.push(answer);
+    const { entries, next, total_pages } = answer.document;
+    if (!paged || entries.size === 0 || (total_pages === null ? !next : page >= total_pages)) return answers;
+  }
+  throw new Failure('too_large', `The list of ${type} has more than ${MAX_PAGES} pages`);
+}
+
+/** The entries of all pages. An invalid one is an error. */
+export async function list<Type extends ListingType>(
+  cloud: Cloud,
+  type: Type,
+  request?: ListingRequest,
+): Promise<EntryOf<Type>[]> {
+  const entries = new Map((await fetchListing(cloud, type, request)).flatMap(({ document }) => [...document.entries]));
+  return [...entries.values()].map(({ value, problem }) => {
+    if (value) return value;
+    throw new Failure('bad_response', `The cloud's list of ${type} has an invalid entry: ${problem}`);
+  });
+}

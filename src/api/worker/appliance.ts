@@ -1,0 +1,51 @@
+import type { z } from 'zod';
+import { readDocument, type Answer } from '../document.js';
+import { HttpClient, tokenAuthorization, type HttpRequest, type Surroundings } from '../http.js';
+import { wireNamesOptions, type WireNames } from '../options.js';
+import type { HttpResponse } from '../response.js';
+import type { WorkerOptions } from './options.js';
+
+export interface ApplianceRequest extends Omit<HttpRequest, 'group'> {
+  /** Chooses the token. */
+  api: keyof WorkerOptions['tokens'];
+}
+
+/** The connection to one Worker, Hub or Manager, which its APIs share. */
+export class Appliance {
+  readonly name: string;
+  private readonly http: HttpClient;
+
+  constructor(
+    readonly options: WorkerOptions,
+    readonly wireNames: WireNames = wireNamesOptions.parse({}),
+    around?: Surroundings,
+  ) {
+    const { name } = options;
+    const configKey = `workers[${name}]`;
+    const remedy = `Check ${configKey}.token, or the one for this API in ${configKey}.tokens.`;
+    const service = { name: `The appliance ${name}`, configKey, credentialsRemedy: remedy, forbiddenRemedy: remedy };
+    this.name = name;
+    this.http = new HttpClient({ ...options, service }, around);
+  }
+
+  /** `{word}` in the path stands for `wire_names.path_word`. */
+  send<T>({ api, path, headers, ...request }: ApplianceRequest, read: (response: HttpResponse) => T | Promise<T>): Promise<T> {
+    const token = this.options.tokens[api] ?? this.options.token;
+    const authorization = token && tokenAuthorization(token);
+    const address = { group: `worker_${api}`, path: path.replace('{word}', this.wireNames.path_word) };
+    return this.http.request({ ...request, ...address, headers: { ...headers, authorization } }, read);
+  }
+
+  call<Document>(request: ApplianceRequest, schema: z.ZodType<Document>): Promise<Answer<Document>> {
+    return this.send(request, (response) => ({ ...response, document: readDocument(response.body, schema) }));
+  }
+
+  /** For a request whose answer says nothing. */
+  async command(request: ApplianceRequest): Promise<void> {
+    await this.send(request, () => undefined);
+  }
+
+  close(): Promise<void> {
+    return this.http.close();
+  }
+}

@@ -1,0 +1,210 @@
+import { openAsBlob } from 'node:fs';
+import { stat } from 'node:fs/promises';
+import { basename } from 'node:path';
+import type { FormData } from 'undici';
+import { z } from 'zod';
+import { describe, Failure } from '../../core/failure.js';
+import { stringifyJson, type Json, type JsonObject } from '../../core/json.js';
+import { sleep } from '../../core/retry.js';
+import { keepSecret } from '../../core/secrets.js';
+import { HOUR } from '../../core/time.js';
+import type { Appliance, ApplianceRequest } from './appliance.js';
+import type { Answer } from '../document.js';
+import { jsonBody } from '../http.js';
+import { checkReport, type ReportFacts } from './report-check.js';
+import * as wire from '../wire.js';
+import { submission, type Submission } from './documents.js';
+import { aliasesOf } from './options.js';
+
+export type TaskId = number | bigint | string;
+
+export interface SubmissionOptions {
+  /** Comes back unchanged in the report. */
+  custom_data?: Json;
+  /** How to process the file: passwords, callback, deep cloud analysis. */
+  user_data?: JsonObject;
+  /** The task list can be filtered by it. */
+  label?: string;
+}
+
+export interface ReportOptions {
+  report_type?: string;
+  view?: string;
+  top_container_only?: boolean;
+  malicious_only?: boolean;
+  include_fields?: string[];
+  exclude_fields?: string[];
+  /** Deprecated by the vendor. */
+  full?: boolean;
+  /** Deprecated by the vendor. */
+  v13?: boolean;
+}
+
+const BASE = '/api/{word}/v1';
+
+/** For a request that carries or awaits a file, in seconds. */
+export const TRANSFER_TIMEOUT = 2 * HOUR;
+
+function reportQuery({
+  report_type,
+  view,
+  top_container_only,
+  malicious_only,
+  include_fields,
+  exclude_fields,
+  full,
+  v13,
+}: ReportOptions): ApplianceRequest['query'] {
+  const list = (fields?: string[]): string | undefined => fields && JSON.stringify(fields);
+  const bit = (flag?: boolean): number | undefined => (flag === undefined ? undefined : Number(flag));
+  const selection = { include_fields: list(include_fields), exclude_fields: list(exclude_fields) };
+  return { report_type, view, top_container_only, malicious_only, ...selection, full: bit(full), v13: bit(v13) };
+}
+
+/** The Worker takes both as strings that hold JSON. */
+function dataFields({ custom_data, user_data }: SubmissionOptions): Record<string, string> {
+  const given = Object.entries({ custom_data, user_data }).filter(([, value]) => value !== undefined);
+  return Object.fromEntries(given.map(([name, value]) => [name, stringifyJson(value)]));
+}
+
+/** A form whose file is streamed from the disk. */
+export async function fileForm(path: string, fields: Record<string, string> = {}): Promise<FormData> {
+  const { FormData } = await import('undici');
+  const form = new FormData();
+  for (const [name, value] of Object.entries(fields)) form.set(name, value);
+  try {
+    if (!(await stat(path)).isFile()) throw new Error('it is not a regular file');
+    form.set('file', await openAsBlob(path), basename(path));
+  } catch (error) {
+    throw new Failure('usage', `${path} cannot be sent: ${describe(error)}`, { cause: error });
+  }
+  return form;
+}
+
+/** Submissions and tasks. A submission that fails is not sent again, since the first try may have made a task. */
+export class WorkerTasksApi {
+  constructor(private readonly appliance: Appliance) {}
+
+  async submitFile(path: string, options: SubmissionOptions = {}): Promise<Submission> {
+    return this.submit({ path: `${BASE}/upload`, body: await fileForm(path, dataFields(options)) }, options, submission);
+  }
+
+  /** Resolves, once the file is processed, to its task's information. */
+  async submitFileAndWait(path: string, options: SubmissionOptions & ReportOptions = {}): Promise<Json> {
+    const request = { path: `${BASE}/upload/sync`, query: reportQuery(options), body: await fileForm(path, dataFields(options)) };
+    return this.submit(request, options, wire.anything);
+  }
+
+  /** `hash` is checked against the download, and `headers` are sent with the request for it. */
+  submitUrl(
+    url: string,
+    options: SubmissionOptions & { hash?: string; headers?: Record<string, string> } = {},
+  ): Promise<Submission> {
+    const { hash, headers } = options;
+    Object.values(headers ?? {}).forEach(keepSecret);
+    const body = jsonBody({ url, hash, custom_authorization_header: headers, ...dataFields(options) });
+    return this.submit({ path: `${BASE}/submit-url`, ...body }, options, submission);
+  }
+
+  submitImage(
+    image: string,
+    options: SubmissionOptions & { platform?: string; registry?: { username: string; secret: string } } = {},
+  ): Promise<Submission> {
+    const { platform, registry } = options;
+    const credential_helper_authentication = registry && { Username: registry.username, Secret: keepSecret(registry.secret) };
+    const body = jsonBody({ image, image_platform: platform, credential_helper_authentication, ...dataFields(options) });
+    return this.submit({ path: `${BASE}/submit-container-image`, ...body }, options, submission);
+  }
+
+  /** The entries come unchecked: read each with `taskListEntry`. */
+  list({ label, olderThan }: { label?: string; olderThan?: number } = {}, signal?: AbortSignal): Promise<Answer<Json[]>> {
+    return this.appliance.call(
+      { api: 'tasks', path: `${BASE}/task`, query: { token: label, age: olderThan }, signal },
+      z.array(wire.anything),
+    );
+  }
+
+  /** The task's information is in `body`, as JSON that may be very large: read it with `taskInformation`. */
+  get(id: TaskId, options: ReportOptions = {}, signal?: AbortSignal): Promise<Answer<ReportFacts>> {
+    const request = {
+      api: 'tasks',
+      path: `${BASE}/task/${encodeURIComponent(String(id))}`,
+      query: reportQuery(options),
+      signal,
+    } as const;
+    return this.appliance.send(request, async (response) => ({ ...response, document: await checkReport(response.body) }));
+  }
+
+  /** Asks until the task has its report, for at most `limit` seconds. */
+  async waitFor(id: TaskId, limit: number, options: ReportOptions = {}): Promise<Answer<ReportFacts>> {
+    const deadline = performance.now() + limit * 1000;
+    for (let delayMs = 250; ; delayMs = Math.min(5000, delayMs * 1.5)) {
+      const answer = await this.get(id, options);
+      if (answer.document.report !== 'pending') return answer;
+      if (performance.now() > deadline) {
+        throw new Failure('unavailable', `Task ${id} on ${this.appliance.name} has no report after ${limit} s`, {
+          remedy: 'It is still queued: get it later.',
+        });
+      }
+      await sleep(delayMs);
+    }
+  }
+
+  delete(id: TaskId, signal?: AbortSignal): Promise<void> {
+    return this.appliance.command({
+      api: 'tasks',
+      method: 'DELETE',
+      path: `${BASE}/task/${encodeURIComponent(String(id))}`,
+      signal,
+    });
+  }
+
+  /** Zero deletes every task. */
+  deleteOlderThan(seconds: number): Promise<void> {
+    return this.appliance.command({ api: 'tasks', method: 'DELETE', path: `${BASE}/task`, query: { age: seconds }, once: true });
+  }
+
+  private async submit<T>(
+    request: Omit<ApplianceRequest, 'api'>,
+    { label }: SubmissionOptions,
+    schema: z.ZodType<T>,
+  ): Promise<T> {
+    const headers = { ...request.headers, [this.appliance.wireNames.task_label_header]: label };
+    try {
+      return (
+        await this.appliance.call(
+          { ...request, api: 'tasks', method: 'POST', headers, once: true, timeout: TRANSFER_TIMEOUT },
+          schema,
+        )
+      ).document;
+    } catch (error) {
+      if (!(error instanceof Failure) || !error.retryable) throw error;
+      const remedy = 'It was not sent again, because it may have made a task: look at the task list first.';
+      throw new Failure(error.code, describe(error), { ...error.details, remedy, cause: error });
+    }
+  }
+}
+
+/** The configured Worker that a submission's link names. The link itself is never requested, so no token can follow it. */
+export function locateTask(
+  { task_url }: Submission,
+  submittedTo: Appliance,
+  fleet: Appliance[],
+): { worker: Appliance; id: string } {
+  const link = URL.parse(task_url, submittedTo.options.url);
+  const workers = [submittedTo, ...fleet].filter(({ options }) => options.kind === 'worker');
+  // A link with a port of its own names that address and no other.
+  const byName = link?.port ? [] : workers.filter(({ options }) => aliasesOf(options).includes(link?.hostname ?? ''));
+  const worker =
+    workers.find(({ options }) => new URL(options.url).origin === link?.origin) ??
+    (new Set(byName).size === 1 ? byName[0] : undefined);
+  const id = /\/(\d+)\/?$/.exec(link?.pathname ?? '')?.[1];
+  if (worker && id) return { worker, id };
+  throw new Failure(
+    'refused',
+    `The task was made, but ${JSON.stringify(task_url.slice(0, 300))} is not a task on a configured Worker`,
+    {
+      remedy: 'Add that Worker to workers, or give it that hostname, and use `threatweir worker tasks get`.',
+    },
+  );
+}

@@ -1,0 +1,157 @@
+import { once } from 'node:events';
+import { copyFileSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:net';
+import { join } from 'node:path';
+import type { Command } from 'commander';
+import { stringify } from 'yaml';
+import { CATALOG } from '../../config/catalog.js';
+import { loadConfig } from '../../config/index.js';
+import { addMonths, dayOf, firstDayOf, monthOf } from '../../core/calendar.js';
+import { Failure } from '../../core/failure.js';
+import { packagePath } from '../../core/package.js';
+import { every } from '../../core/retry.js';
+import { lockForRun } from '../../pipeline/run-lock.js';
+import type { Services } from '../../pipeline/services.js';
+import { Simulator } from '../../simulator/index.js';
+import {
+  FLAGGED_FILE,
+  MADE_UP_FAMILIES,
+  populate,
+  populateAccount,
+  populateFleet,
+  startCallbacks,
+} from '../../simulator/populate.js';
+import type { Cli } from '../cli.js';
+import { withBackends } from '../context.js';
+import { formatOption, type Format } from '../output.js';
+import { ROLES, runPipeline } from './run.js';
+
+interface DemoOptions {
+  once: boolean;
+  dir: string;
+  format: Format;
+}
+
+const HEADING = '# Written anew by each `threatweir demo`. All the data in this directory is made up.\n';
+const DAYS = 3;
+const USUAL_PORT = 8480;
+const WORKERS = 2;
+const CALLBACK_TOKEN = 'demo-callback-token';
+
+const lastMonth = (): string => addMonths(monthOf(dayOf(Date.now() / 1000)), -1);
+
+/** The demo takes only a directory that is empty or its own, so that its data never mixes with real data. */
+function claimDirectory(directory: string, configFile: string): void {
+  mkdirSync(directory, { recursive: true });
+  if (readdirSync(directory).length === 0) writeFileSync(configFile, HEADING);
+  if (existsSync(configFile) && readFileSync(configFile, 'utf8').startsWith(HEADING)) return;
+  throw new Failure('usage', `${directory} holds files that are not the demo's`, {
+    remedy: 'Name an empty directory with --dir.',
+  });
+}
+
+async function isFree(port: number): Promise<boolean> {
+  const probe = createServer().listen(port, '127.0.0.1');
+  return once(probe, 'listening').then(
+    () => once(probe.close(), 'close').then(() => true),
+    () => false,
+  );
+}
+
+async function demoConfig({ cloud, credentials, fleet }: Simulator): Promise<object> {
+  return {
+    data_dir: './data',
+    cloud: { url: cloud.url, ...credentials, proxy: 'none', rate_limits: { management: 50 } },
+    lake: { flush_age: '10s' },
+    workers: fleet.addresses.map((address) => ({ ...address, proxy: 'none' })),
+    sources: {
+      family_feed: { families: MADE_UP_FAMILIES, start: `${DAYS}d`, schedule: '*/5 * * * * *' },
+      url_notifications: { start: '6h', schedule: '*/10 * * * * *' },
+      url_reports: { schedule: '*/10 * * * * *' },
+      usage: { start: firstDayOf(lastMonth()), schedule: '* * * * *' },
+      account: { schedule: '* * * * *' },
+      worker_callback: { token: CALLBACK_TOKEN },
+      worker_tasks: { schedule: '*/10 * * * * *' },
+      worker_telemetry: { schedule: '*/30 * * * * *' },
+    },
+    billing: { rate_card: './rates.yaml' },
+    server: { listen: `127.0.0.1:${(await isFree(USUAL_PORT)) ? USUAL_PORT : 0}` },
+  };
+}
+
+function sayWhatToTry(cli: Cli, { dir }: DemoOptions, configFile: string, url?: string): void {
+  const quoted = (path: string): string => (/^[\w./-]+$/.test(path) ? path : JSON.stringify(path));
+  const command = `${process.env.npm_lifecycle_event === 'start' ? 'node dist/cli/main.js' : 'threatweir'} --config ${quoted(configFile)}`;
+  const suggestions = [
+    `${command} status`,
+    `${command} query "SELECT feed, count(*) FROM detections GROUP BY feed"`,
+    `${command} query "SELECT stream, reason, from_time, detail FROM gaps"`,
+    `${command} query "SELECT url, threat_name FROM urls WHERE verdict = 'malicious' LIMIT 5"`,
+    `${command} query "SELECT worker, verdict, count(*) FROM worker_tasks GROUP BY 1, 2"`,
+    `${command} lookup ${FLAGGED_FILE.sha1}`,
+    `${command} flagged-later`,
+    `${command} export --format csv --family FauxRAT --since 1h`,
+    `${command} billing report --month ${lastMonth()} --format html > statements.html`,
+    `${command} billing forecast`,
+    ...(url ? [`${command} worker --worker hub submit ${quoted(configFile)} --wait`] : []),
+    `ls ${join(dir, 'data/objects/lake/detections/v1')}`,
+    ...(url ? [`curl ${url}/metrics`] : []),
+  ];
+  cli.say(`\nTry these${url ? ' in another terminal' : ''}:\n${suggestions.map((line) => `  ${line}\n`).join('')}`);
+}
+
+function reportArrivals(cli: Cli, { metrics }: Services): () => Promise<void> {
+  let before = 0;
+  return every(2000, async () => {
+    const total = await metrics.countPublished();
+    if (total > before) cli.say(`${total.toLocaleString('en')} records have arrived (+${(total - before).toLocaleString('en')})`);
+    before = total;
+  });
+}
+
+async function demo(cli: Cli, options: DemoOptions): Promise<void> {
+  const configFile = join(options.dir, 'threatweir.yaml');
+  claimDirectory(options.dir, configFile);
+  const unlock = await lockForRun(join(options.dir, 'data'));
+  cli.say(
+    `The demo runs the pipeline against a simulated cloud and two simulated Workers. Its made-up data stays in ${options.dir}.`,
+  );
+  cli.say('The simulator serves one overfull second and one broken entry on purpose: watch for a gap and a dead letter.');
+  const simulator = await Simulator.start();
+  let stopReporting: (() => Promise<void>) | undefined;
+  try {
+    populate(simulator, { families: MADE_UP_FAMILIES, days: DAYS, perHour: 100 });
+    populateAccount(simulator);
+    copyFileSync(packagePath('examples/rates.yaml'), join(options.dir, 'rates.yaml'));
+    await populateFleet(simulator, WORKERS);
+    writeFileSync(configFile, HEADING + stringify(await demoConfig(simulator)));
+    const log = cli.openLog(cli.globalOptions().logLevel ?? 'warn', true);
+    const onStarted = (services: Services, url?: string): void => {
+      if (options.once) return;
+      startCallbacks(simulator, `${url}/callbacks/{worker}?token=${CALLBACK_TOKEN}`);
+      sayWhatToTry(cli, options, configFile, url);
+      cli.say(`The console is at ${url}/`);
+      cli.say('Ctrl-C stops the demo.\n');
+      stopReporting = reportArrivals(cli, services);
+    };
+    await withBackends({ config: loadConfig(configFile), catalog: CATALOG, log }, (context) =>
+      runPipeline(cli, context, { ...options, roles: ROLES, onStarted }),
+    );
+    if (options.once) sayWhatToTry(cli, options, configFile);
+  } finally {
+    await stopReporting?.();
+    await simulator.close();
+    unlock();
+  }
+}
+
+export function addDemoCommand(program: Command, cli: Cli): void {
+  program
+    .command('demo')
+    .summary('run the pipeline against the simulator')
+    .description('Run the pipeline against the simulator, on the embedded backends. It needs no config, and reads none.')
+    .option('--once', 'catch up, print a summary and end', false)
+    .option('--dir <directory>', 'where the demo keeps its config and data', 'threatweir-demo')
+    .addOption(formatOption())
+    .action((options: DemoOptions) => demo(cli, options));
+}

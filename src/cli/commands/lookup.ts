@@ -1,0 +1,126 @@
+import { InvalidArgumentError, type Command } from 'commander';
+import { chunks } from '../../core/collections.js';
+import { Failure } from '../../core/failure.js';
+import { readTextStream } from '../../core/text-file.js';
+import { parseTimeSpec, resolveTime, type TimeSpec } from '../../core/time.js';
+import { FLAGGED_COLUMNS, flaggedLater, lookUp, lookupResult, MAX_LOOKUPS, type LookupResult } from '../../intel/lookup.js';
+import { changeAllowList, type AllowChange } from '../../intel/allow.js';
+import { argument, authorOption, textLine, wholeNumber } from '../arguments.js';
+import type { Cli } from '../cli.js';
+import { withPublisher, withTables } from '../context.js';
+import { formatOption, printRows, type Format, type Printing } from '../output.js';
+
+const MAX_INPUT_BYTES = 20_000_000;
+
+async function readValues(cli: Cli, operands: string[]): Promise<string[]> {
+  if (operands.length > 0 && operands.join() !== '-') return operands;
+  const text = cli.host.stdin.isTTY ? '' : await readTextStream('The standard input', cli.host.stdin, MAX_INPUT_BYTES);
+  const lines = text.split('\n').filter((line) => line.trim());
+  if (lines.length > 0) return lines;
+  throw new Failure('usage', 'No values were given', { remedy: 'Pass them as arguments, or one a line on the standard input.' });
+}
+
+function noteOf({ error, allowed, urls, verdict }: LookupResult): string {
+  if (allowed) return `Allowed by ${allowed.author}: ${allowed.reason}`;
+  return error ?? (verdict === null && urls.length > 0 ? `Bad URLs on it: ${urls.map(({ url }) => url).join(' ')}` : '');
+}
+
+function printResults(cli: Cli, results: LookupResult[], format: Format): void {
+  if (format === 'json') return printRows(cli, Object.keys(lookupResult.shape) as (keyof LookupResult)[], results, format);
+  const rows = results.map((result) => ({
+    ...result,
+    families: [...result.families, ...result.cves].join(', '),
+    sources: result.sources.join(', '),
+    note: noteOf(result),
+  }));
+  printRows(cli, ['query', 'type', 'found', 'verdict', 'active', 'families', 'sources', 'last_seen', 'note'], rows, format);
+  const [only] = results;
+  if (format !== 'table' || results.length > 1 || !only?.evidence[0]) return;
+  cli.print();
+  printRows(
+    cli,
+    ['source', 'origin', 'verdict', 'superseded', 'threat_name', 'first_seen', 'last_seen', 'count'],
+    only.evidence,
+    format,
+  );
+}
+
+function expiry(text: string): number {
+  const spec = parseTimeSpec(text);
+  const at = 'at' in spec ? spec.at : Date.now() / 1000 + spec.ago;
+  if (at > Date.now() / 1000 && at < Date.parse('9999') / 1000) return at;
+  throw new InvalidArgumentError('Give a time in the future, or a length of time such as 30d.');
+}
+
+function addAllowCommands(allow: Command, cli: Cli): void {
+  const columns = ['type', 'value', 'author', 'reason', 'decided_at', 'expires_at'] as const;
+  const change = (action: AllowChange['action'], summary: string): Command =>
+    allow
+      .command(action)
+      .description(summary)
+      .argument('[values...]', 'hashes or URLs; without any, one a line from the standard input')
+      .addOption(authorOption())
+      .addOption(formatOption())
+      .action(async (operands: string[], options: Omit<AllowChange, 'action'> & Printing) => {
+        const values = await readValues(cli, operands);
+        await withPublisher(cli, async (services) => {
+          printRows(cli, [...columns], await changeAllowList(services, values, { ...options, action }), options.format);
+        });
+      });
+  change('add', 'allow files or URLs; a file by any one of its hashes')
+    .requiredOption('--reason <text>', 'why it is no threat', textLine)
+    .option('--expires <time>', 'a date, or a length of time such as 30d (default: never)', argument(expiry));
+  change('remove', 'take them off the list').option('--reason <text>', 'why', textLine);
+  allow
+    .command('list')
+    .description('list the entries that are in force')
+    .addOption(formatOption())
+    .action(({ format }: Printing) =>
+      withTables(cli, async ({ backends }) =>
+        printRows(
+          cli,
+          [...columns],
+          await backends.database.query('SELECT * FROM threatweir.allow_list ORDER BY decided_at, value'),
+          format,
+        ),
+      ),
+    );
+}
+
+export function addLookupCommands(program: Command, cli: Cli): void {
+  program
+    .command('lookup')
+    .summary('show what is known of hashes, URLs and hosts')
+    .description(
+      'Show what the database holds on hashes, URLs, hosts and addresses; all of it with --format json. The cloud is not asked. Exits 2 if a value is none of those.',
+    )
+    .argument('[values...]', 'as they were pasted, defanged too; without any, one a line from the standard input')
+    .addOption(formatOption())
+    .action(async (operands: string[], { format }: Printing) => {
+      const values = await readValues(cli, operands);
+      await withTables(cli, async ({ config, backends }) => {
+        const results: LookupResult[] = [];
+        for (const some of chunks(values, MAX_LOOKUPS))
+          results.push(...(await lookUp(backends.database, some, config.intel.active_for)));
+        printResults(cli, results, format);
+        const invalid = results.filter(({ error }) => error);
+        if (invalid[0]) throw new Failure('usage', `${invalid.length} of the values could not be looked up. ${invalid[0].error}`);
+      });
+    });
+
+  program
+    .command('flagged-later')
+    .description('list the files that your Workers saw before a feed listed them')
+    .option('--since <time>', 'only those flagged since then', argument(parseTimeSpec))
+    .option('--limit <rows>', 'the most to list', wholeNumber(1, 1_000_000), 1000)
+    .addOption(formatOption())
+    .action(({ since = { at: 0 }, limit, format }: Printing & { since?: TimeSpec; limit: number }) =>
+      withTables(cli, async ({ backends }) => {
+        const rows = await flaggedLater(backends.database, resolveTime(since, Date.now() / 1000), limit);
+        printRows(cli, FLAGGED_COLUMNS, rows, format);
+        if (rows.length === limit) cli.say(`These are the latest ${limit}. Raise --limit for more.`);
+      }),
+    );
+
+  addAllowCommands(program.command('allow').description('keep false positives out of matches and exports'), cli);
+}

@@ -1,0 +1,139 @@
+import type { Command } from 'commander';
+import { Failure } from '../../core/failure.js';
+import { resolveProblems } from '../../operations/decisions.js';
+import { findProblem, listProblems, type Problem, type ProblemFilter, type ProblemKind } from '../../operations/problems.js';
+import { deadLetterRetry, gapRetry, type Retry } from '../../operations/retry.js';
+import type { Services } from '../../pipeline/services.js';
+import { authorOption, textLine, wholeNumber } from '../arguments.js';
+import type { Cli } from '../cli.js';
+import { withPublisher, withTables } from '../context.js';
+import { formatOption, printRows, type Printing } from '../output.js';
+
+interface ResolveOptions extends Printing {
+  all?: boolean;
+  source?: string;
+  author: string;
+  note?: string;
+}
+
+interface Group {
+  kind: ProblemKind;
+  summary: string;
+  columns: string[];
+  retry: { summary: string; open: (services: Services) => Retry };
+  dismiss: { name: string; resolution: string; summary: string };
+}
+
+const MAX_PROBLEMS = 1_000_000;
+
+const GROUPS: Group[] = [
+  {
+    kind: 'gaps',
+    summary: 'ranges that may be missing',
+    columns: ['from_time', 'to_time', 'subject'],
+    retry: { summary: 'fetch them again', open: gapRetry },
+    dismiss: { name: 'acknowledge', resolution: 'acknowledged', summary: 'accept that they are lost; they stay on record' },
+  },
+  {
+    kind: 'dead_letters',
+    summary: 'records that were rejected',
+    columns: ['observed_at'],
+    retry: { summary: 'read them again with this version', open: deadLetterRetry },
+    dismiss: { name: 'discard', resolution: 'discarded', summary: 'give them up; they stay on record' },
+  },
+];
+
+async function selectProblems(
+  { backends: { database } }: Services,
+  kind: ProblemKind,
+  ids: string[],
+  { all, source }: ResolveOptions,
+): Promise<Problem[]> {
+  if (ids.length > 0 === !!all) throw new Failure('usage', 'Give ids, or --all');
+  const chosen = all ? await listProblems(database, kind, { source, limit: MAX_PROBLEMS }) : [];
+  for (const id of ids) chosen.push(await findProblem(database, kind, id));
+  return chosen;
+}
+
+function addGroup(program: Command, cli: Cli, { kind, summary, columns, retry, dismiss }: Group): void {
+  const group = program.command(kind.replace('_', '-')).description(`list and resolve ${summary}`);
+  const print = (names: string[], rows: object[], { format }: Printing): void =>
+    printRows(cli, names, rows as Record<string, unknown>[], format);
+
+  group
+    .command('list')
+    .description('list the open ones, the latest first')
+    .option('--source <name>', 'only those of this source')
+    .option('--resolved', 'those that are resolved too')
+    .option('--limit <rows>', 'the most to list', wholeNumber(1, MAX_PROBLEMS), 1000)
+    .addOption(formatOption())
+    .action((options: ProblemFilter & Printing) =>
+      withTables(cli, async ({ backends }) => {
+        const rows = await listProblems(backends.database, kind, options);
+        print(
+          ['id', 'source', 'stream', ...columns, 'reason', ...(options.resolved ? ['resolution', 'author', 'note'] : [])],
+          rows,
+          options,
+        );
+        if (rows.length === options.limit) cli.say(`These are the latest ${options.limit}. Raise --limit for more.`);
+      }),
+    );
+
+  group
+    .command('show')
+    .description('show one whole')
+    .argument('<id>', 'its id, or the start of that')
+    .addOption(formatOption())
+    .action((id: string, options: Printing) =>
+      withTables(cli, async ({ backends }) => {
+        const problem = await findProblem(backends.database, kind, id);
+        if (options.format !== 'table') return print(Object.keys(problem), [problem], options);
+        print(
+          ['field', 'value'],
+          Object.entries(problem).map(([field, value]: [string, unknown]) => ({ field, value })),
+          options,
+        );
+      }),
+    );
+
+  /** Adds a command that tries each selected problem, and records `resolution` for those whose attempt reports no error. */
+  const addResolveCommand = (
+    name: string,
+    description: string,
+    resolution: string,
+    open: (services: Services) => Retry,
+  ): Command =>
+    group
+      .command(name)
+      .description(description)
+      .argument('[ids...]', 'their ids, or the start of each')
+      .option('--all', 'all the open ones')
+      .option('--source <name>', 'with --all, only those of this source')
+      .option('--note <text>', 'why, for the record', textLine)
+      .addOption(authorOption())
+      .addOption(formatOption())
+      .action((ids: string[], options: ResolveOptions) =>
+        withPublisher(cli, async (services) => {
+          const attempt = open(services);
+          const rows: { id: string; outcome: string; detail?: string }[] = [];
+          for (const problem of await selectProblems(services, kind, ids, options)) {
+            const detail = problem.resolution ? undefined : (await attempt(problem)).obstacle;
+            rows.push({
+              id: problem.id,
+              outcome: problem.resolution ? `already ${problem.resolution}` : detail ? 'open' : resolution,
+              detail,
+            });
+          }
+          const resolved = rows.filter(({ outcome }) => outcome === resolution).map(({ id }) => id);
+          await resolveProblems(services.recorder, kind, resolved, { ...options, resolution });
+          print(['id', 'outcome', 'detail'], rows, options);
+          if (rows.some(({ detail }) => detail)) cli.exitStatus = 1;
+        }),
+      );
+  addResolveCommand('retry', `${retry.summary}; exits 1 if one stays open`, 'recovered', retry.open);
+  addResolveCommand(dismiss.name, dismiss.summary, dismiss.resolution, () => () => Promise.resolve({}));
+}
+
+export function addProblemCommands(program: Command, cli: Cli): void {
+  for (const group of GROUPS) addGroup(program, cli, group);
+}

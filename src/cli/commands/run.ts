@@ -1,0 +1,136 @@
+import { InvalidArgumentError, type Command } from 'commander';
+import { sum } from '../../core/collections.js';
+import { Failure } from '../../core/failure.js';
+import { every } from '../../core/retry.js';
+import { intelExtension } from '../../intel/extension.js';
+import { FeedWriter } from '../../intel/feed-writer.js';
+import { summarise } from '../../monitoring/run-summary.js';
+import { Pipeline, type PollFailures } from '../../pipeline/pipeline.js';
+import { lockForRun } from '../../pipeline/run-lock.js';
+import type { Services } from '../../pipeline/services.js';
+import type { Cli } from '../cli.js';
+import { readSettings, withBackends, withServices, type Context } from '../context.js';
+import { formatOption, printRows, type Format } from '../output.js';
+import { progressBar } from '../terminal.js';
+
+export const ROLES = ['sources', 'sinks', 'server', 'enrich'] as const;
+type Role = (typeof ROLES)[number];
+
+export interface RunOptions {
+  roles: readonly Role[];
+  /** Whether to end once every source is caught up. */
+  once: boolean;
+  format: Format;
+  /** What a single run does instead of polling every source. */
+  poll?: (pipeline: Pipeline, services: Services) => Promise<PollFailures>;
+  /** Called once the sinks are running, with the server's address if there is one. */
+  onStarted?: (services: Services, url?: string) => void;
+}
+
+function showCatchUp(cli: Cli, { metrics }: Services, pipeline: Pipeline): () => Promise<void> {
+  let behindSinceMs = performance.now();
+  const stop = every(200, async () => {
+    const streams = pipeline.runners.flatMap((runner) => runner.progress());
+    const done = streams.filter((fraction) => fraction >= 1).length;
+    if (done === streams.length) behindSinceMs = performance.now();
+    // The bar appears only after a second, so that a routine poll shows none.
+    if (performance.now() - behindSinceMs < 1000) return cli.showProgress('');
+    const records = (await metrics.countPublished()).toLocaleString('en');
+    cli.showProgress(`${progressBar(sum(streams) / streams.length)}  ${done}/${streams.length} streams  ${records} records`);
+  });
+  return () => stop().then(() => cli.showProgress(''));
+}
+
+async function runOnce(cli: Cli, services: Services, pipeline: Pipeline, { format, poll }: RunOptions): Promise<void> {
+  const failures = await (poll?.(pipeline, services) ?? pipeline.pollOnce());
+  const interrupted = services.shutdown.stopping.aborted;
+  try {
+    await pipeline.drain();
+  } finally {
+    cli.showProgress('');
+    printRows(
+      cli,
+      ['source', 'streams', 'failed', 'records', 'gaps', 'dead_letters', 'error'],
+      await summarise(services.metrics, pipeline.runners, failures),
+      format,
+    );
+  }
+  if (interrupted)
+    throw new Failure('refused', 'Stopped before every source was caught up', { remedy: 'The next run goes on from here.' });
+  if ([...failures.values()].flat().length > 0) cli.exitStatus = 1;
+}
+
+/** Puts together the parts that `roles` name, runs them, and closes them. */
+async function runRoles(cli: Cli, services: Services, options: RunOptions): Promise<void> {
+  const { config, backends, log, shutdown } = services;
+  const { roles } = options;
+  const serves = roles.includes('server') && !options.once;
+  const feed = new FeedWriter(backends.database, config.intel);
+  const intel = intelExtension(services, feed, {
+    serveTaxii: serves,
+    publishIndicators: roles.includes('sinks'),
+    enrichTopics: roles.includes('enrich'),
+  });
+  const pipeline = new Pipeline(services, {
+    sources: roles.includes('sources'),
+    sinks: roles.includes('sinks'),
+    extensions: [intel],
+  });
+  const cleanups: (() => Promise<void>)[] = [() => pipeline.close()];
+  const stopping = cli.host.stopRequested().then(() => {
+    log.info('Stopping once the sinks are drained. Another signal stops at once, and loses nothing');
+    shutdown.stop();
+  });
+  try {
+    const server = serves
+      ? await (await import('../../server/index.js')).startServer(services, feed, () => pipeline.started)
+      : undefined;
+    if (server) cleanups.push(() => server.close());
+    if (server) log.info({ url: server.url }, 'Listening');
+    await pipeline.start();
+    log.info({ roles, sources: pipeline.runners.map(({ name }) => name) }, 'Started');
+    if (cli.host.stderr.isTTY) cleanups.push(showCatchUp(cli, services, pipeline));
+    options.onStarted?.(services, server?.url);
+    if (options.once) return await runOnce(cli, services, pipeline, options);
+    pipeline.pollOnSchedule();
+    await stopping;
+    // The server closes first, so that no callback is accepted after the last check for unpublished pages.
+    await server?.close();
+    await pipeline.drain();
+  } catch (error) {
+    // Being stopped while still waiting for a backend is no failure, since no work had begun.
+    if (!shutdown.stopping.aborted || pipeline.started || options.once) throw error;
+  } finally {
+    for (const cleanup of cleanups.reverse()) await cleanup();
+  }
+}
+
+/** Runs the pipeline until it has caught up (with `once`) or is asked to stop. Either way the sinks are drained first. */
+export function runPipeline(cli: Cli, context: Context, options: RunOptions): Promise<void> {
+  return withServices(context, (services) => runRoles(cli, services, options), options.once);
+}
+
+function parseRoles(text: string): Role[] {
+  const roles = text.split(',').map((role) => ROLES.find((known) => known === role.trim()));
+  if (roles.every((role) => role !== undefined)) return roles;
+  throw new InvalidArgumentError(`Choose from ${ROLES.join(', ')}, with commas between them.`);
+}
+
+export function addRunCommand(program: Command, cli: Cli): void {
+  program
+    .command('run')
+    .summary('run the pipeline')
+    .description('Run the pipeline, migrating the database first. SIGTERM or Ctrl-C drains the sinks, and then ends it.')
+    .option(
+      '--once',
+      'poll every source until it is caught up, drain the sinks, print a summary and end; exit 1 if a source failed',
+      false,
+    )
+    .option('--roles <roles>', 'the parts that this process runs, with commas between them', parseRoles, [...ROLES])
+    .addOption(formatOption())
+    .action(async (options: RunOptions) => {
+      const settings = readSettings(cli);
+      const unlock = settings.config.postgres ? undefined : await lockForRun(settings.config.data_dir);
+      await withBackends(settings, (context) => runPipeline(cli, context, options)).finally(unlock);
+    });
+}

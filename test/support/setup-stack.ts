@@ -1,7 +1,0 @@
-import { execFileSync } from 'node:child_process';
-import provideAddresses from './setup-addresses.js';
-
-export default function setup(project) {
-  provideAddresses(project);
-  project.provide('validators', execFileSync('bash', ['scripts/validators.sh'], { encoding: 'utf8' }).trim());
-}
