@@ -3,7 +3,13 @@ import { firstDayOf, lastDayOf, startOf } from '../core/calendar.js';
 import { groupBy } from '../core/collections.js';
 import type { Json } from '../core/json.js';
 import { DAY } from '../core/time.js';
-import { figuresStream, forbiddenCursor, rosterCursor, rosterStream, USAGE_SOURCE } from '../sources/account/usage-streams.js';
+import {
+  figuresStream,
+  forbiddenCursor,
+  userListCursor,
+  userListStream,
+  USAGE_SOURCE,
+} from '../sources/account/usage-streams.js';
 import type { Quantities } from './lines.js';
 
 /** A user's name, or null for the company. */
@@ -74,7 +80,7 @@ export async function fingerprintOf(sql: Sql, account: string, month: string): P
 }
 
 export async function readCoverage(sql: Sql, account: string): Promise<Coverage> {
-  const [roster, company] = [rosterStream(account), figuresStream(account, null)];
+  const [roster, company] = [userListStream(account), figuresStream(account, null)];
   const rows = await sql.query<{ stream: string; position: Date | null; refused: string[] | null; cursor: Json }>(
     `SELECT stream, position, CASE WHEN stream <> $2 THEN cursor -> 'refused' END AS refused, CASE WHEN stream IN ($2, $3) THEN cursor END AS cursor
      FROM threatweir.streams WHERE source = $1`,
@@ -82,7 +88,7 @@ export async function readCoverage(sql: Sql, account: string): Promise<Coverage>
   );
   const streams = new Map(rows.map((row) => [row.stream, row]));
   const positionOf = (stream: string): number => (streams.get(stream)?.position?.getTime() ?? 0) / 1000;
-  const users = rosterCursor.safeParse(streams.get(roster)?.cursor).data?.users ?? [];
+  const users = userListCursor.safeParse(streams.get(roster)?.cursor).data?.users ?? [];
   const subjects = forbiddenCursor.safeParse(streams.get(company)?.cursor).success ? users : [null, ...users];
   return {
     subjects: new Set(subjects),

@@ -9,7 +9,7 @@ import type { Recorder } from '../records/recorder.js';
 
 /** One step of a poll. The runner archives and publishes its pages, and only then saves its cursor. */
 export interface Step {
-  /** Empty if the step brought nothing new. */
+  /** The pages to archive. The list is empty if the step brought nothing new. */
   pages: RawPage[];
   cursor: Json;
   /** The time up to which the stream has now been read, in Unix seconds. Omit it if that has not changed. */
@@ -79,7 +79,7 @@ export interface PushedSource {
   activity(seconds: number): Promise<Activity>;
 }
 
-/** What the engine lends to a source. */
+/** The clients and services that the engine gives to a source. */
 export interface SourceContext {
   /** Returns the shared cloud client. Throws if the config has no `cloud`. */
   cloud(): Cloud;

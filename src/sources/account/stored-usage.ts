@@ -1,4 +1,4 @@
-// What the usage source reads back from Postgres.
+// The queries with which the usage source reads its stored cursors and figures.
 import type { Reading } from '../../api/document.js';
 import type { Figure, UsageRange } from '../../api/cloud/usage-documents.js';
 import type { Database } from '../../backends/database/database.js';

@@ -4,14 +4,14 @@ import { versions } from '../changes.js';
 
 export const USAGE_SOURCE = 'usage';
 
-export const rosterStream = (account: string): string => `${account}/users`;
+export const userListStream = (account: string): string => `${account}/users`;
 
-/** The stream of a user's figures, or with null of the company's. */
+/** The name of the stream of a user's figures. A null `username` means the company. */
 export const figuresStream = (account: string, username: string | null): string =>
   username === null ? `${account}/company` : `${account}/user/${username}`;
 
-/** Whose figures are read, and from which day. A user who comes later is read from that day too. */
-export const rosterCursor = z.object({ first: z.string(), users: z.array(z.string()) });
+/** The users whose figures are read, and the first day to read. A user who is added later is read from that day too. */
+export const userListCursor = z.object({ first: z.string(), users: z.array(z.string()) });
 
 export const figuresCursor = z.object({
   first: z.string(),
@@ -22,5 +22,5 @@ export const figuresCursor = z.object({
   versions,
 });
 
-/** The account has never been allowed to read the stream. */
+/** The cursor of a stream that the account has never been allowed to read. */
 export const forbiddenCursor = z.object({ forbidden: z.literal(true) });

@@ -15,7 +15,7 @@ import { compare, type Comparison } from '../changes.js';
 import type { Range, SourceContext, SourceType, Step } from '../source.js';
 import { pollListing } from './listing.js';
 import { storedCursor, storedFigures } from './stored-usage.js';
-import { figuresCursor, figuresStream, forbiddenCursor, rosterCursor, rosterStream } from './usage-streams.js';
+import { figuresCursor, figuresStream, forbiddenCursor, userListCursor, userListStream } from './usage-streams.js';
 
 const options = z
   .strictObject({
@@ -39,7 +39,7 @@ const options = z
 
 type Options = z.infer<typeof options>;
 
-const FURTHEST_BACK = 3653 * DAY;
+const MAX_HISTORY_SECONDS = 3653 * DAY;
 const LISTINGS: ListingType[] = ['quotas', 'date_ranges', 'rule_sets', 'company_quotas', 'company_date_ranges'];
 
 function rangesOf(from: string, to: string): UsageRange[] {
@@ -61,28 +61,28 @@ class UsageReader {
     this.log = context.log;
   }
 
-  async roster(): Promise<z.infer<typeof rosterCursor> | undefined> {
-    return rosterCursor.safeParse(await storedCursor(this.context.database, rosterStream(this.cloud.account))).data;
+  async storedUserList(): Promise<z.infer<typeof userListCursor> | undefined> {
+    return userListCursor.safeParse(await storedCursor(this.context.database, userListStream(this.cloud.account))).data;
   }
 
   async *poll(stream: string, cursor: Json, signal: AbortSignal): AsyncGenerator<Step, void, void> {
     const { account } = this.cloud;
     const userPrefix = figuresStream(account, '');
-    if (stream === rosterStream(account)) return yield await this.listUsers(cursor, signal);
+    if (stream === userListStream(account)) return yield await this.listUsers(cursor, signal);
     if (stream.startsWith(userPrefix)) return yield* this.readFigures(stream.slice(userPrefix.length), cursor, signal);
     try {
       if (stream === figuresStream(account, null)) yield* this.readFigures(null, cursor, signal);
       else yield* pollListing(this.cloud, stream.slice(account.length + 1) as ListingType, cursor, signal);
     } catch (error) {
-      // To lose a right is a failure. Never to have had it is not.
+      // A 403 fails the poll only if the account could read this stream before.
       if (!isFailure(error, 'forbidden') || !(cursor === null || forbiddenCursor.safeParse(cursor).success)) throw error;
       if (cursor === null) this.log.warn({ stream }, 'This account may not read these figures, and goes on without them');
       yield { pages: [], cursor: { forbidden: true }, position: this.cloud.now() };
     }
   }
 
-  /** Reads the days that the live poll has left behind, and publishes those that differ from what is stored. */
-  async *readPast(stream: string, range: Range, saved: Json, signal: AbortSignal): AsyncGenerator<Step, void, void> {
+  /** Reads days that the live poll no longer rereads, and publishes those that differ from what is stored. */
+  async *backfill(stream: string, range: Range, saved: Json, signal: AbortSignal): AsyncGenerator<Step, void, void> {
     const { account } = this.cloud;
     const { database } = this.context;
     const username = stream === figuresStream(account, null) ? null : stream.slice(figuresStream(account, '').length);
@@ -115,17 +115,17 @@ class UsageReader {
 
   private async firstDay(signal: AbortSignal): Promise<string> {
     const now = await this.cloud.askTime(signal);
-    return dayOf(Math.max(resolveTime(this.options.start, now), now - FURTHEST_BACK));
+    return dayOf(Math.max(resolveTime(this.options.start, now), now - MAX_HISTORY_SECONDS));
   }
 
   private async listUsers(saved: Json, signal: AbortSignal): Promise<Step> {
-    const known = rosterCursor.safeParse(saved).data;
+    const known = userListCursor.safeParse(saved).data;
     const users = this.options.users ?? (await this.askForUsers(known?.users ?? [], signal));
     const first = known?.first ?? (await this.firstDay(signal));
     return { pages: [], cursor: { first, users: [...new Set(users)] }, position: this.cloud.now() };
   }
 
-  /** The service never deletes a user, so none that it has listed before is dropped. */
+  /** Returns the users that the service lists now, plus `known`. The service never deletes a user, so none is dropped. */
   private async askForUsers(known: string[], signal: AbortSignal): Promise<string[]> {
     try {
       const pages = await fetchListing(this.cloud, 'users', { signal });
@@ -144,7 +144,7 @@ class UsageReader {
     const { cloud } = this;
     const { reread } = this.options;
     const known = figuresCursor.safeParse(saved).data;
-    const first = known?.first ?? (await this.roster())?.first ?? (await this.firstDay(signal));
+    const first = known?.first ?? (await this.storedUserList())?.first ?? (await this.firstDay(signal));
     const now = await cloud.askTime(signal);
     const today = dayOf(now);
     const windowStart = reread ? dayOf(now - reread) : later(first, firstDayOf(addMonths(monthOf(today), -1)));
@@ -163,8 +163,8 @@ class UsageReader {
         const { changed, before, after } = compare(cursor.versions, document, Date.now());
         if (changed.length > 0) yield { pages: [], cursor: { ...cursor, versions: before } };
         const refused = periodsBetween(from, to).filter((day) => !document.get(day)?.value);
-        const elsewhere = cursor.refused.filter((day) => day < from || day > to);
-        cursor = { ...cursor, versions: after, ...(range.period === 'day' && { refused: [...elsewhere, ...refused] }) };
+        const refusedOutsideRange = cursor.refused.filter((day) => day < from || day > to);
+        cursor = { ...cursor, versions: after, ...(range.period === 'day' && { refused: [...refusedOutsideRange, ...refused] }) };
         yield { pages: pageOf(changed), cursor };
       }
       const next = [addDays(to, 1), windowStart, ...cursor.refused].reduce(earlier);
@@ -183,13 +183,14 @@ export const usage: SourceType<Options> = {
     return {
       schedule: settings.schedule,
       concurrency: settings.concurrency,
-      streams: [rosterStream(account), figuresStream(account, null), ...LISTINGS.map((type) => `${account}/${type}`)],
-      discoverStreams: async () => (await reader.roster())?.users.map((username) => figuresStream(account, username)) ?? [],
+      streams: [userListStream(account), figuresStream(account, null), ...LISTINGS.map((type) => `${account}/${type}`)],
+      discoverStreams: async () =>
+        (await reader.storedUserList())?.users.map((username) => figuresStream(account, username)) ?? [],
       poll: (stream, cursor, signal) => reader.poll(stream, cursor, signal),
       history: {
-        keptSeconds: FURTHEST_BACK,
+        keptSeconds: MAX_HISTORY_SECONDS,
         has: (stream) => stream === figuresStream(account, null) || stream.startsWith(figuresStream(account, '')),
-        read: (stream, range, cursor, signal) => reader.readPast(stream, range, cursor, signal),
+        read: (stream, range, cursor, signal) => reader.backfill(stream, range, cursor, signal),
       },
       checks: { usage: async () => `${(await new UsageApi(cloud).quotas()).length} quotas` },
     };

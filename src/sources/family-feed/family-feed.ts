@@ -38,10 +38,10 @@ const options = z
 
 type Options = z.infer<typeof options>;
 
-/** An initial `from` that is this close to the right one is not worth another request. */
+/** The clock skew, in seconds, that is tolerated. A first request whose `from` is off by less is not repeated. */
 const SKEW_TOLERANCE = 5;
 
-/** Enough of an entry to page by. Whether it is valid is for the transform to say. */
+/** Extracts the id and the time that paging needs from an entry. Validating the entry is left to the transform. */
 function identify(entry: Json): ServedPage['entries'][number] {
   const { sha1, container_hash: container, record_on } = isJsonObject(entry) ? entry : {};
   const time = readTime(record_on);
@@ -66,21 +66,21 @@ class FamilyPoll {
   async *fromLatest(): AsyncGenerator<Step> {
     const answer = await this.api.latest(this.family, this.signal);
     const from = Math.floor(answer.serviceTime) - OVERLAP;
-    // What `latest` leaves out is older than what it serves, so this page is never full in the sense of the rule.
+    // `latest` omits only entries older than those it returns, so the cursor rule must never treat this page as full.
     yield this.step(answer, advance(startingAt(from), this.served(answer, from), Infinity));
   }
 
-  /** The first request also shows the service's clock, against which `start` is then judged again. */
+  /** Starts at `start`. The first response reveals the service's clock, so `start` is then resolved again by that clock. */
   async *fromStart(start: TimeSpec): AsyncGenerator<Step> {
     const wanted = (): number => {
       const now = this.cloud.now();
       return 'at' in start ? resolveTime(start, now) : resolveTime({ ago: Math.max(start.ago, OVERLAP) }, now);
     };
-    const possible = (): number => Math.max(wanted(), this.windowStart());
-    let from = possible();
+    const earliestAllowed = (): number => Math.max(wanted(), this.windowStart());
+    let from = earliestAllowed();
     let answer = await this.request(from);
-    if (!answer || possible() < from - SKEW_TOLERANCE) {
-      from = possible();
+    if (!answer || earliestAllowed() < from - SKEW_TOLERANCE) {
+      from = earliestAllowed();
       answer = from <= this.cloud.now() - FEED_NEWEST ? await this.request(from) : undefined;
     }
     if (!answer) return;
@@ -92,9 +92,9 @@ class FamilyPoll {
 
   async *fromCursor(saved: FeedCursor, firstAnswer?: Answer<FeedPage>): AsyncGenerator<Step> {
     let cursor = saved;
-    let given = firstAnswer;
-    for (let from: number | undefined = cursor.settled; from !== undefined; given = undefined) {
-      const answer: Answer<FeedPage> | undefined = given ?? (await this.request(from));
+    let prefetched = firstAnswer;
+    for (let from: number | undefined = cursor.settled; from !== undefined; prefetched = undefined) {
+      const answer: Answer<FeedPage> | undefined = prefetched ?? (await this.request(from));
       if (answer) {
         const advanced: Advance = advance(cursor, this.served(answer, from));
         yield this.step(answer, advanced);
@@ -110,7 +110,7 @@ class FamilyPoll {
     }
   }
 
-  /** Resolves to nothing if `from` is outside the feed's window. Only the service is believed about that. */
+  /** Resolves to undefined if the service rejects `from` as outside the feed's window. Our clock alone never decides that. */
   private async request(from: number): Promise<Answer<FeedPage> | undefined> {
     try {
       return await this.api.since(this.family, from, this.signal);

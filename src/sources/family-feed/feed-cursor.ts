@@ -1,15 +1,15 @@
-// The rule by which a family feed is paged. The API's own advice, to pass `time_range.to` back, stalls on a crowded
-// second; `to + 1` loses the rest of that second; and both lose entries that become visible late.
+// The rule by which a family feed is paged. The API's own advice, to pass `time_range.to` back, stalls on a second that fills a
+// whole page. Passing `to + 1` loses the rest of that second. Both lose entries that become visible late.
 import { z } from 'zod';
 import { FEED_NEWEST, FEED_PAGE_SIZE } from '../../api/cloud/family-feed.js';
 
 /** This much of the recent past is read again by every poll, in seconds. */
 export const OVERLAP = 180;
 
-/** The clock in a Date header is rounded, and a request takes time to arrive. */
+/** A safety margin in seconds, because the Date header is rounded and a request takes time to arrive. */
 const CLOCK_MARGIN = 10;
 
-/** With a second, an id that stands in `seen` for the gap at that second. */
+/** `seen` holds this prefix plus a second once the gap for that second is recorded, so that it is recorded only once. */
 const OVERFULL = 'overfull:';
 
 export const feedCursor = z.object({
@@ -28,13 +28,13 @@ export interface ServedPage {
   to: number;
   /** The service's clock before the request. */
   now: number;
-  /** In the order served. An entry without a readable time has no `second`. */
+  /** The entries in the order served. An entry without a readable time has no `second`. */
   entries: { id: string; second?: number }[];
 }
 
 export interface Advance {
   cursor: FeedCursor;
-  /** The places in the page of the entries that were published before. */
+  /** The indexes of the page's entries that were published before. */
   repeats: number[];
   /** A second that may hold more entries than a request can return. */
   overfull?: number;
@@ -60,7 +60,7 @@ export function advance(cursor: FeedCursor, { from, to, now, entries }: ServedPa
 
   const settled = Math.max(cursor.settled, Math.min(reached, now - OVERLAP));
   for (const { id, second = reached } of entries) {
-    // An entry dated in the future would stay for ever.
+    // The time is capped, or an entry dated in the future would stay in `seen` for ever.
     if (second >= settled) seen.set(id, Math.min(second, now + OVERLAP));
   }
   return {

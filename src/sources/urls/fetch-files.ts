@@ -7,23 +7,23 @@ import { digest } from '../../records/kind.js';
 import { rawPage, rejectPage, type RawPage } from '../../records/page.js';
 import { compare, type Versions } from '../changes.js';
 import type { Step } from '../source.js';
-import { entryDigest, isRefusal, deadLetterKey, FILES_SUFFIX, POSTPONEMENT, textOf, type FollowUp } from './follow-up.js';
+import { entryDigest, isRefusal, deadLetterKey, FILES_SUFFIX, RETRY_DELAY, textOf, type UrlPoll } from './url-poll.js';
 import type { FilesOutcome, QueuedUrl } from './queued-url.js';
 
-/** Of 1,000 files each. Tokens that go in a circle must not eat the budget. */
+/** The most pages, of 1,000 files each, that are read for one URL, so that a loop of page tokens cannot use up the budget. */
 const MAX_PAGES = 100;
 
-/** `known` are the versions that the queue had. */
-type Read = FilesOutcome & { known: Versions; pages: RawPage[] };
+/** The result of one request for a URL's files. `known` holds the versions that the queue had before the request. */
+type FilesResult = FilesOutcome & { known: Versions; pages: RawPage[] };
 
-const nameOf = (file: Json): string => digest(textOf(file, 'sha1').toLowerCase()).slice(0, 16);
+const fileKey = (file: Json): string => digest(textOf(file, 'sha1').toLowerCase()).slice(0, 16);
 
-function readFiles(followUp: FollowUp, queued: QueuedUrl, answer: Answer<FilesPage> | Failure): Read {
+function readFiles(urlPoll: UrlPoll, queued: QueuedUrl, answer: Answer<FilesPage> | Failure): FilesResult {
   const { url, url_digest, file_versions: known, paging } = queued;
-  const now = followUp.cloud.now();
+  const now = urlPoll.cloud.now();
   const done = { url_digest, known, from: known, to: known, paging: null, due_at: null, pages: [] };
-  // The paging that stays behind shows that the end was not reached. It reads like a fresh start.
-  const giveUp = (reason: string, read: Read = done): Read => ({
+  // Giving up leaves `paging` non-null, to show that the list is incomplete. The next fetch starts from the first page.
+  const giveUp = (reason: string, read: FilesResult = done): FilesResult => ({
     ...read,
     paging: { token: null, pages: 0, restarted: false },
     pages: [
@@ -33,8 +33,8 @@ function readFiles(followUp: FollowUp, queued: QueuedUrl, answer: Answer<FilesPa
   });
   if (answer instanceof Failure) {
     if (!isRefusal(answer)) {
-      followUp.deferredErrors.push(answer);
-      return { ...done, paging, due_at: now + POSTPONEMENT };
+      urlPoll.deferredErrors.push(answer);
+      return { ...done, paging, due_at: now + RETRY_DELAY };
     }
     // The token may have expired while it waited for the next day's budget.
     if (paging?.token && !paging.restarted) return { ...done, paging: { token: null, pages: 0, restarted: true }, due_at: now };
@@ -42,10 +42,10 @@ function readFiles(followUp: FollowUp, queued: QueuedUrl, answer: Answer<FilesPa
   }
 
   const { request, body, document } = answer;
-  const served = new Map([...groupBy(document.files, nameOf)].map(([name, files]) => [name, files.map(entryDigest)]));
+  const served = new Map([...groupBy(document.files, fileKey)].map(([name, files]) => [name, files.map(entryDigest)]));
   const { changed, before, after } = compare(known, served, Date.now());
   const times = new Map(changed);
-  const reported_at = document.files.map((file) => times.get(nameOf(file)) ?? null);
+  const reported_at = document.files.map((file) => times.get(fileKey(file)) ?? null);
   const repeats = reported_at.flatMap((at, index) => (at ? [] : [index]));
   const pages = changed.length > 0 ? [rawPage('url_files', { request, url, repeats, reported_at }, body)] : [];
   const read = { ...done, from: before, to: after, pages };
@@ -55,21 +55,24 @@ function readFiles(followUp: FollowUp, queued: QueuedUrl, answer: Answer<FilesPa
   return giveUp(`its pages do not end after ${next.pages}`, read);
 }
 
-/** Fetches one page for each URL. One that has more stays due. The queue learns of the step once it is saved. */
-export async function* fetchFiles(followUp: FollowUp, urls: QueuedUrl[]): AsyncGenerator<Step> {
-  const { api, queue } = followUp;
+/**
+ * Fetches one page of files for each URL. A URL with more pages stays due. The outcomes are written to the queue only after the
+ * runner has saved the step.
+ */
+export async function* fetchFiles(urlPoll: UrlPoll, urls: QueuedUrl[]): AsyncGenerator<Step> {
+  const { api, queue } = urlPoll;
   const ask = ({ url, paging }: QueuedUrl): Promise<Answer<FilesPage> | Failure> =>
-    followUp.attempt(api.files({ url, page: paging?.token ?? undefined }, followUp.chargeBudget(1)));
-  const results = await Promise.allSettled(urls.map(async (url) => readFiles(followUp, url, await ask(url))));
+    urlPoll.attempt(api.files({ url, page: paging?.token ?? undefined }, urlPoll.chargeBudget(1)));
+  const results = await Promise.allSettled(urls.map(async (url) => readFiles(urlPoll, url, await ask(url))));
   const outcomes = results.flatMap((result) => (result.status === 'fulfilled' ? [result.value] : []));
   const changed = outcomes.filter(({ pages }) => pages.length > 0);
   if (changed.length > 0) {
-    await queue.announce(
+    await queue.savePendingVersions(
       'file',
       changed.map(({ url_digest, known, from }) => ({ url_digest, from: known, to: from })),
     );
-    yield followUp.step(changed.flatMap(({ pages }) => pages));
+    yield urlPoll.step(changed.flatMap(({ pages }) => pages));
   }
-  await queue.settleFiles(outcomes.map(({ known, pages, ...outcome }) => outcome));
+  await queue.saveFileOutcomes(outcomes.map(({ known, pages, ...outcome }) => outcome));
   for (const result of results) if (result.status === 'rejected') throw result.reason;
 }

@@ -1,29 +1,29 @@
-// The rule by which URL notifications are paged. One may show up to an hour after its time, so each poll makes a trailing
-// pass over what has just become final, and then jumps ahead to a leading pass over what is new.
+// The rule by which URL notifications are paged. A notification may appear up to an hour after its timestamp, so each poll makes
+// two passes. The trailing pass rereads the range that has just become final, and the leading pass reads what is new.
 import { z } from 'zod';
 import { HOUR, MINUTE } from '../../core/time.js';
 
-/** After this long, no more notifications appear for a second. */
+/** The longest delay, in seconds, between a notification's timestamp and its appearance in the feed. */
 export const LATENESS = HOUR + MINUTE;
 
 /** A trailing pass stops only when this many entries in a row are past its end, so that one wrong time cannot stop it. */
-const WITNESSES = 3;
+const ENTRIES_PAST_END = 3;
 
 const pass = z.object({
   trailing: z.boolean(),
-  /** A token belongs to the start time that it was issued for. */
+  /** The pass's start time. A page token is valid only with the start time that it was issued for. */
   start: z.number(),
   token: z.string().nullable(),
   /** Where to start again if the token is refused. */
   fallback: z.number(),
-  /** The service's clock before its first request. */
+  /** The service's clock before the first request of the pass. */
   began: z.number().nullable(),
 });
 
 export const notificationCursor = z.object({
   /** Everything before this second is final, and has been read. */
   settled: z.number(),
-  /** Everything before this second has been read, but for what has appeared late. */
+  /** Everything before this second has been read, except for notifications that appeared late. */
   lead: z.number(),
   /** The pass that is under way. */
   pass: pass.nullable(),
@@ -33,7 +33,7 @@ export type NotificationCursor = z.infer<typeof notificationCursor>;
 export type Pass = z.infer<typeof pass>;
 
 export interface ServedNotifications {
-  /** The readable times of its entries, in the order served. */
+  /** The readable times of the page's entries, in the order served. */
   times: number[];
   token: string | null;
   /** The service's clock before the request. */
@@ -49,22 +49,22 @@ export function currentPass(cursor: NotificationCursor): Pass {
   return cursor.pass ?? passFrom(cursor.settled, true);
 }
 
-/** The cursor after a page. The poll is over once it has no pass. */
+/** Returns the cursor after a page. The poll is over once the cursor's `pass` is null. */
 export function advance(cursor: NotificationCursor, { times, token, now }: ServedNotifications): NotificationCursor {
   const current = currentPass(cursor);
   const began = current.began ?? now;
-  const horizon = began - LATENESS;
-  const settled = current.trailing ? Math.max(cursor.settled, horizon) : cursor.settled;
+  const finalBefore = began - LATENESS;
+  const settled = current.trailing ? Math.max(cursor.settled, finalBefore) : cursor.settled;
   if (token === null) return { settled, lead: Math.max(cursor.lead, began), pass: null };
 
-  const reached = times.length > 0 ? Math.min(...times.slice(-WITNESSES)) : current.start;
-  if (current.trailing && reached > horizon && reached < cursor.lead)
+  const reached = times.length > 0 ? Math.min(...times.slice(-ENTRIES_PAST_END)) : current.start;
+  if (current.trailing && reached > finalBefore && reached < cursor.lead)
     return { ...cursor, settled, pass: passFrom(cursor.lead, false) };
   const fallback = Math.max(current.fallback, times.length > 0 ? Math.min(now, ...times) : 0);
   return { ...cursor, pass: { ...current, token, began, fallback } };
 }
 
-/** Goes on by time alone, from no earlier than `earliest`. */
+/** Drops the page token, so that the pass resumes from its fallback time, or from `earliest` if that is later. */
 export function withoutToken(cursor: NotificationCursor, earliest = 0): NotificationCursor {
   const current = currentPass(cursor);
   const start = Math.max(current.fallback, earliest);

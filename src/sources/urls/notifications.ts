@@ -25,7 +25,10 @@ const options = z
 
 const STREAM = { source: 'url_notifications', stream: 'all' };
 
-/** Each pass reads again much of what the other has read. What Postgres holds already is neither archived nor published. */
+/**
+ * The trailing and leading passes overlap, so entries that Postgres already holds are marked as repeats and not published. A page
+ * of nothing but repeats is not archived.
+ */
 async function readPage(
   { request, body, document }: Answer<NotificationPage>,
   database: Database,
@@ -75,7 +78,7 @@ async function* poll(start: TimeSpec, saved: Json, context: SourceContext, signa
       throw error;
     });
 
-    // Whether the service refuses an old start or silently moves it up, its answer has shown its clock.
+    // The service may refuse an expired start or silently move it forward. Either response tells us its clock, so check that.
     if (page === null && from < cloud.now() - NOTIFICATIONS_OLDEST) {
       const resume = windowStart(cloud.now(), NOTIFICATIONS_OLDEST);
       const detail = 'The cursor fell behind the 90 days for which notifications are kept.';
@@ -90,7 +93,7 @@ async function* poll(start: TimeSpec, saved: Json, context: SourceContext, signa
       });
       yield { pages: [gap], cursor, position: resume };
     } else if (answer instanceof Failure) {
-      // Twice at one place is no expired token, but a service that takes none.
+      // A second refusal at the same position means that the service accepts no tokens, not that one has expired.
       if (page === null || refusedAt === fallback) throw answer;
       context.log.warn(
         { from: isoTime(fallback), error: answer },

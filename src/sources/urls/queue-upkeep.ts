@@ -1,9 +1,9 @@
-// What is done to the URL queue outside a poll: pruning it, rebuilding it after a replay, and retrying a dead letter.
+// Maintenance of the URL queue outside a poll: pruning it, rebuilding it after a replay, and retrying a dead letter.
 import type { Database } from '../../backends/database/database.js';
 import { deleteOldRows } from '../../backends/database/old-rows.js';
 import { urlColumns } from '../../records/url.js';
 import type { RetryOutcome, RetryRequest } from '../source.js';
-import { FILES_SUFFIX, type FollowUpRules } from './follow-up.js';
+import { FILES_SUFFIX, type UrlPollRules } from './url-poll.js';
 
 export async function pruneUrlQueue(database: Database): Promise<void> {
   const where = 'asked_at < $1 AND NOT notified AND due_at IS NULL AND files_due_at IS NULL';
@@ -15,7 +15,7 @@ export async function pruneUrlQueue(database: Database): Promise<void> {
  * After a replay into an empty database every notified URL is queued. This marks those that have a report as answered, and
  * counts today's reports against the budget.
  */
-export async function restoreUrlQueue(database: Database, account: string, rules: FollowUpRules): Promise<void> {
+export async function restoreUrlQueue(database: Database, account: string, rules: UrlPollRules): Promise<void> {
   await database.query(
     `UPDATE threatweir.url_queue AS queue
      SET asked_at = reported_at, answered_at = reported_at,

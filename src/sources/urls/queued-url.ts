@@ -3,14 +3,14 @@ import type { Versions } from '../changes.js';
 
 export interface QueuedUrl {
   url_digest: string;
-  /** As it was notified, or written in the watch list. */
+  /** The URL as it was written in the notification or in the watch list. */
   url: string;
-  /** Of its latest notification. */
+  /** The analysis time in the URL's latest notification. */
   analysed_at: number | null;
-  /** Of its report, and of each of its files. */
+  /** The last seen versions of the URL's report, and of each of its files. */
   report_versions: Versions;
   file_versions: Versions;
-  /** How far the reading of its files has come. */
+  /** The position in the URL's list of files. */
   paging: { token: string | null; pages: number; restarted: boolean } | null;
 }
 
@@ -21,7 +21,10 @@ export interface UrlSelection {
   watch_interval: number;
 }
 
-/** A change to a URL's versions. It is made only if they are still `from`, so a process that was paused cannot undo another's. */
+/**
+ * A compare-and-set of a URL's versions. It applies only if they still equal `from`, so a process that was paused cannot undo
+ * another's change.
+ */
 export interface VersionChange {
   url_digest: string;
   from: Versions;
@@ -29,12 +32,12 @@ export interface VersionChange {
 }
 
 export interface ReportOutcome extends VersionChange, Pick<QueuedUrl, 'analysed_at'> {
-  /** When to ask again, if ever. */
+  /** When to fetch the report again, or null for never. */
   due_at: number | null;
   wants_files: boolean;
 }
 
 export interface FilesOutcome extends VersionChange, Pick<QueuedUrl, 'paging'> {
-  /** When to ask for more. Null once its files are done. */
+  /** When to fetch the next page of files, or null if there is none to fetch. */
   due_at: number | null;
 }

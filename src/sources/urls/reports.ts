@@ -7,7 +7,7 @@ import { normaliseUrl } from '../../core/url.js';
 import type { SourceType, StatusRow, Step } from '../source.js';
 import { fetchFiles } from './fetch-files.js';
 import { fetchReports } from './fetch-reports.js';
-import { HARMLESS_URL, FollowUp } from './follow-up.js';
+import { PROBE_URL, UrlPoll } from './url-poll.js';
 import { pruneUrlQueue, restoreUrlQueue, retryUrl } from './queue-upkeep.js';
 import { UrlQueue } from './url-queue.js';
 
@@ -58,24 +58,24 @@ const options = z
 
 const FILE_REQUESTS_AT_ONCE = 8;
 
-async function* poll(followUp: FollowUp): AsyncGenerator<Step> {
-  const { cloud, queue, rules, deferredErrors } = followUp;
-  await queue.prepare(rules, await cloud.askTime(followUp.signal));
+async function* poll(urlPoll: UrlPoll): AsyncGenerator<Step> {
+  const { cloud, queue, rules, deferredErrors } = urlPoll;
+  await queue.prepare(rules, await cloud.askTime(urlPoll.signal));
   try {
-    for (let left = await followUp.budgetLeft(); left > 0; left = await followUp.budgetLeft()) {
-      // Files come first, being of URLs that are known to be bad; but if their API is failing, reports must not wait for it.
-      const bad =
+    for (let left = await urlPoll.budgetLeft(); left > 0; left = await urlPoll.budgetLeft()) {
+      // Files come first, because their URLs are known to be bad. If the files API keeps failing, reports go ahead instead.
+      const needFiles =
         deferredErrors.length < FILE_REQUESTS_AT_ONCE
           ? await queue.dueForFiles(rules, cloud.now(), Math.min(left, FILE_REQUESTS_AT_ONCE))
           : [];
-      const urls = bad.length > 0 ? [] : await queue.dueForReports(rules, cloud.now(), Math.min(left, URLS_PER_REQUEST));
-      if (bad.length + urls.length === 0) break;
-      yield* bad.length > 0 ? fetchFiles(followUp, bad) : fetchReports(followUp, urls);
+      const urls = needFiles.length > 0 ? [] : await queue.dueForReports(rules, cloud.now(), Math.min(left, URLS_PER_REQUEST));
+      if (needFiles.length + urls.length === 0) break;
+      yield* needFiles.length > 0 ? fetchFiles(urlPoll, needFiles) : fetchReports(urlPoll, urls);
     }
   } catch (error) {
     if (!isFailure(error, 'over_budget')) throw error;
   }
-  yield followUp.step([]);
+  yield urlPoll.step([]);
   if (deferredErrors[0]) throw deferredErrors[0];
 }
 
@@ -105,9 +105,9 @@ export const urlReports: SourceType<z.infer<typeof options>> = {
       streams: ['all'],
       prefetch: false,
       pollAfterSinks: true,
-      poll: (_stream, _cursor, signal) => poll(new FollowUp(cloud, queue, rules, signal)),
+      poll: (_stream, _cursor, signal) => poll(new UrlPoll(cloud, queue, rules, signal)),
       checks: {
-        url_reports: async () => `example.com is ${(await new UrlApi(cloud).report(HARMLESS_URL)).document.classification}`,
+        url_reports: async () => `example.com is ${(await new UrlApi(cloud).report(PROBE_URL)).document.classification}`,
       },
     };
   },

@@ -8,11 +8,11 @@ import type { FilesOutcome, QueuedUrl, ReportOutcome, UrlSelection, VersionChang
 const onDomains = (parameter: string): string =>
   `EXISTS (SELECT FROM unnest(${parameter}::text[]) AS domain WHERE right('.' || host, length(domain) + 1) = '.' || domain)`;
 
-/** With the parameters of `selecting`. */
+/** These SQL conditions take $1 to $3 from `selectionParameters`. */
 const WATCHED = 'url_digest = ANY ($3::text[])';
 const ALLOWED = `(${WATCHED} OR ((cardinality($1::text[]) = 0 OR ${onDomains('$1')}) AND NOT ${onDomains('$2')}))`;
 
-function selecting({ include_domains, exclude_domains, watch }: UrlSelection): unknown[] {
+function selectionParameters({ include_domains, exclude_domains, watch }: UrlSelection): unknown[] {
   return [include_domains, exclude_domains, watch.map((url) => urlColumns(url).url_digest)];
 }
 
@@ -46,11 +46,14 @@ export class UrlQueue {
     await this.query(
       `UPDATE threatweir.url_queue SET asked_at = greatest(asked_at, notified_at), asked_for = analysed_at, due_at = NULL, files_due_at = NULL
        WHERE (notified OR files_due_at IS NOT NULL OR due_at <= to_timestamp($4)) AND NOT ${ALLOWED}`,
-      [...selecting(selection), now],
+      [...selectionParameters(selection), now],
     );
   }
 
-  /** Returns watched URLs first, then newly notified ones, then those that are due again. They stay queued until they are settled. */
+  /**
+   * Returns watched URLs first, then newly notified ones, then those that are due again. They stay queued until
+   * `saveReportOutcomes` is called.
+   */
   dueForReports(selection: UrlSelection, now: number, limit: number): Promise<QueuedUrl[]> {
     const due = 'due_at <= to_timestamp($4)';
     const part = (rank: number, condition: string, order: string): string =>
@@ -60,11 +63,14 @@ export class UrlQueue {
       part(2, `notified AND NOT ${WATCHED}`, 'notified_at'),
       part(3, `${due} AND NOT notified AND NOT ${WATCHED}`, 'due_at'),
     ];
-    return this.query(`${parts.join(' UNION ALL ')} ORDER BY rank LIMIT $5`, [...selecting(selection), now, limit]);
+    return this.query(`${parts.join(' UNION ALL ')} ORDER BY rank LIMIT $5`, [...selectionParameters(selection), now, limit]);
   }
 
-  /** `askedAt` is by our clock. A notification that was observed after it, or is of a later analysis, keeps its URL queued. */
-  async settleReports(outcomes: ReportOutcome[], askedAt: Date, now: number): Promise<void> {
+  /**
+   * Records the outcomes of a request that was made at `askedAt`, by our clock. A URL stays queued if it has a notification that
+   * was observed after that time, or that is for a later analysis.
+   */
+  async saveReportOutcomes(outcomes: ReportOutcome[], askedAt: Date, now: number): Promise<void> {
     await this.query(
       `UPDATE threatweir.url_queue AS queue
        SET asked_at = $2, answered_at = to_timestamp($3), report_versions = given.to, due_at = to_timestamp(given.due_at),
@@ -79,16 +85,16 @@ export class UrlQueue {
   }
 
   dueForFiles(selection: UrlSelection, now: number, limit: number): Promise<QueuedUrl[]> {
-    // A few seconds early, since the service's clock is known only to the second.
+    // Files count as due a few seconds early, since the service's clock is known only to the second.
     const due = 'files_due_at <= to_timestamp($4::float8 + 5)';
     return this.query(`SELECT ${COLUMNS} FROM threatweir.url_queue WHERE ${due} AND ${ALLOWED} ORDER BY files_due_at LIMIT $5`, [
-      ...selecting(selection),
+      ...selectionParameters(selection),
       now,
       limit,
     ]);
   }
 
-  async settleFiles(outcomes: FilesOutcome[]): Promise<void> {
+  async saveFileOutcomes(outcomes: FilesOutcome[]): Promise<void> {
     await this.query(
       `UPDATE threatweir.url_queue AS queue SET file_versions = given.to, paging = given.paging, files_due_at = to_timestamp(given.due_at)
        FROM json_to_recordset($1::text::json) AS given (${VERSION_CHANGE}, paging jsonb, due_at float8)
@@ -98,13 +104,13 @@ export class UrlQueue {
   }
 
   /** Saves versions before they are published, as changes.ts requires. Rejects with `lease_lost` if one has changed meanwhile. */
-  async announce(what: 'report' | 'file', changes: VersionChange[]): Promise<void> {
-    const made = await this.query(
+  async savePendingVersions(what: 'report' | 'file', changes: VersionChange[]): Promise<void> {
+    const updated = await this.query(
       `UPDATE threatweir.url_queue AS queue SET ${what}_versions = given.to FROM json_to_recordset($1::text::json) AS given (${VERSION_CHANGE})
        WHERE queue.url_digest = given.url_digest AND ${what}_versions = given.from RETURNING 1`,
       [stringifyJson(changes)],
     );
-    if (made.length < changes.length) throw new Failure('lease_lost', 'Another process has asked about these URLs meanwhile');
+    if (updated.length < changes.length) throw new Failure('lease_lost', 'Another process has asked about these URLs meanwhile');
   }
 
   /** Counts the URLs that wait for a report or for their files. */
@@ -130,7 +136,7 @@ export class UrlQueue {
     return (await this.query<{ spent: number }>(statement, [this.account, day]))[0]?.spent ?? 0;
   }
 
-  /** The sink's trigger locks the same rows in another order, and Postgres then rolls one of the two back. */
+  /** Retries on deadlock. The sink's trigger locks the same rows in another order, so Postgres may roll this query back. */
   private query<Row>(statement: string, parameters: unknown[]): Promise<Row[]> {
     return retry(() => this.database.query<Row>(statement, parameters), {
       retries: 5,

@@ -3,25 +3,25 @@ import { aliasesOf, type WorkerOptions } from '../../api/worker/options.js';
 import { rawPage, type RawPage } from '../../records/page.js';
 import type { LearnedHostnames } from './stored-tasks.js';
 
-/** The configured Worker that `alias` means. One that would fit two means neither. */
+/** Returns the name of the configured Worker that `alias` refers to, or undefined if the alias is unknown or ambiguous. */
 function configuredName(alias: string, workers: WorkerOptions[], learned: LearnedHostnames): string | undefined {
   const wanted = alias.toLowerCase();
-  const fitting = workers.filter(
+  const matching = workers.filter(
     (worker) =>
       worker.kind === 'worker' && (aliasesOf(worker).includes(wanted) || learned.get(worker.name)?.toLowerCase() === wanted),
   );
-  return (fitting.find(({ name }) => name.toLowerCase() === wanted) ?? (fitting.length === 1 ? fitting[0] : undefined))?.name;
+  return (matching.find(({ name }) => name.toLowerCase() === wanted) ?? (matching.length === 1 ? matching[0] : undefined))?.name;
 }
 
 export interface Callback {
-  /** From the path, if it has one. */
+  /** The Worker's name from the request's path, if the path has one. */
   worker?: string;
-  /** From the report. */
+  /** The host names that the report contains. */
   hostnames: string[];
   body: Buffer;
 }
 
-/** The page says who sent it, so that it reads the same whatever becomes of the config. */
+/** Builds a callback's raw page. The page records the sender, so that a replay gives the same events after the config changes. */
 export function callbackPage(
   { worker, hostnames, body }: Callback,
   workers: WorkerOptions[],

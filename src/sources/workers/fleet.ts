@@ -1,4 +1,4 @@
-// Judges each appliance by its latest telemetry.
+// Derives each appliance's health from its latest telemetry.
 import type { Database } from '../../backends/database/database.js';
 import { DAY } from '../../core/time.js';
 
@@ -34,7 +34,7 @@ function warningsOf({ licence_status, licence_expires, sync_errors }: ApplianceS
   ].filter((warning) => warning !== false);
 }
 
-function judge(appliance: ApplianceState, options: FleetRules): ApplianceHealth {
+function healthOf(appliance: ApplianceState, options: FleetRules): ApplianceHealth {
   const { availability, reason, queue_size } = appliance;
   if (availability === null) return { ...appliance, state: 'waiting', detail: 'No telemetry yet.' };
   const warnings = warningsOf(appliance, options);
@@ -47,7 +47,7 @@ function judge(appliance: ApplianceState, options: FleetRules): ApplianceHealth 
   };
 }
 
-/** Judges each of `workers`, in their order. */
+/** Returns the health of each of `workers`, in the same order. */
 export async function readFleet(
   database: Database,
   workers: { name: string }[],
@@ -60,7 +60,7 @@ export async function readFleet(
      ORDER BY place`,
     [workers.map(({ name }) => name)],
   );
-  return states.map((state) => judge(state, options));
+  return states.map((state) => healthOf(state, options));
 }
 
 /** The health of the configured appliances. The list is empty unless the config has the `worker_telemetry` source. */

@@ -7,7 +7,7 @@ import type { SourceContext } from '../source.js';
 import { callbackPage } from './callback-page.js';
 import { learnedHostnames, type LearnedHostnames } from './stored-tasks.js';
 
-/** A Worker is told to try again, rather than kept waiting for longer than this. */
+/** If archiving a callback takes longer than this, the Worker is told to retry. */
 const ARCHIVE_LIMIT_MS = 30_000;
 
 const WRITES_AT_ONCE = 2;
@@ -16,14 +16,14 @@ const MAX_WARNINGS = 100;
 const HOSTNAMES_FRESH_MS = 2000;
 const HOSTNAMES_LIMIT_MS = 1000;
 
-interface Waiting {
+interface QueuedCallback {
   page: RawPage;
   done: (written: Promise<void>) => void;
 }
 
-/** Takes the Workers' callbacks. It needs nothing but the object store to accept one. */
+/** Receives the Workers' callbacks. Accepting a callback needs only the object store, not the database or the topics. */
 export class Inbox {
-  private readonly waiting: Waiting[] = [];
+  private readonly waiting: QueuedCallback[] = [];
   private readonly unknownHostnames = new Set<string>();
   private writers = 0;
   private learned: LearnedHostnames = new Map();
@@ -41,7 +41,7 @@ export class Inbox {
     const page = callbackPage({ worker, hostnames, body }, this.workers, this.learned);
     if (!worker && this.workers.length > 0)
       this.warnUnknownHostname(hostnames.filter((name) => !Object.hasOwn(page.context.names as object, name)));
-    // Small ones must not wait behind a large one.
+    // A large report is written separately, so that small ones do not wait behind it.
     if (body.length > LARGE_BODY_BYTES) return this.write([page]);
     return new Promise((done) => {
       this.waiting.push({ page, done });
@@ -49,7 +49,7 @@ export class Inbox {
     });
   }
 
-  /** Callbacks that come during a write share the next one. */
+  /** Archives the queued callbacks. Those that arrive during a write are batched into the next write. */
   private async writeWaiting(): Promise<void> {
     if (this.writers >= WRITES_AT_ONCE) return;
     this.writers++;
@@ -80,7 +80,9 @@ export class Inbox {
     );
   }
 
-  /** From the reconciler's checkpoints. While the database is down, what was learned before has to do. */
+  /**
+   * Refreshes the Workers' host names from the `worker_tasks` checkpoints. If the database is down, the cached names are kept.
+   */
   private learnHostnames(): Promise<unknown> {
     const read = async (): Promise<void> => {
       this.learned = await learnedHostnames(this.context.database);

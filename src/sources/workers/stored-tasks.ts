@@ -1,4 +1,4 @@
-// What the Workers' sources read back from Postgres.
+// The queries with which the Worker sources read stored tasks and checkpoints.
 import type { Database } from '../../backends/database/database.js';
 import type { Activity } from '../source.js';
 

@@ -1,15 +1,15 @@
-// What the reconciler remembers of a Worker's tasks, and what it concludes from each new task list.
+// The cursor of the `worker_tasks` source, and the rule that decides from a Worker's task list which reports to fetch.
 import { z } from 'zod';
 
 export const taskLedger = z.object({
   /** When the Worker last listed its tasks, by its own clock. */
   listed_at: z.number(),
-  /** What it calls itself, by which its callbacks can be told. */
+  /** The host name that the Worker reports, which identifies its callbacks. */
   hostname: z.string().nullable(),
   /**
-   * By task key, the tasks whose reports are not known to be stored. `due` ones are processed; so are `failed` ones, whose
-   * fetching has failed. `fetched` ones have been
-   * archived, or have been given up on record. `queued_at` is when one was last seen unprocessed.
+   * The state of each task whose report is not known to be stored, by task key. `due` means processed and waiting to be fetched.
+   * `failed` means processed, but a fetch has failed. `fetched` means archived, or recorded as lost or cancelled. `queued_at` is
+   * when the task was last seen unprocessed.
    */
   tasks: z.record(z.string(), z.union([z.enum(['due', 'failed', 'fetched']), z.object({ queued_at: z.number() })])),
 });
@@ -18,20 +18,22 @@ export type TaskLedger = z.infer<typeof taskLedger>;
 
 export interface ListedTask {
   key: string;
-  /** Unix seconds. */
+  /** When the task was processed, in Unix seconds, or null if it is still queued. */
   processed: number | null;
 }
 
 export interface Reconciliation {
   tasks: TaskLedger['tasks'];
-  /** The keys to ask for: the due ones in the order in which they will expire, then those that have left the list, then those that have failed. */
+  /**
+   * The keys of the tasks to fetch, in order: due tasks (soonest to expire first), tasks that have left the list, failed tasks.
+   */
   wanted: string[];
 }
 
 export function reconcile(before: TaskLedger['tasks'], listed: ListedTask[], stored: Set<string>, now: number): Reconciliation {
   const tasks: TaskLedger['tasks'] = {};
   const keys = new Set(listed.map(({ key }) => key));
-  // They may only have left our view, as when a label is dropped from the config, so each is asked for once more.
+  // A task that has left the list may still exist, as when its label is dropped from the config, so it is requested once more.
   const vanished = Object.entries(before).filter(([key, state]) => !keys.has(key) && !stored.has(key) && state !== 'fetched');
   for (const [key, state] of vanished) tasks[key] = state;
 
@@ -44,7 +46,10 @@ export function reconcile(before: TaskLedger['tasks'], listed: ListedTask[], sto
   return { tasks, wanted: [...new Set([...inState('due'), ...vanished.map(([key]) => key), ...inState('failed')])] };
 }
 
-/** A task that is gone was cancelled only if it cannot have been processed, and have expired, since we saw it queued. */
+/**
+ * Whether a task that is gone was cancelled. That is certain only if it was seen queued too recently to have been processed and
+ * to have expired.
+ */
 export function wasCancelled(state: TaskLedger['tasks'][string] | undefined, now: number, retention: number): boolean {
   return typeof state === 'object' && now - state.queued_at < retention;
 }

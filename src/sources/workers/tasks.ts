@@ -43,17 +43,17 @@ type Options = z.infer<typeof options>;
 
 const REQUESTS_AT_ONCE = 4;
 
-/** A step is saved once it holds this much. */
+/** A step is saved once it holds this many pages or bytes. */
 const STEP_PAGES = 200;
 const STEP_BYTES = 8_000_000;
 
-/** One bad report must not keep the others waiting, but after this many it is the Worker that is failing. */
+/** A poll continues past a report that cannot be fetched. After this many failures it assumes that the Worker is failing. */
 const MAX_FAILURES = 20;
 
 interface Listing {
   label: string | null;
   answer: Answer<Json[]>;
-  /** Null for an entry that cannot be read. */
+  /** The listed tasks, with null for an entry that cannot be parsed. */
   tasks: ((ListedTask & { hostname: string | null }) | null)[];
 }
 
@@ -61,7 +61,7 @@ class TaskPoll {
   private readonly api: WorkerTasksApi;
   private readonly worker: string;
   private ledger: TaskLedger = { listed_at: 0, hostname: null, tasks: {} };
-  /** What the next step is to archive, and the tasks that may be deleted after that. */
+  /** The pages that the next step archives, and the tasks that may be deleted after that. */
   private pages: RawPage[] = [];
   private deletable: string[] = [];
   private readonly failures: unknown[] = [];
@@ -76,12 +76,12 @@ class TaskPoll {
     this.worker = appliance.name;
   }
 
-  async *from(before: TaskLedger | undefined): AsyncGenerator<Step> {
-    const wanted = await this.survey(before);
+  async *run(before: TaskLedger | undefined): AsyncGenerator<Step> {
+    const wanted = await this.findTasksToFetch(before);
     yield* this.save();
     const { failures } = this;
     for (const keys of chunks(wanted, REQUESTS_AT_ONCE)) {
-      await Promise.all(keys.map((key) => this.fetch(key).catch((error: unknown) => this.noteFailure(key, error))));
+      await Promise.all(keys.map((key) => this.fetch(key).catch((error: unknown) => this.recordFailure(key, error))));
       if (failures.length >= MAX_FAILURES || this.signal.aborted) break;
       if (this.pages.length >= STEP_PAGES || sizeOf({ pages: this.pages }) >= STEP_BYTES) yield* this.save();
     }
@@ -91,7 +91,7 @@ class TaskPoll {
   }
 
   /** Compares the Worker's task list with what is stored, and resolves to the keys of the tasks to fetch. */
-  private async survey(before: TaskLedger | undefined): Promise<string[]> {
+  private async findTasksToFetch(before: TaskLedger | undefined): Promise<string[]> {
     const { labels, report_retention } = this.options;
     const listings = await mapConcurrently(labels.length > 0 ? labels : [null], 1, (label) => this.list(label));
     const now = Math.floor(Math.min(...listings.map(({ answer }) => answer.serviceTime)));
@@ -101,11 +101,11 @@ class TaskPoll {
     this.ledger = { listed_at: now, hostname: listed.at(-1)?.hostname ?? before?.hostname ?? null, tasks };
     this.deletable = listed.map(({ key }) => key).filter((key) => stored.has(key));
 
-    for (const listing of listings) await this.noteNews(listing);
+    for (const listing of listings) await this.addTaskListPage(listing);
     if (before && now - before.listed_at > report_retention) {
       const detail =
         'The Worker was not polled for longer than it keeps reports. Those of this range that sent no callback are lost.';
-      this.noteGap('worker_unwatched', before.listed_at, now - report_retention, null, detail);
+      this.addGapPage('worker_unwatched', before.listed_at, now - report_retention, null, detail);
     }
     return wanted;
   }
@@ -121,7 +121,7 @@ class TaskPoll {
     return { label, answer, tasks };
   }
 
-  private async noteNews({ label, answer, tasks }: Listing): Promise<void> {
+  private async addTaskListPage({ label, answer, tasks }: Listing): Promise<void> {
     const labelled =
       label === null
         ? undefined
@@ -140,8 +140,8 @@ class TaskPoll {
     const answer = await this.api.get(id, this.options, this.signal).catch((error: unknown) => {
       if (!isFailure(error, 'not_found')) throw error;
     });
-    // After a reinstall the id may be another task's, which the list will name in its turn.
-    if (!answer || (readTime(answer.document.submitted) ?? submitted) !== submitted) return this.giveUp(key);
+    // After a reinstall the id may belong to another task. That task is fetched under its own key once the list shows it.
+    if (!answer || (readTime(answer.document.submitted) ?? submitted) !== submitted) return this.recordMissingTask(key);
     if (answer.document.report === 'pending') return;
     if (answer.document.report === 'absent' && answer.document.submitted === undefined) {
       throw new Failure(
@@ -149,32 +149,32 @@ class TaskPoll {
         `${this.worker} answered ${answer.request} with something that is not a task: ${excerpt(answer.body)}`,
       );
     }
-    this.noteReport({ request: answer.request }, answer.body);
+    this.addReportPage({ request: answer.request }, answer.body);
     this.ledger.tasks[key] = 'fetched';
     this.ledger.hostname = answer.document.hostnames[0] ?? this.ledger.hostname;
     if (answer.document.report === 'present') this.deletable.push(key);
   }
 
-  private giveUp(key: string): void {
+  private recordMissingTask(key: string): void {
     const { id, submitted } = splitTaskKey(key);
     if (wasCancelled(this.ledger.tasks[key], this.ledger.listed_at, this.options.report_retention)) {
-      this.noteReport({ cancelled: true }, Buffer.from(stringifyJson({ task_id: exactInteger(id), submitted })));
+      this.addReportPage({ cancelled: true }, Buffer.from(stringifyJson({ task_id: exactInteger(id), submitted })));
     } else {
-      this.noteGap('report_expired', submitted, submitted, key, `Task ${id} left the Worker before its report was fetched.`);
+      this.addGapPage('report_expired', submitted, submitted, key, `Task ${id} left the Worker before its report was fetched.`);
     }
     this.ledger.tasks[key] = 'fetched';
   }
 
-  private noteFailure(key: string, error: unknown): void {
+  private recordFailure(key: string, error: unknown): void {
     this.failures.push(error);
     if (this.ledger.tasks[key] === 'due' && !this.signal.aborted) this.ledger.tasks[key] = 'failed';
   }
 
-  private noteReport(context: JsonObject, body: Buffer): void {
+  private addReportPage(context: JsonObject, body: Buffer): void {
     this.pages.push(rawPage('worker_report', { ...context, worker: this.worker }, body));
   }
 
-  private noteGap(reason: string, from: number, to: number, subject: string | null, detail: string): void {
+  private addGapPage(reason: string, from: number, to: number, subject: string | null, detail: string): void {
     this.pages.push(
       gapPage({
         source: 'worker_tasks',
@@ -192,7 +192,7 @@ class TaskPoll {
     yield { pages: this.pages.splice(0), cursor: this.ledger, position: this.ledger.listed_at };
     const deletable = this.deletable.splice(0);
     if (!this.options.delete_when_stored) return;
-    // One that cannot be deleted must not keep the reports waiting.
+    // A failed delete is reported at the end of the poll, so that it does not hold up the fetching of reports.
     const remove = (key: string): Promise<unknown> =>
       this.api
         .delete(splitTaskKey(key).id, this.signal)
@@ -203,17 +203,17 @@ class TaskPoll {
 
 export const workerTasks: SourceType<Options> = {
   options,
-  create: (given, { fleet, database }) => ({
+  create: (settings, { fleet, database }) => ({
     ...fleetSource(
       'worker_tasks',
       fleet.filter((appliance) => appliance.options.kind === 'worker'),
       {
         poll: (appliance, cursor, signal) =>
-          new TaskPoll(appliance, given, database, signal).from(cursor === null ? undefined : taskLedger.parse(cursor)),
+          new TaskPoll(appliance, settings, database, signal).run(cursor === null ? undefined : taskLedger.parse(cursor)),
         check: async (appliance) => `${(await new WorkerTasksApi(appliance).list()).document.length} tasks`,
       },
     ),
-    schedule: given.schedule,
+    schedule: settings.schedule,
     prefetch: false,
     checkpointAfter: 'archive',
   }),

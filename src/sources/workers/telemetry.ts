@@ -25,7 +25,7 @@ const options = z
 
 type TelemetryOptions = z.infer<typeof options>;
 
-/** Faults of the configuration, which fail the poll. Any other is a fact about the appliance, and is only recorded. */
+/** These failure codes mean that the config is wrong, and fail the poll. Any other failure is only recorded as telemetry. */
 const MISCONFIGURED = ['credentials', 'forbidden', 'certificate'];
 
 async function* poll(appliance: Appliance, signal: AbortSignal): AsyncGenerator<Step> {

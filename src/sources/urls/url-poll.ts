@@ -1,4 +1,5 @@
-// What fetching reports and fetching files share: the budget, and telling a URL's fault from the service's.
+// The code that fetching reports and fetching files share. It charges the daily budget, and tells a failure that one URL causes
+// from a failure of the service.
 import type { Cloud } from '../../api/cloud/cloud.js';
 import type { HttpRequest } from '../../api/http.js';
 import { UrlApi } from '../../api/cloud/urls.js';
@@ -12,28 +13,28 @@ import type { Step } from '../source.js';
 import type { QueuedUrl, UrlSelection } from './queued-url.js';
 import type { UrlQueue } from './url-queue.js';
 
-export interface FollowUpRules extends UrlSelection {
+export interface UrlPollRules extends UrlSelection {
   daily_budget: number;
   settle_time: number;
   refresh_interval: number;
   active_for: number;
 }
 
-/** Asked about to see whether the service works at all. */
-export const HARMLESS_URL = 'http://example.com/';
+/** The URL whose report is requested to check that the service works at all. */
+export const PROBE_URL = 'http://example.com/';
 
-/** How long a URL waits after a request for it alone has failed. */
-export const POSTPONEMENT = HOUR;
+/** How long a URL waits for a retry, in seconds, after a request for that URL alone has failed. */
+export const RETRY_DELAY = HOUR;
 
 /** Nothing is sent in the last seconds of a day, since the service might count it against the next. */
 const MIDNIGHT_MARGIN = 5;
 
-/** The service understood the request, and will not answer it. */
+/** Whether the service understood the request and rejected it, so that a retry would not help. */
 export function isRefusal(failure: Failure): boolean {
   return [400, 404, 413, 422].includes(failure.details.status ?? 0);
 }
 
-/** Tells whether an entry has changed. Links that last an hour are left out, since they differ every time. */
+/** A digest for detecting changes to an entry. It omits the links that expire in an hour, which differ in every response. */
 export const entryDigest = (entry: Json): string => contentDigest(entry, /"(?:screenshot|dom)_url":"[^"]*"/g);
 
 export function textOf(entry: Json, field: string): string {
@@ -43,19 +44,19 @@ export function textOf(entry: Json, field: string): string {
 /** Tells the dead letters of a URL apart, so that resolving one does not hide a refusal after a later analysis. */
 export const deadLetterKey = ({ url_digest, analysed_at }: QueuedUrl): string => `${url_digest}/${analysed_at}`;
 
-/** Ends the identity of a dead letter that is about a URL's files, and not its report. */
+/** The suffix of a dead letter's identity when the dead letter is about a URL's files rather than its report. */
 export const FILES_SUFFIX = '/files';
 
 /** One poll's access to the service and the queue. */
-export class FollowUp {
+export class UrlPoll {
   readonly api: UrlApi;
-  /** The failures that did not stop the poll. It ends with the first of them. */
+  /** The failures that did not stop the poll. The poll throws the first of them when it ends. */
   readonly deferredErrors: Failure[] = [];
 
   constructor(
     readonly cloud: Cloud,
     readonly queue: UrlQueue,
-    readonly rules: FollowUpRules,
+    readonly rules: UrlPollRules,
     readonly signal: AbortSignal,
   ) {
     this.api = new UrlApi(cloud);
@@ -65,7 +66,10 @@ export class FollowUp {
     return this.rules.daily_budget - (await this.queue.spent(this.today()));
   }
 
-  /** Each try is paid for before it is made, since one whose answer is lost costs quota all the same. */
+  /**
+   * Returns request options that charge the budget before each attempt, since an attempt costs quota even if its response is
+   * lost.
+   */
   chargeBudget(items: number): Pick<HttpRequest, 'signal' | 'meter'> {
     const meter: HttpRequest['meter'] = async () => {
       const day = this.today();
@@ -77,7 +81,7 @@ export class FollowUp {
     return { signal: this.signal, meter };
   }
 
-  /** Resolves to a failure that might be the fault of what was asked for, and rejects with any other. */
+  /** Catches and returns a failure that the requested URLs may have caused. Any other error is rethrown. */
   attempt<T>(request: Promise<T>): Promise<T | Failure> {
     return request.catch((error: unknown) => {
       if (
@@ -92,9 +96,9 @@ export class FollowUp {
 
   /** Rejects unless the service gives reports, so that no URL is blamed for an outage or a wrong config. */
   async requireWorkingService(): Promise<void> {
-    const { document } = await this.api.reports([HARMLESS_URL], this.chargeBudget(1));
+    const { document } = await this.api.reports([PROBE_URL], this.chargeBudget(1));
     if (document.entries.length === 0)
-      throw new Failure('bad_response', `The cloud gives no report for any URL, not even for ${HARMLESS_URL}`);
+      throw new Failure('bad_response', `The cloud gives no report for any URL, not even for ${PROBE_URL}`);
   }
 
   step(pages: RawPage[]): Step {
