@@ -1,4 +1,5 @@
 import { closeSync, openSync, readSync } from 'node:fs';
+import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { describe, errorCode, Failure } from './failure.js';
 
 function readAtMost(path: string, bytes: number): Buffer {
@@ -11,13 +12,6 @@ function readAtMost(path: string, bytes: number): Buffer {
   } finally {
     closeSync(file);
   }
-}
-
-function decode(bytes: Buffer): string {
-  const encoding = { fffe: 'utf-16le', feff: 'utf-16be' }[bytes.toString('hex', 0, 2)] ?? 'utf-8';
-  const text = new TextDecoder(encoding, { fatal: true }).decode(bytes);
-  if (text.includes('\0')) throw new Error('it is not text');
-  return text.replace(/\r\n?/g, '\n');
 }
 
 /** Reads a file that a person wrote: UTF-8, or UTF-16 with a byte-order mark, with any line endings. */
@@ -45,9 +39,8 @@ export async function readTextStream(name: string, stream: AsyncIterable<Buffer>
 
 function textOf(path: string, bytes: Buffer, maxBytes: number): string {
   if (bytes.length > maxBytes) throw new Failure('usage', `${path} is larger than the limit of ${maxBytes / 1e6} MB`);
-  try {
-    return decode(bytes);
-  } catch {
-    throw new Failure('usage', `${path} is not UTF-8 text`, { remedy: 'Save it as UTF-8.' });
-  }
+  const text = legacyHookDecode(bytes);
+  // U+FFFD stands for bytes that could not be decoded.
+  if (/[\0\ufffd]/.test(text)) throw new Failure('usage', `${path} is not UTF-8 text`, { remedy: 'Save it as UTF-8.' });
+  return text.replace(/\r\n?/g, '\n');
 }

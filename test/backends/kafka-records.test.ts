@@ -2,13 +2,12 @@
 import { createRequire } from 'node:module';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { batchHeader, decodeRecord, encodeRecords, murmur2, recordSize } from '../../src/backends/topics/kafka-records.js';
+import { batchHeader, encodeRecords, murmur2, recordSize } from '../../src/backends/topics/kafka-records.js';
 import { sum } from '../../src/core/collections.js';
 import { forAll } from '../support/property.js';
 
 const original = (name) => createRequire(import.meta.url)(`kafkajs/src/${name}`);
 const Record = original('protocol/recordBatch/record/v0');
-const Decoder = original('protocol/decoder');
 
 const bytes = fc.oneof(
   fc.string({ unit: 'binary' }),
@@ -29,16 +28,6 @@ test('a batch has the bytes that kafkajs gives it, and is no larger than its rec
     const records = encodeRecords(messages);
     expect(Buffer.concat([batchHeader(records, messages.length, 0, time), records]).equals(wanted.buffer)).toBe(true);
     expect(records.length).toBeLessThanOrEqual(sum(messages.map(recordSize)));
-  }));
-
-test("a record reads as kafkajs reads it, however far its time is from the batch's", () =>
-  forAll(message, fc.nat(2 ** 30), fc.maxSafeInteger(), (given, offsetDelta, timestampDelta) => {
-    const record = new Decoder(Record({ ...given, offsetDelta, timestampDelta }).buffer).readVarIntBytes();
-    const { key, value, headers } = original('protocol/recordBatch/record/v0/decoder')(new Decoder(record), {
-      firstOffset: 0,
-      firstTimestamp: 0,
-    });
-    expect(JSON.stringify(decodeRecord(record))).toBe(JSON.stringify({ offsetDelta, key, value, headers }));
   }));
 
 test('a key has the hash that kafkajs and Java give it', () =>

@@ -115,6 +115,6 @@ test('the examples load, also as Windows saves them', () => {
     kafka: { brokers: ['a:1', 'b:2'] },
   });
   const text = `\ufeff${readFileSync('examples/starter.yaml', 'utf8').replaceAll('\n', '\r\n')}`;
-  for (const encoding of ['utf8', 'utf16le'])
-    expect(load(Buffer.from(text, encoding), environment).sources.family_feed.families).toHaveLength(2);
+  for (const bytes of [Buffer.from(text), Buffer.from(text, 'utf16le'), Buffer.from(text, 'utf16le').swap16()])
+    expect(load(bytes, environment).sources.family_feed.families).toHaveLength(2);
 });

@@ -83,33 +83,3 @@ export function murmur2(key: string | Buffer): number {
   hash = Math.imul(hash ^ (hash >>> 13), M);
   return hash ^ (hash >>> 15);
 }
-
-export interface KafkaRecord {
-  offsetDelta: number;
-  key: Buffer | null;
-  value: Buffer | null;
-  headers: Record<string, Buffer | null | (Buffer | null)[]>;
-}
-
-/** Reads one record, given without its length. Its key, value and headers are views of `buffer`. */
-export function decodeRecord(buffer: Buffer): KafkaRecord {
-  let at = 1;
-  function varint(): number {
-    let value = 0;
-    for (let byte = 0x80, shift = 0; byte >= 0x80; shift += 7) value |= ((byte = buffer[at++] ?? 0) & 0x7f) << shift;
-    return (value >>> 1) ^ -(value & 1);
-  }
-  function field(): Buffer | null {
-    const length = varint();
-    return length < 0 ? null : buffer.subarray(at, (at += length));
-  }
-  // Its time, which is not read, and so may overflow.
-  varint();
-  const record: KafkaRecord = { offsetDelta: varint(), key: field(), value: field(), headers: {} };
-  for (let left = varint(); left > 0; left--) {
-    const [name, value] = [String(field()), field()];
-    const { headers } = record;
-    record.headers = { ...headers, [name]: Object.hasOwn(headers, name) ? [headers[name] ?? null, value].flat() : value };
-  }
-  return record;
-}

@@ -1,9 +1,9 @@
-// kafkajs 2.2.4, with four of its internals replaced. Its version is pinned for their sake. Load it only from here.
+// kafkajs 2.2.4, with three of its internals replaced. Its version is pinned for their sake. Load it only from here.
 import { createRequire } from 'node:module';
 import type * as Kafkajs from 'kafkajs';
 import { groupBy } from '../../core/collections.js';
 import { gzip } from '../../core/gzip.js';
-import { batchHeader, decodeRecord, encodeRecords } from './kafka-records.js';
+import { batchHeader, encodeRecords } from './kafka-records.js';
 import type { UserMessage } from './topics.js';
 
 const require = createRequire(import.meta.url);
@@ -20,7 +20,7 @@ interface RequestQueue {
   scheduleCheckPendingRequests: (this: RequestQueue) => void;
 }
 
-// It rearms this timer even when nothing waits, so that an idle connection wakes 900 times a second (tulios/kafkajs#1556).
+// kafkajs rearms this timer even when nothing waits, so that an idle connection wakes 900 times a second (tulios/kafkajs#1556).
 // Queueing a request arms it again.
 const { prototype } = require('kafkajs/src/network/requestQueue') as { prototype: RequestQueue };
 const schedule = prototype.scheduleCheckPendingRequests;
@@ -33,7 +33,7 @@ type Grouping = Omit<Kafkajs.PartitionerArgs, 'message'> & {
   partitioner: ReturnType<Kafkajs.ICustomPartitioner>;
 };
 
-// Its own takes quadratic time.
+// The original takes quadratic time.
 replace<(grouping: Grouping) => object>(
   'producer/groupMessagesPerPartition',
   () =>
@@ -57,7 +57,7 @@ interface Produce {
 
 const Encoder = require('kafkajs/src/protocol/encoder') as new () => Encoder;
 
-/** Without transactions, and with gzip as the only codec: threatweir asks for no more. */
+/** Encodes a produce request. It supports no transactions, and gzip as the only codec, since threatweir needs no more. */
 async function encodeProduce({ acks, timeout, compression = 0, topicData }: Produce): Promise<Encoder> {
   const request = new Encoder().writeString(null).writeInt16(acks).writeInt32(timeout).writeInt32(topicData.length);
   for (const { topic, partitions } of topicData) {
@@ -77,20 +77,5 @@ replace<(produce: Produce) => object>('protocol/requests/produce/v3/request', (o
   ...original(produce),
   encode: () => encodeProduce(produce),
 }));
-
-interface BatchContext {
-  firstOffset: string;
-  isControlBatch: boolean;
-}
-
-replace<(decoder: { buffer: Buffer }, batchContext: BatchContext) => object>(
-  'protocol/recordBatch/record/v0/decoder',
-  () =>
-    ({ buffer }, batchContext) => {
-      const { offsetDelta, key, value, headers } = decodeRecord(buffer);
-      const offset = String(Number(batchContext.firstOffset) + offsetDelta);
-      return { offset, key, value, headers, isControlRecord: batchContext.isControlBatch, batchContext };
-    },
-);
 
 export const kafkajs = require('kafkajs') as typeof Kafkajs;

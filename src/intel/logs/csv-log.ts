@@ -9,12 +9,12 @@ import { searchText, type Find, type Match } from './search.js';
 const DELIMITERS = [',', ';', '\t', '|'];
 const SAMPLE_ROWS = 20;
 
-/** More in one row are taken for broken quotes, which would otherwise be followed to the end from each line anew. */
-const MOST_MULTILINE_CELLS = 50;
+/** A row with more cells that span lines counts as one with broken quotes. Otherwise each line would be followed to the log's end. */
+const MAX_MULTILINE_CELLS = 50;
 
 const joined = (values: string[]): string => [...new Set(values)].join('; ');
 
-/** The columns that are added. Matches come the worst first. */
+/** The columns that are added. Each gets the matches sorted with the worst verdict first. */
 const COLUMNS: Record<string, (matches: Match[]) => string> = {
   threat_verdict: (matches) => matches[0]?.indicator.verdict ?? '',
   threat_indicator: (matches) => joined(matches.map(({ text }) => text)),
@@ -31,9 +31,9 @@ function addedCells(matches: Match[]): string[] {
 }
 
 interface Row {
-  /** Undefined if its quotes are broken. */
+  /** Undefined if the row's quotes are broken. */
   cells?: string[];
-  /** Where its line ending begins, and where that ends. */
+  /** The offsets of the row's line ending, and of the next row. */
   end: number;
   next: number;
 }
@@ -63,7 +63,7 @@ function rowReader(delimiter: string): (text: string, start: number, ended: bool
       if (quote < 0 && !ended && text.length - start <= MAX_RECORD_BYTES) return undefined;
       const cell = quote < 0 ? '' : text.slice(inside, quote);
       if (/[\r\n]/.test(cell)) multiline++;
-      at = quote < 0 || multiline > MOST_MULTILINE_CELLS ? -1 : after(closed, text, quote + 1);
+      at = quote < 0 || multiline > MAX_MULTILINE_CELLS ? -1 : after(closed, text, quote + 1);
       if (at < 0) [cells, at] = [undefined, after(line, text, start)];
       else cells.push(cell.replaceAll('""', '"'));
     } while (cells && text[at] === delimiter);

@@ -13,7 +13,7 @@ export interface Enriching extends Matching {
   only_matches?: boolean;
   /** False if the first row of a CSV log is an event. */
   header?: boolean;
-  /** Otherwise it is told from the start of the log. */
+  /** Default: the format is recognised from the start of the log. */
   format?: 'ndjson' | 'csv';
 }
 
@@ -23,7 +23,7 @@ export interface Counts {
   unparsed: number;
 }
 
-/** Batches that are looked up while the next is parsed. */
+/** How many batches are looked up while the next is parsed. */
 const IN_FLIGHT = 4;
 
 /** Each record as it is to be written, or null if it is left out. */

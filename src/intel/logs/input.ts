@@ -1,12 +1,16 @@
 // Turns a stream of bytes into the records of a log.
 import { pipeline, Readable } from 'node:stream';
 import { createGunzip } from 'node:zlib';
+import { getBOMEncoding } from '@exodus/bytes/encoding-lite.js';
 import { Failure } from '../../core/failure.js';
 import { MAX_RECORD_BYTES, type LogFormat, type LogRecord } from './log.js';
 
 const UTF8_MARK = '\xef\xbb\xbf';
 
-/** The first bytes, up to where `enough` holds, and then the whole stream again. */
+/** The first four bytes, in hex, of a spreadsheet's own file (.xlsx or .xls), or of one in which every other byte is zero. */
+const NOT_TEXT = /^(504b0304|d0cf11e0|..00..00|00..00..)$/;
+
+/** Reads the stream until `enough` holds. Returns the bytes that were read, and the whole stream from its start. */
 async function peek(stream: AsyncIterable<Buffer>, enough: (head: Buffer) => boolean): Promise<[Buffer, AsyncIterable<Buffer>]> {
   const parts = stream[Symbol.asyncIterator]();
   let head = Buffer.alloc(0);
@@ -18,27 +22,24 @@ async function peek(stream: AsyncIterable<Buffer>, enough: (head: Buffer) => boo
   return [head, whole()];
 }
 
-async function* transcoded(stream: AsyncIterable<Buffer>, encoding: string): AsyncGenerator<Buffer> {
-  const decoder = new TextDecoder(encoding, { ignoreBOM: true });
-  for await (const part of stream) yield Buffer.from(decoder.decode(part, { stream: true }));
+async function gunzipped(stream: AsyncIterable<Buffer>): Promise<AsyncIterable<Buffer>> {
+  const [head, whole] = await peek(stream, ({ length }) => length >= 2);
+  if (head.toString('hex', 0, 2) !== '1f8b') return whole;
+  return pipeline(Readable.from(whole), createGunzip({ chunkSize: 262_144 }), () => undefined);
 }
 
-/** Undoes gzip, and turns UTF-16 into UTF-8. */
-async function unpacked(stream: AsyncIterable<Buffer>, mayBeGzip = true): Promise<AsyncIterable<Buffer>> {
+/** Turns a log with a UTF-16 byte-order mark into UTF-8. Any other log keeps its bytes. */
+async function* withoutUtf16(stream: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
   const [head, whole] = await peek(stream, ({ length }) => length >= 4);
-  const magic = head.toString('hex', 0, 2);
-  if (magic === '1f8b' && mayBeGzip)
-    return unpacked(
-      pipeline(Readable.from(whole), createGunzip({ chunkSize: 262_144 }), () => undefined),
-      false,
-    );
-  if (magic === 'fffe' || magic === 'feff') return transcoded(whole, magic === 'fffe' ? 'utf-16le' : 'utf-16be');
-  if (/^(504b0304|d0cf11e0)|^(..00..00|00..00..)$/.test(head.toString('hex', 0, 4)))
+  if (NOT_TEXT.test(head.toString('hex', 0, 4)))
     throw new Failure('usage', 'The log is not text', { remedy: 'Save it as CSV or NDJSON in UTF-8.' });
-  return whole;
+  const encoding = getBOMEncoding(head);
+  if (!encoding?.startsWith('utf-16')) return yield* whole;
+  const decoder = new TextDecoder(encoding, { ignoreBOM: true });
+  for await (const part of whole) yield Buffer.from(decoder.decode(part, { stream: true }));
 }
 
-/** One line of JSON does. One line of CSV may be a title, which says nothing of the delimiter. */
+/** Whether `head` is enough to tell the format. One line of JSON is, but one line of CSV may be a title without delimiters. */
 function showsFormat(head: Buffer): boolean {
   if (head.length > 65_536) return true;
   const [first = '', second] = head
@@ -54,7 +55,7 @@ export async function* readLog(
   stream: AsyncIterable<Buffer>,
   choose: (sample: string) => LogFormat,
 ): AsyncGenerator<LogRecord[]> {
-  const [head, whole] = await peek(await unpacked(stream), showsFormat);
+  const [head, whole] = await peek(withoutUtf16(await gunzipped(stream)), showsFormat);
   const sample = head.toString('latin1', 0, 262_144);
   let skip = sample.startsWith(UTF8_MARK) ? UTF8_MARK.length : 0;
   const format = choose(sample.slice(skip));

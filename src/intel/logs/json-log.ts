@@ -55,7 +55,7 @@ function withEnrichments(raw: string, enrichments: object[]): string {
     : append(raw, end, `"${TARGET}":[${members(enrichments)}]`);
 }
 
-/** A class, since a million closures would cost more than the search does. */
+/** This is a class because a closure for each event would cost more than the search does. */
 class JsonEvent implements LogRecord {
   readonly kind = 'event';
 

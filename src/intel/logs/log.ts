@@ -1,9 +1,8 @@
 // Logs are handled as Latin-1, in which each character is one byte. So whatever their encoding, they come out as they went in.
-import { isUtf8 } from 'node:buffer';
 import type { Find, Match } from './search.js';
 
 export interface LogRecord {
-  /** With its line ending. */
+  /** The record as it was read, with its line ending. */
   raw: string;
   /** A `header` is written even when only matches are. `filler` is a blank line, or the rest of one that is too long. */
   kind: 'event' | 'unparsed' | 'header' | 'filler';
@@ -20,11 +19,7 @@ export interface LogFormat {
 /** A longer record passes through as one that does not parse. */
 export const MAX_RECORD_BYTES = 4_000_000;
 
-/** Text from bytes in UTF-8, or else in a Western code page. */
-export function decoded(bytes: string): string {
-  if (!/[\x80-\xff]/.test(bytes)) return bytes;
-  const buffer = Buffer.from(bytes, 'latin1');
-  return isUtf8(buffer) ? buffer.toString() : bytes;
-}
+/** Decodes part of a log as UTF-8, to search it. ASCII is the same either way, so it is not copied. */
+export const decoded = (bytes: string): string => (/[\x80-\xff]/.test(bytes) ? Buffer.from(bytes, 'latin1').toString() : bytes);
 
 export const encoded = (text: string): string => Buffer.from(text).toString('latin1');

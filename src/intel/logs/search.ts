@@ -7,7 +7,7 @@ import { readValue } from '../value.js';
 
 export interface Find {
   field: string;
-  /** As it stands in the log. */
+  /** The value as it stands in the log. */
   text: string;
   /** The stored forms that it may stand for. */
   forms: string[];
@@ -32,7 +32,7 @@ const MOST_URLS = 1000;
 const MOST_CUTS = 8;
 const MOST_MATCHES = 100;
 
-/** What the URL at the start of `text` may be: what ends it in a sentence or a command line may also be part of it. */
+/** The possible readings of the URL that `text` starts with. Punctuation may end it, as in a sentence, or be part of it. */
 function readingsOf(text: string): string[] {
   const [word = ''] = /^[^\s"<>]*/.exec(text) ?? [];
   let end = word.length;
@@ -53,7 +53,7 @@ function urlsIn(field: string, text: string, named: boolean): Iterable<string> {
   return new Set([...whole, ...inner.flatMap((start) => readingsOf(text.slice(start, start + LONGEST_INNER_URL)))]);
 }
 
-/** False of most text in a field that was not named, which `searchText` then need not see. */
+/** A quick check that rules out most text, so that `searchText` can be skipped for a field that was not named. */
 export const mayHoldIndicator = (text: string): boolean => text.length >= 32 || text.includes('/');
 
 /** Searches one field's text. In a field that was `named`, or is called like a URL, the whole text may be a URL without a scheme. */
