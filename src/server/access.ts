@@ -5,12 +5,12 @@ import { isLoopback, type Scope } from '../config/server.js';
 
 declare module 'fastify' {
   interface FastifyContextConfig {
-    /** Who may call the route. One that says nothing needs the scope `ops`. */
+    /** Who may call the route. Default: a token with the scope `ops`. */
     access?: Scope | 'anyone' | 'callback';
   }
 }
 
-/** Takes the same time whatever the two have in common, their lengths included. */
+/** Compares two tokens in constant time. Hashing them first hides their lengths too. */
 function sameToken(given: string, wanted: string): boolean {
   return timingSafeEqual(hash('sha256', given, 'buffer'), hash('sha256', wanted, 'buffer'));
 }
@@ -24,7 +24,10 @@ function tokenOf({ headers }: FastifyRequest): string {
   return ['bearer', 'token'].includes(scheme.toLowerCase()) ? value : '';
 }
 
-/** A web page must not reach a server without tokens through its visitor's browser, directly or by DNS rebinding. */
+/**
+ * Checks the Host and Origin headers, so that a web page cannot use its visitor's browser to reach a server that has no tokens,
+ * either directly or by DNS rebinding.
+ */
 function isLocalRequest({ headers: { host = '', origin } }: FastifyRequest): boolean {
   const addressed = URL.parse(`http://${host}`);
   return !!addressed && isLoopback(addressed.hostname) && (origin === undefined || origin === addressed.origin);
@@ -34,7 +37,7 @@ function unauthorised(reply: FastifyReply, error: string): FastifyReply {
   return reply.code(401).header('www-authenticate', 'Basic realm="threatweir"').send({ error });
 }
 
-/** A hook that refuses a request before its body is read. */
+/** Returns the hook that authorises each request before its body is read. */
 export function guard({
   server: { api_tokens, listen },
   sources,
@@ -43,7 +46,7 @@ export function guard({
     const { access = 'ops' } = request.routeOptions.config;
     if (access === 'anyone') return;
     if (access === 'callback') {
-      // A Worker that cannot be given a header can still be given an address.
+      // The token may also be in the URL, for a Worker that cannot be configured to send a header.
       const { token } = request.query as { token?: unknown };
       const wanted = sources.worker_callback?.token;
       if (wanted && [tokenOf(request), token].some((given) => typeof given === 'string' && sameToken(given, wanted))) return;

@@ -4,7 +4,7 @@ import { errorCode, Failure } from '../core/failure.js';
 import { LARGE_BODY_BYTES } from '../core/thread.js';
 import type { CallbackOptions } from '../sources/workers/callback.js';
 
-/** Small callbacks may go this far past the limit, as a share of it, so that large ones cannot shut them out. */
+/** Small callbacks may exceed the in-flight limit by this fraction, so that large ones cannot starve them. */
 const RESERVE_FOR_SMALL = 0.125;
 
 /** Reads callbacks into memory, within a limit on each and a limit on all of them together. */
@@ -13,17 +13,20 @@ export class BodyReader {
 
   constructor(private readonly options: CallbackOptions) {}
 
-  /** The body, inflated if it is gzip whatever its headers say, counts as in flight until `use` has settled. */
+  /**
+   * Reads the body and passes it to `use`. A gzip body is inflated, whatever its headers say. The body counts against the
+   * in-flight limit until `use` has settled.
+   */
   async read(request: IncomingMessage, use: (body: Buffer) => Promise<void>): Promise<void> {
-    let held = 0;
+    let heldBytes = 0;
     const collect = async (stream: AsyncIterable<Buffer>): Promise<Buffer> => {
       const parts: Buffer[] = [];
-      this.inFlight -= held;
-      held = 0;
+      this.inFlight -= heldBytes;
+      heldBytes = 0;
       for await (const part of stream) {
         this.inFlight += part.length;
-        held += part.length;
-        this.admit(held);
+        heldBytes += part.length;
+        this.checkLimits(heldBytes);
         parts.push(part);
       }
       return Buffer.concat(parts);
@@ -36,8 +39,8 @@ export class BodyReader {
     } catch (error) {
       throw errorCode(error).startsWith('Z_') ? new Failure('bad_response', 'The gzip is damaged or cut short') : error;
     } finally {
-      this.inFlight -= held;
-      // A sender that is still writing would not see the refusal if the connection were cut.
+      this.inFlight -= heldBytes;
+      // Drain the request, because a sender that is still writing would not see the error if the connection were cut.
       request.resume();
     }
   }
@@ -50,7 +53,7 @@ export class BodyReader {
     });
   }
 
-  private admit(bytes: number): void {
+  private checkLimits(bytes: number): void {
     this.checkSize(bytes);
     const limit = this.options.max_in_flight_mb * 1e6 * (bytes > LARGE_BODY_BYTES ? 1 : 1 + RESERVE_FOR_SMALL);
     if (this.inFlight > limit) throw new Failure('rate_limited', 'Too many reports are being received at once');

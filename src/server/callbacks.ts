@@ -34,7 +34,7 @@ export function callbackRoutes(server: FastifyInstance, { config, sources, log, 
     }
   };
 
-  // In a scope of their own, in which the body is left unread whatever its type.
+  // These routes have their own Fastify scope, which leaves the body unparsed whatever its content type.
   void server.register((scope, _, done) => {
     scope.removeAllContentTypeParsers();
     scope.addContentTypeParser('*', (_request, _body, parsed) => parsed(null));

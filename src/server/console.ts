@@ -13,11 +13,11 @@ import { Rates } from '../monitoring/rates.js';
 import { readSourceHealth } from '../monitoring/source-health.js';
 import type { Stalls } from '../monitoring/stalls.js';
 import type { Services } from '../pipeline/services.js';
-import { sharedReading } from './shared-reading.js';
+import { cachedRead } from './cached-read.js';
 
-const ANSWER_LIMIT_MS = 5000;
+const PANEL_TIMEOUT_MS = 5000;
 
-/** How stale an answer may get: one whose cost is bounded, and one whose cost grows with the data. */
+/** The longest time that a panel's data is cached, if its query has a bounded cost and if the cost grows with the data. */
 const LIVE_MS = 5000;
 const COSTLY_MS = 300_000;
 
@@ -28,7 +28,7 @@ const MEDIA_TYPES: Record<string, string> = {
   '.svg': 'image/svg+xml',
 };
 
-// The page shows text that attackers wrote. With Trusted Types required, the browser itself refuses to parse any as HTML.
+// The console shows text that attackers wrote. Requiring Trusted Types makes the browser refuse to parse any of it as HTML.
 const PAGE_HEADERS = {
   'content-security-policy':
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; " +
@@ -57,19 +57,19 @@ function pageRoutes(server: FastifyInstance): void {
   }
 }
 
-/** The page, and a route for each of its panels, so that one that cannot be read leaves the others alone. */
+/** Adds the console's page, and a separate route for each panel, so that one failing panel does not break the others. */
 export function consoleRoutes(server: FastifyInstance, services: Services, stalls: Stalls): void {
   const { backends, config, log } = services;
   const { database } = backends;
 
-  function panel(name: string, access: Scope, longestMs: number, read: () => Promise<unknown>): void {
-    const latest = sharedReading(async () => stringifyJson({ data: await read(), as_of: new Date() }), longestMs);
+  function panel(name: string, access: Scope, maxAgeMs: number, read: () => Promise<unknown>): void {
+    const latest = cachedRead(async () => stringifyJson({ data: await read(), as_of: new Date() }), maxAgeMs);
     server.get(`/v1/console/${name}`, { config: { access } }, async (_, reply) => {
       void reply.header('cache-control', 'no-store').type('application/json');
       try {
-        return await withinMs(ANSWER_LIMIT_MS, 'Reading', latest());
+        return await withinMs(PANEL_TIMEOUT_MS, 'Reading', latest());
       } catch (error) {
-        // An open page asks every few seconds, and the pipeline logs an outage by itself.
+        // This is only a debug line, because an open console polls every few seconds and the pipeline already logs outages.
         log.debug({ panel: name, error }, 'A panel of the console could not be read');
         return reply.code(503).send({ error: 'The backend that holds this is down or slow.' });
       }

@@ -4,7 +4,7 @@ import { problemsOf } from '../api/document.js';
 import { describe, isFailure } from '../core/failure.js';
 import type { Log } from '../core/log.js';
 
-/** What to tell a caller of an error. One that is not the caller's doing may name hosts, so it goes to the log. */
+/** Maps an error to an HTTP status and message. A server-side error may name hosts, so its details go only to the log. */
 export function explainError(error: unknown, log: Log): { status: number; message: string } {
   if (error instanceof ZodError) return { status: 400, message: problemsOf(error) };
   if (isFailure(error, 'usage')) return { status: error.details.status ?? 400, message: describe(error) };

@@ -1,12 +1,12 @@
 import type { FastifyInstance } from 'fastify';
 import { runChecks } from '../monitoring/doctor.js';
 import type { Services } from '../pipeline/services.js';
-import { sharedReading } from './shared-reading.js';
+import { cachedRead } from './cached-read.js';
 
 const CHECK_LIMIT_MS = 3000;
 
-/** Anyone may ask, so however many do, the backends are asked no more often than this. */
-const FRESH_MS = 1000;
+/** `/readyz` needs no token, so its result is cached for this long to protect the backends. */
+const CACHE_MS = 1000;
 
 export function healthRoutes(server: FastifyInstance, services: Services, isStarted: () => boolean): void {
   const { database, topics, objects } = services.backends;
@@ -18,11 +18,11 @@ export function healthRoutes(server: FastifyInstance, services: Services, isStar
       topics: (): Promise<unknown> => topics.mark([]),
       objects: (): Promise<unknown> => objects.get('probe/absent'),
     };
-    // The reasons name hosts, so they are for the log and for `doctor`.
+    // Only the states are returned. The error messages name hosts, so they are left to the log and to `doctor`.
     return Object.fromEntries((await runChecks(checks, CHECK_LIMIT_MS)).map(({ check, state }) => [check, state]));
   }
 
-  const latest = sharedReading(readiness, FRESH_MS);
+  const latest = cachedRead(readiness, CACHE_MS);
   const config = { access: 'anyone' } as const;
   server.get('/healthz', { config }, () => ({ status: 'ok' }));
   server.get<{ Querystring: { for?: string } }>('/readyz', { config }, async ({ query }, reply) => {

@@ -42,13 +42,13 @@ export async function startServer(services: Services, feed: FeedWriter, isStarte
     });
   });
   async function close(): Promise<void> {
-    // By itself it would wait for ever on a stalled upload, and for a minute on a connection that falls idle.
+    // Fastify's `close` alone would wait for ever on a stalled upload, and for a minute on a connection that becomes idle.
     const began = performance.now();
-    const cut = setInterval(
+    const closeConnections = setInterval(
       () => server.server[performance.now() - began < CLOSE_LIMIT_MS ? 'closeIdleConnections' : 'closeAllConnections'](),
       100,
     );
-    await server.close().finally(() => clearInterval(cut));
+    await server.close().finally(() => clearInterval(closeConnections));
   }
   return { url, close };
 }

@@ -1,4 +1,4 @@
-// What the routes under /v1 take. The OpenAPI document is made from these too.
+// The request schemas of the routes under /v1. The OpenAPI document is generated from them too.
 import { z } from 'zod';
 import * as option from '../core/options.js';
 import { parseTimeSpec } from '../core/time.js';

@@ -32,7 +32,7 @@ export function intelRoutes(server: FastifyInstance, { backends: { database }, c
     return reply.code(result?.error ? 400 : 200).send(result);
   });
 
-  // In a scope of its own, in which the body is JSON whatever its type: curl calls it a form.
+  // This route has its own Fastify scope, which reads any body as JSON, because curl labels bodies as forms by default.
   void server.register((scope, _, done) => {
     scope.removeAllContentTypeParsers();
     scope.addContentTypeParser('*', { parseAs: 'string', bodyLimit: MAX_BODY_BYTES }, (_request, text, parsed) =>
@@ -49,7 +49,7 @@ export function intelRoutes(server: FastifyInstance, { backends: { database }, c
     if (!name)
       throw new Failure('usage', 'There is no such format', { status: 404, remedy: `Choose from ${FORMAT_NAMES.join(', ')}.` });
     const parts = exportIndicators(database, name, exportQuery.parse(query), intel);
-    // A failure midway cuts the connection, so a part is never taken for the whole.
+    // A failure midway cuts the connection, so a client cannot mistake a partial export for a complete one.
     return reply
       .type(FORMATS[name].mediaType)
       .header('x-tlp', `TLP:${intel.tlp}`)

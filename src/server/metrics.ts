@@ -82,7 +82,7 @@ export function metricsRoute(server: FastifyInstance, services: Services, stalls
       for (const { end_date, ...labels } of licences) cloudExpiry.set(labels, startOf(end_date) + DAY);
       const counts = await countProblems(backends.database);
       Object.values(problems).forEach((gauge) => gauge.reset());
-      // A series that is there at zero lets an alert see the first one come.
+      // Each series starts at zero, so that an alert on its increase fires for the first gap or dead letter.
       for (const source of [...Object.keys(config.sources), 'topics'])
         Object.values(problems).forEach((gauge) => gauge.set({ source }, 0));
       for (const { problem, source, count } of counts) problems[problem].set({ source }, count);

@@ -1,13 +1,15 @@
-// The filters of a TAXII request, and the `next` token that carries them on.
+// The filters of a TAXII request, and the `next` token that carries them to the following page.
 import { z } from 'zod';
 import { Failure } from '../core/failure.js';
 import { readTime } from '../core/time.js';
 import type { FeedFilter } from '../intel/feed-reader.js';
 
 const MAX_PAGE = 10_000;
-const USUAL_PAGE = 1000;
+const DEFAULT_PAGE = 1000;
 
-/** Finer digits are dropped, which is exact, since objects are added at whole milliseconds. */
+/**
+ * Parses a timestamp to Unix milliseconds. Dropping finer digits loses nothing, since objects are added at whole milliseconds.
+ */
 function msOf(text: string): number | undefined {
   // A plus sign that was not encoded arrives as a space.
   const seconds = /^\d{4}-/.test(text) ? readTime(text.replace(/(\.\d{3})\d+/, '$1').replace(/ (\d\d:\d\d)$/, '+$1')) : undefined;
@@ -38,7 +40,7 @@ const names = z.array(z.string().regex(/^[^\0]*$/)).optional();
 const version = z.iso.datetime().refine((text) => readTime(text) !== undefined);
 const token = z.object({ after: z.int(), ids: names, types: names, versions: z.array(version).optional() });
 
-/** It holds its place and its filters, and nothing of this process, so it outlives a restart. */
+/** Builds the `next` token. It holds the position and the filters, and no server state, so it stays valid across a restart. */
 export const nextToken = (filter: FeedFilter): string => Buffer.from(JSON.stringify(filter)).toString('base64url');
 
 function readToken(next: string): FeedFilter {
@@ -57,5 +59,5 @@ export function readTaxiiQuery(query: unknown): { filter: FeedFilter; limit: num
     types: given['match[spec_version]']?.includes('2.1') === false ? [] : given['match[type]'],
     versions: given['match[version]']?.map((ms) => new Date(ms).toISOString()),
   };
-  return { filter: given.next ? readToken(given.next) : filter, limit: Math.min(MAX_PAGE, Number(given.limit ?? USUAL_PAGE)) };
+  return { filter: given.next ? readToken(given.next) : filter, limit: Math.min(MAX_PAGE, Number(given.limit ?? DEFAULT_PAGE)) };
 }

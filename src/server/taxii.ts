@@ -11,7 +11,7 @@ import { nextToken, readTaxiiQuery } from './taxii-query.js';
 const MEDIA_TYPE = 'application/taxii+json;version=2.1';
 const ROOT = '/taxii2/intel';
 
-/** How long a request that reaches the end of the feed waits for it to take in what is new. */
+/** How long a request that reaches the end of the feed waits for the feed writer to add queued changes. */
 const CATCH_UP_MS = 2000;
 
 const COLLECTIONS = [
@@ -21,15 +21,15 @@ const COLLECTIONS = [
 
 type Request = FastifyRequest<{ Params: { collection: string; id?: string } }>;
 
-const refusal = (status: number, message: string): Failure => new Failure('usage', message, { status });
+const httpError = (status: number, message: string): Failure => new Failure('usage', message, { status });
 
 function collectionOf({ params }: Request): (typeof COLLECTIONS)[number] {
   const found = COLLECTIONS.find(({ id, alias }) => [id, alias].includes(params.collection));
   if (found) return found;
-  throw refusal(404, 'There is no such collection');
+  throw httpError(404, 'There is no such collection');
 }
 
-function described({ id, alias, title }: (typeof COLLECTIONS)[number]): object {
+function asCollection({ id, alias, title }: (typeof COLLECTIONS)[number]): object {
   return { id, alias, title, can_read: true, can_write: false, media_types: [stixBundle.mediaType] };
 }
 
@@ -61,7 +61,7 @@ function routes(scope: FastifyInstance, { backends: { database }, log }: Service
       const { type } = collectionOf(request);
       const { id } = request.params;
       const { filter, limit } = readTaxiiQuery(request.query);
-      if (id?.includes('\0')) throw refusal(404, 'There is no such object');
+      if (id?.includes('\0')) throw httpError(404, 'There is no such object');
       if (id) filter.ids = [id];
       let found = await readFeed(database, type, filter, limit + 1);
       if (found.length <= limit && (await feed.catchUp(AbortSignal.timeout(CATCH_UP_MS))))
@@ -70,7 +70,7 @@ function routes(scope: FastifyInstance, { backends: { database }, log }: Service
       const [first, last] = [objects[0], objects.at(-1)];
       if (!first || !last) {
         if (id && (await readFeed(database, type, { after: 0, ids: [id] }, 1)).length === 0)
-          throw refusal(404, 'There is no such object');
+          throw httpError(404, 'There is no such object');
         return { more: false };
       }
       const more = found.length > limit || (!filter.ids && (await feed.isBehind()));
@@ -83,19 +83,19 @@ function routes(scope: FastifyInstance, { backends: { database }, log }: Service
   const answers: Record<string, (request: Request, reply: FastifyReply) => object> = {
     '/taxii2': () => ({ title: 'threatweir', default: `${ROOT}/`, api_roots: [`${ROOT}/`] }),
     [ROOT]: () => ({ title: 'threatweir indicators', versions: [MEDIA_TYPE], max_content_length: 1 }),
-    [`${ROOT}/collections`]: () => ({ collections: COLLECTIONS.map(described) }),
-    [collection]: (request) => described(collectionOf(request)),
+    [`${ROOT}/collections`]: () => ({ collections: COLLECTIONS.map(asCollection) }),
+    [collection]: (request) => asCollection(collectionOf(request)),
     [`${collection}/manifest`]: page('objects', asManifest),
     [`${collection}/objects`]: page('objects', asStix),
     [`${collection}/objects/:id`]: page('objects', asStix),
     [`${collection}/objects/:id/versions`]: page('versions', ({ modified }) => modified.toISOString()),
   };
   for (const [url, answer] of Object.entries(answers)) scope.get(url, route, answer);
-  scope.all('/taxii2/*', route, () => Promise.reject(refusal(404, 'There is no such resource')));
+  scope.all('/taxii2/*', route, () => Promise.reject(httpError(404, 'There is no such resource')));
 
   scope.addHook('onRequest', ({ method, headers }, _, next) => {
-    if (!['GET', 'HEAD'].includes(method)) return next(refusal(403, 'This server is read-only'));
-    next(isAcceptable(headers.accept) ? undefined : refusal(406, `This server answers only in ${MEDIA_TYPE}`));
+    if (!['GET', 'HEAD'].includes(method)) return next(httpError(403, 'This server is read-only'));
+    next(isAcceptable(headers.accept) ? undefined : httpError(406, `This server answers only in ${MEDIA_TYPE}`));
   });
   // Fastify would add a charset and quotes, and clients compare this header as text.
   scope.addHook('onSend', (_, reply, payload, next) => {

@@ -3,7 +3,7 @@ import { defang } from '../../console/defang.js';
 import { DAY, HOUR, MINUTE } from '../../src/core/time.js';
 import { Rates } from '../../src/monitoring/rates.js';
 import { patienceFor, Stalls } from '../../src/monitoring/stalls.js';
-import { sharedReading } from '../../src/server/shared-reading.js';
+import { cachedRead } from '../../src/server/cached-read.js';
 
 test.each([
   ['see HTTPS://a.evil.example/x.exe now', 'see hxxPS://a[.]evil[.]example/x.exe now'],
@@ -57,7 +57,7 @@ test('a slow reading is shared, and repeated seldom', async ({ onTestFinished })
   vi.useFakeTimers();
   onTestFinished(() => void vi.useRealTimers());
   let reads = 0;
-  const latest = sharedReading(() => new Promise((resolve) => setTimeout(resolve, 1000, ++reads)), 300_000);
+  const latest = cachedRead(() => new Promise((resolve) => setTimeout(resolve, 1000, ++reads)), 300_000);
   for (let second = 0; second < 60; second++) {
     void Promise.all([latest(), latest()]);
     await vi.advanceTimersByTimeAsync(1000);
