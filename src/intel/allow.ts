@@ -5,7 +5,7 @@ import type { AllowDecision } from '../records/allow.js';
 import type { Envelope } from '../records/kind.js';
 import { recordDecisions } from '../records/recorder.js';
 import { findIndicators } from './find.js';
-import { allowances } from './sightings.js';
+import { readAllowEntries } from './sightings.js';
 import { readValue } from './value.js';
 
 export type Decision = Omit<AllowDecision, keyof Envelope>;
@@ -34,7 +34,7 @@ async function entriesOf(
   if (action === 'add') return value.forms;
   const known = await findIndicators(database, value.forms, { active_for: config.intel.active_for, private: true });
   const names = [...known.values()].flatMap(({ sha1, sha256, md5 }) => [sha1, sha256, md5].filter((hash) => hash !== null));
-  const listed = await allowances(database, new Set([...value.forms, ...names]));
+  const listed = await readAllowEntries(database, new Set([...value.forms, ...names]));
   if (listed.length > 0) return listed.map((entry) => entry.value);
   throw new Failure('not_found', `${shown} is not on the allow-list`, { remedy: '`threatweir allow list` shows what is.' });
 }

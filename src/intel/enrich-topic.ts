@@ -12,7 +12,10 @@ type Route = IntelOptions['enrich'][number];
 /** The route's consumer group, without the deployment's prefix. */
 export const enrichmentGroup = ({ from, to }: Route): { name: string } => ({ name: `enrich.${from}.${to}` });
 
-/** Copies a user's topic of log events to another, with their matches added. A batch is committed once its copy is durable. */
+/**
+ * Copies log events from one of the user's topics to another, adding their matches. A batch is committed once its copy is
+ * durable.
+ */
 export function startEnrichment(
   route: Route,
   userTopics: UserTopics,

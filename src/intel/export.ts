@@ -21,8 +21,11 @@ export interface ExportFilter {
 const PAGE = 2000;
 const BAD = "verdict IN ('malicious', 'suspicious')";
 
-/** Pages through a superset of the subjects that are wanted, along an index. `select` gives those after a `key`, in its order. */
-async function* pages(sql: Sql, select: string, parameters: unknown[]): AsyncGenerator<string[]> {
+/**
+ * Pages through candidate subjects by keyset pagination on an index. `select` must return the rows whose `key` is after $1, in
+ * the order of `key`. The caller filters the candidates further.
+ */
+async function* pageSubjects(sql: Sql, select: string, parameters: unknown[]): AsyncGenerator<string[]> {
   for (let after = ''; ;) {
     const rows = await sql.query<{ key: string; subject: string }>(`${select} LIMIT ${PAGE}`, [after, ...parameters]);
     const last = rows.at(-1);
@@ -41,7 +44,7 @@ async function* candidates(sql: Sql, filter: ExportFilter, families: string[], s
         : ['coalesce(last_seen, to_timestamp(0)) >= $2', seenSince];
     const where = `${BAD} AND ${narrowing}${filter.include_private ? '' : " AND source <> 'workers'"}`;
     const by = (hash: string, condition: string): AsyncGenerator<string[]> =>
-      pages(
+      pageSubjects(
         sql,
         `SELECT ${hash} AS key, ${hash} AS subject FROM threatweir.file_sightings WHERE ${hash} > $1 AND ${condition} ORDER BY 1`,
         [value],
@@ -52,14 +55,14 @@ async function* candidates(sql: Sql, filter: ExportFilter, families: string[], s
         yield* by(hash, `${where} AND source = 'workers' AND coalesce(sha1, sha256, md5) = ${hash}`);
   }
   if (!filter.type || filter.type === 'url')
-    yield* pages(
+    yield* pageSubjects(
       sql,
       `SELECT url_digest AS key, url AS subject FROM threatweir.url_reports WHERE url_digest > $1 AND ${BAD} ORDER BY 1`,
       [],
     );
 }
 
-async function* exported(
+async function* renderExport(
   sql: Sql,
   format: ExportFormat,
   filter: ExportFilter,
@@ -77,7 +80,7 @@ async function* exported(
     (families.length === 0 || [...indicator.families, ...indicator.cves].some((name) => families.includes(name.toLowerCase())));
 
   const writer = format.open({ tlp, now: isoTime(now), type: filter.type });
-  // Held back until the database has answered, so that an outage is an error and not an empty list.
+  // The header is held back until the database has answered, so that an outage gives an error and not an empty list.
   let head = writer.head ?? '';
   for await (const subjects of candidates(
     sql,
@@ -98,7 +101,7 @@ async function* exported(
   yield head + (writer.tail?.() ?? '');
 }
 
-/** The text of an export, in parts. It throws at once if the format cannot hold what is asked for. */
+/** Streams the text of an export. Throws at once if the format does not support the requested type. */
 export function exportIndicators(
   sql: Sql,
   name: FormatName,
@@ -109,5 +112,5 @@ export function exportIndicators(
   const type = filter.type ?? format.types?.[0];
   if (type && format.types && !format.types.includes(type))
     throw new Failure('usage', `${name} has no list of the type ${type}`, { remedy: `Choose from ${format.types.join(', ')}.` });
-  return exported(sql, format, { ...filter, type }, options);
+  return renderExport(sql, format, { ...filter, type }, options);
 }

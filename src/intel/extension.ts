@@ -5,15 +5,15 @@ import { startEnrichment } from './enrich-topic.js';
 import { pruneFeed, type FeedWriter } from './feed-writer.js';
 import { startIndicatorFeed } from './indicator-topic.js';
 
-/** What a process takes on, by its roles. Each duty applies only if the config asks for it too. */
-interface Duties {
+/** The work that this process's roles include. Each task runs only if the config enables it too. */
+interface EnabledTasks {
   serveTaxii: boolean;
   publishIndicators: boolean;
   enrichTopics: boolean;
 }
 
 /** The background work on indicators that runs inside the pipeline's process. */
-export function intelExtension(services: Services, feed: FeedWriter, duties: Duties): Extension {
+export function intelExtension(services: Services, feed: FeedWriter, enabled: EnabledTasks): Extension {
   const { intel } = services.config;
   const { database, userTopics } = services.backends;
   const enriched = services.metrics.counter('enriched_events_total', 'Log events that went through continuous enrichment', [
@@ -23,9 +23,9 @@ export function intelExtension(services: Services, feed: FeedWriter, duties: Dut
   return {
     startStages() {
       const stages: Stage[] = [];
-      const topic = duties.publishIndicators ? intel.indicator_topic : undefined;
-      if (topic || (intel.taxii && duties.serveTaxii)) stages.push(startIndicatorFeed(feed, topic, services));
-      if (userTopics && duties.enrichTopics)
+      const topic = enabled.publishIndicators ? intel.indicator_topic : undefined;
+      if (topic || (intel.taxii && enabled.serveTaxii)) stages.push(startIndicatorFeed(feed, topic, services));
+      if (userTopics && enabled.enrichTopics)
         stages.push(...intel.enrich.map((route) => startEnrichment(route, userTopics, enriched, services)));
       return stages;
     },

@@ -2,13 +2,13 @@ import type { Sql } from '../backends/database/database.js';
 import type { Entry } from './formats/stix.js';
 
 export interface FeedObject extends Entry {
-  /** In Unix milliseconds. */
+  /** When this version was added to the feed, in Unix milliseconds. */
   added: number;
   created: Date;
   modified: Date;
 }
 
-/** A list that is absent matches everything. */
+/** Selects objects of the feed. A list that is absent matches everything. */
 export interface FeedFilter {
   after: number;
   ids?: string[];
@@ -16,7 +16,7 @@ export interface FeedFilter {
   versions?: string[];
 }
 
-/** In the order in which they were added. */
+/** Returns a collection's objects in the order in which they were added. */
 export function readFeed(
   sql: Sql,
   collection: string,

@@ -1,5 +1,6 @@
-// Keeps `feed_objects` in step with the records. The sinks queue the subjects that they write to, in their own transactions,
-// and writers take turns at that queue. So `added` rises in the order of commits, however many sinks and writers there are.
+// Keeps `feed_objects` up to date with the records. Each sink transaction queues the subjects (file hashes and URLs) that it
+// writes, and feed writers take from that queue under one lock. So `added` rises in commit order, however many sinks and writers
+// there are.
 import type { Database, Sql } from '../backends/database/database.js';
 import type { IntelOptions, Tlp } from '../config/intel.js';
 import { stringifyJson } from '../core/json.js';
@@ -23,26 +24,26 @@ async function takeSubjects(sql: Sql): Promise<string[] | undefined> {
   return taken.length > 0 ? taken.flatMap(({ subjects }) => subjects.filter((subject) => subject !== null)) : undefined;
 }
 
-/** What every writer goes by, whatever its own config says: that of the process that was started last. */
+/** The feed's stored settings. The process that started last sets them, and every writer uses them instead of its own config. */
 type Settings = Pick<IntelOptions, 'active_for' | 'tlp' | 'publish_private' | 'indicator_topic'>;
 
 const idsOf = (facts: Facts, ...types: string[]): string[] =>
   entriesOf(facts, 'RED').flatMap(({ id, data }) => (types.includes(data.type) ? id : []));
 
-function endedAt(facts: Facts, nowMs: number): Facts {
+function expireAt(facts: Facts, nowMs: number): Facts {
   if (!isActive(facts, nowMs)) return facts;
   const active_until = new Date(nowMs).toISOString();
-  // STIX wants the end after the start, also where the service's clock is ahead of ours.
+  // STIX requires `valid_until` to be after `valid_from`, even if the service's clock is ahead of ours.
   const first_seen =
     facts.first_seen && facts.first_seen < active_until ? facts.first_seen : new Date(nowMs - 1000).toISOString();
   return { ...facts, first_seen, active_until };
 }
 
 /**
- * The last versions of the indicators among `subjects` that the feed has shown. One that is not in `indicators` may have been
- * private, so it keeps only what names it, and its marking.
+ * Returns a final, expired version of each of `subjects` that the feed has published. A subject that is missing from `indicators`
+ * may have been private, so its final version keeps only its identifier and its TLP marking.
  */
-async function endings(
+async function finalVersions(
   sql: Sql,
   subjects: string[],
   indicators: Map<string, Indicator>,
@@ -59,7 +60,7 @@ async function endings(
     ]);
   return shown.map(({ data: { facts, tlp } }) => {
     const verdict = indicators.get(subjectOf(facts))?.verdict;
-    const bare = {
+    const redacted = {
       ...(facts.sha1 && { sha256: null, md5: null }),
       size: null,
       sources: [],
@@ -68,7 +69,7 @@ async function endings(
       cves: [],
       threat_names: [],
     };
-    return { tlp, facts: { ...endedAt(facts, nowMs), verdict: verdict ?? 'unknown', ...(!verdict && bare) } };
+    return { tlp, facts: { ...expireAt(facts, nowMs), verdict: verdict ?? 'unknown', ...(!verdict && redacted) } };
   });
 }
 
@@ -93,7 +94,10 @@ async function store(
   );
 }
 
-/** Drops what ended more than `seconds` ago, and a queue that nobody has read for that long. The next writer fills that anew. */
+/**
+ * Deletes the indicators that expired more than `seconds` ago. It also clears the queue if nobody has read it for that long, in
+ * which case the next writer refills it.
+ */
 export async function pruneFeed(database: Database, seconds: number, { taxii, indicator_topic }: IntelOptions): Promise<void> {
   const before = new Date(Date.now() - seconds * 1000).toISOString();
   for (let more = true; more;) {
@@ -120,7 +124,7 @@ export async function pruneFeed(database: Database, seconds: number, { taxii, in
 
 export class FeedWriter {
   private adopted = false;
-  /** Shared by all who wait for the feed, so that they do not each hold a connection. */
+  /** The write in progress. All callers of `catchUp` share it, so that they do not each hold a connection. */
   private writing?: Promise<void>;
 
   constructor(
@@ -128,7 +132,7 @@ export class FeedWriter {
     private readonly options: IntelOptions,
   ) {}
 
-  /** Queues every subject, if the feed was written under other settings than these. */
+  /** Stores this process's settings. If they differ from the stored ones, every subject is queued to be written again. */
   private async adoptSettings(): Promise<void> {
     const { active_for, tlp, publish_private, indicator_topic } = this.options;
     await this.database.transaction(async (sql) => {
@@ -165,13 +169,13 @@ export class FeedWriter {
     let worked = false;
     for (; !signal.aborted && (!this.adopted || (await this.isBehind())); worked = true) {
       const step = (): Promise<void> =>
-        this.adopted ? this.database.transaction((sql) => this.writeSome(sql)) : this.adoptSettings();
+        this.adopted ? this.database.transaction((sql) => this.writeBatch(sql)) : this.adoptSettings();
       await (this.writing ??= step().finally(() => (this.writing = undefined)));
     }
     return worked;
   }
 
-  private async writeSome(sql: Sql): Promise<void> {
+  private async writeBatch(sql: Sql): Promise<void> {
     const [state] = await sql.query<{ last_added: number; settings: string | null }>(
       'SELECT last_added, settings FROM threatweir.feed_state FOR UPDATE',
     );
@@ -189,7 +193,7 @@ export class FeedWriter {
     const indicators = await readIndicators(sql, subjects, { active_for, private: publish_private });
     const nowMs = Date.now();
     const active = new Map([...indicators].filter(([, indicator]) => isActive(indicator, nowMs)));
-    const ended = await endings(
+    const ended = await finalVersions(
       sql,
       subjects.filter((subject) => !active.has(subject)),
       indicators,

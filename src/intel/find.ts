@@ -3,12 +3,12 @@ import { groupBy } from '../core/collections.js';
 import { hashTypeOf } from '../core/hashes.js';
 import { isBad, isWorse } from '../records/verdict.js';
 import { assess, type Indicator } from './indicator.js';
-import { allowances, fileSightings, onceBadUrls, resolveHashes, servedFiles, urlSightings } from './sightings.js';
+import { readAllowEntries, fileSightings, everBadUrls, resolveHashes, servedFiles, urlSightings } from './sightings.js';
 
-export interface View {
-  /** In seconds. */
+export interface IndicatorOptions {
+  /** How long an indicator stays active after it was last seen, in seconds. */
   active_for: number;
-  /** Whether what our own Workers found is part of it. */
+  /** Whether to include the findings of our own Workers. */
   private: boolean;
 }
 
@@ -17,8 +17,12 @@ export function splitValues(values: Iterable<string>): { hashes: string[]; urls:
   return { hashes: split.get(true) ?? [], urls: split.get(false) ?? [] };
 }
 
-/** By subject. One of which nothing is known is left out. */
-export async function readIndicators(sql: Sql, subjects: Iterable<string>, view: View): Promise<Map<string, Indicator>> {
+/** Returns the indicator of each subject (a file's main hash, or a URL). A subject without sightings is left out. */
+export async function readIndicators(
+  sql: Sql,
+  subjects: Iterable<string>,
+  options: IndicatorOptions,
+): Promise<Map<string, Indicator>> {
   const { hashes, urls } = splitValues(subjects);
   const all = [...(await fileSightings(sql, hashes)), ...(await urlSightings(sql, urls))];
   const bySubject = groupBy(all, ({ subject }) => subject);
@@ -29,49 +33,54 @@ export async function readIndicators(sql: Sql, subjects: Iterable<string>, view:
     ),
     ({ url }) => url,
   );
-  // A file is allowed by any of its hashes, also one that only a Worker has reported.
+  // A file is allow-listed if any of its hashes is, even one that only a Worker has reported.
   const namesOf = (sightings: typeof all): string[] =>
     sightings.flatMap(({ subject, sha256, md5 }) => [subject, sha256 ?? subject, md5 ?? subject]);
-  const allowed = new Map((await allowances(sql, new Set(namesOf(all)))).map((allowance) => [allowance.value, allowance]));
+  const allowed = new Map(
+    (await readAllowEntries(sql, new Set(namesOf(all)))).map((allowEntry) => [allowEntry.value, allowEntry]),
+  );
   const indicators = new Map<string, Indicator>();
-  for (const [subject, its] of bySubject) {
-    const sightings = its.filter(({ source }) => view.private || source !== 'workers');
-    const allowance = namesOf(its)
+  for (const [subject, ownSightings] of bySubject) {
+    const sightings = ownSightings.filter(({ source }) => options.private || source !== 'workers');
+    const allowEntry = namesOf(ownSightings)
       .map((name) => allowed.get(name))
       .find(Boolean);
     if (sightings.length > 0)
-      indicators.set(subject, assess(subject, { sightings, files: files.get(subject) ?? [], allowance }, view.active_for));
+      indicators.set(subject, assess(subject, { sightings, files: files.get(subject) ?? [], allowEntry }, options.active_for));
   }
   return indicators;
 }
 
-/** Of several that a value may stand for: the worst, and of those the one that is active longest. */
-export function gravest(candidates: (Indicator | undefined)[]): Indicator | undefined {
-  const outweighs = (a: Indicator, b: Indicator): boolean =>
+/** Returns the candidate with the worst verdict. A tie goes to the one that stays active longest. */
+export function mostSevere(candidates: (Indicator | undefined)[]): Indicator | undefined {
+  const isMoreSevere = (a: Indicator, b: Indicator): boolean =>
     a.verdict === b.verdict ? (a.active_until ?? '') > (b.active_until ?? '') : isWorse(a.verdict, b.verdict);
-  return candidates.reduce((best, next) => (next && (!best || outweighs(next, best)) ? next : best), undefined);
+  return candidates.reduce((best, next) => (next && (!best || isMoreSevere(next, best)) ? next : best), undefined);
 }
 
-/** By value, which is any of a file's hashes or a normalised URL. `onlyBad` spares the work on URLs that cannot match. */
+/**
+ * Returns the indicator of each value, which is any of a file's hashes or a normalised URL. With `onlyBad`, it returns only
+ * malicious and suspicious ones, and skips the queries for URLs that were never either.
+ */
 export async function findIndicators(
   sql: Sql,
   values: Iterable<string>,
-  view: View,
+  options: IndicatorOptions,
   onlyBad = false,
 ): Promise<Map<string, Indicator>> {
   const { hashes, urls } = splitValues(values);
   const links = [
     ...(await resolveHashes(sql, hashes)),
-    ...(onlyBad ? await onceBadUrls(sql, urls) : urls).map((url) => ({ hash: url, subject: url })),
+    ...(onlyBad ? await everBadUrls(sql, urls) : urls).map((url) => ({ hash: url, subject: url })),
   ];
   const indicators = await readIndicators(
     sql,
     links.map(({ subject }) => subject),
-    view,
+    options,
   );
   const found = new Map<string, Indicator>();
   for (const { hash, subject } of links) {
-    const indicator = gravest([found.get(hash), indicators.get(subject)]);
+    const indicator = mostSevere([found.get(hash), indicators.get(subject)]);
     if (indicator && (!onlyBad || isBad(indicator.verdict))) found.set(hash, indicator);
   }
   return found;

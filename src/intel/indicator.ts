@@ -1,11 +1,11 @@
-// The one view of an indicator, and the rule for its verdict.
+// The indicator that lookups, exports and feeds all share, and the rule that decides its verdict.
 import { z } from 'zod';
 import { groupBy, sum } from '../core/collections.js';
 import { hashTypeOf } from '../core/hashes.js';
 import type { Json } from '../core/json.js';
 import { normaliseUrl } from '../core/url.js';
 import { isBad, isWorse, VERDICTS, type Verdict } from '../records/verdict.js';
-import { SOURCES, type Allowance, type ServedFile, type Sighting } from './sightings.js';
+import { SOURCES, type AllowEntry, type ServedFile, type Sighting } from './sightings.js';
 
 const verdict = z.enum(VERDICTS);
 const time = z.iso.datetime().nullable();
@@ -24,7 +24,7 @@ const evidence = z.object({
   reference: z.string().describe("The latest event's id, or for a Worker its task's key"),
 });
 
-/** What is exported of an indicator. */
+/** The fields of an indicator that exports contain. */
 export const facts = z.object({
   verdict,
   sha1: optionalText,
@@ -43,7 +43,7 @@ export const facts = z.object({
   active_until: time.describe('Null unless it is malicious or suspicious, and the service has said when it saw it'),
 });
 
-/** What only a lookup shows. */
+/** The fields of an indicator that only a lookup returns. */
 export const context = z.object({
   evidence: z.array(evidence),
   files: z
@@ -56,7 +56,7 @@ export type Facts = z.infer<typeof facts>;
 type Evidence = z.infer<typeof evidence>;
 
 export interface Indicator extends Facts, z.infer<typeof context> {
-  /** When we last learned something of it. */
+  /** When the latest event about this indicator was observed. */
   updated_at: string;
 }
 
@@ -73,7 +73,7 @@ const distinct = <T extends string>(values: (T | null | undefined)[]): T[] =>
 const worst = (verdicts: Verdict[]): Verdict => verdicts.reduce((a, b) => (isWorse(b, a) ? b : a), 'unknown');
 const texts = (tags: Json | undefined): string[] => [tags].flat().filter((tag) => typeof tag === 'string');
 
-function span(sightings: Sighting[]): Pick<Facts, 'first_seen' | 'last_seen'> {
+function seenRange(sightings: Sighting[]): Pick<Facts, 'first_seen' | 'last_seen'> {
   const times = sightings
     .flatMap(({ first_seen, last_seen }) => [first_seen, last_seen])
     .flatMap((date) => date?.toISOString() ?? [])
@@ -81,50 +81,55 @@ function span(sightings: Sighting[]): Pick<Facts, 'first_seen' | 'last_seen'> {
   return { first_seen: times[0] ?? null, last_seen: times.at(-1) ?? null };
 }
 
-/** Each feed and each Worker has a say of its own. The cloud's reports on a file have one, whichever URL they came with. */
-const speakerOf = ({ source, origin }: Sighting): string => (source.startsWith('url_') ? source : `${source} ${origin}`);
+/**
+ * Identifies who gave a verdict. Each feed and each Worker is a separate reporter. The cloud's reports on a file count as one
+ * reporter, whichever URL they came with.
+ */
+const reporterOf = ({ source, origin }: Sighting): string => (source.startsWith('url_') ? source : `${source} ${origin}`);
 
-/** The sightings that agree with the latest word of their speaker. */
-function standing(sightings: Sighting[]): Sighting[] {
-  return [...groupBy(sightings, speakerOf).values()].flatMap((said) => {
-    const latest = Math.max(...said.map(({ said_at }) => said_at?.getTime() ?? 0));
-    const last = worst(said.filter(({ said_at }) => (said_at?.getTime() ?? 0) === latest).map((sighting) => sighting.verdict));
-    return said.filter((sighting) => sighting.verdict === last);
+/** Returns the sightings that agree with their reporter's latest verdict. The others are superseded. */
+function currentSightings(sightings: Sighting[]): Sighting[] {
+  return [...groupBy(sightings, reporterOf).values()].flatMap((reported) => {
+    const latest = Math.max(...reported.map(({ said_at }) => said_at?.getTime() ?? 0));
+    const last = worst(
+      reported.filter(({ said_at }) => (said_at?.getTime() ?? 0) === latest).map((sighting) => sighting.verdict),
+    );
+    return reported.filter((sighting) => sighting.verdict === last);
   });
 }
 
-export function shownAllowance(allowance?: Allowance): z.infer<typeof context>['allowed'] {
-  return allowance ? { ...allowance, expires_at: allowance.expires_at?.toISOString() ?? null } : null;
+export function formatAllowEntry(allowEntry?: AllowEntry): z.infer<typeof context>['allowed'] {
+  return allowEntry ? { ...allowEntry, expires_at: allowEntry.expires_at?.toISOString() ?? null } : null;
 }
 
 function evidenceOf(sightings: Sighting[], current: Sighting[]): Evidence[] {
-  return [...groupBy(sightings, ({ source, origin, verdict: said }) => `${source} ${said} ${origin}`).values()].flatMap((alike) =>
-    alike.slice(0, 1).map((latest) => ({
+  return [...groupBy(sightings, ({ source, origin, verdict: said }) => `${source} ${said} ${origin}`).values()].flatMap((group) =>
+    group.slice(0, 1).map((latest) => ({
       source: latest.source,
       origin: latest.origin,
       verdict: latest.verdict,
       superseded: !current.includes(latest),
       threat_name: latest.threat_name,
-      ...span(alike),
-      count: sum(alike.map(({ count }) => count)),
+      ...seenRange(group),
+      count: sum(group.map(({ count }) => count)),
       reference: latest.reference,
     })),
   );
 }
 
-interface Known {
-  /** At least one, the latest of each source first. */
+interface IndicatorInputs {
+  /** At least one sighting. Those of each source are ordered newest first. */
   sightings: Sighting[];
   files: ServedFile[];
-  allowance?: Allowance;
+  allowEntry?: AllowEntry;
 }
 
-/** The verdict is the worst of each speaker's latest, unless the allow-list makes it `known`. */
-export function assess(subject: string, { sightings, files, allowance }: Known, activeSeconds: number): Indicator {
-  const current = standing(sightings);
+/** Builds an indicator. Its verdict is the worst of the reporters' latest verdicts, or `known` if it is allow-listed. */
+export function assess(subject: string, { sightings, files, allowEntry }: IndicatorInputs, activeSeconds: number): Indicator {
+  const current = currentSightings(sightings);
   const bad = current.filter((sighting) => isBad(sighting.verdict));
-  const result = allowance ? 'known' : worst(current.map((sighting) => sighting.verdict));
-  const { last_seen: listed } = span([...bad, ...current.filter(({ source }) => source === 'url_notifications')]);
+  const result = allowEntry ? 'known' : worst(current.map((sighting) => sighting.verdict));
+  const { last_seen: listed } = seenRange([...bad, ...current.filter(({ source }) => source === 'url_notifications')]);
   const named = distinct([
     ...bad.flatMap(({ source, origin, family }) => (source === 'family_feed' ? [family, origin] : family)),
     ...files.flatMap((file) => (isBad(file.verdict) ? file.family : [])),
@@ -145,12 +150,12 @@ export function assess(subject: string, { sightings, files, allowance }: Known, 
     actors: distinct(tagged('actors', 'actor')),
     cves: distinct([...named, ...tagged('cves', 'cve')].filter((name) => CVE.test(name)).map((name) => name.toUpperCase())),
     threat_names: distinct(bad.map(({ threat_name }) => threat_name)),
-    ...span(sightings),
+    ...seenRange(sightings),
     active_until:
       isBad(result) && listed ? new Date(Math.min(LAST_MS, Date.parse(listed) + activeSeconds * 1000)).toISOString() : null,
     evidence: evidenceOf(sightings, current),
-    files: files.map(({ sha1, sha256, verdict: its, threat_name }) => ({ sha1, sha256, verdict: its, threat_name })),
-    allowed: shownAllowance(allowance),
+    files: files.map((file) => ({ sha1: file.sha1, sha256: file.sha256, verdict: file.verdict, threat_name: file.threat_name })),
+    allowed: formatAllowEntry(allowEntry),
     updated_at: new Date(Math.max(...sightings.map(({ observed_at }) => observed_at.getTime()))).toISOString(),
   };
 }

@@ -2,9 +2,9 @@ import { z } from 'zod';
 import type { Sql } from '../backends/database/database.js';
 import { groupBy } from '../core/collections.js';
 import { isBad, VERDICTS } from '../records/verdict.js';
-import { findIndicators, gravest } from './find.js';
-import { context, facts, isActive, shownAllowance, type Indicator } from './indicator.js';
-import { allowances, badUrlsOn } from './sightings.js';
+import { findIndicators, mostSevere } from './find.js';
+import { context, facts, isActive, formatAllowEntry, type Indicator } from './indicator.js';
+import { readAllowEntries, badUrlsOn } from './sightings.js';
 import { NO_INDICATOR, readValue, type Value } from './value.js';
 
 export const MAX_LOOKUPS = 10_000;
@@ -28,7 +28,7 @@ export const lookupResult = z.object({
 
 export type LookupResult = z.infer<typeof lookupResult>;
 
-const NOTHING: Omit<LookupResult, 'query' | 'type'> = {
+const EMPTY_RESULT: Omit<LookupResult, 'query' | 'type'> = {
   found: false,
   verdict: null,
   active: false,
@@ -37,7 +37,7 @@ const NOTHING: Omit<LookupResult, 'query' | 'type'> = {
   ...{ workers: [], urls: [], files: [], evidence: [], allowed: null },
 };
 
-const isPlace = ({ type }: Value): boolean => type === 'host' || type === 'ip';
+const isHostOrIp = ({ type }: Value): boolean => type === 'host' || type === 'ip';
 
 function originsOf({ evidence }: Indicator, wanted: string): string[] {
   return [...new Set(evidence.flatMap(({ source, origin }) => (source === wanted && origin) || []))];
@@ -45,44 +45,44 @@ function originsOf({ evidence }: Indicator, wanted: string): string[] {
 
 /** One result for each query, in their order. */
 export async function lookUp(sql: Sql, queries: unknown[], active_for: number): Promise<LookupResult[]> {
-  const view = { active_for, private: true };
+  const options = { active_for, private: true };
   const values = queries.map((query) => (typeof query === 'string' ? readValue(query) : undefined));
-  const formsOf = (places: boolean): Set<string> =>
-    new Set(values.flatMap((value) => (value && isPlace(value) === places ? value.forms : [])));
+  const formsOf = (hostsAndIps: boolean): Set<string> =>
+    new Set(values.flatMap((value) => (value && isHostOrIp(value) === hostsAndIps ? value.forms : [])));
   const subjects = formsOf(false);
-  const indicators = await findIndicators(sql, subjects, view);
-  const allowed = new Map((await allowances(sql, subjects)).map((allowance) => [allowance.value, allowance]));
+  const indicators = await findIndicators(sql, subjects, options);
+  const allowed = new Map((await readAllowEntries(sql, subjects)).map((entry) => [entry.value, entry]));
   const onHosts = await badUrlsOn(sql, formsOf(true));
   const serving = [...indicators.values()].flatMap((indicator) => originsOf(indicator, 'url_files'));
-  const related = await findIndicators(sql, [...serving, ...onHosts.map(({ url }) => url)], view);
+  const related = await findIndicators(sql, [...serving, ...onHosts.map(({ url }) => url)], options);
   const byHost = groupBy(onHosts, ({ host }) => host);
   const nowMs = Date.now();
 
-  const brief = (url: string): LookupResult['urls'][number] => {
+  const summariseUrl = (url: string): LookupResult['urls'][number] => {
     const indicator = related.get(url);
     return { url, verdict: indicator?.verdict ?? 'unknown', active: !!indicator && isActive(indicator, nowMs) };
   };
 
   function describe(value: Value): Partial<LookupResult> {
     const [form] = value.forms;
-    if (isPlace(value)) {
-      const urls = (byHost.get(form) ?? []).map(({ url }) => brief(url)).filter((url) => isBad(url.verdict));
+    if (isHostOrIp(value)) {
+      const urls = (byHost.get(form) ?? []).map(({ url }) => summariseUrl(url)).filter((url) => isBad(url.verdict));
       return { host: form, found: urls.length > 0, sources: urls.length > 0 ? ['url_reports'] : [], urls };
     }
-    const indicator = gravest(value.forms.map((one) => indicators.get(one)));
+    const indicator = mostSevere(value.forms.map((one) => indicators.get(one)));
     if (!indicator) {
       const entry = allowed.get(form);
-      return { verdict: entry ? 'known' : 'unknown', allowed: shownAllowance(entry) };
+      return { verdict: entry ? 'known' : 'unknown', allowed: formatAllowEntry(entry) };
     }
     const { updated_at, ...shown } = indicator;
-    const urls = originsOf(indicator, 'url_files').map(brief);
+    const urls = originsOf(indicator, 'url_files').map(summariseUrl);
     return { ...shown, found: true, active: isActive(indicator, nowMs), workers: originsOf(indicator, 'workers'), urls };
   }
 
   return values.map((value, index) => ({
     query: queries[index],
     type: value?.type ?? null,
-    ...NOTHING,
+    ...EMPTY_RESULT,
     ...(value ? describe(value) : { error: NO_INDICATOR }),
   }));
 }

@@ -7,9 +7,9 @@ import type { Verdict } from '../records/verdict.js';
 
 export const SOURCES = ['family_feed', 'url_reports', 'url_notifications', 'url_files', 'workers'] as const;
 
-/** All the times that one origin has said the same of one subject. */
+/** A summary of all the events in which one origin gave one subject the same verdict. */
 export interface Sighting {
-  /** A URL, or a file's SHA-1. Only a Worker's file may lack that, and then goes by another hash. */
+  /** A URL, or a file's SHA-1. Only a Worker's file may lack a SHA-1, and then another of its hashes is used. */
   subject: string;
   source: (typeof SOURCES)[number];
   /** The feed, the URL that served the file, the Worker, or the reason for a URL's verdict. */
@@ -18,6 +18,7 @@ export interface Sighting {
   threat_name: string | null;
   first_seen: Date | null;
   last_seen: Date | null;
+  /** Orders the verdicts of one source. Null if the source gave no verdict. */
   said_at: Date | null;
   observed_at: Date;
   count: number;
@@ -38,7 +39,7 @@ export interface ServedFile {
   family: string | null;
 }
 
-export interface Allowance {
+export interface AllowEntry {
   value: string;
   author: string;
   reason: string | null;
@@ -46,12 +47,12 @@ export interface Allowance {
 }
 
 /** How many sightings from one source, or related files or URLs, are read for one subject. */
-export const MOST_RELATED = 100;
+export const MAX_RELATED = 100;
 
-/** With many more values in a statement, Postgres would rather read the whole table. */
+/** With many more values in one statement, Postgres would scan the whole table instead of using the index. */
 const VALUES_AT_ONCE = 2000;
 
-async function inParts<Row>(sql: Sql, statement: string, values: Iterable<string>): Promise<Row[]> {
+async function queryInChunks<Row>(sql: Sql, statement: string, values: Iterable<string>): Promise<Row[]> {
   const parts: Row[][] = [];
   for (const part of chunks(values, VALUES_AT_ONCE)) parts.push(await sql.query<Row>(statement, [part]));
   return parts.flat();
@@ -62,20 +63,20 @@ export async function resolveHashes(sql: Sql, hashes: Iterable<string>): Promise
   const found: { hash: string; subject: string }[][] = [];
   for (const [type, values] of groupBy(hashes, hashTypeOf)) {
     const statement = `SELECT DISTINCT ${type} AS hash, coalesce(sha1, sha256, md5) AS subject FROM threatweir.file_sightings WHERE ${type} = ANY ($1)`;
-    found.push(await inParts(sql, statement, values));
+    found.push(await queryInChunks(sql, statement, values));
   }
   return found.flat();
 }
 
-/** The latest first. */
-function summary(view: string, subject: string, where: string, alike: string, more = ''): string {
+/** Builds the query that groups a view's rows into sightings, newest first for each subject and source. */
+function sightingsQuery(view: string, subject: string, where: string, groupColumns: string, aggregates = ''): string {
   return `SELECT * FROM (
-    SELECT ${subject} AS subject, source, origin, verdict, threat_name${alike}${more},
+    SELECT ${subject} AS subject, source, origin, verdict, threat_name${groupColumns}${aggregates},
       min(first_seen) AS first_seen, max(last_seen) AS last_seen, max(said_at) AS said_at, max(observed_at) AS observed_at,
       count(DISTINCT reference), threatweir.first_known(reference ORDER BY last_seen DESC NULLS LAST, reference DESC) AS reference,
       row_number() OVER (PARTITION BY ${subject}, source ORDER BY max(said_at) DESC NULLS LAST, max(reference)) AS place
-    FROM threatweir.${view} WHERE ${where} GROUP BY ${subject}, source, origin, verdict, threat_name${alike}
-  ) AS summary WHERE place <= ${MOST_RELATED} ORDER BY subject, source, place`;
+    FROM threatweir.${view} WHERE ${where} GROUP BY ${subject}, source, origin, verdict, threat_name${groupColumns}
+  ) AS summary WHERE place <= ${MAX_RELATED} ORDER BY subject, source, place`;
 }
 
 export async function fileSightings(sql: Sql, subjects: Iterable<string>): Promise<Sighting[]> {
@@ -83,9 +84,9 @@ export async function fileSightings(sql: Sql, subjects: Iterable<string>): Promi
   for (const [type, values] of groupBy(subjects, hashTypeOf)) {
     const where = `${type} = ANY ($1)${type === 'sha1' ? '' : ` AND coalesce(sha1, sha256, md5) = ${type}`}`;
     found.push(
-      await inParts(
+      await queryInChunks(
         sql,
-        summary('file_sightings', `${type}`, where, ', sha256, md5, family, tags', ', max(size) AS size'),
+        sightingsQuery('file_sightings', `${type}`, where, ', sha256, md5, family, tags', ', max(size) AS size'),
         values,
       ),
     );
@@ -94,33 +95,33 @@ export async function fileSightings(sql: Sql, subjects: Iterable<string>): Promi
 }
 
 export function urlSightings(sql: Sql, urls: Iterable<string>): Promise<Sighting[]> {
-  return inParts(sql, summary('url_sightings', 'url', 'url = ANY ($1)', ''), urls);
+  return queryInChunks(sql, sightingsQuery('url_sightings', 'url', 'url = ANY ($1)', ''), urls);
 }
 
 /** Which of these URLs have ever been reported as bad. */
-export async function onceBadUrls(sql: Sql, urls: Iterable<string>): Promise<string[]> {
+export async function everBadUrls(sql: Sql, urls: Iterable<string>): Promise<string[]> {
   const statement =
     "SELECT DISTINCT url FROM threatweir.url_reports WHERE url = ANY ($1) AND verdict IN ('malicious', 'suspicious')";
-  return (await inParts<{ url: string }>(sql, statement, urls)).map(({ url }) => url);
+  return (await queryInChunks<{ url: string }>(sql, statement, urls)).map(({ url }) => url);
 }
 
-/** The worst first. */
+/** Returns the files that these URLs served, worst verdict first. */
 export function servedFiles(sql: Sql, urls: Iterable<string>): Promise<ServedFile[]> {
   const statement = `SELECT url, sha1, sha256, verdict, threat_name, malware_family AS family FROM (
     SELECT *, row_number() OVER (PARTITION BY url ORDER BY verdict <> 'malicious', verdict <> 'suspicious', sha1) AS place
-    FROM threatweir.url_files WHERE url = ANY ($1)) AS files WHERE place <= ${MOST_RELATED} ORDER BY url, place`;
-  return inParts(sql, statement, urls);
+    FROM threatweir.url_files WHERE url = ANY ($1)) AS files WHERE place <= ${MAX_RELATED} ORDER BY url, place`;
+  return queryInChunks(sql, statement, urls);
 }
 
-export function allowances(sql: Sql, values: Iterable<string>): Promise<Allowance[]> {
-  return inParts(sql, 'SELECT value, author, reason, expires_at FROM threatweir.allow_list WHERE value = ANY ($1)', values);
+export function readAllowEntries(sql: Sql, values: Iterable<string>): Promise<AllowEntry[]> {
+  return queryInChunks(sql, 'SELECT value, author, reason, expires_at FROM threatweir.allow_list WHERE value = ANY ($1)', values);
 }
 
-/** The URLs that are bad now, and are on one of these hosts or were served from one of these addresses. The latest first. */
+/** Returns the URLs that are bad now, and are on one of these hosts or were served from one of these addresses, newest first. */
 export function badUrlsOn(sql: Sql, hosts: Iterable<string>): Promise<{ host: string; url: string }[]> {
   const statement = `SELECT wanted AS host, url FROM unnest($1::text[]) AS wanted, LATERAL (
     SELECT url FROM threatweir.urls WHERE verdict IN ('malicious', 'suspicious')
       AND (host = wanted OR jsonb_path_query_array(analyses, '$[*].serving_ip_address') ? btrim(wanted, '[]'))
-    ORDER BY reported_at DESC, url LIMIT ${MOST_RELATED}) AS bad`;
-  return inParts(sql, statement, hosts);
+    ORDER BY reported_at DESC, url LIMIT ${MAX_RELATED}) AS bad`;
+  return queryInChunks(sql, statement, hosts);
 }

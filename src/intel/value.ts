@@ -1,11 +1,11 @@
-// Reads a value as an analyst pastes it.
+// Parses a hash, URL, host or address as an analyst might paste it: quoted, defanged or without a scheme.
 import { isIP } from 'node:net';
 import { hashTypeOf, type HashType } from '../core/hashes.js';
 import { normaliseUrl } from '../core/url.js';
 
 export interface Value {
   type: HashType | 'url' | 'host' | 'ip';
-  /** The stored forms that it may stand for, the likeliest first. */
+  /** The normalised forms under which the value may be stored, the likeliest first. */
   forms: [string, ...string[]];
 }
 
@@ -16,7 +16,9 @@ export const NO_INDICATOR = `This is not an MD5, SHA-1, SHA-256, URL, host name 
 const SCHEME = /^[a-z][a-z\d+.-]*:\/\//i;
 const HOST_NAME = /^(?:[\p{L}\p{N}\p{M}_-]{1,63}[.。]){1,126}\p{L}[\p{L}\p{N}\p{M}-]{0,62}\.?$/u;
 
-/** A URL that is its own stored form, as most in a log are: a plain host name in lower case, and nothing that may be defanged. */
+/**
+ * Matches a URL that needs no normalising, as most in a log do: a plain lower-case host name, and nothing that may be defanged.
+ */
 const STORED_URL = /^https?:\/\/(?:(?!xn--)[a-z\d-]{1,63}\.){1,10}[a-z]{1,63}\/[!#-'*-Z^-z|~]*$/;
 
 function refang(text: string): string {
@@ -26,7 +28,7 @@ function refang(text: string): string {
     .replace(/^h(?:xx|\*\*)p(?=s?:)/i, 'http');
 }
 
-/** As it is stored: Postgres holds neither NUL nor half a surrogate pair. */
+/** Normalises a URL as it is stored. Postgres can hold neither NUL nor an unpaired surrogate, so those are replaced. */
 const storedUrl = (text: string): ReturnType<typeof normaliseUrl> => normaliseUrl(text.replace(/\0|\p{Cs}/gu, '\ufffd'));
 
 function withoutScheme(text: string): Value | undefined {
@@ -52,7 +54,8 @@ export function readValue(given: string): Value | undefined {
   if (hashType) return { type: hashType, forms: [hex] };
   const plain = refang(text);
   if (!SCHEME.test(plain)) return withoutScheme(plain);
-  // A real URL may hold what looks like defanging. One that does not parse is stored as it is, and so is looked up as it is.
+  // The raw text is tried too, because a real URL may contain what looks like defanging. A URL that does not parse is stored
+  // unchanged, so it is looked up unchanged.
   const raw = given.trim();
   const [first = '', ...others] = new Set(
     [plain, ...(/^https?:\/\//i.test(raw) ? [raw] : [])].map((form) => storedUrl(form).url),

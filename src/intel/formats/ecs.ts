@@ -1,7 +1,7 @@
 // Elastic Common Schema 9.4.
 import type { Tlp } from '../../config/intel.js';
 import { subjectOf, typeOf, type Facts } from '../indicator.js';
-import { hashesOf, idOf, PROVIDER, summaryOf, unlessEmpty, type Rendering } from './format.js';
+import { hashesOf, idOf, PROVIDER, summaryOf, unlessEmpty, type RenderOptions } from './format.js';
 
 type Dated = Facts & { updated_at: string };
 
@@ -25,7 +25,7 @@ export function ecsIndicator(indicator: Dated, tlp: Tlp): object {
 }
 
 /** `@timestamp` is the time of writing, because Elastic's rules look back only 30 days. */
-export function ecsDocument(indicator: Dated, { tlp, now }: Rendering): object {
+export function ecsDocument(indicator: Dated, { tlp, now }: RenderOptions): object {
   const { verdict, families, actors, cves, active_until } = indicator;
   return {
     '@timestamp': now,

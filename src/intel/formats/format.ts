@@ -8,9 +8,9 @@ export const PROVIDER = 'threatweir';
 export const EXPORT_TYPES = ['file', 'url', 'md5', 'sha1', 'sha256'] as const;
 export type ExportType = (typeof EXPORT_TYPES)[number];
 
-export interface Rendering {
+export interface RenderOptions {
   tlp: Tlp;
-  /** ISO. */
+  /** The time of the export, in ISO 8601. */
   now: string;
   type?: ExportType;
 }
@@ -23,14 +23,14 @@ export interface Writer {
 
 export interface ExportFormat {
   mediaType: string;
-  /** For a consumer that takes one type at a time. The first is the default. */
+  /** The types that the format supports, if its consumer takes one type at a time. The first is the default. */
   types?: ExportType[];
-  open(rendering: Rendering): Writer;
+  open(options: RenderOptions): Writer;
 }
 
 const NAMESPACE = 'b1c0a3de-5f0e-4c53-9a5b-7d2f6e81c4a9';
 
-/** The same in every deployment and release. */
+/** A name-based UUID, which is the same in every deployment and release. */
 export const uuidOf = (name: string): string => v5(Buffer.from(name), NAMESPACE);
 
 export const indicatorId = (subject: string): string => `indicator--${uuidOf(subject)}`;
@@ -44,19 +44,19 @@ export function hashesOf(facts: Facts, only?: ExportType): [HashType, string][] 
   });
 }
 
-/** Such as "malicious file: Emotet". */
+/** A one-line description, such as "malicious file: Emotet". */
 export function summaryOf(facts: Facts): string {
   const names = [...facts.families, ...facts.cves];
   const known = (names.length > 0 ? names : facts.threat_names).join(', ');
   return `${facts.verdict} ${typeOf(facts) === 'url' ? 'URL' : 'file'}${known && `: ${known}`}`;
 }
 
-/** For JSON in which an empty list must be left out. */
+/** Turns an empty list into undefined, for formats whose JSON must omit it. */
 export const unlessEmpty = <T>(list: T[]): T[] | undefined => (list.length > 0 ? list : undefined);
 
-export function jsonLines(document: (indicator: Indicator, rendering: Rendering) => object): ExportFormat {
+export function jsonLines(document: (indicator: Indicator, options: RenderOptions) => object): ExportFormat {
   return {
     mediaType: 'application/x-ndjson',
-    open: (rendering) => ({ write: (indicator) => `${JSON.stringify(document(indicator, rendering))}\n` }),
+    open: (options) => ({ write: (indicator) => `${JSON.stringify(document(indicator, options))}\n` }),
   };
 }

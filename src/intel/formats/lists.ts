@@ -1,10 +1,10 @@
 // The formats that are a list of values.
 import { csvLine } from '../../core/csv.js';
 import { subjectOf, typeOf, type Facts } from '../indicator.js';
-import { hashesOf, idOf, PROVIDER, summaryOf, type ExportFormat, type Rendering } from './format.js';
+import { hashesOf, idOf, PROVIDER, summaryOf, type ExportFormat, type RenderOptions } from './format.js';
 
 const lines = (all: string[]): string => all.map((line) => `${line}\n`).join('');
-const described = (facts: Facts, { tlp }: Rendering): string => `${summaryOf(facts)} (TLP:${tlp})`;
+const descriptionOf = (facts: Facts, { tlp }: RenderOptions): string => `${summaryOf(facts)} (TLP:${tlp})`;
 
 const CSV_FACTS = [
   'verdict',
@@ -36,37 +36,37 @@ export const csv: ExportFormat = {
 export const splunk: ExportFormat = {
   mediaType: csv.mediaType,
   types: ['file', 'url', 'md5', 'sha1', 'sha256'],
-  open: (rendering) => ({
+  open: (options) => ({
     head:
-      rendering.type === 'url'
+      options.type === 'url'
         ? 'description,http_referrer,http_user_agent,url,weight\n'
         : 'description,file_hash,file_name,weight\n',
     write(facts) {
-      const cells = facts.url === null ? hashesOf(facts, rendering.type).map(([, hash]) => [hash, '']) : [['', '', facts.url]];
-      return lines(cells.map((own) => csvLine([described(facts, rendering), ...own, facts.verdict === 'malicious' ? 80 : 40])));
+      const cells = facts.url === null ? hashesOf(facts, options.type).map(([, hash]) => [hash, '']) : [['', '', facts.url]];
+      return lines(cells.map((row) => csvLine([descriptionOf(facts, options), ...row, facts.verdict === 'malicious' ? 80 : 40])));
     },
   }),
 };
 
-/** Zeek's reader undoes these escapes. */
+/** Escapes special characters as \xNN, which Zeek's input reader decodes. */
 const zeekText = (text: string): string =>
   text.replace(/[^ -~\u0080-\uffff]|\\|^[#-]/g, (character) => `\\x${character.charCodeAt(0).toString(16).padStart(2, '0')}`);
 
 export const zeek: ExportFormat = {
   mediaType: 'text/tab-separated-values; charset=utf-8',
-  open: (rendering) => ({
+  open: (options) => ({
     head: '#fields\tindicator\tindicator_type\tmeta.source\tmeta.desc\n',
     write(facts) {
       const cells =
         facts.url === null
-          ? hashesOf(facts, rendering.type).map(([, hash]) => [hash, 'Intel::FILE_HASH'])
+          ? hashesOf(facts, options.type).map(([, hash]) => [hash, 'Intel::FILE_HASH'])
           : [[facts.url.replace(/^[a-z][a-z\d+.-]*:\/\//, ''), 'Intel::URL']];
-      return lines(cells.map((own) => [...own, PROVIDER, described(facts, rendering)].map(zeekText).join('\t')));
+      return lines(cells.map((row) => [...row, PROVIDER, descriptionOf(facts, options)].map(zeekText).join('\t')));
     },
   }),
 };
 
-/** A dataset holds one type, and has no place for a comment or a marking. */
+/** A Suricata dataset holds one hash type, and has no place for a comment or a TLP marking. */
 export const suricata: ExportFormat = {
   mediaType: 'text/plain; charset=utf-8',
   types: ['sha256', 'md5'],

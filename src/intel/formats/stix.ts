@@ -5,7 +5,7 @@ import { isBad } from '../../records/verdict.js';
 import { subjectOf, type Facts } from '../indicator.js';
 import { hashesOf, idOf, summaryOf, uuidOf, type ExportFormat } from './format.js';
 
-/** The standard's own markings. It lacks AMBER+STRICT, which is that of OASIS's extension for TLP 2.0. */
+/** The ids of STIX's predefined TLP markings. STIX lacks AMBER+STRICT, so that id is from OASIS's TLP 2.0 extension. */
 const MARKINGS: Record<Tlp, string> = {
   CLEAR: '613f2e26-407d-48c7-9eca-b8e91df99dc9',
   GREEN: '34098fce-860f-48ae-8e50-ebd3cc5e41da',
@@ -16,7 +16,7 @@ const MARKINGS: Record<Tlp, string> = {
 
 const HASH_NAMES = { md5: 'MD5', sha1: "'SHA-1'", sha256: "'SHA-256'" };
 
-/** An object without its times. The feed stores it in this form, so fields may only be added. */
+/** A STIX object without its timestamps. The feed stores it in this form, so fields may only be added. */
 export type Content = { tlp: Tlp } & (
   | { type: 'indicator'; facts: Facts }
   | { type: 'malware'; name: string }
@@ -28,7 +28,7 @@ export interface Entry {
   data: Content;
 }
 
-/** An indicator with its families and its relationships to them, each after what it refers to. */
+/** Returns an indicator, its malware families and the relationships between them. Each object follows those it refers to. */
 export function entriesOf(facts: Facts, tlp: Tlp): Entry[] {
   const source_ref = idOf(facts);
   const families = facts.families.map((name): Entry => ({
@@ -87,7 +87,7 @@ export const stixBundle: ExportFormat = {
         const created = [indicator.first_seen ?? now, now].sort()[0] ?? now;
         const entries = entriesOf(indicator, tlp).filter(({ id }) => !families.has(id));
         for (const { id, data } of entries) if (data.type === 'malware') families.add(id);
-        // A bundle without objects must not have the key.
+        // STIX forbids an empty `objects` list, so the key is written with the first object.
         return entries
           .map((entry) => `${written++ === 0 ? ',"objects":[' : ','}\n${JSON.stringify(stixObject(entry, created, now))}`)
           .join('');

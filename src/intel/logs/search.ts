@@ -1,7 +1,7 @@
 // Finds hashes and URLs in the fields of a log event, and matches them.
 import type { Sql } from '../../backends/database/database.js';
 import { hashTypeOf } from '../../core/hashes.js';
-import { findIndicators, gravest } from '../find.js';
+import { findIndicators, mostSevere } from '../find.js';
 import { isActive, type Indicator } from '../indicator.js';
 import { readValue } from '../value.js';
 
@@ -77,7 +77,7 @@ export async function matchAll(sql: Sql, events: Find[][], { active_for, include
   return events.map((finds) => {
     const matches: Match[] = [];
     for (const find of finds) {
-      const indicator = gravest(find.forms.map((form) => indicators.get(form)));
+      const indicator = mostSevere(find.forms.map((form) => indicators.get(form)));
       if (!indicator || matches.some((match) => match.indicator === indicator && match.field === find.field)) continue;
       if (matches.push({ ...find, indicator }) === MOST_MATCHES) break;
     }
