@@ -57,9 +57,9 @@ export function startEnrichment(
   });
   return {
     async catchUp() {
-      const mark = await retryBackend('Reading the lag', () => backends.topics.mark([from]));
+      const upTo = await retryBackend('Reading the lag', () => backends.topics.endOffsets([from]));
       const readLag = async (): Promise<Record<string, number>> =>
-        retryBackend('Reading the lag', () => backends.topics.lag(group, [from], mark));
+        retryBackend('Reading the lag', () => backends.topics.lag(group, [from], upTo));
       await untilNoLag(async () => [{ sink: group, kind: from, lag: (await readLag())[from] ?? 0 }], config.outage_limit * 1000);
     },
     stop: () => consumer.stop(),

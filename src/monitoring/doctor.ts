@@ -58,7 +58,7 @@ export async function checkConnections(services: Services): Promise<CheckResult[
       },
       async topics() {
         if (!kafka) return 'In the database';
-        const partitions = Object.keys(await topics.mark(catalog.kinds.map(qualify))).length;
+        const partitions = Object.keys(await topics.endOffsets(catalog.kinds.map(qualify))).length;
         return `Kafka; ${partitions > 0 ? `${partitions} partitions` : '`run` will create the topics'}`;
       },
       async objects() {

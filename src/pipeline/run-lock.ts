@@ -2,7 +2,10 @@ import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, Failure } from '../core/failure.js';
 
-/** Makes the caller the only `run` on an embedded database, until it calls the returned function or its process ends. */
+/**
+ * Takes the lock that allows only one `run` command on an embedded database. The lock is held until the returned function is
+ * called or the process ends.
+ */
 export async function lockForRun(dataDir: string): Promise<() => void> {
   const { tryFileLock } = await import('../backends/database/file-lock.js');
   try {

@@ -15,7 +15,7 @@ export function healthRoutes(server: FastifyInstance, services: Services, isStar
     const checks = {
       pipeline: (): Promise<unknown> => (isStarted() ? Promise.resolve() : Promise.reject(new Error('It is starting'))),
       database: (): Promise<unknown> => database.query('SELECT 1'),
-      topics: (): Promise<unknown> => topics.mark([]),
+      topics: (): Promise<unknown> => topics.endOffsets([]),
       objects: (): Promise<unknown> => objects.get('probe/absent'),
     };
     // Only the states are returned. The error messages name hosts, so they are left to the log and to `doctor`.

@@ -4,8 +4,8 @@ import { errorCode } from '../core/failure.js';
 const UNIQUE_VIOLATION = '23505';
 
 /**
- * Loads those rows whose `event_id` the table lacks, and resolves to the ids of the others. Most batches are wholly new, and a
- * plain COPY loads those twice as fast as an insert that looks for conflicts.
+ * Loads the rows whose `event_id` is not in the table yet, and resolves to the ids that were there already. It tries a plain COPY
+ * first: most batches have no duplicates, and COPY loads those twice as fast as an insert that checks for conflicts.
  */
 export async function copyNew(database: Database, table: string, names: string[], rows: string): Promise<string[]> {
   const columns = names.map((name) => `"${name}"`).join(', ');
@@ -15,7 +15,7 @@ export async function copyNew(database: Database, table: string, names: string[]
   } catch (error) {
     if (errorCode(error) !== UNIQUE_VIOLATION) throw error;
   }
-  const held = await database.transaction(async (sql) => {
+  const duplicates = await database.transaction(async (sql) => {
     await sql.script(`CREATE TEMPORARY TABLE incoming ON COMMIT DROP AS SELECT ${columns} FROM ${table} WITH NO DATA`);
     await sql.copy(`incoming (${columns})`, rows);
     return sql.query<{ event_id: string }>(
@@ -23,5 +23,5 @@ export async function copyNew(database: Database, table: string, names: string[]
        SELECT event_id FROM incoming EXCEPT SELECT event_id FROM added`,
     );
   });
-  return held.map((row) => row.event_id);
+  return duplicates.map((row) => row.event_id);
 }

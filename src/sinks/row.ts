@@ -1,4 +1,4 @@
-// The form in which both sinks take an event. It is a few short strings, and so costs little while it waits for its batch.
+// A row is the form in which both sinks take an event. It is a few short strings, so it uses little memory while a batch fills.
 import { stringifyJson } from '../core/json.js';
 import type { ColumnType } from '../records/columns.js';
 import type { Event, Kind } from '../records/kind.js';
@@ -35,7 +35,7 @@ export function toRow(kind: Kind, event: Event): Row {
 
 export const toRows = (kind: Kind, events: Event[]): Row[] => events.map((event) => toRow(kind, event));
 
-/** The text of each field of a line, or null. */
+/** Splits a row's `line` into its unescaped fields. A SQL NULL becomes null. */
 export function readLine(line: string): (string | null)[] {
   return line
     .split('\t')
@@ -44,7 +44,7 @@ export function readLine(line: string): (string | null)[] {
     );
 }
 
-/** The event as a topic message again. */
+/** Converts a row back to the JSON of its topic message. */
 export function rowAsJson({ fields }: Kind, { line }: Row): string {
   const values = readLine(line);
   const members = fields.map(({ name, type }, index) => {

@@ -11,12 +11,12 @@ export interface Batching {
 }
 
 export interface Sink {
-  /** Names its consumer group. */
+  /** The last part of the name of the sink's consumer group. */
   name: string;
   batching: Batching;
   /**
-   * Resolves once every event is durable. Events that it holds already are left as they are. It rejects with the code
-   * `unstorable` if an event can never be stored; after any other rejection the batch is offered again.
+   * Resolves once every event is durable. Events that the sink holds already are left unchanged. It rejects with the code
+   * `unstorable` if an event can never be stored; after any other rejection the batch is retried.
    */
   write(kind: Kind, rows: Row[]): Promise<void>;
   /** Deletes the sink's expired bookkeeping. It is called whenever retention is applied. */

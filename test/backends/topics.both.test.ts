@@ -84,7 +84,7 @@ test('a slow subscriber keeps its place', async () => {
 test('lag counts up to a mark, and a group that does not read holds no other back', async () => {
   const { topics, topic, first, second, publish, lag, consume } = await setUp();
   await publish(['a1', 'b1']);
-  const mark = await topics.mark([topic]);
+  const mark = await topics.endOffsets([topic]);
   await publish(['a2']);
   expect([await lag(first, mark), await lag(first)]).toEqual([2, 3]);
   consume(first);

@@ -16,19 +16,22 @@ export interface Table {
 }
 
 export interface Transaction extends Sql {
-  /** Runs exactly one statement, and keeps the order and the names of its columns, equal ones too. */
+  /** Runs exactly one statement. The result keeps the order and the names of the columns, including duplicate names. */
   table(statement: string, parameters?: unknown[]): Promise<Table>;
 }
 
 export interface Database extends Sql {
-  /** Commits if `work` resolves. Use only `sql` inside it, and wait for nothing slow: on PGlite it holds the one connection. */
+  /**
+   * Commits if `work` resolves. `work` must query only through `sql`, and must not wait for anything slow, because on PGlite it
+   * holds the only connection.
+   */
   transaction<T>(work: (sql: Transaction) => Promise<T>): Promise<T>;
   close(): Promise<void>;
 }
 
-/** One connection, lent for a statement or a transaction. It is all that an implementation has to provide. */
+/** One connection, borrowed for a statement or a transaction. This is all that a database implementation has to provide. */
 export interface Session extends Omit<Transaction, 'query'> {
-  /** A session that may be in an unknown state is given back as `broken`, and never lent again. */
+  /** Pass `broken` if the session may be in an unknown state. A broken session is never reused. */
   release(broken: boolean): void;
 }
 
@@ -40,7 +43,7 @@ function withQuery({ table, script, copy }: Session): Transaction {
   return { query, table, script, copy };
 }
 
-export function databaseOver(connect: () => Promise<Session>, close: () => Promise<void>): Database {
+export function createDatabase(connect: () => Promise<Session>, close: () => Promise<void>): Database {
   async function borrow<T>(work: (sql: Transaction) => Promise<T>): Promise<T> {
     const session = await connect();
     let broken = true;

@@ -1,7 +1,10 @@
 import { closeSync, openSync } from 'node:fs';
 import { tryLock } from 'fs-native-extensions';
 
-/** Locks a file, unless someone holds it, and returns the way to unlock it. The kernel unlocks when the process dies. */
+/**
+ * Locks a file and returns a function that unlocks it, or undefined if the file is locked already. The kernel releases the lock
+ * when the process dies.
+ */
 export function tryFileLock(path: string): (() => void) | undefined {
   const file = openSync(path, 'a');
   if (tryLock(file)) return () => closeSync(file);

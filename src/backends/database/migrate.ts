@@ -11,7 +11,7 @@ interface Migration {
   statements: string;
 }
 
-const OLDEST_SERVER = 150_000;
+const MIN_SERVER_VERSION = 150_000;
 
 function readMigrations(directory: string): Migration[] {
   const names = readdirSync(directory).filter((name) => name.endsWith('.sql'));
@@ -21,13 +21,16 @@ function readMigrations(directory: string): Migration[] {
   });
 }
 
-/** The migrations that the database lacks. Those of a later release are no obstacle: the schema is only ever added to. */
+/**
+ * The migrations that the database lacks. Migrations that a later release applied are ignored, because they only add to the
+ * schema.
+ */
 export async function pendingMigrations(sql: Sql, directory = packagePath('sql')): Promise<Migration[]> {
   const [server] = await sql.query<{ version: number; encoding: string; started: boolean }>(
     `SELECT current_setting('server_version_num')::int AS version, current_setting('server_encoding') AS encoding,
             EXISTS (SELECT FROM pg_tables WHERE schemaname = 'threatweir' AND tablename = 'migrations') AS started`,
   );
-  if (!server || server.version < OLDEST_SERVER || !['UTF8', 'SQL_ASCII'].includes(server.encoding)) {
+  if (!server || server.version < MIN_SERVER_VERSION || !['UTF8', 'SQL_ASCII'].includes(server.encoding)) {
     throw new Failure('refused', `The database is version ${server?.version} with the encoding ${server?.encoding}`, {
       remedy: 'Use a UTF8 database on PostgreSQL 15 or later.',
     });
@@ -44,7 +47,7 @@ export async function pendingMigrations(sql: Sql, directory = packagePath('sql')
   });
 }
 
-/** Applies what is pending, all or nothing, and returns its names. Replicas that start together take turns. */
+/** Applies the pending migrations in one transaction, and returns their names. Replicas that start together take turns. */
 export async function migrate(database: Database, directory?: string): Promise<string[]> {
   if ((await pendingMigrations(database, directory)).length === 0) return [];
   try {
@@ -63,7 +66,7 @@ export async function migrate(database: Database, directory?: string): Promise<s
       return pending.map(({ name }) => name);
     });
   } catch (error) {
-    // Class 42: a missing privilege, or a clash with something that is there already.
+    // SQLSTATE class 42 means a missing privilege, or a clash with an object that exists already.
     if (!errorCode(error).startsWith('42')) throw error;
     throw new Failure('refused', `The database cannot be migrated: ${describe(error)}`, {
       remedy: 'The user in postgres.url must own the schema threatweir, or be allowed to create it.',

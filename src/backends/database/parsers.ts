@@ -2,7 +2,7 @@ import { exactInteger, parseJson } from '../../core/json.js';
 
 const asText = (text: string): string => text;
 
-/** How both implementations read the types on which their drivers disagree, lose something or are slow, by type id. */
+/** Parsers by Postgres type id, for the types that the pg and PGlite drivers read differently, lossily or slowly. */
 export const PARSERS: Record<number, (text: string) => unknown> = {
   /* bytea */ 17: (text) => Buffer.from(text.slice(2), 'hex'),
   /* bigint */ 20: exactInteger,

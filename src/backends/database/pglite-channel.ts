@@ -1,5 +1,5 @@
-// How a process talks to the owner of a PGlite directory. One connection is one session: the owner says "ready" when its
-// turn has come, and then answers each request.
+// The protocol between a client and the process that owns a PGlite directory. Each connection is one session. The owner sends an
+// empty "ready" reply when it is that session's turn, and then one reply for each request.
 import type { Socket } from 'node:net';
 import { deserialize, serialize } from 'node:v8';
 import type { Table } from './database.js';
@@ -26,19 +26,19 @@ export function send(socket: Socket, message: Request | Reply): void {
 /** The messages that arrive on `socket`. Ends, without an error, when the connection does. */
 export async function* receive<Message>(socket: Socket): AsyncGenerator<Message, void> {
   let parts: Buffer[] = [];
-  let held = 0;
-  let wanted = 4;
+  let bufferedBytes = 0;
+  let neededBytes = 4;
   try {
     for await (const part of socket as AsyncIterable<Buffer>) {
       parts.push(part);
-      held += part.length;
-      if (held < wanted) continue;
+      bufferedBytes += part.length;
+      if (bufferedBytes < neededBytes) continue;
       const data = Buffer.concat(parts);
-      wanted = 4 + data.readUInt32BE();
+      neededBytes = 4 + data.readUInt32BE();
       parts = [data];
-      if (held < wanted) continue;
-      // The two sides take turns, so nothing follows a message.
-      [parts, held, wanted] = [[], 0, 4];
+      if (bufferedBytes < neededBytes) continue;
+      // Requests and replies alternate, so the buffer never holds bytes of the next message.
+      [parts, bufferedBytes, neededBytes] = [[], 0, 4];
       yield deserialize(data.subarray(4)) as Message;
     }
   } catch {

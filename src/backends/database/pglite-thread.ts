@@ -17,20 +17,20 @@ export interface OwnerData {
   socketPath: string;
 }
 
-/** A client that holds the session in silence for this long, such as a suspended command, loses it. */
+/** A client that sends nothing for this long, such as a suspended command, loses its session. */
 const IDLE_LIMIT_MS = 30_000;
 
-/** PGlite has no autovacuum and no checkpointer, so their work is done after this much traffic, or this long. */
-const UPKEEP_BYTES = 64_000_000;
-const UPKEEP_MS = 300_000;
+/** PGlite has no autovacuum and no checkpointer, so VACUUM and CHECKPOINT are run after this much traffic or time. */
+const MAINTENANCE_BYTES = 64_000_000;
+const MAINTENANCE_MS = 300_000;
 
-/** A line of Postgres's log that tells of its end. Text from a statement is indented there, and so cannot pass for one. */
+/** Matches a Postgres log line that reports a crash. Text from a statement is indented in the log, so it cannot match. */
 const CRASH = /^[\d-]+ [\d:.]+ \S+ \[\d+\] (?:PANIC|FATAL): +(.*)/;
 const CRASH_SHUTDOWN = '57P02';
 
 const { directory, socketPath } = workerData as OwnerData;
 
-/** The client whose turn it is. Before the first, it is the parent that waits. */
+/** The client being served. It is undefined during start-up, when a crash is reported to the parent thread instead. */
 let client: Socket | undefined;
 
 /**
@@ -45,10 +45,10 @@ function endIfCrashed(logLine: string): boolean {
   process.exit(1);
 }
 
-// By itself V8 optimises so much of Postgres as it starts that a short command takes twice the processor time.
+// By default V8 optimises so much of Postgres's WebAssembly at start-up that a short command takes twice the CPU time.
 setFlagsFromString('--wasm-tiering-budget=500000000');
 
-// A first start that is killed must not leave half a database in place.
+// A new database is created under another name, so that a process that is killed meanwhile leaves no half-made one in place.
 if (!existsSync(directory)) {
   const unfinished = `${directory}.new`;
   await rm(unfinished, { recursive: true, force: true });
@@ -68,14 +68,14 @@ async function execute(request: Request): Promise<Table | undefined> {
   return { columns: fields.map((field) => field.name), rows };
 }
 
-let upkeep = { bytes: 0, at: Date.now() };
+let sinceMaintenance = { bytes: 0, at: Date.now() };
 
-async function keepUp(bytes: number): Promise<void> {
-  upkeep.bytes += bytes;
-  const overdue = Date.now() - upkeep.at > UPKEEP_MS;
-  if (!overdue && upkeep.bytes < UPKEEP_BYTES) return;
-  upkeep = { bytes: 0, at: overdue ? Date.now() : upkeep.at };
-  // Upkeep that fails, as on a full disk, is done next time; the clients' own statements report the cause.
+async function vacuumIfDue(bytes: number): Promise<void> {
+  sinceMaintenance.bytes += bytes;
+  const overdue = Date.now() - sinceMaintenance.at > MAINTENANCE_MS;
+  if (!overdue && sinceMaintenance.bytes < MAINTENANCE_BYTES) return;
+  sinceMaintenance = { bytes: 0, at: overdue ? Date.now() : sinceMaintenance.at };
+  // Maintenance that fails, as on a full disk, waits for the next time. The clients' own statements report the cause.
   for (const statement of [overdue ? 'VACUUM ANALYZE' : 'VACUUM', 'CHECKPOINT'])
     await database.exec(statement).catch(() => undefined);
 }
@@ -83,7 +83,7 @@ async function keepUp(bytes: number): Promise<void> {
 let closing = false;
 
 async function serve(socket: Socket): Promise<void> {
-  // A client that is turned away before "ready" tries again, and finds the next owner.
+  // A client that is disconnected before "ready" retries, and finds the next owner.
   if (closing || socket.destroyed) return void socket.destroy();
   client = socket.setTimeout(IDLE_LIMIT_MS, () => socket.destroy());
   send(socket, {});
@@ -100,13 +100,13 @@ async function serve(socket: Socket): Promise<void> {
     socket.setTimeout(IDLE_LIMIT_MS);
   }
   if (database.isInTransaction()) await database.exec('ROLLBACK');
-  await keepUp(socket.bytesRead);
+  await vacuumIfDue(socket.bytesRead);
 }
 
-const turns = new PQueue({ concurrency: 1 });
+const sessionQueue = new PQueue({ concurrency: 1 });
 const server = createServer((socket) => {
   socket.on('error', () => socket.destroy());
-  void turns.add(() => serve(socket));
+  void sessionQueue.add(() => serve(socket));
 });
 await rm(socketPath, { force: true });
 await once(server.listen(socketPath), 'listening');
@@ -118,6 +118,6 @@ if (parentPort) {
 }
 closing = true;
 server.close();
-await turns.onIdle();
+await sessionQueue.onIdle();
 await database.close();
 process.exit();

@@ -7,7 +7,7 @@ import { Worker } from 'node:worker_threads';
 import { describe, Failure } from '../../core/failure.js';
 import { packagePath } from '../../core/package.js';
 import { sleep } from '../../core/retry.js';
-import { databaseOver, type Database, type Session, type Table } from './database.js';
+import { createDatabase, type Database, type Session, type Table } from './database.js';
 import { tryFileLock } from './file-lock.js';
 import { receive, send, type Reply, type Request } from './pglite-channel.js';
 import type { OwnerData } from './pglite-thread.js';
@@ -17,9 +17,9 @@ import { sqlFailure } from './sql-failure.js';
 const MAX_SOCKET_PATH = 100;
 
 /** How long another process may take to open the database, crash recovery included. */
-const OWNER_PATIENCE_MS = 120_000;
+const OWNER_TIMEOUT_MS = 120_000;
 
-/** Resolves once the session's turn has come, or to nothing if no owner takes it. */
+/** Waits for the owner to grant a session. Resolves to undefined if there is no owner, or it disconnects first. */
 async function requestSession(socketPath: string): Promise<Session | undefined> {
   if (!existsSync(socketPath)) return undefined;
   const socket = connect(realpathSync(socketPath)).on('error', () => undefined);
@@ -54,7 +54,7 @@ function listeningPath(address: string): string {
 
 interface Ownership {
   listening: Promise<unknown>;
-  giveUp(): Promise<void>;
+  release(): Promise<void>;
 }
 
 function tryToOwn(dataDir: string, address: string): Ownership | undefined {
@@ -62,20 +62,23 @@ function tryToOwn(dataDir: string, address: string): Ownership | undefined {
   if (!unlock) return undefined;
   const workerData: OwnerData = { directory: join(dataDir, 'postgres'), socketPath: listeningPath(address) };
   const thread = new Worker(packagePath('dist/backends/database/pglite-thread.js'), { workerData, execArgv: [] });
-  // A thread that dies gives up the lock, and the next session starts another.
+  // When the thread exits, the lock is released, and the next session starts another thread.
   const exited = new Promise((resolve) => thread.on('error', () => undefined).once('exit', resolve)).then(() => {
     if (workerData.socketPath !== address) rmSync(dirname(workerData.socketPath), { recursive: true, force: true });
     unlock();
   });
-  function refuse(cause: unknown): never {
+  function throwOpenFailure(cause: unknown): never {
     throw new Failure('unavailable', `The embedded database in ${workerData.directory} does not open: ${describe(cause)}`, {
       remedy: 'Check that the disk has room, and that the directory is writable.',
       cause,
     });
   }
   return {
-    listening: once(thread, 'message').then(([message]) => message === 'listening' || refuse(message), refuse),
-    giveUp: () => {
+    listening: once(thread, 'message').then(
+      ([message]) => message === 'listening' || throwOpenFailure(message),
+      throwOpenFailure,
+    ),
+    release: () => {
       thread.postMessage('close');
       return exited;
     },
@@ -89,12 +92,12 @@ export function openPglite(dataDir: string): Database {
   let closed = false;
 
   async function session(): Promise<Session> {
-    for (const began = performance.now(); !closed && performance.now() - began < OWNER_PATIENCE_MS;) {
+    for (const began = performance.now(); !closed && performance.now() - began < OWNER_TIMEOUT_MS;) {
       const granted = await requestSession(address);
       if (granted) return granted;
-      const won = closed ? undefined : tryToOwn(dataDir, address);
-      ownership = won ?? ownership;
-      await (won?.listening ?? sleep(50));
+      const acquired = closed ? undefined : tryToOwn(dataDir, address);
+      ownership = acquired ?? ownership;
+      await (acquired?.listening ?? sleep(50));
     }
     throw new Failure(
       'unavailable',
@@ -103,8 +106,8 @@ export function openPglite(dataDir: string): Database {
   }
 
   mkdirSync(dataDir, { recursive: true, mode: 0o700 });
-  return databaseOver(session, async () => {
+  return createDatabase(session, async () => {
     closed = true;
-    await ownership?.giveUp();
+    await ownership?.release();
   });
 }

@@ -2,13 +2,13 @@ import { finished } from 'node:stream/promises';
 import pg from 'pg';
 import { from as copyFrom } from 'pg-copy-streams';
 import { describe, errorCode, Failure, isProgrammingError } from '../../core/failure.js';
-import { databaseOver, type Database, type Session } from './database.js';
+import { createDatabase, type Database, type Session } from './database.js';
 import { PARSERS, SESSION_SETTINGS } from './parsers.js';
 import type { PostgresOptions } from './postgres-options.js';
 import { sqlFailure } from './sql-failure.js';
 
 /** A frozen process must not keep others waiting on its row locks. */
-const FROZEN_TRANSACTION = "SET idle_in_transaction_session_timeout = '30s'";
+const SET_IDLE_TRANSACTION_TIMEOUT = "SET idle_in_transaction_session_timeout = '30s'";
 
 function throwConnectionFailure(cause: unknown): never {
   if (isProgrammingError(cause)) throw cause;
@@ -62,7 +62,7 @@ export function openPostgres({ url, max_connections: max }: PostgresOptions): Da
   async function connect(): Promise<Session> {
     const client = await pool.connect().catch(throwConnectionFailure);
     if (!prepared.has(client)) {
-      await client.query(`${SESSION_SETTINGS}; ${FROZEN_TRANSACTION}`).catch((error: unknown) => {
+      await client.query(`${SESSION_SETTINGS}; ${SET_IDLE_TRANSACTION_TIMEOUT}`).catch((error: unknown) => {
         client.release(true);
         throwConnectionFailure(error);
       });
@@ -70,5 +70,5 @@ export function openPostgres({ url, max_connections: max }: PostgresOptions): Da
     }
     return sessionOf(client);
   }
-  return databaseOver(connect, () => pool.end());
+  return createDatabase(connect, () => pool.end());
 }

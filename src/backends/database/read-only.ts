@@ -4,16 +4,16 @@ import type { Database, Table } from './database.js';
 export const MAX_QUERY_ROWS = 1_000_000;
 
 /**
- * Runs one statement of a user's that returns rows. A cursor admits only SELECT, VALUES and TABLE, which shuts out
- * COPY TO a file and SET; the read-only transaction stops functions that write; and it is rolled back in any case.
+ * Runs one user-supplied statement that returns rows. A cursor accepts only SELECT, VALUES and TABLE, which rules out SET and
+ * COPY TO a file. The read-only transaction stops functions that write, and the statement is rolled back in any case.
  */
 export async function readOnlyQuery(database: Database, statement: string): Promise<Table> {
   try {
     return await database.transaction(async (sql) => {
       await sql.script('SET TRANSACTION READ ONLY; SAVEPOINT untouched');
-      const isReport = /^\s*(explain|show)\b/i.test(statement);
-      if (!isReport) await sql.table(`DECLARE answer NO SCROLL CURSOR FOR ${statement}`);
-      const table = await sql.table(isReport ? statement : `FETCH ${MAX_QUERY_ROWS + 1} FROM answer`);
+      const isExplainOrShow = /^\s*(explain|show)\b/i.test(statement);
+      if (!isExplainOrShow) await sql.table(`DECLARE answer NO SCROLL CURSOR FOR ${statement}`);
+      const table = await sql.table(isExplainOrShow ? statement : `FETCH ${MAX_QUERY_ROWS + 1} FROM answer`);
       if (table.rows.length > MAX_QUERY_ROWS) {
         throw new Failure('too_large', `The query returns more than ${MAX_QUERY_ROWS} rows`, {
           remedy: 'Add a LIMIT, or read the lake.',

@@ -5,7 +5,7 @@ import { describe, errorCode, Failure, isBug } from '../../core/failure.js';
 import { DAY } from '../../core/time.js';
 import type { Objects, StoredObject } from './objects.js';
 
-/** Unfinished writes wait here, where no reader of raw/ or lake/ sees them. */
+/** The folder for unfinished writes, where no reader of raw/ or lake/ sees them. */
 const STAGING = '.staging';
 
 function unlessMissing<T>(work: Promise<T>): Promise<T | undefined> {
@@ -15,7 +15,7 @@ function unlessMissing<T>(work: Promise<T>): Promise<T | undefined> {
   });
 }
 
-/** Writes `body` to a new file, or without one opens a directory, and flushes it to the disk. */
+/** Writes `body` to a new file and flushes the file to disk. Without `body`, flushes the directory at `path`. */
 async function flush(path: string, body?: Uint8Array): Promise<void> {
   const file = await open(path, body ? 'wx' : 'r');
   try {
@@ -34,7 +34,7 @@ async function makeDirectory(path: string): Promise<void> {
 
 export class DirectoryObjects implements Objects {
   private readonly root: string;
-  private swept = false;
+  private stagingCleaned = false;
 
   constructor(root: string) {
     this.root = resolve(root);
@@ -91,25 +91,25 @@ export class DirectoryObjects implements Objects {
     return path;
   }
 
-  private async write(key: string, body: Uint8Array, publish: (from: string, to: string) => Promise<void>): Promise<void> {
+  private async write(key: string, body: Uint8Array, moveIntoPlace: (from: string, to: string) => Promise<void>): Promise<void> {
     const path = this.pathOf(key);
     const staged = this.pathOf(`${STAGING}/${randomUUID()}`);
     await makeDirectory(dirname(staged));
     await makeDirectory(dirname(path));
-    await this.sweepOnce();
+    await this.cleanStagingOnce();
     try {
       await flush(staged, body);
-      await publish(staged, path);
+      await moveIntoPlace(staged, path);
       await flush(dirname(path));
     } finally {
       await rm(staged, { force: true });
     }
   }
 
-  /** Removes what killed processes left unfinished. */
-  private async sweepOnce(): Promise<void> {
-    if (this.swept) return;
-    this.swept = true;
+  /** Deletes the staged files that killed processes left behind. Only the first call does anything. */
+  private async cleanStagingOnce(): Promise<void> {
+    if (this.stagingCleaned) return;
+    this.stagingCleaned = true;
     for await (const { key } of this.list(`${STAGING}/`)) {
       const file = await unlessMissing(stat(this.pathOf(key)));
       if (file && Date.now() - file.mtimeMs > DAY * 1000) await this.delete(key);

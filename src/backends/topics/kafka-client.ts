@@ -6,12 +6,12 @@ import type { KafkaOptions } from './kafka-options.js';
 import { murmur2 } from './kafka-records.js';
 import { kafkajs } from './kafkajs.js';
 
-/** Chooses as kafkajs's default does, and as Java's. */
+/** Chooses the same partitions as the default partitioners of kafkajs and of the Java client. */
 export const createPartitioner: ICustomPartitioner = () => {
-  const inTurn = kafkajs.Partitioners.DefaultPartitioner();
+  const roundRobin = kafkajs.Partitioners.DefaultPartitioner();
   return (given) => {
     const { key } = given.message;
-    return key == null ? inTurn(given) : (murmur2(key) & 0x7fffffff) % given.partitionMetadata.length;
+    return key == null ? roundRobin(given) : (murmur2(key) & 0x7fffffff) % given.partitionMetadata.length;
   };
 };
 
@@ -33,8 +33,8 @@ export function createKafkaClient({ brokers, ssl, sasl }: KafkaOptions, log: Log
 export function translateKafkaError(error: unknown): Error {
   const cause = error instanceof kafkajs.KafkaJSAggregateError ? error.errors[0] : error;
   // kafkajs wraps whatever is thrown inside it in errors of its own.
-  const foreign = causeChain(cause).find((link) => !(link instanceof kafkajs.KafkaJSError));
-  if (foreign instanceof Failure || isBug(foreign)) return foreign;
+  const original = causeChain(cause).find((link) => !(link instanceof kafkajs.KafkaJSError));
+  if (original instanceof Failure || isBug(original)) return original;
   const message = `Kafka: ${describe(cause)}`;
   const failure = (code: FailureCode, remedy: string): Failure => new Failure(code, message, { remedy, cause });
   if (/SASL|authenticat/i.test(message)) return failure('credentials', 'Check kafka.sasl.');

@@ -25,12 +25,12 @@ interface Subscription {
 }
 
 /** One kafkajs consumer, from joining its group until it stops or anything goes wrong. */
-class Membership {
+class GroupMember {
   private readonly consumer: KafkaConsumer;
   private readonly heartbeatMs: number;
   /** The offset after the last one that was delivered, for each partition. */
-  private readonly next = new Map<string, number>();
-  /** Rises with every rebalance, after which kafkajs delivers again from the committed offsets. */
+  private readonly nextOffsets = new Map<string, number>();
+  /** Increases with every rebalance, after which kafkajs delivers again from the committed offsets. */
   private generation = 0;
   private assignment: Record<string, number[]> = {};
   private delivering = 0;
@@ -79,7 +79,7 @@ class Membership {
 
   private async join(): Promise<void> {
     const { topics } = this.subscription;
-    // Before kafkajs fetches: it answers an offset that has expired by overwriting the group's commit.
+    // Losses are reported before kafkajs fetches, because it overwrites the group's commit when that offset has expired.
     await this.reportLosses(await this.subscription.partitions(topics));
     await this.consumer.connect();
     await this.consumer.subscribe({ topics, fromBeginning: true });
@@ -92,16 +92,17 @@ class Membership {
     const id = `${topic}:${partition}`;
     const end = Number(payload.batch.lastOffset()) + 1;
     const first = Number(payload.batch.firstOffset() ?? end);
-    // kafkajs beats only between batches. A beat that reports a rebalance is repeated, and acted on, after this batch.
-    const stopBeating = every(this.heartbeatMs, () => payload.heartbeat().catch(() => undefined));
+    // kafkajs sends heartbeats only between batches. An error that reports a rebalance can be ignored here: the first heartbeat
+    // after this batch gets it again, and kafkajs acts on it then.
+    const stopHeartbeats = every(this.heartbeatMs, () => payload.heartbeat().catch(() => undefined));
     this.delivering++;
     try {
-      // A jump in the offsets is harmless if another member read what lies between, and a loss if retention took it.
-      if (first > (this.next.get(id) ?? 0)) {
+      // A jump in the offsets is harmless if another member read the skipped messages, and a loss if retention deleted them.
+      if (first > (this.nextOffsets.get(id) ?? 0)) {
         const states = (await this.subscription.partitions([topic])).filter((state) => state.partition === partition);
         await this.reportLosses(states.map((state) => ({ ...state, start: Math.min(first, state.start) })));
       }
-      this.next.set(id, end);
+      this.nextOffsets.set(id, end);
       await this.subscription.subscriber.onBatch({
         topic,
         deliveries: messages.map(({ offset, key, value, headers }) => ({
@@ -114,22 +115,22 @@ class Membership {
       });
     } finally {
       this.delivering--;
-      await stopBeating();
+      await stopHeartbeats();
     }
   }
 
-  /** Finds the losses that no later message would show, and moves the group's offsets past them. */
+  /** Finds expired messages that no later delivery would reveal, and moves the group's offsets past them. */
   private async watchRetention(): Promise<void> {
     const { generation, assignment } = this;
     const states = await this.subscription.partitions(Object.keys(assignment));
     if (this.delivering > 0) return;
-    const overtaken = states.filter(
+    const expired = states.filter(
       ({ topic, partition, committed, start }) => assignment[topic]?.includes(partition) && committed < start,
     );
-    await this.reportLosses(overtaken);
-    for (const { topic, partition, start } of overtaken) {
-      const offset = this.next.get(`${topic}:${partition}`) ?? start;
-      // As a batch, so that it is committed only after those that came before it.
+    await this.reportLosses(expired);
+    for (const { topic, partition, start } of expired) {
+      const offset = this.nextOffsets.get(`${topic}:${partition}`) ?? start;
+      // The new offset goes through the subscriber as an empty batch, so that it is committed only after the earlier batches.
       await this.subscription.subscriber.onBatch({
         topic,
         deliveries: [],
@@ -141,13 +142,13 @@ class Membership {
   private async reportLosses(states: PartitionState[]): Promise<void> {
     for (const { topic, partition, committed, start } of states) {
       const id = `${topic}:${partition}`;
-      const from = Math.max(committed, this.next.get(id) ?? 0);
+      const from = Math.max(committed, this.nextOffsets.get(id) ?? 0);
       if (from < start) await this.subscription.subscriber.onLoss({ topic, partition, from, to: start });
-      this.next.set(id, Math.max(start, from, this.next.get(id) ?? 0));
+      this.nextOffsets.set(id, Math.max(start, from, this.nextOffsets.get(id) ?? 0));
     }
   }
 
-  /** A function of its own, so that it does not keep its batch's messages in memory. */
+  /** Makes a batch's `commit`. This is a separate method so that the closure does not keep the batch's messages in memory. */
   private committer(generation: number, topic: string, partition: number, offset: number): () => Promise<void> {
     return () => {
       this.uncommitted.set(`${topic}:${partition}`, { generation, topic, partition, offset: String(offset) });
@@ -158,7 +159,7 @@ class Membership {
   /** One request carries the latest offset of every partition. */
   private async commitAll(): Promise<void> {
     const { generation } = this;
-    // After a rebalance a partition may be another member's, whose commits this one must not move back.
+    // After a rebalance a partition may belong to another member, and an older offset would undo that member's commits.
     const offsets = [...this.uncommitted.values()].filter((offset) => offset.generation === generation);
     this.uncommitted.clear();
     if (offsets.length === 0) return;
@@ -170,12 +171,12 @@ class Membership {
 
 const RESTART_DELAY_MS = 1000;
 
-/** kafkajs gives up after some crashes, so every crash is met here, with a new consumer. */
+/** kafkajs does not recover from some crashes, so this starts a new consumer after every crash. */
 export function consumeKafka(subscription: Subscription): Consumer {
   const stop = new AbortController();
   const supervise = async (): Promise<void> => {
     while (!stop.signal.aborted) {
-      await new Membership(subscription).run(stop.signal).catch((error: unknown) => {
+      await new GroupMember(subscription).run(stop.signal).catch((error: unknown) => {
         subscription.log.warn(
           { group: subscription.group, error: translateKafkaError(error) },
           'The consumer failed, and starts again',

@@ -2,15 +2,18 @@ import { randomUUID } from 'node:crypto';
 import type { Kafka } from 'kafkajs';
 import { withinMs } from '../../core/retry.js';
 import type { PartitionState } from './kafka-consumer.js';
-import type { Peek } from './topics.js';
+import type { PeekHandler } from './topics.js';
 
-const SILENCE_LIMIT_MS = 60_000;
+const IDLE_TIMEOUT_MS = 60_000;
 
-/** Reads what lies between each partition's commit and its end. kafkajs reads only in a group, so it makes one that commits nothing. */
-export async function peekKafka(client: Kafka, group: string, states: PartitionState[], peek: Peek): Promise<void> {
+/**
+ * Reads each partition from the group's committed offset to its end. kafkajs can read only in a consumer group, so this joins a
+ * temporary group that commits nothing.
+ */
+export async function peekKafka(client: Kafka, group: string, states: PartitionState[], onValues: PeekHandler): Promise<void> {
   const unread = states.filter(({ start, committed, end }) => Math.max(start, committed) < end);
-  const left = new Set(unread);
-  if (left.size === 0) return;
+  const remaining = new Set(unread);
+  if (remaining.size === 0) return;
   const consumer = client.consumer({
     groupId: `${group}.peek-${randomUUID()}`,
     maxWaitTimeInMs: 100,
@@ -27,20 +30,20 @@ export async function peekKafka(client: Kafka, group: string, states: PartitionS
       eachBatch({ batch }) {
         const state = unread.find(({ topic, partition }) => topic === batch.topic && partition === batch.partition);
         if (state)
-          peek(
+          onValues(
             batch.topic,
             batch.messages.filter(({ offset }) => Number(offset) >= state.committed).map(({ value }) => value),
           );
-        if (state && Number(batch.lastOffset()) + 1 >= state.end) left.delete(state);
+        if (state && Number(batch.lastOffset()) + 1 >= state.end) remaining.delete(state);
         progress?.resolve();
         return Promise.resolve();
       },
     });
     for (const { topic, partition, start, committed } of states.filter((state) => topics.includes(state.topic)))
       consumer.seek({ topic, partition, offset: String(Math.max(start, committed)) });
-    while (left.size > 0)
+    while (remaining.size > 0)
       await withinMs(
-        SILENCE_LIMIT_MS,
+        IDLE_TIMEOUT_MS,
         'Reading the topics',
         new Promise<void>((resolve, reject) => (progress = { resolve, reject })),
       );

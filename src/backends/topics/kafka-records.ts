@@ -1,14 +1,14 @@
-// Kafka's record batches (magic 2) and its default partitioning. kafkajs has both, but it does their arithmetic in bigints and
-// takes a buffer of its own for each field, which made it a quarter of a backfill. A test holds these to the same results.
+// Kafka's record batch format (magic 2) and its default partitioning. kafkajs implements both, but with bigint arithmetic and a
+// new buffer for each field, which took a quarter of a backfill's time. A test checks that the results match kafkajs's.
 import { crc32c } from '@node-rs/crc32';
 import type { UserMessage } from './topics.js';
 
 type Bytes = string | Buffer | null | undefined;
 
 const BATCH_HEADER_BYTES = 61;
-const CRC_AT = 17;
+const CRC_OFFSET = 17;
 
-/** Of a record, beside its key, value and headers, at most. */
+/** The most bytes that a record takes besides its key, value and headers. */
 const RECORD_OVERHEAD = 32;
 
 const lengthOf = (bytes: Bytes): number => (bytes == null ? -1 : Buffer.byteLength(bytes));
@@ -16,15 +16,15 @@ const zigzag = (value: number): number => (value << 1) ^ (value >> 31);
 const varintSize = (value: number): number => Math.ceil((32 - Math.clz32(zigzag(value) | 1)) / 7);
 const fieldSize = (length: number): number => varintSize(length) + Math.max(0, length);
 
-/** Each name and value in turn. A header with several values is written once for each. */
+/** The message's headers as alternating names and values. A header with several values is written once for each. */
 function headerFields({ headers }: UserMessage): Bytes[] {
   return headers ? Object.entries(headers).flatMap(([name, values]) => [values].flat().flatMap((value) => [name, value])) : [];
 }
 
-/** No less than the message takes in a batch. */
+/** An upper bound on the bytes that the message takes in a batch. */
 export function recordSize(message: UserMessage): number {
-  const own = RECORD_OVERHEAD + lengthOf(message.key) + lengthOf(message.value);
-  return headerFields(message).reduce((size, field) => size + fieldSize(lengthOf(field)), own);
+  const sizeWithoutHeaders = RECORD_OVERHEAD + lengthOf(message.key) + lengthOf(message.value);
+  return headerFields(message).reduce((size, field) => size + fieldSize(lengthOf(field)), sizeWithoutHeaders);
 }
 
 export function encodeRecords(messages: UserMessage[]): Buffer {
@@ -41,9 +41,10 @@ export function encodeRecords(messages: UserMessage[]): Buffer {
   }
   messages.forEach((message, index) => {
     const [keyLength, valueLength, headers] = [lengthOf(message.key), lengthOf(message.value), headerFields(message)];
-    const own = 2 + varintSize(index) + fieldSize(keyLength) + fieldSize(valueLength) + varintSize(headers.length / 2);
-    varint(headers.reduce((size, part) => size + fieldSize(lengthOf(part)), own));
-    // No attributes, and the batch's own time.
+    const sizeWithoutHeaders =
+      2 + varintSize(index) + fieldSize(keyLength) + fieldSize(valueLength) + varintSize(headers.length / 2);
+    varint(headers.reduce((size, part) => size + fieldSize(lengthOf(part)), sizeWithoutHeaders));
+    // The attributes and the timestamp delta are both zero, so the record has the batch's timestamp.
     at = buffer.writeUInt16BE(0, at);
     varint(index);
     field(message.key, keyLength);
@@ -54,7 +55,7 @@ export function encodeRecords(messages: UserMessage[]): Buffer {
   return buffer.subarray(0, at);
 }
 
-/** What stands before `records`, which `codec` has compressed, in a batch of a producer that is not idempotent. */
+/** The header of a batch from a non-idempotent producer. `records` are the encoded records, already compressed with `codec`. */
 export function batchHeader(records: Buffer, count: number, codec: number, timeMs: number): Buffer {
   const header = Buffer.alloc(BATCH_HEADER_BYTES);
   header.writeInt32BE(BATCH_HEADER_BYTES - 12 + records.length, 8);
@@ -65,7 +66,7 @@ export function batchHeader(records: Buffer, count: number, codec: number, timeM
   header.writeBigInt64BE(BigInt(timeMs), 35);
   header.writeBigInt64BE(-1n, 43);
   header.writeInt32BE(count, 57);
-  header.writeUInt32BE(crc32c(records, crc32c(header.subarray(CRC_AT + 4))), CRC_AT);
+  header.writeUInt32BE(crc32c(records, crc32c(header.subarray(CRC_OFFSET + 4))), CRC_OFFSET);
   return header;
 }
 

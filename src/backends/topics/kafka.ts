@@ -11,8 +11,8 @@ import { kafkajs } from './kafkajs.js';
 import {
   MAX_MESSAGE_BYTES,
   type Consumer,
-  type Mark,
-  type Peek,
+  type EndOffsets,
+  type PeekHandler,
   type Subscriber,
   type Topics,
   type UserMessage,
@@ -20,7 +20,7 @@ import {
 } from './topics.js';
 
 /** Connects on first use, and again after a failure, so that no state of a broken connection outlives it. */
-class Reconnecting<Client extends Admin | Producer> {
+class ReconnectingClient<Client extends Admin | Producer> {
   private current?: Promise<Client>;
 
   constructor(private readonly create: () => Client) {}
@@ -53,8 +53,8 @@ class Reconnecting<Client extends Admin | Producer> {
 
 export class KafkaTopics implements Topics, UserTopics {
   private readonly client: Kafka;
-  private readonly admin: Reconnecting<Admin>;
-  private readonly producer: Reconnecting<Producer>;
+  private readonly admin: ReconnectingClient<Admin>;
+  private readonly producer: ReconnectingClient<Producer>;
 
   /** `takeoverMs` is how long a silent consumer keeps its partitions. */
   constructor(
@@ -63,9 +63,10 @@ export class KafkaTopics implements Topics, UserTopics {
     private readonly log: Log,
   ) {
     this.client = createKafkaClient(options, log);
-    this.admin = new Reconnecting(() => this.client.admin());
-    // Not idempotent: after a failed send kafkajs reuses the sequence number, and the broker drops the next message.
-    this.producer = new Reconnecting(() => this.client.producer({ allowAutoTopicCreation: false, createPartitioner }));
+    this.admin = new ReconnectingClient(() => this.client.admin());
+    // The producer is not idempotent, because after a failed send kafkajs reuses the sequence number, and the broker then drops
+    // the next message.
+    this.producer = new ReconnectingClient(() => this.client.producer({ allowAutoTopicCreation: false, createPartitioner }));
   }
 
   ensure(topics: string[]): Promise<void> {
@@ -87,12 +88,12 @@ export class KafkaTopics implements Topics, UserTopics {
       await admin.createTopics({ topics: wanted, waitForLeaders: false });
       return missing;
     });
-    // kafkajs's own wait fails on the first answer of a broker that has not heard of the topic yet.
-    const served = (): Promise<void> =>
+    // kafkajs's `waitForLeaders` fails as soon as a broker does not know the new topic yet, so this retries instead.
+    const checkTopicsReady = (): Promise<void> =>
       this.admin.use(async (admin) => {
         for (const topic of created) await admin.fetchTopicOffsets(topic);
       });
-    await retry(served, { retries: 6, firstDelayMs: 100 });
+    await retry(checkTopicsReady, { retries: 6, firstDelayMs: 100 });
   }
 
   async publish(topic: string, all: UserMessage[]): Promise<void> {
@@ -115,21 +116,21 @@ export class KafkaTopics implements Topics, UserTopics {
     });
   }
 
-  async peek(group: string, topics: string[], peek: Peek): Promise<void> {
-    await peekKafka(this.client, group, await this.partitions(topics, group), peek).catch((error: unknown) => {
+  async peek(group: string, topics: string[], onValues: PeekHandler): Promise<void> {
+    await peekKafka(this.client, group, await this.partitions(topics, group), onValues).catch((error: unknown) => {
       throw translateKafkaError(error);
     });
   }
 
-  async mark(topics: string[]): Promise<Mark> {
+  async endOffsets(topics: string[]): Promise<EndOffsets> {
     return Object.fromEntries((await this.partitions(topics)).map(({ topic, partition, end }) => [`${topic}:${partition}`, end]));
   }
 
-  async lag(group: string, topics: string[], mark?: Mark): Promise<Record<string, number>> {
+  async lag(group: string, topics: string[], upTo?: EndOffsets): Promise<Record<string, number>> {
     const states = await this.partitions(topics, group);
-    // Messages that expired unread count until the consumer has put their loss on record.
+    // Messages that expired unread count as lag until the consumer has recorded their loss.
     const behind = ({ topic, partition, end, committed }: PartitionState): number =>
-      Math.max(0, (mark ? (mark[`${topic}:${partition}`] ?? 0) : end) - committed);
+      Math.max(0, (upTo ? (upTo[`${topic}:${partition}`] ?? 0) : end) - committed);
     return Object.fromEntries(topics.map((topic) => [topic, sum(states.filter((state) => state.topic === topic).map(behind))]));
   }
 
@@ -147,7 +148,8 @@ export class KafkaTopics implements Topics, UserTopics {
         const committed = commits.find((commit) => commit.topic === topic)?.partitions;
         for (const { partition, low, high } of await admin.fetchTopicOffsets(topic)) {
           const offset = Number(committed?.find((commit) => commit.partition === partition)?.offset ?? 0);
-          // An offset past the end belongs to an earlier topic of this name, and the consumer will begin again.
+          // A committed offset past the end belongs to an earlier topic of this name, so the consumer will start from the
+          // beginning.
           states.push({
             topic,
             partition,

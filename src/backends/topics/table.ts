@@ -7,9 +7,9 @@ import {
   MAX_MESSAGE_BYTES,
   type Batch,
   type Consumer,
-  type Mark,
+  type EndOffsets,
   type Message,
-  type Peek,
+  type PeekHandler,
   type Subscriber,
   type Topics,
 } from './topics.js';
@@ -30,7 +30,7 @@ interface StoredBatch {
  */
 export class TableTopics implements Topics {
   /** Aborted, and replaced, to wake this process's consumers. */
-  private news = new AbortController();
+  private wakeUp = new AbortController();
 
   constructor(
     private readonly database: Database,
@@ -43,7 +43,7 @@ export class TableTopics implements Topics {
        SELECT * FROM unnest($1::text[]) AS topic, unnest($2::text[]) AS consumer_group ON CONFLICT DO NOTHING`,
       [topics, groups],
     );
-    await this.trim(0, Number.MAX_SAFE_INTEGER);
+    await this.deleteConsumedBatches(0, Number.MAX_SAFE_INTEGER);
   }
 
   async publish(topic: string, messages: Message[]): Promise<void> {
@@ -63,12 +63,12 @@ export class TableTopics implements Topics {
     const delivered = new Set<number>();
     const run = async (): Promise<void> => {
       while (!stopped) {
-        const { signal } = this.news;
+        const { signal } = this.wakeUp;
         try {
           const batches = await this.unread(group, topics, delivered);
           for (const stored of batches) {
             delivered.add(stored.id);
-            await subscriber.onBatch(await this.batchOf(stored, group, () => delivered.delete(stored.id)));
+            await subscriber.onBatch(await this.toBatch(stored, group, () => delivered.delete(stored.id)));
           }
           if (batches.length > 0) continue;
         } catch (error) {
@@ -88,31 +88,31 @@ export class TableTopics implements Topics {
     };
   }
 
-  async peek(group: string, topics: string[], peek: Peek): Promise<void> {
-    const { batch: last = 0 } = await this.mark();
+  async peek(group: string, topics: string[], onValues: PeekHandler): Promise<void> {
+    const { batch: last = 0 } = await this.endOffsets();
     const seen = new Set<number>();
     for (let batches; (batches = (await this.unread(group, topics, seen)).filter(({ id }) => id <= last)).length > 0;) {
       for (const stored of batches) {
         seen.add(stored.id);
-        peek(
+        onValues(
           stored.topic,
-          (await this.batchOf(stored, group, () => undefined)).deliveries.map(({ value }) => value),
+          (await this.toBatch(stored, group, () => undefined)).deliveries.map(({ value }) => value),
         );
       }
     }
   }
 
-  async mark(): Promise<Mark> {
+  async endOffsets(): Promise<EndOffsets> {
     const [last] = await this.database.query<{ batch: number }>(
       'SELECT coalesce(max(id), 0) AS batch FROM threatweir.topic_batches',
     );
     return { ...last };
   }
 
-  async lag(group: string, topics: string[], mark?: Mark): Promise<Record<string, number>> {
+  async lag(group: string, topics: string[], upTo?: EndOffsets): Promise<Record<string, number>> {
     const rows = await this.database.query<{ topic: string; lag: number }>(
       `SELECT topic, sum(size) AS lag FROM threatweir.topic_unread WHERE consumer_group = $1 AND batch <= $2 GROUP BY topic`,
-      [group, mark?.batch ?? Number.MAX_SAFE_INTEGER],
+      [group, upTo?.batch ?? Number.MAX_SAFE_INTEGER],
     );
     return Object.fromEntries(topics.map((topic) => [topic, rows.find((row) => row.topic === topic)?.lag ?? 0]));
   }
@@ -122,8 +122,8 @@ export class TableTopics implements Topics {
   }
 
   private wake(): void {
-    this.news.abort();
-    this.news = new AbortController();
+    this.wakeUp.abort();
+    this.wakeUp = new AbortController();
   }
 
   private unread(group: string, topics: string[], except: Set<number>): Promise<StoredBatch[]> {
@@ -134,17 +134,17 @@ export class TableTopics implements Topics {
     );
   }
 
-  private async batchOf({ id, topic, messages }: StoredBatch, group: string, settled: () => void): Promise<Batch> {
+  private async toBatch({ id, topic, messages }: StoredBatch, group: string, afterCommit: () => void): Promise<Batch> {
     const parsed = JSON.parse((await gunzip(messages)).toString()) as Message[];
     const commit = async (): Promise<void> => {
       try {
         await this.database.query('DELETE FROM threatweir.topic_unread WHERE consumer_group = $1 AND batch = $2', [group, id]);
-        // A statement of its own, so that of two groups that finish together the later one sees both.
-        await this.trim(id, id);
+        // This is a separate statement, so that when two groups commit the batch together, the later one sees both commits.
+        await this.deleteConsumedBatches(id, id);
       } catch (error) {
         this.log.warn({ group, error }, 'A commit failed, so its batch may be delivered again');
       }
-      settled();
+      afterCommit();
     };
     return {
       topic,
@@ -153,7 +153,7 @@ export class TableTopics implements Topics {
     };
   }
 
-  private async trim(first: number, last: number): Promise<void> {
+  private async deleteConsumedBatches(first: number, last: number): Promise<void> {
     await this.database.query(
       `DELETE FROM threatweir.topic_batches
        WHERE id BETWEEN $1 AND $2 AND NOT EXISTS (SELECT FROM threatweir.topic_unread WHERE batch = id)`,

@@ -12,15 +12,15 @@ export interface UserMessage {
   headers?: Headers;
 }
 
-/** Topics that are there for other programs, and so only on Kafka. */
+/** Topics that other programs read or write. They exist only on Kafka. */
 export interface UserTopics {
-  /** One that exists is used as it is. */
+  /** Creates the topic if it is missing. An existing topic keeps its settings. */
   create(topic: string, settings: { compacted: boolean }): Promise<void>;
   publish(topic: string, messages: UserMessage[]): Promise<void>;
 }
 
 export interface Delivery {
-  /** Its place in the topic: the same for every group, and every time that it is delivered. */
+  /** The message's position in the topic. It is the same for every consumer group and every redelivery. */
   position: string;
   value: Buffer | null;
   key?: Buffer | null;
@@ -31,8 +31,8 @@ export interface Batch {
   topic: string;
   deliveries: Delivery[];
   /**
-   * Marks the batch as read. Call it for a topic's batches in the order in which they came; the calls may overlap. Never rejects: a batch whose
-   * commit fails is delivered again.
+   * Marks the batch as read. Commit a topic's batches in the order in which they were delivered; the calls may overlap. It never
+   * rejects: a batch whose commit fails is delivered again.
    */
   commit: () => Promise<void>;
 }
@@ -42,12 +42,12 @@ export interface Loss {
   topic: string;
   partition: number;
   from: number;
-  /** The first offset that is still there. */
+  /** The first offset that is still retained. */
   to: number;
 }
 
 export interface Subscriber {
-  /** No more is fetched for the partition until this resolves. If it rejects, what is uncommitted comes again. */
+  /** Nothing more is fetched from the partition until this resolves. If it rejects, uncommitted messages are delivered again. */
   onBatch(batch: Batch): Promise<void>;
   /** The group moves past a loss only once this has resolved. */
   onLoss(loss: Loss): Promise<void>;
@@ -57,24 +57,27 @@ export interface Consumer {
   stop(): Promise<void>;
 }
 
-export type Peek = (topic: string, values: (Buffer | null)[]) => void;
+export type PeekHandler = (topic: string, values: (Buffer | null)[]) => void;
 
-/** Where the topics ended at some moment. Only the implementation that made it can read it. */
-export type Mark = Record<string, number>;
+/** Where the topics ended at one moment. The keys mean something only to the implementation that returned them. */
+export type EndOffsets = Record<string, number>;
 
 /** Durable topics with consumer groups. Delivery is at least once. */
 export interface Topics {
-  /** Creates the topics that are missing, and keeps what they receive for these groups. */
+  /** Creates the topics that are missing, and retains their messages for these consumer groups. */
   ensure(topics: string[], groups: string[]): Promise<void>;
   /** Resolves once every message is durable. After a rejection, any of them may have been published. */
   publish(topic: string, messages: Message[]): Promise<void>;
-  /** Delivers all that the group has not committed, and recovers from every failure by itself, until it is stopped. */
+  /** Delivers every message that the group has not committed, until it is stopped. It recovers from every failure by itself. */
   consume(group: string, topics: string[], subscriber: Subscriber): Consumer;
-  /** Shows every message that was published before the call, and that the group has not committed by its end. Commits nothing. */
-  peek(group: string, topics: string[], peek: Peek): Promise<void>;
-  mark(topics: string[]): Promise<Mark>;
-  /** For each topic, the number of messages that the group has not committed: before `mark`, or in all. */
-  lag(group: string, topics: string[], mark?: Mark): Promise<Record<string, number>>;
+  /**
+   * Passes to `onValues` every message that was published before the call, and that the group has still not committed when the
+   * call ends. It commits nothing.
+   */
+  peek(group: string, topics: string[], onValues: PeekHandler): Promise<void>;
+  endOffsets(topics: string[]): Promise<EndOffsets>;
+  /** For each topic, the number of messages that the group has not committed. With `upTo`, only earlier messages count. */
+  lag(group: string, topics: string[], upTo?: EndOffsets): Promise<Record<string, number>>;
   close(): Promise<void>;
 }
 

@@ -1,4 +1,4 @@
-import type { Mark } from '../../backends/topics/topics.js';
+import type { EndOffsets } from '../../backends/topics/topics.js';
 import { sum } from '../../core/collections.js';
 import { Failure } from '../../core/failure.js';
 import { sleep } from '../../core/retry.js';
@@ -13,12 +13,12 @@ export interface Lag {
   lag: number;
 }
 
-/** Reads the lag of every sink for every kind. With `mark`, only the messages that were published before it count. */
-export async function readLags({ backends, catalog }: Pick<Services, 'backends' | 'catalog'>, mark?: Mark): Promise<Lag[]> {
+/** Reads the lag of every sink for every kind. With `upTo`, only the messages that were published before it count. */
+export async function readLags({ backends, catalog }: Pick<Services, 'backends' | 'catalog'>, upTo?: EndOffsets): Promise<Lag[]> {
   const { topics, qualify } = backends;
   const lags: Lag[] = [];
   for (const sink of SINK_NAMES) {
-    const byTopic = await topics.lag(qualify({ name: sink }), catalog.kinds.map(qualify), mark);
+    const byTopic = await topics.lag(qualify({ name: sink }), catalog.kinds.map(qualify), upTo);
     lags.push(...catalog.kinds.map((kind) => ({ sink, kind: kind.name, lag: byTopic[qualify(kind)] ?? 0 })));
   }
   return lags;
@@ -49,8 +49,8 @@ export async function catchUp(consumers: SinkConsumer[], services: Services): Pr
   // A sink publishes a dead letter for a message that it cannot store, so this repeats until nothing new was published.
   for (let published = -1; published !== publisher.publishedSets;) {
     published = publisher.publishedSets;
-    const mark = await retryBackend('Reading the lag', () => backends.topics.mark(catalog.kinds.map(backends.qualify)));
-    const read = (): Promise<Lag[]> => retryBackend('Reading the lag', () => readLags(services, mark));
+    const upTo = await retryBackend('Reading the lag', () => backends.topics.endOffsets(catalog.kinds.map(backends.qualify)));
+    const read = (): Promise<Lag[]> => retryBackend('Reading the lag', () => readLags(services, upTo));
     await untilNoLag(read, config.outage_limit * 1000, () => consumers.forEach((consumer) => consumer.flushIdleTopics()));
   }
 }

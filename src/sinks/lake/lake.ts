@@ -1,9 +1,11 @@
 // Each event goes into the lake once, by this protocol:
 //
 // 1. Record the file that is to be written, and claim its events for it in Postgres.
-// 2. Upload the events that were not claimed already, only if the key is free. Mark the file as settled.
-// 3. An event that an unsettled file has claimed is in doubt. Write an empty file under that key, only if it is free. Either
-//    the real file is there, or now it never can be, even if its writer was only paused; then its claims are released.
+// 2. Upload the events that no other file had claimed, with a write that fails if the key exists. Then mark the file as
+//    settled, which means that its content is final.
+// 3. An event that another, unsettled file has claimed may or may not be stored. To find out, try to create an empty file under
+//    that file's key. If the key exists, the real file is there. Otherwise the real file can now never be written, even if its
+//    writer was only paused, so its claims are released.
 import { randomUUID } from 'node:crypto';
 import { z } from 'zod';
 import type { Database } from '../../backends/database/database.js';
@@ -33,7 +35,7 @@ export const folderOf = (kind: Kind, event: Event): string => dayFolder(kind, da
 
 const idOf = ({ id }: Row): string => id;
 
-/** Makes the next write to each of the kind's folders go by the files that are really there. */
+/** Drops the kind's claims, so that the next write to each of its folders rebuilds them from the files in the lake. */
 export function forgetClaims(database: Database, kind: Kind): Promise<void> {
   return new LakeManifest(database).forget(rootOf(kind));
 }
@@ -54,11 +56,11 @@ export class LakeSink implements Sink {
 
   async write(kind: Kind, events: Row[]): Promise<void> {
     for (let waiting = distinctInOrder(events); waiting.length > 0;) {
-      const doubtful = await this.upload(kind, waiting);
-      if (doubtful.length === 0) return;
-      const { stored, unsettled } = await this.manifest.holdersOf(doubtful.map(idOf));
+      const notUploaded = await this.upload(kind, waiting);
+      if (notUploaded.length === 0) return;
+      const { stored, unsettled } = await this.manifest.findClaims(notUploaded.map(idOf));
       await this.manifest.settle(await mapConcurrently(unsettled, UPLOADS_AT_ONCE, (key) => this.createFile(kind, key, [])));
-      waiting = doubtful.filter(({ id }) => !stored.has(id));
+      waiting = notUploaded.filter(({ id }) => !stored.has(id));
     }
   }
 
@@ -66,7 +68,7 @@ export class LakeSink implements Sink {
     return this.manifest.forgetIdle();
   }
 
-  /** Resolves to the events that it did not store itself. */
+  /** Claims and uploads the events. Resolves to those that this call did not store, which another file may hold. */
   private async upload(kind: Kind, events: Row[]): Promise<Row[]> {
     const byDay = groupBy(events, ({ day }) => day);
     const folders = kind.timeMayVary ? [rootOf(kind)] : [...byDay.keys()].map((day) => dayFolder(kind, day));
@@ -76,41 +78,46 @@ export class LakeSink implements Sink {
     const keys = new Map([...byDay.keys()].map((day) => [day, dayFolder(kind, day) + name]));
     const keyOf = (day: string): string => keys.get(day) ?? '';
     const intended = [...byDay].map(([day, members]) => ({ key: keyOf(day), members }));
-    const taken = await this.manifest.claim(
+    const claimedElsewhere = await this.manifest.claim(
       [...keys.values()],
       events.map(({ id, day }) => ({ id, key: keyOf(day) })),
     );
-    // Claims that were forgotten meanwhile may have let a stored event through.
-    if (!(await this.manifest.areClaimed(generations))) {
+    // If a folder's claims were dropped since the rebuild, this call may have claimed an event that is stored already.
+    if (!(await this.manifest.areClaimsComplete(generations))) {
       await this.manifest.settle(intended.map(({ key }) => ({ key, rows: 0 })));
       return events;
     }
-    const files = intended.map(({ key, members }) => ({ key, members: members.filter(({ id }) => !taken.has(id)) }));
-    await this.manifest.withdraw(files.filter(({ members }) => members.length === 0).map(({ key }) => key));
+    const files = intended.map(({ key, members }) => ({ key, members: members.filter(({ id }) => !claimedElsewhere.has(id)) }));
+    await this.manifest.removeFiles(files.filter(({ members }) => members.length === 0).map(({ key }) => key));
 
-    const won = files.filter(({ members }) => members.length > 0);
-    const settled = await mapConcurrently(won, UPLOADS_AT_ONCE, ({ key, members }) => this.createFile(kind, key, members));
+    const toUpload = files.filter(({ members }) => members.length > 0);
+    const settled = await mapConcurrently(toUpload, UPLOADS_AT_ONCE, ({ key, members }) => this.createFile(kind, key, members));
     await this.manifest.settle(settled);
-    const voided = won.filter((_, index) => settled[index]?.rows === 0).flatMap(({ members }) => members);
-    return distinctInOrder([...events.filter(({ id }) => taken.has(id)), ...voided]);
+    const preempted = toUpload.filter((_, index) => settled[index]?.rows === 0).flatMap(({ members }) => members);
+    return distinctInOrder([...events.filter(({ id }) => claimedElsewhere.has(id)), ...preempted]);
   }
 
-  /** Writes the file unless the key is taken, and resolves to what is under the key now, and for ever. */
+  /**
+   * Writes the file unless the key exists. Resolves to the row count of whichever file has the key, which can no longer change.
+   */
   private async createFile(kind: Kind, key: string, events: Row[]): Promise<SettledFile> {
     const created = await this.objects.create(key, await encodeParquet(kind, events));
     return { key, rows: created ? events.length : (await this.eventIdsIn(key)).length };
   }
 
-  /** Claims are only a cache of the files: this keeps a fresh database from doubling a lake that survived. */
+  /**
+   * Rebuilds the claims of the folders whose claims are incomplete, and resolves to every folder's generation. Claims are only a
+   * cache of the files, so a fresh database does not duplicate the events of an existing lake.
+   */
   private async rebuildClaims(folders: string[]): Promise<number[]> {
-    const states = await this.manifest.open(folders);
-    const unknown = states.filter(({ claimed }) => !claimed);
-    await mapConcurrently(unknown, UPLOADS_AT_ONCE, async ({ folder }) => {
+    const states = await this.manifest.registerFolders(folders);
+    const incomplete = states.filter(({ claimed }) => !claimed);
+    await mapConcurrently(incomplete, UPLOADS_AT_ONCE, async ({ folder }) => {
       for await (const { key } of this.objects.list(folder)) {
-        if (key.endsWith('.parquet')) await this.manifest.adopt({ key, eventIds: await this.eventIdsIn(key) });
+        if (key.endsWith('.parquet')) await this.manifest.recordExistingFile({ key, eventIds: await this.eventIdsIn(key) });
       }
     });
-    if (unknown.length > 0) await this.manifest.markClaimed(unknown.map(({ generation }) => generation));
+    if (incomplete.length > 0) await this.manifest.markClaimsComplete(incomplete.map(({ generation }) => generation));
     return states.map(({ generation }) => generation);
   }
 

@@ -1,4 +1,4 @@
-// What Postgres knows of the lake. All of it can be rebuilt from the lake's files.
+// The lake's files and claims, as recorded in Postgres. All of this can be rebuilt from the lake's files.
 import type { Database } from '../../backends/database/database.js';
 import { copyNew } from '../copy.js';
 import { escapeField } from '../row.js';
@@ -10,7 +10,7 @@ export interface FileClaim {
 
 export interface SettledFile {
   key: string;
-  /** Zero for a file that was declared void, whose claims are then released. */
+  /** Zero if the file is empty or was never uploaded. Its claims are then released. */
   rows: number;
 }
 
@@ -18,8 +18,8 @@ export class LakeManifest {
   constructor(private readonly database: Database) {}
 
   /**
-   * Records files that are not yet settled, and claims their events. Resolves to the ids that another file had first. The claims
-   * must be in the order of their ids, so that writers that want the same ones do not deadlock.
+   * Records files that are not yet settled, and claims their events. Resolves to the ids that another file had claimed first.
+   * `claims` must be sorted by id, so that writers that claim the same events do not deadlock.
    */
   async claim(keys: string[], claims: { id: string; key: string }[]): Promise<Set<string>> {
     const files = await this.database.query<{ id: number; key: string }>(
@@ -31,8 +31,11 @@ export class LakeManifest {
     return new Set(await copyNew(this.database, 'threatweir.lake_claims', ['event_id', 'file'], lines.join('')));
   }
 
-  /** Records a file that is in the lake. It takes its events from any other claim, which may be one that is about to be given up. */
-  async adopt({ key, eventIds }: FileClaim): Promise<void> {
+  /**
+   * Records a file that was found in the lake. Its claims replace any others on the same events, because those may be about to be
+   * released.
+   */
+  async recordExistingFile({ key, eventIds }: FileClaim): Promise<void> {
     await this.database.query(
       `WITH file AS (
          INSERT INTO threatweir.lake_files (key, rows) VALUES ($1, $2) ON CONFLICT (key) DO UPDATE SET rows = excluded.rows RETURNING id
@@ -55,13 +58,13 @@ export class LakeManifest {
     );
   }
 
-  /** Forgets files that won no claim, and so are never uploaded. */
-  async withdraw(keys: string[]): Promise<void> {
+  /** Removes the records of files whose events were all claimed by other files. Such files are never uploaded. */
+  async removeFiles(keys: string[]): Promise<void> {
     if (keys.length > 0) await this.database.query('DELETE FROM threatweir.lake_files WHERE key = ANY ($1)', [keys]);
   }
 
   /** Which of these events are in a settled file, and which unsettled files have claimed the others. */
-  async holdersOf(eventIds: string[]): Promise<{ stored: Set<string>; unsettled: Set<string> }> {
+  async findClaims(eventIds: string[]): Promise<{ stored: Set<string>; unsettled: Set<string> }> {
     const rows = await this.database.query<{ event_id: string; unsettled: string | null }>(
       `SELECT event_id, CASE WHEN rows IS NULL THEN key END AS unsettled
        FROM threatweir.lake_claims JOIN threatweir.lake_files ON id = file WHERE event_id = ANY ($1)`,
@@ -73,7 +76,7 @@ export class LakeManifest {
     };
   }
 
-  /** Forgets the settled files and the folders below a folder, and itself. */
+  /** Deletes the records of `folder`, of its subfolders, and of the settled files in them with their claims. */
   forget(folder: string): Promise<void> {
     const range = [folder, `${folder}~`];
     return this.database.transaction(async (sql) => {
@@ -82,12 +85,12 @@ export class LakeManifest {
          DELETE FROM threatweir.lake_claims WHERE file = ANY (ARRAY(SELECT id FROM files))`,
         range,
       );
-      // Second, so that it takes in a rebuild that began while the claims were being deleted.
+      // The folders are deleted second, so that a rebuild that began while the claims were being deleted is invalidated too.
       await sql.query('DELETE FROM threatweir.lake_folders WHERE folder >= $1 AND folder < $2', range);
     });
   }
 
-  /** Forgets the dates that are over, unless a backfill has only just needed them. */
+  /** Forgets the folders of dates more than two days ago, unless their claims were rebuilt in the last day, as for a backfill. */
   async forgetIdle(): Promise<void> {
     const idle = await this.database.query<{ folder: string }>(
       `SELECT folder FROM threatweir.lake_folders
@@ -96,8 +99,11 @@ export class LakeManifest {
     for (const { folder } of idle) await this.forget(folder);
   }
 
-  /** Each folder's generation, which is new if it had none, and whether its claims are complete. */
-  open(folders: string[]): Promise<{ folder: string; generation: number; claimed: boolean }[]> {
+  /**
+   * Records the folders that are new. Resolves to whether each folder's claims are complete, and to its generation: a number that
+   * changes whenever the folder is forgotten and recorded again.
+   */
+  registerFolders(folders: string[]): Promise<{ folder: string; generation: number; claimed: boolean }[]> {
     return this.database.query(
       `INSERT INTO threatweir.lake_folders (folder, claimed_at) SELECT unnest($1::text[]), NULL ORDER BY 1
        ON CONFLICT (folder) DO UPDATE SET folder = excluded.folder RETURNING folder, generation, claimed_at IS NOT NULL AS claimed`,
@@ -105,11 +111,11 @@ export class LakeManifest {
     );
   }
 
-  async markClaimed(generations: number[]): Promise<void> {
+  async markClaimsComplete(generations: number[]): Promise<void> {
     await this.database.query('UPDATE threatweir.lake_folders SET claimed_at = now() WHERE generation = ANY ($1)', [generations]);
   }
 
-  async areClaimed(generations: number[]): Promise<boolean> {
+  async areClaimsComplete(generations: number[]): Promise<boolean> {
     const statement = 'SELECT FROM threatweir.lake_folders WHERE generation = ANY ($1) AND claimed_at IS NOT NULL';
     return (await this.database.query(statement, [generations])).length === generations.length;
   }

@@ -16,9 +16,9 @@ export interface ParquetInput {
 
 const INGESTED_AT: Field = { name: 'ingested_at', type: 'time' };
 
-const SAMPLE = 200;
+const SAMPLE_SIZE = 200;
 
-/** Two values in a row, each after its length, that are hex digits alone. */
+/** Matches two consecutive hex hashes in a PLAIN-encoded Parquet page, where each value follows its four-byte length. */
 const HASHES = /(?:[ (@]\0{3}[0-9a-f]{32,64}){2}[ (@]\0/;
 
 interface Representation {
@@ -28,7 +28,9 @@ interface Representation {
 
 const text: Representation = { element: { type: 'BYTE_ARRAY', converted_type: 'UTF8', logical_type: { type: 'STRING' } } };
 
-/** Only types that Athena, Spark and DuckDB all read. JSON is plain text for that reason. */
+/**
+ * The Parquet type of each column type. JSON is plain text, because only types that Athena, Spark and DuckDB all read are used.
+ */
 const REPRESENTATIONS: Record<ColumnType, Representation> = {
   text,
   json: text,
@@ -49,10 +51,13 @@ const REPRESENTATIONS: Record<ColumnType, Representation> = {
   },
 };
 
-/** The writer takes a buffer of its own for each text that is not in a dictionary, so such text is given as bytes from Node's pool. */
+/**
+ * The writer allocates a buffer for each string that is not dictionary-encoded, so a column of mostly distinct strings is passed
+ * as bytes from Node's buffer pool.
+ */
 function asColumn(name: string, values: unknown[]): ColumnSource {
-  const sample = values.slice(0, SAMPLE);
-  const isVariedText = sample.some((value) => typeof value === 'string') && new Set(sample).size > 0.9 * SAMPLE;
+  const sample = values.slice(0, SAMPLE_SIZE);
+  const isVariedText = sample.some((value) => typeof value === 'string') && new Set(sample).size > 0.9 * SAMPLE_SIZE;
   if (!isVariedText) return { name, data: values };
   return { name, encoding: 'PLAIN', data: values.map((value) => (typeof value === 'string' ? Buffer.from(value) : value)) };
 }
@@ -69,7 +74,7 @@ function columnsOf(fields: Field[], lines: string[]): ColumnSource[] {
   return columns.map(({ name, values }) => asColumn(name, values));
 }
 
-/** Hashes never repeat themselves, so a page of them is compressed sooner without a search for repeats. */
+/** Hashes contain no repeated sequences, so a page of them is compressed with Huffman coding alone, which is faster. */
 function compress(page: Uint8Array): Uint8Array {
   const middle = page.length >> 1;
   const holdsHashes = HASHES.test(asBuffer(page).toString('latin1', middle, middle + 256));

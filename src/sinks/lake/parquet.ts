@@ -7,7 +7,7 @@ import type { Row } from '../row.js';
 
 const encode = inThread<ParquetInput, ArrayBuffer>('sinks/lake/parquet-thread');
 
-/** A group's values are all in memory at once, and far larger than in the file. */
+/** A row group's values are all in memory at once, where they take far more space than in the file. */
 const ROWS_IN_A_GROUP = 10_000;
 
 const linesOf = (rows: Row[]): ArrayBuffer => new TextEncoder().encode(rows.map(({ line }) => line).join('\n')).buffer;
