@@ -9,5 +9,5 @@ export function loadConfig(file: string, environment = process.env, catalog = CA
   return loadYamlFile(file, configSchemaFor(catalog), remedy, environment);
 }
 
-/** The contract whose figures this deployment reads. */
+/** The name of the cloud account whose usage this deployment reads. */
 export const accountOf = ({ cloud }: Config): string => cloud?.account ?? 'default';

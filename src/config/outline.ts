@@ -15,7 +15,7 @@ export function outlineOf(schema: z.ZodType): Outline {
   return z.toJSONSchema(schema, { io: 'input', unrepresentable: 'any' }) as Outline;
 }
 
-/** The keys of a section, also where it may be written in another form, such as `ssl: true`. */
+/** The keys of a section. It also finds them if the option has another form as well, such as `ssl: true`. */
 export function keysOf(outline: Outline | undefined): Record<string, Outline> {
   return outline?.properties ?? outline?.anyOf?.find((form) => form.properties)?.properties ?? {};
 }

@@ -54,7 +54,7 @@ function parseYaml(text: string, problems: string[]): unknown {
 }
 
 function substitute(text: string, path: Path, environment: NodeJS.ProcessEnv, problems: string[]): string {
-  // One that is never closed matches too, or the search for its end would begin again at every later one.
+  // The pattern also matches an unclosed `${`. Otherwise the search for `}` would restart at every later `${`, in quadratic time.
   return text.replace(/\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}?/g, (reference, escaped, name: string, fallback?: string) => {
     if (!reference.endsWith('}')) return reference;
     if (escaped) return reference.slice(1);
@@ -65,17 +65,18 @@ function substitute(text: string, path: Path, environment: NodeJS.ProcessEnv, pr
   });
 }
 
-function explain(issue: z.core.$ZodIssue, root: Outline): string[] {
+function describeIssue(issue: z.core.$ZodIssue, root: Outline): string[] {
   const where = nameOf(issue.path);
-  // Of the forms that a value may take, a section with a mistake in it is the one that was meant.
-  const meant =
+  // If a value may take several forms, and one of them is a section with a mistake inside, report only that form's errors.
+  const sectionErrors =
     issue.code === 'invalid_union' &&
     issue.errors.find((form) => form.some(({ code, path }) => code === 'unrecognized_keys' || path.length > 0));
-  if (meant) return meant.flatMap((inner) => explain({ ...inner, path: [...issue.path, ...inner.path] }, root));
+  if (sectionErrors)
+    return sectionErrors.flatMap((inner) => describeIssue({ ...inner, path: [...issue.path, ...inner.path] }, root));
   if (issue.code !== 'unrecognized_keys') return [`${where || 'the file'}: ${issue.message}`];
   const known = Object.keys(keysOf(issue.path.reduce<Outline | undefined>(childOf, root)));
   return issue.keys.map((key) => {
-    // What follows the first word may be a value that lost its ": ".
+    // Only the first word of the key is quoted. If a ": " is missing, the rest is a value, which may be a secret.
     const word = /^[\w-]{0,60}/.exec(key)?.[0] ?? '';
     const nearest = known.length > 0 ? closest(word.toLowerCase(), known) : '';
     const hint =
@@ -88,7 +89,7 @@ function explain(issue: z.core.$ZodIssue, root: Outline): string[] {
 
 const SHAPES: Record<string, string> = { object: 'a section of keys and values', array: 'a list', string: 'a single value' };
 
-function plainWords(issue: z.core.$ZodRawIssue): string | undefined {
+function issueMessage(issue: z.core.$ZodRawIssue): string | undefined {
   if (issue.code === 'invalid_value') return `must be one of ${issue.values.join(', ')}`;
   if (issue.code !== 'invalid_type') return undefined;
   return issue.input === undefined ? 'is missing' : `must be ${SHAPES[issue.expected] ?? issue.expected}`;
@@ -103,7 +104,7 @@ export function loadYamlFile<T>(file: string, schema: z.ZodType<T>, remedyIfMiss
 
   function prepare(value: unknown, outline: Outline | undefined, path: Path): unknown {
     if (value == null && outline?.format === 'path') return outline.default && prepare(outline.default, outline, path);
-    // A key with nothing after it is an empty section, or else left out.
+    // A key without a value counts as an empty section if it names a section, and as absent otherwise.
     if (value === null) return outline?.properties ? prepare({}, outline, path) : undefined;
     if (Array.isArray(value)) return value.map((item, index) => prepare(item, outline?.items, [...path, index]));
     if (isJsonObject(value)) {
@@ -122,8 +123,8 @@ export function loadYamlFile<T>(file: string, schema: z.ZodType<T>, remedyIfMiss
   stopOnProblems();
   const prepared = prepare(written, outline, []);
   stopOnProblems();
-  const result = schema.safeParse(prepared, { error: plainWords });
-  problems.push(...(result.error?.issues.flatMap((issue) => explain(issue, outline)) ?? []).slice(0, 100));
+  const result = schema.safeParse(prepared, { error: issueMessage });
+  problems.push(...(result.error?.issues.flatMap((issue) => describeIssue(issue, outline)) ?? []).slice(0, 100));
   stopOnProblems();
   return result.data as T;
 }

@@ -12,7 +12,7 @@ export function groupBy<T, K>(items: Iterable<T>, keyOf: (item: T) => K): Map<K,
   return groups;
 }
 
-/** Splits `items` into runs that weigh at most `limit`. An item heavier than that stands alone. */
+/** Splits `items` into chunks that weigh at most `limit`. An item that is heavier than that gets a chunk of its own. */
 export function* chunks<T>(items: Iterable<T>, limit: number, weigh: (item: T) => number = () => 1): Generator<T[]> {
   let chunk: T[] = [];
   let total = 0;

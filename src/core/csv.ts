@@ -7,11 +7,11 @@ export function toText(value: unknown): string {
   return typeof value === 'object' ? stringifyJson(value) : `${value as string}`;
 }
 
-/** A spreadsheet would run text that begins like a formula, so that gets a leading apostrophe. A number does not. */
+/** A spreadsheet would run text that begins like a formula, so such text gets a leading apostrophe. Negative numbers do not. */
 function csvCell(value: unknown): string {
   const text = toText(value);
-  const inert = /^\s*[=+\-@]|^[\t\r]/.test(text) && !/^-\d+(\.\d+)?(e[+-]?\d+)?$/.test(text) ? `'${text}` : text;
-  return /[",;|\t\r\n]/.test(inert) ? `"${inert.replaceAll('"', '""')}"` : inert;
+  const safe = /^\s*[=+\-@]|^[\t\r]/.test(text) && !/^-\d+(\.\d+)?(e[+-]?\d+)?$/.test(text) ? `'${text}` : text;
+  return /[",;|\t\r\n]/.test(safe) ? `"${safe.replaceAll('"', '""')}"` : safe;
 }
 
 export function csvLine(values: unknown[], delimiter = ','): string {

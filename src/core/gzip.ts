@@ -7,7 +7,7 @@ const inflate = promisify(zlib.gunzip);
 /** Large chunks mean fewer round trips between the event loop and the thread that does the work. */
 const chunkSize = 256 * 1024;
 
-/** Level 1: twice as fast as the default, for output a tenth larger. */
+/** Compresses at level 1, which is twice as fast as the default, for output a tenth larger. */
 export function gzip(data: Buffer | string): Promise<Buffer> {
   return deflate(data, { level: 1, chunkSize });
 }

@@ -4,7 +4,10 @@ const BY_LENGTH: Record<number, HashType> = { 32: 'md5', 40: 'sha1', 64: 'sha256
 
 const HEX_DIGITS = Uint8Array.from({ length: 128 }, (_, code) => Number(/[0-9a-f]/.test(String.fromCharCode(code))));
 
-/** In lower case. By a table, since a pattern branches unpredictably on every digit of a hash, which is slow. */
+/**
+ * Whether `value` is exactly `digits` lower-case hex digits. It uses a lookup table, because a regular expression branches
+ * unpredictably on every digit of a hash, which is slow.
+ */
 export function isHex(value: unknown, digits: number): value is string {
   if (typeof value !== 'string' || value.length !== digits) return false;
   for (let index = 0; index < digits; index++) if (HEX_DIGITS[value.charCodeAt(index)] !== 1) return false;

@@ -1,4 +1,4 @@
-/** Markup that is safe as it stands. */
+/** Markup that needs no further escaping. */
 export class Html {
   constructor(readonly text: string) {}
 }
@@ -11,7 +11,7 @@ function render(part: Part): string {
   return part === false ? '' : String(part ?? '').replace(/[&<>"']/g, (character) => `&#${character.charCodeAt(0)};`);
 }
 
-/** A template in which every value is text, unless it was itself made by this tag. */
+/** A template tag that HTML-escapes every value, except those that this tag made. */
 export function markup(strings: TemplateStringsArray, ...parts: Part[]): Html {
   return new Html(strings.map((string, index) => string + render(parts[index])).join(''));
 }

@@ -20,14 +20,14 @@ function parseNumber(token: string): Json {
   return token.length > MAX_DIGITS ? token : exactInteger(token);
 }
 
-/** Whether any number in it may have been rounded. It keeps its own stack, since JSON.parse takes any depth. */
+/** Whether JSON.parse may have rounded a number in `value`. It does not recurse, because JSON.parse accepts any depth. */
 function holdsHugeNumber(value: Json): boolean {
   const isHuge = (member: Json | undefined): boolean => {
-    if (typeof member === 'object' && member !== null) waiting.push(member);
+    if (typeof member === 'object' && member !== null) stack.push(member);
     return typeof member === 'number' && Math.abs(member) > Number.MAX_SAFE_INTEGER;
   };
-  const waiting: (Json[] | JsonObject)[] = [[value]];
-  for (let next; (next = waiting.pop());) {
+  const stack: (Json[] | JsonObject)[] = [[value]];
+  for (let next; (next = stack.pop());) {
     if (!Array.isArray(next)) {
       for (const key in next) if (isHuge(next[key])) return true;
     } else if (next.some(isHuge)) return true;
@@ -46,7 +46,7 @@ export function stringifyJson(value: unknown): string {
     return JSON.stringify(value);
   } catch (error) {
     if (!(error instanceof TypeError)) throw error;
-    // JSON.stringify refuses bigints, which are rare enough to pay for twice.
+    // JSON.stringify throws on bigints. They are rare, so serialising a second time costs little.
     return stringify(value) ?? 'null';
   }
 }
@@ -68,7 +68,7 @@ export function nestsDeeperThan(value: unknown, levels: number): boolean {
   return levels === 0 || Object.values(value).some((member) => nestsDeeperThan(member, levels - 1));
 }
 
-/** A copy with everything below `levels` left out, so that any value can be written down without overflowing the stack. */
+/** A copy with everything deeper than `levels` left out, so that any value can be serialised without overflowing the stack. */
 export function pruned(value: Json, levels: number): Json {
   if (typeof value !== 'object' || value === null) return value;
   if (levels === 0) return '…';
@@ -76,7 +76,7 @@ export function pruned(value: Json, levels: number): Json {
   return Object.fromEntries(Object.entries(value).map(([key, member]) => [key, pruned(member, levels - 1)]));
 }
 
-/** A copy whose objects have their keys in order, so that equal values are written alike. */
+/** A copy whose objects have sorted keys, so that equal values serialise to the same text. */
 export function withSortedKeys(value: Json): Json {
   if (typeof value !== 'object' || value === null) return value;
   if (Array.isArray(value)) return value.map(withSortedKeys);

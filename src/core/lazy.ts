@@ -1,4 +1,4 @@
-// Keeps what is costly to load or to build out of the start of commands that do not use it.
+// These defer costly loading and building, so that commands that do not need it start quickly.
 import { createRequire } from 'node:module';
 
 /** Calls `make` once, when its result is first wanted. */
@@ -7,5 +7,5 @@ export function lazy<T extends object>(make: () => T): () => T {
   return () => (made ??= make());
 }
 
-/** Loads a package at the point of use, where `await import()` cannot stand. */
+/** Loads a package synchronously at the point of use, for code that cannot use `await import()`. */
 export const loadPackage: (name: string) => unknown = createRequire(import.meta.url);

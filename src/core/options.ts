@@ -34,7 +34,7 @@ export function duration(min: string, max: string): z.ZodType<number, string> {
   return text.transform(readDuration).pipe(z.number(error).min(bound(min), error).max(bound(max), error));
 }
 
-/** Turns a parser that throws into a transform that reports. */
+/** Turns a parser that throws into a zod transform that reports the error as an issue. */
 export function parsedBy<T>(parse: (value: string) => T): (value: string, context: z.RefinementCtx) => T {
   return (value, context) => {
     try {
@@ -47,10 +47,10 @@ export function parsedBy<T>(parse: (value: string) => T): (value: string, contex
   };
 }
 
-export function schedule(standard: string): z.ZodType<string, string | undefined> {
+export function schedule(defaultCron: string): z.ZodType<string, string | undefined> {
   return text
     .refine(isCron, 'is not a cron expression such as "*/5 * * * *"')
-    .default(standard)
+    .default(defaultCron)
     .describe('When to poll: cron, in UTC.');
 }
 

@@ -1,7 +1,9 @@
 import { readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 
-/** The path of a file that ships in the package. Threads name their file under dist/, also when src/ is what runs. */
+/**
+ * The path of a file that ships in the package. Worker threads load their file from dist/, even when the caller runs from src/.
+ */
 export function packagePath(relative: string): string {
   return fileURLToPath(new URL(`../../${relative}`, import.meta.url));
 }

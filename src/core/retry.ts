@@ -2,9 +2,9 @@ import { setTimeout as timeout } from 'node:timers/promises';
 import { Failure, isRetryable } from './failure.js';
 
 export interface RetryPolicy {
-  /** Tries after the first. Unlimited if absent. */
+  /** The most retries after the first attempt. Default: unlimited. */
   retries?: number;
-  /** No new try begins after this long. Unlimited if absent. */
+  /** An attempt that fails this long after the first one began is not retried. Default: unlimited. */
   patienceMs?: number;
   firstDelayMs?: number;
   maxDelayMs?: number;
@@ -24,7 +24,7 @@ export function pause(ms: number, signal: AbortSignal): Promise<void> {
   return sleep(ms, signal).catch(() => undefined);
 }
 
-/** Tries with exponential, jittered backoff, never sooner than the failure's own `retryAfterMs`. */
+/** Retries `attempt` with exponential back-off and jitter, and never sooner than the failure's own `retryAfterMs`. */
 export async function retry<T>(attempt: () => Promise<T>, policy: RetryPolicy): Promise<T> {
   const { retries = Infinity, patienceMs = Infinity, firstDelayMs = 250, maxDelayMs = 5000, shouldRetry = isRetryable } = policy;
   const began = performance.now();
@@ -42,7 +42,7 @@ export async function retry<T>(attempt: () => Promise<T>, policy: RetryPolicy): 
   }
 }
 
-/** Stops waiting for `work` after `ms`. The work itself goes on. */
+/** Rejects if `work` has not settled after `ms`. The work itself is not cancelled. */
 export function withinMs<T>(ms: number, what: string, work: Promise<T>): Promise<T> {
   return new Promise((resolve, reject) => {
     const timer = setTimeout(() => reject(new Failure('unavailable', `${what} took longer than ${ms / 1000} s`)), ms);

@@ -1,10 +1,10 @@
-// Nothing prints a secret on purpose. This catches the ones that come back inside other people's error messages.
+// threatweir never prints a secret on purpose. This module redacts those that libraries and services echo in error messages.
 const secrets = new Set<string>();
 
 /** Shorter strings occur in ordinary text, so blanking them would give them away and garble the rest. */
 const SHORTEST_SECRET = 4;
 
-/** Marks a value as secret for the life of the process, in the encodings in which it travels. */
+/** Registers a value for redaction for the life of the process, with its base64, URL and JSON encodings. Returns the value. */
 export function keepSecret(value: string): string {
   if (value.length < SHORTEST_SECRET) return value;
   const base64 = Buffer.from(value).toString('base64').replace(/=+$/, '');

@@ -13,18 +13,18 @@ const ISO = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?) ?(Z|[+-]\d
 const RFC_2822 = /^(?:[a-z]{3}, )?((\d\d?) [a-z]{3} \d{4}) \d\d:\d\d(?::\d\d)?( (?:[+-]\d{4}|GMT|UTC?|Z))?$/i;
 
 const TWO_DIGITS = Array.from({ length: 60 }, (_, number) => String(number).padStart(2, '0'));
-const MAX_DATES = 10_000;
-const dates = new Map<number, string>();
+const MAX_CACHED_DATES = 10_000;
+const dateCache = new Map<number, string>();
 
-/** As `toISOString`, which is slow enough that a whole second is put together from its date, which is remembered. */
+/** Formats like `toISOString`. That method is slow, so a whole second is formatted by hand, from a cache of dates. */
 export function isoTime(seconds: number): string {
   if (!Number.isInteger(seconds) || seconds < 0 || seconds > LAST_SECOND)
     return new Date(Math.round(seconds * 1000)).toISOString();
   const [day, rest] = [Math.floor(seconds / DAY), seconds % DAY];
-  let date = dates.get(day);
+  let date = dateCache.get(day);
   if (!date) {
-    if (dates.size >= MAX_DATES) dates.clear();
-    dates.set(day, (date = new Date(seconds * 1000).toISOString().slice(0, 10)));
+    if (dateCache.size >= MAX_CACHED_DATES) dateCache.clear();
+    dateCache.set(day, (date = new Date(seconds * 1000).toISOString().slice(0, 10)));
   }
   return `${date}T${TWO_DIGITS[Math.floor(rest / HOUR)]}:${TWO_DIGITS[Math.floor(rest / MINUTE) % 60]}:${TWO_DIGITS[rest % 60]}.000Z`;
 }
@@ -32,7 +32,7 @@ export function isoTime(seconds: number): string {
 function readMs(text: string): number {
   if (/^\d+(\.\d+)?$/.test(text)) return Number(text) * 1000;
   const [, date, time = '00:00', zone = 'Z'] = ISO.exec(text) ?? [];
-  // Date.parse takes 30 February for 2 March.
+  // Date.parse reads 30 February as 2 March, so the date is checked by formatting it again.
   if (date) return new Date(date).toJSON()?.startsWith(date) ? Date.parse(`${date}T${time}${zone.toUpperCase()}`) : NaN;
   const [, mailDate, day, mailZone] = RFC_2822.exec(text) ?? [];
   const exists = mailDate && new Date(`${mailDate} GMT`).getUTCDate() === Number(day);
@@ -52,7 +52,7 @@ export function readDuration(text: string): number | undefined {
   return size && Number(amount) * size;
 }
 
-/** A time as a user gave it. An age becomes a time only against a clock. */
+/** A time as a user gave it: a Unix second, or an age in seconds. `resolveTime` turns either into a Unix second. */
 export type TimeSpec = { at: number } | { ago: number };
 
 export function parseTimeSpec(text: string): TimeSpec {

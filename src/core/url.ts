@@ -1,6 +1,6 @@
 export interface NormalisedUrl {
   url: string;
-  /** In lower case, and punycode. Null if the text does not parse as a URL, and then `url` is that text. */
+  /** The host, in lower case and punycode. It is null if the text does not parse as a URL, and then `url` is that text. */
   host: string | null;
 }
 
@@ -16,7 +16,7 @@ export function normaliseUrl(text: string): NormalisedUrl {
   const scheme = written?.toLowerCase() ?? 'http';
   const user = authority.slice(0, authority.lastIndexOf('@') + 1);
   const parsed = /\s/.test(authority) ? null : URL.parse(`${scheme}://${authority.slice(user.length)}`);
-  // Without "//", what has a colon before an @ is an address such as mailto:, and not a user with a password.
+  // Without a scheme and "//", a colon before an @ marks an address such as mailto:a@b, and not a user with a password.
   if (!parsed?.hostname || (!written && user.includes(':'))) return { url: given, host: null };
   const url = `${scheme}://${user}${parsed.host.toLowerCase()}${rest.startsWith('/') ? '' : '/'}${rest}`;
   return { url, host: parsed.hostname.toLowerCase().replace(/\.$/, '') };

@@ -1,7 +1,7 @@
 import { optional, text, time } from './columns.js';
 import { defineKind, digest, type EventOf } from './kind.js';
 
-/** That someone put a hash or a URL on the allow-list, or took it off. */
+/** An operator's decision to add a hash or a URL to the allow-list, or to remove it. */
 export const allowDecisions = defineKind({
   name: 'allow_decisions',
   columns: {

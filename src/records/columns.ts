@@ -9,7 +9,7 @@ export type ColumnType = 'text' | 'integer' | 'double' | 'boolean' | 'time' | 'd
 export interface Column<T = unknown> {
   type: ColumnType;
   nullable: boolean;
-  /** Checks the value as it stands in a topic message. */
+  /** Validates the value in the form that it has in a topic message. */
   schema: z.ZodType<T>;
 }
 
@@ -31,7 +31,7 @@ export const boolean = column('boolean', z.boolean());
 /** 64 bits, signed. */
 export const integer = column<number | bigint>('integer', z.union([z.int(), z.int64()]));
 
-/** A large one is written without an exponent, and so reads back as a bigint. */
+/** JSON writes a large double without an exponent, so it is parsed as a bigint and has to be converted back. */
 export const double = column('double', z.union([z.number(), z.bigint().transform(Number)]));
 
 export const verdict = column('text', z.enum(VERDICTS));
@@ -56,7 +56,7 @@ export const md5 = hex(32);
 export const sha1 = hex(40);
 export const sha256 = hex(64);
 
-/** May be null. A message that lacks the field reads as null, which is how a column is added to a released kind. */
+/** Makes a column nullable. A message that lacks the field reads as null, so a column can be added to a released kind. */
 export function optional<T>({ type, schema }: Column<T>): Column<T | null> {
   return { type, nullable: true, schema: schema.nullable().default(null) };
 }

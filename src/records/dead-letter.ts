@@ -10,7 +10,7 @@ export const deadLetters = defineKind({
     reason: text,
     /** The record as text, cut short if it is long. The raw archive holds it whole. */
     payload: text,
-    /** Tells this record from the other rejects of its stream. */
+    /** Distinguishes this record from the other dead letters of its stream. */
     fingerprint: text,
   },
   identity: (row) => [row.source, row.stream, row.fingerprint],

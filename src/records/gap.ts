@@ -1,7 +1,7 @@
 import { optional, text, time } from './columns.js';
 import { defineKind, type Envelope, type EventOf } from './kind.js';
 
-/** A range of a stream in which records may be missing. An end that nobody knows is null. */
+/** A range of a stream in which records may be missing. `from_time` or `to_time` is null if it is not known. */
 export const gaps = defineKind({
   name: 'gaps',
   columns: {
@@ -10,7 +10,7 @@ export const gaps = defineKind({
     reason: text,
     from_time: optional(time),
     to_time: optional(time),
-    /** What is missing, where times do not say it. */
+    /** What is missing, if the time range does not identify it. */
     subject: optional(text),
     detail: text,
   },

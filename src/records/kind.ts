@@ -10,15 +10,15 @@ type RowOf<C extends Columns> = { [Name in keyof C]: z.infer<C[Name]['schema']> 
 export interface Envelope {
   event_id: string;
   schema_version: number;
-  /** When we fetched or received it. */
+  /** When the event's page was fetched or received. */
   observed_at: string;
-  /** The raw page that it came from: an object's key, `#`, and the page's place in that object. */
+  /** The raw page that the event came from: the archive key, `#`, and the page's index in that object. */
   raw_ref: string;
 }
 
 export type Event<Row = Record<string, unknown>> = Envelope & Row;
 
-/** How Postgres lets go of a kind's old events. */
+/** How a kind's old events are deleted from Postgres. */
 export interface RetentionRule {
   /** The time column by which an event ages. Its value must be the same in every copy of the event. */
   column: string;
@@ -36,10 +36,10 @@ export interface Kind<Row = Record<string, unknown>> {
   readonly table: string;
   /** The envelope's columns, then the kind's own. */
   readonly columns: Columns;
-  /** The same, as a list. */
+  /** The names and types of `columns`, as a list. */
   readonly fields: Field[];
   readonly schema: z.ZodType<Event<Row>>;
-  /** Two copies of an event may have different times, so the lake has to look for a copy in all its folders. */
+  /** Whether two copies of an event may have different times. If so, the lake looks for a duplicate in all the kind's folders. */
   readonly timeMayVary: boolean;
   /** Without a rule, Postgres keeps the kind for ever. */
   readonly retention?: RetentionRule;
@@ -56,12 +56,12 @@ interface Declaration<C extends Columns> {
   name: string;
   table?: string;
   columns: C;
-  /** The values that make two records the same event. Changing them would double what users have stored. */
+  /** The values that make two records the same event. Changing them would duplicate the events that users have stored. */
   identity: (row: RowOf<C>) => (string | number | null)[];
-  /** A time that is part of the identity. It leads the event id, so that indexes on the id fill in order. */
+  /** A time that is part of the identity. It is the prefix of the event id, so that indexes on the id fill in order. */
   identityTime?: (row: RowOf<C>) => string;
   key: (row: RowOf<C>) => string;
-  /** By default the identity's time, or else when the event was observed. */
+  /** The event's time. Default: `identityTime`, or else `observed_at`. */
   time?: (event: Event<RowOf<C>>) => string;
   timeMayVary?: boolean;
   retention?: RetentionRule;

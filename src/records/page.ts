@@ -2,14 +2,14 @@ import { sum } from '../core/collections.js';
 import { stringifyJson, type Json, type JsonObject } from '../core/json.js';
 import type { GapRow } from './gap.js';
 
-/** Something that we were served, were sent or found out, with all that is needed to make records of it again. */
+/** A response, a callback or a finding of threatweir's own, with everything that is needed to transform it again. */
 export interface RawPage {
-  /** Names the transform that reads it. */
+  /** The name of the transform that reads the page. */
   type: string;
   observed_at: string;
-  /** The request that it answers, and whatever else its transform needs to know. */
+  /** The request that the page answers, and whatever else its transform needs to know. */
   context: JsonObject;
-  /** As received. */
+  /** The bytes exactly as they were received. */
   body: Buffer;
 }
 
@@ -18,11 +18,11 @@ export interface PageSet {
   source: string;
   stream: string;
   pages: RawPage[];
-  /** Where the stream goes on once these pages are published. */
+  /** Where the stream resumes once these pages are published. */
   cursor?: Json;
 }
 
-/** A page that is observed now. */
+/** Makes a page whose `observed_at` is the current time. */
 export function rawPage(type: string, context: JsonObject, body: Buffer): RawPage {
   return { type, observed_at: new Date().toISOString(), context, body };
 }
@@ -31,7 +31,7 @@ export function gapPage(gap: GapRow): RawPage {
   return rawPage('gap', {}, Buffer.from(stringifyJson(gap)));
 }
 
-/** Something that was refused, to become a dead letter. `identity` tells it from the other rejects of its stream. */
+/** Makes a page that becomes a dead letter. `identity` distinguishes it from the other dead letters of its stream. */
 export function rejectPage(reason: string, identity: string, payload: Buffer): RawPage {
   return rawPage('reject', { reason, identity }, payload);
 }

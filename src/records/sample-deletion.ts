@@ -1,14 +1,14 @@
 import { optional, text, time } from './columns.js';
 import { defineKind, type EventOf } from './kind.js';
 
-/** What came of asking the cloud to delete a sample. */
+/** The outcome of a request to the cloud to delete a sample. */
 export const sampleDeletions = defineKind({
   name: 'sample_deletions',
   columns: {
     account: text,
     requested_by: text,
     requested_at: time,
-    /** As it was given, if it is invalid. */
+    /** The sample's hash. An invalid one is stored as it was given. */
     hash: text,
     hash_type: optional(text),
     delete_on: optional(time),

@@ -3,23 +3,23 @@ import { boolean, integer, json, md5, optional, sha1, sha256, text, time, verdic
 import { defineKind, digest, type EventOf } from './kind.js';
 
 const subject = {
-  /** Normalised. */
+  /** The normalised URL. */
   url: text,
   original_url: text,
   host: optional(text),
-  /** Of `url`, which may itself be too long for an index. */
+  /** A digest of `url`, because the URL itself may be too long for an index. */
   url_digest: text,
 };
 
 export function urlColumns(original_url: string): { url: string; original_url: string; host: string | null; url_digest: string } {
-  // As it will be stored, so that a URL that is read back from Postgres has the same digest.
+  // NUL is replaced as it will be in storage, so that a URL that is read back from Postgres has the same digest.
   const { url, host } = normaliseUrl(original_url.replaceAll('\0', '\ufffd'));
   return { url, original_url, host, url_digest: digest(url) };
 }
 
 const byUrl = (row: { url_digest: string }): string => row.url_digest;
 
-/** That a URL was analysed. */
+/** A notification that the cloud analysed a URL. */
 export const urlAnalyses = defineKind({
   name: 'url_analyses',
   columns: {
@@ -30,14 +30,14 @@ export const urlAnalyses = defineKind({
     analysis_time: time,
     extra: optional(json),
   },
-  // The URL as it was served, so that the identity does not depend on how this version normalises.
+  // The identity uses the URL as it was served, so that it does not depend on how this version normalises URLs.
   identity: (row) => [row.original_url, row.analysis_id],
   key: byUrl,
   time: (event) => event.analysis_time,
   retention: { column: 'analysis_time' },
 });
 
-/** A URL's report, each time that it has changed. */
+/** A snapshot of a URL's report. There is one for each change. */
 export const urlReports = defineKind({
   name: 'url_reports',
   columns: {
@@ -68,7 +68,7 @@ export const urlReports = defineKind({
   retention: { column: 'reported_at', subject: ['url_digest'] },
 });
 
-/** A file that a URL served, each time that what is known of it has changed. */
+/** A snapshot of a file that was downloaded from a URL. There is one for each change in what is known of the file. */
 export const urlFiles = defineKind({
   name: 'url_files',
   table: 'url_file_snapshots',

@@ -2,8 +2,8 @@ import { date, integer, json, optional, text, time } from './columns.js';
 import { defineKind, type EventOf } from './kind.js';
 
 /**
- * One product in a snapshot: all that the company or a user used in a day or a month, as the service reported it at one time.
- * A snapshot without usage is one event without a product.
+ * One product's figures in a usage snapshot. A snapshot is all that the company or a user used in a day or a month, as the
+ * service reported it at one time. A snapshot without usage is one event without a product.
  */
 export const usage = defineKind({
   name: 'usage',
@@ -11,7 +11,7 @@ export const usage = defineKind({
   columns: {
     account: text,
     period: text,
-    /** Of a month, the first. */
+    /** For a monthly period, the first day of the month. */
     day: date,
     /** Null for the company. */
     username: optional(text),
@@ -31,7 +31,7 @@ export const usage = defineKind({
   time: (event) => `${event.day}T00:00:00.000Z`,
 });
 
-/** That a user, licence, limit, alert or quota appeared, changed or went. */
+/** A record that a user, licence, limit, alert or quota was added, changed or removed. */
 export const accountChanges = defineKind({
   name: 'account_changes',
   columns: {
@@ -39,7 +39,7 @@ export const accountChanges = defineKind({
     type: text,
     key: text,
     reported_at: time,
-    /** Null once it is gone. */
+    /** Null if the entry was removed. */
     data: optional(json),
   },
   identity: (row) => [row.account, row.type, row.key, row.reported_at],
@@ -59,14 +59,14 @@ export const billingStatements = defineKind({
     closed_at: time,
     customer: text,
     currency: optional(text),
-    /** A decimal. */
+    /** A decimal number, as text. */
     total: optional(text),
     lines: json,
     products: json,
     notes: json,
     /** The rate card, without the other customers. */
     rates: optional(json),
-    /** For each month that it accounts for, a fingerprint of the usage that was stored. */
+    /** For each month that the statement accounts for, a fingerprint of the usage that was stored. */
     basis: json,
   },
   identity: (row) => [row.account, row.number],

@@ -1,4 +1,4 @@
-/** From the mildest to the worst. */
+/** The verdicts, from the least severe to the most. */
 export const VERDICTS = ['unknown', 'known', 'suspicious', 'malicious'] as const;
 export type Verdict = (typeof VERDICTS)[number];
 

@@ -4,7 +4,7 @@ import { defineKind, type EventOf } from './kind.js';
 
 const task = { task_key: text, worker: text, task_id: integer, submitted: time };
 
-/** Ids start again when a Worker is reinstalled, so the time of submission is part of the key. */
+/** Task ids restart when a Worker is reinstalled, so the time of submission is part of the key. */
 export function taskKey(worker: string, { task_id, submitted }: { task_id: number | bigint; submitted: string }): string {
   return `${worker}/${task_id}/${Date.parse(submitted) / 1000}`;
 }
@@ -14,10 +14,10 @@ export function splitTaskKey(key: string): { id: string; submitted: number } {
   return { id, submitted: Number(submitted) };
 }
 
-/** A snapshot is identified by what it says, so that a report that arrives twice, by whichever way, is one event. */
+/** A snapshot is identified by its content, so a report that arrives twice, by callback or by polling, is one event. */
 const byContent = (row: JsonObject): string[] => [stringifyJson(withSortedKeys(row))];
 
-/** What one report says of a task. */
+/** A snapshot of a task, from one report. */
 export const workerTasks = defineKind({
   name: 'worker_tasks',
   table: 'worker_task_snapshots',
@@ -29,7 +29,7 @@ export const workerTasks = defineKind({
     verdict,
     threat_name: optional(text),
     file_count: integer,
-    /** How many values the report holds, which tells a fuller one from a thinner one. */
+    /** How many values the report holds. It shows which of a task's reports is the more detailed. */
     report_values: integer,
     worker_hostname: optional(text),
     worker_ip: optional(json),
@@ -47,14 +47,14 @@ export const workerTasks = defineKind({
   retention: { column: 'submitted' },
 });
 
-/** What one report says of the submitted file, or of one that was unpacked from it. */
+/** A snapshot of the submitted file, or of a file that was unpacked from it, from one report. */
 export const workerFiles = defineKind({
   name: 'worker_files',
   table: 'worker_file_snapshots',
   columns: {
     ...task,
     processed: optional(time),
-    /** The same in every report of the task: its hash, and its number among the files with that hash. */
+    /** The file's hash, and its number among the task's files with that hash. It is the same in every report of the task. */
     file_key: text,
     is_submitted: boolean,
     file_index: optional(integer),
@@ -83,7 +83,7 @@ export const workerFiles = defineKind({
   retention: { column: 'submitted' },
 });
 
-/** That a task was listed under a label. */
+/** A record that a Worker listed a task under a label. */
 export const workerTaskLabels = defineKind({
   name: 'worker_task_labels',
   columns: { ...task, label: text },

@@ -4,7 +4,7 @@ import { defineKind, type EventOf } from './kind.js';
 const sample = { worker: text, sampled_at: time };
 
 /** `value_text` is the value as it was written. `value` is null unless that is a finite number. */
-const measured = { value: optional(double), value_text: text };
+const valueColumns = { value: optional(double), value_text: text };
 
 const retention = { column: 'observed_at', source: 'worker_telemetry' };
 
@@ -17,7 +17,7 @@ export const workerStatus = defineKind({
   columns: {
     ...sample,
     kind: text,
-    /** available, paused, quota, unhealthy or unreachable; or unknown, if it answers and will not say. */
+    /** available, paused, quota, unhealthy or unreachable; or unknown, if the appliance responds but does not give its state. */
     availability: text,
     reason: optional(text),
     paused: optional(boolean),
@@ -46,7 +46,7 @@ export const workerStatus = defineKind({
 /** One counter of a Worker's statistics, over one window. */
 export const workerCounters = defineKind({
   name: 'worker_counters',
-  columns: { ...sample, name: text, timeframe: text, ...measured },
+  columns: { ...sample, name: text, timeframe: text, ...valueColumns },
   identity: (row) => [row.worker, row.sampled_at, row.name, row.timeframe],
   identityTime: sampleTime,
   key: appliance,
@@ -56,7 +56,7 @@ export const workerCounters = defineKind({
 /** One sample of an appliance's /metrics. */
 export const workerMetrics = defineKind({
   name: 'worker_metrics',
-  columns: { ...sample, name: text, labels: json, ...measured },
+  columns: { ...sample, name: text, labels: json, ...valueColumns },
   identity: (row) => [row.worker, row.sampled_at, row.name, JSON.stringify(row.labels)],
   identityTime: sampleTime,
   key: appliance,

@@ -8,13 +8,13 @@ import type { RawPage } from '../records/page.js';
 import type { Outcome } from './transform.js';
 
 const pageContext = z.object({
-  /** The places of the entries that say nothing new. */
+  /** The indexes of the entries that were seen before, and are skipped. */
   repeats: z.array(z.number()),
 });
 
 type ToDraft<Entry> = (entry: Entry, extra: JsonObject | null, index: number) => Draft;
 
-/** Makes a reader of a page's entries, which checks each on its own and passes over the page's `repeats`. */
+/** Makes a reader of a page's entries. It validates each entry separately, and skips those in the page's `repeats`. */
 export function entryReader<Schema extends z.ZodObject>(
   what: string,
   schema: Schema,

@@ -48,19 +48,19 @@ export function eventsOf(set: PageSet, key: string, transforms = TRANSFORMS, onB
   return set.pages.flatMap((page, index) => {
     const { observed_at } = page;
     const raw_ref = `${key}#${index}`;
-    const stamp = ({ kind, row }: Draft): Event => ({
+    const withEnvelope = ({ kind, row }: Draft): Event => ({
       event_id: kind.eventId(row),
       schema_version: SCHEMA_VERSION,
       observed_at,
       raw_ref,
       ...row,
     });
-    const rejected = (reject: Reject): KindEvent => ({ kind: deadLetters, event: stamp(deadLetter(set, reject)) });
+    const rejected = (reject: Reject): KindEvent => ({ kind: deadLetters, event: withEnvelope(deadLetter(set, reject)) });
 
     return outcomesOf(page, transforms, onBug).map((outcome) => {
       if (!('kind' in outcome)) return rejected(outcome);
       const { kind, row } = outcome;
-      const { data, error } = kind.schema.safeParse(stamp(outcome));
+      const { data, error } = kind.schema.safeParse(withEnvelope(outcome));
       return error
         ? rejected({ reason: `Does not fit ${kind.name}: ${problemsOf(error)}`, payload: row as JsonObject })
         : { kind, event: data };

@@ -12,7 +12,7 @@ import { accountListing, accountRemovals, usagePage } from './usage.js';
 import { workerReport, workerTaskList } from './worker-report.js';
 import { workerTelemetry } from './worker-telemetry.js';
 
-/** For a page that threatweir wrote itself: one row, or a list of them. */
+/** The transform for a page that threatweir wrote itself, whose body is one row or a list of rows. */
 function rowsOf(kind: Kind): Transform {
   return ({ body }) => [parseJson(body.toString())].flat().map((row) => ({ kind, row: row as JsonObject }));
 }

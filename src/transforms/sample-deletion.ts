@@ -10,7 +10,7 @@ const pageContext = z.object({
   requested_by: z.string(),
   hashes: z.array(z.string()),
   delete_on: z.string().nullable(),
-  /** The outcome of all the hashes, unless the body is a bulk answer that gives each its own. */
+  /** The outcome that all the hashes share. It is null if the body is a bulk response with an outcome for each hash. */
   outcome: z.string().nullable(),
 });
 

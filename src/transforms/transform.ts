@@ -13,7 +13,7 @@ export interface Reject {
 export type Outcome = Draft | Reject;
 
 /**
- * Says what a page holds. It is pure, with no clock and no I/O, so that reading the archive again gives the same
+ * Turns a page into records and rejects. It must be pure, with no clock and no I/O, so that replaying the archive gives the same
  * events. If it throws, the whole page becomes one dead letter.
  */
 export type Transform = (page: RawPage) => Outcome[];

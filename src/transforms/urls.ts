@@ -28,8 +28,8 @@ interface Run {
   analysis_time: string | null;
 }
 
-/** The history with the last run in it, oldest first. The service gives it in either order. */
-function chronicle({ analysis_history, last_analysis }: { analysis_history: Run[]; last_analysis: Run | null }): Run[] {
+/** Merges the last run into the history, and sorts it oldest first. The service gives the history in either order. */
+function sortedHistory({ analysis_history, last_analysis }: { analysis_history: Run[]; last_analysis: Run | null }): Run[] {
   const keyOf = (run: Run): string => `${run.analysis_time ?? ''} ${run.analysis_id ?? ''}`;
   const runs = new Map([...analysis_history, ...(last_analysis ? [last_analysis] : [])].map((run) => [keyOf(run), run]));
   return [...runs.values()].sort((a, b) => (keyOf(a) < keyOf(b) ? -1 : 1));
@@ -37,21 +37,21 @@ function chronicle({ analysis_history, last_analysis }: { analysis_history: Run[
 
 const reportedTimes = z.array(z.string().nullable()).default([]);
 
-/** For each entry, when its version was first seen. A page that does not say is that first sight. */
-function firstSeen({ context, observed_at }: RawPage): (index: number) => string {
+/** Gives the time at which an entry's version was first seen, by the entry's index. Default: the page's `observed_at`. */
+function reportedAtOf({ context, observed_at }: RawPage): (index: number) => string {
   const times = reportedTimes.parse(context.reported_at);
   return (index) => times[index] ?? observed_at;
 }
 
 export function urlReportPage(page: RawPage): Outcome[] {
-  // For each entry, the URL that it answers.
-  const asked = z.array(z.string()).parse(page.context.urls);
-  const reportedAt = firstSeen(page);
+  // The URL that was requested for each entry.
+  const requestedUrls = z.array(z.string()).parse(page.context.urls);
+  const reportedAt = reportedAtOf(page);
   return readReports(page, readEnvelope(page.body, documents.bulkReports).entries, (report, extra, index) => {
     const { requested_url, sha1, base64, analysis, dynamic_analysis, third_party_reputations, ...fields } = report;
-    const analyses = chronicle(analysis);
+    const analyses = sortedHistory(analysis);
     return draft(urlReports, {
-      ...urlColumns(asked[index] ?? requested_url ?? ''),
+      ...urlColumns(requestedUrls[index] ?? requested_url ?? ''),
       ...fields,
       reported_at: reportedAt(index),
       verdict: verdictOf(fields.classification),
@@ -61,7 +61,7 @@ export function urlReportPage(page: RawPage): Outcome[] {
       analysis_count: analysis.analysis_count,
       analyses: analyses as unknown as Json,
       file_statistics: analysis.statistics,
-      sandbox_results: chronicle(dynamic_analysis) as unknown as Json,
+      sandbox_results: sortedHistory(dynamic_analysis) as unknown as Json,
       reputations: third_party_reputations.sources as Json,
       reputation_statistics: third_party_reputations.statistics,
       extra,
@@ -71,7 +71,7 @@ export function urlReportPage(page: RawPage): Outcome[] {
 
 export function urlFilesPage(page: RawPage): Outcome[] {
   const subject = urlColumns(z.string().parse(page.context.url));
-  const reportedAt = firstSeen(page);
+  const reportedAt = reportedAtOf(page);
   return readFiles(page, readEnvelope(page.body, documents.filesPage).files, (file, extra, index) =>
     draft(urlFiles, { ...subject, reported_at: reportedAt(index), ...file, verdict: verdictOf(file.classification), extra }),
   );

@@ -26,7 +26,7 @@ export function usagePage({ body, context }: RawPage): Outcome[] {
   const readings = readUsage(body, range);
   return changed.flatMap(([key, reported_at]): Outcome[] => {
     const { value, problem, payload = null } = readings.get(key) ?? {};
-    // Without one of its products a snapshot would say that the product was not used, so all of it is refused.
+    // A snapshot that lacked a product would imply that the product was not used, so one invalid product rejects all of it.
     if (!value) return [{ reason: `Invalid usage report: ${problem}`, payload }];
     const figures: (Figure | typeof NO_USAGE)[] = value.length > 0 ? value : [NO_USAGE];
     const snapshot = {

@@ -12,7 +12,7 @@ import type { Reject } from './transform.js';
 type FileRow = Omit<WorkerFile, keyof Envelope>;
 type TaskColumns = Pick<FileRow, 'task_key' | 'worker' | 'task_id' | 'submitted' | 'processed'>;
 
-/** A page's rejects beyond this many are one dead letter together. */
+/** A page's rejects beyond this many are combined into one dead letter. */
 export const MAX_REJECTS = 100;
 
 const fileSchema = lazy(() => z.compile(fileReport));
@@ -32,7 +32,7 @@ function describeFile(
 ): Omit<FileRow, keyof TaskColumns | 'file_key'> {
   const { file } = info;
   const hashes = Object.fromEntries(file.hashes.map(({ name, value }) => [name.toLowerCase(), value]));
-  // One that is malformed is still in `hashes`.
+  // A malformed hash is null in its own column, but is still kept in `hashes`.
   const hex = (name: string, digits: number): string | null => {
     const value = hashes[name]?.trim().toLowerCase();
     return isHex(value, digits) ? value : null;
@@ -67,7 +67,7 @@ export function readFiles(task: TaskColumns, report: Json[]): { files: FileRow[]
   const rejects: Reject[] = [];
   const occurrences = new Map<string, number>();
   for (const [position, entry] of report.entries()) {
-    // Finding out what is wrong is slow, and past the limit nobody is told.
+    // Validation errors are slow to build, and rejects past the limit are not reported, so skip what is plainly invalid.
     if (rejects.length >= MAX_REJECTS && !(isJsonObject(entry) && entry.info)) continue;
     const { data, error } = fileSchema().safeParse(entry);
     if (error) {
@@ -78,12 +78,12 @@ export function readFiles(task: TaskColumns, report: Json[]): { files: FileRow[]
       });
       continue;
     }
-    // Not its place in the report, which shifts when a report leaves files out; nor its path, which a thin one may lack.
+    // The key prefers a hash. A file's position shifts when a report leaves files out, and a brief report may lack its path.
     const file = describeFile(data, position);
     const name = file.sha1 ?? file.sha256 ?? file.md5 ?? digest(file.file_path ?? file.file_name ?? '');
     const occurrence = occurrences.get(name) ?? 0;
     occurrences.set(name, occurrence + 1);
-    // Not beginning with a spread, to which V8 is very slow to add fields.
+    // The literal must not begin with a spread, because V8 is very slow to add fields to such an object.
     files.push({ file_key: `${name}/${occurrence}`, ...task, ...file });
   }
   return { files, rejects };

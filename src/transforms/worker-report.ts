@@ -13,14 +13,16 @@ import { taskKey, workerFiles, workerTaskLabels, workerTasks } from '../records/
 import type { Outcome } from './transform.js';
 import { MAX_REJECTS, readFiles } from './worker-files.js';
 
-/** Past these a page is one dead letter. Both are beyond what fits in 128 MB of real reports. */
+/**
+ * A page with more tasks, or a report with more files, becomes one dead letter. Both exceed what fits in 128 MB of real reports.
+ */
 const MAX_TASKS = 200_000;
 const MAX_FILES = 1_000_000;
 
 const reportContext = z.object({
-  /** Null if the report has to say so itself. */
+  /** The Worker's name. If it is null, the name is taken from the report's `worker_hostname`. */
   worker: z.string().nullable(),
-  /** The configured names of the Workers with these host names. */
+  /** The configured name of each Worker, by host name. */
   names: z.record(z.string(), z.string()).default({}),
   /** The Worker dropped the task without ever having processed it. */
   cancelled: z.boolean().default(false),
@@ -65,7 +67,7 @@ function readTask(item: Json, context: z.infer<typeof reportContext>): Outcome[]
   return [snapshot, ...files.map((file) => draft(workerFiles, file)), ...rejects];
 }
 
-/** One task or a list of them, from a callback or from the reconciler. */
+/** Transforms one task's report or a list of reports, from a callback or from the reconciler. */
 export function workerReport({ body, context }: RawPage): Outcome[] {
   const given = reportContext.parse(context);
   const items = [readDocument(body, anything)].flat();
@@ -84,14 +86,14 @@ export function workerReport({ body, context }: RawPage): Outcome[] {
 const listContext = z.object({
   worker: z.string(),
   label: z.string().nullable(),
-  /** The places of the entries that are news: unreadable ones, and tasks whose label is not on record. */
+  /** The indexes of the entries to transform: unreadable ones, and tasks whose label is not recorded yet. */
   news: z.array(z.number()),
 });
 
 export function workerTaskList({ body, context }: RawPage): Outcome[] {
-  const { worker, label, news } = listContext.parse(context);
+  const { worker, label, news: newIndexes } = listContext.parse(context);
   const entries = readDocument(body, z.array(anything));
-  return news.flatMap((index): Outcome[] => {
+  return newIndexes.flatMap((index): Outcome[] => {
     const payload = entries[index] ?? null;
     const { data, error } = taskListEntry.safeParse(payload);
     if (error) return [{ reason: `Invalid entry in the task list: ${problemsOf(error)}`, payload }];

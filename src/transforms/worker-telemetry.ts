@@ -12,7 +12,7 @@ import type { Outcome } from './transform.js';
 
 const pageContext = z.object({ worker: z.string(), kind: z.string() });
 
-/** The body of a page: what each endpoint that was asked answered. A status of 0 means that nothing did. */
+/** The body of a page: the response of each endpoint that was polled. A status of 0 means that there was no response. */
 const readings = z.record(
   z.string(),
   z.object({ status: z.number(), body: z.string().optional(), error: z.string().optional() }),
@@ -21,7 +21,7 @@ type Readings = z.infer<typeof readings>;
 
 const MAX_COUNTERS = 10_000;
 
-function measured(given: Json): { value: number | null; value_text: string } {
+function valueColumns(given: Json): { value: number | null; value_text: string } {
   const value_text = typeof given === 'string' ? given : stringifyJson(given);
   const value = Number(value_text.trim() || NaN);
   return { value: Number.isFinite(value) ? value : null, value_text };
@@ -44,7 +44,7 @@ export function workerTelemetry({ body, context, observed_at }: RawPage): Outcom
   );
   const rejects: Outcome[] = [];
 
-  /** An endpoint that answers nonsense spoils only its own fields. */
+  /** Parses one endpoint's response. If that fails, the error is recorded, and only that endpoint's fields are lost. */
   function read<T>(name: string, parse: (text: string) => T): T | undefined {
     const text = all[name]?.body;
     try {
@@ -95,12 +95,12 @@ export function workerTelemetry({ body, context, observed_at }: RawPage): Outcom
           ...sample,
           name,
           timeframe,
-          ...measured(Array.isArray(values) ? (values[index] ?? null) : values),
+          ...valueColumns(Array.isArray(values) ? (values[index] ?? null) : values),
         }),
       ),
     ),
-    ...samples.map(({ name, labels, value }) => draft(workerMetrics, { ...sample, name, labels, ...measured(value) })),
-    // By the series alone, or each new value would be a new dead letter.
+    ...samples.map(({ name, labels, value }) => draft(workerMetrics, { ...sample, name, labels, ...valueColumns(value) })),
+    // A line's identity leaves out its value, or each new value would be a new dead letter.
     ...unreadable.map((line) => ({
       reason: 'A line of /metrics is not a sample',
       payload: line,
