@@ -73,7 +73,8 @@ test('a rate limit spaces the requests of concurrent callers', async () => {
   const { settings, cloud } = await simulate();
   const ask = feedClient({ ...settings, rate_limits: { feed: 10 } });
   const began = performance.now();
-  await Promise.all(Array.from({ length: 6 }, ask));
+  expect(await Promise.all(Array.from({ length: 6 }, ask))).toEqual(Array(6).fill('ok'));
+  expect(cloud.requests).toHaveLength(6);
   expect(cloud.requests.filter(({ atMs }, index) => atMs - began < index * 100)).toEqual([]);
 });
 

@@ -53,7 +53,24 @@ test('a character may be written in XML as itself, in CDATA, or by its number', 
   );
 });
 
-test('a value of the wrong kind is reported, and never thrown', () => {
+test.each([
+  ['text', 'must be text', [true, null, [], {}]],
+  ['integer', 'must be a whole number', [1.5, '1.5', '1e3', '', 2 ** 53, '1'.repeat(20), true, [1]]],
+  ['number', 'must be a number', ['x', ' ', '1e999', true, null, [1]]],
+  ['boolean', 'must be true or false', ['yes', '', 2, null, ['true']]],
+  ['seconds', 'must be a time', ['soon', -1, 1e15, true]],
+  ['time', 'must be a time', ['soon', -1, 1e15, true]],
+  ['day', 'must be a time', ['soon', '2026-13-01']],
+  ['md5', 'must be 32 hex digits', ['a'.repeat(31), 'a'.repeat(40), 'g'.repeat(32), 1]],
+  ['sha1', 'must be 40 hex digits', ['a'.repeat(32), 'a'.repeat(41)]],
+  ['sha256', 'must be 64 hex digits', ['a'.repeat(40), 'a'.repeat(65)]],
+  ['lists', 'must be an object', ['a', 1, ['a']]],
+])('a value that is no %s is reported', (name, message, values) => {
+  for (const value of values)
+    expect(wire[name].safeParse(value).error?.issues, JSON.stringify(value)).toMatchObject([{ message }]);
+});
+
+test('no value makes a schema throw', () => {
   const schemas = Object.values(wire).filter((one) => one instanceof z.ZodType);
   return forAll(fc.oneof(fc.jsonValue(), fc.bigInt(), madeOf(...'-+.e019 x')), (value) => {
     for (const schema of schemas) expect(() => schema.safeParse(value)).not.toThrow();

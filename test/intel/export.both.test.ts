@@ -22,14 +22,23 @@ test('an export holds what is bad, active, public and not allowed, unless a filt
 });
 
 test('a file that is listed many times is exported once, across pages', async () => {
-  const listings = Array.from({ length: 2100 }, (_, index) => pages.listed('Emotet', file(index % 7), 1 + index / 1000));
-  expect(await values(await databaseWith(...listings), {})).toEqual(sorted(0, 1, 2, 3, 4, 5, 6));
+  // Pages go by hash, so the listings of the middle file run over the end of the first, and the last file is on the next.
+  const [first, middle, last] = sorted(1, 2, 3);
+  const listings = [first, ...Array(2100).fill(middle), last].map((sha1, index) =>
+    pages.listed('Emotet', { sha1 }, 1 + index / 1000),
+  );
+  expect(await values(await databaseWith(...listings), {})).toEqual([first, middle, last]);
 });
 
 test("a Worker's finding adds nothing to a public indicator", async () => {
   const database = await databaseWith(pages.listed('Emotet', { sha1: file(1).sha1 }, 5), pages.analysed('worker-1', 1, 3));
-  for (const format of ['ecs', 'ocsf', 'stix', 'csv'])
-    expect(await exported(database, format)).not.toMatch(new RegExp(`worker|Homegrown|${file(1).md5}`));
+  for (const format of ['ecs', 'ocsf', 'stix', 'csv']) {
+    const finding = new RegExp(`worker|Homegrown|${file(1).md5}`);
+    const text = await exported(database, format);
+    expect(text, format).toContain(file(1).sha1);
+    expect(text, format).not.toMatch(finding);
+    expect(await exported(database, format, { include_private: true }), format).toMatch(finding);
+  }
 });
 
 test('the lists have the form that their readers want, and text stays text', async () => {

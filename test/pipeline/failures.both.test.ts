@@ -1,6 +1,10 @@
+import { readdirSync } from 'node:fs';
+import { join, relative } from 'node:path';
+import { gunzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
 import { DAY } from '../../src/core/time.js';
-import { stack } from '../support/backends.js';
+import { readColumns } from '../../src/sinks/lake/parquet.js';
+import { keysIn, stack } from '../support/backends.js';
 import { deploy } from '../support/deployment.js';
 import { deadPort } from '../support/network.js';
 
@@ -83,18 +87,38 @@ test('a row that Postgres will never take is a dead letter, and its batch goes o
   ]);
 });
 
+/** Every row of every table as text, by the table's name. */
+async function allRows(database) {
+  const tables = await database.query("SELECT tablename FROM pg_tables WHERE schemaname = 'threatweir'");
+  const texts = {};
+  for (const { tablename } of tables)
+    texts[tablename] = JSON.stringify(await database.query(`SELECT whole::text FROM threatweir.${tablename} AS whole`));
+  return texts;
+}
+
+/** Every object as text, inflated, by its key. */
+async function allObjects(objects, { data_dir }) {
+  // The embedded store lists only folders below its root.
+  const root = join(data_dir, 'objects');
+  const onDisk = () => readdirSync(root, { recursive: true, withFileTypes: true }).filter((entry) => entry.isFile());
+  const keys = stack ? await keysIn(objects, '') : onDisk().map(({ parentPath, name }) => relative(root, join(parentPath, name)));
+  const texts = {};
+  for (const key of keys) {
+    const body = await objects.get(key);
+    if (key.endsWith('.parquet')) texts[key] = `${body}${(await readColumns(body)).flatMap(Object.values)}`;
+    else texts[key] = String(key.endsWith('.gz') ? gunzipSync(body) : body);
+  }
+  return texts;
+}
+
 test('no secret reaches any output, row or object, at debug level', async () => {
   const password = 'hunter2-Sw0rdfish';
-  const deployment = await deploy(
-    { family_feed: { families: ['Examplebot'] } },
-    { log_level: 'debug', outage_limit: '1s', cloud: { password, retries: 1 } },
-  );
-  const { config, faults } = deployment;
-  const basic = Buffer.from(`${config.cloud.username}:${password}`).toString('base64');
+  const deployment = await deploy({ family_feed: { families: ['Examplebot'] } }, { log_level: 'debug', cloud: { retries: 1 } });
+  const { config, faults, feeds, now, settings } = deployment;
+  const basicOf = (secret) => Buffer.from(`${config.cloud.username}:${secret}`).toString('base64');
+  const basic = basicOf(password);
   const secrets = [
-    password,
-    basic,
-    Buffer.from(password).toString('base64').slice(0, -4),
+    ...[password, settings.password].flatMap((one) => [one, basicOf(one), Buffer.from(one).toString('base64').slice(0, -4)]),
     ...(stack ? [stack.AWS_SECRET_ACCESS_KEY] : []),
   ];
   async function expectFailure(wanted, cause) {
@@ -105,10 +129,25 @@ test('no secret reaches any output, row or object, at debug level', async () => 
     }
   }
 
+  // Only a run that succeeds writes objects.
+  feeds.family('Examplebot').scatter(3, now - 2 * DAY, now - DAY);
+  const { status, stdout, stderr } = await deployment.command(['run', '--once']);
+  expect(status, stderr).toBe(0);
+  for (const secret of secrets) expect(stdout + stderr).not.toContain(secret);
+
+  config.cloud.password = password;
+  config.outage_limit = '1s';
   await expectFailure(1, 'Check cloud.username and cloud.password');
   faults.add({ times: 100, status: 500, body: `You sent Basic ${basic}, which is ${password}` });
   await expectFailure(1, 'You sent Basic [redacted], which is [redacted]');
   expect(await deployment.sql('SELECT error FROM streams')).toEqual([{ error: expect.stringContaining('which is [redacted]') }]);
+  const stored = await deployment.withBackends(async ({ database, objects }) =>
+    Object.entries({ ...(await allRows(database)), ...(await allObjects(objects, config)) }),
+  );
+  const holding = (text) => stored.filter((entry) => entry.join().includes(text)).map(([name]) => name.split('/')[0]);
+  expect(holding(feeds.servable()[0].sha1)).toEqual(expect.arrayContaining(['detections', 'lake', 'raw']));
+  for (const secret of secrets) expect(holding(secret), secret).toEqual([]);
+
   config.cloud.url = `http://127.0.0.1:${await deadPort()}`;
   await expectFailure(1, 'ECONNREFUSED');
   config.postgres = { url: `postgres://someone:${password}@127.0.0.1:${await deadPort()}/db` };

@@ -1,8 +1,10 @@
+import { parquetMetadata } from 'hyparquet';
 import { describe, expect, test } from 'vitest';
 import { deadLetters } from '../../src/records/dead-letter.js';
 import { detections } from '../../src/records/detection.js';
 import { LakeManifest } from '../../src/sinks/lake/manifest.js';
 import { forgetClaims, LakeSink, lakeOptions } from '../../src/sinks/lake/lake.js';
+import { readColumns } from '../../src/sinks/lake/parquet.js';
 import { PostgresSink } from '../../src/sinks/postgres.js';
 import { writeEvents } from '../../src/sinks/sink.js';
 import { freshDatabase, keysIn, openMigrated } from '../support/backends.js';
@@ -102,6 +104,22 @@ describe('the lake', () => {
     const backends = await openMigrated();
     const events = someDetections(0, 24_000);
     await lakeSink(backends).write(detections, events);
+    const [key] = await keysIn(backends.objects, 'lake/');
+    const file = await backends.objects.get(key);
+    const groups = parquetMetadata(new Uint8Array(file).buffer).row_groups;
+    const unread = (await readColumns(file, ['sha1'])).map(({ sha1 }) => sha1);
+    expect(groups).toHaveLength(2);
+    for (const { num_rows, columns } of groups) {
+      const held = unread.splice(0, Number(num_rows)).sort();
+      const { statistics } = columns.find(({ meta_data }) => meta_data.path_in_schema[0] === 'sha1').meta_data;
+      // The bounds are cut to 16 characters, and the upper one is rounded up.
+      expect(statistics).toMatchObject({
+        min_value: held[0].slice(0, 16),
+        max_value: expect.stringMatching(`^${held.at(-1).slice(0, 15)}`),
+      });
+      expect(statistics.max_value >= held.at(-1)).toBe(true);
+    }
+
     const hashes = events.map(({ sha1 }) => sha1).sort();
     for (const sha1 of [hashes[0], hashes[12_000], hashes.at(-1)])
       expect(await queryLake(backends.objects, 'detections', `SELECT sha1 FROM lake WHERE sha1 = '${sha1}'`)).toEqual([{ sha1 }]);

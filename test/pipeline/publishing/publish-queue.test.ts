@@ -14,9 +14,10 @@ beforeEach(() => vi.useFakeTimers({ toFake: ['performance'] }));
 afterEach(() => vi.useRealTimers());
 
 test('a report that comes alone is published at once', async () => {
+  vi.useFakeTimers();
   const { queue, published } = queueOf();
   queue.add('alone', setOf(1));
-  await queue.settled();
+  await vi.advanceTimersByTimeAsync(0);
   expect(published).toEqual([['alone', true]]);
 });
 
