@@ -8,13 +8,13 @@ export interface Point {
   value: number;
 }
 
-/** Told apart with colour blindness too. The last is for all the smaller series together. */
+/** A palette that colour-blind readers can tell apart. The last colour is for all the smaller series together. */
 const COLOURS = ['#0072b2', '#e69f00', '#009e73', '#cc79a7', '#56b4e9', '#8a94a0'];
 const [WIDTH, HEIGHT, LEFT, TOP, BOTTOM] = [720, 190, 52, 10, 22];
 
 const short = (value: number): string => value.toLocaleString('en', { notation: 'compact', maximumSignificantDigits: 3 });
 
-/** The least round step of which four reach `top`. */
+/** Returns the smallest round grid step for which four steps reach `top`. */
 function stepFor(top: number): number {
   const magnitude = 10 ** Math.floor(Math.log10(top / 4));
   return ([1, 1.25, 1.5, 2, 2.5, 3, 4, 5, 7.5].find((factor) => factor * magnitude * 4 >= top) ?? 10) * magnitude;
@@ -25,10 +25,12 @@ export function dailyChart(title: string, days: string[], all: Point[]): Html | 
   const points = all.filter(({ value }) => value > 0);
   if (points.length === 0) return null;
   const total = (some: Point[]): number => sum(some.map(({ value }) => value));
-  const ranked = [...groupBy(points, ({ series }) => series)].sort(([, a], [, b]) => total(b) - total(a));
+  const ranked = [...groupBy(points, ({ series }) => series)]
+    .map(([name, members]) => ({ name, members }))
+    .sort((a, b) => total(b.members) - total(a.members));
   const named = ranked.length > COLOURS.length ? COLOURS.length - 1 : ranked.length;
   const series = ranked.slice(0, named);
-  if (named < ranked.length) series.push(['Others', ranked.slice(named).flatMap(([, some]) => some)]);
+  if (named < ranked.length) series.push({ name: 'Others', members: ranked.slice(named).flatMap(({ members }) => members) });
 
   const step = stepFor(Math.max(...[...groupBy(points, ({ day }) => day).values()].map(total)));
   const y = (value: number): number => HEIGHT - BOTTOM - (value / (4 * step)) * (HEIGHT - BOTTOM - TOP);
@@ -42,8 +44,8 @@ export function dailyChart(title: string, days: string[], all: Point[]): Html | 
     );
   const bars = days.map((day, index) => {
     let stacked = 0;
-    const parts = series.map(([name, some], colour) => {
-      const value = total(some.filter((point) => point.day === day));
+    const parts = series.map(({ name, members }, colour) => {
+      const value = total(members.filter((point) => point.day === day));
       stacked += value;
       return (
         value > 0 &&
@@ -53,13 +55,13 @@ export function dailyChart(title: string, days: string[], all: Point[]): Html | 
     });
     return markup`${parts}<text x="${at(LEFT + (index + 0.5) * slot)}" y="${HEIGHT - 6}" text-anchor="middle">${index + 1}</text>`;
   });
-  const legend = series.map(([name], colour) => markup`<span><i style="background:${COLOURS[colour]}"></i>${name}</span>`);
+  const legend = series.map(({ name }, colour) => markup`<span><i style="background:${COLOURS[colour]}"></i>${name}</span>`);
   return markup`<figure><h2>${title}</h2>
     <svg viewBox="0 0 ${WIDTH} ${HEIGHT}" role="img" aria-label="${title}">${grid}${bars}</svg>
     <figcaption>${legend}</figcaption></figure>`;
 }
 
-/** A bar for a table's cell, as long as `value` is of `most`. */
+/** A bar for a table cell, whose width is `value` as a share of `most`. */
 export function shareBar(value: number, most: number): Html {
   const percent = most > 0 && value > 0 ? (100 * value) / most : 0;
   return markup`<i class="bar" style="width:${percent.toFixed(1)}%"></i>`;

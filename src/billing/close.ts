@@ -9,16 +9,16 @@ import type { RateCard } from './rate-card.js';
 import { closingKey, readStatements, type Statement } from './statements.js';
 
 const SOURCE = 'billing';
-const MOST_REASONS = 5;
+const MAX_REASONS = 5;
 
 /** Numbers a complete month's statements, and returns them as a page for the archive. Rejects if the month cannot be closed. */
-async function freeze(services: Services, month: string, card: () => RateCard | null): Promise<PageSet> {
+async function buildClosingPage(services: Services, month: string, card: () => RateCard | null): Promise<PageSet> {
   const { config, backends } = services;
   const account = accountOf(config);
   const refuse = (reasons: string[], remedy: string): Failure =>
     new Failure(
       'refused',
-      [`${month} is incomplete, so it was not closed:`, ...reasons.slice(0, MOST_REASONS)].join('\n  ') + `\n${remedy}`,
+      [`${month} is incomplete, so it was not closed:`, ...reasons.slice(0, MAX_REASONS)].join('\n  ') + `\n${remedy}`,
     );
   if ((await readLags(services)).some(({ sink, kind, lag }) => sink === 'postgres' && kind === usage.name && lag > 0))
     throw refuse(
@@ -59,7 +59,7 @@ export async function closeMonth(
     if (closed) return closed;
     throw error;
   };
-  const offered = earlier ?? (await freeze(services, month, card).catch(unlessClosedMeanwhile));
+  const offered = earlier ?? (await buildClosingPage(services, month, card).catch(unlessClosedMeanwhile));
   const set = await recorder.record(offered, key);
   return { statements: await readStatements(backends, account, month, card), fresh: !earlier && set === offered };
 }

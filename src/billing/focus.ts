@@ -18,7 +18,7 @@ const NO_CURRENCY = 'XXX';
 
 const midnight = (day: string): string => `${day}T00:00:00Z`;
 
-/** With a decimal point, by which readers tell a Decimal column. */
+/** Always writes a decimal point, because readers use it to recognise a Decimal column. */
 const decimal = (value: Big.BigSource): string =>
   Big(value)
     .toFixed()
@@ -31,7 +31,7 @@ function focusRow(statement: Statement, line: Line): Record<string, unknown> {
   const inBytes = line.per ? line.per === 'gb' : !queries && !!used_bytes;
   const consumed = Big(String((inBytes ? used_bytes : queries) ?? 0));
   const gigabyte = rates?.bytes_per_gb ?? '1000000000';
-  // FOCUS allows no null here. x_Charge tells a cost of zero from the lack of one.
+  // FOCUS allows no null cost. The x_Charge column distinguishes a cost of zero from a missing one.
   const cost = decimal(line.amount ?? 0);
   const issuer = rates?.issuer ?? 'threatweir';
   return {

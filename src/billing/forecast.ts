@@ -19,15 +19,15 @@ export interface Forecast {
   used: number;
   remaining: number | null;
   per_day: number;
-  /** Null if it lasts until `ends`. */
+  /** The day on which the quota runs out, or null if it lasts until `ends`. */
   runs_out: string | null;
-  /** The last day of its present period. */
+  /** The last day of the quota's current period. */
   ends: string | null;
-  /** Some of its users or days have not been read, so more may be used. */
+  /** True if some of the quota's users or days have not been read, so that `used` may be too low. */
   partial: boolean;
 }
 
-/** The present rate is the mean of this many whole days. */
+/** The current rate of use is the mean of this many whole days. */
 const RATE_DAYS = 7;
 const HORIZON_DAYS = 36_500;
 
@@ -44,23 +44,25 @@ const datesOf = (dated: Pick<Quota, 'start_date' | 'end_date'>): { from?: string
 const periodOf = ({ limit_type }: Quota): Forecast['period'] =>
   (['daily', 'monthly'] as const).find((period) => period === limit_type?.toLowerCase()) ?? 'total';
 
-/** The service's own sum for a quota that is never renewed. */
+/** Finds the service's own usage total for a quota that is never renewed. */
 const rangeOf = (quota: Quota, ranges: DateRangeUsage[]): DateRangeUsage | undefined =>
   ranges.find(
     (range) => range.start_date === quota.start_date && String(codesOf(range.products)) === String(codesOf(quota.products)),
   );
 
-/** A quota may limit queries, bytes or both. Null stands for no limit, or for one in a unit that is not known. */
-function limitsOf({ limit, limit_size, free_flex }: Quota, today: string): [Forecast['unit'], number | null][] {
+/** Returns a quota's limits on queries, bytes or both. A null `limit` means unlimited, or that its unit is unknown. */
+function limitsOf({ limit, limit_size, free_flex }: Quota, today: string): Pick<Forecast, 'unit' | 'limit'>[] {
   const bytes = bytesOf(limit_size) + (free_flex && covers(datesOf(free_flex), today) ? bytesOf(free_flex.limit_size) : 0);
-  const sized: [Forecast['unit'], number | null][] = limit_size
-    ? [['bytes', Number.isNaN(bytes) ? null : Math.round(bytes)]]
+  const sized: Pick<Forecast, 'unit' | 'limit'>[] = limit_size
+    ? [{ unit: 'bytes', limit: Number.isNaN(bytes) ? null : Math.round(bytes) }]
     : [];
-  return limit_size && !limit ? sized : [['queries', limit === null || limit < 0 ? null : Number(limit)], ...sized];
+  return limit_size && !limit
+    ? sized
+    : [{ unit: 'queries', limit: limit === null || limit < 0 ? null : Number(limit) }, ...sized];
 }
 
-interface Facts {
-  /** The service's time, when its figures were last read. */
+interface ForecastInputs {
+  /** The service's time when the usage figures were last read. */
   now: number;
   /** The first day that has been read. */
   since: string;
@@ -71,27 +73,30 @@ interface Facts {
   ranges: DateRangeUsage[];
 }
 
-function forecastsOf(quota: Quota, { now, since, subjects, uses, month, ranges }: Facts): Omit<Forecast, 'account' | 'quota'>[] {
+function forecastsOf(
+  quota: Quota,
+  { now, since, subjects, uses, month, ranges }: ForecastInputs,
+): Omit<Forecast, 'account' | 'quota'>[] {
   const today = dayOf(now);
   const products = codesOf(quota.products);
   const period = periodOf(quota);
-  const [from, ends] = {
-    daily: [today, today],
-    monthly: [firstDayOf(monthOf(today)), earlier(lastDayOf(monthOf(today)), quota.end_date ?? '9999')],
-    total: [quota.start_date, quota.end_date],
+  const { from, ends } = {
+    daily: { from: today, ends: today },
+    monthly: { from: firstDayOf(monthOf(today)), ends: earlier(lastDayOf(monthOf(today)), quota.end_date ?? '9999') },
+    total: { from: quota.start_date, ends: quota.end_date },
   }[period];
   const isRead = quota.users.length > 0 && quota.users.every((user) => subjects.has(user));
   // The company's figures stand in for users who are not named or not read.
   const users = new Set<Subject>(!isRead && subjects.has(null) ? [null] : quota.users.length > 0 ? quota.users : subjects);
-  const isOwn = ({ username, product }: Use): boolean => users.has(username) && products.includes(product);
-  const own = uses.filter(isOwn);
+  const countsForQuota = ({ username, product }: Use): boolean => users.has(username) && products.includes(product);
+  const quotaUses = uses.filter(countsForQuota);
   const range = period === 'total' && rangeOf(quota, ranges);
   const rateFrom = later(since, addDays(today, -RATE_DAYS));
 
-  return limitsOf(quota, today).map(([unit, limit]) => {
+  return limitsOf(quota, today).map(({ unit, limit }) => {
     const total = (some: Use[]): number => sum(some.map((use) => Number(unit === 'bytes' ? use.used_bytes : use.queries)));
-    const between = (first: string, last: string): number => total(own.filter(({ day }) => day >= first && day <= last));
-    const summed = period === 'monthly' ? total(month.filter(isOwn)) : between(from ?? '', today);
+    const between = (first: string, last: string): number => total(quotaUses.filter(({ day }) => day >= first && day <= last));
+    const summed = period === 'monthly' ? total(month.filter(countsForQuota)) : between(from ?? '', today);
     const used = range ? Number(unit === 'bytes' ? range.used_bytes : range.count) : summed;
     const perDay =
       rateFrom < today
@@ -117,7 +122,7 @@ function forecastsOf(quota: Quota, { now, since, subjects, uses, month, ranges }
   });
 }
 
-/** For each quota that is in force, as of the last poll. */
+/** Forecasts each quota that is in force, as of the last poll. */
 export async function readForecast(sql: Sql, account: string): Promise<Forecast[]> {
   const { now, subjects } = await readCoverage(sql, account);
   if (now === 0) return [];
@@ -143,8 +148,8 @@ export async function readForecast(sql: Sql, account: string): Promise<Forecast[
     );
   const uses = await read('day', from);
   const since = uses.reduce((first, { day }) => earlier(first, day), today);
-  const facts = { now, since, subjects, uses, month: await read('month', firstDayOf(monthOf(today))), ranges };
+  const inputs = { now, since, subjects, uses, month: await read('month', firstDayOf(monthOf(today))), ranges };
   return quotas
-    .flatMap(({ key, data }) => forecastsOf(data, facts).map((forecast) => ({ account, quota: key.slice(-8), ...forecast })))
+    .flatMap(({ key, data }) => forecastsOf(data, inputs).map((forecast) => ({ account, quota: key.slice(-8), ...forecast })))
     .sort(byKeys('runs_out', 'products', 'quota'));
 }

@@ -45,12 +45,12 @@ const CHARGES: Record<Line['charge'], string> = {
 
 const STATES = { open: 'Draft: the month is not closed', incomplete: 'Draft: the month is incomplete', closed: '' };
 
-const grouped = (value: Count | string | null): string =>
+const withThousands = (value: Count | string | null): string =>
   String(value ?? '').replace(/^-?\d+/, (whole) => whole.replace(/\B(?=(\d{3})+$)/g, ','));
 const monthName = (month: string): string =>
   new Date(firstDayOf(month)).toLocaleString('en', { month: 'long', year: 'numeric', timeZone: 'UTC' });
 const money = (total: string | null, currency: string | null): string =>
-  total === null ? 'Not priced' : `${grouped(total)} ${currency}`;
+  total === null ? 'Not priced' : `${withThousands(total)} ${currency}`;
 
 const HEADINGS = { product: 'Product', username: 'User', day: 'Day' };
 
@@ -63,24 +63,24 @@ function breakdown({ lines, products, total, currency }: Statement, key: keyof t
     return markup`<tr><td>${row[key] ?? (isFee ? CHARGES.minimum_fee : !row.corrects && 'No user')}
       ${key === 'product' && Object.hasOwn(products, row.product ?? '') && products[row.product ?? '']}
       ${row.corrects && markup`<small>correction to ${monthName(row.corrects)}</small>`}</td>
-      <td class="number">${!isFee && grouped(row.queries)}</td><td class="number">${grouped(row.used_bytes)}</td>
-      <td class="number">${row.amount === null ? markup`<small>${CHARGES[row.charge]}</small>` : grouped(row.amount)}</td>
+      <td class="number">${!isFee && withThousands(row.queries)}</td><td class="number">${withThousands(row.used_bytes)}</td>
+      <td class="number">${row.amount === null ? markup`<small>${CHARGES[row.charge]}</small>` : withThousands(row.amount)}</td>
       <td class="share">${shareBar(weight(row), most)}</td></tr>`;
   });
   return (
     rows.length > 0 &&
     markup`<h2>By ${HEADINGS[key].toLowerCase()}</h2><table><thead><tr><th>${HEADINGS[key]}</th><th class="number">Queries</th>
       <th class="number">Bytes</th><th class="number">Amount${currency && `, ${currency}`}</th><td class="share"></td></tr></thead>
-      <tbody>${body}${total && markup`<tr class="total"><td colspan="3">Total</td><td class="number">${grouped(total)}</td><td></td></tr>`}</tbody></table>`
+      <tbody>${body}${total && markup`<tr class="total"><td colspan="3">Total</td><td class="number">${withThousands(total)}</td><td></td></tr>`}</tbody></table>`
   );
 }
 
-function terms({ per, price, tiers, included }: Price): string {
+function describePrice({ per, price, tiers, included }: Price): string {
   const [one, many] = per === 'gb' ? ['GB', 'GB'] : ['query', 'queries'];
   const steps = tiers
-    ?.map((tier) => `${tier.price} ${tier.up_to ? `up to ${grouped(tier.up_to)} ${many}` : 'beyond'}`)
+    ?.map((tier) => `${tier.price} ${tier.up_to ? `up to ${withThousands(tier.up_to)} ${many}` : 'beyond'}`)
     .join(', ');
-  return `Per ${one}: ${steps ?? price}${Number(included) > 0 ? `. The first ${grouped(included)} ${many} are included` : ''}.`;
+  return `Per ${one}: ${steps ?? price}${Number(included) > 0 ? `. The first ${withThousands(included)} ${many} are included` : ''}.`;
 }
 
 /** The prices that applied to what this customer used. */
@@ -100,17 +100,17 @@ function priceList({ month, rates, lines }: Statement): Html | false {
       price.from && price.from > firstDayOf(month) && `from ${price.from}`,
       price.to && price.to < lastDayOf(month) && `to ${price.to}`,
     ];
-    return markup`<tr><td class="name">${price.product} <small>${dates.filter(Boolean).join(' ')}</small></td><td>${terms(price)}</td></tr>`;
+    return markup`<tr><td class="name">${price.product} <small>${dates.filter(Boolean).join(' ')}</small></td><td>${describePrice(price)}</td></tr>`;
   });
-  if (own?.minimum_fee) rows.push(markup`<tr><td>Minimum fee</td><td>${grouped(own.minimum_fee)} a month.</td></tr>`);
+  if (own?.minimum_fee) rows.push(markup`<tr><td>Minimum fee</td><td>${withThousands(own.minimum_fee)} a month.</td></tr>`);
   return (
     rows.length > 0 &&
     markup`<h2>Rates, in ${rates.currency}</h2><table>${rows}</table>
-    <p><small>Tiers count the month's usage. A GB is ${grouped(rates.bytes_per_gb)} bytes. Days are in UTC.</small></p>`
+    <p><small>Tiers count the month's usage. A GB is ${withThousands(rates.bytes_per_gb)} bytes. Days are in UTC.</small></p>`
   );
 }
 
-function article(statement: Statement, by: Breakdown): Html {
+function statementArticle(statement: Statement, by: Breakdown): Html {
   const { month, number, closed_at, customer, currency, total, lines, notes, rates } = statement;
   const daily = totalsBy(lines, ['day', 'product']).flatMap(({ day, product, ...row }) =>
     day && product ? { day, series: product, ...row } : [],
@@ -148,6 +148,6 @@ export function statementsPage(statements: Statement[], month: string, by: Break
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <title>${title}</title><style>${STYLE}</style></head>
-<body>${statements.length > 1 && overview(statements, title)}${statements.map((statement) => article(statement, by))}</body></html>
+<body>${statements.length > 1 && overview(statements, title)}${statements.map((statement) => statementArticle(statement, by))}</body></html>
 `.text;
 }

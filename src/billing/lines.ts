@@ -3,10 +3,10 @@ import { groupBy } from '../core/collections.js';
 import { stringifyJson } from '../core/json.js';
 import { sumAmounts } from './money.js';
 
-/** The users whom the rate card gives to no customer. */
+/** The pseudo-customer for the users that the rate card assigns to no customer. */
 export const UNASSIGNED = '(unassigned)';
 
-/** What the company used beyond its users' figures. */
+/** The pseudo-customer for the company's usage that exceeds the sum of its users' figures. */
 export const UNATTRIBUTED = '(unattributed)';
 
 export type Count = number | bigint;
@@ -40,11 +40,11 @@ export function sumQuantities(all: Quantities[]): Quantities {
   };
 }
 
-export function opposite({ queries, used_bytes }: Quantities): Quantities {
+export function negateQuantities({ queries, used_bytes }: Quantities): Quantities {
   return { queries: -queries, used_bytes: used_bytes && -used_bytes };
 }
 
-export const isNothing = ({ queries, used_bytes }: Quantities): boolean => !queries && !used_bytes;
+export const isZero = ({ queries, used_bytes }: Quantities): boolean => !queries && !used_bytes;
 
 /** Orders by code unit, which is the same on every host, with null last. */
 export function byKeys<T>(...keys: (keyof T)[]): (a: T, b: T) => number {
@@ -56,7 +56,7 @@ export function byKeys<T>(...keys: (keyof T)[]): (a: T, b: T) => number {
   };
 }
 
-/** Adds up the lines that agree in `keys`, in the order of those. */
+/** Groups the lines by `keys` and adds up each group. The result is sorted by `keys`. */
 export function totalsBy<Key extends keyof Line>(lines: Line[], keys: Key[]): (Pick<Line, Key> & Totals)[] {
   const groups = [...groupBy(lines, (line) => stringifyJson(keys.map((key) => line[key]))).values()];
   const rows = groups.map((group) => ({

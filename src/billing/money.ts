@@ -1,7 +1,7 @@
 // Amounts are exact decimals, passed around as text.
 import Big from 'big.js';
 
-/** The one rounding rule: the exact quotient, to the nearest, with halves away from zero. */
+/** Rounds the exact value of `value / divisor` to `decimals` places, with halves away from zero. All amounts are rounded here. */
 export function rounded(value: Big, decimals: number, divisor: Big.BigSource = 1): Big {
   const scaled = value.times(`1e${decimals}`);
   const rest = scaled.mod(divisor);
@@ -12,16 +12,16 @@ export function rounded(value: Big, decimals: number, divisor: Big.BigSource = 1
 /** Splits an amount in proportion to the weights. Each running total is rounded, so the parts add up to the whole. */
 export function share(amount: Big, weights: bigint[], decimals: number): Big[] {
   const total = weights.reduce((sum, weight) => sum + weight, 0n);
-  let [weighed, given] = [0n, Big(0)];
+  let [cumulativeWeight, allocated] = [0n, Big(0)];
   return weights.map((weight) => {
-    const before = given;
-    weighed += weight;
-    if (weight > 0n) given = rounded(amount.times(String(weighed)), decimals, String(total));
-    return given.minus(before);
+    const before = allocated;
+    cumulativeWeight += weight;
+    if (weight > 0n) allocated = rounded(amount.times(String(cumulativeWeight)), decimals, String(total));
+    return allocated.minus(before);
   });
 }
 
-/** With as many decimals as the amounts have. Null if there are none, since nothing priced is not the same as nothing to pay. */
+/** Adds up amounts, keeping their number of decimals. Returns null if there are none, since unpriced is not the same as free. */
 export function sumAmounts(amounts: (string | null)[]): string | null {
   const given = amounts.filter((amount) => amount !== null);
   const decimals = given.reduce((most, amount) => Math.max(most, amount.split('.')[1]?.length ?? 0), 0);

@@ -21,25 +21,26 @@ export interface Use extends Quantities {
   product: string;
 }
 
-/** A month as it was last reported. */
+/** A month's usage, as the service last reported it. */
 export interface MonthUsage {
   month: string;
   daily: Use[];
   monthly: Use[];
-  /** Names by code, where the service gives them. */
+  /** Product names by product code, where the service gives them. */
   products: Record<string, string>;
   /** The days that have been reported, with or without usage. */
   days: Map<Subject, Set<string>>;
-  /** Those whose figure for the whole month has been reported. */
+  /** The subjects whose figure for the whole month has been reported. */
   months: Set<Subject>;
 }
 
-/** How far the usage source has come. Times are Unix seconds, by the service's clock. */
+/** How far the usage source has read. Times are Unix seconds, by the service's clock. */
 export interface Coverage {
-  /** Whose figures it reads, as of `listed`. */
+  /** The subjects whose figures the source reads, as of `listed`. */
   subjects: Set<Subject>;
+  /** When the users were last listed. */
   listed: number;
-  /** The latest time up to which any of them has been read. */
+  /** The latest time up to which any subject's figures have been read. */
   now: number;
   /** Whether a day was last read after it had ended, and was valid then. */
   isFinal(subject: Subject, day: string): boolean;
@@ -69,7 +70,7 @@ export async function readMonthUsage(sql: Sql, account: string, month: string): 
   };
 }
 
-/** While it stays the same, a month has not been restated. */
+/** Returns a fingerprint of a month's daily figures. It changes whenever the service restates them. */
 export async function fingerprintOf(sql: Sql, account: string, month: string): Promise<string> {
   const [row] = await sql.query<{ fingerprint: string }>(
     `SELECT concat(count(*), '/', max(event_id)) AS fingerprint FROM threatweir.usage_snapshots
@@ -80,19 +81,19 @@ export async function fingerprintOf(sql: Sql, account: string, month: string): P
 }
 
 export async function readCoverage(sql: Sql, account: string): Promise<Coverage> {
-  const [roster, company] = [userListStream(account), figuresStream(account, null)];
+  const [userList, company] = [userListStream(account), figuresStream(account, null)];
   const rows = await sql.query<{ stream: string; position: Date | null; refused: string[] | null; cursor: Json }>(
     `SELECT stream, position, CASE WHEN stream <> $2 THEN cursor -> 'refused' END AS refused, CASE WHEN stream IN ($2, $3) THEN cursor END AS cursor
      FROM threatweir.streams WHERE source = $1`,
-    [USAGE_SOURCE, roster, company],
+    [USAGE_SOURCE, userList, company],
   );
   const streams = new Map(rows.map((row) => [row.stream, row]));
   const positionOf = (stream: string): number => (streams.get(stream)?.position?.getTime() ?? 0) / 1000;
-  const users = userListCursor.safeParse(streams.get(roster)?.cursor).data?.users ?? [];
+  const users = userListCursor.safeParse(streams.get(userList)?.cursor).data?.users ?? [];
   const subjects = forbiddenCursor.safeParse(streams.get(company)?.cursor).success ? users : [null, ...users];
   return {
     subjects: new Set(subjects),
-    listed: positionOf(roster),
+    listed: positionOf(userList),
     now: Math.max(0, ...subjects.map((subject) => positionOf(figuresStream(account, subject)))),
     isFinal(subject, day) {
       const stream = figuresStream(account, subject);

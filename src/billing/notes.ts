@@ -1,11 +1,11 @@
-// What a reader of a statement has to know about its figures.
+// The notes on a statement, which warn its reader of missing, inconsistent or unpriced figures.
 import { addDays, daysOf, lastDayOf, startOf } from '../core/calendar.js';
 import { groupBy } from '../core/collections.js';
 import { DAY } from '../core/time.js';
 import {
   byKeys,
-  isNothing,
-  opposite,
+  isZero,
+  negateQuantities,
   sumQuantities,
   totalsBy,
   UNASSIGNED,
@@ -18,20 +18,20 @@ import type { RateCard } from './rate-card.js';
 import { customerFinder } from './rating.js';
 
 export interface Note {
-  /** Null if it concerns every customer. */
+  /** The customer whose statement gets the note, or null for every customer. */
   customer: string | null;
   text: string;
-  /** It keeps the month from being closed. */
+  /** Whether this note keeps the month from being closed. */
   incomplete: boolean;
 }
 
-const MOST_NAMED = 10;
+const MAX_NAMES = 10;
 
-function some(names: string[]): string {
-  return names.slice(0, MOST_NAMED).join(', ') + (names.length > MOST_NAMED ? ` and ${names.length - MOST_NAMED} more` : '');
+function listNames(names: string[]): string {
+  return names.slice(0, MAX_NAMES).join(', ') + (names.length > MAX_NAMES ? ` and ${names.length - MAX_NAMES} more` : '');
 }
 
-function spans(days: string[]): string {
+function formatDayRanges(days: string[]): string {
   const has = (day: string, offset: number): boolean => days.includes(addDays(day, offset));
   const lasts = days.filter((day) => !has(day, 1));
   return days
@@ -40,12 +40,15 @@ function spans(days: string[]): string {
     .join(', ');
 }
 
-function inWords({ queries, used_bytes }: Quantities): string {
+function formatQuantities({ queries, used_bytes }: Quantities): string {
   const parts = [queries || !used_bytes ? `${queries} queries` : '', used_bytes ? `${used_bytes} bytes` : ''];
   return parts.filter(Boolean).join(' and ');
 }
 
-/** Days that are missing or were last read before they ended, and daily sums that differ from the month's figure. */
+/**
+ * Returns notes on days that are missing or were last read before they ended, and on daily sums that differ from the monthly
+ * figure.
+ */
 export function checkFigures(usage: MonthUsage, coverage: Coverage, card: RateCard | null): Note[] {
   const customerOf = customerFinder(card);
   const ownerOf = (subject: Subject, day: string): string => (subject === null ? UNATTRIBUTED : customerOf(subject, day));
@@ -64,26 +67,29 @@ export function checkFigures(usage: MonthUsage, coverage: Coverage, card: RateCa
       (day) => ownerOf(subject, day),
     );
     for (const [customer, own] of open) {
-      if (isRead) lacking.push({ customer, who, days: spans(own) });
-      // Days of a user who is not read and has no customer would be billed to nobody.
+      if (isRead) lacking.push({ customer, who, days: formatDayRanges(own) });
+      // A user who is not polled blocks closing only if assigned to a customer, since otherwise nobody would be billed.
       else if (customer !== UNASSIGNED)
-        lacking.push({ customer, who: `${who} (not among the users that are read)`, days: spans(own) });
+        lacking.push({ customer, who: `${who} (not among the users that are read)`, days: formatDayRanges(own) });
     }
     if (open.size > 0 || !usage.months.has(subject)) continue;
-    const signed = [...(daily.get(subject) ?? []), ...(monthly.get(subject) ?? []).map((use) => ({ ...use, ...opposite(use) }))];
+    const signed = [
+      ...(daily.get(subject) ?? []),
+      ...(monthly.get(subject) ?? []).map((use) => ({ ...use, ...negateQuantities(use) })),
+    ];
     for (const [product, uses] of groupBy(signed.sort(byKeys('product')), (use) => use.product)) {
       const difference = sumQuantities(uses);
-      if (isNothing(difference)) continue;
+      if (isZero(difference)) continue;
       const owners = new Set(days.map((day) => ownerOf(subject, day)));
-      // The month of a user who changed hands holds another customer's figures.
-      const [what, by] = owners.size > 1 ? ['', ''] : [` of ${product}`, `, by ${inWords(difference)}`];
+      // If the user moved between customers this month, the note omits the figures, which include another customer's.
+      const [what, by] = owners.size > 1 ? ['', ''] : [` of ${product}`, `, by ${formatQuantities(difference)}`];
       const text = `The daily sums${what} for ${who} disagree with the monthly figure${by}. The daily figures are used.`;
       for (const customer of owners) notes.push({ customer, text, incomplete: false });
     }
   }
-  const missing = [...groupBy(lacking, (lack) => `${lack.days} ${lack.customer}`).values()].map((alike) => ({
-    customer: alike[0]?.customer ?? null,
-    text: `Days are missing or not yet final for ${some(alike.map(({ who }) => who))}: ${alike[0]?.days}.`,
+  const missing = [...groupBy(lacking, (lack) => `${lack.days} ${lack.customer}`).values()].map((group) => ({
+    customer: group[0]?.customer ?? null,
+    text: `Days are missing or not yet final for ${listNames(group.map(({ who }) => who))}: ${group[0]?.days}.`,
     incomplete: true,
   }));
   const unlisted = { customer: null, text: 'The users have not been listed since the month ended.', incomplete: true };
@@ -94,7 +100,7 @@ export function checkFigures(usage: MonthUsage, coverage: Coverage, card: RateCa
   ];
 }
 
-/** Usage that has no amount or no customer. */
+/** Returns notes on usage that has no price or no customer. */
 export function checkLines(lines: Line[], card: RateCard | null): Note[] {
   const note = (customer: string | null, text: string): Note => ({ customer, text, incomplete: false });
   const totals = totalsBy(lines, ['customer', 'product', 'charge', 'corrects']);
@@ -102,12 +108,12 @@ export function checkLines(lines: Line[], card: RateCard | null): Note[] {
   const notes = totals.flatMap((total) => {
     const product = `${total.product}${total.corrects ? ` in the correction to ${total.corrects}` : ''}`;
     if (total.charge === 'unattributed')
-      return note(total.customer, `No user accounts for ${inWords(total)} of the company's ${product}.`);
+      return note(total.customer, `No user accounts for ${formatQuantities(total)} of the company's ${product}.`);
     if (total.charge !== 'unpriced' || !card) return [];
-    return note(total.customer, `No price applies to ${inWords(total)} of ${product}, so the total leaves them out.`);
+    return note(total.customer, `No price applies to ${formatQuantities(total)} of ${product}, so the total leaves them out.`);
   });
   if (!card) return [note(null, 'There is no rate card, so this shows quantities only.'), ...notes];
   if (card.customers.length > 0 && unassigned.length > 0)
-    notes.push(note(UNASSIGNED, `The rate card names no customer for ${some(unassigned)}.`));
+    notes.push(note(UNASSIGNED, `The rate card names no customer for ${listNames(unassigned)}.`));
   return notes;
 }

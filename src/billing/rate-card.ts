@@ -13,7 +13,7 @@ const name = option.text
   .regex(/^\P{Cc}*$/u, 'must be one line of text');
 const day = z.string().refine(isDay, 'must be a date such as 2026-01-31');
 
-/** Kept as text, so that it never passes through floating point. */
+/** A decimal stays text, so that it never passes through floating point. */
 const decimal = z.string().regex(/^\d{1,18}(\.\d{1,18})?$/, {
   abort: true,
   error: 'must be a plain number such as 1200 or 0.25, without signs, separators or units',
@@ -21,7 +21,7 @@ const decimal = z.string().regex(/^\d{1,18}(\.\d{1,18})?$/, {
 
 const dated = { from: day.optional(), to: day.optional() };
 
-/** Both ends are included, and a missing one is open. */
+/** A range of days. Both ends are included, and a missing end is open. */
 export interface Dated {
   from?: string;
   to?: string;
@@ -63,7 +63,7 @@ const price = z
   .refine(inOrder, IN_ORDER);
 
 /** The first of the items that shares a day with an earlier one of the same key. */
-function clash<T extends Dated>(items: T[], keyOf: (item: T) => string): T | undefined {
+function firstOverlap<T extends Dated>(items: T[], keyOf: (item: T) => string): T | undefined {
   return [...groupBy(items, keyOf).values()].flatMap((same) => {
     const sorted = same.toSorted((a, b) => ((a.from ?? '') < (b.from ?? '') ? -1 : 1));
     return sorted.filter((item, index) => index > 0 && overlap(item, sorted[index - 1] ?? {}));
@@ -75,7 +75,7 @@ const prices = z
   .max(10_000)
   .default([])
   .superRefine((all, context) => {
-    const twice = clash(all, ({ product }) => product);
+    const twice = firstOverlap(all, ({ product }) => product);
     if (twice) context.addIssue(`${twice.product} has two prices on one day. End the earlier one with "to".`);
   });
 
@@ -108,9 +108,9 @@ const rateCard = z
   })
   .superRefine(({ customers }, context) => {
     const report = (message: string): void => context.addIssue({ code: 'custom', path: ['customers'], message });
-    const repeated = clash<Dated & { name: string }>(customers, (one) => one.name);
+    const repeated = firstOverlap<Dated & { name: string }>(customers, (one) => one.name);
     if (repeated) report(`two are called ${repeated.name}`);
-    const shared = clash(
+    const shared = firstOverlap(
       customers.flatMap(({ users }) => users),
       (user) => user.name,
     );
@@ -124,7 +124,7 @@ const rateCard = z
       2,
   }));
 
-/** Closed statements hold it in this form, so fields may only be added. */
+/** Closed statements store the rate card in this form, so fields may only be added. */
 export type RateCard = z.infer<typeof rateCard>;
 export type Price = RateCard['prices'][number];
 export type Customer = RateCard['customers'][number];

@@ -1,8 +1,8 @@
-// Turns a month's figures into lines. It is pure, so a closed month can be rated again under its frozen card.
+// Turns a month's figures into lines. The code is pure, so a closed month can be rated again with the rate card stored in it.
 import Big from 'big.js';
 import { firstDayOf, lastDayOf } from '../core/calendar.js';
 import { groupBy } from '../core/collections.js';
-import { byKeys, isNothing, opposite, sumQuantities, UNASSIGNED, UNATTRIBUTED, type Line } from './lines.js';
+import { byKeys, isZero, negateQuantities, sumQuantities, UNASSIGNED, UNATTRIBUTED, type Line } from './lines.js';
 import { rounded, share, sumAmounts } from './money.js';
 import type { MonthUsage, Use } from './month-usage.js';
 import { covers, overlap, type Customer, type Price, type RateCard } from './rate-card.js';
@@ -16,13 +16,16 @@ export function customerFinder(card: RateCard | null): (username: string, day: s
   return (username, day) => byUser.get(username)?.find((dates) => covers(dates, day))?.customer ?? UNASSIGNED;
 }
 
-/** Those that have a user on some day of the month. */
+/** Returns the customers that have a user on some day of the month. */
 export function activeCustomers(card: RateCard | null, month: string): Customer[] {
   const dates = { from: firstDayOf(month), to: lastDayOf(month) };
   return card?.customers.filter(({ users }) => users.some((user) => overlap(user, dates))) ?? [];
 }
 
-/** What the month's queries or bytes from number `from` to number `to` cost, times `unit`. */
+/**
+ * Returns the cost of raising the month's running total of queries or bytes from `from` to `to`. `unit` is the number of those in
+ * one priced unit. The result is not yet divided by it, so that it stays exact.
+ */
 function costOf({ price = '0', tiers = [{ price }], included }: Price, from: bigint, to: bigint, unit: string): Big {
   let [cost, reached] = [Big(0), Big(included).times(unit)];
   if (reached.lt(String(from))) reached = Big(String(from));
@@ -87,12 +90,12 @@ function rateCustomer(lines: Line[], customer: Customer | undefined, card: RateC
   return [...rated, { ...BLANK, customer: customer.name, charge: 'minimum_fee', amount, currency: card.currency }];
 }
 
-/** For each day on which the company's figures are known, what they hold beyond those of its users. */
+/** Returns the company's usage minus its users', for each day on which the company's figures are known. */
 function unattributed({ daily, days }: MonthUsage): Use[] {
   const known = daily.filter(({ day }) => days.get(null)?.has(day));
   return [...groupBy(known, ({ day, product }) => `${day} ${product}`).values()].flatMap((uses) => {
-    const rest = sumQuantities(uses.map((use) => (use.username === null ? use : opposite(use))));
-    return uses[0] && !isNothing(rest) ? { ...uses[0], ...rest, username: null } : [];
+    const rest = sumQuantities(uses.map((use) => (use.username === null ? use : negateQuantities(use))));
+    return uses[0] && !isZero(rest) ? { ...uses[0], ...rest, username: null } : [];
   });
 }
 
@@ -100,7 +103,7 @@ export function rateMonth(usage: MonthUsage, card: RateCard | null): Line[] {
   const currency = card?.currency ?? null;
   const customerOf = customerFinder(card);
   const used = usage.daily.flatMap(({ username, ...use }): Line[] =>
-    username === null || isNothing(use)
+    username === null || isZero(use)
       ? []
       : [{ ...BLANK, ...use, username, customer: customerOf(username, use.day), charge: 'unpriced', currency }],
   );

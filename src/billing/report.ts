@@ -9,7 +9,7 @@ import { statusOf, type Statement } from './statements.js';
 export const BREAKDOWNS = { customer: [], user: ['username'], product: ['product'], day: ['day'] } as const;
 export type Breakdown = keyof typeof BREAKDOWNS;
 
-export function ofCustomer(statements: Statement[], name: string): Statement[] {
+export function statementsOfCustomer(statements: Statement[], name: string): Statement[] {
   const own = statements.filter(({ customer }) => customer === name);
   if (own.length > 0) return own;
   const names = [...new Set(statements.map(({ customer }) => customer))];
@@ -18,7 +18,7 @@ export function ofCustomer(statements: Statement[], name: string): Statement[] {
   });
 }
 
-/** The amounts of the rows add up to those of the statements. */
+/** Builds the report's table. The amounts of its rows add up to the statements' totals. */
 export function reportTable(statements: Statement[], by: Breakdown): Table {
   const keys = [...BREAKDOWNS[by], 'charge', 'corrects'] as const;
   const rows = statements.flatMap((statement) => {
@@ -34,16 +34,16 @@ export function reportTable(statements: Statement[], by: Breakdown): Table {
 
 /** The total in each currency. */
 export function grandTotals(statements: Statement[]): { currency: string; total: string }[] {
-  return [...groupBy(statements, ({ currency }) => currency)].flatMap(([currency, alike]) => {
-    const total = sumAmounts(alike.map((statement) => statement.total));
+  return [...groupBy(statements, ({ currency }) => currency)].flatMap(([currency, group]) => {
+    const total = sumAmounts(group.map((statement) => statement.total));
     return currency && total ? { currency, total } : [];
   });
 }
 
-/** Each note once, under its customer's name unless all share it. */
+/** Lists each note once, prefixed with its customers' names unless every statement has it. */
 export function notesOf(statements: Statement[]): string[] {
   const all = statements.flatMap(({ customer, notes }) => notes.map(({ text }) => ({ customer, text })));
-  return [...groupBy(all, ({ text }) => text)].map(([text, alike]) =>
-    alike.length === statements.length ? text : `${[...new Set(alike.map(({ customer }) => customer))].join(', ')}: ${text}`,
+  return [...groupBy(all, ({ text }) => text)].map(([text, group]) =>
+    group.length === statements.length ? text : `${[...new Set(group.map(({ customer }) => customer))].join(', ')}: ${text}`,
   );
 }

@@ -5,7 +5,7 @@ import { addMonths, firstDayOf } from '../core/calendar.js';
 import { groupBy } from '../core/collections.js';
 import { Failure } from '../core/failure.js';
 import { backdatedKey } from '../records/recorder.js';
-import { byKeys, isNothing, opposite, totalsBy, UNASSIGNED, type Line } from './lines.js';
+import { byKeys, isZero, negateQuantities, totalsBy, UNASSIGNED, type Line } from './lines.js';
 import { negated, sumAmounts } from './money.js';
 import { fingerprintOf, readCoverage, readMonthUsage } from './month-usage.js';
 import { checkFigures, checkLines, type Note } from './notes.js';
@@ -16,19 +16,19 @@ import { activeCustomers, rateMonth } from './rating.js';
 export interface Statement {
   account: string;
   month: string;
-  /** Both are null until the month is closed. */
+  /** `number` and `closed_at` are null until the month is closed. */
   number: string | null;
   closed_at: string | null;
   customer: string;
   currency: string | null;
   total: string | null;
   lines: Line[];
-  /** The names of its products, by code. */
+  /** The names of the statement's products, by code. */
   products: Record<string, string>;
   notes: Omit<Note, 'customer'>[];
-  /** The card, without the other customers. */
+  /** The rate card, without the other customers. */
   rates: RateCard | null;
-  /** For each month that it accounts for, a fingerprint of the usage that was stored. */
+  /** A fingerprint of the stored usage of each month that this statement bills or corrects. */
   basis: Record<string, string>;
 }
 
@@ -36,7 +36,7 @@ export function statusOf({ number, notes }: Statement): 'closed' | 'incomplete' 
   return number ? 'closed' : notes.some(({ incomplete }) => incomplete) ? 'incomplete' : 'open';
 }
 
-/** The closed months, each with the months that it accounts for. */
+/** Returns each closed month with its `basis`. Throws if the database lacks statements of an archived month. */
 async function readClosings(sql: Sql, account: string, archived: string[]): Promise<Map<string, Statement['basis']>> {
   const rows = await sql.query<Pick<Statement, 'month' | 'basis'> & { whole: boolean }>(
     `SELECT month, basis, count(*) = max(month_statements) AS whole FROM threatweir.billing_statements
@@ -60,10 +60,10 @@ async function readClosed(sql: Sql, account: string, month: string): Promise<Sta
 }
 
 /**
- * The closed month rated again under its frozen card, less all that was billed for it in the months `billedIn`.
- * Undefined if the database has lost days that were billed, which must not be credited.
+ * Rates a closed month again with its stored rate card, and subtracts all that was billed for it in the months `billedIn`.
+ * Returns undefined if the database has lost days that were billed, because those must not be credited.
  */
-async function correct(sql: Sql, account: string, month: string, billedIn: string[]): Promise<Line[] | undefined> {
+async function correctionsFor(sql: Sql, account: string, month: string, billedIn: string[]): Promise<Line[] | undefined> {
   const statements: Statement[] = [];
   for (const closed of billedIn) statements.push(...(await readClosed(sql, account, closed)));
   const cards = statements.flatMap((statement) => (statement.month === month && statement.rates) || []);
@@ -72,16 +72,16 @@ async function correct(sql: Sql, account: string, month: string, billedIn: strin
   const billed = statements.flatMap((statement) =>
     statement.lines.filter(({ corrects }) => (corrects ?? statement.month) === month),
   );
-  const credits = billed.map((line) => ({ ...line, ...opposite(line), amount: line.amount && negated(line.amount) }));
+  const credits = billed.map((line) => ({ ...line, ...negateQuantities(line), amount: line.amount && negated(line.amount) }));
   const usage = await readMonthUsage(sql, account, month);
   if (billed.some(({ day, username }) => day && username && !usage.days.get(username)?.has(day))) return undefined;
   const due = rateMonth(usage, frozen);
   return totalsBy([...due, ...credits], ['customer', 'charge', 'username', 'product', 'per', 'currency'])
-    .filter((change) => !isNothing(change) || !Big(change.amount ?? 0).eq(0))
+    .filter((change) => !isZero(change) || !Big(change.amount ?? 0).eq(0))
     .map((change) => ({ ...change, day: null, corrects: month }));
 }
 
-function assemble(
+function assembleStatements(
   common: Pick<Statement, 'account' | 'month' | 'basis' | 'products'>,
   lines: Line[],
   notes: Note[],
@@ -95,33 +95,36 @@ function assemble(
   );
   const notesOf = groupBy(notes, ({ customer }) => customer);
   const named = [...new Set([...active.keys(), ...byCustomer.keys(), ...[...notesOf.keys()].filter((name) => name !== null)])];
-  // A month without any usage still needs a statement, to be closed by. Those in parentheses come last.
+  // A month without usage still needs one statement, so that it can be closed. Pseudo-customers, in parentheses, come last.
   const customers = named.length > 0 ? named.sort().sort((a, b) => +/^\(.*\)$/.test(a) - +/^\(.*\)$/.test(b)) : [UNASSIGNED];
   return customers.flatMap((customer) => {
-    const own = active.get(customer);
+    const customerRates = active.get(customer);
     // A correction stays in the currency of its own month.
     const byCurrency = groupBy(byCustomer.get(customer) ?? [], (line) => line.currency ?? currency);
-    if (own || byCurrency.size === 0) byCurrency.set(currency, byCurrency.get(currency) ?? []);
-    return [...byCurrency].map(([inCurrency, its]) => ({
+    if (customerRates || byCurrency.size === 0) byCurrency.set(currency, byCurrency.get(currency) ?? []);
+    return [...byCurrency].map(([inCurrency, currencyLines]) => ({
       ...common,
       number: null,
       closed_at: null,
       customer,
       currency: inCurrency,
-      total: its.length === 0 && own && card ? (0).toFixed(card.decimals) : sumAmounts(its.map(({ amount }) => amount)),
-      lines: its,
+      total:
+        currencyLines.length === 0 && customerRates && card
+          ? (0).toFixed(card.decimals)
+          : sumAmounts(currencyLines.map(({ amount }) => amount)),
+      lines: currencyLines,
       products: Object.fromEntries(
-        Object.entries(common.products).filter(([code]) => its.some(({ product }) => product === code)),
+        Object.entries(common.products).filter(([code]) => currencyLines.some(({ product }) => product === code)),
       ),
       notes: [...(notesOf.get(null) ?? []), ...(notesOf.get(customer) ?? [])]
         .map(({ text, incomplete }) => ({ text, incomplete }))
         .filter(({ text }, index, all) => text !== all[index - 1]?.text),
-      rates: card && { ...card, customers: own ? [own] : [] },
+      rates: card && { ...card, customers: customerRates ? [customerRates] : [] },
     }));
   });
 }
 
-async function draft(
+async function draftStatements(
   sql: Sql,
   account: string,
   month: string,
@@ -133,22 +136,27 @@ async function draft(
   const basis = { [month]: await fingerprintOf(sql, account, month) };
   let lines = rateMonth(usage, card);
   const notes = checkFigures(usage, coverage, card);
-  // This is the next open month of each closed one in the run before it.
+  // A closed month is corrected in the next open month, so this one takes the corrections of the closed months just before it.
   for (let closed = addMonths(month, -1); closings.has(closed); closed = addMonths(closed, -1)) {
-    const billedIn = [...closings.keys()].filter((its) => closings.get(its)?.[closed]);
+    const billedIn = [...closings.keys()].filter((billedMonth) => closings.get(billedMonth)?.[closed]);
     const fingerprint = await fingerprintOf(sql, account, closed);
     if (fingerprint === closings.get(billedIn.at(-1) ?? '')?.[closed]) continue;
-    const corrections = await correct(sql, account, closed, billedIn);
+    const corrections = await correctionsFor(sql, account, closed, billedIn);
     const text = `The database has lost figures of ${closed}, so corrections to it wait until they are restored.`;
     if (corrections) [lines, basis[closed]] = [lines.concat(corrections), fingerprint];
     else notes.push({ customer: null, text, incomplete: false });
   }
-  return assemble({ account, month, basis, products: usage.products }, lines, [...notes, ...checkLines(lines, card)], card);
+  return assembleStatements(
+    { account, month, basis, products: usage.products },
+    lines,
+    [...notes, ...checkLines(lines, card)],
+    card,
+  );
 }
 
 const ARCHIVE = 'raw/billing/';
 
-/** Where a closed month is archived. It is the same for every process, so that only one of them can close the month. */
+/** The archive key of a closed month. Every process computes the same key, so only one of them can close the month. */
 export const closingKey = (account: string, month: string): string =>
   backdatedKey('billing', firstDayOf(month), 'close', account);
 
@@ -161,7 +169,7 @@ async function archivedMonths(objects: Objects, account: string): Promise<string
   return months;
 }
 
-/** A closed month's statements as they were frozen, or an open month's as they stand. Only the latter needs the card. */
+/** Returns a closed month's stored statements, or drafts an open month's. `card` is called only for an open month. */
 export async function readStatements(
   { database, objects }: { database: Database; objects: Objects },
   account: string,
@@ -172,6 +180,6 @@ export async function readStatements(
   return database.transaction(async (sql) => {
     await sql.script('SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY');
     const closings = await readClosings(sql, account, archived);
-    return closings.has(month) ? readClosed(sql, account, month) : draft(sql, account, month, card(), closings);
+    return closings.has(month) ? readClosed(sql, account, month) : draftStatements(sql, account, month, card(), closings);
   });
 }

@@ -3,7 +3,7 @@ import { focusTable } from '../../billing/focus.js';
 import { readForecast } from '../../billing/forecast.js';
 import { statementsPage } from '../../billing/html.js';
 import { loadRateCard, type RateCard } from '../../billing/rate-card.js';
-import { BREAKDOWNS, grandTotals, notesOf, ofCustomer, reportTable, type Breakdown } from '../../billing/report.js';
+import { BREAKDOWNS, grandTotals, notesOf, statementsOfCustomer, reportTable, type Breakdown } from '../../billing/report.js';
 import { readStatements } from '../../billing/statements.js';
 import { accountOf, type Config } from '../../config/index.js';
 import { parseMonth } from '../../core/calendar.js';
@@ -31,7 +31,7 @@ const monthOption = (): Option =>
 function report(cli: Cli, { month, customer, format, by = customer ? 'product' : 'customer' }: ReportOptions): Promise<void> {
   return withTables(cli, async ({ config, backends }) => {
     const all = await readStatements(backends, accountOf(config), month, rateCardLoader(config));
-    const statements = customer === undefined ? all : ofCustomer(all, customer);
+    const statements = customer === undefined ? all : statementsOfCustomer(all, customer);
     const notes = notesOf(statements).map(printable);
     if (format === 'html') cli.host.stdout.write(statementsPage(statements, month, by));
     else if (format === 'focus') printTable(cli, focusTable(statements), 'csv');
