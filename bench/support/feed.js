@@ -4,7 +4,7 @@ import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
-import { cutPage } from '../../dist/simulator/family-feeds.js';
+import { buildPage } from '../../dist/simulator/family-feeds.js';
 import { Family } from '../../dist/simulator/feed-entries.js';
 import { enveloped } from '../../dist/simulator/protocol.js';
 
@@ -30,7 +30,7 @@ function render(folder, count, format) {
     const family = new Family(name, 1);
     family.scatter(count / FAMILIES.length, START, NOW - 3600);
     for (let from = START; from < NOW;) {
-      const { entries, to } = cutPage(family, from, NOW, 1000, 'paging');
+      const { entries, to } = buildPage(family, from, NOW, 1000, 'paging');
       const feed = {
         name: 'Simulated family feed',
         family_name: name,

@@ -1,14 +1,14 @@
 import type { Clock } from './clock.js';
-import { Dice } from './dice.js';
+import { SeededRandom } from './seeded-random.js';
 import { Family, type Entry } from './feed-entries.js';
-import { enveloped, readCount, readFrom, Refusal, type Call, type Reply, type Route } from './protocol.js';
+import { enveloped, readCount, readFrom, HttpError, type Call, type Reply, type Route } from './protocol.js';
 
 const DAY = 86_400;
 const MAX_COUNT = 1000;
 const BASE = '^/api/feed/malware/detection/family/v2/index/family_name/search/([^/]+)';
 
 /**
- * The API's documents allow several readings of `time_range.to`:
+ * The API's documentation allows several interpretations of `time_range.to`:
  * - `paging`: the last entry's time on a full page, and otherwise the time of the request;
  * - `last-entry`: the last entry's time, or `from` if there is none;
  * - `request-time`: always the time of the request;
@@ -17,8 +17,8 @@ const BASE = '^/api/feed/malware/detection/family/v2/index/family_name/search/([
 export const READINGS = ['paging', 'last-entry', 'request-time', 'whole-seconds'] as const;
 export type Reading = (typeof READINGS)[number];
 
-/** One page of a family, as the service would cut it. */
-export function cutPage(
+/** Builds one page of a family's feed, ending it where the service would. */
+export function buildPage(
   family: Family,
   from: number,
   now: number,
@@ -59,7 +59,7 @@ export class FamilyFeeds {
     private readonly envelope: string,
   ) {}
 
-  /** The family of this name, which exists from now on. */
+  /** Returns the family of this name, and creates it if it does not exist. */
   family(name: string): Family {
     const family = this.families.get(name) ?? new Family(name, this.seed);
     this.families.set(name, family);
@@ -71,12 +71,12 @@ export class FamilyFeeds {
     return [...this.servedEntries].map(([entry, family]) => ({ feed: family.name, ...family.render(entry) }));
   }
 
-  /** The entries that a perfect client could have by now: of each second in the window, the first 1,000. */
+  /** The entries that a perfect client could have fetched by now: the first 1,000 of each second in the feed's window. */
   servable(): Record<string, unknown>[] {
     return this.visible((serial) => serial < MAX_COUNT);
   }
 
-  /** The entries that show by now and that no request can reach, because their second is overfull. */
+  /** The entries that are visible by now but that no request can reach, because their second holds more than 1,000. */
   unservable(): Record<string, unknown>[] {
     return this.visible((serial) => serial >= MAX_COUNT);
   }
@@ -94,9 +94,9 @@ export class FamilyFeeds {
     const now = this.clock.now();
     const from = readFrom(format, value);
     if (!(from >= now - 365 * DAY && from <= now - 60))
-      throw new Refusal(400, 'the time must be between 365 days and 60 seconds ago');
+      throw new HttpError(400, 'the time must be between 365 days and 60 seconds ago');
     const family = this.families.get(name) ?? new Family(name, this.seed);
-    const { entries, to } = cutPage(family, from, now, readCount(query, 'count', 100), this.reading);
+    const { entries, to } = buildPage(family, from, now, readCount(query, 'count', 100), this.reading);
     return this.page(family, entries, { from, to }, query);
   }
 
@@ -110,7 +110,7 @@ export class FamilyFeeds {
   private page(family: Family, entries: Entry[], time_range: { from: number; to: number }, query: URLSearchParams): Reply {
     const theme = family.name.startsWith('CVE-')
       ? 'exploit'
-      : new Dice(family.name).pick(['apt', 'financial', 'retail', 'ransomware']);
+      : new SeededRandom(family.name).pick(['apt', 'financial', 'retail', 'ransomware']);
     const feed = {
       name: 'Simulated family feed',
       family_name: family.name,

@@ -1,9 +1,9 @@
 import { z } from 'zod';
 
 export const faultSchema = z.strictObject({
-  /** Applies to requests whose path holds this text. */
+  /** The fault applies to requests whose path contains this text. */
   path: z.string().default(''),
-  /** Lets this many of them through first. */
+  /** How many matching requests succeed before the fault starts. */
   after: z.int().min(0).default(0),
   times: z.number().min(1).default(1),
   delay_ms: z.int().min(0).max(600_000).default(0),
@@ -17,10 +17,10 @@ export const faultSchema = z.strictObject({
 
 export type Fault = z.infer<typeof faultSchema>;
 
-/** Things that are to go wrong. */
+/** The faults that are to be injected into a server's responses. */
 export class Faults {
-  /** How many requests have met one. */
-  met = 0;
+  /** How many requests have triggered a fault. */
+  triggered = 0;
   private planned: Fault[] = [];
 
   add(fault: z.input<typeof faultSchema>): void {
@@ -31,11 +31,11 @@ export class Faults {
     this.planned = [];
   }
 
-  /** The fault that this request meets, if any. */
+  /** Returns the fault that this request triggers, if any, and counts the request against it. */
   take(path: string): Fault | undefined {
     const due = this.planned.filter((fault) => path.includes(fault.path) && fault.after-- <= 0);
     const [fault] = due;
-    if (fault) this.met++;
+    if (fault) this.triggered++;
     if (fault && --fault.times <= 0) this.planned = this.planned.filter((other) => other !== fault);
     return fault;
   }

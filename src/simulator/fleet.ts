@@ -30,7 +30,7 @@ export class Fleet {
     return worker;
   }
 
-  /** For the Workers that there are so far. */
+  /** Adds a Hub in front of the Workers that have been added so far. */
   addHub(): Promise<SimulatedServer> {
     return this.listen('hub', 'hub', simulatedHub(this.clock, { ...this.shared, name: 'hub' }, [...this.workers]));
   }
@@ -40,10 +40,10 @@ export class Fleet {
   }
 
   /** Once a second, each Worker gets a file and sends the callbacks that are due. */
-  keepBusy(): void {
+  startTraffic(): void {
     this.timer = setInterval(() => {
       for (const worker of this.workers) {
-        if (!worker.state.trouble) worker.add();
+        if (!worker.state.unavailableReason) worker.add();
         void worker.sendCallbacks();
       }
     }, 1000);

@@ -5,14 +5,14 @@ import { FamilyFeeds } from './family-feeds.js';
 import { faultSchema } from './faults.js';
 import { Fleet } from './fleet.js';
 import { Management } from './management.js';
-import { json, Refusal, type Call, type Route } from './protocol.js';
+import { json, HttpError, type Call, type Route } from './protocol.js';
 import { Samples } from './samples.js';
-import { SimulatedServer, type Listening } from './server.js';
+import { SimulatedServer, type ListenOptions } from './server.js';
 import { UrlNotifications } from './url-notifications.js';
 import { UrlReports } from './url-reports.js';
 import { Usage } from './usage.js';
 
-export interface SimulatorOptions extends Listening {
+export interface SimulatorOptions extends ListenOptions {
   seed?: number;
   envelope?: string;
   pathWord?: string;
@@ -31,7 +31,7 @@ const restatement = z.strictObject({
 
 const bodyOf = ({ body }: Call): unknown => JSON.parse(body.toString());
 
-/** Empty until it is given content: see `populate`. */
+/** The simulated cloud and appliances. They have no data until a test or `populate` adds some. */
 export class Simulator {
   readonly clock = new Clock();
   readonly feeds: FamilyFeeds;
@@ -66,7 +66,7 @@ export class Simulator {
     );
     this.cloud = new SimulatedServer(this.clock, [...routes, ...this.controls()], (authorization) => {
       if (authorization !== `Basic ${Buffer.from(`${username}:${password}`).toString('base64')}`)
-        throw new Refusal(401, 'bad credentials');
+        throw new HttpError(401, 'bad credentials');
     });
   }
 
@@ -80,7 +80,7 @@ export class Simulator {
     await Promise.all([this.cloud.close(), this.fleet.close()]);
   }
 
-  /** What tests do through this object, other programs do through these routes. */
+  /** The `/_simulator/` routes, which give other programs the controls that tests use through this object. */
   private controls(): Route[] {
     const control = (method: string, name: string, act: (call: Call) => unknown): Route => ({
       method,

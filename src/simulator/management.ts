@@ -2,7 +2,7 @@
 import { randomBytes } from 'node:crypto';
 import { z } from 'zod';
 import type { Clock } from './clock.js';
-import { json, readCount, Refusal, type Call, type Reply, type Route } from './protocol.js';
+import { json, readCount, HttpError, type Call, type Reply, type Route } from './protocol.js';
 
 const strain = z.enum(['PRODUCTS', 'BUNDLE']);
 const userFields = z.strictObject({ email_addresses: z.array(z.string()), description: z.string(), enabled: z.boolean() });
@@ -30,8 +30,8 @@ type Licence = { strain: z.infer<typeof strain>; id: number } & Record<string, u
 
 const LARGEST_PAGE = 40;
 
-function found<T>(thing: T | undefined): T {
-  if (thing === undefined) throw new Refusal(404, 'not found');
+function orNotFound<T>(thing: T | undefined): T {
+  if (thing === undefined) throw new HttpError(404, 'not found');
   return thing;
 }
 
@@ -42,9 +42,9 @@ export class Management {
   readonly licences: Licence[] = [];
   readonly limits = new Map<number, Limit>();
   readonly alerts = new Map<string, z.infer<typeof alert>>();
-  /** Every password that it has issued. */
+  /** Every password that this API has issued. */
   readonly passwords: string[] = [];
-  /** Without it, the caller may read only its own usage. */
+  /** Whether the caller is an administrator. If not, it may read only its own usage. */
   administrator = true;
   readonly routes: Route[];
   private lastLimit = 0;
@@ -86,11 +86,11 @@ export class Management {
       this.route(
         'DELETE',
         'management/limits/(\\d+)',
-        ({ parts: [id] }) => void this.limits.delete(found(this.limits.get(Number(id))).id),
+        ({ parts: [id] }) => void this.limits.delete(orNotFound(this.limits.get(Number(id))).id),
       ),
       this.route('GET', 'alerts', () => ({ alerts: [...this.alerts.values()] })),
       this.route('POST', 'alert', (call) => {
-        const given = found(bodyOf(call, z.record(z.string(), z.object({ alert })))[envelope]).alert;
+        const given = orNotFound(bodyOf(call, z.record(z.string(), z.object({ alert })))[envelope]).alert;
         this.alerts.set(given.product_id, given);
       }),
     ];
@@ -105,7 +105,7 @@ export class Management {
       ...fields,
       username: `u/example/${name}`,
     };
-    if (this.users.has(user.username)) throw new Refusal(409, 'that user exists');
+    if (this.users.has(user.username)) throw new HttpError(409, 'that user exists');
     this.users.set(user.username, user);
     return user;
   }
@@ -115,15 +115,15 @@ export class Management {
   }
 
   addLimit(fields: z.infer<typeof newLimit>): Limit {
-    found(this.licences.find(({ strain, id }) => strain === fields.strain && id === fields.license_id));
-    if (fields.is_unlimited && fields.limit !== undefined) throw new Refusal(400, 'is_unlimited and limit exclude each other');
+    orNotFound(this.licences.find(({ strain, id }) => strain === fields.strain && id === fields.license_id));
+    if (fields.is_unlimited && fields.limit !== undefined) throw new HttpError(400, 'is_unlimited and limit exclude each other');
     const limit = { id: ++this.lastLimit, is_unlimited: false, ...fields, ...this.stamp(0) };
     this.limits.set(limit.id, limit);
     return limit;
   }
 
   requireAdministrator(): void {
-    if (!this.administrator) throw new Refusal(403, 'forbidden');
+    if (!this.administrator) throw new HttpError(403, 'forbidden');
   }
 
   private route(method: string, path: string, act: (call: Call) => object | void): Route {
@@ -145,7 +145,7 @@ export class Management {
     };
   }
 
-  /** What it starts with dates from 2020, so that it looks the same in every run. */
+  /** Returns creation timestamps. Initial data passes 0 and is dated 2020, so that it looks the same in every run. */
   private stamp(time: number): Stamped {
     return { created_at: `${new Date(Math.max(time, 1_577_836_800) * 1000).toISOString().slice(0, 19)}+0000`, updated_at: null };
   }
@@ -155,7 +155,7 @@ export class Management {
   }
 
   private userOf({ parts: [encoded = ''] }: Call): User {
-    return found(this.users.get(Buffer.from(encoded, 'base64').toString()));
+    return orNotFound(this.users.get(Buffer.from(encoded, 'base64').toString()));
   }
 
   private createUser(call: Call): object {
@@ -165,7 +165,7 @@ export class Management {
 
   private changeLimit(call: Call): Limit {
     const fields = bodyOf(call, limitFields.partial());
-    return this.change(found(this.limits.get(Number(call.parts[0]))), {
+    return this.change(orNotFound(this.limits.get(Number(call.parts[0]))), {
       ...fields,
       ...(fields.is_unlimited && { limit: undefined }),
     });

@@ -1,24 +1,24 @@
-import { Dice } from './dice.js';
+import { SeededRandom } from './seeded-random.js';
 import type { Simulator } from './index.js';
 
 const DAY = 86_400;
 
 export const MADE_UP_FAMILIES = ['ExampleLocker', 'MockStealer', 'FauxRAT', 'SampleBot', 'CVE-2099-0001'];
 
-const flagged = new Dice('flagged');
+const flagged = new SeededRandom('flagged');
 
 /** The first Worker sees this file, and a feed lists it some minutes later. */
 export const FLAGGED_FILE = { sha1: flagged.hash('sha1'), sha256: flagged.hash('sha256'), md5: flagged.hash('md5') };
 
 export interface Scenario {
   families: string[];
-  /** Of history. */
+  /** How many days of history to generate. */
   days: number;
-  /** Entries for each family, on average. */
+  /** The average number of entries per hour in each family. */
   perHour: number;
 }
 
-/** Gives the simulator a past and a steady flow, with one crowded second and one broken entry to show what becomes of them. */
+/** Adds history and a steady flow of entries. One overfull second and one invalid entry demonstrate a gap and a dead letter. */
 export function populate({ clock, feeds, notifications }: Simulator, { families, days, perHour }: Scenario): void {
   const now = clock.now();
   for (const name of families) feeds.family(name).keepFlowing(perHour, now - days * DAY);
@@ -72,10 +72,12 @@ export async function populateFleet({ clock, feeds, fleet }: Simulator, workers:
   fleet.workers[0]?.add({ submitted: clock.now() - 590, hashes: FLAGGED_FILE, fileName: 'invoice.docx.exe' });
   if (workers > 0) feeds.family('MockStealer').add(clock.now() - 120, { fields: FLAGGED_FILE });
   if (workers > 0) await fleet.addHub();
-  fleet.keepBusy();
+  fleet.startTraffic();
 }
 
-/** Has the Workers call back to `url`, unreliably. `{worker}` in it stands for each one's name. */
+/**
+ * Makes the Workers send callbacks to `url`, dropping and duplicating some. `{worker}` in the URL stands for the Worker's name.
+ */
 export function startCallbacks({ fleet }: Simulator, url: string): void {
   for (const worker of fleet.workers) worker.callback = { url: url.replace('{worker}', worker.name), drop: 0.2, duplicate: 0.1 };
 }

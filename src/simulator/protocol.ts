@@ -1,4 +1,4 @@
-// What the simulated APIs have in common: routes, refusals, and documents as JSON or XML.
+// What the simulated APIs have in common: routes, errors, and documents as JSON or XML.
 import type { IncomingHttpHeaders } from 'node:http';
 import { stringify } from 'lossless-json';
 import { z } from 'zod';
@@ -24,7 +24,7 @@ export interface Route {
 }
 
 /** Thrown by a route to answer with an error. */
-export class Refusal extends Error {
+export class HttpError extends Error {
   constructor(
     readonly status: number,
     message: string,
@@ -50,31 +50,31 @@ export function json(value: unknown): Reply {
   return { headers: { 'content-type': 'application/json' }, body: stringify(value) ?? '' };
 }
 
-/** As the cloud does, it answers in XML unless it is asked for JSON. */
+/** Wraps `content` in the envelope. Like the real cloud, it answers in XML unless JSON is requested. */
 export function enveloped(envelope: string, content: unknown, format: string | null): Reply {
   if (format === 'json') return json({ [envelope]: content });
-  if (format !== null && format !== 'xml') throw new Refusal(400, 'format must be xml or json');
+  if (format !== null && format !== 'xml') throw new HttpError(400, 'format must be xml or json');
   return {
     headers: { 'content-type': 'application/xml' },
     body: `<?xml version="1.0" encoding="UTF-8"?>\n${toXml(envelope, content)}`,
   };
 }
 
-export function readCount(query: URLSearchParams, name: string, standard: number): number {
-  const count = query.get(name) ?? String(standard);
+export function readCount(query: URLSearchParams, name: string, fallback: number): number {
+  const count = query.get(name) ?? String(fallback);
   if (/^\d+$/.test(count) && Number(count) >= 1 && Number(count) <= 1000) return Number(count);
-  throw new Refusal(400, `${name} must be an integer from 1 to 1000`);
+  throw new HttpError(400, `${name} must be an integer from 1 to 1000`);
 }
 
 export function readFrom(format = '', value = ''): number {
   if (format === 'timestamp' && /^\d+$/.test(value)) return Number(value);
   if (format === 'utc' && /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d$/.test(value)) return Date.parse(`${value}Z`) / 1000;
-  throw new Refusal(400, 'the time does not match its format');
+  throw new HttpError(400, 'the time does not match its format');
 }
 
 /** The `query` in the envelope of a JSON request. */
 export function readQuery<T>({ body }: Call, envelope: string, query: z.ZodType<T>): T {
   const content = z.record(z.string(), z.object({ query })).parse(JSON.parse(body.toString()))[envelope];
-  if (!content) throw new Refusal(400, `the request must be under the key ${envelope}`);
+  if (!content) throw new HttpError(400, `the request must be under the key ${envelope}`);
   return content.query;
 }

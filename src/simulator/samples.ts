@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { enveloped, readQuery, Refusal, type Call, type Reply, type Route } from './protocol.js';
+import { enveloped, readQuery, HttpError, type Call, type Reply, type Route } from './protocol.js';
 
 const DIGITS = { md5: 32, sha1: 40, sha256: 64 };
 const hashType = z.enum(['md5', 'sha1', 'sha256']);
@@ -7,7 +7,7 @@ const bulkQuery = z.object({ hash_type: hashType, hashes: z.array(z.string()).ma
 
 /** Sample deletion. A hash that begins with 0 is unknown, one that begins with f is someone else's, and the rest are the caller's. */
 export class Samples {
-  /** The hashes that have been deleted, or are to be at some time. */
+  /** The deleted hashes. One whose deletion is scheduled maps to its time. */
   readonly deleted = new Map<string, number | undefined>();
 
   readonly routes: Route[] = [
@@ -27,14 +27,14 @@ export class Samples {
 
   private single({ parts: [type, hash = ''], query }: Call): Reply {
     const outcome = this.remove(hashType.parse(type), hash, Number(query.get('delete_on')) || undefined);
-    if (outcome === 'unknown') throw new Refusal(404, 'requested data was not found');
-    if (outcome !== 'deleted') throw new Refusal(outcome === 'invalid' ? 400 : 403, outcome);
+    if (outcome === 'unknown') throw new HttpError(404, 'requested data was not found');
+    if (outcome !== 'deleted') throw new HttpError(outcome === 'invalid' ? 400 : 403, outcome);
     return { body: '' };
   }
 
   private bulk(call: Call): Reply {
     if (call.headers['content-type'] !== 'application/octet-stream')
-      throw new Refusal(400, 'the content type must be application/octet-stream');
+      throw new HttpError(400, 'the content type must be application/octet-stream');
     const { hash_type, hashes, delete_on } = readQuery(call, this.envelope, bulkQuery);
     const lists: Record<string, string[]> = {};
     for (const hash of hashes) (lists[`${this.remove(hash_type, hash, delete_on)}_hashes`] ??= []).push(hash);

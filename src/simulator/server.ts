@@ -6,9 +6,9 @@ import { setTimeout } from 'node:timers/promises';
 import { gzipSync } from 'node:zlib';
 import type { Clock } from './clock.js';
 import { Faults, type Fault } from './faults.js';
-import { Refusal, type Reply, type Route } from './protocol.js';
+import { HttpError, type Reply, type Route } from './protocol.js';
 
-export interface Listening {
+export interface ListenOptions {
   host?: string;
   port?: number;
   tls?: ServerOptions;
@@ -17,7 +17,7 @@ export interface Listening {
 export interface LoggedRequest {
   method: string;
   url: string;
-  /** Zero if it was never answered. */
+  /** The response's status, or 0 if the request was never answered. */
   status: number;
   atMs: number;
 }
@@ -29,7 +29,7 @@ async function readBody(request: IncomingMessage): Promise<Buffer> {
   const parts: Buffer[] = [];
   let size = 0;
   for await (const part of request as AsyncIterable<Buffer>) {
-    if ((size += part.length) > MAX_BODY_BYTES) throw new Refusal(413, 'the body is too large');
+    if ((size += part.length) > MAX_BODY_BYTES) throw new HttpError(413, 'the body is too large');
     parts.push(part);
   }
   return Buffer.concat(parts);
@@ -40,19 +40,19 @@ export class SimulatedServer {
   readonly faults = new Faults();
   /** The most recent requests, oldest first. */
   readonly requests: LoggedRequest[] = [];
-  /** Told of each real answer that leaves whole. */
+  /** Called for each successful response that no fault has replaced or damaged. */
   onAnswer?: (url: URL, body: string) => void;
   url = '';
   private stop = (): Promise<unknown> => Promise.resolve();
 
-  /** `authorise` throws a Refusal for a request with the wrong Authorization header. */
+  /** `authorise` throws a HttpError for a request with the wrong Authorization header. */
   constructor(
     private readonly clock: Clock,
     private readonly routes: Route[],
     private readonly authorise: (authorization?: string) => void,
   ) {}
 
-  async listen({ host = '127.0.0.1', port = 0, tls }: Listening): Promise<void> {
+  async listen({ host = '127.0.0.1', port = 0, tls }: ListenOptions): Promise<void> {
     const handle = (request: IncomingMessage, response: ServerResponse): void =>
       void this.handle(request, response).catch(() => response.destroy());
     const server = tls ? createSecureServer(tls, handle) : createServer(handle);
@@ -76,10 +76,10 @@ export class SimulatedServer {
     const fault = url.startsWith('/_simulator/') ? undefined : this.faults.take(url);
     if (fault?.delay_ms) await setTimeout(fault.delay_ms, undefined, { ref: false });
     if (fault?.damage === 'reset') return void response.destroy();
-    const instead = fault && (fault.status ?? fault.body) !== undefined;
-    const reply = instead ? { ...fault, body: fault.body ?? '' } : await this.route(request);
+    const replaced = fault && (fault.status ?? fault.body) !== undefined;
+    const reply = replaced ? { ...fault, body: fault.body ?? '' } : await this.route(request);
     logged.status = reply.status ?? 200;
-    if (logged.status === 200 && !instead && !fault?.damage) this.onAnswer?.(new URL(url, this.url), reply.body);
+    if (logged.status === 200 && !replaced && !fault?.damage) this.onAnswer?.(new URL(url, this.url), reply.body);
     this.send(reply, /gzip/.test(String(request.headers['accept-encoding'])), fault?.damage, response);
   }
 
@@ -88,11 +88,11 @@ export class SimulatedServer {
       this.authorise(request.headers.authorization);
       const { pathname, searchParams: query } = new URL(request.url ?? '', 'http://simulator');
       const route = this.routes.find(({ method, pattern }) => method === request.method && pattern.test(pathname));
-      if (!route) throw new Refusal(404, 'not found');
+      if (!route) throw new HttpError(404, 'not found');
       const parts = (route.pattern.exec(pathname) ?? []).slice(1).map((part = '') => decodeURIComponent(part));
       return await route.answer({ parts, query, headers: request.headers, body: await readBody(request) });
     } catch (error) {
-      return { status: error instanceof Refusal ? error.status : 400, body: (error as Error).message };
+      return { status: error instanceof HttpError ? error.status : 400, body: (error as Error).message };
     }
   }
 

@@ -2,15 +2,15 @@ import { hash } from 'node:crypto';
 import { parse } from 'lossless-json';
 import { Response } from 'undici';
 import { z } from 'zod';
-import { json, Refusal, type Call, type Route } from './protocol.js';
+import { json, HttpError, type Call, type Route } from './protocol.js';
 import type { Task } from './worker-reports.js';
 
-/** What a submission says of its task. `request` is all of it, for tests to look at. */
+/** The task's fields that come from its submission. `request` holds the whole submission, for tests to inspect. */
 export type Submitted = Pick<Task, 'label' | 'customData' | 'fileName' | 'hashes'> & { request: Record<string, unknown> };
 
 interface Receiver {
   server: { url: string };
-  submit(submitted: Submitted, atOnce: boolean): Task;
+  submit(submitted: Submitted, sync: boolean): Task;
   information(task: Task, query: URLSearchParams): object;
 }
 
@@ -22,11 +22,11 @@ export async function readForm({
     headers: { 'content-type': headers['content-type'] ?? '' },
   });
   const { file, ...fields } = Object.fromEntries(await response.formData());
-  if (!(file instanceof File)) throw new Refusal(400, 'file is required');
+  if (!(file instanceof File)) throw new HttpError(400, 'file is required');
   return { fields, name: file.name, content: Buffer.from(await file.arrayBuffer()) };
 }
 
-/** What is not JSON is left out of the report. */
+/** Parses `custom_data`. If it is not JSON, it is left out of the report. */
 function readCustomData(text: unknown): unknown {
   try {
     return parse(text as string);
@@ -51,11 +51,11 @@ export function submissionRoutes(
     const submitted = common(fields, call);
     const supplied = z.object({ integrity_check_hash: z.string() }).safeParse(submitted.customData).data?.integrity_check_hash;
     if (supplied && supplied.toLowerCase() !== hashes.sha1)
-      throw new Refusal(400, `integrity check failed: calculated ${hashes.sha1}, supplied ${supplied}`);
+      throw new HttpError(400, `integrity check failed: calculated ${hashes.sha1}, supplied ${supplied}`);
     return { ...submitted, fileName: name, hashes };
   }
 
-  /** Nothing is downloaded: the file is made up. */
+  /** Reads a submission that names a URL or an image. Nothing is downloaded: the file is made up. */
   const reference =
     (field: string) =>
     (call: Call): Submitted => {

@@ -1,7 +1,7 @@
 import type { Clock } from './clock.js';
-import { Dice } from './dice.js';
+import { SeededRandom } from './seeded-random.js';
 import { Family, type Entry } from './feed-entries.js';
-import { enveloped, readCount, readFrom, Refusal, type Call, type Reply, type Route } from './protocol.js';
+import { enveloped, readCount, readFrom, HttpError, type Call, type Reply, type Route } from './protocol.js';
 
 const HOUR = 3600;
 const KEPT = 90 * 86_400;
@@ -10,9 +10,9 @@ const BASE = '^/api/networking/url/v1/notifications/query';
 export const isoSeconds = (time: number): string => new Date(time * 1000).toISOString().slice(0, 19);
 
 export class UrlNotifications {
-  /** Their times, ties and lateness are made as a family's are. */
+  /** The notifications' times, which are generated like a family feed's, with ties and late arrivals. */
   readonly timeline: Family;
-  /** When each URL was last analysed, of the notifications that have been served. */
+  /** Each URL's latest analysis time, among the notifications that have been served. */
   readonly analysed = new Map<string, number>();
   private tokenEpoch = 0;
 
@@ -33,7 +33,7 @@ export class UrlNotifications {
     this.timeline = new Family('urls', seed);
   }
 
-  /** From now on it refuses every page token that it has given out. */
+  /** Invalidates every page token that has been issued so far. */
   expireTokens(): void {
     this.tokenEpoch++;
   }
@@ -44,15 +44,15 @@ export class UrlNotifications {
   }
 
   private render({ recordOn, serial, fields }: Entry): Record<string, unknown> {
-    const dice = new Dice(this.seed, 'url', recordOn, serial);
-    const host = `${dice.pick(['login', 'cdn', 'shop', 'files'])}-${dice.between(1, 500)}.example`;
-    const url = `${dice.pick(['http', 'https'])}://${host}/${dice.hash('md5').slice(0, 10)}/${dice.pick(['index.php', 'Invoice.zip', 'update.exe'])}`;
-    // All digits, and above 2^63.
-    const analysis_id = `${recordOn}${dice.between(10_000, 99_999)}${10_000 + serial}`;
+    const random = new SeededRandom(this.seed, 'url', recordOn, serial);
+    const host = `${random.pick(['login', 'cdn', 'shop', 'files'])}-${random.between(1, 500)}.example`;
+    const url = `${random.pick(['http', 'https'])}://${host}/${random.hash('md5').slice(0, 10)}/${random.pick(['index.php', 'Invoice.zip', 'update.exe'])}`;
+    // The id is all digits and above 2^63, so it does not fit a 64-bit signed integer.
+    const analysis_id = `${recordOn}${random.between(10_000, 99_999)}${10_000 + serial}`;
     return {
       url,
       final_url: url,
-      availability_status: dice.chance(0.9) ? 'online' : 'offline',
+      availability_status: random.chance(0.9) ? 'online' : 'offline',
       analysis_id,
       analysis_time: isoSeconds(recordOn),
       ...fields,
@@ -61,14 +61,14 @@ export class UrlNotifications {
 
   private since({ parts: [format, value, token], query }: Call): Reply {
     const from = readFrom(format, value);
-    if (from < this.clock.now() - KEPT) throw new Refusal(400, 'the start time must be within 90 days');
+    if (from < this.clock.now() - KEPT) throw new HttpError(400, 'the start time must be within 90 days');
     return this.page(from, String(from), token, query);
   }
 
   /** A token names the first entry of the next page, and is good only with the start that it was given for. */
   private page(from: number, start: string, token: string | undefined, query: URLSearchParams): Reply {
     const prefix = `${this.tokenEpoch}-${start}-`;
-    if (token && !token.startsWith(prefix)) throw new Refusal(400, 'invalid page');
+    if (token && !token.startsWith(prefix)) throw new HttpError(400, 'invalid page');
     const [second = from, serial = 0] = token ? token.slice(prefix.length).split('-').map(Number) : [];
     const limit = readCount(query, 'limit', 1000);
     const urls: Record<string, unknown>[] = [];

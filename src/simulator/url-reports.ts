@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import type { Clock } from './clock.js';
-import { Dice } from './dice.js';
-import { enveloped, readQuery, Refusal, type Call, type Reply, type Route } from './protocol.js';
+import { SeededRandom } from './seeded-random.js';
+import { enveloped, readQuery, HttpError, type Call, type Reply, type Route } from './protocol.js';
 import { isoSeconds } from './url-notifications.js';
 
 const BASE = '^/api/networking/url/v1';
@@ -16,18 +16,18 @@ const filesQuery = z.object({
   classification: z.string().optional(),
 });
 
-/** What a test wants a URL to be, in place of what is made up. */
-export interface UrlFacts {
+/** A test's overrides of the data that is generated for a URL. */
+export interface UrlOverrides {
   classification?: string;
   files?: number;
-  /** A request that names it gets 400, or this status. */
+  /** If set, a request that names the URL gets this status, or 400 for `true`. */
   refused?: boolean | number;
-  /** Bulk answers leave it out. */
+  /** Whether bulk responses leave the URL out. */
   omitted?: boolean;
 }
 
 export class UrlReports {
-  readonly facts = new Map<string, UrlFacts>();
+  readonly facts = new Map<string, UrlOverrides>();
   /** The quota that has been used, by UTC date. */
   readonly quota = new Map<string, number>();
   /** The URLs whose reports have been served, in order. */
@@ -47,7 +47,7 @@ export class UrlReports {
   ) {}
 
   classification(url: string): string {
-    const roll = new Dice(this.seed, url).fraction();
+    const roll = new SeededRandom(this.seed, url).fraction();
     return (
       this.facts.get(url)?.classification ??
       (roll < 0.08 ? 'malicious' : roll < 0.12 ? 'suspicious' : roll < 0.6 ? 'known' : 'unknown')
@@ -55,10 +55,10 @@ export class UrlReports {
   }
 
   files(url: string, extended = true): Record<string, unknown>[] {
-    const count = this.facts.get(url)?.files ?? new Dice(this.seed, url, 'files').between(0, 3);
+    const count = this.facts.get(url)?.files ?? new SeededRandom(this.seed, url, 'files').between(0, 3);
     const time = isoSeconds(this.analysed.get(url) ?? 1_767_225_600);
     return Array.from({ length: count }, (_, index) => {
-      const dice = new Dice(this.seed, url, index);
+      const random = new SeededRandom(this.seed, url, index);
       const bad = index === 0 && this.classification(url) === 'malicious';
       const threat = {
         threat_level: 5,
@@ -69,12 +69,12 @@ export class UrlReports {
       };
       return {
         ...{
-          sha1: dice.hash('sha1'),
-          sha256: dice.hash('sha256'),
-          md5: dice.hash('md5'),
+          sha1: random.hash('sha1'),
+          sha256: random.hash('sha256'),
+          md5: random.hash('md5'),
           classification: bad ? 'MALICIOUS' : 'KNOWN',
         },
-        ...{ sample_size: dice.between(300, 900_000), sample_type: bad ? 'PE/Exe' : 'Text/HTML', sample_available: true },
+        ...{ sample_size: random.between(300, 900_000), sample_type: bad ? 'PE/Exe' : 'Text/HTML', sample_available: true },
         ...{ first_download: time, last_download: time, first_seen: time, last_seen: time },
         ...(extended && (bad ? threat : { threat_level: 0, trust_factor: 5 })),
       };
@@ -82,7 +82,7 @@ export class UrlReports {
   }
 
   private report(url: string): object {
-    const dice = new Dice(this.seed, url, 'report');
+    const random = new SeededRandom(this.seed, url, 'report');
     const classification = this.classification(url);
     const bad = ['malicious', 'suspicious'].includes(classification);
     const analysed = this.analysed.get(url);
@@ -94,13 +94,13 @@ export class UrlReports {
         availability_status: 'online',
       },
       ...{
-        serving_ip_address: `203.0.113.${new Dice(url, time).between(1, 254)}`,
+        serving_ip_address: `203.0.113.${new SeededRandom(url, time).between(1, 254)}`,
         redirection_count: 1,
         redirection_chain: [url, `${url}?landed`],
       },
     });
     const sandbox = {
-      analysis_id: dice.hash('md5'),
+      analysis_id: random.hash('md5'),
       analysis_time: isoSeconds(analysed ?? 0),
       platform: 'windows11',
       classification: bad ? 'MALICIOUS' : 'NO_THREATS_FOUND',
@@ -114,7 +114,7 @@ export class UrlReports {
     };
     this.asked.push(url);
     return {
-      ...{ requested_url: url, sha1: dice.hash('sha1'), base64: Buffer.from(url).toString('base64url'), classification },
+      ...{ requested_url: url, sha1: random.hash('sha1'), base64: Buffer.from(url).toString('base64url'), classification },
       ...(classification !== 'unknown' && {
         reason: bad ? 'file_reputation' : 'whitelist',
         threat_level: bad ? 4 : 0,
@@ -135,7 +135,7 @@ export class UrlReports {
 
   private charge(urls: string[]): void {
     const refusal = urls.map((url) => this.facts.get(url)?.refused).find(Boolean);
-    if (refusal) throw new Refusal(refusal === true ? 400 : refusal, 'invalid url');
+    if (refusal) throw new HttpError(refusal === true ? 400 : refusal, 'invalid url');
     const day = isoSeconds(this.clock.now()).slice(0, 10);
     this.quota.set(day, (this.quota.get(day) ?? 0) + urls.length);
   }

@@ -1,15 +1,15 @@
 // What the company and its users have used, and their quotas.
 import type { Clock } from './clock.js';
-import { Dice } from './dice.js';
+import { SeededRandom } from './seeded-random.js';
 import type { Management } from './management.js';
-import { enveloped, Refusal, type Call, type Route } from './protocol.js';
+import { enveloped, HttpError, type Call, type Route } from './protocol.js';
 
 interface Used {
   queries: number;
   bytes?: number;
 }
 
-/** By product, as the service names it. */
+/** Usage by product, under the service's name for the product. */
 type Products = Record<string, Used>;
 
 interface Quota {
@@ -25,7 +25,7 @@ interface Quota {
 const DAY_MS = 86_400_000;
 const DOWNLOAD = 'TCA-0201 File Download';
 
-/** The most queries that a user makes in a day. */
+/** The most queries that a user makes of each product in a day. */
 const PRODUCTS = {
   'TCA-0101 File Reputation': 3000,
   [DOWNLOAD]: 200,
@@ -39,7 +39,7 @@ function daysBetween(from: string, to: string): string[] {
   return Array.from({ length }, (_, index) => new Date(Date.parse(from) + index * DAY_MS).toISOString().slice(0, 10));
 }
 
-function added(all: Products[]): Products {
+function sumProducts(all: Products[]): Products {
   const total: Products = {};
   for (const [product, { queries, bytes }] of all.flatMap((products) => Object.entries(products))) {
     const sum = (total[product] ??= { queries: 0 });
@@ -57,7 +57,7 @@ function report(products: Products): object[] {
 }
 
 export class Usage {
-  /** Every user has made-up usage on most days. Otherwise there is only what `restate` has given. */
+  /** If true, every user has generated usage on most days. Otherwise the only usage is what `restate` has set. */
   flowing = false;
   readonly quotas: Quota[] = [];
   /** What the monthly figures hold beyond the daily ones, by `MONTH USERNAME`. */
@@ -94,27 +94,27 @@ export class Usage {
     this.restated.set(`${day} ${username}`, products);
   }
 
-  /** What it says now of a user's day, or with null of the company's. */
+  /** Returns the current figures of a user's day. A null `username` means the company. */
   on(day: string, username: string | null): Products {
     if (day > this.today()) return {};
     const own = this.restated.get(`${day} ${username}`) ?? this.madeUp(day, username);
-    return username === null ? added([own, ...[...this.management.users.keys()].map((user) => this.on(day, user))]) : own;
+    return username === null ? sumProducts([own, ...[...this.management.users.keys()].map((user) => this.on(day, user))]) : own;
   }
 
   private today(): string {
     return new Date(this.clock.now() * 1000).toISOString().slice(0, 10);
   }
 
-  /** Today's usage grows by the hour. */
+  /** Generates a day's usage. Today's grows by the hour. */
   private madeUp(day: string, username: string | null): Products {
-    const dice = new Dice(this.seed, 'usage', day, username ?? '');
-    if (!this.flowing || username === this.management.caller || dice.chance(username === null ? 0.9 : 0.05)) return {};
+    const random = new SeededRandom(this.seed, 'usage', day, username ?? '');
+    if (!this.flowing || username === this.management.caller || random.chance(username === null ? 0.9 : 0.05)) return {};
     const elapsed = day < this.today() ? 1 : Math.floor((this.clock.now() % 86_400) / 3600) / 24;
     const busy = username === null ? 0.02 : [0, 6].includes(new Date(day).getUTCDay()) ? 0.35 : 1;
     const used = Object.entries(PRODUCTS).flatMap(([product, most]): [string, Used][] => {
-      const queries = Math.floor(dice.between(most / 4, most) * busy * elapsed);
-      const bytes = queries * dice.between(1_000_000, 20_000_000);
-      return dice.chance(0.85) && queries > 0 ? [[product, product === DOWNLOAD ? { queries, bytes } : { queries }]] : [];
+      const queries = Math.floor(random.between(most / 4, most) * busy * elapsed);
+      const bytes = queries * random.between(1_000_000, 20_000_000);
+      return random.chance(0.85) && queries > 0 ? [[product, product === DOWNLOAD ? { queries, bytes } : { queries }]] : [];
     });
     return Object.fromEntries(used);
   }
@@ -123,15 +123,15 @@ export class Usage {
     const { caller, users } = this.management;
     const username = company ? null : (query.get('user') ?? caller);
     if (username !== caller) this.management.requireAdministrator();
-    if (username !== null && !users.has(username)) throw new Refusal(400, 'that user is not in your company');
+    if (username !== null && !users.has(username)) throw new HttpError(400, 'that user is not in your company');
     return username;
   }
 
-  private range({ query }: Call, pattern: RegExp): [string, string] | undefined {
+  private range({ query }: Call, pattern: RegExp): { from: string; to: string } | undefined {
     const [from, to] = [query.get('from'), query.get('to')];
     if (from === null && to === null) return undefined;
-    if (from && to && pattern.test(from) && pattern.test(to) && from <= to) return [from, to];
-    throw new Refusal(400, 'from and to go together, in that order');
+    if (from && to && pattern.test(from) && pattern.test(to) && from <= to) return { from, to };
+    throw new HttpError(400, 'from and to go together, in that order');
   }
 
   private daily(whose: string | null, call: Call): object {
@@ -141,8 +141,8 @@ export class Usage {
     });
     const range = this.range(call, /^\d{4}-\d\d-\d\d$/);
     if (!range) return one(call.query.get('date') ?? this.today());
-    const days = daysBetween(...range);
-    if (days.length > 365) throw new Refusal(400, 'the span is more than 365 days');
+    const days = daysBetween(range.from, range.to);
+    if (days.length > 365) throw new HttpError(400, 'the span is more than 365 days');
     return { usage_reports: days.map(one).filter(({ usage_report }) => usage_report.length > 0) };
   }
 
@@ -150,9 +150,9 @@ export class Usage {
     const one = (month: string): object => {
       const days = daysBetween(`${month}-01`, `${month}-31`).filter((day) => day.startsWith(month));
       const extra = this.monthlyExtras.get(`${month} ${whose}`) ?? {};
-      return { month, usage_report: report(added([...days.map((day) => this.on(day, whose)), extra])) };
+      return { month, usage_report: report(sumProducts([...days.map((day) => this.on(day, whose)), extra])) };
     };
-    const [from, to] = this.range(call, /^\d{4}-\d\d$/) ?? [];
+    const { from, to } = this.range(call, /^\d{4}-\d\d$/) ?? {};
     if (!from) return one(call.query.get('month') ?? this.today().slice(0, 7));
     return { usage_reports: [...new Set(daysBetween(`${from}-01`, `${to}-01`).map((day) => day.slice(0, 7)))].map(one) };
   }
@@ -160,8 +160,8 @@ export class Usage {
   private dateRanges(whose: string | null): object[] {
     return this.quotas.flatMap(({ limit_type, products, start_date, end_date }) => {
       if (limit_type !== 'total' || !start_date || !end_date) return [];
-      const all = added(daysBetween(start_date, end_date).map((day) => this.on(day, whose)));
-      const { total } = added(products.map((product) => ({ total: all[product] ?? { queries: 0 } })));
+      const all = sumProducts(daysBetween(start_date, end_date).map((day) => this.on(day, whose)));
+      const { total } = sumProducts(products.map((product) => ({ total: all[product] ?? { queries: 0 } })));
       return { start_date, end_date, products, count: total?.queries, used_bytes: total?.bytes };
     });
   }

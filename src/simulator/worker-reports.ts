@@ -1,19 +1,19 @@
 // The content of a simulated Worker's reports.
-import { Dice } from './dice.js';
+import { SeededRandom } from './seeded-random.js';
 
 export interface Task {
   id: number;
   submitted: number;
-  /** When its processing ends, or ended. Infinity for one that is stuck in the queue. */
+  /** When the task's processing ends or ended. Infinity for a task that is stuck in the queue. */
   processedAt: number;
   label?: string;
   customData?: unknown;
   fileName?: string;
-  /** Of a real upload. */
+  /** The hashes of the file, if one was really uploaded. */
   hashes?: Record<string, string>;
-  /** The submitted file and those unpacked from it. */
+  /** The number of files: the submitted one and those unpacked from it. */
   files?: number;
-  /** It is listed as processed, and its `tc_report` is still null. */
+  /** If true, the task is listed as processed while its `tc_report` is still null. */
   unsaved?: boolean;
 }
 
@@ -27,23 +27,23 @@ export interface SimulatedFile {
 }
 
 export function filesOf(seed: number, worker: string, task: Task): SimulatedFile[] {
-  const dice = new Dice(seed, worker, task.id, task.submitted);
-  const count = task.files ?? (dice.chance(0.7) ? 1 : dice.between(2, 6));
+  const random = new SeededRandom(seed, worker, task.id, task.submitted);
+  const count = task.files ?? (random.chance(0.7) ? 1 : random.between(2, 6));
   return Array.from({ length: count }, (_, index) => {
-    const classification = dice.pick([0, 1, 1, 1, 1, 1, 2, 3]);
+    const classification = random.pick([0, 1, 1, 1, 1, 1, 2, 3]);
     const madeUp = {
-      sha256: dice.hash('sha256', `${index}`),
-      md5: dice.hash('md5', `${index}`),
-      sha1: dice.hash('sha1', `${index}`),
+      sha256: random.hash('sha256', `${index}`),
+      md5: random.hash('md5', `${index}`),
+      sha1: random.hash('sha1', `${index}`),
     };
     return {
-      name: (index === 0 && task.fileName) || `sample-${task.id}-${index}.${dice.pick(['exe', 'dll', 'docx', 'js'])}`,
+      name: (index === 0 && task.fileName) || `sample-${task.id}-${index}.${random.pick(['exe', 'dll', 'docx', 'js'])}`,
       hashes: (index === 0 && task.hashes) || madeUp,
-      size: dice.between(500, 5_000_000),
+      size: random.between(500, 5_000_000),
       classification,
       threat:
         classification >= 2
-          ? `Win32.${dice.pick(['Ransomware.ExampleLocker', 'Infostealer.MockStealer', 'Backdoor.FauxRAT'])}`
+          ? `Win32.${random.pick(['Ransomware.ExampleLocker', 'Infostealer.MockStealer', 'Backdoor.FauxRAT'])}`
           : undefined,
     };
   });

@@ -1,7 +1,7 @@
 // The service, licensing, rule-set and metrics APIs of a simulated appliance.
 import { z } from 'zod';
 import type { Clock } from './clock.js';
-import { json, Refusal, type Call, type Reply, type Route } from './protocol.js';
+import { json, HttpError, type Call, type Reply, type Route } from './protocol.js';
 import { readForm } from './submissions.js';
 import type { Task } from './worker-reports.js';
 
@@ -17,8 +17,8 @@ const UNAVAILABLE = {
 const SUPPORT_ARCHIVE = 'PK\x05\x06'.padEnd(22, '\0');
 
 export class ApplianceState {
-  /** Why it declines submissions, if it does. */
-  trouble?: keyof typeof UNAVAILABLE;
+  /** Why the appliance declines submissions. Undefined while it accepts them. */
+  unavailableReason?: keyof typeof UNAVAILABLE;
   machineId?: string = 'machine-1';
   licenceExpires: number;
   ruleSets = [{ revision: 1, key: 'simulated-rules', hash: '0123abcd', errors: [] as string[] }];
@@ -34,7 +34,7 @@ export class ApplianceState {
   }
 
   requireAvailable(): void {
-    if (this.trouble) throw new Refusal(503, UNAVAILABLE[this.trouble]);
+    if (this.unavailableReason) throw new HttpError(503, UNAVAILABLE[this.unavailableReason]);
   }
 
   routes(kind: 'worker' | 'hub' | 'manager'): Route[] {
@@ -56,7 +56,7 @@ export class ApplianceState {
       route('GET', `${service}/available`, () => (this.requireAvailable(), { body: '' })),
       route('GET', `${service}/sysinfo`, () => json(this.systemInformation())),
       route('GET', `${service}/stats`, () => json(this.statistics())),
-      route('GET', `${service}/mode`, () => json({ paused: this.trouble === 'paused' })),
+      route('GET', `${service}/mode`, () => json({ paused: this.unavailableReason === 'paused' })),
       route('PUT', `${service}/mode`, (call) => this.setMode(call)),
       route('GET', `${licence}/status/`, () => json({ status: this.licenceStatus() })),
       route('GET', `${licence}/`, () => json(this.licence())),
@@ -74,8 +74,8 @@ export class ApplianceState {
   }
 
   private setMode({ headers, body }: Call): Reply {
-    if (headers['content-type'] !== 'application/json') throw new Refusal(400, 'Invalid POST data: expected JSON object');
-    this.trouble = z.object({ paused: z.boolean() }).parse(JSON.parse(body.toString())).paused ? 'paused' : undefined;
+    if (headers['content-type'] !== 'application/json') throw new HttpError(400, 'Invalid POST data: expected JSON object');
+    this.unavailableReason = z.object({ paused: z.boolean() }).parse(JSON.parse(body.toString())).paused ? 'paused' : undefined;
     return { body: '' };
   }
 

@@ -1,7 +1,7 @@
 import { fetch } from 'undici';
 import type { Clock } from './clock.js';
-import { Dice } from './dice.js';
-import { json, Refusal, type Call, type Reply, type Route } from './protocol.js';
+import { SeededRandom } from './seeded-random.js';
+import { json, HttpError, type Call, type Reply, type Route } from './protocol.js';
 import { SimulatedServer } from './server.js';
 import { submissionRoutes, type Submitted } from './submissions.js';
 import { filesOf, renderFiles, type SimulatedFile, type Task } from './worker-reports.js';
@@ -24,7 +24,7 @@ export interface CallbackPlan {
 
 function checkToken(token: string): (authorization?: string) => void {
   return (authorization) => {
-    if (authorization !== `Token ${token}`) throw new Refusal(authorization ? 403 : 401, 'a valid token is required');
+    if (authorization !== `Token ${token}`) throw new HttpError(authorization ? 403 : 401, 'a valid token is required');
   };
 }
 
@@ -35,11 +35,11 @@ export class SimulatedWorker {
   readonly state: ApplianceState;
   readonly name: string;
   readonly hostname: string;
-  /** Seconds for which a report is kept, and that a submission takes. */
+  /** How long a report is kept, and how long a submission takes to process, in seconds. */
   retention = 1800;
   processingTime = 1;
   callback?: CallbackPlan;
-  /** Every task that it ever had, with the status of each callback that it sent: 0 if that got no answer. */
+  /** Every task that this Worker has had, with the HTTP status of each callback sent for it (0 if there was no response). */
   readonly history: (Task & { callbacks?: number[] })[] = [];
   private readonly tasks = new Map<number, (typeof this.history)[number]>();
   private lastId = 0;
@@ -75,7 +75,7 @@ export class SimulatedWorker {
     this.server = new SimulatedServer(clock, routes, checkToken(options.token));
   }
 
-  /** Adds a task. Unless it says otherwise, it was processed just now. */
+  /** Adds a task. By default it was submitted and processed just now. */
   add(given: Partial<Task> = {}): Task {
     const { submitted = this.clock.now() } = given;
     const task = { id: ++this.lastId, submitted, processedAt: submitted, ...given };
@@ -84,12 +84,12 @@ export class SimulatedWorker {
     return task;
   }
 
-  submit(submitted: Submitted, atOnce: boolean): Task {
+  submit(submitted: Submitted, sync: boolean): Task {
     this.state.requireAvailable();
-    return this.add({ ...submitted, processedAt: this.clock.now() + (atOnce ? 0 : this.processingTime) });
+    return this.add({ ...submitted, processedAt: this.clock.now() + (sync ? 0 : this.processingTime) });
   }
 
-  /** Forgets its tasks, and counts from 1 again. */
+  /** Simulates a reinstall: the Worker forgets its tasks, and task ids start from 1 again. */
   reinstall(): void {
     this.tasks.clear();
     this.lastId = 0;
@@ -109,7 +109,7 @@ export class SimulatedWorker {
     };
   }
 
-  /** Sends the callbacks that are due, at most `limit` of them. Like the real one may, it never sends one again. */
+  /** Sends up to `limit` callbacks that are due. A failed callback is never retried, since a real Worker may not retry either. */
   async sendCallbacks(limit = Infinity): Promise<void> {
     const { callback } = this;
     const due = [...this.tasks.values()]
@@ -119,7 +119,7 @@ export class SimulatedWorker {
     for (const task of due) task.callbacks = [];
     const send = async (): Promise<void> => {
       for (let task = due.shift(); task; task = due.shift()) {
-        const roll = new Dice(this.options.seed, this.name, task.id, 'callback').fraction();
+        const roll = new SeededRandom(this.options.seed, this.name, task.id, 'callback').fraction();
         const times = roll < (callback.drop ?? 0) ? 0 : roll >= 1 - (callback.duplicate ?? 0) ? 2 : 1;
         for (let sent = 0; sent < times; sent++) {
           const answer = await fetch(callback.url, { method: 'POST', body: json(this.information(task)).body }).catch(
@@ -158,7 +158,7 @@ export class SimulatedWorker {
 
   private find({ parts: [id] }: Call): Task {
     const task = this.tasks.get(Number(id));
-    if (!task || !this.isKept(task)) throw new Refusal(404, 'no such task');
+    if (!task || !this.isKept(task)) throw new HttpError(404, 'no such task');
     return task;
   }
 
@@ -168,7 +168,7 @@ export class SimulatedWorker {
   }
 }
 
-/** A Hub, which passes submissions to its Workers in turn, or without Workers a Manager. */
+/** Simulates a Hub, which passes submissions to its Workers in turn. With no Workers it simulates a Manager. */
 export function simulatedHub(clock: Clock, options: ApplianceOptions, workers: SimulatedWorker[]): SimulatedServer {
   let turn = 0;
   const next = (): SimulatedWorker => workers[turn++ % workers.length] as SimulatedWorker;

@@ -5,7 +5,7 @@ import { expect, onTestFailed, onTestFinished } from 'vitest';
 import { groupBy } from '../../src/core/collections.js';
 import { sleep } from '../../src/core/retry.js';
 import { MINUTE } from '../../src/core/time.js';
-import { Dice } from '../../src/simulator/dice.js';
+import { SeededRandom } from '../../src/simulator/seeded-random.js';
 import { stack, temporaryDirectory } from '../support/backends.js';
 import { deploy } from '../support/deployment.js';
 import { check, describeProblems } from './checker.js';
@@ -89,7 +89,7 @@ export class Campaign {
 
   /** `label` seeds the fault's own dice, so that its choices do not depend on how the lanes interleave. */
   async inject(name, fault, label = '') {
-    const dice = new Dice(SEED, name, label);
+    const dice = new SeededRandom(SEED, name, label);
     this.note(name);
     await fault(Object.assign(Object.create(this), { dice }));
     this.injected.push(name);
@@ -103,7 +103,7 @@ export class Campaign {
   async injectRounds(lanes, atLeast) {
     for (let round = 0; round === 0 || this.injected.length < atLeast; round++) {
       this.victim = this.replicas[round % this.replicas.length];
-      const dice = new Dice(SEED, 'order', round);
+      const dice = new SeededRandom(SEED, 'order', round);
       const shuffled = lanes.map((lane) => lane.map((fault) => [dice.fraction(), ...fault]).sort(([a], [b]) => a - b));
       const follow = async (lane) => {
         for (const [roll, name, fault] of lane) await this.inject(name, fault, roll);

@@ -85,10 +85,10 @@ const misbehave =
   async ({ simulator, dice, until }) => {
     const worker = dice.pick(simulator.fleet.workers.filter(({ name }) => name !== UNPOLLED_WORKER));
     const path = dice.pick(['', '/feed/', '/notifications/', '/bulk_query/', '/usage/', '/management/']);
-    const met = simulator.cloud.faults.met;
+    const met = simulator.cloud.faults.triggered;
     simulator.cloud.faults.add({ path, times: dice.between(1, 8), ...choose(dice, 'cloud') });
     worker.server.faults.add({ path: dice.pick(['', '/task']), times: dice.between(1, 4), ...choose(dice, 'worker') });
-    await until(`a request to ${path || 'the cloud'}`, () => simulator.cloud.faults.met > met);
+    await until(`a request to ${path || 'the cloud'}`, () => simulator.cloud.faults.triggered > met);
   };
 
 /** Far off for a while, and then some minutes off until the next such fault. */

@@ -1,6 +1,6 @@
 // Keeps fresh data coming for all eight sources.
 import { DAY } from '../../src/core/time.js';
-import { Dice } from '../../src/simulator/dice.js';
+import { SeededRandom } from '../../src/simulator/seeded-random.js';
 
 export const FAMILIES = ['ExampleLocker', 'CVE-2099-0001'];
 export const CALLBACK_TOKEN = 'for-the-workers';
@@ -25,7 +25,7 @@ export class Traffic {
   revisited = new Map();
 
   constructor(simulator, seed, replicas) {
-    Object.assign(this, { simulator, replicas, dice: new Dice(seed, 'traffic') });
+    Object.assign(this, { simulator, replicas, dice: new SeededRandom(seed, 'traffic') });
     const { clock, feeds, notifications, management, usage } = simulator;
     const now = clock.now();
     this.firstDay = dayOf(now - 2 * DAY);

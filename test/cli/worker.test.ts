@@ -154,7 +154,7 @@ test('mode, statistics, licence, rule sets and the support archive', async () =>
   await run('pause');
   expect(await rows('status')).toMatchObject([{ availability: 'paused', paused: true, queue_size: 0 }]);
   await run('resume');
-  expect(worker.state.trouble).toBeUndefined();
+  expect(worker.state.unavailableReason).toBeUndefined();
   expect((await rows('stats'))[0]).toEqual({ counter: 'files_submitted', '1m': 0, '10m': 0, '1h': 0, '8h': 0, '1d': 0 });
   expect((await rows('metrics'))[0]).toEqual({ name: 'node_memory_Mapped_bytes', labels: { job: 'node' }, value: '1.2e+08' });
 

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { cutPage, READINGS } from '../../../src/simulator/family-feeds.js';
+import { buildPage, READINGS } from '../../../src/simulator/family-feeds.js';
 import { Family } from '../../../src/simulator/feed-entries.js';
 import { advance, OVERLAP, startingAt } from '../../../src/sources/family-feed/feed-cursor.js';
 
@@ -34,7 +34,7 @@ function play({ reading, bursts, polls }) {
       if (step > 2000 || from > now - 60) throw new Error(`a loop, or a request that the service refuses: ${from} at ${now}`);
       const before = now;
       now += secondsPerRequest;
-      const page = cutPage(family, from, now, PAGE, reading);
+      const page = buildPage(family, from, now, PAGE, reading);
       const entries = page.entries.map(({ recordOn, serial }) => ({ id: `${recordOn}/${serial}`, second: recordOn }));
       const result = advance(cursor, { from, to: page.to, now: before, entries }, PAGE);
       if (result.cursor.settled < cursor.settled) throw new Error('the cursor went back');

@@ -14,10 +14,10 @@ test('the fleet is watched: each appliance is asked what it offers, and status s
     body: '{"timeframes": ["1m", "1d"], "never_heard_of": [1, 9007199254740993]}',
     after: 1,
   });
-  Object.assign(paused.state, { trouble: 'paused', machineId: undefined });
-  Object.assign(overQuota.state, { trouble: 'quota', licenceExpires: now + 10 * DAY - 600 });
+  Object.assign(paused.state, { unavailableReason: 'paused', machineId: undefined });
+  Object.assign(overQuota.state, { unavailableReason: 'quota', licenceExpires: now + 10 * DAY - 600 });
   overQuota.state.ruleSets[0].errors.push('line 3: syntax error');
-  unhealthy.state.trouble = 'unhealthy';
+  unhealthy.state.unavailableReason = 'unhealthy';
   unhealthy.server.faults.add({ path: '/sync-status', status: 404 });
   await gone.server.close();
   expect(await deployment.runOnce()).toMatchObject([{ streams: 7, failed: 0, dead_letters: 0 }]);

@@ -1,7 +1,7 @@
 import { hash } from 'node:crypto';
 
-/** Random choices that depend on nothing but their labels, so that the same thing looks the same in every run. */
-export class Dice {
+/** A random generator that is seeded by its labels, so that the same simulated item looks the same in every run. */
+export class SeededRandom {
   private readonly label: string;
   private state: number;
 
@@ -10,13 +10,13 @@ export class Dice {
     this.state = hash('md5', this.label, 'buffer').readUInt32BE();
   }
 
-  /** From 0 up to, but not including, 1. A linear congruential generator, of which the high bits are used. */
+  /** Returns a number from 0 up to, but not including, 1. It uses the high bits of a linear congruential generator. */
   fraction(): number {
     this.state = (Math.imul(this.state, 1_664_525) + 1_013_904_223) >>> 0;
     return this.state / 2 ** 32;
   }
 
-  /** Both ends included. */
+  /** Returns an integer from `low` to `high`, both included. */
   between(low: number, high: number): number {
     return low + Math.floor(this.fraction() * (high - low + 1));
   }
