@@ -1,9 +1,11 @@
 // The package's exports: the typed clients, and the types of the records in the topics.
+import type { ClientHooks } from './api/http.js';
+
 export { Appliance } from './api/worker/appliance.js';
 export { Cloud } from './api/cloud/cloud.js';
 export type { Answer } from './api/document.js';
 export { FamilyFeedApi, feedEntry, type FeedEntry, type FeedPage } from './api/cloud/family-feed.js';
-export type { Surroundings } from './api/http.js';
+export type { ClientHooks } from './api/http.js';
 export { cloudOptions, wireNamesOptions, type CloudOptions, type WireNames } from './api/options.js';
 export {
   fileReport,
@@ -46,3 +48,6 @@ export type { AccountChange, BillingStatement, UsageFigure } from './records/usa
 export type { LookupResult } from './intel/lookup.js';
 export type { AllowDecision } from './records/allow.js';
 export type { Resolution } from './records/resolution.js';
+
+/** @deprecated Use `ClientHooks`. */
+export type Surroundings = ClientHooks;

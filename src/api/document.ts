@@ -9,15 +9,15 @@ export interface Answer<Document> extends HttpResponse {
   document: Document;
 }
 
-/** A part of a document, or what is wrong with it. */
-export type Reading<T> = { value: T; problem?: never; payload?: never } | { value?: never; problem: string; payload: Json };
+/** The result of parsing one part of a document: its value, or the problem and the payload that has it. */
+export type ParseResult<T> = { value: T; problem?: never; payload?: never } | { value?: never; problem: string; payload: Json };
 
-/** A source reads a body to find its cursor, and a transform reads it again. This makes the second time free. */
-const parsed = new WeakMap<Buffer, Json>();
+/** Parsed bodies are cached, because a source parses a body to find its cursor, and a transform then needs it again. */
+const parsedBodies = new WeakMap<Buffer, Json>();
 
 /** Reads JSON or XML, whichever the body is. Callers must not change the result. */
 function parseDocument(body: Buffer): Json {
-  let document = parsed.get(body);
+  let document = parsedBodies.get(body);
   if (document === undefined) {
     const text = body.toString().trimStart();
     try {
@@ -25,7 +25,7 @@ function parseDocument(body: Buffer): Json {
     } catch (cause) {
       throw new Failure('bad_response', describe(cause), { cause });
     }
-    parsed.set(body, document);
+    parsedBodies.set(body, document);
   }
   return document;
 }

@@ -1,13 +1,13 @@
-// What went wrong with a request, in words that say what to fix.
+// Turns failed requests into `Failure`s whose messages say what to fix.
 import { describe, errorCode, Failure, isProgrammingError, type FailureCode } from '../core/failure.js';
 import { redact } from '../core/secrets.js';
 import { readTime } from '../core/time.js';
 import type { HttpResponse } from './response.js';
 
 export interface Service {
-  /** Begins a sentence: "The cloud". */
+  /** The service's name as the start of a sentence, such as "The cloud". */
   name: string;
-  /** Its section of the configuration. */
+  /** The key of the service's section in the config. */
   configKey: string;
   /** What to do about a 401, and about a 403. */
   credentialsRemedy: string;

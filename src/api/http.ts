@@ -7,7 +7,7 @@ import { loadPackage } from '../core/lazy.js';
 import type { Log } from '../core/log.js';
 import { VERSION } from '../core/package.js';
 import { retry } from '../core/retry.js';
-import { keepSecret } from '../core/secrets.js';
+import { registerSecret } from '../core/secrets.js';
 import { DAY, isoTime, readTime } from '../core/time.js';
 import { loadTls } from '../core/tls.js';
 import { excerpt, statusFailure, translateTransportError, type Service } from './http-failures.js';
@@ -16,25 +16,28 @@ import { readBody, type HttpResponse } from './response.js';
 import { localSlots, Throttle, type Slots } from './throttle.js';
 
 export interface HttpRequest {
-  /** The group of endpoints whose rate limit and quota it shares. */
+  /** The group of endpoints whose rate limit and quota the request counts against. */
   group: string;
   method?: 'GET' | 'POST' | 'PUT' | 'DELETE';
-  /** Below the service's address, and already percent-encoded. */
+  /** The path relative to the service's URL, already percent-encoded. */
   path: string;
   query?: Record<string, string | number | boolean | undefined>;
   headers?: Record<string, string | undefined>;
   body?: string | FormData;
-  /** Statuses that are answers too, beside 2xx. */
+  /** Statuses besides 2xx that do not count as failures. */
   accept?: number[];
-  /** Takes the body of a 2xx answer, which then has no limit and is not kept. */
+  /** The body of a 2xx response is streamed here, with no size limit, instead of being kept in memory. */
   saveTo?: Writable;
-  /** It must not take effect twice, so it is tried again only after a 429. */
+  /** Set this if the request is not idempotent. It is then retried only after a 429. */
   once?: boolean;
-  /** The quota that an answer costs, if that is not one. */
+  /** How much quota a successful request uses. Default: 1. */
   cost?: number;
-  /** Pays for a try, or throws. Resolves to a way to take that back, which is used if the service answers with an error. */
+  /**
+   * Charges a budget before each attempt, or throws. It resolves to a function that refunds the charge, which is called if the
+   * service responds with an error.
+   */
   meter?: () => Promise<() => Promise<unknown>>;
-  /** These override the connection's. */
+  /** `retries` and `timeout` override the connection's options. */
   retries?: number;
   timeout?: number;
   signal?: AbortSignal;
@@ -44,13 +47,16 @@ export function jsonBody(value: unknown): Pick<HttpRequest, 'headers' | 'body'> 
   return { headers: { 'content-type': 'application/json' }, body: stringifyJson(value) };
 }
 
-/** What a client shares with the process around it. Without them it logs nothing, and keeps its rate limits to itself. */
-export interface Surroundings {
+/**
+ * Connects a client to the application's log, metrics and shared rate limits. Without hooks, a client logs nothing, and applies
+ * its rate limits only to its own requests.
+ */
+export interface ClientHooks {
   log?: Log;
   slots?: Slots;
-  /** Called for every try, with the status or `error`. */
+  /** Called after every attempt. `outcome` is the HTTP status, or `error` if there was no complete response. */
   onRequest?: (group: string, outcome: string, seconds: number) => void;
-  /** Called for every 200 from the cloud, with what it cost. */
+  /** Called for every 200 from the cloud, with the quota that it used. */
   onQuotaSpent?: (group: string, cost: number) => void;
 }
 
@@ -59,22 +65,22 @@ export interface HttpSettings extends ConnectionOptions {
   authorization?: string;
   /** Requests a second, by group. */
   rate_limits?: Record<string, number>;
-  /** How many requests of a group may leave together, if its limit is counted by the minute. */
+  /** How many requests may be sent at once, for each group whose limit is counted by the minute. */
   bursts?: Record<string, number>;
-  /** Whose rate limits they are, where one host serves several customers. */
+  /** The account that the rate limits belong to, since one host may serve several customers. */
   account?: string;
 }
 
 export function basicAuthorization(username: string, password: string): string {
-  return `Basic ${keepSecret(Buffer.from(`${username}:${keepSecret(password)}`).toString('base64'))}`;
+  return `Basic ${registerSecret(Buffer.from(`${username}:${registerSecret(password)}`).toString('base64'))}`;
 }
 
 export function tokenAuthorization(token: string): string {
-  return `Token ${keepSecret(token)}`;
+  return `Token ${registerSecret(token)}`;
 }
 
 /** A longer Retry-After fails the request, rather than keeping its caller waiting. */
-const LONGEST_WAIT_MS = 120_000;
+const MAX_RETRY_AFTER_MS = 120_000;
 const MAX_REDIRECTS = 5;
 
 function createDispatcher({ proxy, tls, timeout }: ConnectionOptions): Dispatcher {
@@ -92,26 +98,26 @@ function createDispatcher({ proxy, tls, timeout }: ConnectionOptions): Dispatche
   });
 }
 
-/** Talks to one origin, and to no other. */
+/** An HTTP client with retries and rate limits. It sends requests to one origin only, even when it is redirected. */
 export class HttpClient {
   private readonly base: URL;
   private readonly dispatcher: Dispatcher;
   private readonly slots: Slots;
   private readonly throttles = new Map<string, Throttle>();
-  /** From the monotonic clock, so that setting ours does not move the service's. */
+  /** The service's clock minus the monotonic clock, in seconds. A change of this host's time therefore does not affect `now`. */
   private clockOffset = (Date.now() - performance.now()) / 1000;
   hasAnswered = false;
 
   constructor(
     private readonly settings: HttpSettings,
-    private readonly around: Surroundings = {},
+    private readonly hooks: ClientHooks = {},
   ) {
     this.base = new URL(settings.url);
     this.dispatcher = createDispatcher(settings);
-    this.slots = around.slots ?? localSlots();
+    this.slots = hooks.slots ?? localSlots();
   }
 
-  /** The service's clock, as its last answer showed it. Ours, until it has answered. */
+  /** The service's clock in Unix seconds, from the Date header of its last response. Until then, this host's clock. */
   now(): number {
     return performance.now() / 1000 + this.clockOffset;
   }
@@ -121,14 +127,14 @@ export class HttpClient {
     const { retries = this.settings.retries } = request;
     const throttle = this.throttleOf(request.group);
     const attempt = async (): Promise<T> => {
-      await throttle.pass(request.signal);
+      await throttle.waitForTurn(request.signal);
       const refund = await request.meter?.();
-      const response = await this.exchange(request);
-      // A gateway's error does not show that the service behind it served nothing.
+      const response = await this.sendOnce(request);
+      // A 502 or 504 is not refunded, because the service behind the gateway may still have served the request.
       if (response.status >= 400 && ![502, 504].includes(response.status)) await refund?.();
       if (response.status >= 300 && !request.accept?.includes(response.status))
         throw statusFailure(this.settings.service, response);
-      return this.interpret(response, read);
+      return this.readResponse(response, read);
     };
     return retry(attempt, {
       retries,
@@ -137,10 +143,10 @@ export class HttpClient {
       signal: request.signal,
       shouldRetry: (error) =>
         (request.once ? isFailure(error, 'rate_limited') : isRetryable(error)) &&
-        !(error instanceof Failure && (error.details.retryAfterMs ?? 0) > LONGEST_WAIT_MS),
+        !(error instanceof Failure && (error.details.retryAfterMs ?? 0) > MAX_RETRY_AFTER_MS),
       onRetry: (error, delayMs) => {
         if (isFailure(error, 'rate_limited')) throttle.holdBack(error.details.retryAfterMs ?? 0);
-        this.around.log?.warn({ error, retry_in_ms: delayMs }, 'A request failed, and will be tried again');
+        this.hooks.log?.warn({ error, retry_in_ms: delayMs }, 'A request failed, and will be tried again');
       },
     }).catch((error: unknown) => {
       throw isFailure(error, 'rate_limited') ? this.backOff(throttle, error) : error;
@@ -160,11 +166,11 @@ export class HttpClient {
     return throttle;
   }
 
-  /** A 429 that outlasts the retries is taken for a spent quota. Quotas are renewed at 00:00 UTC. */
+  /** A 429 that outlasts the retries is treated as a spent quota, and pauses the group. Quotas are renewed at 00:00 UTC. */
   private backOff(throttle: Throttle, cause: Failure): Failure {
     const { message, details } = cause;
-    const usual = Math.min(this.settings.quota_backoff, DAY - (this.now() % DAY));
-    const seconds = details.retryAfterMs === undefined ? usual : Math.min(DAY, details.retryAfterMs / 1000);
+    const defaultSeconds = Math.min(this.settings.quota_backoff, DAY - (this.now() % DAY));
+    const seconds = details.retryAfterMs === undefined ? defaultSeconds : Math.min(DAY, details.retryAfterMs / 1000);
     const failure = new Failure('quota', message, {
       status: 429,
       cause,
@@ -174,7 +180,7 @@ export class HttpClient {
     return failure;
   }
 
-  private async interpret<T>(response: HttpResponse, read: (response: HttpResponse) => T | Promise<T>): Promise<T> {
+  private async readResponse<T>(response: HttpResponse, read: (response: HttpResponse) => T | Promise<T>): Promise<T> {
     const { service } = this.settings;
     try {
       return await read(response);
@@ -192,8 +198,8 @@ export class HttpClient {
     }
   }
 
-  /** One try, with its redirects, within the time-out. */
-  private async exchange(request: HttpRequest): Promise<HttpResponse> {
+  /** Makes one attempt, including its redirects, within the time-out. */
+  private async sendOnce(request: HttpRequest): Promise<HttpResponse> {
     const { service } = this.settings;
     const { timeout = this.settings.timeout } = request;
     const abort = new AbortController();
@@ -207,16 +213,16 @@ export class HttpClient {
     const began = performance.now();
     let outcome = 'error';
     try {
-      const response = await this.follow(request, this.targetOf(request), abort.signal, MAX_REDIRECTS);
+      const response = await this.sendAndFollowRedirects(request, this.targetOf(request), abort.signal, MAX_REDIRECTS);
       outcome = String(response.status);
-      this.around.log?.debug({ request: response.request, status: response.status, bytes: response.body.length }, 'Request');
+      this.hooks.log?.debug({ request: response.request, status: response.status, bytes: response.body.length }, 'Request');
       return response;
     } catch (error) {
       throw translateTransportError(service, this.base.origin, error);
     } finally {
       clearTimeout(timer);
       request.signal?.removeEventListener('abort', cancel);
-      this.around.onRequest?.(request.group, outcome, (performance.now() - began) / 1000);
+      this.hooks.onRequest?.(request.group, outcome, (performance.now() - began) / 1000);
     }
   }
 
@@ -226,7 +232,12 @@ export class HttpClient {
     return this.base.pathname.replace(/\/+$/, '') + path + (search && `?${search}`);
   }
 
-  private async follow(request: HttpRequest, target: string, signal: AbortSignal, redirectsLeft: number): Promise<HttpResponse> {
+  private async sendAndFollowRedirects(
+    request: HttpRequest,
+    target: string,
+    signal: AbortSignal,
+    redirectsLeft: number,
+  ): Promise<HttpResponse> {
     const { service, authorization, max_body_mb } = this.settings;
     const { method = 'GET' } = request;
     const began = performance.now();
@@ -268,6 +279,6 @@ export class HttpClient {
         },
       );
     }
-    return this.follow(request, next.pathname + next.search, signal, redirectsLeft - 1);
+    return this.sendAndFollowRedirects(request, next.pathname + next.search, signal, redirectsLeft - 1);
   }
 }

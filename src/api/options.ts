@@ -2,8 +2,8 @@ import { z } from 'zod';
 import * as option from '../core/options.js';
 import { tlsOptions } from '../core/tls.js';
 
-export function maxBodyMb(standard: number): z.ZodType<number, unknown> {
-  return option.integer(1, 500).default(standard).describe('The largest response, before and after inflation.');
+export function maxBodyMb(defaultMb: number): z.ZodType<number, unknown> {
+  return option.integer(1, 500).default(defaultMb).describe('The largest response, before and after inflation.');
 }
 
 /** How to reach a service, be it the cloud or a Worker. */

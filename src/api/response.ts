@@ -3,17 +3,17 @@ import { errorCode, Failure } from '../core/failure.js';
 import { gunzip } from '../core/gzip.js';
 
 export interface HttpResponse {
-  /** The method and path that it answers. */
+  /** The method and path of the request. */
   request: string;
   status: number;
   headers: Dispatcher.ResponseData['headers'];
-  /** Whole, and inflated. */
+  /** The whole body, decompressed. */
   body: Buffer;
-  /** The service's clock when the request left, or a little before. */
+  /** The service's clock when the request was sent, or a little before. */
   serviceTime: number;
 }
 
-/** Reads a body into memory. `tooLarge` is thrown as soon as it passes `maxBytes`, as sent or as inflated. */
+/** Reads a body into memory. Throws `tooLarge()` as soon as the body exceeds `maxBytes`, before or after decompression. */
 export async function readBody(
   { body, headers }: Dispatcher.ResponseData,
   maxBytes: number,

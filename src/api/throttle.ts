@@ -2,7 +2,7 @@ import PQueue from 'p-queue';
 import type { Failure } from '../core/failure.js';
 import { sleep } from '../core/retry.js';
 
-/** Books the next slot of a group of endpoints, `intervalMs` after the last one, and returns the milliseconds until it. */
+/** Reserves the next request slot for a group of endpoints, `intervalMs` after the last. Resolves to the milliseconds to wait. */
 export type Slots = (group: string, intervalMs: number) => Promise<number>;
 
 export function localSlots(): Slots {
@@ -16,14 +16,14 @@ export function localSlots(): Slots {
 }
 
 /**
- * Requests do not arrive as evenly as they leave, so they leave slower than the limit allows. With this much, a limit of
- * five a second holds for one caller however long any of its requests is delayed.
+ * Requests do not arrive as evenly as they are sent, so they are spaced this much further apart than the limit requires. With
+ * this factor, one caller stays within a limit of five a second, however long any of its requests is delayed.
  */
 const HEADROOM = 1.25;
 
-/** Decides when the next request to one group of endpoints may leave. */
+/** Decides when the next request to one group of endpoints may be sent. */
 export class Throttle {
-  private readonly line = new PQueue({ concurrency: 1 });
+  private readonly queue = new PQueue({ concurrency: 1 });
   private hold = { untilMs: 0, failure: undefined as Failure | undefined };
 
   constructor(
@@ -33,24 +33,27 @@ export class Throttle {
     private readonly burst = 1,
   ) {}
 
-  async pass(signal?: AbortSignal): Promise<void> {
-    await this.line.add(async () => {
+  async waitForTurn(signal?: AbortSignal): Promise<void> {
+    await this.queue.add(async () => {
       const heldMs = this.hold.untilMs - performance.now();
       if (heldMs > 0 && this.hold.failure) throw this.hold.failure;
       if (heldMs > 0) await sleep(heldMs, signal);
-      const waitMs = this.perSecond ? await this.book(this.perSecond * 60) : 0;
+      const waitMs = this.perSecond ? await this.reserveSlot(this.perSecond * 60) : 0;
       if (waitMs > 0) await sleep(waitMs, signal);
     });
   }
 
-  /** Keeps every request back for a while. With a failure they are refused meanwhile; without, they wait. */
+  /** Pauses the group for `ms`. Meanwhile requests are rejected with `failure` if it is given, and otherwise wait. */
   holdBack(ms: number, failure?: Failure): void {
     const untilMs = performance.now() + ms;
     if (untilMs > this.hold.untilMs) this.hold = { untilMs, failure };
   }
 
-  /** A burst leaves early, and the rest leave so much slower that no minute holds more than the limit. */
-  private async book(perMinute: number): Promise<number> {
+  /**
+   * Resolves to the milliseconds to wait. A burst is sent early, so the interval is lengthened to keep every minute within the
+   * limit.
+   */
+  private async reserveSlot(perMinute: number): Promise<number> {
     const early = Math.max(0, Math.min(this.burst, Math.floor(perMinute / 2)) - 1);
     const intervalMs = (HEADROOM * 60_000) / (perMinute - early);
     return (await this.slots(this.group, intervalMs)) - early * intervalMs;

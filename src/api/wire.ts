@@ -1,12 +1,12 @@
-// Values as the service writes them. Each schema reads the JSON form and the XML form, in which everything is text and
-// an empty element stands for an empty list, an empty object or nothing.
+// Schemas for values as the service writes them. Each reads both the JSON form and the XML form, in which everything is text, and
+// an empty element stands for an empty list, an empty object or null.
 import { z } from 'zod';
 import { isHex } from '../core/hashes.js';
 import { exactInteger, isJsonObject, type Json, type JsonObject } from '../core/json.js';
 import { isoTime, readTime } from '../core/time.js';
 
-/** `read` returns undefined for a value that is not `what` it should be. */
-function reading<T>(what: string, read: (value: unknown) => T | undefined): z.ZodType<T> {
+/** Makes a schema from `read`, which returns undefined for an invalid value. `what` completes the message "must be …". */
+function schemaFrom<T>(what: string, read: (value: unknown) => T | undefined): z.ZodType<T> {
   return z.transform((value, context) => {
     const result = read(value);
     if (result !== undefined) return result;
@@ -17,16 +17,16 @@ function reading<T>(what: string, read: (value: unknown) => T | undefined): z.Zo
 
 const isAbsent = (value: unknown): boolean => value == null || value === '';
 
-export const text = reading('text', (value) =>
+export const text = schemaFrom('text', (value) =>
   ['string', 'number', 'bigint'].includes(typeof value) ? String(value) : undefined,
 );
 
-export const integer = reading<number | bigint>('a whole number', (value) => {
+export const integer = schemaFrom<number | bigint>('a whole number', (value) => {
   if (typeof value === 'bigint' || Number.isSafeInteger(value)) return value as number | bigint;
   return typeof value === 'string' && /^\s*-?\d{1,19}\s*$/.test(value) ? exactInteger(value) : undefined;
 });
 
-export const number = reading('a number', (value) => {
+export const number = schemaFrom('a number', (value) => {
   const read = typeof value === 'string' && value.trim() ? Number(value) : typeof value === 'bigint' ? Number(value) : value;
   return typeof read === 'number' && Number.isFinite(read) ? read : undefined;
 });
@@ -34,24 +34,24 @@ export const number = reading('a number', (value) => {
 export const anything = z.custom<Json>();
 
 const BOOLEANS = new Map(Object.entries({ true: true, false: false, 1: true, 0: false }));
-export const boolean = reading('true or false', (value) =>
+export const boolean = schemaFrom('true or false', (value) =>
   typeof value === 'object' ? undefined : BOOLEANS.get(`${value as string}`.trim().toLowerCase()),
 );
 
-/** As Unix seconds. */
-export const seconds = reading('a time', readTime);
+/** A time, read as Unix seconds. */
+export const seconds = schemaFrom('a time', readTime);
 
-/** As ISO text. */
-export const time = reading('a time', (value) => {
+/** A time, read as ISO 8601 text. */
+export const time = schemaFrom('a time', (value) => {
   const read = readTime(value);
   return read === undefined ? undefined : isoTime(read);
 });
 
-/** As YYYY-MM-DD. */
+/** A time, read as its UTC date: YYYY-MM-DD. */
 export const day = time.transform((iso) => iso.slice(0, 10));
 
 function hash(digits: number): z.ZodType<string> {
-  return reading(`${digits} hex digits`, (value) => {
+  return schemaFrom(`${digits} hex digits`, (value) => {
     const hex = typeof value === 'string' ? value.trim().toLowerCase() : '';
     return isHex(hex, digits) ? hex : undefined;
   });
@@ -64,7 +64,7 @@ export function optional<T>(schema: z.ZodType<T>): z.ZodType<T | null> {
   return z.preprocess((value) => (isAbsent(value) ? null : value), schema.nullable()).default(null);
 }
 
-/** Left out, it is empty. */
+/** A list that is read as `[]` if it is absent. */
 export function list<T>(member: z.ZodType<T>): z.ZodType<T[]> {
   return z.preprocess((value) => (isAbsent(value) ? [] : value), z.array(member)).default([]);
 }
@@ -78,7 +78,7 @@ export function section<T>(schema: z.ZodType<T>): z.ZodType<T> {
 export const items = list(anything);
 
 /** An object of lists, such as tags by their type. */
-export const lists = reading<JsonObject>('an object', (value) => {
+export const lists = schemaFrom<JsonObject>('an object', (value) => {
   if (isAbsent(value) || (Array.isArray(value) && value.length === 0)) return {};
   if (!isJsonObject(value)) return undefined;
   if (!Object.values(value).some(isAbsent)) return value;

@@ -5,50 +5,57 @@ const MAX_XML_DEPTH = 200;
 
 const ENTITIES: Record<string, string> = { amp: '&', lt: '<', gt: '>', quot: '"', apos: "'" };
 
-/** XML's five entities and its numeric references, in one pass, so that `&amp;lt;` stays `&lt;`. */
-function decode(text: string): string {
+/** Decodes XML's five entities and its numeric references in one pass, so that `&amp;lt;` becomes `&lt;` and not `<`. */
+function decodeEntities(text: string): string {
   return text.replace(/&(?:(amp|lt|gt|quot|apos)|#(\d{1,7}|x[\da-fA-F]{1,6}));/g, (reference, name?: string, number?: string) => {
     const codePoint = Number(`0${number}`);
     return name ? (ENTITIES[name] ?? reference) : codePoint <= 0x10ffff ? String.fromCodePoint(codePoint) : reference;
   });
 }
 
-/** Put before each element's name while it is parsed: the parser refuses or renames ones such as `constructor`. */
-const MARK = '$';
+/** Prefixed to each element's name during parsing, because the parser rejects or renames names such as `constructor`. */
+const NAME_PREFIX = '$';
 
 const ignore = (): void => undefined;
 const validator = lazy(() => (loadPackage('fast-xml-validator') as typeof import('fast-xml-validator')).SyntaxValidator);
 const parser = lazy(() => {
   const { XMLParser } = loadPackage('fast-xml-parser') as typeof import('fast-xml-parser');
   return new XMLParser({
-    // Otherwise a hash of digits alone becomes a number.
+    // Values stay text, or a hash that has only digits would become a number.
     parseTagValue: false,
     trimValues: false,
     ignoreDeclaration: true,
     ignorePiTags: true,
     jPath: false,
     maxNestedTags: MAX_XML_DEPTH,
-    transformTagName: (name) => (name.startsWith(MARK) ? name : MARK + name),
-    entityDecoder: { decode, reset: ignore, setExternalEntities: ignore, addInputEntities: ignore, setXmlVersion: ignore },
+    transformTagName: (name) => (name.startsWith(NAME_PREFIX) ? name : NAME_PREFIX + name),
+    entityDecoder: {
+      decode: decodeEntities,
+      reset: ignore,
+      setExternalEntities: ignore,
+      addInputEntities: ignore,
+      setXmlVersion: ignore,
+    },
   });
 });
 
 function toJson(node: Json): Json {
-  // An empty element that was indented.
+  // White space with a line break is only the indentation of an empty element.
   if (typeof node === 'string') return /^\s*$/.test(node) && node.includes('\n') ? '' : node;
   if (Array.isArray(node)) return node.map(toJson);
   if (!isJsonObject(node)) return node;
-  const children = Object.entries(node).filter(([name]) => name.startsWith(MARK));
+  const children = Object.entries(node).filter(([name]) => name.startsWith(NAME_PREFIX));
   const [name, members] = children[0] ?? [];
-  if (children.length === 1 && name === `${MARK}item`)
+  if (children.length === 1 && name === `${NAME_PREFIX}item`)
     return Array.isArray(members) ? members.map(toJson) : [toJson(members ?? '')];
-  return Object.fromEntries(children.map(([child, value]) => [child.slice(MARK.length), toJson(value)]));
+  return Object.fromEntries(children.map(([child, value]) => [child.slice(NAME_PREFIX.length), toJson(value)]));
 }
 
 /** Reads XML as the JSON that it stands for. Every scalar is text, and an empty element is '' whatever its type. */
 export function parseXml(text: string): Json {
   if (/<!DOCTYPE/i.test(text.replace(/<!\[CDATA\[[^]*?(?:\]\]>|$)/g, ''))) throw new Error('a DOCTYPE is not accepted');
-  // The parser alone would take a document that is cut short. A control character spoils one value, not the document.
+  // The parser alone would accept a truncated document. Control characters are hidden from the validator, so that one of them
+  // spoils only its own value, and not the document.
   validator().validate(text.replace(/\p{Cc}/gu, ' '));
   return toJson(parser().parse(text) as Json);
 }

@@ -69,11 +69,11 @@ export function nestsDeeperThan(value: unknown, levels: number): boolean {
 }
 
 /** A copy with everything deeper than `levels` left out, so that any value can be serialised without overflowing the stack. */
-export function pruned(value: Json, levels: number): Json {
+export function limitDepth(value: Json, levels: number): Json {
   if (typeof value !== 'object' || value === null) return value;
   if (levels === 0) return '…';
-  if (Array.isArray(value)) return value.map((member) => pruned(member, levels - 1));
-  return Object.fromEntries(Object.entries(value).map(([key, member]) => [key, pruned(member, levels - 1)]));
+  if (Array.isArray(value)) return value.map((member) => limitDepth(member, levels - 1));
+  return Object.fromEntries(Object.entries(value).map(([key, member]) => [key, limitDepth(member, levels - 1)]));
 }
 
 /** A copy whose objects have sorted keys, so that equal values serialise to the same text. */

@@ -3,14 +3,14 @@ import { unescape } from 'node:querystring';
 import { validate as isCron } from 'node-cron';
 import { z } from 'zod';
 import { describe, isProgrammingError } from './failure.js';
-import { keepSecret } from './secrets.js';
+import { registerSecret } from './secrets.js';
 import { readDuration } from './time.js';
 
 const MAX_TEXT = 4096;
 
 export const text = z.string().min(1, 'is empty').max(MAX_TEXT);
 
-export const secret = text.overwrite(keepSecret);
+export const secret = text.overwrite(registerSecret);
 
 /** The loader resolves every option that is marked like this against the directory of the config file. */
 export const path = text.meta({ format: 'path' });
@@ -66,7 +66,7 @@ export function secretUrl(protocol: RegExp, example: string): z.ZodType<string, 
     .refine((url) => URL.canParse(url) && protocol.test(new URL(url).protocol), { error, abort: true })
     .overwrite((url) => {
       const { password = '', searchParams } = URL.parse(url) ?? {};
-      [password, unescape(password), searchParams?.get('password') ?? ''].forEach(keepSecret);
+      [password, unescape(password), searchParams?.get('password') ?? ''].forEach(registerSecret);
       return url;
     });
 }

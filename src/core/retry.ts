@@ -5,7 +5,7 @@ export interface RetryPolicy {
   /** The most retries after the first attempt. Default: unlimited. */
   retries?: number;
   /** An attempt that fails this long after the first one began is not retried. Default: unlimited. */
-  patienceMs?: number;
+  giveUpAfterMs?: number;
   firstDelayMs?: number;
   maxDelayMs?: number;
   signal?: AbortSignal;
@@ -26,13 +26,19 @@ export function pause(ms: number, signal: AbortSignal): Promise<void> {
 
 /** Retries `attempt` with exponential back-off and jitter, and never sooner than the failure's own `retryAfterMs`. */
 export async function retry<T>(attempt: () => Promise<T>, policy: RetryPolicy): Promise<T> {
-  const { retries = Infinity, patienceMs = Infinity, firstDelayMs = 250, maxDelayMs = 5000, shouldRetry = isRetryable } = policy;
+  const {
+    retries = Infinity,
+    giveUpAfterMs = Infinity,
+    firstDelayMs = 250,
+    maxDelayMs = 5000,
+    shouldRetry = isRetryable,
+  } = policy;
   const began = performance.now();
   for (let failures = 0; ; failures++) {
     try {
       return await attempt();
     } catch (error) {
-      if (policy.signal?.aborted || failures >= retries || performance.now() - began >= patienceMs || !shouldRetry(error))
+      if (policy.signal?.aborted || failures >= retries || performance.now() - began >= giveUpAfterMs || !shouldRetry(error))
         throw error;
       const backoffMs = Math.min(maxDelayMs, firstDelayMs * 2 ** failures) * (0.5 + Math.random() / 2);
       const delayMs = Math.ceil(backoffMs + ((error instanceof Failure && error.details.retryAfterMs) || 0));
@@ -43,7 +49,7 @@ export async function retry<T>(attempt: () => Promise<T>, policy: RetryPolicy): 
 }
 
 /** Rejects if `work` has not settled after `ms`. The work itself is not cancelled. */
-export function withinMs<T>(ms: number, what: string, work: Promise<T>): Promise<T> {
+export function withTimeout<T>(ms: number, what: string, work: Promise<T>): Promise<T> {
   return new Promise((resolve, reject) => {
     const timer = setTimeout(() => reject(new Failure('unavailable', `${what} took longer than ${ms / 1000} s`)), ms);
     void work.then(resolve, reject).finally(() => clearTimeout(timer));

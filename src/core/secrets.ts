@@ -5,7 +5,7 @@ const secrets = new Set<string>();
 const SHORTEST_SECRET = 4;
 
 /** Registers a value for redaction for the life of the process, with its base64, URL and JSON encodings. Returns the value. */
-export function keepSecret(value: string): string {
+export function registerSecret(value: string): string {
   if (value.length < SHORTEST_SECRET) return value;
   const base64 = Buffer.from(value).toString('base64').replace(/=+$/, '');
   const percentEncoded = encodeURIComponent(Buffer.from(value).toString());

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { pendingMigrations } from '../backends/database/migrate.js';
 import type { Objects } from '../backends/objects/objects.js';
 import { explain, Failure } from '../core/failure.js';
-import { withinMs } from '../core/retry.js';
+import { withTimeout } from '../core/retry.js';
 import { openSources } from '../pipeline/polling/open-sources.js';
 import type { Services } from '../pipeline/services.js';
 
@@ -16,7 +16,7 @@ export interface CheckResult {
 export function runChecks(checks: Record<string, () => Promise<unknown>>, limitMs: number): Promise<CheckResult[]> {
   return Promise.all(
     Object.entries(checks).map(([check, run]) =>
-      withinMs(limitMs, 'The check', run()).then(
+      withTimeout(limitMs, 'The check', run()).then(
         (found): CheckResult => ({ check, state: 'ok', detail: typeof found === 'string' ? found : '' }),
         (error: unknown): CheckResult => ({ check, state: 'failing', detail: explain(error) }),
       ),

@@ -63,7 +63,7 @@ const START_PATIENCE_MS = 10_000;
 export async function prepareBackends(services: Services): Promise<void> {
   const { config, catalog, backends, log, once, shutdown, publisher } = services;
   const retryBackend = backendRetry(services, {
-    patienceMs: once ? Math.min(START_PATIENCE_MS, config.outage_limit * 1000) : Infinity,
+    giveUpAfterMs: once ? Math.min(START_PATIENCE_MS, config.outage_limit * 1000) : Infinity,
     signal: shutdown.stopping,
   });
   const applied = await retryBackend('Migrating', () => migrate(backends.database));

@@ -7,7 +7,7 @@ import { accountOf } from '../config/index.js';
 import type { Scope } from '../config/server.js';
 import { stringifyJson } from '../core/json.js';
 import { packagePath } from '../core/package.js';
-import { withinMs } from '../core/retry.js';
+import { withTimeout } from '../core/retry.js';
 import { RANGES, readAppliances, readDetections, readProblems, sinkReader } from '../monitoring/console-data.js';
 import { Rates } from '../monitoring/rates.js';
 import { readSourceHealth } from '../monitoring/source-health.js';
@@ -67,7 +67,7 @@ export function consoleRoutes(server: FastifyInstance, services: Services, stall
     server.get(`/v1/console/${name}`, { config: { access } }, async (_, reply) => {
       void reply.header('cache-control', 'no-store').type('application/json');
       try {
-        return await withinMs(PANEL_TIMEOUT_MS, 'Reading', latest());
+        return await withTimeout(PANEL_TIMEOUT_MS, 'Reading', latest());
       } catch (error) {
         // This is only a debug line, because an open console polls every few seconds and the pipeline already logs outages.
         log.debug({ panel: name, error }, 'A panel of the console could not be read');

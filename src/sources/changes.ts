@@ -1,6 +1,6 @@
 // Change detection for sources whose API returns the same items on every poll.
 import { z } from 'zod';
-import { pruned, stringifyJson, withSortedKeys, type Json } from '../core/json.js';
+import { limitDepth, stringifyJson, withSortedKeys, type Json } from '../core/json.js';
 import { MAX_DEPTH } from '../records/columns.js';
 import { digest } from '../records/kind.js';
 
@@ -22,7 +22,7 @@ export interface Comparison {
 
 /** A digest of `value` that does not depend on the order of its keys. JSON text that matches `ignored` is left out. */
 export function contentDigest(value: Json, ignored?: RegExp): string {
-  const text = stringifyJson(withSortedKeys(pruned(value, MAX_DEPTH)));
+  const text = stringifyJson(withSortedKeys(limitDepth(value, MAX_DEPTH)));
   return digest(ignored ? text.replace(ignored, '') : text).slice(0, 16);
 }
 

@@ -1,6 +1,6 @@
 import { problemsOf } from '../api/document.js';
 import { describe, explain, Failure, isBug } from '../core/failure.js';
-import { pruned, stringifyJson, type JsonObject } from '../core/json.js';
+import { limitDepth, stringifyJson, type JsonObject } from '../core/json.js';
 import { MAX_DEPTH } from '../records/columns.js';
 import { deadLetters } from '../records/dead-letter.js';
 import { digest, SCHEMA_VERSION, type Draft, type Event, type Kind } from '../records/kind.js';
@@ -33,7 +33,7 @@ function outcomesOf(page: RawPage, transforms: Transforms, onBug?: (bug: Error) 
 }
 
 function deadLetter({ source, stream }: PageSet, { reason, payload, identity }: Reject): Draft {
-  const text = typeof payload === 'string' ? payload : stringifyJson(pruned(payload, MAX_DEPTH));
+  const text = typeof payload === 'string' ? payload : stringifyJson(limitDepth(payload, MAX_DEPTH));
   return {
     kind: deadLetters,
     row: { source, stream, reason, payload: text.slice(0, MAX_PAYLOAD), fingerprint: digest(identity ?? text) },

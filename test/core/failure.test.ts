@@ -3,7 +3,7 @@ import { inspect } from 'node:util';
 import { expect, test } from 'vitest';
 import { explain, Failure, isBug, isRetryable } from '../../src/core/failure.js';
 import { createLog } from '../../src/core/log.js';
-import { keepSecret } from '../../src/core/secrets.js';
+import { registerSecret } from '../../src/core/secrets.js';
 
 function capture(level = 'info') {
   const lines = [];
@@ -13,7 +13,7 @@ function capture(level = 'info') {
 const brokenFunction = (name = 'length') => new TypeError(`Cannot read properties of undefined (reading '${name}')`);
 
 test('a Failure keeps its cause, apart from its details and without secrets', () => {
-  const cause = new Error('refused', { cause: new Error(`bad token ${keepSecret('cause-secret')}`) });
+  const cause = new Error('refused', { cause: new Error(`bad token ${registerSecret('cause-secret')}`) });
   const failure = new Failure('unavailable', 'Down', { remedy: 'Wait.', cause });
   expect(failure.cause).toBe(cause);
   expect(failure.details).toEqual({ remedy: 'Wait.' });
@@ -47,7 +47,7 @@ test('a repeat of a bug keeps its own level, has no stack, and is still called a
 
 test('a stack shows its causes, and no secret', () => {
   const { log, lines } = capture();
-  const cause = new RangeError(`inner ${keepSecret('stack-secret')}`);
+  const cause = new RangeError(`inner ${registerSecret('stack-secret')}`);
   const error = new Error('outer stack-secret', { cause });
   cause.cause = error;
   log.warn({ error }, 'It failed');

@@ -1,6 +1,6 @@
 import type { z } from 'zod';
 import { readEnvelope, type Answer } from '../document.js';
-import { basicAuthorization, HttpClient, type HttpRequest, type Surroundings } from '../http.js';
+import { basicAuthorization, HttpClient, type HttpRequest, type ClientHooks } from '../http.js';
 import type { Service } from '../http-failures.js';
 import { wireNamesOptions, type CloudOptions, type WireNames } from '../options.js';
 import type { HttpResponse } from '../response.js';
@@ -24,7 +24,7 @@ export class Cloud {
 
   constructor(
     options: CloudOptions,
-    private readonly around?: Surroundings,
+    private readonly hooks?: ClientHooks,
     private readonly wireNames: WireNames = wireNamesOptions.parse({}),
   ) {
     this.format = options.format;
@@ -32,7 +32,7 @@ export class Cloud {
     this.username = options.username;
     this.http = new HttpClient(
       { ...options, service, bursts: BURSTS, authorization: basicAuthorization(options.username, options.password) },
-      around,
+      hooks,
     );
   }
 
@@ -41,7 +41,9 @@ export class Cloud {
     return this.http.now();
   }
 
-  /** The same, but if the cloud has not answered yet, it is asked for its root, which costs no quota and has a Date header. */
+  /**
+   * Like `now`, but if the cloud has not responded yet, first requests its root path, which costs no quota and has a Date header.
+   */
   async askTime(signal?: AbortSignal): Promise<number> {
     if (!this.http.hasAnswered) {
       await this.http
@@ -64,7 +66,7 @@ export class Cloud {
 
   send<T>(request: HttpRequest, read: (response: HttpResponse) => T): Promise<T> {
     return this.http.request(request, (response) => {
-      if (response.status === 200) this.around?.onQuotaSpent?.(request.group, request.cost ?? 1);
+      if (response.status === 200) this.hooks?.onQuotaSpent?.(request.group, request.cost ?? 1);
       return read(response);
     });
   }

@@ -15,16 +15,16 @@ export function readCustomerAnswer<T>(body: Buffer, schema: z.ZodType<T>): T {
   const content = isJsonObject(inner) && others.length === 0 ? inner : document;
   const errors = [...new Set([document, content])].flatMap((part) => (isJsonObject(part) && part.errors ? part.errors : []));
   if (errors.length === 0) return check(content, schema);
-  const said = redact(stringifyJson(errors)).slice(0, 300);
+  const errorText = redact(stringifyJson(errors)).slice(0, 300);
   throw new Failure(
-    /rate.?limit|too many requests/i.test(said) ? 'rate_limited' : 'refused',
-    `The cloud answered with errors: ${said}`,
+    /rate.?limit|too many requests/i.test(errorText) ? 'rate_limited' : 'refused',
+    `The cloud answered with errors: ${errorText}`,
   );
 }
 
 const PASSWORD = /("password"\s*:\s*")(?:\\.|[^"\\])*|(<password>)(?:<!\[CDATA\[[^]*?(?:\]\]>|$)|[^<])*/g;
 
-/** An answer as it may be archived, or quoted in an error. */
+/** Redacts the passwords in a response, so that it can be archived or quoted in an error. */
 export function withoutPasswords(body: Buffer): Buffer {
   return body.includes('password') ? Buffer.from(body.toString().replace(PASSWORD, '$1$2[redacted]')) : body;
 }

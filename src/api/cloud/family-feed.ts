@@ -7,9 +7,9 @@ import * as wire from '../wire.js';
 /** The most entries that one request can return. */
 export const FEED_PAGE_SIZE = 1000;
 
-/** A request must start between these ages, in seconds by the service's clock. */
-export const FEED_OLDEST = 365 * DAY;
-export const FEED_NEWEST = MINUTE;
+/** A request's start time must lie between these ages, in seconds by the service's clock. */
+export const FEED_MAX_AGE = 365 * DAY;
+export const FEED_MIN_AGE = MINUTE;
 
 export const feedDocument = z
   .object({
@@ -42,7 +42,7 @@ export const feedEntry = z.object({
 
 export type FeedEntry = z.infer<typeof feedEntry>;
 
-/** The malware-family feeds. A page's entries come unchecked: read each with `feedEntry`. */
+/** The malware-family feeds. A page's entries are not validated: read each with `feedEntry`. */
 export class FamilyFeedApi {
   constructor(private readonly cloud: Cloud) {}
 

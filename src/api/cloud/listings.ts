@@ -1,11 +1,11 @@
-// The parts of an account that the service shows as they stand now: each is a list of entries, perhaps over several pages.
+// A listing is the current state of one part of an account, such as its users: a list of entries, perhaps over several pages.
 import { hash } from 'node:crypto';
 import { z } from 'zod';
 import { Failure } from '../../core/failure.js';
-import { isJsonObject, pruned, stringifyJson, type Json, type JsonObject } from '../../core/json.js';
+import { isJsonObject, limitDepth, stringifyJson, type Json, type JsonObject } from '../../core/json.js';
 import type { Cloud } from './cloud.js';
 import { CUSTOMER_API, readCustomerAnswer, withoutPasswords } from './customer.js';
-import { check, problemsOf, type Answer, type Reading } from '../document.js';
+import { check, problemsOf, type Answer, type ParseResult } from '../document.js';
 import type { HttpRequest } from '../http.js';
 import { alert, company, licence, limit, user } from './management-documents.js';
 import { activeRuleSets, dateRangeUsage, quota } from './usage-documents.js';
@@ -14,11 +14,11 @@ import * as wire from '../wire.js';
 interface Listing<Schema extends z.ZodObject = z.ZodObject> {
   group: 'management' | 'usage';
   path: string;
-  /** Holds the entries. Without it, the answer is the one entry. */
+  /** The response field that holds the entries. If there is none, the whole response is the only entry. */
   field?: string;
   paged?: boolean;
   schema: Schema;
-  /** Tells an entry from the others, and stays when it changes. Stored changes are filed under it. */
+  /** Identifies an entry, and stays the same when the entry changes. Its changes are stored under this key. */
   key(this: void, entry: z.infer<Schema>): string;
 }
 
@@ -43,7 +43,7 @@ const quotas = listing({
 
 const paged = { group: 'management', paged: true } as const;
 
-/** By the `type` under which their changes are stored. */
+/** Every listing, by the `type` under which its changes are stored. */
 export const LISTINGS = {
   company: listing({ group: 'management', path: '/management/companies', schema: company, key: () => 'company' }),
   users: listing({ ...paged, path: '/management/users', field: 'users', schema: user, key: ({ username }) => username }),
@@ -54,7 +54,7 @@ export const LISTINGS = {
     schema: licence,
     key: ({ strain, id }) => `${strain}/${id}`,
   }),
-  /** They are listed only by licence or by user, so each request has a path of its own. */
+  /** Limits can be listed only by licence or by user, so each request supplies its own path. */
   limits: listing({ ...paged, path: '', field: 'limits', schema: limit, key: ({ strain, id }) => `${strain}/${id}` }),
   alerts: listing({ group: 'management', path: '/alerts', field: 'alerts', schema: alert, key: ({ product_id }) => product_id }),
   date_ranges: dateRanges,
@@ -68,14 +68,14 @@ export type ListingType = keyof typeof LISTINGS;
 export type EntryOf<Type extends ListingType> = z.infer<(typeof LISTINGS)[Type]['schema']>;
 
 export interface ListingPage<Entry> {
-  /** By key. The fields that this version does not know are under `extra`. */
-  entries: Map<string, Reading<Entry & { extra: JsonObject | null }>>;
+  /** The entries by key. The fields that this version does not know are under `extra`. */
+  entries: Map<string, ParseResult<Entry & { extra: JsonObject | null }>>;
   next: string | null;
   total_pages: number | null;
   total_records: number | null;
 }
 
-const pageFacts = z.object({
+const pagination = z.object({
   page: wire.section(
     z.object({
       next: wire.optional(wire.text),
@@ -91,16 +91,16 @@ export function readListing<Type extends ListingType>(type: Type, body: Buffer):
     body,
     field ? z.custom<JsonObject>(isJsonObject) : z.custom<JsonObject>((value) => schema.safeParse(value).success),
   );
-  const { page } = check(answer, pageFacts);
+  const { page } = check(answer, pagination);
   if (field && answer[field] === undefined && page.total_records !== 0) throw new Failure('bad_response', `it has no ${field}`);
-  const entries = new Map<string, Reading<unknown>>();
+  const entries = new Map<string, ParseResult<unknown>>();
   for (const payload of field ? check(answer[field], wire.items) : [answer as Json]) {
     const { data, error } = schema.safeParse(payload);
-    const name = data ? key(data) : `invalid/${keyOf(pruned(payload, 10))}`;
+    const name = data ? key(data) : `invalid/${keyOf(limitDepth(payload, 10))}`;
     const reading = data
       ? { value: { ...data, extra: wire.extraFields(payload, schema.shape) } }
       : { problem: problemsOf(error), payload };
-    // Quotas have no id, so two of them may agree in all that makes their key.
+    // Quotas have no id, so two of them may have the same key.
     entries.set(entries.has(name) ? `${name}/${keyOf(reading)}` : name, reading);
   }
   return { entries: entries as ListingPage<EntryOf<Type>>['entries'], ...page };

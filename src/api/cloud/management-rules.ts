@@ -60,7 +60,7 @@ export type NewLimit = z.infer<typeof newLimit>;
 export type LimitChange = z.infer<typeof limitChange>;
 export type NewAlert = z.infer<typeof newAlert>;
 
-export function obeying<T>(rule: z.ZodType<T>, value: T): T {
+export function validate<T>(rule: z.ZodType<T>, value: T): T {
   const { data, error } = rule.safeParse(value);
   if (error) throw new Failure('usage', `Nothing was sent: ${problemsOf(error)}`);
   return data;

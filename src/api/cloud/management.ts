@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { Failure } from '../../core/failure.js';
-import { keepSecret } from '../../core/secrets.js';
+import { registerSecret } from '../../core/secrets.js';
 import { isoTime } from '../../core/time.js';
 import type { Cloud } from './cloud.js';
 import { CUSTOMER_API, readCustomerAnswer, withoutPasswords } from './customer.js';
@@ -17,10 +17,10 @@ const userPath = (username: string): string =>
 export const licenceLimitsPath = ({ strain, id }: Pick<Licence, 'strain' | 'id'>): string =>
   `/management/licenses/${encodeURIComponent(strain)}/${id}/limits`;
 
-/** No more than this is asked of an answer with a password, since the password is not shown a second time. */
-const withPassword = z.object({ username: wire.optional(wire.text), password: wire.text.transform(keepSecret) });
+/** The schema of a response with a password. It requires nothing else, because the password is not shown a second time. */
+const withPassword = z.object({ username: wire.optional(wire.text), password: wire.text.transform(registerSecret) });
 
-/** A write is tried again only after the service has said that it is rate limited. */
+/** Manages the company's users, licences, limits and alerts. A write is retried only after a rate-limit response. */
 export class ManagementApi {
   constructor(private readonly cloud: Cloud) {}
 
@@ -43,13 +43,13 @@ export class ManagementApi {
       'POST',
       '/management/users',
       withPassword,
-      rules.obeying(rules.newUser, fields),
+      rules.validate(rules.newUser, fields),
     );
     return { username: username ?? fields.username, password };
   }
 
   async updateUser(username: string, change: rules.UserChange): Promise<User> {
-    return this.send('PUT', userPath(username), user, rules.obeying(rules.userChange, change));
+    return this.send('PUT', userPath(username), user, rules.validate(rules.userChange, change));
   }
 
   /** Resolves to the new password. The old one works until the Unix second `oldExpires`, or else for an hour. */
@@ -71,11 +71,11 @@ export class ManagementApi {
   }
 
   async createLimit(fields: rules.NewLimit): Promise<Limit> {
-    return this.send('POST', '/management/limits', limit, rules.obeying(rules.newLimit, fields));
+    return this.send('POST', '/management/limits', limit, rules.validate(rules.newLimit, fields));
   }
 
   async updateLimit(id: number, change: rules.LimitChange): Promise<Limit> {
-    return this.send('PUT', `/management/limits/${id}`, limit, rules.obeying(rules.limitChange, change));
+    return this.send('PUT', `/management/limits/${id}`, limit, rules.validate(rules.limitChange, change));
   }
 
   async deleteLimit(id: number): Promise<void> {
@@ -88,7 +88,7 @@ export class ManagementApi {
 
   /** Replaces the product's alert, if it has one. */
   async setAlert(alert: rules.NewAlert): Promise<void> {
-    await this.send('POST', '/alert', wire.anything, this.cloud.enveloped({ alert: rules.obeying(rules.newAlert, alert) }));
+    await this.send('POST', '/alert', wire.anything, this.cloud.enveloped({ alert: rules.validate(rules.newAlert, alert) }));
   }
 
   private async send<T>(method: HttpRequest['method'], path: string, schema: z.ZodType<T>, content?: object): Promise<T> {
@@ -97,7 +97,7 @@ export class ManagementApi {
     try {
       return await this.cloud.send({ ...request, ...(content && jsonBody(content)) }, (response) => {
         const { body } = response;
-        // Errors quote the answer, so it is first read without its password.
+        // Errors quote the response, so it is first checked for errors with its password redacted.
         response.body = withoutPasswords(body);
         if (body.length === 0) return check(null, schema);
         readCustomerAnswer(response.body, wire.anything);

@@ -10,7 +10,7 @@ export const HASHES_PER_REQUEST = 100;
 
 const OUTCOMES = ['deleted', 'invalid', 'unknown', 'forbidden'] as const;
 
-/** `failed` means that the service did not say: the sample may be deleted or not. */
+/** `failed` means that the service gave no outcome, so the sample may or may not be deleted. */
 export type DeletionOutcome = (typeof OUTCOMES)[number] | 'failed';
 
 const hashes = wire.list(wire.text);
@@ -30,11 +30,11 @@ export interface Deletion extends HttpResponse {
 
 const BASE = '/api/delete/sample/v1';
 
-/** A deletion is tried again only after a 429: after a lost answer, a second try would call a deleted sample unknown. */
+/** A deletion is retried only after a 429. If a response was lost, a retry would report a deleted sample as unknown. */
 export class SamplesApi {
   constructor(private readonly cloud: Cloud) {}
 
-  /** `on` postpones it, to that Unix second. */
+  /** Deletes one sample. `on` postpones the deletion to that Unix second. */
   deleteOne(type: HashType, hash: string, on?: number): Promise<Deletion> {
     const path = `${BASE}/query/${type}/${encodeURIComponent(hash)}`;
     const query = { format: this.cloud.format, delete_on: on };
@@ -51,7 +51,7 @@ export class SamplesApi {
     });
   }
 
-  /** For up to 100 hashes of one type. */
+  /** Deletes up to 100 samples, whose hashes are of one type. */
   deleteMany(hash_type: HashType, all: string[], on?: number): Promise<Deletion> {
     const content = {
       headers: { 'content-type': 'application/octet-stream' },

@@ -1,4 +1,4 @@
-// What the cloud says of URLs. Nearly every field may be absent.
+// Schemas of the responses of the cloud's URL APIs. Nearly every field may be absent.
 import { z } from 'zod';
 import { isJsonObject } from '../../core/json.js';
 import * as wire from '../wire.js';
@@ -9,7 +9,10 @@ const time = wire.optional(wire.time);
 const texts = wire.list(wire.text);
 const counts = wire.section(z.record(z.string(), wire.integer));
 
-/** In XML an empty last page is an empty envelope. A page with other fields and neither of these is something else. */
+/**
+ * The schema of one page. In XML an empty last page is an empty envelope. An object that has fields, but none of the expected
+ * ones, is not a page.
+ */
 function paged<Shape extends z.ZodRawShape>(shape: Shape): z.ZodType<z.infer<z.ZodObject<Shape>> & { next_page: string | null }> {
   const fields = { ...shape, next_page: text };
   const isPage = (value: unknown): boolean =>
@@ -50,7 +53,7 @@ const sandboxRun = z.looseObject({
   threat_type: texts,
 });
 
-/** The documents show one record where the service gives a history. */
+/** The vendor's documentation shows a single record where the service gives a history, so both forms are read. */
 const sandbox = z.preprocess(
   (value) =>
     Array.isArray(value)

@@ -4,7 +4,7 @@ import { groupBy } from '../../core/collections.js';
 import { Failure } from '../../core/failure.js';
 import { exactInteger, isJsonObject, stringifyJson, type Json, type JsonObject } from '../../core/json.js';
 import { readCustomerAnswer } from './customer.js';
-import { problemsOf, type Reading } from '../document.js';
+import { problemsOf, type ParseResult } from '../document.js';
 import * as wire from '../wire.js';
 
 /** A product is named by its code and its name, or by either alone. */
@@ -22,7 +22,7 @@ const usageEntry = z.object({
   allocation: wire.list(z.object({ name: wire.text, number_of_queries: wire.optional(count), used_bytes: wire.optional(count) })),
 });
 
-/** What one product was used for, in a day or a month. */
+/** The usage of one product in a day or a month. */
 export type Figure = ReturnType<typeof splitProduct> & {
   queries: number | bigint;
   used_bytes: number | bigint | null;
@@ -32,12 +32,12 @@ export type Figure = ReturnType<typeof splitProduct> & {
 
 export interface UsageRange {
   period: 'day' | 'month';
-  /** Days, or months. Both are included. */
+  /** `from` and `to` are days or months, as `period` says. Both are included. */
   from: string;
   to: string;
 }
 
-/** Exact at any size. Null if none is given. */
+/** Adds counts exactly, at any size. Returns null if there are none, or all are null. */
 export function sumCounts(counts: (number | bigint | null)[]): number | bigint | null {
   const given = counts.filter((value) => value !== null);
   return given.length > 0 ? exactInteger(String(given.reduce<bigint>((sum, value) => sum + BigInt(value), 0n))) : null;
@@ -51,8 +51,8 @@ const report = z.object({
   ),
 });
 
-/** One figure for each code, in an order that does not depend on the service's. */
-function figuresOf(payload: Json): Reading<Figure[]> {
+/** One figure for each product code, in an order that does not depend on the order of the response. */
+function figuresOf(payload: Json): ParseResult<Figure[]> {
   const { data, error } = report.safeParse(payload);
   if (error) return { problem: problemsOf(error), payload };
   const byCode = groupBy(inOrder(data.usage_report), ({ product }) => splitProduct(product).product_code);
@@ -67,16 +67,16 @@ function figuresOf(payload: Json): Reading<Figure[]> {
 }
 
 /**
- * Reads the figures of every period in the range. One that the answer omits had no usage. That makes a wrong answer costly,
- * so this throws unless the answer is plainly about that range.
+ * Reads the figures of every period in the range. A period that the response omits had no usage. A wrong response would therefore
+ * zero real usage, so this throws unless the response is clearly about that range.
  */
-export function readUsage(body: Buffer, { period, from, to }: UsageRange): Map<string, Reading<Figure[]>> {
+export function readUsage(body: Buffer, { period, from, to }: UsageRange): Map<string, ParseResult<Figure[]>> {
   const answer = readCustomerAnswer(body, z.custom<JsonObject>(isJsonObject, 'must be an object'));
   const field = period === 'day' ? 'date' : 'month';
   const reports = answer.usage_reports ?? (from === to && answer[field] ? [answer] : undefined);
   if (reports !== '' && !Array.isArray(reports)) throw new Failure('bad_response', 'it has no usage_reports');
 
-  const readings = new Map<string, Reading<Figure[]>>();
+  const readings = new Map<string, ParseResult<Figure[]>>();
   for (const payload of reports || []) {
     const key = isJsonObject(payload) ? payload[field] : undefined;
     if (typeof key !== 'string' || !isDay(period === 'day' ? key : firstDayOf(key))) {

@@ -2,7 +2,7 @@ import { firstDayOf, isDay, periodsBetween } from '../../core/calendar.js';
 import { Failure } from '../../core/failure.js';
 import type { Cloud } from './cloud.js';
 import { CUSTOMER_API } from './customer.js';
-import type { Answer, Reading } from '../document.js';
+import type { Answer, ParseResult } from '../document.js';
 import { list } from './listings.js';
 import {
   readUsage,
@@ -14,9 +14,9 @@ import {
 } from './usage-documents.js';
 
 /** The most days that one request may cover. */
-export const LONGEST_RANGE = 365;
+export const MAX_RANGE_LENGTH = 365;
 
-/** Whose figures. With neither, the caller's own. */
+/** Whose figures to read. If neither field is set, they are the authenticated user's own. */
 export interface Whose {
   company?: boolean;
   user?: string;
@@ -30,11 +30,11 @@ export class UsageApi {
     range: UsageRange,
     { company, user }: Whose = {},
     signal?: AbortSignal,
-  ): Promise<Answer<Map<string, Reading<Figure[]>>>> {
+  ): Promise<Answer<Map<string, ParseResult<Figure[]>>>> {
     const { period, from, to } = range;
     const valid = [from, to].every((end) => isDay(period === 'day' ? end : firstDayOf(end)));
-    if (!valid || from > to || periodsBetween(from, to).length > LONGEST_RANGE)
-      throw new Failure('usage', `A range must cover 1 to ${LONGEST_RANGE} ${period}s`);
+    if (!valid || from > to || periodsBetween(from, to).length > MAX_RANGE_LENGTH)
+      throw new Failure('usage', `A range must cover 1 to ${MAX_RANGE_LENGTH} ${period}s`);
     const path = `${CUSTOMER_API}/usage/${company ? 'company/' : ''}${period === 'day' ? 'daily' : 'monthly'}`;
     const request = { group: 'usage', path, query: { from, to, user, format: this.cloud.format }, signal };
     return this.cloud.send(request, (response) => ({ ...response, document: readUsage(response.body, range) }));

@@ -1,12 +1,12 @@
 import type { z } from 'zod';
 import { readDocument, type Answer } from '../document.js';
-import { HttpClient, tokenAuthorization, type HttpRequest, type Surroundings } from '../http.js';
+import { HttpClient, tokenAuthorization, type HttpRequest, type ClientHooks } from '../http.js';
 import { wireNamesOptions, type WireNames } from '../options.js';
 import type { HttpResponse } from '../response.js';
 import type { WorkerOptions } from './options.js';
 
 export interface ApplianceRequest extends Omit<HttpRequest, 'group'> {
-  /** Chooses the token. */
+  /** Which of the appliance's APIs is called. It selects the token. */
   api: keyof WorkerOptions['tokens'];
 }
 
@@ -18,14 +18,14 @@ export class Appliance {
   constructor(
     readonly options: WorkerOptions,
     readonly wireNames: WireNames = wireNamesOptions.parse({}),
-    around?: Surroundings,
+    hooks?: ClientHooks,
   ) {
     const { name } = options;
     const configKey = `workers[${name}]`;
     const remedy = `Check ${configKey}.token, or the one for this API in ${configKey}.tokens.`;
     const service = { name: `The appliance ${name}`, configKey, credentialsRemedy: remedy, forbiddenRemedy: remedy };
     this.name = name;
-    this.http = new HttpClient({ ...options, service }, around);
+    this.http = new HttpClient({ ...options, service }, hooks);
   }
 
   /** `{word}` in the path stands for `wire_names.path_word`. */
@@ -40,7 +40,7 @@ export class Appliance {
     return this.send(request, (response) => ({ ...response, document: readDocument(response.body, schema) }));
   }
 
-  /** For a request whose answer says nothing. */
+  /** Sends a request, and ignores the body of the response. */
   async command(request: ApplianceRequest): Promise<void> {
     await this.send(request, () => undefined);
   }

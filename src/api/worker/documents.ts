@@ -1,4 +1,4 @@
-// What a Worker answers. Nearly every field is missing in some release or report type.
+// Schemas of a Worker's responses. Nearly every field is missing in some release or report type.
 import { z } from 'zod';
 import type { Json } from '../../core/json.js';
 import * as wire from '../wire.js';

@@ -3,7 +3,7 @@ import { Failure } from '../../core/failure.js';
 export interface Sample {
   name: string;
   labels: Record<string, string>;
-  /** As written: it may be NaN, +Inf, or an integer beyond 2^53. */
+  /** The value as text, because it may be NaN, +Inf, or an integer beyond 2^53. */
   value: string;
 }
 

@@ -1,4 +1,5 @@
-// A first look at a report, which may be very large. Small ones are checked in place, and large ones in a thread.
+// A quick check of a report, which may be very large. Small reports are checked on the main thread, and large ones in a worker
+// thread.
 import { isJsonObject } from '../../core/json.js';
 import { asBuffer } from '../../core/thread.js';
 
@@ -11,22 +12,22 @@ export type ReportCheck =
   | {
       /** The distinct `worker_hostname`s of its tasks. */
       hostnames: string[];
-      /** Of a single task. A view may have renamed both fields. */
+      /** These two describe a report of a single task. A report view may have renamed the fields that they are read from. */
       submitted: unknown;
       report: 'present' | 'pending' | 'absent';
     };
 
 const [QUOTE, COMMA, BACKSLASH, OPEN, CLOSE] = [0x22, 0x2c, 0x5c, 0x7b, 0x7d];
 
-/** Measured before it is parsed, which is where depth and numbers would cost stack and memory. */
-function excess(body: Uint8Array): 'too_deep' | 'too_many_values' | undefined {
+/** Checks the limits on the raw bytes, because parsing too deep or too large a report would exhaust the stack or the memory. */
+function exceededLimit(body: Uint8Array): 'too_deep' | 'too_many_values' | undefined {
   for (let index = 0, depth = 0, values = 0; index < body.length; index++) {
     const byte = body[index] ?? 0;
     if (byte === QUOTE) {
       for (index++; index < body.length && body[index] !== QUOTE; index++) if (body[index] === BACKSLASH) index++;
       continue;
     }
-    // One bit tells a square bracket from a curly one.
+    // Square and curly brackets differ only in bit 0x20, so this matches both.
     const opens = (byte | 0x20) === OPEN;
     if (opens && ++depth > MAX_REPORT_DEPTH) return 'too_deep';
     if ((byte | 0x20) === CLOSE) depth--;
@@ -35,7 +36,7 @@ function excess(body: Uint8Array): 'too_deep' | 'too_many_values' | undefined {
 }
 
 export default function check(body: Uint8Array): ReportCheck {
-  const problem = excess(body);
+  const problem = exceededLimit(body);
   if (problem) return { problem };
   let document: unknown;
   try {

@@ -6,7 +6,7 @@ export type ReportFacts = Exclude<ReportCheck, { problem: string }>;
 
 const checkInThread = inThread<Uint8Array, ReportCheck>('api/worker/report-check-thread');
 
-/** Rejects with `bad_response` what is not JSON, and with `too_large` what is past a limit. */
+/** Rejects with `bad_response` if the body is not JSON, and with `too_large` if it exceeds a limit. */
 export async function checkReport(body: Buffer): Promise<ReportFacts> {
   const result = body.length > LARGE_BODY_BYTES ? await checkInThread(body) : check(body);
   if (!('problem' in result)) return result;

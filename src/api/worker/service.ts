@@ -6,8 +6,8 @@ import { parseMetrics, type Sample } from './prometheus.js';
 import * as documents from './documents.js';
 import { fileForm, TRANSFER_TIMEOUT } from './tasks.js';
 
-/** Every endpoint that tells something of an appliance's state. */
-export const READINGS = {
+/** Every endpoint that reports part of an appliance's state. */
+export const STATE_ENDPOINTS = {
   available: { api: 'service', path: '/srv/{word}/v1/available', accept: [503] },
   sysinfo: { api: 'service', path: '/srv/{word}/v1/sysinfo' },
   mode: { api: 'service', path: '/srv/{word}/v1/mode' },
@@ -24,42 +24,42 @@ export class WorkerServiceApi {
   constructor(private readonly appliance: Appliance) {}
 
   availability(): Promise<{ availability: documents.Availability; reason: string }> {
-    return this.appliance.send(READINGS.available, ({ status, body }) => {
+    return this.appliance.send(STATE_ENDPOINTS.available, ({ status, body }) => {
       const reason = body.toString().trim();
       return { availability: documents.availabilityOf(status, reason), reason };
     });
   }
 
   systemInformation(): Promise<documents.SystemInformation> {
-    return this.read(READINGS.sysinfo, documents.systemInformation);
+    return this.read(STATE_ENDPOINTS.sysinfo, documents.systemInformation);
   }
 
   async isPaused(): Promise<boolean> {
-    return (await this.read(READINGS.mode, documents.operatingMode)).paused;
+    return (await this.read(STATE_ENDPOINTS.mode, documents.operatingMode)).paused;
   }
 
   setPaused(paused: boolean): Promise<void> {
-    return this.appliance.command({ ...READINGS.mode, method: 'PUT', ...jsonBody({ paused }) });
+    return this.appliance.command({ ...STATE_ENDPOINTS.mode, method: 'PUT', ...jsonBody({ paused }) });
   }
 
   statistics(): Promise<documents.Statistics> {
-    return this.read(READINGS.stats, documents.statistics);
+    return this.read(STATE_ENDPOINTS.stats, documents.statistics);
   }
 
   metrics(): Promise<Sample[]> {
-    return this.appliance.send(READINGS.metrics, ({ body }) => parseMetrics(body.toString()).samples);
+    return this.appliance.send(STATE_ENDPOINTS.metrics, ({ body }) => parseMetrics(body.toString()).samples);
   }
 
   async licenceStatus(): Promise<string> {
-    return (await this.read(READINGS.licence_status, documents.licenceStatus)).status;
+    return (await this.read(STATE_ENDPOINTS.licence_status, documents.licenceStatus)).status;
   }
 
   /** On an appliance that has no machine id, this generates one. */
   licence(): Promise<documents.Licence> {
-    return this.read(READINGS.licence, documents.licence);
+    return this.read(STATE_ENDPOINTS.licence, documents.licence);
   }
 
-  /** A regular licence is tied to the machine id that this replaces. */
+  /** Replaces the appliance's machine id. A regular licence is tied to the old id. */
   async generateMachineId(): Promise<string> {
     const request = { api: 'license', method: 'POST', path: '/api/license/v1/machine-id/generate', once: true } as const;
     return (await this.read(request, z.object({ machineId: z.string() }))).machineId;
@@ -72,18 +72,18 @@ export class WorkerServiceApi {
   }
 
   async ruleSetId(): Promise<string> {
-    return (await this.read(READINGS.rule_set, documents.ruleSet)).id;
+    return (await this.read(STATE_ENDPOINTS.rule_set, documents.ruleSet)).id;
   }
 
   syncStatus(errorsOnly = false): Promise<documents.SyncStatus> {
-    return this.read({ ...READINGS.sync_status, query: { errorOnly: errorsOnly || undefined } }, documents.syncStatus);
+    return this.read({ ...STATE_ENDPOINTS.sync_status, query: { errorOnly: errorsOnly || undefined } }, documents.syncStatus);
   }
 
   resyncRules(): Promise<void> {
     return this.appliance.command({ api: 'rules', method: 'POST', path: '/api/{word}/v1/pull/all' });
   }
 
-  /** Streams the zip of support logs into `destination`, and ends that. */
+  /** Streams the zip of support logs into `destination`, and then ends the stream. */
   saveSupportArchive(destination: Writable): Promise<void> {
     return this.appliance.command({
       api: 'service',

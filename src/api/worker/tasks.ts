@@ -6,7 +6,7 @@ import { z } from 'zod';
 import { describe, Failure } from '../../core/failure.js';
 import { stringifyJson, type Json, type JsonObject } from '../../core/json.js';
 import { sleep } from '../../core/retry.js';
-import { keepSecret } from '../../core/secrets.js';
+import { registerSecret } from '../../core/secrets.js';
 import { HOUR } from '../../core/time.js';
 import type { Appliance, ApplianceRequest } from './appliance.js';
 import type { Answer } from '../document.js';
@@ -19,11 +19,11 @@ import { aliasesOf } from './options.js';
 export type TaskId = number | bigint | string;
 
 export interface SubmissionOptions {
-  /** Comes back unchanged in the report. */
+  /** Data that the Worker returns unchanged in the report. */
   custom_data?: Json;
   /** How to process the file: passwords, callback, deep cloud analysis. */
   user_data?: JsonObject;
-  /** The task list can be filtered by it. */
+  /** A label by which the task list can be filtered. */
   label?: string;
 }
 
@@ -42,7 +42,7 @@ export interface ReportOptions {
 
 const BASE = '/api/{word}/v1';
 
-/** For a request that carries or awaits a file, in seconds. */
+/** The time-out, in seconds, of a request that transfers a file or waits for one to be processed. */
 export const TRANSFER_TIMEOUT = 2 * HOUR;
 
 function reportQuery({
@@ -61,7 +61,7 @@ function reportQuery({
   return { report_type, view, top_container_only, malicious_only, ...selection, full: bit(full), v13: bit(v13) };
 }
 
-/** The Worker takes both as strings that hold JSON. */
+/** The Worker takes `custom_data` and `user_data` as strings that hold JSON. */
 function dataFields({ custom_data, user_data }: SubmissionOptions): Record<string, string> {
   const given = Object.entries({ custom_data, user_data }).filter(([, value]) => value !== undefined);
   return Object.fromEntries(given.map(([name, value]) => [name, stringifyJson(value)]));
@@ -101,7 +101,7 @@ export class WorkerTasksApi {
     options: SubmissionOptions & { hash?: string; headers?: Record<string, string> } = {},
   ): Promise<Submission> {
     const { hash, headers } = options;
-    Object.values(headers ?? {}).forEach(keepSecret);
+    Object.values(headers ?? {}).forEach(registerSecret);
     const body = jsonBody({ url, hash, custom_authorization_header: headers, ...dataFields(options) });
     return this.submit({ path: `${BASE}/submit-url`, ...body }, options, submission);
   }
@@ -111,12 +111,12 @@ export class WorkerTasksApi {
     options: SubmissionOptions & { platform?: string; registry?: { username: string; secret: string } } = {},
   ): Promise<Submission> {
     const { platform, registry } = options;
-    const credential_helper_authentication = registry && { Username: registry.username, Secret: keepSecret(registry.secret) };
+    const credential_helper_authentication = registry && { Username: registry.username, Secret: registerSecret(registry.secret) };
     const body = jsonBody({ image, image_platform: platform, credential_helper_authentication, ...dataFields(options) });
     return this.submit({ path: `${BASE}/submit-container-image`, ...body }, options, submission);
   }
 
-  /** The entries come unchecked: read each with `taskListEntry`. */
+  /** Lists the tasks. The entries are not validated: read each with `taskListEntry`. */
   list({ label, olderThan }: { label?: string; olderThan?: number } = {}, signal?: AbortSignal): Promise<Answer<Json[]>> {
     return this.appliance.call(
       { api: 'tasks', path: `${BASE}/task`, query: { token: label, age: olderThan }, signal },
@@ -135,7 +135,7 @@ export class WorkerTasksApi {
     return this.appliance.send(request, async (response) => ({ ...response, document: await checkReport(response.body) }));
   }
 
-  /** Asks until the task has its report, for at most `limit` seconds. */
+  /** Polls until the task has its report, for at most `limit` seconds. */
   async waitFor(id: TaskId, limit: number, options: ReportOptions = {}): Promise<Answer<ReportFacts>> {
     const deadline = performance.now() + limit * 1000;
     for (let delayMs = 250; ; delayMs = Math.min(5000, delayMs * 1.5)) {
@@ -159,7 +159,7 @@ export class WorkerTasksApi {
     });
   }
 
-  /** Zero deletes every task. */
+  /** Deletes the tasks that are older than `seconds`. Zero deletes every task. */
   deleteOlderThan(seconds: number): Promise<void> {
     return this.appliance.command({ api: 'tasks', method: 'DELETE', path: `${BASE}/task`, query: { age: seconds }, once: true });
   }
@@ -185,7 +185,10 @@ export class WorkerTasksApi {
   }
 }
 
-/** The configured Worker that a submission's link names. The link itself is never requested, so no token can follow it. */
+/**
+ * Finds the configured Worker and the task id that a submission's link names. The link itself is never requested, so no token is
+ * sent to an address that is not configured.
+ */
 export function locateTask(
   { task_url }: Submission,
   submittedTo: Appliance,
@@ -193,7 +196,7 @@ export function locateTask(
 ): { worker: Appliance; id: string } {
   const link = URL.parse(task_url, submittedTo.options.url);
   const workers = [submittedTo, ...fleet].filter(({ options }) => options.kind === 'worker');
-  // A link with a port of its own names that address and no other.
+  // A link with an explicit port must match a Worker's origin exactly, and is not matched by host name.
   const byName = link?.port ? [] : workers.filter(({ options }) => aliasesOf(options).includes(link?.hostname ?? ''));
   const worker =
     workers.find(({ options }) => new URL(options.url).origin === link?.origin) ??

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import type { Kafka } from 'kafkajs';
-import { withinMs } from '../../core/retry.js';
+import { withTimeout } from '../../core/retry.js';
 import type { PartitionState } from './kafka-consumer.js';
 import type { PeekHandler } from './topics.js';
 
@@ -42,7 +42,7 @@ export async function peekKafka(client: Kafka, group: string, states: PartitionS
     for (const { topic, partition, start, committed } of states.filter((state) => topics.includes(state.topic)))
       consumer.seek({ topic, partition, offset: String(Math.max(start, committed)) });
     while (remaining.size > 0)
-      await withinMs(
+      await withTimeout(
         IDLE_TIMEOUT_MS,
         'Reading the topics',
         new Promise<void>((resolve, reject) => (progress = { resolve, reject })),

@@ -1,6 +1,6 @@
 import { Appliance } from '../../api/worker/appliance.js';
 import { Cloud } from '../../api/cloud/cloud.js';
-import type { Surroundings } from '../../api/http.js';
+import type { ClientHooks } from '../../api/http.js';
 import type { Backends } from '../../backends/index.js';
 import type { Catalog } from '../../config/catalog.js';
 import { accountOf, type Config } from '../../config/index.js';
@@ -28,12 +28,12 @@ export interface OpenSources {
   close(): Promise<void>;
 }
 
-export function openFleet({ workers, wire_names }: Config, hooks: Surroundings): Appliance[] {
+export function openFleet({ workers, wire_names }: Config, hooks: ClientHooks): Appliance[] {
   return workers.map((options) => new Appliance(options, wire_names, hooks));
 }
 
 /** `neededBy` is named in the error if the config has no cloud. */
-export function openCloud({ cloud, wire_names }: Config, hooks: Surroundings, neededBy: string): Cloud {
+export function openCloud({ cloud, wire_names }: Config, hooks: ClientHooks, neededBy: string): Cloud {
   if (cloud) return new Cloud(cloud, hooks, wire_names);
   throw new Failure('usage', `${neededBy} needs the cloud`, { remedy: 'Add a cloud section with url, username and password.' });
 }
@@ -41,7 +41,7 @@ export function openCloud({ cloud, wire_names }: Config, hooks: Surroundings, ne
 /** Creates the sources that the config names. They share their connections, and none connects until it is used. */
 export function openSources(
   services: { config: Config; catalog: Catalog; backends: Backends; recorder: Recorder; log: Log },
-  clientHooks: Surroundings = {},
+  clientHooks: ClientHooks = {},
 ): OpenSources {
   const { config, catalog, backends, recorder, log } = services;
   const hooks = { log, ...clientHooks };

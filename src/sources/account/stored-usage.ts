@@ -1,5 +1,5 @@
 // The queries with which the usage source reads its stored cursors and figures.
-import type { Reading } from '../../api/document.js';
+import type { ParseResult } from '../../api/document.js';
 import type { Figure, UsageRange } from '../../api/cloud/usage-documents.js';
 import type { Database } from '../../backends/database/database.js';
 import type { Json } from '../../core/json.js';
@@ -16,7 +16,7 @@ export async function storedFigures(
   database: Database,
   { account, username }: { account: string; username: string | null },
   { period, from, to }: UsageRange,
-): Promise<Map<string, Reading<Figure[]>>> {
+): Promise<Map<string, ParseResult<Figure[]>>> {
   const rows = await database.query<{ key: string; value: Figure[] | null }>(
     `SELECT left(day::text, length($4)) AS key,
        jsonb_agg(jsonb_build_object('product_code', product_code, 'product_name', product_name, 'queries', queries,

@@ -1,9 +1,9 @@
 import { z } from 'zod';
 import type { Cloud } from '../../api/cloud/cloud.js';
-import type { Reading } from '../../api/document.js';
+import type { ParseResult } from '../../api/document.js';
 import { fetchListing, type ListingType } from '../../api/cloud/listings.js';
 import type { Figure, UsageRange } from '../../api/cloud/usage-documents.js';
-import { LONGEST_RANGE, UsageApi } from '../../api/cloud/usage.js';
+import { MAX_RANGE_LENGTH, UsageApi } from '../../api/cloud/usage.js';
 import { addDays, addMonths, dayOf, earlier, firstDayOf, later, monthOf, periodsBetween, startOf } from '../../core/calendar.js';
 import { isFailure } from '../../core/failure.js';
 import type { Json } from '../../core/json.js';
@@ -89,8 +89,8 @@ class UsageReader {
     const live = await storedCursor(database, stream);
     if (forbiddenCursor.safeParse(live).success) return;
     const last = earlier(dayOf(range.to), addDays(figuresCursor.safeParse(live).data?.next ?? '9999-01-01', -1));
-    for (let from = typeof saved === 'string' ? saved : dayOf(range.from); from <= last; from = addDays(from, LONGEST_RANGE)) {
-      const to = earlier(addDays(from, LONGEST_RANGE - 1), last);
+    for (let from = typeof saved === 'string' ? saved : dayOf(range.from); from <= last; from = addDays(from, MAX_RANGE_LENGTH)) {
+      const to = earlier(addDays(from, MAX_RANGE_LENGTH - 1), last);
       const pages: RawPage[] = [];
       for (const part of rangesOf(from, to)) {
         const { document, pageOf } = await this.fetch(username, part, signal);
@@ -105,7 +105,7 @@ class UsageReader {
     username: string | null,
     range: UsageRange,
     signal: AbortSignal,
-  ): Promise<{ document: Map<string, Reading<Figure[]>>; pageOf: (changed: Comparison['changed']) => RawPage[] }> {
+  ): Promise<{ document: Map<string, ParseResult<Figure[]>>; pageOf: (changed: Comparison['changed']) => RawPage[] }> {
     const { cloud } = this;
     const whose = username === null ? { company: true } : username === cloud.username ? {} : { user: username };
     const { request, body, document } = await new UsageApi(cloud).figures(range, whose, signal);
@@ -156,8 +156,8 @@ class UsageReader {
       next: earlier(known?.next ?? first, windowStart),
     };
 
-    for (let from = cursor.next; from <= today; from = addDays(from, LONGEST_RANGE)) {
-      const to = earlier(addDays(from, LONGEST_RANGE - 1), today);
+    for (let from = cursor.next; from <= today; from = addDays(from, MAX_RANGE_LENGTH)) {
+      const to = earlier(addDays(from, MAX_RANGE_LENGTH - 1), today);
       for (const range of rangesOf(from, to)) {
         const { document, pageOf } = await this.fetch(username, range, signal);
         const { changed, before, after } = compare(cursor.versions, document, Date.now());

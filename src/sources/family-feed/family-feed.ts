@@ -1,9 +1,9 @@
 import { z } from 'zod';
 import type { Cloud } from '../../api/cloud/cloud.js';
 import type { Answer } from '../../api/document.js';
-import { FamilyFeedApi, FEED_NEWEST, FEED_OLDEST, FEED_PAGE_SIZE, type FeedPage } from '../../api/cloud/family-feed.js';
+import { FamilyFeedApi, FEED_MIN_AGE, FEED_MAX_AGE, FEED_PAGE_SIZE, type FeedPage } from '../../api/cloud/family-feed.js';
 import { Failure } from '../../core/failure.js';
-import { isJsonObject, pruned, stringifyJson, type Json } from '../../core/json.js';
+import { isJsonObject, limitDepth, stringifyJson, type Json } from '../../core/json.js';
 import type { Log } from '../../core/log.js';
 import * as option from '../../core/options.js';
 import { isoTime, parseTimeSpec, readTime, resolveTime, type TimeSpec } from '../../core/time.js';
@@ -48,7 +48,7 @@ function identify(entry: Json): ServedPage['entries'][number] {
   const second = time === undefined ? undefined : Math.floor(time);
   const regular = second !== undefined && typeof sha1 === 'string' && sha1.length === 40 && typeof (container ?? '') === 'string';
   const id = regular ? `${second}/${sha1}/${(container as string | null) ?? ''}`.toLowerCase() : undefined;
-  return { id: id && id.length < 100 ? id : digest(stringifyJson(pruned(entry, MAX_DEPTH))), second };
+  return { id: id && id.length < 100 ? id : digest(stringifyJson(limitDepth(entry, MAX_DEPTH))), second };
 }
 
 class FamilyPoll {
@@ -81,10 +81,10 @@ class FamilyPoll {
     let answer = await this.request(from);
     if (!answer || earliestAllowed() < from - SKEW_TOLERANCE) {
       from = earliestAllowed();
-      answer = from <= this.cloud.now() - FEED_NEWEST ? await this.request(from) : undefined;
+      answer = from <= this.cloud.now() - FEED_MIN_AGE ? await this.request(from) : undefined;
     }
     if (!answer) return;
-    if (wanted() < this.cloud.now() - FEED_OLDEST) {
+    if (wanted() < this.cloud.now() - FEED_MAX_AGE) {
       this.log.warn({ family: this.family, start: isoTime(from) }, 'The feed reaches back only 365 days, so start is moved up');
     }
     yield* this.fromCursor(startingAt(from), answer);
@@ -116,14 +116,14 @@ class FamilyPoll {
       return await this.api.since(this.family, from, this.signal);
     } catch (error) {
       const age = this.cloud.now() - from;
-      const outside = age < FEED_NEWEST + SKEW_TOLERANCE || age > FEED_OLDEST - SKEW_TOLERANCE;
+      const outside = age < FEED_MIN_AGE + SKEW_TOLERANCE || age > FEED_MAX_AGE - SKEW_TOLERANCE;
       if (error instanceof Failure && error.details.status === 400 && outside) return undefined;
       throw error;
     }
   }
 
   private windowStart(): number {
-    return windowStart(this.cloud.now(), FEED_OLDEST);
+    return windowStart(this.cloud.now(), FEED_MAX_AGE);
   }
 
   private served({ document, serviceTime }: Answer<FeedPage>, from: number): ServedPage {
@@ -169,7 +169,7 @@ export const familyFeed: SourceType<Options> = {
         return start === 'latest' ? poll.fromLatest() : poll.fromStart(start);
       },
       history: {
-        keptSeconds: FEED_OLDEST,
+        keptSeconds: FEED_MAX_AGE,
         read: (family, { from }, cursor, signal) =>
           new FamilyPoll(family, cloud, context.log, signal).fromCursor(
             cursor === null ? startingAt(from) : feedCursor.parse(cursor),

@@ -1,7 +1,7 @@
 // The rule by which a family feed is paged. The API's own advice, to pass `time_range.to` back, stalls on a second that fills a
 // whole page. Passing `to + 1` loses the rest of that second. Both lose entries that become visible late.
 import { z } from 'zod';
-import { FEED_NEWEST, FEED_PAGE_SIZE } from '../../api/cloud/family-feed.js';
+import { FEED_MIN_AGE, FEED_PAGE_SIZE } from '../../api/cloud/family-feed.js';
 
 /** This much of the recent past is read again by every poll, in seconds. */
 export const OVERLAP = 180;
@@ -67,6 +67,6 @@ export function advance(cursor: FeedCursor, { from, to, now, entries }: ServedPa
     cursor: { to, settled, seen: [...seen].filter(([, second]) => second >= settled) },
     repeats,
     overfull,
-    next: reached <= now - FEED_NEWEST - CLOCK_MARGIN ? reached : undefined,
+    next: reached <= now - FEED_MIN_AGE - CLOCK_MARGIN ? reached : undefined,
   };
 }

@@ -1,10 +1,10 @@
 import { z } from 'zod';
 import type { Answer } from '../../api/document.js';
 import { notification, type NotificationPage } from '../../api/cloud/url-documents.js';
-import { NOTIFICATIONS_OLDEST, UrlApi } from '../../api/cloud/urls.js';
+import { NOTIFICATIONS_MAX_AGE, UrlApi } from '../../api/cloud/urls.js';
 import type { Database } from '../../backends/database/database.js';
 import { Failure, isFailure } from '../../core/failure.js';
-import { pruned, stringifyJson, type Json } from '../../core/json.js';
+import { limitDepth, stringifyJson, type Json } from '../../core/json.js';
 import * as option from '../../core/options.js';
 import { isoTime, parseTimeSpec, readTime, resolveTime, type TimeSpec } from '../../core/time.js';
 import { MAX_DEPTH } from '../../records/columns.js';
@@ -37,7 +37,7 @@ async function readPage(
     const { data } = notification.safeParse(entry);
     const id = data
       ? urlAnalyses.eventId({ original_url: data.url, analysis_id: data.analysis_id } as never)
-      : deadLetters.eventId({ ...STREAM, fingerprint: digest(stringifyJson(pruned(entry, MAX_DEPTH))) } as never);
+      : deadLetters.eventId({ ...STREAM, fingerprint: digest(stringifyJson(limitDepth(entry, MAX_DEPTH))) } as never);
     return { id, time: readTime(data?.analysis_time) };
   });
   const stored = await database.query<{ event_id: string }>(
@@ -61,8 +61,8 @@ async function firstCursor(
   const now = await context.cloud().askTime(signal);
   const wanted = resolveTime(start, now);
   if (wanted > now) return undefined;
-  const settled = Math.max(wanted, windowStart(now, NOTIFICATIONS_OLDEST));
-  if (wanted < now - NOTIFICATIONS_OLDEST - 1)
+  const settled = Math.max(wanted, windowStart(now, NOTIFICATIONS_MAX_AGE));
+  if (wanted < now - NOTIFICATIONS_MAX_AGE - 1)
     context.log.warn({ start: isoTime(settled) }, 'Notifications reach back only 90 days, so start is moved up');
   return { settled, lead: settled, pass: null };
 }
@@ -79,8 +79,8 @@ async function* poll(start: TimeSpec, saved: Json, context: SourceContext, signa
     });
 
     // The service may refuse an expired start or silently move it forward. Either response tells us its clock, so check that.
-    if (page === null && from < cloud.now() - NOTIFICATIONS_OLDEST) {
-      const resume = windowStart(cloud.now(), NOTIFICATIONS_OLDEST);
+    if (page === null && from < cloud.now() - NOTIFICATIONS_MAX_AGE) {
+      const resume = windowStart(cloud.now(), NOTIFICATIONS_MAX_AGE);
       const detail = 'The cursor fell behind the 90 days for which notifications are kept.';
       cursor = withoutToken(cursor, resume);
       const gap = gapPage({
@@ -122,7 +122,7 @@ export const urlNotifications: SourceType<z.infer<typeof options>> = {
       streams: [STREAM.stream],
       poll: (_, cursor, signal) => poll(start, cursor, context, signal),
       history: {
-        keptSeconds: NOTIFICATIONS_OLDEST,
+        keptSeconds: NOTIFICATIONS_MAX_AGE,
         read: (_, { from }, cursor, signal) => poll({ at: from }, cursor, context, signal),
       },
       checks: {

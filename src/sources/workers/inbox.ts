@@ -1,6 +1,6 @@
 import { checkReport } from '../../api/worker/report-check.js';
 import { MAX_WORKER_NAME, type WorkerOptions } from '../../api/worker/options.js';
-import { withinMs } from '../../core/retry.js';
+import { withTimeout } from '../../core/retry.js';
 import { LARGE_BODY_BYTES } from '../../core/thread.js';
 import type { RawPage } from '../../records/page.js';
 import type { SourceContext } from '../source.js';
@@ -63,7 +63,7 @@ export class Inbox {
   }
 
   private write(pages: RawPage[]): Promise<void> {
-    return withinMs(
+    return withTimeout(
       ARCHIVE_LIMIT_MS,
       'Archiving',
       this.context.recorder.publishLater({ source: 'worker_callback', stream: 'callbacks', pages }),
@@ -87,7 +87,7 @@ export class Inbox {
     const read = async (): Promise<void> => {
       this.learned = await learnedHostnames(this.context.database);
     };
-    return (this.learning ??= withinMs(HOSTNAMES_LIMIT_MS, 'Reading host names', read())
+    return (this.learning ??= withTimeout(HOSTNAMES_LIMIT_MS, 'Reading host names', read())
       .catch(() => undefined)
       .finally(() => setTimeout(() => (this.learning = undefined), HOSTNAMES_FRESH_MS).unref()));
   }

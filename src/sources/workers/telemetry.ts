@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import type { Appliance } from '../../api/worker/appliance.js';
-import { READINGS, WorkerServiceApi } from '../../api/worker/service.js';
+import { STATE_ENDPOINTS, WorkerServiceApi } from '../../api/worker/service.js';
 import { explain, Failure } from '../../core/failure.js';
 import * as option from '../../core/options.js';
 import { redact } from '../../core/secrets.js';
@@ -33,8 +33,8 @@ async function* poll(appliance: Appliance, signal: AbortSignal): AsyncGenerator<
   const readings: Record<string, { status: number; body?: string; error?: string }> = {};
   let misconfiguration: Failure | undefined;
 
-  async function read(name: keyof typeof READINGS): Promise<{ status: number; body?: string }> {
-    const request = { ...READINGS[name], retries: Math.min(1, retries), signal };
+  async function read(name: keyof typeof STATE_ENDPOINTS): Promise<{ status: number; body?: string }> {
+    const request = { ...STATE_ENDPOINTS[name], retries: Math.min(1, retries), signal };
     return (readings[name] = await appliance
       .send(request, ({ status, body }) => ({ status, body: status < 300 ? body.toString() : redact(body.toString()) }))
       .catch((error: unknown) => {
