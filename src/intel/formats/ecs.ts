@@ -19,7 +19,7 @@ export function ecsIndicator(indicator: Dated, tlp: Tlp): object {
     modified_at: updated_at,
     marking: { tlp },
     ...(url === null
-      ? { file: { hash: Object.fromEntries(hashesOf(indicator)), size: size ?? undefined } }
+      ? { file: { hash: Object.fromEntries(hashesOf(indicator).map(({ type, hash }) => [type, hash])), size: size ?? undefined } }
       : { url: { original: url, full: url, domain: host ?? undefined } }),
   };
 }

@@ -37,10 +37,10 @@ export const indicatorId = (subject: string): string => `indicator--${uuidOf(sub
 export const idOf = (facts: Facts): string => indicatorId(subjectOf(facts));
 
 /** The file's hashes, or only that of the `type` that was asked for. */
-export function hashesOf(facts: Facts, only?: ExportType): [HashType, string][] {
+export function hashesOf(facts: Facts, only?: ExportType): { type: HashType; hash: string }[] {
   return (['sha256', 'sha1', 'md5'] as const).flatMap((type) => {
     const hash = facts[type];
-    return hash && (only === type || only === 'file' || !only) ? [[type, hash]] : [];
+    return hash && (only === type || only === 'file' || !only) ? [{ type, hash }] : [];
   });
 }
 

@@ -42,7 +42,7 @@ export const splunk: ExportFormat = {
         ? 'description,http_referrer,http_user_agent,url,weight\n'
         : 'description,file_hash,file_name,weight\n',
     write(facts) {
-      const cells = facts.url === null ? hashesOf(facts, options.type).map(([, hash]) => [hash, '']) : [['', '', facts.url]];
+      const cells = facts.url === null ? hashesOf(facts, options.type).map(({ hash }) => [hash, '']) : [['', '', facts.url]];
       return lines(cells.map((row) => csvLine([descriptionOf(facts, options), ...row, facts.verdict === 'malicious' ? 80 : 40])));
     },
   }),
@@ -59,7 +59,7 @@ export const zeek: ExportFormat = {
     write(facts) {
       const cells =
         facts.url === null
-          ? hashesOf(facts, options.type).map(([, hash]) => [hash, 'Intel::FILE_HASH'])
+          ? hashesOf(facts, options.type).map(({ hash }) => [hash, 'Intel::FILE_HASH'])
           : [[facts.url.replace(/^[a-z][a-z\d+.-]*:\/\//, ''), 'Intel::URL']];
       return lines(cells.map((row) => [...row, PROVIDER, descriptionOf(facts, options)].map(zeekText).join('\t')));
     },
@@ -70,5 +70,5 @@ export const zeek: ExportFormat = {
 export const suricata: ExportFormat = {
   mediaType: 'text/plain; charset=utf-8',
   types: ['sha256', 'md5'],
-  open: ({ type }) => ({ write: (facts) => lines(hashesOf(facts, type).map(([, hash]) => hash)) }),
+  open: ({ type }) => ({ write: (facts) => lines(hashesOf(facts, type).map(({ hash }) => hash)) }),
 };

@@ -33,7 +33,7 @@ export function ocsfEvent(indicator: Indicator, { tlp, now, type }: RenderOption
     metadata: { version: '1.8.0', uid: idOf(indicator), product: { name: PROVIDER, vendor_name: PROVIDER, version: VERSION } },
     osint:
       url === null
-        ? hashesOf(indicator, type).map(([name, value]) => ({ type_id: HASH, value, name, ...common }))
+        ? hashesOf(indicator, type).map(({ type: name, hash: value }) => ({ type_id: HASH, value, name, ...common }))
         : [{ type_id: URL_TYPE, value: url, ...common }],
   };
 }

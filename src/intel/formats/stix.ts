@@ -46,7 +46,7 @@ function indicatorFields(facts: Facts, created: string): object {
   const { url, verdict, families, cves, first_seen, active_until } = facts;
   const tests =
     url === null
-      ? hashesOf(facts).map(([type, hash]) => `file:hashes.${HASH_NAMES[type]} = '${hash}'`)
+      ? hashesOf(facts).map(({ type, hash }) => `file:hashes.${HASH_NAMES[type]} = '${hash}'`)
       : [`url:value = '${url.replace(/['\\]/g, '\\$&')}'`];
   return {
     name: subjectOf(facts),
