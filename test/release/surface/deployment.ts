@@ -2,7 +2,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { stringify } from 'yaml';
 import { freshDatabase } from '../../support/backends.js';
-import { start, THIS_BUILD } from '../command.js';
+import { start } from '../../support/command.js';
 import { startProbed } from './probed.js';
 
 const COLUMNS = `SELECT table_name, column_name, udt_name::regtype::text AS type
@@ -30,8 +30,8 @@ export async function deploymentEntries() {
   writeFileSync(file, stringify({ ...database, server: { listen: '127.0.0.1:0' }, sources }));
 
   const running = startProbed(['--config', file, 'run', '--roles', 'server']);
-  await running.started();
-  const columns = JSON.parse(await start(THIS_BUILD, ['--config', file, 'query', COLUMNS, '--format', 'json']).succeeded());
+  await running.logged('Started');
+  const columns = JSON.parse(await start(['--config', file, 'query', COLUMNS, '--format', 'json']).succeeded());
   await running.stop();
   const { routes, metrics } = await running.seen();
   return [

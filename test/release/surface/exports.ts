@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import ts from 'typescript';
-import { THIS_BUILD } from '../command.js';
+import { THIS_BUILD } from '../../support/command.js';
 
 /** Reads only the package's own declarations. Those of Node and the dependencies would take seconds, and add no names. */
 function readDeclarations(file) {

@@ -1,0 +1,115 @@
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { HOUR } from '../../src/core/time.js';
+import { buildRelease } from './build.js';
+import { expectKept, readColumns, readLake, readReports, readTables, without } from './contents.js';
+import { installation } from './installation.js';
+import { RELEASES } from './releases.js';
+import { actAsOperator, deployEverySource, leaveCallbackPending, RESTATED_QUERIES, sha1Of, urlOf } from './scenario.js';
+
+const valuesOf = (rows, column) => rows.map((row) => row[column]).sort();
+const namesOf = (columns) => columns.map(({ relation, name }) => `${relation}.${name}`);
+
+/** Has the release store all that it can, and leave some work undone. Resolves to what it showed before that. */
+async function storeWithRelease(deployment, build, kinds) {
+  const { config, month, happen, restateClosedMonth } = deployment;
+  const release = installation(config, build);
+  await release.rows('run', '--once');
+  const shown = await release.whileRunning('sinks', async () => {
+    const [columns] = await Promise.all([readColumns(release, kinds), actAsOperator(release, month)]);
+    let tables;
+    // A sample's deletion reaches its table only through the sink, a moment after the command has ended.
+    await expect.poll(async () => (tables = await readTables(release, columns)).sample_deletions).not.toEqual([]);
+    return { columns, tables, reports: await readReports(release, month) };
+  });
+  const lake = await readLake(deployment, kinds);
+
+  // No sink of the release runs from here on, so what this poll publishes stays unread.
+  happen('unread');
+  restateClosedMonth();
+  await release.rows('run', '--once', '--roles', 'sources');
+  await leaveCallbackPending(deployment, build);
+  return { ...shown, lake };
+}
+
+/** Without this, the comparisons could pass on nothing. */
+function expectSomeOfEverything({ tables, lake, reports }, kinds) {
+  const empty = kinds.filter(({ name, table }) => tables[table].length === 0 || lake[name].length === 0);
+  expect(valuesOf(empty, 'name'), 'The release stored nothing of these kinds. Add them to scenario.ts').toEqual([]);
+  expect(reports.statements).toContainEqual(expect.objectContaining({ status: 'closed', amount: expect.any(String) }));
+  expect(reports.indicatorIds).not.toEqual([]);
+  expect(valuesOf(reports.allowed, 'value')).toEqual([sha1Of('allowed'), urlOf('allowed')].sort());
+}
+
+/** With no source and no sink running, the new build migrates the stores and must show exactly what the release did. */
+function expectSameOnOpening(current, before, { month }, kinds) {
+  return current.whileRunning('server', async () => {
+    const gone = without(namesOf(before.columns), namesOf(await readColumns(current, kinds)));
+    expect(gone, 'The upgrade lost these columns').toEqual([]);
+    const added = expectKept('Postgres', before.tables, await readTables(current, before.columns));
+    for (const [name, rows] of Object.entries(added)) expect(rows, `The upgrade added rows to ${name}`).toEqual([]);
+    expect(await readReports(current, month)).toMatchObject(before.reports);
+  });
+}
+
+/** Each source fetches only what is new, and so has its checkpoint still. */
+async function expectPollsGoOn(current, { clock, announce, happen }) {
+  // Only a poll that began again from the start would find this.
+  announce('behind-the-checkpoint', clock.now() - 2 * HOUR);
+  happen('new');
+  const summary = await current.rows('run', '--once');
+  const records = Object.fromEntries(summary.map(({ source, records }) => [source, records]));
+  // The notifications have no fixed count. Their last hour is always read again, and the sink may not have stored the unread one yet.
+  expect(records, 'The records that each source fetched').toMatchObject({
+    family_feed: 1,
+    usage: 0,
+    account: 0,
+  });
+}
+
+/** The unread messages, the pending callback and the new records have each landed once, beside all that was there. */
+async function expectAllOnce(current, before, deployment, kinds) {
+  const [tables, reports, audit] = await current.whileRunning('server', () =>
+    Promise.all([readTables(current, before.columns), readReports(current, deployment.month), current.rows('audit')]),
+  );
+  // A view may replace a row with a later one, so from here on only the tables are compared.
+  const stored = Object.fromEntries(kinds.map(({ table }) => [table, before.tables[table]]));
+  const added = expectKept('Postgres', stored, tables);
+  const names = ['new', 'unread'];
+  expect(valuesOf(added.detections, 'sha1')).toEqual(names.map(sha1Of).sort());
+  expect(valuesOf(added.url_analyses, 'url')).toEqual(names.map(urlOf));
+  expect(valuesOf(added.url_reports, 'url')).toEqual(names.map(urlOf));
+  expect(added.worker_task_snapshots.map(({ custom_data }) => custom_data?.name).sort()).toEqual(['new', 'pending', 'unread']);
+  expect(added.usage_snapshots.filter(({ queries }) => queries === RESTATED_QUERIES)).toHaveLength(1);
+  for (const table of ['billing_statements', 'allow_decisions', 'sample_deletions', 'gaps', 'dead_letters', 'resolutions'])
+    expect(added[table], `New rows of ${table}`).toEqual([]);
+
+  const lake = await readLake(deployment, kinds, before.lake);
+  expectKept('the lake', before.lake, lake);
+  for (const { name, table } of kinds)
+    expect(valuesOf(lake[name], 'event_id'), `The events of ${name} in the lake`).toEqual(valuesOf(tables[table], 'event_id'));
+
+  // The month's usage has been restated since, which must not change its closed statements.
+  const { statements, allowed, indicatorIds } = before.reports;
+  expect(reports).toMatchObject({ statements, allowed });
+  expect(without(indicatorIds, reports.indicatorIds), 'These indicators are no longer exported').toEqual([]);
+  expect(reports.indicatorIds).toEqual([...new Set(reports.indicatorIds)]);
+
+  // The audit makes every event anew from the release's archive, so it also shows that no event's id has changed.
+  expect(audit).not.toEqual([]);
+  for (const row of audit) expect(row).toMatchObject({ postgres: row.records, lake: row.records, in_flight: 0, differences: 0 });
+}
+
+test.each(RELEASES)('what release $version stored opens whole, and the pipeline goes on from there', async (release) => {
+  const build = await buildRelease(release);
+  const { KINDS: kinds } = await import(join(build, 'dist/records/index.js'));
+  const deployment = await deployEverySource();
+
+  const before = await storeWithRelease(deployment, build, kinds);
+  expectSomeOfEverything(before, kinds);
+
+  const current = installation(deployment.config);
+  await expectSameOnOpening(current, before, deployment, kinds);
+  await expectPollsGoOn(current, deployment);
+  await expectAllOnce(current, before, deployment, kinds);
+});
