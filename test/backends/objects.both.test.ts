@@ -40,3 +40,10 @@ test('a listing goes on past 1,000 objects', async () => {
   await mapConcurrently(keys, 16, (key) => objects.put(key, Buffer.from('x')));
   expect(await keysIn(objects, 'many/')).toEqual(keys);
 });
+
+test('a listing may start after a key, which need not exist', async () => {
+  const objects = await openObjects();
+  for (const key of ['raw/a/1', 'raw/b/1', 'raw/b/2', 'raw/c/1']) await objects.put(key, Buffer.from(key));
+  const after = (key) => keysIn(objects, 'raw/', key);
+  expect([await after('raw/b/1'), await after('raw/b0')]).toEqual([['raw/b/2', 'raw/c/1'], ['raw/c/1']]);
+});

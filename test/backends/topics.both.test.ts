@@ -100,3 +100,43 @@ test('one call may publish many megabytes, in messages up to the limit', async (
   await expect.poll(() => consumer.deliveries.length).toBe(values.length);
   expect(consumer.values().join() === values.join()).toBe(true);
 });
+
+test('a subscriber that is stuck on one topic still gets the others, and the stuck one afterwards', async () => {
+  const { topics, topic, other, first, publish } = await setUp();
+  const seen = [];
+  let release;
+  const stuck = new Promise((resolve) => (release = resolve));
+  const consumer = topics.consume(first, [topic, other], {
+    async onBatch(batch) {
+      seen.push(...batch.deliveries.map(({ value }) => String(value)));
+      if (batch.topic === topic) await stuck;
+      await batch.commit();
+    },
+  });
+  onTestFinished(() => (release(), consumer.stop()));
+  await publish(['a1']);
+  await expect.poll(() => seen).toEqual(['a1']);
+  await publish(['a2']);
+  await publish(['b1'], other);
+  await expect.poll(() => seen).toEqual(['a1', 'b1']);
+  release();
+  await expect.poll(() => topics.lag(first, [topic, other])).toEqual({ [topic]: 0, [other]: 0 });
+  expect(seen).toEqual(['a1', 'b1', 'a2']);
+});
+
+test('a topic keeps its label, and one that does not exist has none', async () => {
+  const { topics, topic, other, second } = await setUp();
+  await topics.writeLabels(second, new Map([[topic, 'mine 1']]));
+  const labels = await topics.readLabels(second, [topic, other, `${topic}-absent`]);
+  expect(Object.fromEntries(labels)).toEqual({ [topic]: 'mine 1', [other]: '' });
+});
+
+test('a message counts as unread since it was published, until it is committed', async () => {
+  const { topics, topic, other, first, publish, lag, consume } = await setUp();
+  const unreadSince = (seconds) => topics.unreadSince(first, [topic, other], Date.now() / 1000 + seconds);
+  await publish(['a1']);
+  expect([await unreadSince(-60), await unreadSince(60)]).toEqual([[], [topic]]);
+  consume(first);
+  await expect.poll(() => lag(first)).toBe(0);
+  expect(await unreadSince(60)).toEqual([]);
+});

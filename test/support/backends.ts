@@ -108,8 +108,8 @@ export async function openMigrated(settings) {
   return backends;
 }
 
-export async function keysIn(objects, folder) {
+export async function keysIn(objects, folder, after) {
   const keys = [];
-  for await (const { key } of objects.list(folder)) keys.push(key);
+  for await (const { key } of objects.list(folder, after)) keys.push(key);
   return keys;
 }

@@ -58,12 +58,12 @@ export class DirectoryObjects implements Objects {
     return unlessMissing(readFile(this.pathOf(key))).catch(this.throwFailure);
   }
 
-  async *list(folder: string): AsyncIterable<StoredObject> {
+  async *list(folder: string, after = ''): AsyncIterable<StoredObject> {
     const entries = (await unlessMissing(readdir(this.pathOf(folder), { withFileTypes: true })).catch(this.throwFailure)) ?? [];
     for (const key of entries.map((entry) => folder + entry.name + (entry.isDirectory() ? '/' : '')).sort()) {
       if (key.endsWith('/')) {
-        yield* this.list(key);
-      } else {
+        if (key > after || after.startsWith(key)) yield* this.list(key, after);
+      } else if (key > after) {
         const file = await unlessMissing(stat(this.pathOf(key))).catch(this.throwFailure);
         if (file) yield { key, bytes: file.size };
       }

@@ -52,11 +52,16 @@ export class S3Objects implements Objects {
     }
   }
 
-  async *list(folder: string): AsyncIterable<StoredObject> {
+  async *list(folder: string, after?: string): AsyncIterable<StoredObject> {
     const { bucket: Bucket, prefix } = this.options;
     let ContinuationToken: string | undefined;
     do {
-      const command = new ListObjectsV2Command({ Bucket, Prefix: prefix + folder, ContinuationToken });
+      const command = new ListObjectsV2Command({
+        Bucket,
+        Prefix: prefix + folder,
+        StartAfter: after && prefix + after,
+        ContinuationToken,
+      });
       const page = await this.client.send(command).catch(this.throwFailure);
       for (const { Key = '', Size = 0 } of page.Contents ?? []) yield { key: Key.slice(prefix.length), bytes: Size };
       ContinuationToken = page.NextContinuationToken;

@@ -2,16 +2,13 @@ import type { EachBatchPayload, Kafka, Consumer as KafkaConsumer, TopicPartition
 import type { Log } from '../../core/log.js';
 import { every, pause } from '../../core/retry.js';
 import { translateKafkaError } from './kafka-client.js';
-import type { Consumer, Subscriber } from './topics.js';
+import { SlowBatches } from './slow-batches.js';
+import type { Commit, Consumer, Delivery, OffsetRange, Subscriber } from './topics.js';
 
-export interface PartitionState {
-  topic: string;
-  partition: number;
+export interface PartitionState extends Commit {
   /** The first offset that is retained, and the one after the last. */
   start: number;
   end: number;
-  /** The next offset that the group will read. */
-  committed: number;
 }
 
 interface Subscription {
@@ -38,7 +35,10 @@ class GroupMember {
   private committing = Promise.resolve();
   private fail: (error: unknown) => void = () => undefined;
 
-  constructor(private readonly subscription: Subscription) {
+  constructor(
+    private readonly subscription: Subscription,
+    private readonly slow: SlowBatches,
+  ) {
     const { client, group, takeoverMs } = subscription;
     this.heartbeatMs = Math.min(1000, takeoverMs / 4);
     this.consumer = client.consumer({
@@ -103,20 +103,27 @@ class GroupMember {
         await this.reportLosses(states.map((state) => ({ ...state, start: Math.min(first, state.start) })));
       }
       this.nextOffsets.set(id, end);
-      await this.subscription.subscriber.onBatch({
-        topic,
-        deliveries: messages.map(({ offset, key, value, headers }) => ({
-          position: `${partition}:${offset}`,
-          key,
-          value,
-          headers,
-        })),
-        commit: this.committer(generation, topic, partition, end),
-      });
+      const deliveries = messages.map(({ offset, key, value, headers }) => ({
+        position: `${partition}:${offset}`,
+        key,
+        value,
+        headers,
+      }));
+      await this.handOver(generation, topic, { partition, from: first, to: end }, deliveries);
     } finally {
       this.delivering--;
       await stopHeartbeats();
     }
+  }
+
+  /** Passes a batch to the subscriber. If the subscriber is slow to take it, only this partition waits. */
+  private handOver(generation: number, topic: string, range: OffsetRange, deliveries: Delivery[]): Promise<void> {
+    const commit = this.committer(generation, topic, range.partition, range.to);
+    const partitions = [{ topic, partitions: [range.partition] }];
+    return this.slow.wait(topic, this.subscription.subscriber.onBatch({ topic, range, deliveries, commit }), () => {
+      this.consumer.pause(partitions);
+      return (error) => (error ? this.fail(error) : this.consumer.resume(partitions));
+    });
   }
 
   /** Finds expired messages that no later delivery would reveal, and moves the group's offsets past them. */
@@ -125,17 +132,14 @@ class GroupMember {
     const states = await this.subscription.partitions(Object.keys(assignment));
     if (this.delivering > 0) return;
     const expired = states.filter(
-      ({ topic, partition, committed, start }) => assignment[topic]?.includes(partition) && committed < start,
+      ({ topic, partition, committed, start }) =>
+        assignment[topic]?.includes(partition) && committed < start && !this.slow.has(topic),
     );
     await this.reportLosses(expired);
     for (const { topic, partition, start } of expired) {
       const offset = this.nextOffsets.get(`${topic}:${partition}`) ?? start;
       // The new offset goes through the subscriber as an empty batch, so that it is committed only after the earlier batches.
-      await this.subscription.subscriber.onBatch({
-        topic,
-        deliveries: [],
-        commit: this.committer(generation, topic, partition, offset),
-      });
+      await this.handOver(generation, topic, { partition, from: start, to: offset }, []);
     }
   }
 
@@ -174,9 +178,10 @@ const RESTART_DELAY_MS = 1000;
 /** kafkajs does not recover from some crashes, so this starts a new consumer after every crash. */
 export function consumeKafka(subscription: Subscription): Consumer {
   const stop = new AbortController();
+  const slow = new SlowBatches();
   const supervise = async (): Promise<void> => {
     while (!stop.signal.aborted) {
-      await new GroupMember(subscription).run(stop.signal).catch((error: unknown) => {
+      await new GroupMember(subscription, slow).run(stop.signal).catch((error: unknown) => {
         subscription.log.warn(
           { group: subscription.group, error: translateKafkaError(error) },
           'The consumer failed, and starts again',
@@ -184,6 +189,7 @@ export function consumeKafka(subscription: Subscription): Consumer {
         return pause(RESTART_DELAY_MS, stop.signal);
       });
     }
+    await slow.finish();
   };
   const running = supervise();
   return {

@@ -1,5 +1,5 @@
-import type { Admin, IResourceConfigEntry, Kafka, Producer } from 'kafkajs';
-import { chunks, sum } from '../../core/collections.js';
+import type { Admin, Cluster, IResourceConfigEntry, Kafka, Producer } from 'kafkajs';
+import { chunks, groupBy, sum } from '../../core/collections.js';
 import type { Log } from '../../core/log.js';
 import { retry } from '../../core/retry.js';
 import { createKafkaClient, createPartitioner, translateKafkaError } from './kafka-client.js';
@@ -7,9 +7,10 @@ import { consumeKafka, type PartitionState } from './kafka-consumer.js';
 import type { KafkaOptions } from './kafka-options.js';
 import { peekKafka } from './kafka-peek.js';
 import { recordSize } from './kafka-records.js';
-import { kafkajs } from './kafkajs.js';
+import { createCluster, kafkajs } from './kafkajs.js';
 import {
   MAX_MESSAGE_BYTES,
+  type Commit,
   type Consumer,
   type EndOffsets,
   type PeekHandler,
@@ -20,7 +21,7 @@ import {
 } from './topics.js';
 
 /** Connects on first use, and again after a failure, so that no state of a broken connection outlives it. */
-class ReconnectingClient<Client extends Admin | Producer> {
+class ReconnectingClient<Client extends Admin | Producer | Cluster> {
   private current?: Promise<Client>;
 
   constructor(private readonly create: () => Client) {}
@@ -51,9 +52,15 @@ class ReconnectingClient<Client extends Admin | Producer> {
   }
 }
 
+async function existingAmong(admin: Admin, topics: string[]): Promise<string[]> {
+  const existing = await admin.listTopics();
+  return topics.filter((topic) => existing.includes(topic));
+}
+
 export class KafkaTopics implements Topics, UserTopics {
   private readonly client: Kafka;
   private readonly admin: ReconnectingClient<Admin>;
+  private readonly cluster: ReconnectingClient<Cluster>;
   private readonly producer: ReconnectingClient<Producer>;
 
   /** `takeoverMs` is how long a silent consumer keeps its partitions. */
@@ -64,6 +71,7 @@ export class KafkaTopics implements Topics, UserTopics {
   ) {
     this.client = createKafkaClient(options, log);
     this.admin = new ReconnectingClient(() => this.client.admin());
+    this.cluster = new ReconnectingClient(() => createCluster(this.client));
     // The producer is not idempotent, because after a failed send kafkajs reuses the sequence number, and the broker then drops
     // the next message.
     this.producer = new ReconnectingClient(() => this.client.producer({ allowAutoTopicCreation: false, createPartitioner }));
@@ -79,7 +87,7 @@ export class KafkaTopics implements Topics, UserTopics {
 
   private async createMissing(topics: string[], configEntries: IResourceConfigEntry[]): Promise<void> {
     const created = await this.admin.use(async (admin) => {
-      const existing = await admin.listTopics();
+      const existing = await existingAmong(admin, topics);
       const missing = topics.filter((topic) => !existing.includes(topic));
       if (missing.length === 0) return [];
       const numPartitions = this.options.partitions;
@@ -134,14 +142,51 @@ export class KafkaTopics implements Topics, UserTopics {
     return Object.fromEntries(topics.map((topic) => [topic, sum(states.filter((state) => state.topic === topic).map(behind))]));
   }
 
+  async unreadSince(group: string, topics: string[], time: number): Promise<string[]> {
+    const behind = (await this.partitions(topics, group)).filter(({ committed, end }) => committed < end);
+    return this.admin.use(async (admin) => {
+      const found: string[] = [];
+      for (const [topic, states] of groupBy(behind, (state) => state.topic)) {
+        const firstLater = await admin.fetchTopicOffsetsByTimestamp(topic, Math.round(time * 1000));
+        const isOld = ({ partition, committed }: Commit): boolean =>
+          committed < Number(firstLater.find((later) => later.partition === partition)?.offset);
+        if (states.some(isOld)) found.push(topic);
+      }
+      return found;
+    });
+  }
+
+  commits(group: string, topics: string[]): Promise<Commit[]> {
+    return this.partitions(topics, group);
+  }
+
+  readLabels(groupId: string, topics: string[]): Promise<Map<string, string>> {
+    return this.admin.use(async (admin) => {
+      const present = await existingAmong(admin, topics);
+      const commits = present.length > 0 ? await admin.fetchOffsets({ groupId, topics: present }) : [];
+      return new Map(
+        commits.map(({ topic, partitions }) => [topic, partitions.find(({ partition }) => partition === 0)?.metadata ?? '']),
+      );
+    });
+  }
+
+  writeLabels(groupId: string, labels: Map<string, string>): Promise<void> {
+    // The offset -1 means "none", so that monitoring tools show no lag for the group.
+    const topics = [...labels].map(([topic, metadata]) => ({ topic, partitions: [{ partition: 0, offset: '-1', metadata }] }));
+    return this.cluster.use(async (cluster) => {
+      await cluster.refreshMetadataIfNecessary();
+      const coordinator = await cluster.findGroupCoordinator({ groupId });
+      await coordinator.offsetCommit({ groupId, groupGenerationId: -1, memberId: '', topics });
+    });
+  }
+
   async close(): Promise<void> {
-    await Promise.all([this.admin.close(), this.producer.close()]);
+    await Promise.all([this.admin.close(), this.producer.close(), this.cluster.close()]);
   }
 
   private partitions(topics: string[], groupId?: string): Promise<PartitionState[]> {
     return this.admin.use(async (admin) => {
-      const existing = await admin.listTopics();
-      const present = topics.filter((topic) => existing.includes(topic));
+      const present = await existingAmong(admin, topics);
       const commits = groupId && present.length > 0 ? await admin.fetchOffsets({ groupId, topics: present }) : [];
       const states: PartitionState[] = [];
       for (const topic of present) {

@@ -79,3 +79,10 @@ replace<(produce: Produce) => object>('protocol/requests/produce/v3/request', (o
 }));
 
 export const kafkajs = require('kafkajs') as typeof Kafkajs;
+
+/** The internal client on which kafkajs builds its admin, producer and consumer. */
+export function createCluster(client: Kafkajs.Kafka): Kafkajs.Cluster {
+  const key = Object.getOwnPropertySymbols(client).find(({ description }) => description === 'private:Kafka:createCluster');
+  const create = Reflect.get(client, key ?? '') as (options: object) => Kafkajs.Cluster;
+  return create({ allowAutoTopicCreation: false, metadataMaxAge: 300_000 });
+}

@@ -3,9 +3,11 @@ import { gunzip, gzip } from '../../core/gzip.js';
 import type { Log } from '../../core/log.js';
 import { pause } from '../../core/retry.js';
 import type { Database } from '../database/database.js';
+import { SlowBatches } from './slow-batches.js';
 import {
   MAX_MESSAGE_BYTES,
   type Batch,
+  type Commit,
   type Consumer,
   type EndOffsets,
   type Message,
@@ -61,22 +63,29 @@ export class TableTopics implements Topics {
   consume(group: string, topics: string[], subscriber: Subscriber): Consumer {
     let stopped = false;
     const delivered = new Set<number>();
+    const slow = new SlowBatches();
+    const restart = (error: unknown): void => {
+      if (!stopped) this.log.warn({ group, error }, 'The consumer failed, and starts again');
+      delivered.clear();
+    };
+    const resume = (error?: unknown): void => (error ? restart(error) : this.wake());
+    const deliverSome = async (): Promise<boolean> => {
+      const flowing = topics.filter((topic) => !slow.has(topic));
+      const batches = await this.unread(group, flowing, delivered);
+      for (const stored of batches) {
+        if (slow.has(stored.topic)) continue;
+        delivered.add(stored.id);
+        const batch = await this.toBatch(stored, group, () => delivered.delete(stored.id));
+        await slow.wait(stored.topic, subscriber.onBatch(batch), () => resume);
+      }
+      return batches.length > 0;
+    };
     const run = async (): Promise<void> => {
       while (!stopped) {
         const { signal } = this.wakeUp;
-        try {
-          const batches = await this.unread(group, topics, delivered);
-          for (const stored of batches) {
-            delivered.add(stored.id);
-            await subscriber.onBatch(await this.toBatch(stored, group, () => delivered.delete(stored.id)));
-          }
-          if (batches.length > 0) continue;
-        } catch (error) {
-          if (!stopped) this.log.warn({ group, error }, 'The consumer failed, and starts again');
-          delivered.clear();
-        }
-        await pause(POLL_MS, signal);
+        if (!(await deliverSome().catch(restart))) await pause(POLL_MS, signal);
       }
+      await slow.finish();
     };
     const running = run();
     return {
@@ -115,6 +124,35 @@ export class TableTopics implements Topics {
       [group, upTo?.batch ?? Number.MAX_SAFE_INTEGER],
     );
     return Object.fromEntries(topics.map((topic) => [topic, rows.find((row) => row.topic === topic)?.lag ?? 0]));
+  }
+
+  async unreadSince(group: string, topics: string[], time: number): Promise<string[]> {
+    const rows = await this.database.query<{ topic: string }>(
+      `SELECT DISTINCT topic FROM threatweir.topic_unread
+       WHERE consumer_group = $1 AND topic = ANY ($2) AND published_at < to_timestamp($3)`,
+      [group, topics, time],
+    );
+    return rows.map(({ topic }) => topic);
+  }
+
+  commits(): Promise<Commit[]> {
+    return Promise.resolve([]);
+  }
+
+  async readLabels(_group: string, topics: string[]): Promise<Map<string, string>> {
+    const rows = await this.database.query<{ topic: string; label: string }>(
+      'SELECT topic, min(label) AS label FROM threatweir.topic_groups WHERE topic = ANY ($1) GROUP BY topic',
+      [topics],
+    );
+    return new Map(rows.map(({ topic, label }) => [topic, label]));
+  }
+
+  async writeLabels(_group: string, labels: Map<string, string>): Promise<void> {
+    await this.database.query(
+      `UPDATE threatweir.topic_groups SET label = given.label FROM unnest($1::text[], $2::text[]) AS given (topic, label)
+       WHERE topic_groups.topic = given.topic AND topic_groups.label <> given.label`,
+      [[...labels.keys()], [...labels.values()]],
+    );
   }
 
   close(): Promise<void> {

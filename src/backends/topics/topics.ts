@@ -27,8 +27,17 @@ export interface Delivery {
   headers?: Headers;
 }
 
+/** The offsets of a partition from `from` up to, and without, `to`. */
+export interface OffsetRange {
+  partition: number;
+  from: number;
+  to: number;
+}
+
 export interface Batch {
   topic: string;
+  /** Absent if the topics have no offsets. */
+  range?: OffsetRange;
   deliveries: Delivery[];
   /**
    * Marks the batch as read. Commit a topic's batches in the order in which they were delivered; the calls may overlap. It never
@@ -38,16 +47,22 @@ export interface Batch {
 }
 
 /** Messages that were deleted before a group had read them. */
-export interface Loss {
+export interface Loss extends OffsetRange {
+  topic: string;
+}
+
+/** The next offset that a group will read. */
+export interface Commit {
   topic: string;
   partition: number;
-  from: number;
-  /** The first offset that is still retained. */
-  to: number;
+  committed: number;
 }
 
 export interface Subscriber {
-  /** Nothing more is fetched from the partition until this resolves. If it rejects, uncommitted messages are delivered again. */
+  /**
+   * Nothing more is fetched from the partition until this resolves. Other topics wait for it only for a few seconds. If it
+   * rejects, uncommitted messages are delivered again.
+   */
   onBatch(batch: Batch): Promise<void>;
   /** The group moves past a loss only once this has resolved. */
   onLoss(loss: Loss): Promise<void>;
@@ -78,6 +93,16 @@ export interface Topics {
   endOffsets(topics: string[]): Promise<EndOffsets>;
   /** For each topic, the number of messages that the group has not committed. With `upTo`, only earlier messages count. */
   lag(group: string, topics: string[], upTo?: EndOffsets): Promise<Record<string, number>>;
+  /** The topics in which the group has not committed a message that was published before the Unix second `time`. */
+  unreadSince(group: string, topics: string[], time: number): Promise<string[]>;
+  /** The group's committed offsets. The list is empty if the topics have no offsets. */
+  commits(group: string, topics: string[]): Promise<Commit[]>;
+  /**
+   * The label of each of these topics that exists, or '' if it has none. A label is deleted with its topic, so it tells a topic
+   * from an earlier one of the same name. Kafka keeps labels as the commits of `group`, and expires them like any other.
+   */
+  readLabels(group: string, topics: string[]): Promise<Map<string, string>>;
+  writeLabels(group: string, labels: Map<string, string>): Promise<void>;
   close(): Promise<void>;
 }
 

@@ -17,7 +17,7 @@ const isPublic = ({ valueDeclaration }) =>
 /** The package's exported values and types, and the public members of its classes. */
 export async function exportEntries() {
   const values = await import(join(THIS_BUILD, 'dist/index.js'));
-  const file = join(THIS_BUILD, 'dist/index.d.ts');
+  const file = join(THIS_BUILD, 'src/index.ts');
   const program = readDeclarations(file);
   const checker = program.getTypeChecker();
   const membersOf = (type) => type.getProperties().filter(isPublic);
