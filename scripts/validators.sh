@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
-# Installs the standards' own validators, which the stack tests run, and prints the directory of their programs.
+# Installs the standards' own validators and the vendor's SDK, which the stack tests run, and prints the directory of their programs.
 set -euo pipefail
 
 requirements=$(cd "$(dirname "$0")" && pwd)/validators.txt
-dir=${TMPDIR:-/tmp}/threatweir-validators-$(id -u)
+# Each list has a directory of its own, so that one checkout does not remove what another is running.
+dir=${TMPDIR:-/tmp}/threatweir-validators-$(id -u)-$(cksum <"$requirements" | cut -d ' ' -f 1)
 
 fail() { echo "validators.sh: $*" >&2; exit 1; }
 

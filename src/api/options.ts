@@ -33,6 +33,9 @@ export const cloudOptions = connectionOptions.extend({
   password: option.secret.describe('Its password.'),
   format: z.enum(['json', 'xml']).default('json').describe('What to ask for. Both give the same rows; JSON is much faster.'),
   account: option.text.default('default').describe('Names the contract that these credentials belong to.'),
+  private: option.flag
+    .default(true)
+    .describe('Ask the cloud to keep the URLs that it is asked about from third parties and from its public feeds.'),
   rate_limits: z
     .strictObject({
       feed: perSecond.default(100).describe('The family feeds.'),
@@ -54,6 +57,11 @@ export const wireNamesOptions = z.strictObject({
   envelope: word.default('root').describe('The top-level key of requests to the cloud. Responses are read under any key.'),
   path_word: word.default('scale').describe("The word in a Worker's paths: /api/WORD/v1."),
   task_label_header: word.default('X-Scale-Token').describe('The header that labels a submission to a Worker.'),
+  task_label_prefix: z
+    .string()
+    .regex(/^[ -~]{0,50}$/, 'must be up to 50 ASCII characters')
+    .optional()
+    .describe('What a submission writes before its label. Without it, "Token " in the header X-TiScale-Token, and else nothing.'),
 });
 
 export type WireNames = z.infer<typeof wireNamesOptions>;

@@ -11,12 +11,12 @@ import { SimulatedServer, type ListenOptions } from './server.js';
 import { UrlNotifications } from './url-notifications.js';
 import { UrlReports } from './url-reports.js';
 import { Usage } from './usage.js';
+import { WIRE_NAMES, type WireNames } from './wire-names.js';
 
-export interface SimulatorOptions extends ListenOptions {
+export interface SimulatorOptions extends ListenOptions, Partial<WireNames> {
   seed?: number;
-  envelope?: string;
-  pathWord?: string;
-  labelHeader?: string;
+  /** The words that are not given one by one. */
+  wireNames?: keyof typeof WIRE_NAMES;
   username?: string;
   password?: string;
 }
@@ -45,15 +45,10 @@ export class Simulator {
   readonly credentials: { username: string; password: string };
 
   private constructor(options: SimulatorOptions) {
-    const {
-      seed = 1,
-      envelope = 'root',
-      pathWord = 'scale',
-      labelHeader = 'X-Scale-Token',
-      username = 'simulated',
-      password = 'not-a-secret',
-    } = options;
-    this.fleet = new Fleet(this.clock, { seed, pathWord, labelHeader, token: 'simulatedWorkerTokenNotASecret00' }, options.host);
+    const { seed = 1, wireNames = 'neutral', username = 'simulated', password = 'not-a-secret' } = options;
+    const { envelope, pathWord, labelHeader, cloudName } = { ...WIRE_NAMES[wireNames], ...options };
+    const token = 'simulatedWorkerTokenNotASecret00';
+    this.fleet = new Fleet(this.clock, { seed, pathWord, labelHeader, cloudName, token }, options.host);
     this.credentials = { username, password };
     this.feeds = new FamilyFeeds(this.clock, seed, envelope);
     this.notifications = new UrlNotifications(this.clock, seed, envelope);
@@ -92,6 +87,7 @@ export class Simulator {
       control('DELETE', 'faults', () => this.cloud.faults.clear()),
       control('GET', 'served', () => ({
         detections: this.feeds.served(),
+        shared_urls: [...this.urls.shared],
         tasks: this.fleet.workers.flatMap((worker) => worker.history.map((task) => worker.information(task))),
       })),
       control('POST', 'usage', (call) => {

@@ -3,7 +3,12 @@ import { enveloped, readQuery, HttpError, type Call, type Reply, type Route } fr
 
 const DIGITS = { md5: 32, sha1: 40, sha256: 64 };
 const hashType = z.enum(['md5', 'sha1', 'sha256']);
-const bulkQuery = z.object({ hash_type: hashType, hashes: z.array(z.string()).max(100), delete_on: z.int().optional() });
+
+// The API's documents give the first of each pair, and the vendor's SDK sends the second.
+const CONTENT_TYPES = ['application/octet-stream', 'application/json'];
+const seconds = z.union([z.int(), z.string().regex(/^\d+$/).transform(Number)]);
+
+const bulkQuery = z.object({ hash_type: hashType, hashes: z.array(z.string()).max(100), delete_on: seconds.optional() });
 
 /** Sample deletion. A hash that begins with 0 is unknown, one that begins with f is someone else's, and the rest are the caller's. */
 export class Samples {
@@ -33,8 +38,8 @@ export class Samples {
   }
 
   private bulk(call: Call): Reply {
-    if (call.headers['content-type'] !== 'application/octet-stream')
-      throw new HttpError(400, 'the content type must be application/octet-stream');
+    if (!CONTENT_TYPES.includes(call.headers['content-type']?.split(';')[0] ?? ''))
+      throw new HttpError(400, `the content type must be ${CONTENT_TYPES.join(' or ')}`);
     const { hash_type, hashes, delete_on } = readQuery(call, this.envelope, bulkQuery);
     const lists: Record<string, string[]> = {};
     for (const hash of hashes) (lists[`${this.remove(hash_type, hash, delete_on)}_hashes`] ??= []).push(hash);

@@ -6,9 +6,9 @@ import { isoSeconds } from './url-notifications.js';
 
 const BASE = '^/api/networking/url/v1';
 
-const format = { response_format: z.string().default('xml') };
+const common = { response_format: z.string().default('xml'), private: z.boolean().default(false) };
 const filesQuery = z.object({
-  ...format,
+  ...common,
   url: z.string(),
   page: z.string().default('0'),
   limit: z.int().default(1000),
@@ -32,6 +32,8 @@ export class UrlReports {
   readonly quota = new Map<string, number>();
   /** The URLs whose reports have been served, in order. */
   readonly asked: string[] = [];
+  /** The URLs that were asked about without `private`, which the real service may pass on. */
+  readonly shared = new Set<string>();
 
   readonly routes: Route[] = [
     { method: 'POST', pattern: new RegExp(`${BASE}/report/query/json$`), answer: (call) => this.single(call) },
@@ -133,7 +135,8 @@ export class UrlReports {
     };
   }
 
-  private charge(urls: string[]): void {
+  private receive(urls: string[], query: { private: boolean }): void {
+    if (!query.private) for (const url of urls) this.shared.add(url);
     const refusal = urls.map((url) => this.facts.get(url)?.refused).find(Boolean);
     if (refusal) throw new HttpError(refusal === true ? 400 : refusal, 'invalid url');
     const day = isoSeconds(this.clock.now()).slice(0, 10);
@@ -141,18 +144,18 @@ export class UrlReports {
   }
 
   private single(call: Call): Reply {
-    const { url, response_format } = readQuery(call, this.envelope, z.object({ ...format, url: z.string() }));
-    this.charge([url]);
+    const { url, response_format, ...query } = readQuery(call, this.envelope, z.object({ ...common, url: z.string() }));
+    this.receive([url], query);
     return enveloped(this.envelope, this.report(url), response_format);
   }
 
   private bulk(call: Call): Reply {
-    const { urls, response_format } = readQuery(
+    const { urls, response_format, ...query } = readQuery(
       call,
       this.envelope,
-      z.object({ ...format, urls: z.array(z.string()).min(1).max(100) }),
+      z.object({ ...common, urls: z.array(z.string()).min(1).max(100) }),
     );
-    this.charge(urls);
+    this.receive(urls, query);
     return enveloped(
       this.envelope,
       { entries: urls.filter((url) => !this.facts.get(url)?.omitted).map((url) => this.report(url)) },
@@ -161,8 +164,8 @@ export class UrlReports {
   }
 
   private filesPage(call: Call): Reply {
-    const { url, page, limit, extended, classification, response_format } = readQuery(call, this.envelope, filesQuery);
-    this.charge([url]);
+    const { url, page, limit, extended, classification, response_format, ...query } = readQuery(call, this.envelope, filesQuery);
+    this.receive([url], query);
     const all = this.files(url, extended).filter((file) => file.classification === (classification ?? file.classification));
     const end = Number(page) + limit;
     const files = all.slice(Number(page), end);

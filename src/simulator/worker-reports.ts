@@ -51,7 +51,7 @@ export function filesOf(seed: number, worker: string, task: Task): SimulatedFile
 
 /** A small report names each file and its verdict, a medium one describes it, and a large one says why. */
 export function renderFiles(files: SimulatedFile[], query: URLSearchParams): object[] {
-  const type = query.get('report_type') || (query.get('full') === '1' ? 'large' : 'medium');
+  const type = query.get('report_type') || (['1', 'true'].includes(query.get('full') ?? '') ? 'large' : 'medium');
   const shown = [...files.entries()]
     .filter(([index]) => index === 0 || query.get('top_container_only') !== 'true')
     .filter(([, { classification }]) => classification >= 2 || query.get('malicious_only') !== 'true');

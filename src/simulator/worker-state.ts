@@ -3,22 +3,17 @@ import { z } from 'zod';
 import type { Clock } from './clock.js';
 import { json, HttpError, type Call, type Reply, type Route } from './protocol.js';
 import { readForm } from './submissions.js';
+import type { WireNames } from './wire-names.js';
 import type { Task } from './worker-reports.js';
 
 const WINDOWS = { '1m': 60, '10m': 600, '1h': 3600, '8h': 28_800, '1d': 86_400 };
-
-const UNAVAILABLE = {
-  paused: 'paused - see the operating mode',
-  quota: 'paused - cloud quota exceeded',
-  unhealthy: 'the system is not healthy',
-};
 
 /** A zip archive without entries. */
 const SUPPORT_ARCHIVE = 'PK\x05\x06'.padEnd(22, '\0');
 
 export class ApplianceState {
   /** Why the appliance declines submissions. Undefined while it accepts them. */
-  unavailableReason?: keyof typeof UNAVAILABLE;
+  unavailableReason?: 'paused' | 'quota' | 'unhealthy';
   machineId?: string = 'machine-1';
   licenceExpires: number;
   ruleSets = [{ revision: 1, key: 'simulated-rules', hash: '0123abcd', errors: [] as string[] }];
@@ -27,14 +22,19 @@ export class ApplianceState {
 
   constructor(
     private readonly clock: Clock,
-    private readonly pathWord: string,
+    private readonly names: Pick<WireNames, 'pathWord' | 'cloudName'>,
     private readonly tasks: () => Task[],
   ) {
     this.licenceExpires = clock.now() + 200 * 86_400;
   }
 
   requireAvailable(): void {
-    if (this.unavailableReason) throw new HttpError(503, UNAVAILABLE[this.unavailableReason]);
+    const reasons = {
+      paused: 'paused - see the operating mode',
+      quota: `paused - ${this.names.cloudName} quota exceeded`,
+      unhealthy: 'the system is not healthy',
+    };
+    if (this.unavailableReason) throw new HttpError(503, reasons[this.unavailableReason]);
   }
 
   routes(kind: 'worker' | 'hub' | 'manager'): Route[] {
@@ -43,7 +43,7 @@ export class ApplianceState {
       pattern: new RegExp(`^${path}$`),
       answer,
     });
-    const [api, service, licence] = [`/api/${this.pathWord}`, `/srv/${this.pathWord}/v1`, '/api/license/v1'];
+    const [api, service, licence] = [`/api/${this.names.pathWord}`, `/srv/${this.names.pathWord}/v1`, '/api/license/v1'];
     const metrics = route('GET', '/metrics', () => ({ body: this.metrics(kind) }));
     const support = route('GET', `${api}/v1/support`, () => ({
       headers: { 'content-type': 'application/zip' },

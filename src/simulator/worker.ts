@@ -6,12 +6,11 @@ import { SimulatedServer } from './server.js';
 import { submissionRoutes, type Submitted } from './submissions.js';
 import { filesOf, renderFiles, type SimulatedFile, type Task } from './worker-reports.js';
 import { ApplianceState } from './worker-state.js';
+import type { WireNames } from './wire-names.js';
 
-export interface ApplianceOptions {
+export interface ApplianceOptions extends Omit<WireNames, 'envelope'> {
   name: string;
   seed: number;
-  pathWord: string;
-  labelHeader: string;
   token: string;
 }
 
@@ -51,7 +50,7 @@ export class SimulatedWorker {
     const base = `^/api/${options.pathWord}/v1/task`;
     this.name = options.name;
     this.hostname = `${options.name}.appliances.example`;
-    this.state = new ApplianceState(clock, options.pathWord, () => [...this.tasks.values()]);
+    this.state = new ApplianceState(clock, options, () => [...this.tasks.values()]);
     const routes: Route[] = [
       {
         method: 'GET',
@@ -172,7 +171,7 @@ export class SimulatedWorker {
 export function simulatedHub(clock: Clock, options: ApplianceOptions, workers: SimulatedWorker[]): SimulatedServer {
   let turn = 0;
   const next = (): SimulatedWorker => workers[turn++ % workers.length] as SimulatedWorker;
-  const state = new ApplianceState(clock, options.pathWord, () => []);
+  const state = new ApplianceState(clock, options, () => []);
   const routes = workers.length > 0 ? [...submissionRoutes(options, next), ...state.routes('hub')] : state.routes('manager');
   return new SimulatedServer(clock, routes, checkToken(options.token));
 }

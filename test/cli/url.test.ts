@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { deploy } from '../support/deployment.js';
 
 test('url report, files and latest ask the cloud, and their help says who else may learn of the URL', async () => {
-  const { simulator, now, rows, command } = await deploy({}, { blank: true });
+  const { simulator, config, now, rows, command } = await deploy({}, { blank: true });
   const url = 'http://bad.example/a';
   simulator.urls.facts.set(url, { classification: 'malicious', files: 1200 });
   simulator.notifications.timeline.scatter(1100, now - 3000, now);
@@ -14,6 +14,10 @@ test('url report, files and latest ask the cloud, and their help says who else m
     { verdict: 'malicious', malware_family: 'MockStealer' },
   ]);
   expect(await rows('url', 'latest')).toHaveLength(1100);
+  expect([...simulator.urls.shared]).toEqual([]);
+  config.cloud.private = false;
+  await rows('url', 'report', url);
+  expect([...simulator.urls.shared]).toEqual([url]);
   for (const name of ['report', 'files', 'latest'])
     expect((await command(['url', name, '--help'])).stdout).toMatch(/third\s+parties/);
 });

@@ -21,15 +21,18 @@ export class Cloud {
   readonly format: CloudOptions['format'];
   readonly account: string;
   readonly username: string;
+  /** Whether questions about URLs are marked private. */
+  readonly private: boolean;
 
   constructor(
-    options: CloudOptions,
+    options: Omit<CloudOptions, 'private'> & { private?: boolean },
     private readonly hooks?: ClientHooks,
     private readonly wireNames: WireNames = wireNamesOptions.parse({}),
   ) {
     this.format = options.format;
     this.account = options.account;
     this.username = options.username;
+    this.private = options.private ?? true;
     this.http = new HttpClient(
       { ...options, service, bursts: BURSTS, authorization: basicAuthorization(options.username, options.password) },
       hooks,

@@ -53,9 +53,10 @@ export class SamplesApi {
 
   /** Deletes up to 100 samples, whose hashes are of one type. */
   deleteMany(hash_type: HashType, all: string[], on?: number): Promise<Deletion> {
+    // The API's documents give application/octet-stream and a number. This is the form that the vendor's SDK sends.
     const content = {
-      headers: { 'content-type': 'application/octet-stream' },
-      body: this.cloud.queryBody({ hash_type, hashes: all, delete_on: on }),
+      headers: { 'content-type': 'application/json' },
+      body: this.cloud.queryBody({ hash_type, hashes: all, delete_on: on?.toString() }),
     };
     const request = {
       group: 'deletion',

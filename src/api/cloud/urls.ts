@@ -22,7 +22,7 @@ export interface FilesQuery {
   page?: string;
 }
 
-/** The URL APIs. The service may share a URL that it is asked about with third parties. List entries are not validated. */
+/** The URL APIs. Unless the cloud's option `private` is off, they ask the service not to share the URLs. List entries are not validated. */
 export class UrlApi {
   constructor(private readonly cloud: Cloud) {}
 
@@ -57,7 +57,7 @@ export class UrlApi {
   }
 
   private query(endpoint: string, fields: object, options: RequestOptions): HttpRequest {
-    const body = this.cloud.queryBody({ ...fields, response_format: this.cloud.format });
+    const body = this.cloud.queryBody({ ...fields, response_format: this.cloud.format, private: this.cloud.private });
     return {
       ...options,
       group: 'urls',

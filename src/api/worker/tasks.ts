@@ -3,8 +3,9 @@ import { stat } from 'node:fs/promises';
 import { basename } from 'node:path';
 import type { FormData } from 'undici';
 import { z } from 'zod';
+import { mapConcurrently } from '../../core/collections.js';
 import { describe, Failure } from '../../core/failure.js';
-import { stringifyJson, type Json, type JsonObject } from '../../core/json.js';
+import { isJsonObject, stringifyJson, type Json, type JsonObject } from '../../core/json.js';
 import { sleep } from '../../core/retry.js';
 import { registerSecret } from '../../core/secrets.js';
 import { HOUR } from '../../core/time.js';
@@ -14,6 +15,7 @@ import { jsonBody } from '../http.js';
 import { checkReport, type ReportFacts } from './report-check.js';
 import * as wire from '../wire.js';
 import { submission, type Submission } from './documents.js';
+import { labelForms, writtenLabel } from './labels.js';
 import { aliasesOf } from './options.js';
 
 export type TaskId = number | bigint | string;
@@ -38,6 +40,12 @@ export interface ReportOptions {
   full?: boolean;
   /** Deprecated by the vendor. */
   v13?: boolean;
+}
+
+export interface TaskFilter {
+  label?: string;
+  /** In seconds. */
+  olderThan?: number;
 }
 
 const BASE = '/api/{word}/v1';
@@ -116,11 +124,25 @@ export class WorkerTasksApi {
     return this.submit({ path: `${BASE}/submit-container-image`, ...body }, options, submission);
   }
 
-  /** Lists the tasks. The entries are not validated: read each with `taskListEntry`. */
-  list({ label, olderThan }: { label?: string; olderThan?: number } = {}, signal?: AbortSignal): Promise<Answer<Json[]>> {
-    return this.appliance.call(
-      { api: 'tasks', path: `${BASE}/task`, query: { token: label, age: olderThan }, signal },
-      z.array(wire.anything),
+  /** Lists the tasks, each once. The entries are not validated: read each with `taskListEntry`. */
+  async list(filter: TaskFilter = {}, signal?: AbortSignal): Promise<Answer<Json[]>> {
+    const answers = await this.listings(filter, signal);
+    const identityOf = (entry: Json): string => stringifyJson((isJsonObject(entry) ? entry.task_id : null) ?? entry);
+    return answers.reduce((merged, next) => {
+      const known = new Set(merged.document.map(identityOf));
+      const document = [...merged.document, ...next.document.filter((entry) => !known.has(identityOf(entry)))];
+      return { ...merged, document, body: Buffer.from(stringifyJson(document)) };
+    });
+  }
+
+  /** The Worker's own answers that `list` merges: one for each form of the label. A task may be in more than one. */
+  listings({ label, olderThan }: TaskFilter, signal?: AbortSignal): Promise<Answer<Json[]>[]> {
+    const tokens = label === undefined ? [undefined] : labelForms(label, this.appliance.wireNames);
+    return mapConcurrently(tokens, 1, (token) =>
+      this.appliance.call(
+        { api: 'tasks', path: `${BASE}/task`, query: { token, age: olderThan }, signal },
+        z.array(wire.anything),
+      ),
     );
   }
 
@@ -169,7 +191,8 @@ export class WorkerTasksApi {
     { label }: SubmissionOptions,
     schema: z.ZodType<T>,
   ): Promise<T> {
-    const headers = { ...request.headers, [this.appliance.wireNames.task_label_header]: label };
+    const { wireNames } = this.appliance;
+    const headers = { ...request.headers, [wireNames.task_label_header]: label && writtenLabel(label, wireNames) };
     try {
       return (
         await this.appliance.call(

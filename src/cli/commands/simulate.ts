@@ -2,6 +2,7 @@ import { Option, type Command } from 'commander';
 import { parseAddress, type Address } from '../../config/server.js';
 import { describe, Failure } from '../../core/failure.js';
 import { parseTimeSpec, resolveTime, type TimeSpec } from '../../core/time.js';
+import { loadTls } from '../../core/tls.js';
 import { Simulator } from '../../simulator/index.js';
 import {
   MADE_UP_FAMILIES,
@@ -11,13 +12,17 @@ import {
   startCallbacks,
   type Scenario,
 } from '../../simulator/populate.js';
+import { WIRE_NAMES } from '../../simulator/wire-names.js';
 import { argument, wholeNumber } from '../arguments.js';
 import type { Cli } from '../cli.js';
 
 interface SimulateOptions extends Scenario {
   listen: Address;
   seed: number;
-  envelope: string;
+  wireNames: keyof typeof WIRE_NAMES;
+  envelope?: string;
+  tlsCert?: string;
+  tlsKey?: string;
   now?: TimeSpec;
   workers: number;
   callback?: string;
@@ -30,8 +35,11 @@ async function simulate(cli: Cli, options: SimulateOptions): Promise<void> {
   if (options.families.length * options.days * 24 * options.perHour > MAX_ENTRIES) {
     throw new Failure('usage', `That is more than ${MAX_ENTRIES} entries`, { remedy: 'Lower --days or --per-hour.' });
   }
+  const { tlsCert: cert, tlsKey: key } = options;
+  if (!cert !== !key) throw new Failure('usage', 'Give both --tls-cert and --tls-key, or neither');
+  const tls = cert ? loadTls({ cert, key }) : undefined;
   const stopping = cli.host.stopRequested();
-  const simulator = await Simulator.start({ ...options, ...options.listen }).catch((error: unknown) => {
+  const simulator = await Simulator.start({ ...options, ...options.listen, tls }).catch((error: unknown) => {
     throw new Failure('refused', `The simulator cannot start: ${describe(error)}`, {
       remedy: 'Choose another address with --listen.',
     });
@@ -72,7 +80,14 @@ export function addSimulateCommand(program: Command, cli: Cli): void {
     .option('--days <number>', 'days of history', wholeNumber(0, 400), 30)
     .option('--per-hour <number>', 'entries an hour for each family', wholeNumber(0, 100_000), 20)
     .option('--now <time>', "where the service's clock starts", argument(parseTimeSpec))
-    .option('--envelope <key>', 'the top-level key of responses', 'root')
+    .addOption(
+      new Option('--wire-names <names>', "the words in paths, headers and envelopes: the documents', or the vendor's own")
+        .choices(Object.keys(WIRE_NAMES))
+        .default('neutral'),
+    )
+    .option('--envelope <key>', 'the top-level key of responses, if not that of --wire-names')
+    .option('--tls-cert <file>', 'a PEM certificate, with which the cloud serves HTTPS')
+    .option('--tls-key <file>', 'its private key')
     .option('--workers <number>', 'Workers, which come with a Hub, each on a free port', wholeNumber(0, 50), 2)
     .option('--callback <url>', "where the Workers send their reports; {worker} stands for each one's name")
     .action((options: SimulateOptions) => simulate(cli, options));

@@ -11,7 +11,8 @@ import type { Cli } from '../cli.js';
 import { readSettings } from '../context.js';
 import { formatOption, printRows, type Printing } from '../output.js';
 
-const SHARING_WARNING = 'This asks the cloud directly, which costs quota, and the cloud may share the URL with third parties.';
+const SHARING_WARNING =
+  'This asks the cloud directly, which costs quota. With cloud.private: false, the cloud may share the URL with third parties.';
 
 const MAX_PAGES = 1000;
 

@@ -93,9 +93,10 @@ class TaskPoll {
   /** Compares the Worker's task list with what is stored, and resolves to the keys of the tasks to fetch. */
   private async findTasksToFetch(before: TaskLedger | undefined): Promise<string[]> {
     const { labels, report_retention } = this.options;
-    const listings = await mapConcurrently(labels.length > 0 ? labels : [null], 1, (label) => this.list(label));
+    const listings = (await mapConcurrently(labels.length > 0 ? labels : [null], 1, (label) => this.list(label))).flat();
     const now = Math.floor(Math.min(...listings.map(({ answer }) => answer.serviceTime)));
-    const listed = listings.flatMap(({ tasks }) => tasks).filter((task) => task !== null);
+    const entries = listings.flatMap(({ tasks }) => tasks).filter((task) => task !== null);
+    const listed = [...new Map(entries.map((task) => [task.key, task])).values()];
     const stored = await tasksWithReport(this.database, [...listed.map(({ key }) => key), ...Object.keys(before?.tasks ?? {})]);
     const { tasks, wanted } = reconcile(before?.tasks ?? {}, listed, stored, now);
     this.ledger = { listed_at: now, hostname: listed.at(-1)?.hostname ?? before?.hostname ?? null, tasks };
@@ -110,15 +111,17 @@ class TaskPoll {
     return wanted;
   }
 
-  private async list(label: string | null): Promise<Listing> {
-    const answer = await this.api.list({ label: label ?? undefined }, this.signal);
-    const tasks = answer.document.map((entry) => {
-      const { data } = taskListEntry.safeParse(entry);
-      return data
-        ? { key: taskKey(this.worker, data), processed: readTime(data.processed) ?? null, hostname: data.worker_hostname }
-        : null;
+  private async list(label: string | null): Promise<Listing[]> {
+    const answers = await this.api.listings({ label: label ?? undefined }, this.signal);
+    return answers.map((answer) => {
+      const tasks = answer.document.map((entry) => {
+        const { data } = taskListEntry.safeParse(entry);
+        return data
+          ? { key: taskKey(this.worker, data), processed: readTime(data.processed) ?? null, hostname: data.worker_hostname }
+          : null;
+      });
+      return { label, answer, tasks };
     });
-    return { label, answer, tasks };
   }
 
   private async addTaskListPage({ label, answer, tasks }: Listing): Promise<void> {

@@ -33,6 +33,7 @@ test('each URL gets its report, a bad one its files, and XML gives the same rows
     notify('not a url', { classification: 'something new' });
     expect(await runOnce()).toMatchObject([{ records: 4 }, { source: 'url_reports', records: 1005, dead_letters: 0 }]);
     expect([...urls.quota.values()]).toEqual([4 + 2 + 1]);
+    expect([...urls.shared]).toEqual([]);
 
     const bad = 'http://xn--bcher-kva.example/Path?Q=A&b=<c>';
     expect(await sql('SELECT * FROM urls WHERE url <> $1 ORDER BY url COLLATE "C"', [long])).toMatchObject([

@@ -85,7 +85,7 @@ test('labels, report options and deletion work, under the wire names of a real d
     simulator: { pathWord: 'tiscale' },
     wire_names: { path_word: 'tiscale' },
   });
-  for (const label of ['mail', 'web', 'not ours', undefined]) worker.add({ label });
+  for (const label of ['mail', 'Token web', 'not ours', undefined]) worker.add({ label });
   worker.add({ label: 'mail', unsaved: true });
   await runOnce();
   expect(await sql('SELECT task_id, label FROM worker_tasks ORDER BY task_id')).toEqual([
@@ -107,4 +107,13 @@ test('a 200 that is no task is asked for again, and neither bad reports nor a re
   expect(await command(['run', '--once'])).toMatchObject({ status: 1, stdout: expect.stringContaining('403 to DELETE') });
   expect(worker.server.requests[1].url).toMatch(/task\/2[1-4]$/);
   expect(await sql('SELECT task_id FROM worker_tasks')).toHaveLength(30);
+});
+
+test('a task that its Worker lists under both forms of its label is fetched and deleted once', async () => {
+  const { worker, requests, runOnce, sql } = await reconciler({ labels: ['mail'], delete_when_stored: true });
+  const body = JSON.stringify([worker.information(worker.add({ label: 'mail' }))]);
+  worker.server.faults.add({ path: 'token=Token', body });
+  await runOnce();
+  expect(await sql('SELECT task_id, label FROM worker_tasks')).toEqual([{ task_id: 1, label: 'mail' }]);
+  expect([requests('GET'), requests('DELETE')]).toEqual([[1], [1]]);
 });
