@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { pendingMigrations } from '../backends/database/migrate.js';
 import type { Objects } from '../backends/objects/objects.js';
+import { describeDurability } from '../backends/topics/durability.js';
 import { explain, Failure } from '../core/failure.js';
 import { withTimeout } from '../core/retry.js';
 import { openSources } from '../pipeline/polling/open-sources.js';
@@ -59,7 +60,8 @@ export async function checkConnections(services: Services): Promise<CheckResult[
       async topics() {
         if (!kafka) return 'In the database';
         const partitions = Object.keys(await topics.endOffsets(catalog.kinds.map(qualify))).length;
-        return `Kafka; ${partitions > 0 ? `${partitions} partitions` : '`run` will create the topics'}`;
+        const durability = await describeDurability(services.backends.userTopics, catalog.kinds.map(qualify));
+        return `Kafka; ${partitions > 0 ? `${partitions} partitions` : '`run` will create the topics'}${durability}`;
       },
       async objects() {
         await checkObjectStore(objects);

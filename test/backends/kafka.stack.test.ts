@@ -1,4 +1,5 @@
 import { execFileSync } from 'node:child_process';
+import Connection from 'kafkajs/src/network/connection.js';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { DAY } from '../../src/core/time.js';
 import { kafkaClient, openMigrated, stack, withKafkaAdmin } from '../support/backends.js';
@@ -172,4 +173,21 @@ test('two processes share the streams and the partitions, and each event lands o
   // Not from their summaries: the later to start may publish again a page that the other is just publishing.
   expect(await deployment.sql('SELECT sum(records)::int AS fetched FROM streams')).toEqual([{ fetched: 18_000 }]);
   await deployment.expectDetections();
+});
+
+test('reading the commits or the labels takes one offset fetch, and leaves out a topic that does not exist', async () => {
+  const { topics, qualify } = await openMigrated();
+  const [topic, absent, group] = ['topic', 'absent', 'group'].map((name) => qualify({ name }));
+  await topics.ensure([topic], [group]);
+  await withKafkaAdmin((admin) => admin.setOffsets({ groupId: group, topic, partitions: [{ partition: 1, offset: '7' }] }));
+  await topics.commits(group, [topic]);
+  const send = vi.spyOn(Connection.prototype, 'send');
+  expect(await topics.commits(group, [absent, topic])).toEqual(
+    [0, 7, 0].map((committed, partition) => ({ topic, partition, committed })),
+  );
+  expect([...(await topics.readLabels(group, [absent, topic])).keys()]).toEqual([topic]);
+  expect(await topics.commits(group, [absent])).toEqual([]);
+  expect(send.mock.calls.map(([{ request }]) => request.apiName).join(' ')).toBe(
+    'Metadata OffsetFetch Metadata OffsetFetch Metadata',
+  );
 });

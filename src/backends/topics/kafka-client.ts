@@ -1,4 +1,4 @@
-import type { ICustomPartitioner, Kafka, SASLOptions } from 'kafkajs';
+import type { ICustomPartitioner, Kafka, Producer, SASLOptions } from 'kafkajs';
 import { causeChain, describe, Failure, isBug, type FailureCode } from '../../core/failure.js';
 import type { Log } from '../../core/log.js';
 import { loadTls } from '../../core/tls.js';
@@ -10,8 +10,10 @@ import { kafkajs } from './kafkajs.js';
 export const createPartitioner: ICustomPartitioner = () => {
   const roundRobin = kafkajs.Partitioners.DefaultPartitioner();
   return (given) => {
-    const { key } = given.message;
-    return key == null ? roundRobin(given) : (murmur2(key) & 0x7fffffff) % given.partitionMetadata.length;
+    const { key, partition } = given.message;
+    return partition !== undefined || key == null
+      ? roundRobin(given)
+      : (murmur2(key) & 0x7fffffff) % given.partitionMetadata.length;
   };
 };
 
@@ -29,6 +31,11 @@ export function createKafkaClient({ brokers, ssl, sasl }: KafkaOptions, log: Log
   });
 }
 
+/** The name that Kafka's protocol gives to the error behind this one, such as MESSAGE_TOO_LARGE, or '' if there is none. */
+export function protocolError(error: unknown): string {
+  return causeChain(error).find((link) => link instanceof kafkajs.KafkaJSProtocolError)?.type ?? '';
+}
+
 /** Turns an error from kafkajs into a `Failure`. A bug, or a `Failure` that a subscriber threw, is returned as it was thrown. */
 export function translateKafkaError(error: unknown): Error {
   const cause = error instanceof kafkajs.KafkaJSAggregateError ? error.errors[0] : error;
@@ -41,9 +48,51 @@ export function translateKafkaError(error: unknown): Error {
   if (/authoriz/i.test(message))
     return failure('forbidden', 'Allow this user to create, write and read the topics and groups under kafka.topic_prefix.');
   if (/certificate/i.test(message)) return failure('certificate', "Name the brokers' CA in kafka.ssl.ca.");
-  if (/replication.factor/i.test(message)) return failure('refused', 'Lower kafka.replication_factor.');
   if (/larger than the max/i.test(message))
     return failure('unavailable', 'Raise max.message.bytes of the topic to at least 1000000.');
   if (/timestamp.*out of/i.test(message)) return failure('unavailable', "Set this host's clock.");
   return failure('unavailable', 'Check kafka.brokers and kafka.ssl, and that the brokers are up.');
+}
+
+/** Connects on first use, and again after a failure, so that no state of a broken connection outlives it. */
+export class ReconnectingClient<Client extends Pick<Producer, 'connect' | 'disconnect'>> {
+  private current?: Promise<Client>;
+  /** How many calls are using each connection. kafkajs would reopen, and so leak, one that was closed under a call. */
+  private readonly users = new Map<Promise<Client>, number>();
+
+  constructor(private readonly create: () => Client) {}
+
+  async use<T>(work: (client: Client) => Promise<T>): Promise<T> {
+    const connecting = (this.current ??= this.connect());
+    this.users.set(connecting, (this.users.get(connecting) ?? 0) + 1);
+    try {
+      return await work(await connecting);
+    } catch (error) {
+      if (this.current === connecting) this.current = undefined;
+      throw translateKafkaError(error);
+    } finally {
+      const left = (this.users.get(connecting) ?? 1) - 1;
+      this.users.set(connecting, left);
+      if (left === 0 && this.current !== connecting) void this.disconnect(connecting);
+    }
+  }
+
+  async close(): Promise<void> {
+    this.current = undefined;
+    await Promise.all([...this.users.keys()].map((connecting) => this.disconnect(connecting)));
+  }
+
+  private async disconnect(connecting: Promise<Client>): Promise<void> {
+    this.users.delete(connecting);
+    await connecting.then((client) => client.disconnect()).catch(() => undefined);
+  }
+
+  private async connect(): Promise<Client> {
+    const client = this.create();
+    await client.connect().catch(async (error: unknown) => {
+      await client.disconnect();
+      throw error;
+    });
+    return client;
+  }
 }

@@ -1,24 +1,22 @@
 import type { EachBatchPayload, Kafka, Consumer as KafkaConsumer, TopicPartitionOffset } from 'kafkajs';
+import { Failure } from '../../core/failure.js';
 import type { Log } from '../../core/log.js';
 import { every, pause } from '../../core/retry.js';
+import type { KafkaAdmin, PartitionState } from './kafka-admin.js';
 import { translateKafkaError } from './kafka-client.js';
 import { SlowBatches } from './slow-batches.js';
-import type { Commit, Consumer, Delivery, OffsetRange, Subscriber } from './topics.js';
+import type { Consumer, Delivery, OffsetRange, Subscriber } from './topics.js';
 
-export interface PartitionState extends Commit {
-  /** The first offset that is retained, and the one after the last. */
-  start: number;
-  end: number;
-}
+const RESTART_DELAY_MS = 1000;
 
 interface Subscription {
   client: Kafka;
+  admin: KafkaAdmin;
   group: string;
   topics: string[];
   subscriber: Subscriber;
   takeoverMs: number;
   log: Log;
-  partitions(topics: string[]): Promise<PartitionState[]>;
 }
 
 /** One kafkajs consumer, from joining its group until it stops or anything goes wrong. */
@@ -30,6 +28,7 @@ class GroupMember {
   /** Increases with every rebalance, after which kafkajs delivers again from the committed offsets. */
   private generation = 0;
   private assignment: Record<string, number[]> = {};
+  private leftOut: string[] = [];
   private delivering = 0;
   private readonly uncommitted = new Map<string, TopicPartitionOffset & { generation: number }>();
   private committing = Promise.resolve();
@@ -54,7 +53,7 @@ class GroupMember {
     });
   }
 
-  /** Resolves when `stop` aborts, and rejects with whatever ends the membership before that. */
+  /** Resolves when `stop` aborts or a topic that was left out can be read. Rejects with whatever else ends the membership. */
   async run(stop: AbortSignal): Promise<void> {
     const { consumer } = this;
     let leave = (): void => undefined;
@@ -67,23 +66,36 @@ class GroupMember {
     });
     const joining = this.join().catch(this.fail);
     const stopWatching = every(this.subscription.takeoverMs, () => this.watchRetention().catch(this.fail));
+    const stopWaiting = every(RESTART_DELAY_MS, async () => {
+      if ((await this.subscription.admin.readableAmong(this.leftOut).catch(() => [])).length > 0) leave();
+    });
     try {
       await ended;
     } finally {
       stop.removeEventListener('abort', leave);
       this.generation++;
-      await Promise.all([joining, stopWatching()]);
+      await Promise.all([joining, stopWatching(), stopWaiting()]);
       await consumer.disconnect();
     }
   }
 
   private async join(): Promise<void> {
-    const { topics } = this.subscription;
+    const { admin, group, topics: wanted, log } = this.subscription;
+    // kafkajs reads no topic while one that it subscribes to is missing or lacks a leader, so such topics are left out.
+    const topics = await admin.readableAmong(wanted);
+    this.leftOut = wanted.filter((topic) => !topics.includes(topic));
+    const problem = `Kafka: these topics are missing, or have a partition without a leader: ${this.leftOut.join(', ')}`;
+    if (topics.length === 0) throw new Failure('unavailable', problem);
+    if (this.leftOut.length > 0) log.warn({ group }, `${problem}. The others are read meanwhile.`);
     // Losses are reported before kafkajs fetches, because it overwrites the group's commit when that offset has expired.
-    await this.reportLosses(await this.subscription.partitions(topics));
+    await this.reportLosses(await this.states(topics));
     await this.consumer.connect();
     await this.consumer.subscribe({ topics, fromBeginning: true });
     await this.consumer.run({ autoCommit: false, eachBatch: (payload) => this.deliver(payload) });
+  }
+
+  private states(topics: string[]): Promise<PartitionState[]> {
+    return this.subscription.admin.states(topics, this.subscription.group);
   }
 
   private async deliver(payload: EachBatchPayload): Promise<void> {
@@ -99,7 +111,7 @@ class GroupMember {
     try {
       // A jump in the offsets is harmless if another member read the skipped messages, and a loss if retention deleted them.
       if (first > (this.nextOffsets.get(id) ?? 0)) {
-        const states = (await this.subscription.partitions([topic])).filter((state) => state.partition === partition);
+        const states = (await this.states([topic])).filter((state) => state.partition === partition);
         await this.reportLosses(states.map((state) => ({ ...state, start: Math.min(first, state.start) })));
       }
       this.nextOffsets.set(id, end);
@@ -129,7 +141,7 @@ class GroupMember {
   /** Finds expired messages that no later delivery would reveal, and moves the group's offsets past them. */
   private async watchRetention(): Promise<void> {
     const { generation, assignment } = this;
-    const states = await this.subscription.partitions(Object.keys(assignment));
+    const states = await this.states(Object.keys(assignment));
     if (this.delivering > 0) return;
     const expired = states.filter(
       ({ topic, partition, committed, start }) =>
@@ -172,8 +184,6 @@ class GroupMember {
     });
   }
 }
-
-const RESTART_DELAY_MS = 1000;
 
 /** kafkajs does not recover from some crashes, so this starts a new consumer after every crash. */
 export function consumeKafka(subscription: Subscription): Consumer {

@@ -6,36 +6,45 @@ const broker = option.text.regex(/^[^\s/,]+:\d{1,5}$/, 'must be host:port');
 
 export const DEFAULT_TOPIC_PREFIX = 'threatweir';
 
-export const kafkaOptions = z.strictObject({
-  brokers: z
-    .preprocess((value) => (typeof value === 'string' ? value.split(/\s*,\s*/) : value), z.array(broker).min(1).max(100))
-    .describe('A list of host:port, or one string with commas.'),
-  topic_prefix: option.text
-    .regex(/^[\w.-]{1,200}$/, 'may hold only letters, digits, dots, dashes and underscores')
-    .default(DEFAULT_TOPIC_PREFIX)
-    .describe('Begins the name of every topic and consumer group.'),
-  partitions: option.integer(1, 1000).default(6).describe('For topics that threatweir creates.'),
-  replication_factor: option
-    .integer(1, 10)
-    .optional()
-    .describe('For topics that threatweir creates. Otherwise 3, or the number of brokers if that is less.'),
-  compression: z.enum(['none', 'gzip']).default('none').describe('Of published batches.'),
-  ssl: z
-    .union([option.flag, tlsOptions], 'must be true, false, or a section with ca, cert and key')
-    .default(false)
-    .describe('true for TLS with the public authorities, or a section with the keys of cloud.tls.'),
-  sasl: z
-    .strictObject({
-      mechanism: z
-        .string()
-        .toLowerCase()
-        .pipe(z.enum(['plain', 'scram-sha-256', 'scram-sha-512']))
-        .describe('plain, scram-sha-256 or scram-sha-512.'),
-      username: option.text.describe('The SASL user.'),
-      password: option.secret.describe('Its password.'),
-    })
-    .optional()
-    .describe('Authentication to the brokers.'),
-});
+export const kafkaOptions = z
+  .strictObject({
+    brokers: z
+      .preprocess((value) => (typeof value === 'string' ? value.split(/\s*,\s*/) : value), z.array(broker).min(1).max(100))
+      .describe('A list of host:port, or one string with commas.'),
+    topic_prefix: option.text
+      .regex(/^[\w.-]{1,200}$/, 'may hold only letters, digits, dots, dashes and underscores')
+      .default(DEFAULT_TOPIC_PREFIX)
+      .describe('Begins the name of every topic and consumer group.'),
+    partitions: option.integer(1, 1000).default(6).describe('For topics that threatweir creates.'),
+    replication_factor: option
+      .integer(1, 10)
+      .optional()
+      .describe('For topics that threatweir creates. Otherwise 3, or less on a cluster that is set up for fewer brokers.'),
+    min_insync_replicas: option
+      .integer(1, 10)
+      .optional()
+      .describe('For topics that threatweir creates. Otherwise half of the replication factor, rounded up.'),
+    compression: z.enum(['none', 'gzip']).default('none').describe('Of published batches.'),
+    ssl: z
+      .union([option.flag, tlsOptions], 'must be true, false, or a section with ca, cert and key')
+      .default(false)
+      .describe('true for TLS with the public authorities, or a section with the keys of cloud.tls.'),
+    sasl: z
+      .strictObject({
+        mechanism: z
+          .string()
+          .toLowerCase()
+          .pipe(z.enum(['plain', 'scram-sha-256', 'scram-sha-512']))
+          .describe('plain, scram-sha-256 or scram-sha-512.'),
+        username: option.text.describe('The SASL user.'),
+        password: option.secret.describe('Its password.'),
+      })
+      .optional()
+      .describe('Authentication to the brokers.'),
+  })
+  .refine(
+    ({ min_insync_replicas = 1, replication_factor = Infinity }) => min_insync_replicas <= replication_factor,
+    'cannot have a min_insync_replicas above its replication_factor',
+  );
 
 export type KafkaOptions = z.infer<typeof kafkaOptions>;

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { Kafka } from 'kafkajs';
 import { withTimeout } from '../../core/retry.js';
-import type { PartitionState } from './kafka-consumer.js';
+import type { PartitionState } from './kafka-admin.js';
 import type { PeekHandler } from './topics.js';
 
 const IDLE_TIMEOUT_MS = 60_000;

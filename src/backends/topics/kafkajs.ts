@@ -1,4 +1,4 @@
-// kafkajs 2.2.4, with three of its internals replaced. Its version is pinned for their sake. Load it only from here.
+// kafkajs 2.2.4, with some of its internals replaced. Its version is pinned for their sake. Load it only from here.
 import { createRequire } from 'node:module';
 import type * as Kafkajs from 'kafkajs';
 import { groupBy } from '../../core/collections.js';
@@ -42,6 +42,8 @@ replace<(grouping: Grouping) => object>(
 );
 
 interface Encoder {
+  writeArray(values: string[]): this;
+  writeBoolean(value: boolean): this;
   writeInt16(value: number): this;
   writeInt32(value: number): this;
   writeString(value: string | null): this;
@@ -80,9 +82,53 @@ replace<(produce: Produce) => object>('protocol/requests/produce/v3/request', (o
 
 export const kafkajs = require('kafkajs') as typeof Kafkajs;
 
+/** What kafkajs's types leave out of its connection to one broker. */
+export interface Broker extends Omit<Kafkajs.Broker, 'offsetFetch'> {
+  nodeId: number;
+  lookupRequest(apiKey: number, versions: unknown): (options: object) => { request: object; response: object };
+  createTopics(request: { topics: Kafkajs.ITopicConfig[] }): Promise<unknown>;
+  describeConfigs(request: { resources: Kafkajs.ResourceConfigQuery[] }): Promise<Kafkajs.DescribeConfigResponse>;
+  offsetFetch(request: { groupId: string; topics: { topic: string; partitions: { partition: number }[] }[] }): Promise<{
+    responses: { topic: string; partitions: Kafkajs.FetchOffsetsPartition[] }[];
+  }>;
+  listOffsets(request: {
+    isolationLevel: number;
+    topics: { topic: string; partitions: { partition: number; timestamp: number }[] }[];
+  }): Promise<{ responses: Kafkajs.TopicOffsets[] }>;
+}
+
 /** The internal client on which kafkajs builds its admin, producer and consumer. */
-export function createCluster(client: Kafkajs.Kafka): Kafkajs.Cluster {
-  const key = Object.getOwnPropertySymbols(client).find(({ description }) => description === 'private:Kafka:createCluster');
-  const create = Reflect.get(client, key ?? '') as (options: object) => Kafkajs.Cluster;
-  return create({ allowAutoTopicCreation: false, metadataMaxAge: 300_000 });
+export interface Cluster extends Pick<Kafkajs.Cluster, 'connect' | 'disconnect' | 'refreshMetadata'> {
+  brokerPool: { createBroker(options: object): Broker; findConnectedBroker(): Promise<Broker> };
+  findBroker(node: { nodeId: number }): Promise<Broker>;
+  findControllerBroker(): Promise<Broker>;
+  findGroupCoordinator(group: { groupId: string }): Promise<Broker>;
+}
+
+function callPrivate<Result>(target: object, name: string, argument: object): Result {
+  const keys = [target, Object.getPrototypeOf(target) as object].flatMap((owner) => Object.getOwnPropertySymbols(owner));
+  const key = keys.find(({ description }) => description === `private:${name}`);
+  return (Reflect.get(target, key ?? '') as (argument: object) => Result).call(target, argument);
+}
+
+export const { createErrorFromCode } = require('kafkajs/src/protocol/error') as { createErrorFromCode: (code: number) => Error };
+const { requests } = require('kafkajs/src/protocol/requests') as { requests: { Metadata: unknown } };
+const METADATA_API_KEY = 3;
+
+/** The original takes an empty list to mean every topic of the cluster, and throws if any one topic has an error. */
+function metadata(this: Broker, topics: string[]): Promise<Kafkajs.BrokerMetadata> {
+  const { request, response } = this.lookupRequest(METADATA_API_KEY, requests.Metadata)({ topics });
+  return callPrivate(this, 'Broker:sendRequest', {
+    // The last field forbids the broker to create the topics.
+    request: { ...request, encode: () => new Encoder().writeArray(topics).writeBoolean(false) },
+    response: { ...response, parse: (decoded: unknown) => decoded },
+  });
+}
+
+/** A client whose brokers' `metadata` covers only the named topics, and leaves the error codes to the caller. */
+export function createCluster(client: Kafkajs.Kafka): Cluster {
+  const cluster = callPrivate<Cluster>(client, 'Kafka:createCluster', { metadataMaxAge: 300_000 });
+  const createBroker = cluster.brokerPool.createBroker.bind(cluster.brokerPool);
+  cluster.brokerPool.createBroker = (options) => Object.assign(createBroker(options), { metadata });
+  return cluster;
 }

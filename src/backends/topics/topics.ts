@@ -17,6 +17,8 @@ export interface UserTopics {
   /** Creates the topic if it is missing. An existing topic keeps its settings. */
   create(topic: string, settings: { compacted: boolean }): Promise<void>;
   publish(topic: string, messages: UserMessage[]): Promise<void>;
+  /** Those of the topics that acknowledge a message while only one broker has it. */
+  weakAmong(topics: string[]): Promise<string[]>;
 }
 
 export interface Delivery {
@@ -95,7 +97,10 @@ export interface Topics {
   lag(group: string, topics: string[], upTo?: EndOffsets): Promise<Record<string, number>>;
   /** The topics in which the group has not committed a message that was published before the Unix second `time`. */
   unreadSince(group: string, topics: string[], time: number): Promise<string[]>;
-  /** The group's committed offsets. The list is empty if the topics have no offsets. */
+  /**
+   * The group's committed offset in each partition of the topics that exist, or 0 where it has none. The list is empty if the
+   * topics have no offsets. It is cheap enough to call every few seconds.
+   */
   commits(group: string, topics: string[]): Promise<Commit[]>;
   /**
    * The label of each of these topics that exists, or '' if it has none. A label is deleted with its topic, so it tells a topic

@@ -1,0 +1,14 @@
+import { isFailure } from '../../core/failure.js';
+import type { UserTopics } from './topics.js';
+
+/** A clause to append to a report on these topics. It is '' only if each of them is known to survive the loss of a broker. */
+export async function describeDurability(kafka: UserTopics | undefined, topics: string[]): Promise<string> {
+  try {
+    const weak = (await kafka?.weakAmong(topics)) ?? [];
+    if (weak.length === 0) return '';
+    return `; ${weak.length} topics, such as ${weak[0]}, can lose messages with one broker: give them 3 replicas and min.insync.replicas=2`;
+  } catch (error) {
+    if (isFailure(error, 'forbidden')) return '; min.insync.replicas was not checked, since this user may not read topic configs';
+    throw error;
+  }
+}
