@@ -17,7 +17,7 @@ export type Retry = (problem: Problem) => Promise<RetryOutcome>;
 
 async function retryInSource({ sources }: Services, problem: Problem, page?: RawPage): Promise<RetryOutcome | undefined> {
   const source = sources.types.get(problem.source);
-  return source?.type.retry?.({ ...problem, page }, source.context);
+  return source?.type.retry?.({ ...problem, page }, source.context, source.options);
 }
 
 /** Retries a message that a sink could not store, by writing it to the sinks directly. */

@@ -35,7 +35,8 @@ export async function applyRetention({ config, catalog, backends, sources, check
     const where = `${retention.column} < $1${retention.subject ? ` AND ${isSuperseded(kind, retention)}` : ''}`;
     await deleteOldRows(backends.database, { table: kind.table, key: 'event_id', where, seconds: retention.seconds });
   }
-  for (const { type, context } of sources.types.values()) await type.prune?.(context);
   await checkpoints.pruneBackfills();
   for (const sink of openSinks(backends, config)) await sink.prune?.();
+  // The sources come last, because one that records a gap has to wait for the topics.
+  for (const { type, context, options } of sources.types.values()) await type.prune?.(context, options);
 }

@@ -108,7 +108,9 @@ export interface StatusRow {
 export interface RetryRequest {
   reason: string;
   observed_at: Date;
-  /** A gap's subject. */
+  /** A gap's range and subject. */
+  from_time?: Date | null;
+  to_time?: Date | null;
   subject?: string | null;
   /** A dead letter's payload, and the archived page that it came from. */
   payload?: string;
@@ -120,17 +122,17 @@ export interface RetryOutcome {
   obstacle?: string;
 }
 
-/** A kind of source. `prune`, `afterReplay` and `retry` are called even if the config does not name the source. */
+/** A kind of source. `prune`, `afterReplay` and `retry` are called even if the config does not name the source, without options. */
 export interface SourceType<Options = unknown> {
   /** The schema of its section under `sources`, with a description for the config reference. */
   options: z.ZodType<Options>;
   create(options: Options, context: SourceContext): PolledSource | PushedSource;
   /** Deletes the source's expired bookkeeping. It is called whenever retention is applied. */
-  prune?(context: SourceContext): Promise<void>;
+  prune?(context: SourceContext, options: Options | undefined): Promise<void>;
   /** Rebuilds the source's bookkeeping from the event tables. It is called after `replay` has refilled them. */
   afterReplay?(options: Options | undefined, context: SourceContext): Promise<void>;
   /** Retries one of the source's own problems. Resolves to nothing for a problem that the general retry should handle. */
-  retry?(problem: RetryRequest, context: SourceContext): Promise<RetryOutcome | undefined>;
+  retry?(problem: RetryRequest, context: SourceContext, options: Options | undefined): Promise<RetryOutcome | undefined>;
   /** Returns rows for `status`, beside those of the streams. `positions` says how far each stream has been read. */
   status?(options: Options, context: SourceContext, positions: (Date | null)[]): Promise<StatusRow[]>;
   /** Returns the warning that `status` gives for a stream that is polled without errors, and has never returned a record. */

@@ -5,17 +5,17 @@ import { urlColumns } from '../../records/url.js';
 import type { RetryOutcome, RetryRequest } from '../source.js';
 import { FILES_SUFFIX, type UrlPollRules } from './url-poll.js';
 
-export async function pruneUrlQueue(database: Database): Promise<void> {
-  const where = 'asked_at < $1 AND NOT notified AND due_at IS NULL AND files_due_at IS NULL';
-  await deleteOldRows(database, { table: 'url_queue', key: 'url_digest', where });
+export async function pruneUrlQueue(database: Database, { active_for }: UrlPollRules): Promise<void> {
+  const idle = 'asked_at < $1 AND NOT notified AND files_due_at IS NULL';
+  const queue = { table: 'url_queue', key: 'url_digest' };
+  await deleteOldRows(database, { ...queue, where: `${idle} AND due_at IS NULL` });
+  // A short budget never gets to a refresh, which ends once its URL cannot be active any more. A retry is due at time zero.
+  await deleteOldRows(database, { ...queue, where: `${idle} AND due_at < $1 AND due_at > 'epoch'`, seconds: active_for });
   await deleteOldRows(database, { table: 'url_budget', key: 'day', where: 'day < $1::timestamptz' });
 }
 
-/**
- * After a replay into an empty database every notified URL is queued. This marks those that have a report as answered, and
- * counts today's reports against the budget.
- */
-export async function restoreUrlQueue(database: Database, account: string, rules: UrlPollRules): Promise<void> {
+/** A replay into an empty database queues every notified URL. This marks those that have a report as answered. */
+export async function markReportedUrls(database: Database, rules: UrlPollRules): Promise<void> {
   await database.query(
     `UPDATE threatweir.url_queue AS queue
      SET asked_at = reported_at, answered_at = reported_at,
@@ -28,6 +28,19 @@ export async function restoreUrlQueue(database: Database, account: string, rules
      FROM threatweir.urls WHERE urls.url_digest = queue.url_digest AND queue.asked_at IS NULL`,
     [rules.active_for, rules.refresh_interval],
   );
+}
+
+/** Rebuilds the queue from the reports after a replay, and counts today's reports against the budget. */
+export async function restoreUrlQueue(database: Database, account: string, rules: UrlPollRules): Promise<void> {
+  // The queue's limit may have dropped a URL before its report was replayed. A bad one needs its row, to be refreshed.
+  await database.query(
+    `INSERT INTO threatweir.url_queue (url_digest, url, host)
+     SELECT url_digest, original_url, host FROM threatweir.urls WHERE verdict IN ('malicious', 'suspicious')
+       AND greatest(last_seen, last_analysis) >= now() - make_interval(secs => $1)
+     ORDER BY url_digest ON CONFLICT DO NOTHING`,
+    [rules.active_for],
+  );
+  await markReportedUrls(database, rules);
   await database.query(
     `INSERT INTO threatweir.url_budget (account, day, spent)
      SELECT $1, current_date, count(*) FROM threatweir.url_reports WHERE reported_at >= current_date HAVING count(*) > 0 ON CONFLICT DO NOTHING`,

@@ -8,6 +8,7 @@ import type { SourceType, StatusRow, Step } from '../source.js';
 import { fetchFiles } from './fetch-files.js';
 import { fetchReports } from './fetch-reports.js';
 import { PROBE_URL, UrlPoll } from './url-poll.js';
+import { limitUrlQueue, retryGivenUpUrls } from './queue-limit.js';
 import { pruneUrlQueue, restoreUrlQueue, retryUrl } from './queue-upkeep.js';
 import { UrlQueue } from './url-queue.js';
 
@@ -33,6 +34,14 @@ const options = z
       .integer(0, 1_000_000_000)
       .default(10_000)
       .describe('Quota for a UTC day, over all replicas: one for each report, and each page of files.'),
+    max_waiting: option
+      .integer(1, 1_000_000_000)
+      .default(1_000_000)
+      .describe('The most notified URLs that wait for a report. Beyond it the oldest are given up, as a gap.'),
+    max_wait: option
+      .duration('1d', '3650d')
+      .prefault('30d')
+      .describe('How long a notified URL waits for its report before it is given up, as a gap.'),
     include_domains: domains.describe('If any are given, only URLs on them or on their subdomains get a report.'),
     exclude_domains: domains.describe('URLs on these or on their subdomains get none.'),
     watch: z
@@ -111,9 +120,14 @@ export const urlReports: SourceType<z.infer<typeof options>> = {
       },
     };
   },
-  prune: ({ database }) => pruneUrlQueue(database),
+  async prune(context, configured) {
+    const rules = configured ?? options.parse({});
+    await pruneUrlQueue(context.database, rules);
+    await limitUrlQueue(context, rules, configured !== undefined);
+  },
   afterReplay: (rules, { database, account }) => restoreUrlQueue(database, account, rules ?? options.parse({})),
-  retry: (problem, { database }) => retryUrl(database, problem),
+  retry: async (problem, { database }, rules) =>
+    (await retryUrl(database, problem)) ?? retryGivenUpUrls(database, problem, rules),
   status: async ({ daily_budget }, context, [position]) => [
     await backlogRow(
       new UrlQueue(context.database, context.account),

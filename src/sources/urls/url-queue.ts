@@ -10,9 +10,9 @@ const onDomains = (parameter: string): string =>
 
 /** These SQL conditions take $1 to $3 from `selectionParameters`. */
 const WATCHED = 'url_digest = ANY ($3::text[])';
-const ALLOWED = `(${WATCHED} OR ((cardinality($1::text[]) = 0 OR ${onDomains('$1')}) AND NOT ${onDomains('$2')}))`;
+export const ALLOWED = `(${WATCHED} OR ((cardinality($1::text[]) = 0 OR ${onDomains('$1')}) AND NOT ${onDomains('$2')}))`;
 
-function selectionParameters({ include_domains, exclude_domains, watch }: UrlSelection): unknown[] {
+export function selectionParameters({ include_domains, exclude_domains, watch }: UrlSelection): unknown[] {
   return [include_domains, exclude_domains, watch.map((url) => urlColumns(url).url_digest)];
 }
 
@@ -43,6 +43,10 @@ export class UrlQueue {
        WHERE coalesce(queue.answered_at <= to_timestamp($2 - $3), true)`,
       [stringifyJson([...watched.values()]), now, selection.watch_interval],
     );
+    await this.dropExcluded(selection, now);
+  }
+
+  async dropExcluded(selection: UrlSelection, now: number): Promise<void> {
     await this.query(
       `UPDATE threatweir.url_queue SET asked_at = greatest(asked_at, notified_at), asked_for = analysed_at, due_at = NULL, files_due_at = NULL
        WHERE (notified OR files_due_at IS NOT NULL OR due_at <= to_timestamp($4)) AND NOT ${ALLOWED}`,
