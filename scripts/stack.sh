@@ -6,6 +6,7 @@
 #   scripts/stack.sh crash [SERVICE...]  the same, without a clean shutdown
 #   scripts/stack.sh down                stop everything, and delete the data
 #   scripts/stack.sh env                 print the addresses as NAME=VALUE lines
+#   scripts/stack.sh postgres-bin        print the directory of PostgreSQL's programs
 #
 # Services: kafka, postgres, s3. STACK_DIR holds programs and data; STACK_PORT is the first of five ports.
 set -euo pipefail
@@ -173,5 +174,6 @@ case $command in
     rm -rf "$data"
     ;;
   env) addresses ;;
-  *) sed -n '2,10s/^# \{0,1\}//p' "$0" >&2; exit 2 ;;
+  postgres-bin) need initdb postgresql && dirname "$(command -v initdb)" ;;
+  *) sed -n '2,11s/^# \{0,1\}//p' "$0" >&2; exit 2 ;;
 esac

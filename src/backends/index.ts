@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import type { Log } from '../core/log.js';
-import type { Database } from './database/database.js';
+import type { DatabasePool } from './database/database.js';
 import type { PostgresOptions } from './database/postgres-options.js';
 import { DirectoryObjects } from './objects/directory.js';
 import type { Objects } from './objects/objects.js';
@@ -19,7 +19,7 @@ interface BackendSettings {
 }
 
 export interface Backends {
-  database: Database;
+  database: DatabasePool;
   topics: Topics;
   /** Present only with Kafka. */
   userTopics?: UserTopics;

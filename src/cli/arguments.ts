@@ -2,7 +2,7 @@
 import { userInfo } from 'node:os';
 import { InvalidArgumentError, Option } from 'commander';
 import { describe, Failure } from '../core/failure.js';
-import { parseTimeSpec } from '../core/time.js';
+import { DAY, parseTimeSpec, readDuration } from '../core/time.js';
 
 /** Parses an option that takes comma-separated values and may be repeated. */
 export function commaList(text: string, earlier: string[] = []): string[] {
@@ -39,6 +39,13 @@ export function wholeNumber(min: number, max: number): (text: string) => number 
     if (/^\d+$/.test(text) && Number(text) >= min && Number(text) <= max) return Number(text);
     throw new InvalidArgumentError(`It must be a whole number from ${min} to ${max}.`);
   };
+}
+
+/** Parses a length of time such as `30s`, as seconds. */
+export function timeLimit(text: string): number {
+  const seconds = readDuration(text) ?? NaN;
+  if (seconds >= 1 && seconds <= 7 * DAY) return seconds;
+  throw new InvalidArgumentError('It must be a length of time with its unit, from 1s to 7d.');
 }
 
 export function userName(): string {

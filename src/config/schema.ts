@@ -62,12 +62,14 @@ export type Config = z.infer<typeof sections>;
 
 /** Checks the rules that span more than one section. */
 function checkAcrossSections(config: Config, context: z.RefinementCtx): void {
-  const { server, intel, kafka, retention = Infinity } = config;
+  const { server, intel, kafka, postgres, retention = Infinity } = config;
   const callback = config.sources.worker_callback;
   const report = (path: string, message: string): void => context.addIssue({ code: 'custom', path: path.split('.'), message });
   if (server.api_tokens.length === 0 && !callback && !isLoopback(server.listen.host)) {
     report('server.listen', 'must be a loopback address, unless server.api_tokens names at least one token');
   }
+  if (postgres && (server.readers.connections ?? 0) > postgres.max_connections - 3)
+    report('server.readers.connections', 'must leave 3 of postgres.max_connections for the pipeline and its metrics');
   if (retention < intel.active_for)
     report('retention', 'must not be shorter than intel.active_for, or active indicators would be deleted');
   if (!kafka && intel.indicator_topic) report('intel.indicator_topic', 'needs a kafka section');

@@ -30,10 +30,22 @@ const apiToken = z.preprocess(
   }),
 );
 
+const readerOptions = z.strictObject({
+  connections: option
+    .integer(1, 200)
+    .optional()
+    .describe('How many of postgres.max_connections they may use at once. Default: a third. On PGlite it is always 1.'),
+  queue: option.integer(1, 10_000).default(500).describe('How many may wait for a connection. Any more get 503.'),
+  time_limit: option.duration('1s', '1h').prefault('15s').describe('For a request, or for each statement of an export.'),
+  exports: option.integer(1, 1000).default(32).describe('How many exports may be under way at once.'),
+  stall_limit: option.duration('1s', '1h').prefault('1m').describe('How long the client of an export may read nothing.'),
+});
+
 export const serverOptions = z.strictObject({
   listen: option.text
     .transform(option.parsedBy(parseAddress))
     .prefault('127.0.0.1:8480')
     .describe('HOST:PORT. Port 0 takes a free one.'),
   api_tokens: z.array(apiToken).max(1000).default([]).describe('Each is a token, or a section with the keys below.'),
+  readers: readerOptions.prefault({}).describe('Limits on lookups, exports, TAXII and the console.'),
 });

@@ -19,6 +19,8 @@ const RETRYABLE = {
   lease_lost: false,
   unavailable: true,
   rate_limited: true,
+  /** Our own server turns a reader away to protect the pipeline. The message is fit for the client. */
+  overloaded: true,
   bad_response: true,
   /** The database is up, and answered a statement with an error. `errorCode` gives the SQLSTATE. */
   query_failed: true,

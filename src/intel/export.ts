@@ -21,17 +21,41 @@ export interface ExportFilter {
 const PAGE = 2000;
 const BAD = "verdict IN ('malicious', 'suspicious')";
 
-/**
- * Pages through candidate subjects by keyset pagination on an index. `select` must return the rows whose `key` is after $1, in
- * the order of `key`. The caller filters the candidates further.
- */
-async function* pageSubjects(sql: Sql, select: string, parameters: unknown[]): AsyncGenerator<string[]> {
+/** One statement looks at about this many rows, however few of them match, so that its time does not grow with the table. */
+export const SCAN_ROWS = 50_000;
+
+interface Scan {
+  table: string;
+  /** An indexed column. All the rows of one key have the same `subject`. */
+  key: string;
+  subject: string;
+  /** Rules out whole tables of a view, at no cost for each row. */
+  part?: string;
+  /** The candidates' condition. Its `parameters` start at $3. */
+  where: string;
+  parameters?: unknown[];
+}
+
+/** Pages through candidate subjects by keyset pagination, one stretch of the index at a time. The caller filters them further. */
+async function* pageSubjects(sql: Sql, scan: Scan): AsyncGenerator<string[]> {
+  const { table, key, subject, part = 'true', where, parameters = [] } = scan;
+  const from = `FROM threatweir.${table} WHERE ${part} AND ${key} > $1`;
   for (let after = ''; ;) {
-    const rows = await sql.query<{ key: string; subject: string }>(`${select} LIMIT ${PAGE}`, [after, ...parameters]);
-    const last = rows.at(-1);
-    if (!last) return;
-    yield rows.map(({ subject }) => subject);
-    after = last.key;
+    const [end] = await sql.query<{ key: string }>(`SELECT ${key} AS key ${from} ORDER BY 1 OFFSET ${SCAN_ROWS} LIMIT 1`, [
+      after,
+    ]);
+    for (let more = true; more;) {
+      const rows = await sql.query<{ key: string; subject: string }>(
+        `SELECT ${key} AS key, ${subject} AS subject ${from} AND ($2::text IS NULL OR ${key} <= $2) AND ${where} ORDER BY 1 LIMIT ${PAGE}`,
+        [after, end?.key ?? null, ...parameters],
+      );
+      // An empty stretch is reported too, which lets the caller stop a long search.
+      if (rows.length > 0 || end) yield rows.map((row) => row.subject);
+      after = rows.at(-1)?.key ?? after;
+      more = rows.length === PAGE;
+    }
+    if (!end) return;
+    after = end.key;
   }
 }
 
@@ -40,26 +64,23 @@ async function* candidates(sql: Sql, filter: ExportFilter, families: string[], s
     // The family and the time may come from different sightings of a file, so only one of them can narrow the search.
     const [narrowing, value] =
       families.length > 0
-        ? ["(lower(family) = ANY ($2) OR lower(origin) = ANY ($2) OR tags ?| ARRAY['cve', 'cves'])", families]
-        : ['coalesce(last_seen, to_timestamp(0)) >= $2', seenSince];
-    const where = `${BAD} AND ${narrowing}${filter.include_private ? '' : " AND source <> 'workers'"}`;
-    const by = (hash: string, condition: string): AsyncGenerator<string[]> =>
-      pageSubjects(
-        sql,
-        `SELECT ${hash} AS key, ${hash} AS subject FROM threatweir.file_sightings WHERE ${hash} > $1 AND ${condition} ORDER BY 1`,
-        [value],
-      );
-    yield* by('sha1', where);
+        ? ["(lower(family) = ANY ($3) OR lower(origin) = ANY ($3) OR tags ?| ARRAY['cve', 'cves'])", families]
+        : ['coalesce(last_seen, to_timestamp(0)) >= $3', seenSince];
+    const by = (hash: string, part: string, condition = 'true'): AsyncGenerator<string[]> =>
+      pageSubjects(sql, {
+        table: 'file_sightings',
+        key: hash,
+        subject: hash,
+        part,
+        where: `${BAD} AND ${narrowing} AND ${condition}`,
+        parameters: [value],
+      });
+    yield* by('sha1', filter.include_private ? 'true' : "source <> 'workers'");
     if (filter.include_private)
-      for (const hash of ['sha256', 'md5'])
-        yield* by(hash, `${where} AND source = 'workers' AND coalesce(sha1, sha256, md5) = ${hash}`);
+      for (const hash of ['sha256', 'md5']) yield* by(hash, "source = 'workers'", `coalesce(sha1, sha256, md5) = ${hash}`);
   }
   if (!filter.type || filter.type === 'url')
-    yield* pageSubjects(
-      sql,
-      `SELECT url_digest AS key, url AS subject FROM threatweir.url_reports WHERE url_digest > $1 AND ${BAD} ORDER BY 1`,
-      [],
-    );
+    yield* pageSubjects(sql, { table: 'url_reports', key: 'url_digest', subject: 'url', where: BAD });
 }
 
 async function* renderExport(

@@ -154,20 +154,23 @@ export class FeedWriter {
     this.adopted = true;
   }
 
-  async isBehind(): Promise<boolean> {
+  async isBehind(sql: Sql): Promise<boolean> {
     return (
       (
-        await this.database.query(
+        await sql.query(
           'SELECT FROM threatweir.feed_state WHERE settings IS NULL OR EXISTS (SELECT FROM threatweir.feed_queue WHERE due_at <= now())',
         )
       ).length > 0
     );
   }
 
-  /** Works through the queue until it is empty, or until `signal` aborts. Resolves to whether there was anything to do. */
-  async catchUp(signal: AbortSignal): Promise<boolean> {
+  /**
+   * Works through the queue until it is empty, or until `signal` aborts. Resolves to whether there was anything to do.
+   * A request passes its own `reader`, so that its looks at the queue count against the readers' share.
+   */
+  async catchUp(signal: AbortSignal, reader: Sql = this.database): Promise<boolean> {
     let worked = false;
-    for (; !signal.aborted && (!this.adopted || (await this.isBehind())); worked = true) {
+    for (; !signal.aborted && (!this.adopted || (await this.isBehind(reader))); worked = true) {
       const step = (): Promise<void> =>
         this.adopted ? this.database.transaction((sql) => this.writeBatch(sql)) : this.adoptSettings();
       await (this.writing ??= step().finally(() => (this.writing = undefined)));

@@ -5,7 +5,6 @@ import type { Services } from '../pipeline/services.js';
 import { BodyReader } from './callback-body.js';
 
 const STATUSES: Record<string, number> = { bad_response: 400, too_large: 413 };
-const RETRY_AFTER_SECONDS = 5;
 
 type Request = FastifyRequest<{ Params: { worker?: string } }>;
 
@@ -27,10 +26,7 @@ export function callbackRoutes(server: FastifyInstance, { config, sources, log, 
       const status = error instanceof Failure ? STATUSES[error.code] : undefined;
       log.warn({ worker, sender: request.ip, error }, 'A callback was refused');
       if (status) return reply.code(status).send({ error: describe(error) });
-      return reply
-        .code(503)
-        .header('retry-after', RETRY_AFTER_SECONDS)
-        .send({ error: 'The report cannot be archived now. Send it again.' });
+      return reply.code(503).send({ error: 'The report cannot be archived now. Send it again.' });
     }
   };
 

@@ -8,6 +8,7 @@ import type { Log } from '../core/log.js';
 export function explainError(error: unknown, log: Log): { status: number; message: string } {
   if (error instanceof ZodError) return { status: 400, message: problemsOf(error) };
   if (isFailure(error, 'usage')) return { status: error.details.status ?? 400, message: describe(error) };
+  if (isFailure(error, 'overloaded')) return { status: 503, message: describe(error) };
   const { statusCode = 500 } = error as FastifyError;
   if (statusCode < 500) return { status: statusCode, message: describe(error) };
   log.error({ error }, 'A request could not be answered');

@@ -1,4 +1,5 @@
 import { fastify } from 'fastify';
+import type { Database } from '../backends/database/database.js';
 import { describe, Failure } from '../core/failure.js';
 import type { FeedWriter } from '../intel/feed-writer.js';
 import { Stalls } from '../monitoring/stalls.js';
@@ -10,6 +11,7 @@ import { explainError } from './errors.js';
 import { healthRoutes } from './health.js';
 import { intelRoutes } from './intel.js';
 import { metricsRoute } from './metrics.js';
+import { openReaders } from './readers.js';
 import { taxiiRoutes } from './taxii.js';
 
 export interface Server {
@@ -18,23 +20,33 @@ export interface Server {
 }
 
 const CLOSE_LIMIT_MS = 10_000;
+const RETRY_AFTER_SECONDS = 5;
+
+function readingThrough(database: Database, services: Services): Services {
+  return { ...services, backends: { ...services.backends, database: { ...services.backends.database, ...database } } };
+}
 
 /** `isStarted` tells whether the pipeline has started. The server listens before that, so that it can take callbacks in an outage. */
 export async function startServer(services: Services, feed: FeedWriter, isStarted: () => boolean): Promise<Server> {
   const { config } = services;
   const server = fastify({ requestTimeout: 300_000, routerOptions: { ignoreTrailingSlash: true, maxParamLength: 1000 } });
   server.addHook('onRequest', guard(config));
+  server.addHook('onSend', (_, reply, payload, next) => {
+    if (reply.statusCode === 503) void reply.header('retry-after', RETRY_AFTER_SECONDS);
+    next(null, payload);
+  });
   server.setNotFoundHandler((_, reply) => reply.code(404).send({ error: 'There is no such route.' }));
   server.setErrorHandler((error, _, reply) => {
     const { status, message } = explainError(error, services.log);
     return reply.code(status).type('application/json').send({ error: message });
   });
   healthRoutes(server, services, isStarted);
-  intelRoutes(server, services);
-  if (config.intel.taxii) taxiiRoutes(server, services, feed);
+  const { readers, scrapers } = openReaders(services);
+  intelRoutes(server, services, readers);
+  if (config.intel.taxii) taxiiRoutes(server, services, readers, feed);
   const stalls = new Stalls(services.sources.polled);
-  metricsRoute(server, services, stalls);
-  consoleRoutes(server, services, stalls);
+  metricsRoute(server, readingThrough(scrapers.database, services), stalls);
+  consoleRoutes(server, readingThrough(readers.database, services), stalls);
   callbackRoutes(server, services);
   const url = await server.listen(config.server.listen).catch((error: unknown) => {
     throw new Failure('refused', `The server cannot start: ${describe(error)}`, {

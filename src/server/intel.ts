@@ -1,14 +1,16 @@
-import { Readable } from 'node:stream';
+import { finished } from 'node:stream';
 import type { FastifyInstance } from 'fastify';
 import { Failure } from '../core/failure.js';
 import { nestsDeeperThan, stringifyJson } from '../core/json.js';
 import { resolveTime } from '../core/time.js';
 import { exportIndicators } from '../intel/export.js';
 import { FORMAT_NAMES, FORMATS } from '../intel/formats/index.js';
-import { flaggedLater, lookUp } from '../intel/lookup.js';
+import { flaggedLater, lookUp, type LookupResult } from '../intel/lookup.js';
 import type { Services } from '../pipeline/services.js';
 import { exportQuery, flaggedQuery, lookupBody, lookupQuery, MAX_BODY_BYTES } from './intel-requests.js';
 import { openApiDocument } from './openapi.js';
+import type { Readers } from './readers.js';
+import { sendStream } from './streaming.js';
 
 const MAX_BODY_DEPTH = 20;
 
@@ -22,13 +24,17 @@ function parseBody(text: string): unknown {
   throw new Failure('usage', 'The body is not JSON, or nests too deep', { remedy: 'Send {"indicators": […]}.' });
 }
 
-export function intelRoutes(server: FastifyInstance, { backends: { database }, config: { intel } }: Services): void {
+export function intelRoutes(server: FastifyInstance, { config, log }: Services, readers: Readers): void {
+  const { intel } = config;
+  const limits = config.server.readers;
   const route = { config: { access: 'intel' } } as const;
+  const lookUpAll = (values: unknown[]): Promise<LookupResult[]> =>
+    readers.answer((sql) => lookUp(sql, values, intel.active_for));
 
   server.get('/v1/openapi.json', route, openApiDocument);
 
   server.get('/v1/lookup', route, async ({ query }, reply) => {
-    const [result] = await lookUp(database, [lookupQuery.parse(query).q], intel.active_for);
+    const [result] = await lookUpAll([lookupQuery.parse(query).q]);
     return reply.code(result?.error ? 400 : 200).send(result);
   });
 
@@ -39,26 +45,27 @@ export function intelRoutes(server: FastifyInstance, { backends: { database }, c
       parsed(null, text),
     );
     scope.post<{ Body?: string }>('/v1/lookup', route, async ({ body = '' }) => ({
-      results: await lookUp(database, lookupBody.parse(parseBody(body)).indicators, intel.active_for),
+      results: await lookUpAll(lookupBody.parse(parseBody(body)).indicators),
     }));
     done();
   });
 
+  let openExports = 0;
   server.get<{ Params: { format: string } }>('/v1/export/:format', route, ({ params, query }, reply) => {
     const name = FORMAT_NAMES.find((known) => known === params.format);
     if (!name)
       throw new Failure('usage', 'There is no such format', { status: 404, remedy: `Choose from ${FORMAT_NAMES.join(', ')}.` });
-    const parts = exportIndicators(database, name, exportQuery.parse(query), intel);
-    // A failure midway cuts the connection, so a client cannot mistake a partial export for a complete one.
-    return reply
-      .type(FORMATS[name].mediaType)
-      .header('x-tlp', `TLP:${intel.tlp}`)
-      .send(Readable.from(parts, { objectMode: false }));
+    const parts = exportIndicators(readers.forStream(), name, exportQuery.parse(query), intel);
+    if (openExports >= limits.exports) throw readers.refuse('busy');
+    openExports++;
+    finished(reply.raw, () => openExports--);
+    void reply.type(FORMATS[name].mediaType).header('x-tlp', `TLP:${intel.tlp}`);
+    return sendStream(reply, parts, limits.stall_limit * 1000, log);
   });
 
   server.get('/v1/flagged-later', route, async ({ query }, reply) => {
     const { since = { at: 0 }, limit } = flaggedQuery.parse(query);
-    const results = await flaggedLater(database, resolveTime(since, Date.now() / 1000), limit);
+    const results = await readers.answer((sql) => flaggedLater(sql, resolveTime(since, Date.now() / 1000), limit));
     return reply.type('application/json').send(stringifyJson({ results }));
   });
 }

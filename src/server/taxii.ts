@@ -6,6 +6,7 @@ import type { FeedWriter } from '../intel/feed-writer.js';
 import { stixBundle, stixObject } from '../intel/formats/stix.js';
 import type { Services } from '../pipeline/services.js';
 import { explainError } from './errors.js';
+import type { Readers } from './readers.js';
 import { nextToken, readTaxiiQuery } from './taxii-query.js';
 
 const MEDIA_TYPE = 'application/taxii+json;version=2.1';
@@ -53,30 +54,31 @@ function asManifest(object: FeedObject): object {
   };
 }
 
-function routes(scope: FastifyInstance, { backends: { database }, log }: Services, feed: FeedWriter): void {
+function routes(scope: FastifyInstance, { log }: Services, readers: Readers, feed: FeedWriter): void {
   /** Answers with one page of a collection, or of one object in it. */
   const page =
     (key: string, show: (object: FeedObject) => unknown) =>
-    async (request: Request, reply: FastifyReply): Promise<object> => {
-      const { type } = collectionOf(request);
-      const { id } = request.params;
-      const { filter, limit } = readTaxiiQuery(request.query);
-      if (id?.includes('\0')) throw httpError(404, 'There is no such object');
-      if (id) filter.ids = [id];
-      let found = await readFeed(database, type, filter, limit + 1);
-      if (found.length <= limit && (await feed.catchUp(AbortSignal.timeout(CATCH_UP_MS))))
-        found = await readFeed(database, type, filter, limit + 1);
-      const objects = found.slice(0, limit);
-      const [first, last] = [objects[0], objects.at(-1)];
-      if (!first || !last) {
-        if (id && (await readFeed(database, type, { after: 0, ids: [id] }, 1)).length === 0)
-          throw httpError(404, 'There is no such object');
-        return { more: false };
-      }
-      const more = found.length > limit || (!filter.ids && (await feed.isBehind()));
-      void reply.headers({ 'x-taxii-date-added-first': dateAdded(first), 'x-taxii-date-added-last': dateAdded(last) });
-      return { more, next: more ? nextToken({ ...filter, after: last.added }) : undefined, [key]: objects.map(show) };
-    };
+    (request: Request, reply: FastifyReply): Promise<object> =>
+      readers.answer(async (database) => {
+        const { type } = collectionOf(request);
+        const { id } = request.params;
+        const { filter, limit } = readTaxiiQuery(request.query);
+        if (id?.includes('\0')) throw httpError(404, 'There is no such object');
+        if (id) filter.ids = [id];
+        let found = await readFeed(database, type, filter, limit + 1);
+        if (found.length <= limit && (await feed.catchUp(AbortSignal.timeout(CATCH_UP_MS), database)))
+          found = await readFeed(database, type, filter, limit + 1);
+        const objects = found.slice(0, limit);
+        const [first, last] = [objects[0], objects.at(-1)];
+        if (!first || !last) {
+          if (id && (await readFeed(database, type, { after: 0, ids: [id] }, 1)).length === 0)
+            throw httpError(404, 'There is no such object');
+          return { more: false };
+        }
+        const more = found.length > limit || (!filter.ids && (await feed.isBehind(database)));
+        void reply.headers({ 'x-taxii-date-added-first': dateAdded(first), 'x-taxii-date-added-last': dateAdded(last) });
+        return { more, next: more ? nextToken({ ...filter, after: last.added }) : undefined, [key]: objects.map(show) };
+      });
 
   const route = { config: { access: 'intel' } } as const;
   const collection = `${ROOT}/collections/:collection`;
@@ -108,9 +110,9 @@ function routes(scope: FastifyInstance, { backends: { database }, log }: Service
   });
 }
 
-export function taxiiRoutes(server: FastifyInstance, services: Services, feed: FeedWriter): void {
+export function taxiiRoutes(server: FastifyInstance, services: Services, readers: Readers, feed: FeedWriter): void {
   void server.register((scope, _, done) => {
-    routes(scope, services, feed);
+    routes(scope, services, readers, feed);
     done();
   });
 }

@@ -96,6 +96,7 @@ test('a query reads, and cannot write', async () => {
   const database = await openDatabase();
   await database.script(`CREATE TABLE kept AS SELECT 1 AS n; CREATE SEQUENCE counter;
                          CREATE FUNCTION wipe() RETURNS void LANGUAGE sql AS 'DELETE FROM kept'`);
+  const query = (statement) => readOnlyQuery(database, statement, 60_000);
   const writes = [
     'DELETE FROM kept',
     'DROP TABLE kept',
@@ -110,16 +111,24 @@ test('a query reads, and cannot write', async () => {
     "SELECT set_config('transaction_read_only', 'off', false), wipe()",
     'COPY kept FROM STDIN',
   ];
-  for (const statement of writes) await readOnlyQuery(database, statement).catch(() => {});
-  await expect(readOnlyQuery(database, 'DELETE FROM kept')).rejects.toMatchObject({
+  for (const statement of writes) await query(statement).catch(() => {});
+  await expect(query('DELETE FROM kept')).rejects.toMatchObject({
     details: { remedy: expect.stringContaining('read-only') },
   });
-  await readOnlyQuery(database, "SELECT set_config('search_path', 'nowhere', false)");
-  expect(
-    await readOnlyQuery(database, "SELECT n, n, to_regclass('other')::text AS other, is_called FROM kept, counter;"),
-  ).toEqual({
+  await query("SELECT set_config('search_path', 'nowhere', false)");
+  expect(await query("SELECT n, n, to_regclass('other')::text AS other, is_called FROM kept, counter;")).toEqual({
     columns: ['n', 'n', 'other', 'is_called'],
     rows: [[1, 1, null, false]],
   });
-  expect((await readOnlyQuery(database, 'explain select * from kept')).rows[0][0]).toContain('Seq Scan');
+  expect((await query('explain select * from kept')).rows[0][0]).toContain('Seq Scan');
+});
+
+test('every table has a replica identity, without which a publication forbids its updates', async () => {
+  const database = await openDatabase();
+  expect(
+    await database.query(
+      `SELECT relname FROM pg_class WHERE relnamespace = 'threatweir'::regnamespace AND relkind = 'r'
+       AND relreplident <> 'f' AND pg_get_replica_identity_index(oid) IS NULL`,
+    ),
+  ).toEqual([]);
 });

@@ -64,12 +64,16 @@ export async function tunnellingProxy(port) {
 }
 
 /** A self-signed certificate for loopback: as files, and as the options of a TLS server. */
-export async function certificate() {
+export async function certificate(dates) {
   const extensions = [
     { name: 'basicConstraints', cA: true },
     { name: 'subjectAltName', altNames: [{ type: 7, ip: '127.0.0.1' }] },
   ];
-  const { cert, private: key } = await generate([{ name: 'commonName', value: 'test' }], { algorithm: 'sha256', extensions });
+  const { cert, private: key } = await generate([{ name: 'commonName', value: 'test' }], {
+    algorithm: 'sha256',
+    extensions,
+    ...dates,
+  });
   const directory = temporaryDirectory();
   const files = { cert: join(directory, 'cert.pem'), key: join(directory, 'key.pem') };
   writeFileSync(files.cert, cert);

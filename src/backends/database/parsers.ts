@@ -12,7 +12,3 @@ export const PARSERS: Record<number, (text: string) => unknown> = {
   /* timestamp */ 1114: asText,
   /* interval */ 1186: asText,
 };
-
-/** Every session runs with these, whatever the server's defaults. JIT compiling would take longer than a lookup does. */
-export const SESSION_SETTINGS =
-  "SET TimeZone = 'UTC'; SET DateStyle = 'ISO'; SET bytea_output = 'hex'; SET search_path = threatweir, public; SET jit = off";

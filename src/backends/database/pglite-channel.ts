@@ -4,10 +4,13 @@ import type { Socket } from 'node:net';
 import { deserialize, serialize } from 'node:v8';
 import type { Table } from './database.js';
 
-export type Request =
+export type Action =
   | { do: 'table'; statement: string; parameters?: unknown[] }
   | { do: 'script'; statements: string }
   | { do: 'copy'; target: string; rows: string };
+
+/** `limitMs` is how long the action may take before the owner's watchdog ends it. */
+export type Request = Action & { limitMs?: number };
 
 export interface Reply {
   table?: Table;

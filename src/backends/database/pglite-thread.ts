@@ -3,18 +3,22 @@ import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import { chmod, rename, rm } from 'node:fs/promises';
 import { createServer, type Socket } from 'node:net';
+import { join } from 'node:path';
 import { setFlagsFromString } from 'node:v8';
 import { parentPort, workerData } from 'node:worker_threads';
 import { PGlite, types } from '@electric-sql/pglite';
 import PQueue from 'p-queue';
 import { describe, errorCode, isProgrammingError } from '../../core/failure.js';
 import type { Table } from './database.js';
-import { PARSERS, SESSION_SETTINGS } from './parsers.js';
+import { PARSERS } from './parsers.js';
 import { receive, send, type Request } from './pglite-channel.js';
+import { withCountdown, type Countdown } from './pglite-watchdog.js';
+import { COMMON_SETTINGS, setStatements } from './settings.js';
 
 export interface OwnerData {
   directory: string;
   socketPath: string;
+  countdown: Countdown;
 }
 
 /** A client that sends nothing for this long, such as a suspended command, loses its session. */
@@ -28,7 +32,7 @@ const MAINTENANCE_MS = 300_000;
 const CRASH = /^[\d-]+ [\d:.]+ \S+ \[\d+\] (?:PANIC|FATAL): +(.*)/;
 const CRASH_SHUTDOWN = '57P02';
 
-const { directory, socketPath } = workerData as OwnerData;
+const { directory, socketPath, countdown } = workerData as OwnerData;
 
 /** The client being served. It is undefined during start-up, when a crash is reported to the parent thread instead. */
 let client: Socket | undefined;
@@ -55,10 +59,12 @@ if (!existsSync(directory)) {
   await (await PGlite.create(unfinished)).close();
   await rename(unfinished, directory);
 }
+// A statement that was terminated leaves its temporary files, and PGlite, unlike a server, does not delete them when it starts.
+await rm(join(directory, 'base/pgsql_tmp'), { recursive: true, force: true });
 // PGlite's own serializer of bytea makes a string of each byte.
 const serializers = { [types.BYTEA]: (bytes: Uint8Array): string => `\\x${Buffer.from(bytes).toString('hex')}` };
 const database = await PGlite.create(directory, { parsers: PARSERS, serializers, onStderr: endIfCrashed });
-await database.exec(SESSION_SETTINGS);
+await database.exec(setStatements('SESSION', COMMON_SETTINGS));
 
 async function execute(request: Request): Promise<Table | undefined> {
   if (request.do === 'script') return void (await database.exec(request.statements));
@@ -89,7 +95,7 @@ async function serve(socket: Socket): Promise<void> {
   send(socket, {});
   for await (const request of receive<Request>(socket)) {
     socket.setTimeout(0);
-    await execute(request).then(
+    await withCountdown(countdown, request.limitMs, () => execute(request)).then(
       (table) => send(socket, { table }),
       (error: unknown) =>
         send(socket, {

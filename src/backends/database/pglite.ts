@@ -7,10 +7,11 @@ import { Worker } from 'node:worker_threads';
 import { describe, Failure } from '../../core/failure.js';
 import { packagePath } from '../../core/package.js';
 import { sleep } from '../../core/retry.js';
-import { createDatabase, type Database, type Session, type Table } from './database.js';
+import { createDatabase, QUERY_CANCELED, type DatabasePool, type Session, type Table } from './database.js';
 import { tryFileLock } from './file-lock.js';
-import { receive, send, type Reply, type Request } from './pglite-channel.js';
+import { receive, send, type Action, type Reply } from './pglite-channel.js';
 import type { OwnerData } from './pglite-thread.js';
+import { createCountdown, tryClientLock, watch } from './pglite-watchdog.js';
 import { sqlFailure } from './sql-failure.js';
 
 /** The longest path that a Unix socket may have, on Linux and macOS alike. */
@@ -19,27 +20,38 @@ const MAX_SOCKET_PATH = 100;
 /** How long another process may take to open the database, crash recovery included. */
 const OWNER_TIMEOUT_MS = 120_000;
 
+const sqlError = (message: string, code: string): Failure => sqlFailure(Object.assign(new Error(message), { code }));
+
 /** Waits for the owner to grant a session. Resolves to undefined if there is no owner, or it disconnects first. */
-async function requestSession(socketPath: string): Promise<Session | undefined> {
-  if (!existsSync(socketPath)) return undefined;
-  const socket = connect(realpathSync(socketPath)).on('error', () => undefined);
+async function requestSession(address: string, limitMs?: number): Promise<Session | undefined> {
+  if (!existsSync(address)) return undefined;
+  const socketPath = realpathSync(address);
+  const socket = connect(socketPath).on('error', () => undefined);
   const replies = receive<Reply>(socket);
   if ((await replies.next()).done) return undefined;
+  let unlock: (() => void) | undefined;
 
-  async function ask(request: Request): Promise<Table> {
-    send(socket, request);
+  async function ask(action: Action): Promise<Table> {
+    if (limitMs) unlock ??= tryClientLock(socketPath);
+    const began = performance.now();
+    send(socket, { ...action, limitMs });
     const { value: reply } = await replies.next();
+    if (!reply && performance.now() - began >= (limitMs ?? Infinity))
+      throw sqlError('The statement was ended at its time limit', QUERY_CANCELED);
     if (!reply)
       throw new Failure('unavailable', 'The process that owns the embedded database went away', { remedy: 'Try again.' });
     if (reply.bug) throw reply.bug;
-    if (reply.error) throw sqlFailure(Object.assign(new Error(reply.error.message), { code: reply.error.code }));
+    if (reply.error) throw sqlError(reply.error.message, reply.error.code);
     return reply.table ?? { columns: [], rows: [] };
   }
   return {
     table: (statement, parameters) => ask({ do: 'table', statement, parameters }),
     script: async (statements) => void (await ask({ do: 'script', statements })),
     copy: async (target, rows) => void (await ask({ do: 'copy', target, rows })),
-    release: () => socket.destroy(),
+    release() {
+      unlock?.();
+      socket.destroy();
+    },
   };
 }
 
@@ -60,10 +72,16 @@ interface Ownership {
 function tryToOwn(dataDir: string, address: string): Ownership | undefined {
   const unlock = tryFileLock(join(dataDir, 'postgres.lock'));
   if (!unlock) return undefined;
-  const workerData: OwnerData = { directory: join(dataDir, 'postgres'), socketPath: listeningPath(address) };
+  const workerData: OwnerData = {
+    directory: join(dataDir, 'postgres'),
+    socketPath: listeningPath(address),
+    countdown: createCountdown(),
+  };
   const thread = new Worker(packagePath('dist/backends/database/pglite-thread.js'), { workerData, execArgv: [] });
+  const stopWatching = watch(workerData.countdown, workerData.socketPath, () => void thread.terminate());
   // When the thread exits, the lock is released, and the next session starts another thread.
   const exited = new Promise((resolve) => thread.on('error', () => undefined).once('exit', resolve)).then(() => {
+    stopWatching();
     if (workerData.socketPath !== address) rmSync(dirname(workerData.socketPath), { recursive: true, force: true });
     unlock();
   });
@@ -86,14 +104,14 @@ function tryToOwn(dataDir: string, address: string): Ownership | undefined {
 }
 
 /** The first process to need the database owns it and serves the others. When it ends, the next one takes over. */
-export function openPglite(dataDir: string): Database {
+export function openPglite(dataDir: string): DatabasePool {
   const address = join(dataDir, 'postgres.sock');
   let ownership: Ownership | undefined;
   let closed = false;
 
-  async function session(): Promise<Session> {
+  async function session(limitMs?: number): Promise<Session> {
     for (const began = performance.now(); !closed && performance.now() - began < OWNER_TIMEOUT_MS;) {
-      const granted = await requestSession(address);
+      const granted = await requestSession(address, limitMs);
       if (granted) return granted;
       const acquired = closed ? undefined : tryToOwn(dataDir, address);
       ownership = acquired ?? ownership;

@@ -1,29 +1,21 @@
 import { finished } from 'node:stream/promises';
 import pg from 'pg';
 import { from as copyFrom } from 'pg-copy-streams';
-import { describe, errorCode, Failure, isProgrammingError } from '../../core/failure.js';
-import { createDatabase, type Database, type Session } from './database.js';
-import { PARSERS, SESSION_SETTINGS } from './parsers.js';
+import { describe, errorCode, Failure } from '../../core/failure.js';
+import { throwConnectionFailure } from './connection-failure.js';
+import { createDatabase, type DatabasePool, type Session } from './database.js';
+import { PARSERS } from './parsers.js';
 import type { PostgresOptions } from './postgres-options.js';
+import { COMMON_SETTINGS, setStatements, type Settings } from './settings.js';
 import { sqlFailure } from './sql-failure.js';
 
-/** A frozen process must not keep others waiting on its row locks. */
-const SET_IDLE_TRANSACTION_TIMEOUT = "SET idle_in_transaction_session_timeout = '30s'";
-
-function throwConnectionFailure(cause: unknown): never {
-  if (isProgrammingError(cause)) throw cause;
-  const message = `Postgres: ${describe(cause)}`;
-  const state = errorCode(cause);
-  if (state.startsWith('28'))
-    throw new Failure('credentials', message, { remedy: 'Check the user and password in postgres.url.', cause });
-  if (state === '3D000')
-    throw new Failure('not_found', message, { remedy: 'Create the database, or correct postgres.url.', cause });
-  throw new Failure('unavailable', message, { remedy: 'Check postgres.url, and that the server is up.', cause });
-}
+/** A pooler answers a statement with this SQLSTATE when the trouble is the connection. */
+const PROTOCOL_VIOLATION = '08P01';
 
 function throwStatementFailure(cause: unknown): never {
-  if (cause instanceof pg.DatabaseError) throw sqlFailure(cause);
-  throwConnectionFailure(cause);
+  if (!(cause instanceof pg.DatabaseError) || (errorCode(cause) === PROTOCOL_VIOLATION && cause.severity === 'FATAL'))
+    throwConnectionFailure(cause);
+  throw sqlFailure(cause);
 }
 
 function sessionOf(client: pg.PoolClient): Session {
@@ -42,12 +34,55 @@ function sessionOf(client: pg.PoolClient): Session {
   };
 }
 
-export function openPostgres({ url, max_connections: max }: PostgresOptions): Database {
+interface Connection {
+  /** Whether a pooler stands between us and the server, so that the session may be shared with other programs. */
+  pooled: boolean;
+  /** Whether the server can notice during a statement that its client has gone. On Windows it cannot. */
+  checksClient: boolean;
+  /** The statements that last changed the session's settings. */
+  applied?: string;
+}
+
+async function inspect(client: pg.PoolClient): Promise<Connection> {
+  const { rows } = await client.query<{ pid: number; version: string }>('SELECT pg_backend_pid() AS pid, version()');
+  // A server announces its own process id when a client connects. A pooler has to invent one.
+  const pooled = rows[0]?.pid !== Reflect.get(client, 'processID');
+  return { pooled, checksClient: !/windows|mingw|msvc|visual c/i.test(rows[0]?.version ?? '') };
+}
+
+function settingsOf({ checksClient }: Connection, limitMs?: number): Settings {
+  return {
+    ...COMMON_SETTINGS,
+    // A frozen process must not keep others waiting on its row locks.
+    idle_in_transaction_session_timeout: 30_000,
+    statement_timeout: limitMs ?? 'DEFAULT',
+    client_connection_check_interval: limitMs && checksClient ? 1000 : 'DEFAULT',
+  };
+}
+
+/** pg treats these modes as verify-full, and prints a warning of several lines unless that is spelled out. */
+function withExplicitSslMode(url: string): string {
+  if (new URL(url).searchParams.get('uselibpqcompat') === 'true') return url;
+  return url.replace(/(?<=[?&]sslmode=)(prefer|require|verify-ca)(?=&|$)/g, 'verify-full');
+}
+
+/** The pool parses its address, and reads the files named there, before it returns a promise. */
+function takeClient(pool: pg.Pool): Promise<pg.PoolClient> {
+  try {
+    return pool.connect().catch(throwConnectionFailure);
+  } catch (cause) {
+    throw new Failure('usage', `postgres.url cannot be used: ${describe(cause)}`, {
+      remedy: 'Check its parameters, and that sslrootcert, sslcert and sslkey name readable files.',
+      cause,
+    });
+  }
+}
+
+export function openPostgres({ url, max_connections: max }: PostgresOptions): DatabasePool {
   const types = new pg.TypeOverrides();
   for (const [type, parse] of Object.entries(PARSERS)) types.setTypeParser(Number(type), parse);
   const pool = new pg.Pool({
-    connectionString: url,
-    application_name: 'threatweir',
+    connectionString: withExplicitSslMode(url),
     max,
     types,
     connectionTimeoutMillis: 15_000,
@@ -58,17 +93,24 @@ export function openPostgres({ url, max_connections: max }: PostgresOptions): Da
   pool.on('error', () => undefined);
   pool.on('connect', (client) => client.on('error', () => undefined));
 
-  const prepared = new WeakSet<pg.PoolClient>();
-  async function connect(): Promise<Session> {
-    const client = await pool.connect().catch(throwConnectionFailure);
-    if (!prepared.has(client)) {
-      await client.query(`${SESSION_SETTINGS}; ${SET_IDLE_TRANSACTION_TIMEOUT}`).catch((error: unknown) => {
-        client.release(true);
-        throwConnectionFailure(error);
-      });
-      prepared.add(client);
-    }
+  // Sent when connecting, the name would stay on a pooler's session, and `endFrozenSessions` could take another program for us.
+  const name: Settings = new URL(url).searchParams.has('application_name') ? {} : { application_name: 'threatweir' };
+  const connections = new WeakMap<pg.PoolClient, Connection>();
+  async function prepare(client: pg.PoolClient, limitMs?: number): Promise<Session> {
+    const connection = connections.get(client) ?? (await inspect(client));
+    connections.set(client, connection);
+    const statements = setStatements(connection.pooled ? 'LOCAL' : 'SESSION', { ...name, ...settingsOf(connection, limitMs) });
+    if (connection.pooled) return { ...sessionOf(client), localSettings: statements };
+    if (connection.applied !== statements) await client.query(statements);
+    connection.applied = statements;
     return sessionOf(client);
+  }
+  async function connect(limitMs?: number): Promise<Session> {
+    const client = await takeClient(pool);
+    return prepare(client, limitMs).catch((error: unknown) => {
+      client.release(true);
+      throwConnectionFailure(error);
+    });
   }
   return createDatabase(connect, () => pool.end());
 }

@@ -1,5 +1,5 @@
 import { describe, errorCode, Failure } from '../../core/failure.js';
-import type { Database, Table } from './database.js';
+import { isTimeLimit, type DatabasePool, type Table } from './database.js';
 
 export const MAX_QUERY_ROWS = 1_000_000;
 
@@ -7,9 +7,9 @@ export const MAX_QUERY_ROWS = 1_000_000;
  * Runs one user-supplied statement that returns rows. A cursor accepts only SELECT, VALUES and TABLE, which rules out SET and
  * COPY TO a file. The read-only transaction stops functions that write, and the statement is rolled back in any case.
  */
-export async function readOnlyQuery(database: Database, statement: string): Promise<Table> {
+export async function readOnlyQuery(database: DatabasePool, statement: string, limitMs: number): Promise<Table> {
   try {
-    return await database.transaction(async (sql) => {
+    return await database.withTimeLimit(limitMs).transaction(async (sql) => {
       await sql.script('SET TRANSACTION READ ONLY; SAVEPOINT untouched');
       const isExplainOrShow = /^\s*(explain|show)\b/i.test(statement);
       if (!isExplainOrShow) await sql.table(`DECLARE answer NO SCROLL CURSOR FOR ${statement}`);
@@ -23,6 +23,12 @@ export async function readOnlyQuery(database: Database, statement: string): Prom
       return table;
     });
   } catch (error) {
+    if (isTimeLimit(error)) {
+      throw new Failure('refused', `The query was cancelled, or reached its time limit of ${limitMs / 1000} s`, {
+        remedy: 'Narrow it, or allow more with --timeout.',
+        cause: error,
+      });
+    }
     if (!/^(0A|25|42)/.test(errorCode(error))) throw error;
     throw new Failure('refused', describe(error), {
       remedy: 'query is read-only: it takes one SELECT, EXPLAIN or SHOW, on the tables of the schema threatweir.',

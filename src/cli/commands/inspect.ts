@@ -2,9 +2,13 @@ import type { Command } from 'commander';
 import { readOnlyQuery } from '../../backends/database/read-only.js';
 import { checkConnections } from '../../monitoring/doctor.js';
 import { readStatus } from '../../monitoring/status.js';
+import { timeLimit } from '../arguments.js';
 import type { Cli } from '../cli.js';
 import { readSettings, withBackends, withServices, withTables } from '../context.js';
 import { formatOption, printRows, printTable, type Printing } from '../output.js';
+
+/** The embedded database's limit is short, because the pipeline waits while a query runs there. */
+const QUERY_SECONDS = { postgres: 600, embedded: 30 };
 
 export function addInspectCommands(program: Command, cli: Cli): void {
   program
@@ -26,11 +30,13 @@ export function addInspectCommands(program: Command, cli: Cli): void {
     .summary('run read-only SQL')
     .description('Run one read-only SQL statement. The schema threatweir is on the search path, and times are UTC.')
     .argument('<sql>', 'a SELECT, EXPLAIN or SHOW')
+    .option('--timeout <time>', 'how long it may run (default: 10m, or 30s on the embedded database)', timeLimit)
     .addOption(formatOption())
     .addHelpText('after', '\nExample:\n  threatweir query "SELECT feed, count(*) FROM detections GROUP BY feed"')
-    .action((sql: string, { format }: Printing) =>
-      withTables(cli, async (context) => {
-        printTable(cli, await readOnlyQuery(context.backends.database, sql), format);
+    .action((sql: string, { format, timeout }: Printing & { timeout?: number }) =>
+      withTables(cli, async ({ config, backends }) => {
+        const seconds = timeout ?? QUERY_SECONDS[config.postgres ? 'postgres' : 'embedded'];
+        printTable(cli, await readOnlyQuery(backends.database, sql, Math.round(seconds * 1000)), format);
       }),
     );
 
