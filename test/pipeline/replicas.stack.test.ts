@@ -16,7 +16,7 @@ test(
     const deployment = await deploy(sources, { cloud: { rate_limits: { feed: 5 } }, lake: { flush_age: '2s' } });
     const { feeds, now, cloud, sql, rows, expectDetections } = deployment;
     for (const family of families) feeds.family(family).scatter(8000, now - 9 * DAY, now - 100);
-    const [killed, frozen, survivor] = await Promise.all([1, 2, 3].map(() => deployment.run()));
+    const [killed, frozen, survivor] = await Promise.all([1, 2, 3].map(() => deployment.spawnRun()));
     const published = async ({ url }) => /records_published_total\{.*\} [1-9]/.test(await (await fetch(`${url}/metrics`)).text());
     await expect.poll(() => Promise.all([killed, frozen, survivor].map(published))).toEqual([true, true, true]);
     const stored = async () => (await sql('SELECT count(*) FROM detections'))[0].count;
