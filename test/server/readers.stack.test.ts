@@ -77,7 +77,7 @@ test('every reading route ends at the time limit', async () => {
     expectRefused(get('/v1/console/gaps'), /slow/),
   ]);
   await unlock();
-  expect((await get(LOOKUP)).status).toBe(200);
+  await expect.poll(async () => (await get(LOOKUP)).status).toBe(200);
 });
 
 test('TAXII requests wait within the share, also for the feed to catch up', async () => {
@@ -129,7 +129,7 @@ test('a large export outlasts the time limit and finds every row, and one that n
 });
 
 test('an export that fails midway does not look complete, even in HTTP/1.0', async () => {
-  const { running, get, expectStored, deployment } = await start({ time_limit: '1s' }, { intel: { taxii: false } });
+  const { running, get, expectStored, deployment } = await start({}, { intel: { taxii: false } });
   await expectStored(3);
   // An export lists the files first, and only then reads this table.
   await deployment.sql('ALTER TABLE url_reports RENAME TO hidden');

@@ -66,6 +66,19 @@ function withExplicitSslMode(url: string): string {
   return url.replace(/(?<=[?&]sslmode=)(prefer|require|verify-ca)(?=&|$)/g, 'verify-full');
 }
 
+/** When pg itself gives up a login, as it does without a password, it leaves the socket open, and the server waits for a minute. */
+class TidyClient extends pg.Client {
+  override connect(): Promise<pg.Client>;
+  override connect(done: (error: Error) => void): void;
+  override connect(done?: (error: Error) => void): Promise<pg.Client> | void {
+    if (!done) return super.connect();
+    super.connect((error: Error) => {
+      if (error) this.connection.stream.destroy();
+      done(error);
+    });
+  }
+}
+
 /** The pool parses its address, and reads the files named there, before it returns a promise. */
 function takeClient(pool: pg.Pool): Promise<pg.PoolClient> {
   try {
@@ -83,6 +96,7 @@ export function openPostgres({ url, max_connections: max }: PostgresOptions): Da
   for (const [type, parse] of Object.entries(PARSERS)) types.setTypeParser(Number(type), parse);
   const pool = new pg.Pool({
     connectionString: withExplicitSslMode(url),
+    Client: TidyClient,
     max,
     types,
     connectionTimeoutMillis: 15_000,
