@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import {
   DeleteObjectCommand,
   GetObjectCommand,
@@ -5,15 +6,11 @@ import {
   NoSuchKey,
   PutObjectCommand,
   S3Client,
-  S3ServiceException,
 } from '@aws-sdk/client-s3';
-import { describe, Failure, isProgrammingError, type FailureCode } from '../../core/failure.js';
 import { asBuffer } from '../../core/thread.js';
 import type { Objects, StoredObject } from './objects.js';
+import { statusOf, translateS3Error } from './s3-failure.js';
 import type { S3Options } from './s3-options.js';
-
-const statusOf = (error: unknown): number | undefined =>
-  error instanceof S3ServiceException ? error.$metadata.httpStatusCode : undefined;
 
 export class S3Objects implements Objects {
   private readonly client: S3Client;
@@ -28,6 +25,9 @@ export class S3Objects implements Objects {
       followRegionRedirects: true,
       forcePathStyle: options.force_path_style,
       credentials: accessKeyId && secretAccessKey ? { accessKeyId, secretAccessKey } : undefined,
+      // Many stores refuse the SDK's default checksum headers. Uploads carry Content-MD5 instead, which all of them check.
+      requestChecksumCalculation: 'WHEN_REQUIRED',
+      responseChecksumValidation: 'WHEN_REQUIRED',
       requestHandler: { connectionTimeout: 10_000, socketTimeout: 60_000 },
     });
   }
@@ -69,7 +69,10 @@ export class S3Objects implements Objects {
   }
 
   async delete(key: string): Promise<void> {
-    await this.client.send(new DeleteObjectCommand(this.address(key))).catch(this.throwFailure);
+    await this.client.send(new DeleteObjectCommand(this.address(key))).catch((error: unknown) => {
+      // AWS deletes a missing object without complaint, but some stores report it.
+      if (!(error instanceof Error && error.name === 'NoSuchKey')) this.throwFailure(error);
+    });
   }
 
   close(): void {
@@ -83,20 +86,13 @@ export class S3Objects implements Objects {
   private upload(key: string, Body: Uint8Array, IfNoneMatch?: string): Promise<unknown> {
     const { kms_key_id: SSEKMSKeyId, server_side_encryption: ServerSideEncryption = SSEKMSKeyId ? 'aws:kms' : undefined } =
       this.options;
-    return this.client.send(new PutObjectCommand({ ...this.address(key), Body, IfNoneMatch, ServerSideEncryption, SSEKMSKeyId }));
+    const ContentMD5 = createHash('md5').update(Body).digest('base64');
+    return this.client.send(
+      new PutObjectCommand({ ...this.address(key), Body, ContentMD5, IfNoneMatch, ServerSideEncryption, SSEKMSKeyId }),
+    );
   }
 
   private readonly throwFailure = (cause: unknown): never => {
-    // An error with a `$response` arose while the SDK read the store's response, so the store is at fault.
-    if (isProgrammingError(cause) && !('$response' in cause)) throw cause;
-    const message = `S3 bucket ${this.options.bucket}: ${describe(cause)}`;
-    const failure = (code: FailureCode, remedy: string): Failure => new Failure(code, message, { remedy, cause });
-    const name = cause instanceof Error ? cause.name : '';
-    if (name === 'NoSuchBucket') throw failure('not_found', 'Create the bucket, or correct s3.bucket.');
-    // The SDK learns the store's time from this refusal, so a retry succeeds.
-    if (name === 'RequestTimeTooSkewed') throw failure('unavailable', "Set this host's clock.");
-    if (name === 'CredentialsProviderError' || statusOf(cause) === 403)
-      throw failure('credentials', 'Give AWS credentials that may list the bucket, and get, put and delete its objects.');
-    throw failure('unavailable', 'Check s3.endpoint and s3.region, and that the store is up.');
+    throw translateS3Error(cause, this.options.bucket);
   };
 }
