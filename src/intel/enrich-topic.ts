@@ -1,13 +1,47 @@
 import type { Counter } from 'prom-client';
-import { MAX_MESSAGE_BYTES, type Batch, type UserTopics } from '../backends/topics/topics.js';
+import type { Batch, Delivery, Refusal, UserMessage, UserTopics } from '../backends/topics/topics.js';
 import type { IntelOptions } from '../config/intel.js';
+import { groupBy } from '../core/collections.js';
 import { untilNoLag } from '../pipeline/consuming/lag.js';
 import type { Services } from '../pipeline/services.js';
 import type { Stage } from '../pipeline/stage.js';
+import { digest } from '../records/kind.js';
+import { rejectPage, type RawPage } from '../records/page.js';
 import { enrichRecords } from './logs/enrich.js';
 import { jsonRecord } from './logs/json-log.js';
 
 type Route = IntelOptions['enrich'][number];
+
+export interface EnrichmentCounters {
+  events: Counter<'topic' | 'outcome'>;
+  refusals: Counter<'topic' | 'outcome'>;
+}
+
+/** A message for the output topic, with the event that it copies. */
+interface Copy extends UserMessage {
+  original: Delivery;
+}
+
+/** An event that could not be copied as it should be, and what became of it. */
+interface Refused {
+  original: Delivery;
+  outcome: 'unenriched' | 'restamped' | 'dead_letter';
+  reason: string;
+}
+
+const REASONS: Record<Refusal, string> = {
+  too_large: 'It is larger than max.message.bytes of the output topic',
+  timestamp: "Its timestamp is outside the output topic's limits",
+  invalid: 'The output topic refuses it as invalid, as a compacted topic does a message without a key',
+};
+
+/** The next best thing to a copy that the output topic has refused. */
+function fallBack(copy: Copy, refusal: Refusal): { outcome: Refused['outcome']; instead: Copy[] } {
+  const { value } = copy.original;
+  if (refusal === 'timestamp') return { outcome: 'restamped', instead: [{ ...copy, timestamp: undefined }] };
+  if (refusal === 'too_large' && copy.value !== value) return { outcome: 'unenriched', instead: [{ ...copy, value }] };
+  return { outcome: 'dead_letter', instead: [] };
+}
 
 /** The route's consumer group, without the deployment's prefix. */
 export const enrichmentGroup = ({ from, to }: Route): { name: string } => ({ name: `enrich.${from}.${to}` });
@@ -16,34 +50,60 @@ export const enrichmentGroup = ({ from, to }: Route): { name: string } => ({ nam
  * Copies log events from one of the user's topics to another, adding their matches. A batch is committed once its copy is
  * durable.
  */
-export function startEnrichment(
-  route: Route,
-  userTopics: UserTopics,
-  enriched: Counter<'topic' | 'outcome'>,
-  services: Services,
-): Stage {
-  const { config, backends, retryBackend, log } = services;
+export function startEnrichment(route: Route, userTopics: UserTopics, counters: EnrichmentCounters, services: Services): Stage {
+  const { config, backends, retryBackend, publisher, log } = services;
   const { from, to, fields } = route;
   const group = backends.qualify(enrichmentGroup(route));
-  let created = false;
+
+  /** Creates the output topic if it is missing, and publishes. Only an event's last refusal is returned. */
+  async function publish(copies: Copy[]): Promise<Refused[]> {
+    const refused = new Map<Delivery, Refused>();
+    await userTopics.create(to, { compacted: false });
+    await userTopics.publishEach(to, copies, (copy, refusal) => {
+      const { outcome, instead } = fallBack(copy, refusal);
+      refused.set(copy.original, { original: copy.original, outcome, reason: REASONS[refusal] });
+      return instead;
+    });
+    return [...refused.values()];
+  }
+
+  function deadLetter({ original: { position, value }, reason }: Refused): RawPage {
+    const body = value ?? Buffer.alloc(0);
+    return rejectPage(`Message ${position} of ${from} was not copied to ${to}. ${reason}`, `${position}/${digest(body)}`, body);
+  }
+
+  async function record(refused: Refused[]): Promise<void> {
+    const pages = refused.filter(({ outcome }) => outcome === 'dead_letter').map(deadLetter);
+    await publisher.publish({ source: 'enrich', stream: group, pages });
+    for (const [outcome, events] of groupBy(refused, (one) => one.outcome)) {
+      counters.refusals.inc({ topic: from, outcome }, events.length);
+      const [{ original, reason }] = events as [Refused];
+      log.warn(
+        { topic: from, to, outcome, count: events.length, first: original.position, reason },
+        'Log events could not be copied as they should be',
+      );
+    }
+  }
 
   async function onBatch({ deliveries, commit }: Batch): Promise<void> {
-    if (!created) await userTopics.create(to, { compacted: false });
-    created = true;
-    const records = deliveries.map(({ value }) => jsonRecord(value?.toString('latin1') ?? '', fields, config.intel.tlp));
+    const events = deliveries.filter(({ unreadable }) => !unreadable);
+    const records = events.map(({ value }) => jsonRecord(value?.toString('latin1') ?? '', fields, config.intel.tlp));
     const counts = { matched: 0, unmatched: 0, unparsed: 0 };
     const texts = await retryBackend('Looking up log events', () =>
       enrichRecords(backends.database, records, { ...config.intel, ...route }, counts),
     );
-    const messages = deliveries.flatMap(({ position, key = null, headers, value }, index) => {
+    const copies = events.flatMap((original, index): Copy | [] => {
+      const { key = null, headers, timestamp, value } = original;
       const text = texts[index] ?? null;
       if (text === null) return [];
-      const fits = text.length <= Math.max(MAX_MESSAGE_BYTES, value?.length ?? 0);
-      if (!fits) log.warn({ topic: from, position }, 'An event matches, but is too large to enrich, and goes on as it is');
-      return { key, headers, value: value && fits ? Buffer.from(text, 'latin1') : value };
+      const changed = value !== null && text !== records[index]?.raw;
+      return { key, headers, timestamp, value: changed ? Buffer.from(text, 'latin1') : value, original };
     });
-    await retryBackend('Publishing enriched events', () => userTopics.publish(to, messages));
-    for (const [outcome, count] of Object.entries(counts)) enriched.inc({ topic: from, outcome }, count);
+    const refused = await retryBackend('Publishing enriched events', () => publish(copies));
+    for (const original of deliveries)
+      if (original.unreadable) refused.push({ original, outcome: 'dead_letter', reason: original.unreadable });
+    await record(refused);
+    for (const [outcome, count] of Object.entries(counts)) counters.events.inc({ topic: from, outcome }, count);
     await commit();
   }
 

@@ -16,17 +16,20 @@ interface EnabledTasks {
 export function intelExtension(services: Services, feed: FeedWriter, enabled: EnabledTasks): Extension {
   const { intel } = services.config;
   const { database, userTopics } = services.backends;
-  const enriched = services.metrics.counter('enriched_events_total', 'Log events that went through continuous enrichment', [
-    'topic',
-    'outcome',
-  ]);
+  const labels = ['topic', 'outcome'] as const;
+  const counters = {
+    events: services.metrics.counter('enriched_events_total', 'Log events that went through continuous enrichment', [...labels]),
+    refusals: services.metrics.counter('enrichment_refusals_total', 'Log events that could not be copied as they should be', [
+      ...labels,
+    ]),
+  };
   return {
     startStages() {
       const stages: Stage[] = [];
       const topic = enabled.publishIndicators ? intel.indicator_topic : undefined;
       if (topic || (intel.taxii && enabled.serveTaxii)) stages.push(startIndicatorFeed(feed, topic, services));
       if (userTopics && enabled.enrichTopics)
-        stages.push(...intel.enrich.map((route) => startEnrichment(route, userTopics, enriched, services)));
+        stages.push(...intel.enrich.map((route) => startEnrichment(route, userTopics, counters, services)));
       return stages;
     },
     prune: () => pruneFeed(database, BOOKKEEPING_SECONDS, intel),

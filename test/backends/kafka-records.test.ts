@@ -2,7 +2,7 @@
 import { createRequire } from 'node:module';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { batchHeader, encodeRecords, murmur2, recordSize } from '../../src/backends/topics/kafka-records.js';
+import { batchHeader, batchTimes, encodeRecords, murmur2, recordSize } from '../../src/backends/topics/kafka-records.js';
 import { sum } from '../../src/core/collections.js';
 import { forAll } from '../support/property.js';
 
@@ -16,17 +16,26 @@ const bytes = fc.oneof(
   fc.constantFrom(63, 64, 8191, 8192).map((length) => 'x'.repeat(length)),
 );
 const headers = fc.dictionary(fc.constantFrom('a', 'é', 'trace-id'), fc.oneof(bytes, fc.array(bytes, { maxLength: 3 })));
-const message = fc.record({ key: fc.option(bytes), value: fc.option(bytes), headers }, { requiredKeys: ['key', 'value'] });
+const timestamp = fc.nat().map((value) => String(value * 1000));
+const message = fc.record(
+  { key: fc.option(bytes), value: fc.option(bytes), headers, timestamp },
+  { requiredKeys: ['key', 'value'] },
+);
 
 test('a batch has the bytes that kafkajs gives it, and is no larger than its records were weighed', () =>
   forAll(fc.array(message, { minLength: 1, maxLength: 70, size: 'max' }), async (messages) => {
-    const time = 1_767_225_600_000;
+    const now = 1_767_225_600_000;
+    const stamps = messages.map(({ timestamp = now }) => Number(timestamp));
+    const [firstTimestamp, maxTimestamp] = [Math.min(...stamps), Math.max(...stamps)];
     const wanted = await original('protocol/recordBatch/v0').RecordBatch({
-      records: messages.map((one, offsetDelta) => Record({ ...one, offsetDelta })),
-      ...{ firstTimestamp: time, maxTimestamp: time, lastOffsetDelta: messages.length - 1 },
+      records: messages.map((one, offsetDelta) =>
+        Record({ ...one, offsetDelta, timestampDelta: stamps[offsetDelta] - firstTimestamp }),
+      ),
+      ...{ firstTimestamp, maxTimestamp, lastOffsetDelta: messages.length - 1 },
     });
-    const records = encodeRecords(messages);
-    expect(Buffer.concat([batchHeader(records, messages.length, 0, time), records]).equals(wanted.buffer)).toBe(true);
+    const times = batchTimes(messages, now);
+    const records = encodeRecords(messages, times);
+    expect(Buffer.concat([batchHeader(records, messages.length, 0, times), records]).equals(wanted.buffer)).toBe(true);
     expect(records.length).toBeLessThanOrEqual(sum(messages.map(recordSize)));
   }));
 

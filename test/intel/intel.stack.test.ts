@@ -1,12 +1,12 @@
-import { execFileSync } from 'node:child_process';
 import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import kafkajs from 'kafkajs';
 import { expect, test } from 'vitest';
 import { lookUp } from '../../src/intel/lookup.js';
-import { kafkaClient, stack, withKafkaAdmin } from '../support/backends.js';
+import { kafkaClient, withKafkaAdmin } from '../support/backends.js';
 import { deploy, expectSameKeys } from '../support/deployment.js';
 import { databaseWith, defaults, enriched, exported, file, iso, pages, store, variety } from '../support/intel.js';
+import { readTopic } from '../support/kafka.js';
 import { fileOf, python } from '../support/validators.js';
 
 const problems = (standard, text) => python('validate.py', standard, fileOf('data', text));
@@ -87,18 +87,6 @@ test('stix2-validator and the OCSF schema accept the exports', async () => {
   }
 });
 
-/** Each message of a topic, by kcat. */
-function read(topic) {
-  const printed = execFileSync('kcat', ['-C', '-q', '-e', '-J', '-b', stack.KAFKA_BROKER, '-t', topic], {
-    maxBuffer: 1e8,
-    stdio: 'pipe',
-  });
-  return String(printed)
-    .split('\n')
-    .filter(Boolean)
-    .map((line) => JSON.parse(line));
-}
-
 test('two replicas enrich a topic, and lose no event when one is killed', async () => {
   const deployment = await deploy({});
   const [from, to] = ['logs', 'enriched'].map((name) => `${deployment.config.kafka.topic_prefix}.${name}`);
@@ -129,7 +117,7 @@ test('two replicas enrich a topic, and lose no event when one is killed', async 
   await second.stop();
   await deployment.runOnce();
 
-  const byKey = new Map(read(to).map((message) => [message.key, message]));
+  const byKey = new Map(readTopic(to).map((message) => [message.key, message]));
   expect(byKey.size).toBe(sent + 2);
   expect([byKey.get('broken').payload, byKey.get('gone').payload, byKey.get('k7').headers]).toEqual([
     '{cut',
@@ -151,7 +139,7 @@ test('the indicator topic is compacted, refreshed, and withdraws what expires, t
   deployment.config.intel = { indicator_topic: topic, refresh: '2s' };
   await deployment.runOnce();
   const documents = () =>
-    [...new Map(read(topic).map(({ key, payload }) => [key, JSON.parse(payload)]))].filter(([, document]) => document);
+    [...new Map(readTopic(topic).map(({ key, payload }) => [key, JSON.parse(payload)]))].filter(([, document]) => document);
   const names = () => documents().map(([, { threat }]) => threat.indicator.name);
   expect(names()).toHaveLength(4);
   expect(documents().filter(([key, { event }]) => key !== event.id)).toEqual([]);

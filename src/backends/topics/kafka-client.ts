@@ -6,14 +6,14 @@ import type { KafkaOptions } from './kafka-options.js';
 import { murmur2 } from './kafka-records.js';
 import { kafkajs } from './kafkajs.js';
 
-/** Chooses the same partitions as the default partitioners of kafkajs and of the Java client. */
+/** The same partition as the default partitioners of kafkajs and of the Java client choose. */
+export const partitionOf = (key: string | Buffer, partitions: number): number => (murmur2(key) & 0x7fffffff) % partitions;
+
 export const createPartitioner: ICustomPartitioner = () => {
   const roundRobin = kafkajs.Partitioners.DefaultPartitioner();
   return (given) => {
     const { key, partition } = given.message;
-    return partition !== undefined || key == null
-      ? roundRobin(given)
-      : (murmur2(key) & 0x7fffffff) % given.partitionMetadata.length;
+    return partition !== undefined || key == null ? roundRobin(given) : partitionOf(key, given.partitionMetadata.length);
   };
 };
 
@@ -50,6 +50,11 @@ export function translateKafkaError(error: unknown): Error {
   if (/certificate/i.test(message)) return failure('certificate', "Name the brokers' CA in kafka.ssl.ca.");
   if (/larger than the max/i.test(message))
     return failure('unavailable', 'Raise max.message.bytes of the topic to at least 1000000.');
+  if (protocolError(cause).startsWith('NOT_ENOUGH_REPLICAS'))
+    return failure(
+      'unavailable',
+      "Start the brokers that are down: fewer replicas are in sync than the topic's min.insync.replicas.",
+    );
   if (/timestamp.*out of/i.test(message)) return failure('unavailable', "Set this host's clock.");
   return failure('unavailable', 'Check kafka.brokers and kafka.ssl, and that the brokers are up.');
 }

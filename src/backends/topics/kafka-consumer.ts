@@ -4,6 +4,7 @@ import type { Log } from '../../core/log.js';
 import { every, pause } from '../../core/retry.js';
 import type { KafkaAdmin, PartitionState } from './kafka-admin.js';
 import { translateKafkaError } from './kafka-client.js';
+import { ownHeaders, type FetchedRecord } from './kafka-fetch.js';
 import { SlowBatches } from './slow-batches.js';
 import type { Consumer, Delivery, OffsetRange, Subscriber } from './topics.js';
 
@@ -17,6 +18,14 @@ interface Subscription {
   subscriber: Subscriber;
   takeoverMs: number;
   log: Log;
+}
+
+/** A kafkajs batch, with the offset at which its fetch began. */
+interface FetchedBatch {
+  topic: string;
+  partition: number;
+  fetchedOffset: string;
+  messages: FetchedRecord[];
 }
 
 /** One kafkajs consumer, from joining its group until it stops or anything goes wrong. */
@@ -99,11 +108,11 @@ class GroupMember {
   }
 
   private async deliver(payload: EachBatchPayload): Promise<void> {
-    const { topic, partition, messages } = payload.batch;
+    const { topic, partition, messages, fetchedOffset } = payload.batch as unknown as FetchedBatch;
     const { generation } = this;
     const id = `${topic}:${partition}`;
     const end = Number(payload.batch.lastOffset()) + 1;
-    const first = Number(payload.batch.firstOffset() ?? end);
+    const first = Number(fetchedOffset);
     // kafkajs sends heartbeats only between batches. An error that reports a rebalance can be ignored here: the first heartbeat
     // after this batch gets it again, and kafkajs acts on it then.
     const stopHeartbeats = every(this.heartbeatMs, () => payload.heartbeat().catch(() => undefined));
@@ -115,12 +124,10 @@ class GroupMember {
         await this.reportLosses(states.map((state) => ({ ...state, start: Math.min(first, state.start) })));
       }
       this.nextOffsets.set(id, end);
-      const deliveries = messages.map(({ offset, key, value, headers }) => ({
-        position: `${partition}:${offset}`,
-        key,
-        value,
-        headers,
-      }));
+      const deliveries = messages.map((record): Delivery => {
+        const { offset, key, value, timestamp, unreadable } = record;
+        return { position: `${partition}:${offset}`, key, value, headers: ownHeaders(record), timestamp, unreadable };
+      });
       await this.handOver(generation, topic, { partition, from: first, to: end }, deliveries);
     } finally {
       this.delivering--;
@@ -151,7 +158,7 @@ class GroupMember {
     for (const { topic, partition, start } of expired) {
       const offset = this.nextOffsets.get(`${topic}:${partition}`) ?? start;
       // The new offset goes through the subscriber as an empty batch, so that it is committed only after the earlier batches.
-      await this.handOver(generation, topic, { partition, from: start, to: offset }, []);
+      await this.handOver(generation, topic, { partition, from: offset, to: offset }, []);
     }
   }
 

@@ -5,15 +5,16 @@ import type { UserMessage } from './topics.js';
 
 type Bytes = string | Buffer | null | undefined;
 
-const BATCH_HEADER_BYTES = 61;
+export const BATCH_HEADER_BYTES = 61;
 const CRC_OFFSET = 17;
 
 /** The most bytes that a record takes besides its key, value and headers. */
 const RECORD_OVERHEAD = 32;
 
 const lengthOf = (bytes: Bytes): number => (bytes == null ? -1 : Buffer.byteLength(bytes));
-const zigzag = (value: number): number => (value << 1) ^ (value >> 31);
-const varintSize = (value: number): number => Math.ceil((32 - Math.clz32(zigzag(value) | 1)) / 7);
+const zigzag = (value: number): number => (value < 0 ? -2 * value - 1 : 2 * value);
+const unsignedSize = (value: number): number => (value < 0x80 ? 1 : 1 + unsignedSize(Math.floor(value / 0x80)));
+const varintSize = (value: number): number => unsignedSize(zigzag(value));
 const fieldSize = (length: number): number => varintSize(length) + Math.max(0, length);
 
 /** The message's headers as alternating names and values. A header with several values is written once for each. */
@@ -27,12 +28,27 @@ export function recordSize(message: UserMessage): number {
   return headerFields(message).reduce((size, field) => size + fieldSize(lengthOf(field)), sizeWithoutHeaders);
 }
 
-export function encodeRecords(messages: UserMessage[]): Buffer {
+/** The earliest and the latest timestamp in a batch, and the timestamp of each of its messages. */
+export interface BatchTimes {
+  first: number;
+  max: number;
+  each: number[];
+}
+
+/** A message gets `nowMs` if its own timestamp is missing, or is no time at all. Kafka writes -1 for "none". */
+export function batchTimes(messages: UserMessage[], nowMs: number): BatchTimes {
+  const each = messages.map(({ timestamp = nowMs }) =>
+    +timestamp >= 0 && Number.isSafeInteger(+timestamp) ? +timestamp : nowMs,
+  );
+  return { first: each.reduce((a, b) => Math.min(a, b)), max: each.reduce((a, b) => Math.max(a, b)), each };
+}
+
+export function encodeRecords(messages: UserMessage[], times: BatchTimes): Buffer {
   const buffer = Buffer.allocUnsafe(messages.reduce((size, message) => size + recordSize(message), 0));
   let at = 0;
   function varint(value: number): void {
     let rest = zigzag(value);
-    for (; rest > 0x7f; rest >>>= 7) buffer[at++] = rest | 0x80;
+    for (; rest > 0x7f; rest = Math.floor(rest / 0x80)) buffer[at++] = rest | 0x80;
     buffer[at++] = rest;
   }
   function field(bytes: Bytes, length = lengthOf(bytes)): void {
@@ -41,11 +57,13 @@ export function encodeRecords(messages: UserMessage[]): Buffer {
   }
   messages.forEach((message, index) => {
     const [keyLength, valueLength, headers] = [lengthOf(message.key), lengthOf(message.value), headerFields(message)];
+    const delay = (times.each[index] ?? times.first) - times.first;
     const sizeWithoutHeaders =
-      2 + varintSize(index) + fieldSize(keyLength) + fieldSize(valueLength) + varintSize(headers.length / 2);
+      1 + varintSize(delay) + varintSize(index) + fieldSize(keyLength) + fieldSize(valueLength) + varintSize(headers.length / 2);
     varint(headers.reduce((size, part) => size + fieldSize(lengthOf(part)), sizeWithoutHeaders));
-    // The attributes and the timestamp delta are both zero, so the record has the batch's timestamp.
-    at = buffer.writeUInt16BE(0, at);
+    // A record has no attributes.
+    buffer[at++] = 0;
+    varint(delay);
     varint(index);
     field(message.key, keyLength);
     field(message.value, valueLength);
@@ -56,14 +74,14 @@ export function encodeRecords(messages: UserMessage[]): Buffer {
 }
 
 /** The header of a batch from a non-idempotent producer. `records` are the encoded records, already compressed with `codec`. */
-export function batchHeader(records: Buffer, count: number, codec: number, timeMs: number): Buffer {
+export function batchHeader(records: Buffer, count: number, codec: number, times: BatchTimes): Buffer {
   const header = Buffer.alloc(BATCH_HEADER_BYTES);
   header.writeInt32BE(BATCH_HEADER_BYTES - 12 + records.length, 8);
   header.writeInt8(2, 16);
   header.writeInt16BE(codec, 21);
   header.writeInt32BE(count - 1, 23);
-  header.writeBigInt64BE(BigInt(timeMs), 27);
-  header.writeBigInt64BE(BigInt(timeMs), 35);
+  header.writeBigInt64BE(BigInt(times.first), 27);
+  header.writeBigInt64BE(BigInt(times.max), 35);
   header.writeBigInt64BE(-1n, 43);
   header.writeInt32BE(count, 57);
   header.writeUInt32BE(crc32c(records, crc32c(header.subarray(CRC_OFFSET + 4))), CRC_OFFSET);

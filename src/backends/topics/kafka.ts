@@ -1,30 +1,31 @@
-import type { IResourceConfigEntry, Kafka, Producer } from 'kafkajs';
-import { chunks, sum } from '../../core/collections.js';
+import type { IResourceConfigEntry, Kafka } from 'kafkajs';
+import { sum } from '../../core/collections.js';
+import { Failure } from '../../core/failure.js';
 import type { Log } from '../../core/log.js';
 import { KafkaAdmin, type PartitionState } from './kafka-admin.js';
-import { createKafkaClient, createPartitioner, ReconnectingClient, translateKafkaError } from './kafka-client.js';
+import { createKafkaClient, translateKafkaError } from './kafka-client.js';
 import { consumeKafka } from './kafka-consumer.js';
 import type { KafkaOptions } from './kafka-options.js';
 import { peekKafka } from './kafka-peek.js';
-import { recordSize } from './kafka-records.js';
+import { TopicProducer } from './kafka-producer.js';
 import { createMissing, weakAmong } from './kafka-replication.js';
 import { kafkajs } from './kafkajs.js';
-import {
-  MAX_MESSAGE_BYTES,
-  type Commit,
-  type Consumer,
-  type EndOffsets,
-  type PeekHandler,
-  type Subscriber,
-  type Topics,
-  type UserMessage,
-  type UserTopics,
+import type {
+  Commit,
+  Consumer,
+  EndOffsets,
+  OnRefusal,
+  PeekHandler,
+  Subscriber,
+  Topics,
+  UserMessage,
+  UserTopics,
 } from './topics.js';
 
 export class KafkaTopics implements Topics, UserTopics {
   private readonly client: Kafka;
   private readonly admin: KafkaAdmin;
-  private readonly producer: ReconnectingClient<Producer>;
+  private readonly producers = new Map<string, TopicProducer>();
 
   /** `takeoverMs` is how long a silent consumer keeps its partitions. */
   constructor(
@@ -34,9 +35,6 @@ export class KafkaTopics implements Topics, UserTopics {
   ) {
     this.client = createKafkaClient(options, log);
     this.admin = new KafkaAdmin(this.client);
-    // The producer is not idempotent, because after a failed send kafkajs reuses the sequence number, and the broker then drops
-    // the next message.
-    this.producer = new ReconnectingClient(() => this.client.producer({ allowAutoTopicCreation: false, createPartitioner }));
   }
 
   ensure(topics: string[]): Promise<void> {
@@ -52,11 +50,14 @@ export class KafkaTopics implements Topics, UserTopics {
     return weakAmong(this.admin, topics);
   }
 
-  async publish(topic: string, all: UserMessage[]): Promise<void> {
-    const compression = this.options.compression === 'gzip' ? kafkajs.CompressionTypes.GZIP : kafkajs.CompressionTypes.None;
-    for (const messages of chunks(all, MAX_MESSAGE_BYTES, recordSize)) {
-      await this.producer.use((producer) => producer.send({ topic, messages, compression, acks: -1 }));
-    }
+  publish(topic: string, messages: UserMessage[]): Promise<void> {
+    return this.producer(topic).publish(messages);
+  }
+
+  async publishEach<T extends UserMessage>(topic: string, messages: T[], onRefusal: OnRefusal<T>): Promise<void> {
+    const { length } = await this.admin.partitions([topic]);
+    if (length === 0) throw new Failure('unavailable', `Kafka: the topic ${topic} does not exist`);
+    await this.producer(topic).publishEach(messages, length, onRefusal);
   }
 
   consume(group: string, topics: string[], subscriber: Subscriber): Consumer {
@@ -108,6 +109,13 @@ export class KafkaTopics implements Topics, UserTopics {
   }
 
   async close(): Promise<void> {
-    await Promise.all([this.admin.close(), this.producer.close()]);
+    await Promise.all([this.admin.close(), ...[...this.producers.values()].map((producer) => producer.close())]);
+  }
+
+  private producer(topic: string): TopicProducer {
+    const compression = this.options.compression === 'gzip' ? kafkajs.CompressionTypes.GZIP : kafkajs.CompressionTypes.None;
+    const producer = this.producers.get(topic) ?? new TopicProducer(this.client, topic, compression);
+    this.producers.set(topic, producer);
+    return producer;
   }
 }

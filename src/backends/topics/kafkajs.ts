@@ -3,7 +3,8 @@ import { createRequire } from 'node:module';
 import type * as Kafkajs from 'kafkajs';
 import { groupBy } from '../../core/collections.js';
 import { gzip } from '../../core/gzip.js';
-import { batchHeader, encodeRecords } from './kafka-records.js';
+import { FETCH_BUDGET_BYTES, hideAborted, readBatches, type FetchedPartition, type FetchedRecord } from './kafka-fetch.js';
+import { batchHeader, batchTimes, encodeRecords } from './kafka-records.js';
 import type { UserMessage } from './topics.js';
 
 const require = createRequire(import.meta.url);
@@ -51,6 +52,7 @@ interface Encoder {
 }
 
 interface Produce {
+  transactionalId?: string;
   acks: number;
   timeout: number;
   compression?: Kafkajs.CompressionTypes;
@@ -59,14 +61,15 @@ interface Produce {
 
 const Encoder = require('kafkajs/src/protocol/encoder') as new () => Encoder;
 
-/** Encodes a produce request. It supports no transactions, and gzip as the only codec, since threatweir needs no more. */
+/** Encodes a produce request. It supports no transactions, and gzip as the only codec. */
 async function encodeProduce({ acks, timeout, compression = 0, topicData }: Produce): Promise<Encoder> {
   const request = new Encoder().writeString(null).writeInt16(acks).writeInt32(timeout).writeInt32(topicData.length);
   for (const { topic, partitions } of topicData) {
     request.writeString(topic).writeInt32(partitions.length);
     for (const { partition, messages } of partitions) {
-      const records = compression ? await gzip(encodeRecords(messages)) : encodeRecords(messages);
-      const header = batchHeader(records, messages.length, compression, Date.now());
+      const times = batchTimes(messages, Date.now());
+      const records = compression ? await gzip(encodeRecords(messages, times)) : encodeRecords(messages, times);
+      const header = batchHeader(records, messages.length, compression, times);
       request.writeInt32(partition).writeInt32(header.length + records.length);
       request.writeBuffer(header).writeBuffer(records);
     }
@@ -75,10 +78,56 @@ async function encodeProduce({ acks, timeout, compression = 0, topicData }: Prod
 }
 
 // Every later version of the request is this one under another number.
-replace<(produce: Produce) => object>('protocol/requests/produce/v3/request', (original) => (produce) => ({
-  ...original(produce),
-  encode: () => encodeProduce(produce),
-}));
+replace<(produce: Produce) => object>(
+  'protocol/requests/produce/v3/request',
+  (original) => (produce) =>
+    produce.transactionalId ? original(produce) : { ...original(produce), encode: () => encodeProduce(produce) },
+);
+
+interface Decoder {
+  buffer: Buffer;
+  offset: number;
+  readBytes(): Buffer | null;
+}
+
+const Decoder = require('kafkajs/src/protocol/decoder') as new (buffer: Buffer) => Decoder;
+const decodeBatch = require('kafkajs/src/protocol/recordBatch/v0/decoder') as (
+  from: Decoder,
+) => Promise<{ records: FetchedRecord[] }>;
+const budgets = new WeakMap<Decoder, { bytes: number }>();
+/** Where a partition's data, which begins with its length, names the version of its format. */
+const MAGIC_OFFSET = 4 + 16;
+
+// The original knows only gzip, unpacks without a limit, and overflows the stack on a batch of very many messages. It still reads
+// the formats from before Kafka 0.11.
+replace<(response: Decoder) => Promise<FetchedRecord[]>>(
+  'protocol/requests/fetch/v4/decodeMessages',
+  (original) => (response) => {
+    const { buffer, offset } = response;
+    if (buffer.readInt32BE(offset) <= MAGIC_OFFSET || buffer[offset + MAGIC_OFFSET] !== 2) return original(response);
+    const budget = budgets.get(response) ?? { bytes: FETCH_BUDGET_BYTES };
+    budgets.set(response, budget);
+    return readBatches(
+      response.readBytes() ?? Buffer.alloc(0),
+      budget,
+      async (batch) => (await decodeBatch(new Decoder(batch))).records,
+    );
+  },
+);
+
+type Fetch = (this: unknown, request: unknown) => Promise<{ responses: { partitions: FetchedPartition[] }[] }>;
+
+const brokers = (require('kafkajs/src/broker') as { prototype: { fetch: Fetch } }).prototype;
+const { fetch } = brokers;
+brokers.fetch = async function (request) {
+  const answer = await fetch.call(this, request);
+  for (const { partitions } of answer.responses) partitions.forEach(hideAborted);
+  return answer;
+};
+
+// kafkajs does not pass on a batch that it finds empty. A batch of only markers and aborted messages has offsets to commit.
+const batches = (require('kafkajs/src/consumer/batch') as { prototype: Record<string, unknown> }).prototype;
+batches.isEmpty = batches.isEmptyIncludingFiltered;
 
 export const kafkajs = require('kafkajs') as typeof Kafkajs;
 

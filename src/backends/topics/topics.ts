@@ -10,13 +10,23 @@ export interface UserMessage {
   key: string | Buffer | null;
   value: string | Buffer | null;
   headers?: Headers;
+  /** Unix milliseconds, in decimal. Default: the time of publishing. */
+  timestamp?: string;
 }
+
+/** Why a topic will never take a message: its size, its timestamp, or something else such as a missing key. */
+export type Refusal = 'too_large' | 'timestamp' | 'invalid';
+
+/** Returns the messages to publish in place of a refused one. */
+export type OnRefusal<T> = (message: T, refusal: Refusal) => T[];
 
 /** Topics that other programs read or write. They exist only on Kafka. */
 export interface UserTopics {
   /** Creates the topic if it is missing. An existing topic keeps its settings. */
   create(topic: string, settings: { compacted: boolean }): Promise<void>;
   publish(topic: string, messages: UserMessage[]): Promise<void>;
+  /** Like `publish`, but a message that the topic refuses goes to `onRefusal`, and neither holds up nor repeats the others. */
+  publishEach<T extends UserMessage>(topic: string, messages: T[], onRefusal: OnRefusal<T>): Promise<void>;
   /** Those of the topics that acknowledge a message while only one broker has it. */
   weakAmong(topics: string[]): Promise<string[]>;
 }
@@ -27,6 +37,9 @@ export interface Delivery {
   value: Buffer | null;
   key?: Buffer | null;
   headers?: Headers;
+  timestamp?: string;
+  /** Why a batch of messages could not be unpacked. This delivery then stands for all of them, and `value` is the packed batch. */
+  unreadable?: string;
 }
 
 /** The offsets of a partition from `from` up to, and without, `to`. */
@@ -38,7 +51,10 @@ export interface OffsetRange {
 
 export interface Batch {
   topic: string;
-  /** Absent if the topics have no offsets. */
+  /**
+   * Absent if the topics have no offsets. It begins where the partition's previous batch ended, and so also covers offsets without a
+   * delivery: transaction markers, aborted messages, and messages that were compacted away. A batch may have only such offsets.
+   */
   range?: OffsetRange;
   deliveries: Delivery[];
   /**

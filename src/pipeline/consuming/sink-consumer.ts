@@ -84,8 +84,8 @@ export class SinkConsumer {
     this.activeTopics.add(batch.topic);
     const rows: Row[] = [];
     const rejects: RawPage[] = [];
-    for (const { position, value } of batch.deliveries) {
-      const first = readMessage(kind, value);
+    for (const { position, value, unreadable } of batch.deliveries) {
+      const first = unreadable ? { problem: unreadable } : readMessage(kind, value);
       const reading =
         'overflow' in first
           ? await retryBackend('Reading a large event', () => readOverflow(kind, first.overflow, backends.objects))

@@ -1,0 +1,96 @@
+import { expect, test } from 'vitest';
+import { kafkaClient, withKafkaAdmin } from '../support/backends.js';
+import { deploy } from '../support/deployment.js';
+import { file, store, variety } from '../support/intel.js';
+import { createTopic, readTopic, writeTopic } from '../support/kafka.js';
+
+async function deployRoute({ input, output } = {}) {
+  const deployment = await deploy({}, { outage_limit: '15s' });
+  const [from, to] = ['logs', 'enriched'].map((name) => `${deployment.config.kafka.topic_prefix}.${name}`);
+  await deployment.runOnce();
+  await deployment.withBackends(({ database }) => store(database, ...variety()));
+  await createTopic(from, input);
+  if (output) await createTopic(to, output, 3);
+  deployment.config.intel = { enrich: [{ from, to }] };
+  return Object.assign(deployment, { from, to });
+}
+
+async function send(topic, messages) {
+  const producer = kafkaClient().producer();
+  await producer.connect();
+  await producer.send({ topic, messages }).finally(() => producer.disconnect());
+}
+
+const matching = (padding = 0) => JSON.stringify({ hash: file(1).md5, padding: 'x'.repeat(padding) });
+const byKey = (topic) => Object.fromEntries(readTopic(topic).map((message) => [message.key, message]));
+
+async function refusalsCounted({ url }) {
+  const metrics = await (await fetch(`${url}/metrics`)).text();
+  const counted = metrics.matchAll(/enrichment_refusals_total\{.*outcome="(\w+)".*\} ([1-9]\d*)/g);
+  return Object.fromEntries([...counted].map(([, outcome, count]) => [outcome, Number(count)]));
+}
+
+test('each event keeps its timestamp, key and headers, whatever their names, codec or transaction', async () => {
+  const { from, to, runOnce } = await deployRoute();
+  const times = [Date.now() - 1000, Date.now() - 60 * 86_400_000, 0, Date.now() + 60_000];
+  for (const time of times) await send(from, [{ key: `at ${time}`, value: matching(), timestamp: String(time) }]);
+  const headers = ['constructor=a', 'toString=b', 'toString=c', '__proto__=d', 'empty=', 'none'];
+  const flags = ['-k', 'odd', '-z', 'lz4', '-X', `transactional.id=${from}`, ...headers.flatMap((header) => ['-H', header])];
+  writeTopic(from, [matching(1000)], ...flags);
+  await expect.poll(() => readTopic(from)).toHaveLength(5);
+  await runOnce();
+
+  const kept = (topic) => Object.fromEntries(readTopic(topic).map(({ key, ts, headers }) => [key, { ts, headers }]));
+  expect(kept(to)).toEqual(kept(from));
+  expect(byKey(to).odd).toMatchObject({ payload: expect.stringContaining('enrichments'), headers: { length: 12 } });
+});
+
+test('an event that is too large for the output topic goes on unenriched or as a dead letter, and its neighbours once each', async () => {
+  const deployment = await deployRoute({ output: { 'max.message.bytes': 5000 } });
+  const { from, to } = deployment;
+  const small = (prefix) => Array.from({ length: 30 }, (_, index) => ({ key: `${prefix}${index}`, value: matching() }));
+  const large = [
+    { key: 'tight', value: matching(4800) },
+    { key: 'huge', value: matching(200_000) },
+    { key: 'headers', value: matching(), headers: { large: 'x'.repeat(6000) } },
+  ];
+  await send(from, [...small('before'), ...large, ...small('after')]);
+  const running = await deployment.run();
+  await expect.poll(() => refusalsCounted(running), { timeout: 30_000 }).toEqual({ unenriched: 1, dead_letter: 2 });
+  await running.stop();
+  await deployment.runOnce();
+
+  const copies = readTopic(to);
+  expect([copies.length, copies.filter(({ payload }) => payload.includes('enrichments')).length]).toEqual([61, 60]);
+  expect(byKey(to).tight.payload).toBe(matching(4800));
+  expect(await deployment.sql('SELECT source, reason, payload FROM dead_letters ORDER BY reason')).toEqual([
+    { source: 'enrich', reason: expect.stringMatching(/0:31 .*max.message.bytes/), payload: matching(200_000).slice(0, 65_536) },
+    { source: 'enrich', reason: expect.stringContaining('0:32'), payload: matching() },
+  ]);
+});
+
+test('an output topic with a high limit gets a large event enriched', async () => {
+  const limit = { 'max.message.bytes': 3_000_000 };
+  const { from, to, runOnce } = await deployRoute({ input: limit, output: limit });
+  await send(from, [{ key: 'large', value: matching(2_000_000) }]);
+  await runOnce();
+  expect(Object.keys(JSON.parse(byKey(to).large.payload))).toContain('threat');
+});
+
+test('neither a timestamp nor a missing key that the output topic refuses blocks the route, nor does deleting that topic', async () => {
+  const deployment = await deployRoute({ output: { 'message.timestamp.before.max.ms': 3_600_000, 'cleanup.policy': 'compact' } });
+  const { from, to } = deployment;
+  const now = Date.now();
+  await send(from, [
+    { key: 'old', value: matching(), timestamp: String(now - 86_400_000) },
+    { key: null, value: matching() },
+    { key: 'new', value: matching(), timestamp: String(now - 1000) },
+  ]);
+  const running = await deployment.run();
+  await expect.poll(() => refusalsCounted(running), { timeout: 30_000 }).toEqual({ restamped: 1, dead_letter: 1 });
+  expect([byKey(to).new.ts, byKey(to).old.ts >= now]).toEqual([now - 1000, true]);
+
+  await withKafkaAdmin((admin) => admin.deleteTopics({ topics: [to] }));
+  await send(from, [{ key: 'later', value: matching() }]);
+  await expect.poll(() => Object.keys(byKey(to))).toEqual(['later']);
+});
