@@ -35,7 +35,7 @@ module.exports = {
       from: { path: '^src/pipeline/' },
       to: {
         path: folders(['sources', 'transforms', 'records']),
-        pathNot: '^src/(sources/source|transforms/(index|events)|records/(kind|page|recorder|gap|dead-letter))\\.ts$',
+        pathNot: '^src/(sources/source|transforms/(index|events)|records/(kind|page|recorder|gap|dead-letter|bad-field))\\.ts$',
       },
     },
     {

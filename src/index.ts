@@ -19,6 +19,7 @@ export { workerOptions, type WorkerOptions } from './api/worker/options.js';
 export { WorkerServiceApi } from './api/worker/service.js';
 export { locateTask, WorkerTasksApi, type ReportOptions, type SubmissionOptions } from './api/worker/tasks.js';
 export { Failure, type FailureCode } from './core/failure.js';
+export type { BadField } from './records/bad-field.js';
 export type { DeadLetter } from './records/dead-letter.js';
 export type { Detection } from './records/detection.js';
 export type { Gap } from './records/gap.js';

@@ -1,6 +1,7 @@
-import type { z } from 'zod';
+import { z } from 'zod';
 import { describe, Failure } from '../core/failure.js';
 import { isJsonObject, parseJson, type Json } from '../core/json.js';
+import { readFields, type DroppedField, type FieldRules } from './fields.js';
 import type { HttpResponse } from './response.js';
 import { parseXml } from './xml.js';
 
@@ -10,7 +11,9 @@ export interface Answer<Document> extends HttpResponse {
 }
 
 /** The result of parsing one part of a document: its value, or the problem and the payload that has it. */
-export type ParseResult<T> = { value: T; problem?: never; payload?: never } | { value?: never; problem: string; payload: Json };
+export type ParseResult<T> =
+  | { value: T; dropped?: DroppedField[]; problem?: never; payload?: never }
+  | { value?: never; dropped?: never; problem: string; payload: Json };
 
 /** Parsed bodies are cached, because a source parses a body to find its cursor, and a transform then needs it again. */
 const parsedBodies = new WeakMap<Buffer, Json>();
@@ -42,6 +45,18 @@ export function check<T>(value: unknown, schema: z.ZodType<T>): T {
   const result = schema.safeParse(value);
   if (!result.success) throw new Failure('bad_response', problemsOf(result.error), { cause: result.error });
   return result.data;
+}
+
+/** Like `check`, but it leaves out the bad fields that `value` can do without. */
+export function checkFields<T>(value: Json, schema: z.ZodType<T>, rules: FieldRules): { data: T; dropped: DroppedField[] } {
+  const result = readFields(schema, value, rules);
+  if (result.error) throw new Failure('bad_response', problemsOf(result.error), { cause: result.error });
+  return result;
+}
+
+/** Makes a schema that leaves bad optional fields out without a word. It is for a client whose response is transformed later. */
+export function tolerant<T>(schema: z.ZodType<T>, rules: FieldRules): z.ZodType<T> {
+  return z.transform((value) => checkFields(value as Json, schema, rules).data);
 }
 
 export function readDocument<T>(body: Buffer, schema: z.ZodType<T>): T {

@@ -15,7 +15,7 @@ function schemaFrom<T>(what: string, read: (value: unknown) => T | undefined): z
   });
 }
 
-const isAbsent = (value: unknown): boolean => value == null || value === '';
+export const isAbsent = (value: unknown): boolean => value == null || value === '';
 
 export const text = schemaFrom('text', (value) =>
   ['string', 'number', 'bigint'].includes(typeof value) ? String(value) : undefined,

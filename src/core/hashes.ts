@@ -21,6 +21,12 @@ export function hashTypeOf(text: string): HashType | undefined {
 
 const LONGEST_WORD = 200;
 
+/** Drops the invisible characters that pasting brings. Beside a whole hash one becomes "?", so that two hashes never make a third. */
+function withoutInvisibles(word: string): string {
+  const parts = word.split(/\p{Cf}+/u).filter(Boolean);
+  return parts.join(parts.some(hashTypeOf) ? '?' : '');
+}
+
 /**
  * The distinct words of a list, in lower case, whether they are hashes or not. They are separated by white space, commas or
  * semicolons, and may be in quotes. A # begins a comment.
@@ -28,8 +34,14 @@ const LONGEST_WORD = 200;
 export function readHashList(text: string): string[] {
   const words = text
     .replace(/#.*/g, '')
-    .replace(/\p{Cf}/gu, '')
     .toLowerCase()
     .split(/[\s,;"'“”‘’`]+/);
-  return [...new Set(words.filter(Boolean).map((word) => word.slice(0, LONGEST_WORD)))];
+  return [
+    ...new Set(
+      words
+        .map(withoutInvisibles)
+        .filter(Boolean)
+        .map((word) => word.slice(0, LONGEST_WORD)),
+    ),
+  ];
 }

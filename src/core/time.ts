@@ -5,6 +5,9 @@ export const MINUTE = 60;
 export const HOUR = 3600;
 export const DAY = 86_400;
 
+/** How far the clock of the service or of a Worker may be ahead of ours. `threatweir.is_ahead` in SQL has the same hour. */
+const CLOCK_SKEW = HOUR;
+
 /** The end of the year 9999. */
 const LAST_SECOND = 253_402_300_799;
 
@@ -44,6 +47,12 @@ export function readTime(value: unknown): number | undefined {
   const seconds = typeof value === 'string' ? readMs(value.trim()) / 1000 : value;
   return typeof seconds === 'number' && seconds >= 0 && seconds <= LAST_SECOND ? seconds : undefined;
 }
+
+/** Whether a time from outside lies further past the moment at which it was `seen` than clock skew explains. */
+export const isAhead = (time: number, seen: number): boolean => time > seen + CLOCK_SKEW;
+
+/** A time from outside, or the moment at which it was `seen` if it is ahead of that. */
+export const bounded = (time: number, seen: number): number => (isAhead(time, seen) ? seen : time);
 
 /** Reads `500ms`, `90s`, `5m`, `12h`, `30d` or `2w` as seconds. */
 export function readDuration(text: string): number | undefined {

@@ -6,7 +6,7 @@ import type { Envelope } from '../records/kind.js';
 import { recordDecisions } from '../records/recorder.js';
 import { findIndicators } from './find.js';
 import { readAllowEntries } from './sightings.js';
-import { readValue } from './value.js';
+import { readValue, SEVERAL_VALUES } from './value.js';
 
 export type Decision = Omit<AllowDecision, keyof Envelope>;
 
@@ -31,11 +31,14 @@ async function entriesOf(
     throw new Failure('usage', `${shown} is not a hash or a URL`, {
       remedy: 'A verdict belongs to a URL, so a whole host cannot be allowed.',
     });
-  if (action === 'add') return value.forms;
+  if (action === 'add' && !value.maybeSeveral) return value.forms;
   const known = await findIndicators(database, value.forms, { active_for: config.intel.active_for, private: true });
+  if (action === 'add' && known.size > 0) return value.forms;
   const names = [...known.values()].flatMap(({ sha1, sha256, md5 }) => [sha1, sha256, md5].filter((hash) => hash !== null));
   const listed = await readAllowEntries(database, new Set([...value.forms, ...names]));
   if (listed.length > 0) return listed.map((entry) => entry.value);
+  if (value.maybeSeveral && known.size === 0)
+    throw new Failure('usage', `${shown} is not one hash or URL`, { remedy: SEVERAL_VALUES });
   throw new Failure('not_found', `${shown} is not on the allow-list`, { remedy: '`threatweir allow list` shows what is.' });
 }
 

@@ -5,7 +5,7 @@ import { isBad, VERDICTS } from '../records/verdict.js';
 import { findIndicators, mostSevere } from './find.js';
 import { context, facts, isActive, formatAllowEntry, type Indicator } from './indicator.js';
 import { readAllowEntries, badUrlsOn } from './sightings.js';
-import { NO_INDICATOR, readValue, type Value } from './value.js';
+import { NO_INDICATOR, readValue, SEVERAL_VALUES, type Value } from './value.js';
 
 export const MAX_LOOKUPS = 10_000;
 
@@ -79,12 +79,13 @@ export async function lookUp(sql: Sql, queries: unknown[], active_for: number): 
     return { ...shown, found: true, active: isActive(indicator, nowMs), workers: originsOf(indicator, 'workers'), urls };
   }
 
-  return values.map((value, index) => ({
-    query: queries[index],
-    type: value?.type ?? null,
-    ...EMPTY_RESULT,
-    ...(value ? describe(value) : { error: NO_INDICATOR }),
-  }));
+  return values.map((value, index) => {
+    const query = queries[index];
+    const known = value && describe(value);
+    if (known && (!value.maybeSeveral || known.found || known.allowed))
+      return { query, type: value.type, ...EMPTY_RESULT, ...known };
+    return { query, type: null, ...EMPTY_RESULT, error: value ? SEVERAL_VALUES : NO_INDICATOR };
+  });
 }
 
 export const FLAGGED_COLUMNS = [

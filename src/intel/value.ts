@@ -7,12 +7,17 @@ export interface Value {
   type: HashType | 'url' | 'host' | 'ip';
   /** The normalised forms under which the value may be stored, the likeliest first. */
   forms: [string, ...string[]];
+  /** Set if the text may as well be several values. It then counts as one only if something is stored under one of its forms. */
+  maybeSeveral?: true;
 }
 
 export const MAX_VALUE_LENGTH = 100_000;
 
 export const NO_INDICATOR = `This is not an MD5, SHA-1, SHA-256, URL, host name or address of up to ${MAX_VALUE_LENGTH} characters.`;
 
+export const SEVERAL_VALUES = 'This looks like several values. Give each as an argument, a line of input or an item of its own.';
+
+const INVISIBLE = /[\u200b\u2060\ufeff\u00ad]/g;
 const SCHEME = /^[a-z][a-z\d+.-]*:\/\//i;
 const HOST_NAME = /^(?:[\p{L}\p{N}\p{M}_-]{1,63}[.。]){1,126}\p{L}[\p{L}\p{N}\p{M}-]{0,62}\.?$/u;
 
@@ -41,11 +46,10 @@ function withoutScheme(text: string): Value | undefined {
   return { type: 'url', forms: [url, storedUrl(`https://${text.replace(/^\/\//, '')}`).url] };
 }
 
-export function readValue(given: string): Value | undefined {
-  if (given.length > MAX_VALUE_LENGTH) return undefined;
+function readOne(given: string): Value | undefined {
   if (STORED_URL.test(given)) return { type: 'url', forms: [given] };
   const text = given
-    .replace(/[\u200b\u2060\ufeff\u00ad]/g, '')
+    .replace(INVISIBLE, '')
     .trim()
     .replace(/^["'<“‘`]([^]*)["'>”’`]$/, '$1')
     .trim();
@@ -61,4 +65,47 @@ export function readValue(given: string): Value | undefined {
     [plain, ...(/^https?:\/\//i.test(raw) ? [raw] : [])].map((form) => storedUrl(form).url),
   );
   return /^[^:]*:\/\/[^\s/]/.test(plain) ? { type: 'url', forms: [first, ...others] } : undefined;
+}
+
+const LINE_BREAK = /[\n\v\f\r\u0085\u2028\u2029]/;
+const GAP = /[\s\u0085\p{Cf}]+/u;
+
+/** A second URL after a comma, semicolon or bar. In a query or a fragment it may well be part of the first. */
+const LISTED_URL = /^[^?#]*[,;|]["'<]?h(?:tt|xx)ps?\[?:/i;
+
+/** Whether `given`, which reads as one value of this type, also reads as a list. */
+function mayBeSeveral(given: string, type: Value['type']): boolean {
+  if (type === 'ip') return false;
+  if (type === 'host')
+    return given
+      .split(/[^\da-z]+/i)
+      .filter(Boolean)
+      .every(hashTypeOf);
+  const text = given.trim();
+  if (type !== 'url') {
+    // A hash may be spaced out or wrapped. It is in doubt if one of its words or lines is a whole hash.
+    return [GAP, LINE_BREAK].some((separator) => {
+      const parts = text
+        .split(separator)
+        .map((part) => part.replace(/[^\da-f]/gi, ''))
+        .filter(Boolean);
+      return parts.length > 1 && parts.some(hashTypeOf);
+    });
+  }
+  if (LINE_BREAK.test(text) || LISTED_URL.test(text)) return true;
+  if (!GAP.test(text)) return false;
+  // A URL's path may hold spaces, as in "my file.exe". So a later word that is a host name counts only if no path came before.
+  const [first = '', ...others] = refang(text)
+    .split(GAP)
+    .filter((word) => /[\p{L}\p{N}]/u.test(word));
+  const hasPath = /[^:/][/?#]/.test(first);
+  return others.some((word) => {
+    const value = readOne(word.replace(/^[^\p{L}\p{N}]+|["',;]{1,3}$/gu, ''));
+    return value && !(hasPath && value.type === 'host');
+  });
+}
+
+export function readValue(given: string): Value | undefined {
+  const value = given.length > MAX_VALUE_LENGTH ? undefined : readOne(given);
+  return value && mayBeSeveral(given, value.type) ? { ...value, maybeSeveral: true } : value;
 }

@@ -113,7 +113,7 @@ export class Pipeline {
       });
     }
     await this.waitForSinks();
-    if (once) for (const stage of this.stages) await stage.catchUp();
+    if (once) for (const stage of this.stages) await stage.catchUp().then(() => this.waitForSinks());
   }
 
   /** Stops everything without further retries. The next process is given whatever is not committed by now. */

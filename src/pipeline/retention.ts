@@ -1,6 +1,7 @@
 // Deletes old rows from Postgres. The lake and the archive keep everything.
 import { deleteOldRows } from '../backends/database/old-rows.js';
 import type { Config } from '../config/index.js';
+import { bounded } from '../core/time.js';
 import type { Event, Kind, RetentionRule } from '../records/kind.js';
 import { openSinks } from '../sinks/index.js';
 import type { Services } from './services.js';
@@ -16,9 +17,10 @@ export function retentionOf({ retention: rule }: Kind, config: Config): Retentio
   return rule && section?.retention ? { ...rule, seconds: section.retention } : undefined;
 }
 
-/** The Unix second from which Postgres need not hold the event. */
+/** The Unix second from which Postgres need not hold the event. One that is dated in the future ages from when it was observed. */
 export function keptUntil(event: Event, retention: Retention | undefined): number {
-  return retention ? Date.parse(event[retention.column] as string) / 1000 + retention.seconds : Infinity;
+  if (!retention) return Infinity;
+  return bounded(Date.parse(event[retention.column] as string) / 1000, Date.parse(event.observed_at) / 1000) + retention.seconds;
 }
 
 /** Returns a SQL condition on a row called `old`. It holds if Postgres has a later snapshot of the same subject. */
@@ -32,8 +34,12 @@ export async function applyRetention({ config, catalog, backends, sources, check
   for (const kind of catalog.kinds) {
     const retention = retentionOf(kind, config);
     if (!retention) continue;
-    const where = `${retention.column} < $1${retention.subject ? ` AND ${isSuperseded(kind, retention)}` : ''}`;
-    await deleteOldRows(backends.database, { table: kind.table, key: 'event_id', where, seconds: retention.seconds });
+    const { column, subject, seconds } = retention;
+    // Each of the two conditions has an index of its own.
+    for (const isOld of [`${column} < $1`, `observed_at < $1 AND threatweir.is_ahead(${column}, observed_at)`]) {
+      const where = subject ? `${isOld} AND ${isSuperseded(kind, retention)}` : isOld;
+      await deleteOldRows(backends.database, { table: kind.table, key: 'event_id', where, seconds });
+    }
   }
   await checkpoints.pruneBackfills();
   for (const sink of openSinks(backends, config)) await sink.prune?.();

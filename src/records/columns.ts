@@ -9,6 +9,8 @@ export type ColumnType = 'text' | 'integer' | 'double' | 'boolean' | 'time' | 'd
 export interface Column<T = unknown> {
   type: ColumnType;
   nullable: boolean;
+  /** Set if invoices are made from the column. A value that does not fit it then never becomes null. */
+  billed?: boolean;
   /** Validates the value in the form that it has in a topic message. */
   schema: z.ZodType<T>;
 }

@@ -1,4 +1,5 @@
 import { allowDecisions } from './allow.js';
+import { badFields } from './bad-field.js';
 import { deadLetters } from './dead-letter.js';
 import { detections } from './detection.js';
 import { gaps } from './gap.js';
@@ -29,5 +30,6 @@ export const KINDS: Kind[] = [
   allowDecisions,
   gaps,
   deadLetters,
+  badFields,
   resolutions,
 ];

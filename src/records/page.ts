@@ -11,6 +11,8 @@ export interface RawPage {
   context: JsonObject;
   /** The bytes exactly as they were received. */
   body: Buffer;
+  /** Whether a bad optional field is left out of its record. In the pages of release 0.1.0, which lack this, it rejected the record. */
+  lenient?: boolean;
 }
 
 /** Pages that are archived and published together. */
@@ -24,7 +26,7 @@ export interface PageSet {
 
 /** Makes a page whose `observed_at` is the current time. */
 export function rawPage(type: string, context: JsonObject, body: Buffer): RawPage {
-  return { type, observed_at: new Date().toISOString(), context, body };
+  return { type, observed_at: new Date().toISOString(), context, body, lenient: true };
 }
 
 export function gapPage(gap: GapRow): RawPage {

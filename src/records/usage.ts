@@ -21,7 +21,7 @@ export const usage = defineKind({
     product_code: optional(text),
     product_name: optional(text),
     queries: integer,
-    used_bytes: optional(integer),
+    used_bytes: { ...optional(integer), billed: true },
     allocation: json,
     extra: optional(json),
   },

@@ -1,11 +1,12 @@
 import { z } from 'zod';
 import { problemsOf } from '../api/document.js';
+import { readFields } from '../api/fields.js';
 import { extraFields } from '../api/wire.js';
 import type { Json, JsonObject } from '../core/json.js';
 import { lazy } from '../core/lazy.js';
 import type { Draft } from '../records/kind.js';
 import type { RawPage } from '../records/page.js';
-import type { Outcome } from './transform.js';
+import { withDropped, type Outcome } from './transform.js';
 
 const pageContext = z.object({
   /** The indexes of the entries that were seen before, and are skipped. */
@@ -14,20 +15,25 @@ const pageContext = z.object({
 
 type ToDraft<Entry> = (entry: Entry, extra: JsonObject | null, index: number) => Draft;
 
-/** Makes a reader of a page's entries. It validates each entry separately, and skips those in the page's `repeats`. */
+/**
+ * Makes a reader of a page's entries. It validates each entry separately, and skips those in the page's `repeats`. An entry is
+ * rejected if a field is bad that its schema requires, or whose path matches `needed`.
+ */
 export function entryReader<Schema extends z.ZodObject>(
   what: string,
   schema: Schema,
+  needed?: RegExp,
 ): (page: RawPage, entries: Json[], toDraft: ToDraft<z.infer<Schema>>) => Outcome[] {
-  const compiled = lazy(() => z.compile(schema));
-  return ({ context }, entries, toDraft) => {
+  const compiled = lazy(() => z.compile(schema) as unknown as z.ZodType<z.infer<Schema>>);
+  return ({ context, lenient }, entries, toDraft) => {
     const repeated = new Set(pageContext.parse(context).repeats);
+    const rules = { lenient, needed };
     return entries.flatMap((entry, index) => {
       if (repeated.has(index)) return [];
-      const { data, error } = compiled().safeParse(entry);
+      const { data, dropped, error } = readFields(compiled(), entry, rules);
       return error
         ? { reason: `Invalid ${what}: ${problemsOf(error)}`, payload: entry }
-        : toDraft(data, extraFields(entry, schema.shape), index);
+        : withDropped(toDraft(data, extraFields(entry, schema.shape), index), dropped);
     });
   };
 }

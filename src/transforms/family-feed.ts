@@ -1,6 +1,7 @@
 import { z } from 'zod';
-import { readEnvelope } from '../api/document.js';
-import { feedDocument, feedEntry } from '../api/cloud/family-feed.js';
+import { checkFields, readEnvelope } from '../api/document.js';
+import { feedDocument, feedEntry, NEEDED_IN_FEED } from '../api/cloud/family-feed.js';
+import { anything } from '../api/wire.js';
 import { detections } from '../records/detection.js';
 import { draft } from '../records/kind.js';
 import type { RawPage } from '../records/page.js';
@@ -11,6 +12,11 @@ const readEntries = entryReader('feed entry', feedEntry);
 
 export function familyFeed(page: RawPage): Outcome[] {
   const feed = z.string().parse(page.context.family);
-  const { name: feed_name, categories, entries } = readEnvelope(page.body, feedDocument);
-  return readEntries(page, entries, (entry, extra) => draft(detections, { feed, feed_name, categories, ...entry, extra }));
+  const rules = { lenient: page.lenient, needed: NEEDED_IN_FEED };
+  const { data, dropped } = checkFields(readEnvelope(page.body, anything), feedDocument, rules);
+  const { name: feed_name, categories, entries } = data;
+  return [
+    ...readEntries(page, entries, (entry, extra) => draft(detections, { feed, feed_name, categories, ...entry, extra })),
+    { sharedBy: detections, dropped },
+  ];
 }

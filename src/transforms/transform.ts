@@ -1,5 +1,6 @@
+import type { DroppedField } from '../api/fields.js';
 import type { Json } from '../core/json.js';
-import type { Draft } from '../records/kind.js';
+import type { Draft, Kind } from '../records/kind.js';
 import type { RawPage } from '../records/page.js';
 
 /** Something in a page that cannot be a record. It becomes a dead letter. */
@@ -10,7 +11,20 @@ export interface Reject {
   identity?: string;
 }
 
-export type Outcome = Draft | Reject;
+/** A record, with the bad fields that it was read without. A record that threatweir wrote itself has no such list. */
+export interface ReadRecord extends Draft {
+  dropped?: DroppedField[];
+}
+
+/** Bad fields that belong to no one record, such as a feed's name. Each value is put on record once for its stream. */
+interface SharedFields {
+  sharedBy: Kind;
+  dropped: DroppedField[];
+}
+
+export type Outcome = ReadRecord | SharedFields | Reject;
+
+export const withDropped = ({ kind, row }: Draft, dropped: DroppedField[] = []): ReadRecord => ({ kind, row, dropped });
 
 /**
  * Turns a page into records and rejects. It must be pure, with no clock and no I/O, so that replaying the archive gives the same

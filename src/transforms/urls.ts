@@ -11,7 +11,7 @@ import { entryReader } from './entries.js';
 import type { Outcome } from './transform.js';
 
 const readNotifications = entryReader('notification', documents.notification);
-const readReports = entryReader('URL report', documents.urlReport);
+const readReports = entryReader('URL report', documents.urlReport, documents.NEEDED_IN_REPORT);
 const readFiles = entryReader('downloaded file', documents.downloadedFile);
 
 export function urlNotifications(page: RawPage): Outcome[] {

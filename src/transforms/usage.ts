@@ -5,7 +5,7 @@ import { firstDayOf } from '../core/calendar.js';
 import { draft } from '../records/kind.js';
 import type { RawPage } from '../records/page.js';
 import { accountChanges, usage } from '../records/usage.js';
-import type { Outcome } from './transform.js';
+import { withDropped, type Outcome } from './transform.js';
 
 /** `changed` names the parts of the page that are new, each with its `reported_at`. */
 const changes = z.object({ account: z.string(), changed: z.array(z.tuple([z.string(), z.string()])) });
@@ -20,15 +20,15 @@ const listingContext = changes.extend({ type: z.enum(Object.keys(LISTINGS) as Li
 
 const NO_USAGE = { product_code: null, product_name: null, queries: 0, used_bytes: null, allocation: [], extra: null };
 
-export function usagePage({ body, context }: RawPage): Outcome[] {
+export function usagePage({ body, context, lenient }: RawPage): Outcome[] {
   const { account, username, changed, ...range } = usageContext.parse(context);
   const { period } = range;
-  const readings = readUsage(body, range);
+  const readings = readUsage(body, range, lenient);
   return changed.flatMap(([key, reported_at]): Outcome[] => {
     const { value, problem, payload = null } = readings.get(key) ?? {};
     // A snapshot that lacked a product would imply that the product was not used, so one invalid product rejects all of it.
     if (!value) return [{ reason: `Invalid usage report: ${problem}`, payload }];
-    const figures: (Figure | typeof NO_USAGE)[] = value.length > 0 ? value : [NO_USAGE];
+    const figures: (Figure | (typeof NO_USAGE & { dropped?: never }))[] = value.length > 0 ? value : [NO_USAGE];
     const snapshot = {
       account,
       period,
@@ -37,17 +37,18 @@ export function usagePage({ body, context }: RawPage): Outcome[] {
       reported_at,
       snapshot_rows: figures.length,
     };
-    return figures.map((figure) => draft(usage, { ...snapshot, ...figure }));
+    return figures.map(({ dropped, ...figure }) => withDropped(draft(usage, { ...snapshot, ...figure }), dropped));
   });
 }
 
-export function accountListing({ body, context }: RawPage): Outcome[] {
+export function accountListing({ body, context, lenient }: RawPage): Outcome[] {
   const { account, type, changed } = listingContext.parse(context);
-  const { entries } = readListing(type, body);
-  return changed.map(([key, reported_at]) => {
-    const { value, problem, payload = null } = entries.get(key) ?? {};
+  const { entries, mendedKeys } = readListing(type, body, lenient);
+  return changed.map(([archivedKey, reported_at]) => {
+    const key = mendedKeys.get(archivedKey) ?? archivedKey;
+    const { value, dropped, problem, payload = null } = entries.get(key) ?? {};
     return value
-      ? draft(accountChanges, { account, type, key, reported_at, data: value })
+      ? withDropped(draft(accountChanges, { account, type, key, reported_at, data: value }), dropped)
       : { reason: `Invalid entry among the ${type}: ${problem}`, payload };
   });
 }

@@ -1,8 +1,10 @@
 import { z } from 'zod';
 import { problemsOf } from '../api/document.js';
+import { readFields, type DroppedField } from '../api/fields.js';
+import { isAbsent } from '../api/wire.js';
 import { fileReport, type FileReport } from '../api/worker/documents.js';
 import { isHex } from '../core/hashes.js';
-import { isJsonObject, type Json } from '../core/json.js';
+import { isJsonObject, type Json, type JsonObject } from '../core/json.js';
 import { lazy } from '../core/lazy.js';
 import { digest, type Envelope } from '../records/kind.js';
 import { isBad, verdictOf, type Verdict } from '../records/verdict.js';
@@ -11,6 +13,11 @@ import type { Reject } from './transform.js';
 
 type FileRow = Omit<WorkerFile, keyof Envelope>;
 type TaskColumns = Pick<FileRow, 'task_key' | 'worker' | 'task_id' | 'submitted' | 'processed'>;
+
+interface FileRecord {
+  file: FileRow;
+  dropped: DroppedField[];
+}
 
 /** A page's rejects beyond this many are combined into one dead letter. */
 export const MAX_REJECTS = 100;
@@ -61,15 +68,36 @@ function describeFile(
   };
 }
 
+/** The bad values that `fileReport` and `describeFile` make null by themselves, and that `readFields` therefore never sees. */
+function nulledValues(entry: Json, file: ReturnType<typeof describeFile>): DroppedField[] {
+  const { parent, info } = entry as { parent?: Json; info: { file: JsonObject } };
+  const nulled: DroppedField[] = [];
+  const check = (field: string, kept: unknown, value: Json | undefined, what: string): void => {
+    if (kept === null && !isAbsent(value)) nulled.push({ field, value: value as Json, reason: `must be ${what}` });
+  };
+  check('parent', file.parent_index, parent, 'a whole number');
+  check('info.file.entropy', file.entropy, info.file.entropy, 'a number');
+  for (const name of ['sha1', 'sha256', 'md5'] as const) check(name, file[name], (file.hashes as JsonObject)[name], 'a hash');
+  return nulled;
+}
+
 /** Reads the entries of a `tc_report`. */
-export function readFiles(task: TaskColumns, report: Json[]): { files: FileRow[]; rejects: Reject[] } {
-  const files: FileRow[] = [];
+export function readFiles(task: TaskColumns, report: Json[], lenient = false): { records: FileRecord[]; rejects: Reject[] } {
+  const records: FileRecord[] = [];
+  const mended: FileRow[] = [];
   const rejects: Reject[] = [];
   const occurrences = new Map<string, number>();
+  // The key prefers a hash. A file's position shifts when a report leaves files out, and a brief report may lack its path.
+  const assignKey = (file: FileRow): void => {
+    const name = file.sha1 ?? file.sha256 ?? file.md5 ?? digest(file.file_path ?? file.file_name ?? '');
+    const occurrence = occurrences.get(name) ?? 0;
+    occurrences.set(name, occurrence + 1);
+    file.file_key = `${name}/${occurrence}`;
+  };
   for (const [position, entry] of report.entries()) {
     // Validation errors are slow to build, and rejects past the limit are not reported, so skip what is plainly invalid.
     if (rejects.length >= MAX_REJECTS && !(isJsonObject(entry) && entry.info)) continue;
-    const { data, error } = fileSchema().safeParse(entry);
+    const { data, dropped, error } = readFields(fileSchema(), entry, { lenient });
     if (error) {
       rejects.push({
         reason: `Invalid file in task ${task.task_key}: ${problemsOf(error)}`,
@@ -78,13 +106,14 @@ export function readFiles(task: TaskColumns, report: Json[]): { files: FileRow[]
       });
       continue;
     }
-    // The key prefers a hash. A file's position shifts when a report leaves files out, and a brief report may lack its path.
-    const file = describeFile(data, position);
-    const name = file.sha1 ?? file.sha256 ?? file.md5 ?? digest(file.file_path ?? file.file_name ?? '');
-    const occurrence = occurrences.get(name) ?? 0;
-    occurrences.set(name, occurrence + 1);
+    const described = describeFile(data, position);
     // The literal must not begin with a spread, because V8 is very slow to add fields to such an object.
-    files.push({ file_key: `${name}/${occurrence}`, ...task, ...file });
+    const file = { file_key: '', ...task, ...described };
+    if (dropped.length > 0) mended.push(file);
+    else assignKey(file);
+    records.push({ file, dropped: lenient ? dropped.concat(nulledValues(entry, described)) : dropped });
   }
-  return { files, rejects };
+  // Files with bad fields are numbered last, so that the others have the same keys as in a strict reading.
+  mended.forEach(assignKey);
+  return { records, rejects };
 }

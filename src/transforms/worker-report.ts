@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { problemsOf, readDocument } from '../api/document.js';
+import { readFields } from '../api/fields.js';
 import { anything, extraFields } from '../api/wire.js';
 import { taskInformation, taskListEntry } from '../api/worker/documents.js';
 import { MAX_WORKER_NAME } from '../api/worker/options.js';
@@ -10,7 +11,7 @@ import { digest, draft } from '../records/kind.js';
 import type { RawPage } from '../records/page.js';
 import { isWorse } from '../records/verdict.js';
 import { taskKey, workerFiles, workerTaskLabels, workerTasks } from '../records/worker-task.js';
-import type { Outcome } from './transform.js';
+import { withDropped, type Outcome } from './transform.js';
 import { MAX_REJECTS, readFiles } from './worker-files.js';
 
 /**
@@ -32,12 +33,12 @@ function countValues(value: Json): number {
   return typeof value === 'object' && value !== null ? sum(Object.values(value).map(countValues)) : 1;
 }
 
-function readTask(item: Json, context: z.infer<typeof reportContext>): Outcome[] {
+function readTask(item: Json, context: z.infer<typeof reportContext>, lenient?: boolean): Outcome[] {
   const reject = (reason: string): Outcome[] => [{ reason, payload: item, identity: `${context.worker}/${stringifyJson(item)}` }];
-  const { data, error } = taskInformation.safeParse(item);
+  const { data, dropped, error } = readFields(taskInformation, item, { lenient, needed: /^tc_report$/ });
   if (error) return reject(`Not a task's report: ${problemsOf(error)}`);
   const { tc_report, custom_data = null, ...fields } = data;
-  if (tc_report === undefined && fields.processed)
+  if (tc_report === undefined && (fields.processed || dropped.some(({ field }) => field === 'processed')))
     return reject("Not a task's report: it has no tc_report. Is a view such as flat set?");
   if (tc_report && tc_report.length > MAX_FILES) return reject(`The report has more than ${MAX_FILES} files`);
 
@@ -47,7 +48,8 @@ function readTask(item: Json, context: z.infer<typeof reportContext>): Outcome[]
     return reject('The report names no Worker in worker_hostname. Send it to /callbacks/{worker}');
 
   const task = { task_key: taskKey(worker, fields), worker, task_id, submitted, processed };
-  const { files, rejects } = readFiles(task, tc_report ?? []);
+  const { records, rejects } = readFiles(task, tc_report ?? [], lenient);
+  const files = records.map(({ file }) => file);
   // A container's verdict is often only inherited, and then a file inside it names the threat.
   const verdict = files.reduce(
     (worst, file) => (isWorse(file.verdict, worst) ? file.verdict : worst),
@@ -64,11 +66,15 @@ function readTask(item: Json, context: z.infer<typeof reportContext>): Outcome[]
     custom_data,
     extra: extraFields(item, taskInformation.shape),
   });
-  return [snapshot, ...files.map((file) => draft(workerFiles, file)), ...rejects];
+  return [
+    withDropped(snapshot, dropped),
+    ...records.map((one) => withDropped(draft(workerFiles, one.file), one.dropped)),
+    ...rejects,
+  ];
 }
 
 /** Transforms one task's report or a list of reports, from a callback or from the reconciler. */
-export function workerReport({ body, context }: RawPage): Outcome[] {
+export function workerReport({ body, context, lenient }: RawPage): Outcome[] {
   const given = reportContext.parse(context);
   const items = [readDocument(body, anything)].flat();
   if (items.length > MAX_TASKS) throw new Failure('too_large', `it lists more than ${MAX_TASKS} tasks`);
@@ -76,7 +82,7 @@ export function workerReport({ body, context }: RawPage): Outcome[] {
   const outcomes = items.flatMap((item) =>
     rejects >= MAX_REJECTS && !(isJsonObject(item) && 'task_id' in item)
       ? []
-      : readTask(item, given).filter((outcome) => 'kind' in outcome || ++rejects < MAX_REJECTS),
+      : readTask(item, given, lenient).filter((outcome) => 'kind' in outcome || ++rejects < MAX_REJECTS),
   );
   if (rejects < MAX_REJECTS) return outcomes;
   const reason = `This page has ${MAX_REJECTS} or more invalid entries. Only the first have dead letters of their own`;
@@ -90,16 +96,16 @@ const listContext = z.object({
   news: z.array(z.number()),
 });
 
-export function workerTaskList({ body, context }: RawPage): Outcome[] {
+export function workerTaskList({ body, context, lenient }: RawPage): Outcome[] {
   const { worker, label, news: newIndexes } = listContext.parse(context);
   const entries = readDocument(body, z.array(anything));
   return newIndexes.flatMap((index): Outcome[] => {
     const payload = entries[index] ?? null;
-    const { data, error } = taskListEntry.safeParse(payload);
+    const { data, dropped, error } = readFields(taskListEntry, payload, { lenient });
     if (error) return [{ reason: `Invalid entry in the task list: ${problemsOf(error)}`, payload }];
     const { task_id, submitted } = data;
     return label === null
       ? []
-      : [draft(workerTaskLabels, { task_key: taskKey(worker, data), worker, task_id, submitted, label })];
+      : [withDropped(draft(workerTaskLabels, { task_key: taskKey(worker, data), worker, task_id, submitted, label }), dropped)];
   });
 }

@@ -1,5 +1,6 @@
 import { z } from 'zod';
-import { readDocument } from '../api/document.js';
+import { check, problemsOf, readDocument } from '../api/document.js';
+import { readFields, type DroppedField } from '../api/fields.js';
 import { parseMetrics } from '../api/worker/prometheus.js';
 import { anything, extraFields } from '../api/wire.js';
 import * as documents from '../api/worker/documents.js';
@@ -8,7 +9,7 @@ import { stringifyJson, type Json } from '../core/json.js';
 import { draft } from '../records/kind.js';
 import type { RawPage } from '../records/page.js';
 import { workerCounters, workerMetrics, workerStatus } from '../records/worker-telemetry.js';
-import type { Outcome } from './transform.js';
+import { withDropped, type Outcome } from './transform.js';
 
 const pageContext = z.object({ worker: z.string(), kind: z.string() });
 
@@ -35,7 +36,7 @@ function readAvailability({ available, metrics }: Readings): { availability: str
   return { availability: documents.availabilityOf(status, body), reason: status < 300 ? null : body.trim().slice(0, 1000) };
 }
 
-export function workerTelemetry({ body, context, observed_at }: RawPage): Outcome[] {
+export function workerTelemetry({ body, context, observed_at, lenient }: RawPage): Outcome[] {
   const { worker, kind } = pageContext.parse(context);
   const all = readDocument(body, readings);
   const sample = { worker, sampled_at: observed_at };
@@ -43,6 +44,7 @@ export function workerTelemetry({ body, context, observed_at }: RawPage): Outcom
     Object.entries(all).flatMap(([name, { error }]) => (error === undefined ? [] : [[name, error]])),
   );
   const rejects: Outcome[] = [];
+  const dropped: DroppedField[] = [];
 
   /** Parses one endpoint's response. If that fails, the error is recorded, and only that endpoint's fields are lost. */
   function read<T>(name: string, parse: (text: string) => T): T | undefined {
@@ -58,9 +60,22 @@ export function workerTelemetry({ body, context, observed_at }: RawPage): Outcom
   const document = <T>(name: string, schema: z.ZodType<T>): T | undefined =>
     read(name, (text) => readDocument(Buffer.from(text), schema));
 
-  const system = document('sysinfo', documents.systemInformation);
-  const licence = document('licence', documents.licence);
-  const sync = document('sync_status', documents.syncStatus);
+  /** Reads an answer that fills optional columns of the status. The status can do without any part of it, or without all of it. */
+  const fields = <T>(name: string, schema: z.ZodType<T>): T | undefined =>
+    read(name, (text) => {
+      const answer = readDocument(Buffer.from(text), anything);
+      if (!lenient) return check(answer, schema);
+      const result = readFields(schema, answer, { whole: /^load_average$/ });
+      for (const one of result.dropped ?? []) dropped.push({ ...one, field: `${name}.${one.field}` });
+      if (!result.error) return result.data;
+      const reason = problemsOf(result.error);
+      errors[name] = `Unreadable: ${reason}`;
+      dropped.push({ field: name, value: answer, reason });
+    });
+
+  const system = fields('sysinfo', documents.systemInformation);
+  const licence = fields('licence', documents.licence);
+  const sync = fields('sync_status', documents.syncStatus);
   const { timeframes = [], ...counters } =
     document(
       'stats',
@@ -71,24 +86,26 @@ export function workerTelemetry({ body, context, observed_at }: RawPage): Outcom
     ...sample,
     kind,
     ...readAvailability(all),
-    paused: document('mode', documents.operatingMode)?.paused ?? null,
+    paused: fields('mode', documents.operatingMode)?.paused ?? null,
     load_average: system?.load_average ?? null,
     queue_size: system?.queue_size ?? null,
     max_queue_name: system?.max_queue_name ?? null,
     max_queue_size: system?.max_queue_size ?? null,
     scratch_space: system?.scratch_space ?? null,
     root_space: system?.root_space ?? null,
-    licence_status: document('licence_status', documents.licenceStatus)?.status ?? null,
+    licence_status: fields('licence_status', documents.licenceStatus)?.status ?? null,
     licence_type: licence?.licenseType ?? null,
     licence_expires: licence?.expiryDate ?? null,
-    rule_set_id: document('rule_set', documents.ruleSet)?.id ?? null,
+    rule_set_id: fields('rule_set', documents.ruleSet)?.id ?? null,
     sync_revision: sync?.revision ?? null,
     sync_errors: sync?.rulesets.filter((ruleSet) => ruleSet.errors.length > 0) ?? null,
     errors,
     extra: system ? extraFields(document('sysinfo', anything) ?? null, documents.systemInformation.shape) : null,
   });
   return [
-    status,
+    withDropped(status),
+    // An appliance gives the same bad value at every poll, so it is put on record once, and not with each status.
+    { sharedBy: workerStatus, dropped },
     ...Object.entries<Json>(counters).flatMap(([name, values]) =>
       timeframes.map((timeframe, index) =>
         draft(workerCounters, {

@@ -77,13 +77,14 @@ test('cleaning changes NUL and half surrogates, and nothing else', () => {
   expect(JSON.parse(cleanJsonText('"\\uD83D\\uDE00"'))).toBe('😀');
 });
 
-test('whatever stands in a page, each entry ends as exactly one event', () => {
+test('whatever stands in a page, each entry ends as exactly one row or dead letter', () => {
   const entry = fc.oneof(
     fc.jsonValue(),
     fc.record({ sha1: fc.constant('a'.repeat(40)), record_on: fc.oneof(fc.nat(), fc.jsonValue()), tags: fc.jsonValue() }),
   );
+  const endsOf = (entries) => feedEvents(entries).filter((event) => !('field' in event));
   fc.assert(
-    fc.property(fc.array(entry), (entries) => void expect(feedEvents(entries)).toHaveLength(entries.length)),
+    fc.property(fc.array(entry), (entries) => void expect(endsOf(entries)).toHaveLength(entries.length)),
     seeded,
   );
 });

@@ -39,6 +39,14 @@ test('lookup, enrich, export and allow work from the command line, and never cal
   expect(await dataset()).toBe(`${sha256}\n`);
 
   expect(await command(['allow', 'add', md5, 'odd.example', '--reason', 'x'])).toMatchObject({ status: 2 });
+  const two = `${md5}\n${file(2).md5}`;
+  for (const args of [
+    ['lookup', two],
+    ['allow', 'add', two, '--reason', 'x'],
+    ['allow', 'remove', two],
+    ['url', 'report', two],
+  ])
+    expect(await command(args)).toMatchObject({ status: 2, stderr: expect.stringContaining('several values') });
   await rows('allow', 'add', md5.toUpperCase(), '--reason', 'Our own tool', '--author', 'tester', '--expires', '30d');
   expect((await rows('allow', 'list')).at(-1)).toMatchObject({
     type: 'md5',

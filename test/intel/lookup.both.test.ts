@@ -171,3 +171,45 @@ test('values are taken as analysts paste them, and what is no indicator never ma
   for (const result of await ask(database, ...invalid))
     expect(result).toMatchObject({ found: false, type: null, error: expect.any(String) });
 });
+
+test('several values that were given as one are an error, and never an unknown indicator', async () => {
+  const spaced = 'http://a.example/go http://b.example/';
+  const database = await databaseWith(
+    pages.listed('Emotet', file(1)),
+    pages.url(URL, 'malicious'),
+    pages.url(spaced, 'malicious'),
+  );
+  const [{ md5, sha256 }, other] = [file(1), file(2).md5];
+  const separators = [
+    '\n',
+    '\r\n',
+    '\r',
+    ' ',
+    '\t',
+    '\u00a0',
+    '\u2028',
+    '\u0085',
+    '\u200b',
+    '\ufeff',
+    ', ',
+    ',',
+    ';',
+    '|',
+    '" "',
+  ];
+  const several = [
+    ...separators.flatMap((separator) => [md5 + separator + other, URL.split('?')[0] + separator + URL]),
+    ...[`${md5}.${other}`, `${md5} 20260101`, `${URL} ${md5}`, `${md5}\n${URL}`, `${URL}\nb.example`, 'a.example/x b.example/y'],
+    ...['http://a.example b.example', `${md5.replace(/../g, '$& ')}\n${other.replace(/../g, '$& ')}`],
+  ];
+  const results = await ask(database, ...several);
+  expect(results.filter(({ error, verdict }) => !error || verdict).map(({ query }) => query)).toEqual([]);
+
+  // A value that is stored is one value, whatever it looks like.
+  const single = [`${sha256.slice(0, 32)}\n${sha256.slice(32)}`, spaced];
+  const unknown = ['http://a.example/my file.exe', 'http://a.example/?to=a,http://b.example/', other.replace(/.{8}/g, '$&\n')];
+  expect((await ask(database, ...single, ...unknown)).map(({ verdict }) => verdict)).toEqual([
+    ...single.map(() => 'malicious'),
+    ...unknown.map(() => 'unknown'),
+  ]);
+});

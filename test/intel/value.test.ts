@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { readHashList } from '../../src/core/hashes.js';
+import { hashTypeOf, readHashList } from '../../src/core/hashes.js';
 import { normaliseUrl } from '../../src/core/url.js';
 import { readValue } from '../../src/intel/value.js';
 import { forAll, hash, madeOf } from '../support/property.js';
@@ -85,3 +85,6 @@ test('a URL reads the same with a space before it, which takes it off the quick 
         expect(readValue(url)).toEqual(readValue(` ${url}`));
     },
   ));
+
+test('an invisible character does not join two hashes of a list into a third', () =>
+  expect(readHashList(`${'a'.repeat(32)}\u200b${'b'.repeat(32)}`).filter(hashTypeOf)).toEqual([]));

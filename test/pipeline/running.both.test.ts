@@ -20,7 +20,7 @@ test('while run is running it polls on its schedule, and status, query, doctor a
   const count = async () => (await deployment.rows('query', 'SELECT count(*) FROM threatweir.detections'))[0].count;
   await expect.poll(count).toBe(1000);
 
-  feeds.family('Examplebot').add(now + 5, { count: 7 });
+  feeds.family('Examplebot').add(now + 5, { count: 7, fields: { sha256: '-' } });
   clock.advance(100);
   await expect.poll(count).toBe(1007);
   // Nothing but its age flushes the lake here.
@@ -28,7 +28,7 @@ test('while run is running it polls on its schedule, and status, query, doctor a
   await expect
     .poll(() => deployment.rows('status'))
     .toMatchObject([
-      { part: 'family_feed', name: 'Examplebot', records: 1009, position: expect.any(String) },
+      { part: 'family_feed', name: 'Examplebot', records: 1016, position: expect.any(String) },
       { part: 'sink', name: 'postgres', lag: 0 },
       { part: 'sink', name: 'lake', lag: 0 },
       { part: 'gaps', name: 'family_feed', records: 1 },
@@ -57,6 +57,7 @@ test('while run is running it polls on its schedule, and status, query, doctor a
     'threatweir_errors_total{component="family_feed",code="forbidden"}',
     'threatweir_cursor_age_seconds{source="family_feed",stream="Examplebot"}',
     'threatweir_consumer_lag{sink="postgres",kind="detections"} 0',
+    'threatweir_bad_fields_total{source="family_feed"} 7',
     'threatweir_gaps{source="family_feed"} 1',
     'threatweir_dead_letters{source="family_feed"} 1',
   ]) {

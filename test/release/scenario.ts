@@ -88,9 +88,21 @@ export async function deployEverySource() {
   announce('allowed-no-more', now - 3 * HOUR);
   happen('stored');
 
+  // Release 0.1.0 rejects each of these for one optional field. The operator discards the first, and the others stay open.
+  const flawed = (name, time, fields) => family.add(time, { fields: { sha1: sha1Of(name), ...fields } });
+  flawed('discarded', now - 190, { sample_size: 'unknown' });
+  flawed('bad-hash', now - 180, { sha256: '-' });
+  flawed('bad-size', now - 170, { sample_size: 2n ** 64n });
+  simulator.notifications.timeline.add(now - 4 * HOUR, { fields: { url: urlOf('bad-notification'), final_url: {} } });
+  const withBadFile = worker.add({ submitted: now - 250, label: LABEL, files: 2, customData: { name: 'bad-file' } });
+  const information = worker.information(withBadFile);
+  information.tc_report[1].info.file.size = 'unknown';
+  worker.server.faults.add({ path: `/task/${withBadFile.id}`, status: 200, body: JSON.stringify(information) });
+  worker.server.faults.add({ path: '/sysinfo', status: 200, body: '{"queue_size": "long", "root_space": 5}' });
+
   const restateClosedMonth = () =>
     simulator.usage.restate(firstDayOf(month), BILLED_USER, { 'TCA-0101': { queries: RESTATED_QUERIES } });
-  return { ...deployment, month, announce, happen, restateClosedMonth };
+  return { ...deployment, month, announce, happen, flawed, restateClosedMonth };
 }
 
 /** Makes the records that come from an operator and from no source. The sinks must be running. */
@@ -99,10 +111,14 @@ export async function actAsOperator({ rows }, month) {
     await rows('allow', 'add', sha1Of('allowed'), urlOf('allowed'), urlOf('allowed-no-more'), '--reason', 'It is ours');
     await rows('allow', 'remove', urlOf('allowed-no-more'), '--reason', 'It was sold');
   }
+  async function discardTwoDeadLetters() {
+    const letters = await rows('query', `SELECT event_id FROM dead_letters WHERE payload ~ 'not a hash|${sha1Of('discarded')}'`);
+    await rows('dead-letters', 'discard', ...letters.map(({ event_id }) => event_id), '--note', 'It is broken');
+  }
   await Promise.all([
     changeTheAllowList(),
     rows('billing', 'close', '--month', month),
-    rows('dead-letters', 'discard', '--all', '--note', 'It has no hash'),
+    discardTwoDeadLetters(),
     rows('samples', 'delete', '--yes', 'a'.repeat(40)),
   ]);
 }

@@ -12,7 +12,7 @@ const namesOf = (columns) => columns.map(({ relation, name }) => `${relation}.${
 
 /** Has the release store all that it can, and leave some work undone. Resolves to what it showed before that. */
 async function storeWithRelease(deployment, build, kinds) {
-  const { config, month, happen, restateClosedMonth } = deployment;
+  const { config, month, clock, happen, flawed, restateClosedMonth } = deployment;
   const release = installation(config, build);
   await release.rows('run', '--once');
   const shown = await release.whileRunning('sinks', async () => {
@@ -25,6 +25,7 @@ async function storeWithRelease(deployment, build, kinds) {
   const lake = await readLake(deployment, kinds);
 
   // No sink of the release runs from here on, so what this poll publishes stays unread.
+  flawed('bad-and-unread', clock.now() + 30, { last_seen_on: clock.now() * 1000 });
   happen('unread');
   restateClosedMonth();
   await release.rows('run', '--once', '--roles', 'sources');
@@ -49,6 +50,8 @@ function expectSameOnOpening(current, before, { month }, kinds) {
     const added = expectKept('Postgres', before.tables, await readTables(current, before.columns));
     for (const [name, rows] of Object.entries(added)) expect(rows, `The upgrade added rows to ${name}`).toEqual([]);
     expect(await readReports(current, month)).toMatchObject(before.reports);
+    // The records that the release rejected, and that the first run will recover, are on their way and not missing.
+    for (const row of await current.rows('audit')) expect(row).toMatchObject({ differences: 0 });
   });
 }
 
@@ -61,28 +64,63 @@ async function expectPollsGoOn(current, { clock, announce, happen }) {
   const records = Object.fromEntries(summary.map(({ source, records }) => [source, records]));
   // The notifications have no fixed count. Their last hour is always read again, and the sink may not have stored the unread one yet.
   expect(records, 'The records that each source fetched').toMatchObject({
-    family_feed: 1,
+    // Beside the new entry, the two pages that held a rejected one are published again.
+    family_feed: 1 + 7 + 2,
     usage: 0,
     account: 0,
   });
 }
 
+/** The first run has stored what the release rejected for a bad optional field, and has left no dead letter open. */
+function expectRecovered(added, tables) {
+  const resolutionOf = ({ event_id }) => tables.resolutions.find(({ problem_id }) => problem_id === event_id)?.resolution;
+  expect(tables.dead_letters.map((letter) => `${letter.source} ${resolutionOf(letter)}`).sort()).toEqual([
+    ...['discarded', 'discarded', 'recovered', 'recovered', 'recovered'].map((resolution) => `family_feed ${resolution}`),
+    ...['url_notifications recovered', 'worker_tasks recovered', 'worker_telemetry superseded'],
+  ]);
+  expect(added.dead_letters).toMatchObject([{ payload: expect.stringContaining(sha1Of('bad-and-unread')) }]);
+  expect(tables.worker_tasks.filter(({ custom_data }) => custom_data?.name === 'bad-file')).toMatchObject([{ file_count: 2 }]);
+}
+
 /** The unread messages, the pending callback and the new records have each landed once, beside all that was there. */
 async function expectAllOnce(current, before, deployment, kinds) {
-  const [tables, reports, audit] = await current.whileRunning('server', () =>
-    Promise.all([readTables(current, before.columns), readReports(current, deployment.month), current.rows('audit')]),
+  const [tables, reports, audit, badFields] = await current.whileRunning('server', () =>
+    Promise.all([
+      readTables(current, before.columns),
+      readReports(current, deployment.month),
+      current.rows('audit'),
+      current.rows('query', 'SELECT field FROM bad_fields'),
+    ]),
   );
   // A view may replace a row with a later one, so from here on only the tables are compared.
   const stored = Object.fromEntries(kinds.map(({ table }) => [table, before.tables[table]]));
   const added = expectKept('Postgres', stored, tables);
   const names = ['new', 'unread'];
-  expect(valuesOf(added.detections, 'sha1')).toEqual(names.map(sha1Of).sort());
-  expect(valuesOf(added.url_analyses, 'url')).toEqual(names.map(urlOf));
-  expect(valuesOf(added.url_reports, 'url')).toEqual(names.map(urlOf));
-  expect(added.worker_task_snapshots.map(({ custom_data }) => custom_data?.name).sort()).toEqual(['new', 'pending', 'unread']);
+  expect(valuesOf(added.detections, 'sha1')).toEqual(
+    [...names, 'discarded', 'bad-hash', 'bad-size', 'bad-and-unread'].map(sha1Of).sort(),
+  );
+  expect(valuesOf(added.url_analyses, 'url')).toEqual(['bad-notification', ...names].map(urlOf));
+  // The recovered notification's report is fetched by this poll or by the next.
+  expect(without(valuesOf(added.url_reports, 'url'), [urlOf('bad-notification')])).toEqual(names.map(urlOf));
+  expect(added.worker_task_snapshots.map(({ custom_data }) => custom_data?.name).sort()).toEqual([
+    'bad-file',
+    'new',
+    'pending',
+    'unread',
+  ]);
   expect(added.usage_snapshots.filter(({ queries }) => queries === RESTATED_QUERIES)).toHaveLength(1);
-  for (const table of ['billing_statements', 'allow_decisions', 'sample_deletions', 'gaps', 'dead_letters', 'resolutions'])
+  for (const table of ['billing_statements', 'allow_decisions', 'sample_deletions', 'gaps'])
     expect(added[table], `New rows of ${table}`).toEqual([]);
+  expectRecovered(added, tables);
+  expect(valuesOf(badFields, 'field')).toEqual([
+    'final_url',
+    'info.file.size',
+    'last_seen_on',
+    'sample_size',
+    'sample_size',
+    'sha256',
+    'sysinfo.queue_size',
+  ]);
 
   const lake = await readLake(deployment, kinds, before.lake);
   expectKept('the lake', before.lake, lake);

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { DAY, MINUTE } from '../../core/time.js';
 import type { Cloud } from './cloud.js';
-import type { Answer } from '../document.js';
+import { tolerant, type Answer } from '../document.js';
 import * as wire from '../wire.js';
 
 /** The most entries that one request can return. */
@@ -21,6 +21,8 @@ export const feedDocument = z
     }),
   })
   .transform(({ feed }) => feed);
+
+export const NEEDED_IN_FEED = /^feed\.entries$/;
 
 export type FeedPage = z.infer<typeof feedDocument>;
 
@@ -59,7 +61,7 @@ export class FamilyFeedApi {
     const path = `/api/feed/malware/detection/family/v2/index/family_name/search/${encodeURIComponent(family)}/${which}`;
     return this.cloud.call(
       { group: 'feed', path, query: { format: this.cloud.format, count: FEED_PAGE_SIZE }, signal },
-      feedDocument,
+      tolerant(feedDocument, { needed: NEEDED_IN_FEED }),
     );
   }
 }

@@ -6,6 +6,7 @@ import { isJsonObject, limitDepth, stringifyJson, type Json, type JsonObject } f
 import type { Cloud } from './cloud.js';
 import { CUSTOMER_API, readCustomerAnswer, withoutPasswords } from './customer.js';
 import { check, problemsOf, type Answer, type ParseResult } from '../document.js';
+import { readFields, type FieldsResult } from '../fields.js';
 import type { HttpRequest } from '../http.js';
 import { alert, company, licence, limit, user } from './management-documents.js';
 import { activeRuleSets, dateRangeUsage, quota } from './usage-documents.js';
@@ -20,6 +21,8 @@ interface Listing<Schema extends z.ZodObject = z.ZodObject> {
   schema: Schema;
   /** Identifies an entry, and stays the same when the entry changes. Its changes are stored under this key. */
   key(this: void, entry: z.infer<Schema>): string;
+  /** The optional fields that `key` is made from. An entry in which one of them is bad is invalid. */
+  needed?: RegExp;
 }
 
 const listing = <Schema extends z.ZodObject>(declaration: Listing<Schema>): Listing<Schema> => declaration;
@@ -31,6 +34,7 @@ const dateRanges = listing({
   field: 'usage_reports',
   schema: dateRangeUsage,
   key: (entry) => keyOf([entry.start_date, entry.end_date, entry.products.toSorted()]),
+  needed: /^(start_date|end_date|products)\b/,
 });
 
 const quotas = listing({
@@ -39,6 +43,7 @@ const quotas = listing({
   field: 'limits',
   schema: quota,
   key: (entry) => keyOf([entry.limit_type, entry.start_date, entry.products.toSorted(), entry.users.toSorted()]),
+  needed: /^(limit_type|start_date|products|users)\b/,
 });
 
 const paged = { group: 'management', paged: true } as const;
@@ -55,7 +60,14 @@ export const LISTINGS = {
     key: ({ strain, id }) => `${strain}/${id}`,
   }),
   /** Limits can be listed only by licence or by user, so each request supplies its own path. */
-  limits: listing({ ...paged, path: '', field: 'limits', schema: limit, key: ({ strain, id }) => `${strain}/${id}` }),
+  limits: listing({
+    ...paged,
+    path: '',
+    field: 'limits',
+    schema: limit,
+    key: ({ strain, id }) => `${strain}/${id}`,
+    needed: /^strain$/,
+  }),
   alerts: listing({ group: 'management', path: '/alerts', field: 'alerts', schema: alert, key: ({ product_id }) => product_id }),
   date_ranges: dateRanges,
   company_date_ranges: { ...dateRanges, path: '/usage/company/date_range' },
@@ -70,6 +82,8 @@ export type EntryOf<Type extends ListingType> = z.infer<(typeof LISTINGS)[Type][
 export interface ListingPage<Entry> {
   /** The entries by key. The fields that this version does not know are under `extra`. */
   entries: Map<string, ParseResult<Entry & { extra: JsonObject | null }>>;
+  /** The key of each entry that has bad fields, by the key that a strict reading gives it for being invalid. */
+  mendedKeys: Map<string, string>;
   next: string | null;
   total_pages: number | null;
   total_records: number | null;
@@ -85,25 +99,31 @@ const pagination = z.object({
   ),
 });
 
-export function readListing<Type extends ListingType>(type: Type, body: Buffer): ListingPage<EntryOf<Type>> {
-  const { field, schema, key }: Listing = LISTINGS[type];
+export function readListing<Type extends ListingType>(type: Type, body: Buffer, lenient = true): ListingPage<EntryOf<Type>> {
+  const { field, schema, key, needed }: Listing = LISTINGS[type];
+  const read = (payload: Json): FieldsResult<z.infer<typeof schema>> => readFields(schema, payload, { lenient, needed });
   const answer = readCustomerAnswer(
     body,
-    field ? z.custom<JsonObject>(isJsonObject) : z.custom<JsonObject>((value) => schema.safeParse(value).success),
+    field ? z.custom<JsonObject>(isJsonObject) : z.custom<JsonObject>((value) => !read(value as Json).error),
   );
   const { page } = check(answer, pagination);
   if (field && answer[field] === undefined && page.total_records !== 0) throw new Failure('bad_response', `it has no ${field}`);
   const entries = new Map<string, ParseResult<unknown>>();
-  for (const payload of field ? check(answer[field], wire.items) : [answer as Json]) {
-    const { data, error } = schema.safeParse(payload);
-    const name = data ? key(data) : `invalid/${keyOf(limitDepth(payload, 10))}`;
-    const reading = data
-      ? { value: { ...data, extra: wire.extraFields(payload, schema.shape) } }
-      : { problem: problemsOf(error), payload };
+  const mendedKeys = new Map<string, string>();
+  const results = (field ? check(answer[field], wire.items) : [answer as Json]).map((payload) => ({ payload, ...read(payload) }));
+  // Entries with bad fields go last, so that they do not change the keys of the others.
+  for (const { payload, data, dropped, error } of results.sort((a, b) => +!!a.dropped?.length - +!!b.dropped?.length)) {
+    const invalidKey = (): string => `invalid/${keyOf(limitDepth(payload, 10))}`;
+    const name = error ? invalidKey() : key(data);
+    const reading = error
+      ? { problem: problemsOf(error), payload }
+      : { value: { ...data, extra: wire.extraFields(payload, schema.shape) }, ...(dropped.length > 0 && { dropped }) };
     // Quotas have no id, so two of them may have the same key.
-    entries.set(entries.has(name) ? `${name}/${keyOf(reading)}` : name, reading);
+    const unique = entries.has(name) ? `${name}/${keyOf(reading)}` : name;
+    entries.set(unique, reading);
+    if (dropped?.length) mendedKeys.set(invalidKey(), unique);
   }
-  return { entries: entries as ListingPage<EntryOf<Type>>['entries'], ...page };
+  return { entries: entries as ListingPage<EntryOf<Type>>['entries'], mendedKeys, ...page };
 }
 
 const PAGE_SIZE = 100;
@@ -136,15 +156,15 @@ export async function fetchListing<Type extends ListingType>(
   throw new Failure('too_large', `The list of ${type} has more than ${MAX_PAGES} pages`);
 }
 
-/** The entries of all pages. An invalid one is an error. */
+/** The entries of all pages. An invalid one is an error, and so is a bad field, since a command may write an entry back. */
 export async function list<Type extends ListingType>(
   cloud: Cloud,
   type: Type,
   request?: ListingRequest,
 ): Promise<EntryOf<Type>[]> {
   const entries = new Map((await fetchListing(cloud, type, request)).flatMap(({ document }) => [...document.entries]));
-  return [...entries.values()].map(({ value, problem }) => {
-    if (value) return value;
+  return [...entries.values()].map(({ value, dropped: [bad] = [], problem = `${bad?.field}: ${bad?.reason}` }) => {
+    if (value && !bad) return value;
     throw new Failure('bad_response', `The cloud's list of ${type} has an invalid entry: ${problem}`);
   });
 }

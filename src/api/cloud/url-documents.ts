@@ -89,6 +89,10 @@ export const urlReport = z.object({
   dynamic_analysis: sandbox.prefault({}),
   third_party_reputations: wire.section(z.object({ sources: wire.list(reputation), statistics: counts })),
 });
+
+/** A report is matched to its request by this field. */
+export const NEEDED_IN_REPORT = /^requested_url$/;
+
 export type UrlReportDocument = z.infer<typeof urlReport>;
 
 export const bulkReports = z

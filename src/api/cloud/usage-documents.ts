@@ -5,6 +5,7 @@ import { Failure } from '../../core/failure.js';
 import { exactInteger, isJsonObject, stringifyJson, type Json, type JsonObject } from '../../core/json.js';
 import { readCustomerAnswer } from './customer.js';
 import { problemsOf, type ParseResult } from '../document.js';
+import { readFields, type DroppedField } from '../fields.js';
 import * as wire from '../wire.js';
 
 /** A product is named by its code and its name, or by either alone. */
@@ -28,6 +29,8 @@ export type Figure = ReturnType<typeof splitProduct> & {
   used_bytes: number | bigint | null;
   allocation: z.infer<typeof usageEntry>['allocation'];
   extra: JsonObject | null;
+  /** The bad values that were left out of `allocation`, if there were any. */
+  dropped?: DroppedField[];
 };
 
 export interface UsageRange {
@@ -51,10 +54,18 @@ const report = z.object({
   ),
 });
 
+/** Invoices are made from everything but the allocation. Without a product or a count, one would be too low and look complete. */
+const BILLED = /^(?!usage_report\.\d+\.allocation)/;
+
 /** One figure for each product code, in an order that does not depend on the order of the response. */
-function figuresOf(payload: Json): ParseResult<Figure[]> {
-  const { data, error } = report.safeParse(payload);
+function figuresOf(payload: Json, lenient: boolean): ParseResult<Figure[]> {
+  const { data, dropped, error } = readFields(report, payload, { lenient, needed: BILLED });
   if (error) return { problem: problemsOf(error), payload };
+  const droppedByEntry = groupBy(dropped, ({ field }) => data.usage_report[Number(field.split('.')[1])]);
+  const droppedFrom = (entries: typeof data.usage_report): Pick<Figure, 'dropped'> => {
+    const own = entries.flatMap((entry) => droppedByEntry.get(entry) ?? []);
+    return own.length > 0 ? { dropped: own.map((one) => ({ ...one, field: one.field.replace(/^\w+\.\d+\./, '') })) } : {};
+  };
   const byCode = groupBy(inOrder(data.usage_report), ({ product }) => splitProduct(product).product_code);
   const value = [...byCode.values()].map((entries) => ({
     ...splitProduct(entries[0]?.product ?? ''),
@@ -62,6 +73,7 @@ function figuresOf(payload: Json): ParseResult<Figure[]> {
     used_bytes: sumCounts(entries.map((entry) => entry.used_bytes)),
     allocation: inOrder(entries.flatMap((entry) => entry.allocation)),
     extra: wire.extraFields(entries[0] as Json, usageEntry.shape),
+    ...droppedFrom(entries),
   }));
   return { value: value.sort((a, b) => (a.product_code < b.product_code ? -1 : 1)) };
 }
@@ -70,7 +82,7 @@ function figuresOf(payload: Json): ParseResult<Figure[]> {
  * Reads the figures of every period in the range. A period that the response omits had no usage. A wrong response would therefore
  * zero real usage, so this throws unless the response is clearly about that range.
  */
-export function readUsage(body: Buffer, { period, from, to }: UsageRange): Map<string, ParseResult<Figure[]>> {
+export function readUsage(body: Buffer, { period, from, to }: UsageRange, lenient = true): Map<string, ParseResult<Figure[]>> {
   const answer = readCustomerAnswer(body, z.custom<JsonObject>(isJsonObject, 'must be an object'));
   const field = period === 'day' ? 'date' : 'month';
   const reports = answer.usage_reports ?? (from === to && answer[field] ? [answer] : undefined);
@@ -87,7 +99,7 @@ export function readUsage(body: Buffer, { period, from, to }: UsageRange): Map<s
     } else if (key < from || key > to) {
       throw new Failure('bad_response', `it is about ${key}, which was not asked for`);
     } else {
-      const reading = figuresOf(payload);
+      const reading = figuresOf(payload, lenient);
       const differs = stringifyJson(readings.get(key) ?? reading) !== stringifyJson(reading);
       readings.set(key, differs ? { problem: `${key} is there twice, with different figures`, payload } : reading);
     }

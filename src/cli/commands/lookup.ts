@@ -15,7 +15,7 @@ const MAX_INPUT_BYTES = 20_000_000;
 async function readValues(cli: Cli, operands: string[]): Promise<string[]> {
   if (operands.length > 0 && operands.join() !== '-') return operands;
   const text = cli.host.stdin.isTTY ? '' : await readTextStream('The standard input', cli.host.stdin, MAX_INPUT_BYTES);
-  const lines = text.split('\n').filter((line) => line.trim());
+  const lines = text.split(/\n|\r(?!\n)/).filter((line) => line.trim());
   if (lines.length > 0) return lines;
   throw new Failure('usage', 'No values were given', { remedy: 'Pass them as arguments, or one a line on the standard input.' });
 }

@@ -5,6 +5,7 @@ import { every } from '../../core/retry.js';
 import { intelExtension } from '../../intel/extension.js';
 import { FeedWriter } from '../../intel/feed-writer.js';
 import { summarise } from '../../monitoring/run-summary.js';
+import { rereadExtension } from '../../operations/reread.js';
 import { Pipeline, type PollFailures } from '../../pipeline/pipeline.js';
 import { lockForRun } from '../../pipeline/run-lock.js';
 import type { Services } from '../../pipeline/services.js';
@@ -74,7 +75,7 @@ async function runRoles(cli: Cli, services: Services, options: RunOptions): Prom
   const pipeline = new Pipeline(services, {
     sources: roles.includes('sources'),
     sinks: roles.includes('sinks'),
-    extensions: [intel],
+    extensions: roles.includes('sinks') ? [rereadExtension(services), intel] : [intel],
   });
   const cleanups: (() => Promise<void>)[] = [() => pipeline.close()];
   const stopping = cli.host.stopRequested().then(() => {

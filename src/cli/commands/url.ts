@@ -1,10 +1,12 @@
 import { Option, type Command } from 'commander';
 import type { z } from 'zod';
 import { problemsOf } from '../../api/document.js';
+import { readFields } from '../../api/fields.js';
 import { downloadedFile, notification } from '../../api/cloud/url-documents.js';
 import { UrlApi } from '../../api/cloud/urls.js';
 import { Failure } from '../../core/failure.js';
 import type { Json } from '../../core/json.js';
+import { readValue } from '../../intel/value.js';
 import { openCloud } from '../../pipeline/polling/open-sources.js';
 import { verdictOf } from '../../records/verdict.js';
 import type { Cli } from '../cli.js';
@@ -27,6 +29,8 @@ function queryAction<Options>(
   return async function () {
     const { config, log } = readSettings(cli);
     const options = this.opts<Options & Printing>();
+    if (readValue(this.args[0] ?? '')?.maybeSeveral)
+      throw new Failure('usage', 'This looks like several values', { remedy: 'Give one URL, with its spaces written as %20.' });
     const cloud = openCloud(config, { log }, 'url');
     const rows = await ask(new UrlApi(cloud), this.args[0] ?? '', options).finally(() => cloud.close());
     printRows(cli, options.format === 'table' || !rows[0] ? brief : Object.keys(rows[0]), rows, options.format);
@@ -43,7 +47,8 @@ async function allPages<Entry>(
     if (count === MAX_PAGES) throw new Failure('too_large', `The answer has more than ${MAX_PAGES} pages`);
     let entries: Json[];
     [entries, page] = await get(page);
-    for (const { data, error } of entries.map((entry) => schema.safeParse(entry))) {
+    for (const { data, dropped = [], error } of entries.map((entry) => readFields(schema, entry))) {
+      for (const { field, reason } of dropped) cli.say(`A bad field is left out: ${field}: ${reason}`);
       if (error) cli.say(`An invalid entry is left out: ${problemsOf(error)}`);
       else found.push(data);
     }

@@ -1,5 +1,6 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import type { Appliance } from '../../api/worker/appliance.js';
+import { checkFields } from '../../api/document.js';
 import { taskListEntry } from '../../api/worker/documents.js';
 import { locateTask, WorkerTasksApi, type ReportOptions, type SubmissionOptions } from '../../api/worker/tasks.js';
 import { Failure } from '../../core/failure.js';
@@ -196,7 +197,7 @@ export function addTaskCommands(worker: Command, cli: Cli): void {
         printRows(
           cli,
           ['task_id', 'submitted', 'processed'],
-          document.map((entry) => taskListEntry.parse(entry)),
+          document.map((entry) => checkFields(entry, taskListEntry, {}).data),
           options.format,
         );
       }),

@@ -10,6 +10,7 @@ import type { Event, Kind } from '../../records/kind.js';
 import { SINK_NAMES, type SinkName } from '../../sinks/index.js';
 import { folderOf, rootOf } from '../../sinks/lake/lake.js';
 import { readColumns } from '../../sinks/lake/parquet.js';
+import { keysToReread, mayGainEvents, rawKeyOfDeadLetter } from '../reread.js';
 import type { Spill } from './spill.js';
 
 /** "to postgres" and "to lake" mean that the event is in a topic, and that sink has yet to commit it. */
@@ -48,11 +49,17 @@ function eventIdIn(value: Buffer | null): string {
   return /"event_id":"(\w+)"/.exec(value?.toString('latin1', 0, 200) ?? '')?.[1] ?? '';
 }
 
-async function scanTopics({ backends: { topics, qualify }, catalog }: Services, copies: Spill<Copy>): Promise<void> {
+async function scanTopics(
+  { backends: { topics, qualify }, catalog }: Services,
+  copies: Spill<Copy>,
+  toReread: Set<string>,
+): Promise<void> {
   const kinds = new Map(catalog.kinds.map((kind) => [qualify(kind), kind.name]));
   for (const name of SINK_NAMES) {
     await topics.peek(qualify({ name }), [...kinds.keys()], (topic, values) => {
       for (const value of values) copies.add({ kind: kinds.get(topic) ?? '', id: eventIdIn(value), place: `to ${name}` });
+      if (name === 'postgres' && kinds.get(topic) === 'dead_letters')
+        for (const value of values) toReread.add(rawKeyOfDeadLetter(value));
     });
   }
 }
@@ -115,13 +122,16 @@ export async function takeCensus(
   const { archive, catalog, config, retryBackend } = services;
   const keys = await archive.keys({ from: since });
   const census: Census = { keys: new Set(keys), pending: new Set(), unreadable: [] };
+  const toReread = await keysToReread(services.backends.database);
   for await (const { key } of archive.pending()) census.pending.add(key);
-  await scanTopics(services, copies);
+  await scanTopics(services, copies, toReread);
+  for (const key of await keysToReread(services.backends.database)) toReread.add(key);
 
   const lakeFolders = new Map<string, Kind>(since > 0 ? [] : catalog.kinds.map((kind) => [rootOf(kind), kind]));
   let done = 0;
   for await (const { key, set, problem } of archive.readAll(keys, retryBackend)) {
     if (!set) census.unreadable.push({ key, problem: describe(problem) });
+    else if (toReread.has(key) && mayGainEvents(set)) census.pending.add(key);
     for (const { kind, event } of set ? await storedEventsOf(set, key, catalog) : []) {
       copies.add(archivedCopy(kind, event, key, retentionOf(kind, config)));
       if (since > 0) lakeFolders.set(kind.timeMayVary ? rootOf(kind) : folderOf(kind, event), kind);

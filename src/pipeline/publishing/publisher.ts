@@ -4,6 +4,7 @@ import { chunks, sum } from '../../core/collections.js';
 import { isFailure } from '../../core/failure.js';
 import type { Log } from '../../core/log.js';
 import { DAY } from '../../core/time.js';
+import { badFields } from '../../records/bad-field.js';
 import { deadLetters } from '../../records/dead-letter.js';
 import { gaps, type Gap } from '../../records/gap.js';
 import type { PageSet } from '../../records/page.js';
@@ -114,6 +115,7 @@ export class Publisher {
         );
       }
       metrics.published.inc({ source, kind }, all.length);
+      if (kind === badFields.name) metrics.badFields.inc({ source }, all.length);
       if (kind !== gaps.name && kind !== deadLetters.name) continue;
       const { reason, detail, from_time, to_time } = JSON.parse(all[0]?.value ?? '') as Partial<Gap>;
       log.warn(

@@ -1,8 +1,9 @@
 import type { Answer } from '../../api/document.js';
-import { urlReport, type UrlReportDocument } from '../../api/cloud/url-documents.js';
+import { readFields } from '../../api/fields.js';
+import { NEEDED_IN_REPORT, urlReport, type UrlReportDocument } from '../../api/cloud/url-documents.js';
 import { describe, Failure } from '../../core/failure.js';
 import type { Json } from '../../core/json.js';
-import { readTime } from '../../core/time.js';
+import { bounded, isAhead, readTime } from '../../core/time.js';
 import { rawPage, rejectPage } from '../../records/page.js';
 import { urlColumns } from '../../records/url.js';
 import { isBad, verdictOf } from '../../records/verdict.js';
@@ -20,16 +21,22 @@ const isBadReport = (report: UrlReportDocument): boolean => isBad(verdictOf(repo
  * Returns when to fetch a URL's report again, or null for never. A report is fetched again while its analysis may still change,
  * and for as long as the URL is active and malicious or suspicious.
  */
-export function nextDue(report: UrlReportDocument, analysedAt: number | null, now: number, rules: UrlPollRules): number | null {
+export function nextDue(report: UrlReportDocument, notifiedOf: number | null, now: number, rules: UrlPollRules): number | null {
+  const analysedAt = notifiedOf && bounded(notifiedOf, now);
+  // A time in the future is ignored. It would be in the future at every refresh, and so keep the URL refreshed for decades.
+  const timeOf = (given: unknown): number => {
+    const time = readTime(given) ?? 0;
+    return isAhead(time, now) ? 0 : time;
+  };
   const { analysis_history, last_analysis } = report.analysis;
   const lastAnalysis = [...analysis_history, last_analysis].reduce(
-    (latest, run) => Math.max(latest, readTime(run?.analysis_time) ?? 0),
+    (latest, run) => Math.max(latest, timeOf(run?.analysis_time)),
     0,
   );
   if (analysedAt !== null && now < analysedAt + rules.settle_time) return analysedAt + rules.settle_time;
   if (analysedAt !== null && lastAnalysis < analysedAt && now < analysedAt + SETTLE_ROUNDS * rules.settle_time)
     return now + rules.settle_time;
-  const lastSeen = Math.max(lastAnalysis, analysedAt ?? 0, readTime(report.last_seen) ?? 0);
+  const lastSeen = Math.max(lastAnalysis, analysedAt ?? 0, timeOf(report.last_seen));
   return isBadReport(report) && now - lastSeen < rules.active_for ? now + rules.refresh_interval : null;
 }
 
@@ -56,7 +63,7 @@ async function* saveReports(
     const byPosition = !requestedUrl && entries.length === batch.length ? batch[index] : undefined;
     const queued = batch.find((candidate) => candidate.url_digest === url_digest) ?? byPosition;
     if (!queued) return requestedUrl;
-    const report = urlReport.safeParse(entry).data;
+    const report = readFields(urlReport, entry, { needed: NEEDED_IN_REPORT }).data;
     const { changed, before, after } = compare(queued.report_versions, new Map([['report', entryDigest(entry)]]), Date.now());
     const at = changed[0]?.[1];
     if (at) {

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import type { Answer } from '../../api/document.js';
+import { readFields } from '../../api/fields.js';
 import { notification, type NotificationPage } from '../../api/cloud/url-documents.js';
 import { NOTIFICATIONS_MAX_AGE, UrlApi } from '../../api/cloud/urls.js';
 import type { Database } from '../../backends/database/database.js';
@@ -34,7 +35,7 @@ async function readPage(
   database: Database,
 ): Promise<{ pages: RawPage[]; times: number[] }> {
   const entries = document.urls.map((entry) => {
-    const { data } = notification.safeParse(entry);
+    const { data } = readFields(notification, entry);
     const id = data
       ? urlAnalyses.eventId({ original_url: data.url, analysis_id: data.analysis_id } as never)
       : deadLetters.eventId({ ...STREAM, fingerprint: digest(stringifyJson(limitDepth(entry, MAX_DEPTH))) } as never);

@@ -78,7 +78,9 @@ export class UrlQueue {
     await this.query(
       `UPDATE threatweir.url_queue AS queue
        SET asked_at = $2, answered_at = to_timestamp($3), report_versions = given.to, due_at = to_timestamp(given.due_at),
-           asked_for = date_trunc('milliseconds', to_timestamp(given.analysed_at + 0.0005)),
+           -- An analysis that is dated in the future counts as made now, or it would hide every later one.
+           analysed_at = date_trunc('milliseconds', threatweir.bounded(queue.analysed_at, to_timestamp($3))),
+           asked_for = date_trunc('milliseconds', threatweir.bounded(to_timestamp(given.analysed_at + 0.0005), to_timestamp($3))),
            files_due_at = least(files_due_at, CASE WHEN given.wants_files THEN to_timestamp($3) END),
            -- A notification that was observed by a clock ahead of ours must not keep its URL queued.
            notified_at = CASE WHEN notified_at > $4 THEN $2 ELSE notified_at END

@@ -32,7 +32,8 @@ export async function recentCallbacks(database: Database, seconds: number): Prom
   const [recent] = await database.query<Omit<Activity, 'summary'>>(
     `WITH reports AS (
        SELECT task_key, raw_ref, observed_at FROM threatweir.worker_task_snapshots
-       WHERE submitted > now() - make_interval(secs => $1) AND starts_with(raw_ref, 'raw/worker_callback/'))
+       WHERE submitted > now() - make_interval(secs => $1)
+         AND threatweir.bounded(submitted, observed_at) > now() - make_interval(secs => $1) AND starts_with(raw_ref, 'raw/worker_callback/'))
      SELECT count(*) + (SELECT count(*) FROM reports JOIN threatweir.worker_file_snapshots USING (task_key, raw_ref)) AS records,
        max(observed_at) AS latest
      FROM reports`,

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import type { Appliance } from '../../api/worker/appliance.js';
 import type { Answer } from '../../api/document.js';
+import { readFields } from '../../api/fields.js';
 import { excerpt } from '../../api/http-failures.js';
 import { taskListEntry } from '../../api/worker/documents.js';
 import { WorkerTasksApi } from '../../api/worker/tasks.js';
@@ -113,15 +114,15 @@ class TaskPoll {
 
   private async list(label: string | null): Promise<Listing[]> {
     const answers = await this.api.listings({ label: label ?? undefined }, this.signal);
-    return answers.map((answer) => {
-      const tasks = answer.document.map((entry) => {
-        const { data } = taskListEntry.safeParse(entry);
-        return data
-          ? { key: taskKey(this.worker, data), processed: readTime(data.processed) ?? null, hostname: data.worker_hostname }
-          : null;
-      });
-      return { label, answer, tasks };
-    });
+    return answers.map((answer) => ({ label, answer, tasks: answer.document.map((entry) => this.readEntry(entry)) }));
+  }
+
+  private readEntry(entry: Json): Listing['tasks'][number] {
+    const { data, dropped } = readFields(taskListEntry, entry);
+    if (!data) return null;
+    // A task whose time of processing is bad must not pass for one that is still queued, or its report would expire.
+    const processed = dropped.some(({ field }) => field === 'processed') ? data.submitted : data.processed;
+    return { key: taskKey(this.worker, data), processed: readTime(processed) ?? null, hostname: data.worker_hostname };
   }
 
   private async addTaskListPage({ label, answer, tasks }: Listing): Promise<void> {

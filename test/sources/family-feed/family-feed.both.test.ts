@@ -123,23 +123,22 @@ test('status says of a family that never returns anything that names are case-se
   ]);
 });
 
-test('an invalid entry is a dead letter, once, and its page goes on', async () => {
+test('an invalid entry is a dead letter and a bad field is on record, each once, and their page goes on', async () => {
   const deployment = await deployFeed();
   const family = deployment.feeds.family('Examplebot');
   const deep = JSON.parse('['.repeat(500) + ']'.repeat(500));
   const flaws = [{}, { sha1: 'nonsense' }, { record_on: 'yesterday' }, { sample_size: 2n ** 64n }, { deep }, {}];
   for (const fields of flaws) family.add(deployment.now - 100, { fields });
-  expect(await deployment.runOnce()).toMatchObject([{ records: 2, dead_letters: 4 }]);
+  expect(await deployment.runOnce()).toMatchObject([{ records: 4, dead_letters: 2 }]);
   expect(await deployment.runOnce()).toMatchObject([{ records: 0, dead_letters: 0 }]);
   const letters = await deployment.sql('SELECT source, reason, payload FROM dead_letters ORDER BY reason');
-  expect(letters.map(({ reason }) => /extra|sample_size|record_on|sha1/.exec(reason)[0])).toEqual([
-    'extra',
-    'sample_size',
-    'record_on',
-    'sha1',
-  ]);
-  expect(letters[3]).toMatchObject({ source: 'family_feed', payload: expect.stringContaining('"sha1":"nonsense"') });
-  expect(await deployment.lake('dead_letters', 'SELECT reason FROM lake')).toHaveLength(4);
+  expect(letters.map(({ reason }) => /record_on|sha1/.exec(reason)[0])).toEqual(['record_on', 'sha1']);
+  expect(letters[1]).toMatchObject({ source: 'family_feed', payload: expect.stringContaining('"sha1":"nonsense"') });
+  expect(await deployment.lake('dead_letters', 'SELECT reason FROM lake')).toHaveLength(2);
+  const fields = [{ field: 'extra' }, { field: 'sample_size' }];
+  const joined = 'SELECT field FROM bad_fields JOIN detections ON detections.event_id = record_id ORDER BY field';
+  expect(await deployment.sql(joined)).toEqual(fields);
+  expect(await deployment.lake('bad_fields', 'SELECT field FROM lake ORDER BY field')).toEqual(fields);
 });
 
 test('every field is kept, and XML gives the same rows as JSON', async () => {

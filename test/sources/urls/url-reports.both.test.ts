@@ -205,3 +205,13 @@ test('a later report is the current one, even from a process whose clock is behi
   expect(await command(['run', '--once'], { env })).toMatchObject({ status: 0 });
   expect(await sql('SELECT verdict FROM urls')).toEqual([{ verdict: 'malicious' }]);
 });
+
+test('a notification that is dated decades ahead does not put off the next report until then', async () => {
+  const deployment = await deployReports();
+  const { notifications } = deployment.simulator;
+  notifications.timeline.add(NOON - HOUR, { fields: { url: 'http://a.example/', analysis_time: '2090-01-01T00:00:00' } });
+  await deployment.runOnce();
+  const [{ due_at, analysed_at, notified }] = await deployment.sql('SELECT * FROM url_queue');
+  expect([due_at / 1000 - NOON, analysed_at / 1000 - NOON].map((seconds) => Math.abs(seconds) < DAY)).toEqual([true, true]);
+  expect(notified).toBe(false);
+});

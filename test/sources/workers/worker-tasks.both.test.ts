@@ -117,3 +117,12 @@ test('a task that its Worker lists under both forms of its label is fetched and 
   expect(await sql('SELECT task_id, label FROM worker_tasks')).toEqual([{ task_id: 1, label: 'mail' }]);
   expect([requests('GET'), requests('DELETE')]).toEqual([[1], [1]]);
 });
+
+test('a task that is listed with a bad time of processing is fetched', async () => {
+  const { worker, now, runOnce, sql } = await reconciler();
+  const { id } = worker.add({ submitted: now - 10 });
+  const body = JSON.stringify([{ task_id: id, submitted: now - 10, processed: now * 1000 }]);
+  worker.server.faults.add({ path: '/task', status: 200, body });
+  expect(await runOnce()).toMatchObject([{ dead_letters: 0 }]);
+  expect(await sql('SELECT status FROM worker_tasks')).toEqual([{ status: 'processed' }]);
+});
