@@ -3,8 +3,8 @@ import { join } from 'node:path';
 import Big from 'big.js';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { totalsBy } from '../../src/billing/lines.js';
-import { rounded, share } from '../../src/billing/money.js';
+import { negateQuantities, totalsBy } from '../../src/billing/lines.js';
+import { negated, rounded, share } from '../../src/billing/money.js';
 import { loadRateCard } from '../../src/billing/rate-card.js';
 import { rateMonth } from '../../src/billing/rating.js';
 import { temporaryDirectory } from '../support/backends.js';
@@ -75,12 +75,86 @@ test.each([
     ],
     'unpriced null, usage 5.00',
   ],
+  [
+    'days count in their order, whatever that of the figures',
+    'USD',
+    '{product: P, price: 1, to: 2026-03-10}, {product: P, from: 2026-03-11, included: 10, price: 2}',
+    [
+      ['11', 5],
+      ['10', 8],
+    ],
+    'usage 14.00',
+  ],
+  [
+    'tiers by the GB',
+    'USD',
+    '{product: P, per: GB, tiers: [{up_to: 2, price: 1}, {price: 10}]}',
+    [['10', 1, 3e9]],
+    'usage 12.00',
+  ],
   ['a price by the GB', 'USD', '{product: P, per: GB, price: 2, included: 0.5}', [['10', 1, 3e9]], 'usage 5.00'],
   ['a price by the query for usage that has only a size', 'USD', '{product: P, price: 2}', [['10', 0, 9]], 'unpriced null'],
   ['a binary GB', 'USD\nbytes_per_gb: 1073741824', '{product: P, per: GB, price: 2}', [['10', 1, 2 ** 29]], 'usage 1.00'],
   ['a price by the GB for usage without a size', 'USD', '{product: P, per: GB, price: 2}', [['10', 9]], 'unpriced null'],
 ])('rating: %s', (_, currency, prices, uses, expected) => {
   expect(rate(`currency: ${currency}\nprices: [${prices}]`, ...uses)).toBe(expected);
+});
+
+/** Rates `[date, username, queries]` of one product in March. The company, whose name is null, has figures for the 10th alone. */
+function rateCustomers(customers, ...uses) {
+  const daily = uses.map(([date, username, queries]) => ({
+    day: `2026-03-${date}`,
+    username,
+    product: 'P',
+    queries,
+    used_bytes: null,
+  }));
+  const days = new Map(uses.some(([, username]) => username === null) ? [[null, new Set(['2026-03-10'])]] : []);
+  const card = cardOf(`currency: USD\nprices: [{product: P, price: 1}]\ncustomers: [${customers}]`);
+  const lines = rateMonth({ month: '2026-03', daily, monthly: [], days, months: new Set() }, card);
+  return totalsBy(lines, ['customer', 'charge']).map(
+    ({ customer, charge, queries, amount }) => `${customer} ${charge} ${queries} ${amount}`,
+  );
+}
+
+test('a user who moves is billed to the customer of each day', () => {
+  const customers = '{name: A, users: [{name: ann, to: 2026-03-10}]}, {name: B, users: [{name: ann, from: 2026-03-12}]}';
+  expect(rateCustomers(customers, ['10', 'ann', 1], ['11', 'ann', 2], ['12', 'ann', 4])).toEqual([
+    '(unassigned) usage 2 2.00',
+    'A usage 1 1.00',
+    'B usage 4 4.00',
+  ]);
+});
+
+test("a customer's own price wins over the card's", () => {
+  expect(rateCustomers('{name: A, users: [ann], prices: [{product: P, price: 3}]}', ['10', 'ann', 2])).toEqual([
+    'A usage 2 6.00',
+  ]);
+});
+
+test('a minimum fee is charged only for a shortfall, and only in a month in which the customer has a user', () => {
+  const customers = [
+    '{name: Exact, minimum_fee: 5, users: [ann]}',
+    '{name: Gone, minimum_fee: 5, users: [{name: cy, to: 2026-02-28}]}',
+    '{name: Short, minimum_fee: 5, users: [bob]}',
+  ];
+  expect(rateCustomers(customers, ['10', 'ann', 5], ['10', 'bob', 2])).toEqual([
+    'Exact usage 5 5.00',
+    'Short minimum_fee 0 3.00',
+    'Short usage 2 2.00',
+  ]);
+});
+
+test("usage is unattributed only on a day for which the company's figures are known", () => {
+  expect(rateCustomers('{name: A, users: [ann]}', ['10', null, 5], ['10', 'ann', 2], ['11', 'ann', 7])).toEqual([
+    '(unattributed) unattributed 3 null',
+    'A usage 9 9.00',
+  ]);
+});
+
+test('a credit reverses the amount and both quantities, even those of another credit', () => {
+  expect(['1.50', '-1.50'].map(negated)).toEqual(['-1.50', '1.50']);
+  expect(negateQuantities({ queries: 2, used_bytes: 9 })).toEqual({ queries: -2, used_bytes: -9 });
 });
 
 test('shares add up to the whole, and each is within a cent of its proportion', () => {

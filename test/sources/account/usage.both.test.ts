@@ -50,8 +50,8 @@ test('a restated day replaces the last one whole, each change is on record, and 
   ]);
 });
 
-test('an answer that is an error, or is not about the days asked for, changes nothing', async () => {
-  const { usage, faults, runOnce, command, sql } = await deployUsage({
+test('an answer that is an error, or is not about the days asked for, changes nothing, and a refused day is asked for again', async () => {
+  const { usage, faults, clock, config, runOnce, command, sql } = await deployUsage({
     now: '2026-03-10T12:00',
     start: '2026-03-09',
     users: ['ann'],
@@ -75,6 +75,15 @@ test('an answer that is an error, or is not about the days asked for, changes no
     expect(await sql(DAILY)).toEqual(before);
   }
   expect(await sql('SELECT source FROM dead_letters')).toEqual([{ source: 'usage' }, { source: 'usage' }]);
+
+  // The day is still refused when it leaves the days that every poll rereads, so it must be asked for again after that.
+  config.sources.usage.reread = '1d';
+  clock.advance(3 * 86_400);
+  usage.restate('2026-03-09', ann, { P: { queries: -1 } });
+  await runOnce();
+  usage.restate('2026-03-09', ann, { P: { queries: 6 } });
+  await runOnce();
+  expect(await sql(DAILY)).toMatchObject([{ day: '2026-03-09', queries: 6 }]);
 });
 
 test('XML gives the same figures and quotas as JSON, and two contracts share a database', async () => {

@@ -92,3 +92,17 @@ test('a wrong time on the last entry of a full page neither skips nor stalls', (
     });
   }
 });
+
+test('a poll that has caught up leaves the last three minutes to be read again', () => {
+  expect(advance(startingAt(100), { from: 100, to: 4940, now: 5000, entries: [] }).cursor.settled).toBe(4820);
+});
+
+test("the cursor does not go back when the service's clock does", () => {
+  expect(advance(startingAt(4820), { from: 4820, to: 4840, now: 4900, entries: [] }).cursor.settled).toBe(4820);
+});
+
+test('an entry that is dated in the future is forgotten like any other', () => {
+  const { cursor } = advance(startingAt(100), { from: 100, to: 4940, now: 5000, entries: [{ id: 'wrong', second: 9e9 }] });
+  expect(cursor.seen).toHaveLength(1);
+  expect(advance(cursor, { from: cursor.settled, to: 5940, now: 6000, entries: [] }).cursor.seen).toEqual([]);
+});

@@ -102,6 +102,13 @@ test('a notification that is up to an hour late is picked up, through crashes an
   fc.assert(property, seeded);
 });
 
+test('one wrong time on a page neither ends the trailing pass nor moves its fallback', () => {
+  const served = { times: [100, 200, 9 * HOUR], token: 'next', now: 10 * HOUR - 1 };
+  const cursor = advance({ settled: 0, lead: 9.5 * HOUR, pass: null }, served);
+  expect(cursor).toMatchObject({ settled: 0, pass: { trailing: true, token: 'next' } });
+  expect(currentPass(withoutToken(cursor)).start).toBe(100);
+});
+
 test.each([3, 10, 45])('with %i notifications a poll, it costs about twice a single pass', (perPoll) => {
   const polls = 100;
   const entries = Array.from({ length: polls * perPoll }, (_, index) => ({
