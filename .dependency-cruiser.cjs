@@ -2,7 +2,8 @@
 const layers = [
   ['cli'],
   ['server'],
-  ['operations', 'monitoring'],
+  ['monitoring'],
+  ['operations'],
   ['intel', 'billing'],
   ['pipeline'],
   ['config'],

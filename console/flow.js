@@ -24,9 +24,10 @@ export function flowPanel(answers) {
 
   const sinkStage = ([name, [label, store]]) => {
     const sink = sinks?.find((one) => one.sink === name);
+    const isStuck = answers.health?.body.data?.some((row) => row.part === 'sink' && row.name === name);
     return stage(
       label,
-      backend(store),
+      isStuck ? badge('bad', 'Stuck') : backend(store),
       rate(sink?.per_minute ?? null),
       'rows/min',
       sink ? `Lag: ${plural(sink.lag, 'record')}` : 'Lag unknown',

@@ -1,6 +1,6 @@
-// The verdict in the header, and the banner for an outage.
+// The verdict in the header, and the banner for an outage or a failure.
 import { h, show } from './dom.js';
-import { plural } from './format.js';
+import { plural, time } from './format.js';
 import { badge, prose } from './parts.js';
 
 const OUTAGES = {
@@ -25,19 +25,39 @@ function outageOf(answers) {
   return ['Outage', `${down.map((check) => OUTAGES[check]).join(' ')} ${remedy}`];
 }
 
-function verdictOf({ sources }) {
-  if (!sources?.body.data) return ['idle', sources ? 'Sources unknown' : 'Connecting'];
+/** The parts of the server's judgement that have no panel in which to show their trouble. */
+const BANNER_PARTS = ['sink', 'backend', 'audit'];
+
+function verdictOf({ health, sources }) {
+  const rows = health?.body.data;
+  if (!rows) return ['idle', health ? 'Health unknown' : 'Connecting'];
+  const unwell = rows.filter(({ well }) => !well);
+  if (unwell.length === 0) return ['good', 'Live'];
+  const failing = unwell.filter(({ state }) => state === 'failing');
+  if (failing.length === 0) return ['warn', plural(unwell.length, 'warning')];
   for (const state of ['stalled', 'failing']) {
-    const { length } = sources.body.data.filter((source) => source.state === state);
+    const length = sources?.body.data?.filter((source) => source.state === state).length;
     if (length > 0) return ['bad', `${plural(length, 'source')} ${state}`];
   }
-  return ['good', 'Live'];
+  return ['bad', plural(failing.length, 'failure')];
 }
 
 export function showHealth(answers) {
   const outage = outageOf(answers);
   const [tone, label] = outage ? ['bad', outage[0]] : verdictOf(answers);
-  show(document.getElementById('outage'), outage && h('p.alarm', prose(outage[1])));
+  const troubles = answers.health?.body.data?.filter(({ well, part }) => !well && BANNER_PARTS.includes(part)) ?? [];
+  const alarms = outage
+    ? [outage[1]]
+    : troubles.map(({ part, name, detail }) => `${part === 'audit' ? 'Audit' : name}: ${detail}`);
+  show(
+    document.getElementById('outage'),
+    alarms.map((text) => h('p.alarm', prose(text))),
+  );
   show(document.getElementById('health'), badge(tone, label));
+  const audit = answers.health?.body.data?.find(({ part }) => part === 'audit');
+  show(
+    document.querySelector('#flow .note'),
+    audit && (audit.position ? `Verified up to ${time(audit.position)}` : 'Not verified yet'),
+  );
   document.title = tone === 'bad' ? `${label} · threatweir` : 'threatweir';
 }

@@ -58,6 +58,7 @@ startTheme();
 startLookup();
 showOverall();
 watch('ready', () => 'readyz', LIVE_MS);
+watch('health', () => 'v1/console/health', LIVE_MS);
 watch('sinks', () => 'v1/console/sinks', LIVE_MS);
 panel('sources', LIVE_MS, sourcesPanel);
 panel('gaps', LIVE_MS, gapsPanel);

@@ -27,6 +27,27 @@ groups:
         annotations:
           summary: "{{ $labels.sink }} has records waiting, and is writing none"
 
+      - alert: ThreatweirBackendFailing
+        expr: max by (job, part) (threatweir_health{part=~"backend|sink"}) == 2
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "`threatweir status` shows a failing {{ $labels.part }}"
+
+      - alert: ThreatweirAuditBehind
+        expr: max by (job) (threatweir_health{part="audit"}) == 1
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: "The rolling audit is more than an hour behind"
+
+      - alert: ThreatweirAuditDifference
+        expr: max by (job) (threatweir_health{part="audit"}) == 2
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "Postgres or the lake differs from the archive"
+
       - alert: ThreatweirNewGap
         expr: max by (job, source) (threatweir_gaps) - min by (job, source) (min_over_time(threatweir_gaps[6h])) > 0
         labels: { severity: warning }

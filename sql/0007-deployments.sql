@@ -13,6 +13,9 @@ CREATE TABLE threatweir.deployments (
   -- The rolling audit has checked what was archived before audited_until. Its repeated check has come to rechecked_until.
   audited_until timestamptz,
   rechecked_until timestamptz,
+  recheck_after timestamptz,
+  -- `threatweir audit` has found differences in what was archived up to this time, and nothing has dealt with them yet.
+  differs_until timestamptz,
   -- When a health check last made sure that the database takes writes.
   probed_at timestamptz
 );
@@ -65,6 +68,9 @@ CREATE TABLE threatweir.backend_errors (
   seen_at timestamptz NOT NULL,
   PRIMARY KEY (scope, work)
 );
+
+-- When a stream's position or its count of records last changed.
+ALTER TABLE threatweir.streams ADD moved_at timestamptz DEFAULT now();
 
 -- For the embedded topics.
 ALTER TABLE threatweir.topic_groups ADD label text NOT NULL DEFAULT '';

@@ -82,9 +82,10 @@ export async function fingerprintOf(sql: Sql, account: string, month: string): P
 
 export async function readCoverage(sql: Sql, account: string): Promise<Coverage> {
   const [userList, company] = [userListStream(account), figuresStream(account, null)];
+  // A stream's name has the account in it, so it is found whichever deployment's scope leads the source's name.
   const rows = await sql.query<{ stream: string; position: Date | null; refused: string[] | null; cursor: Json }>(
     `SELECT stream, position, CASE WHEN stream <> $2 THEN cursor -> 'refused' END AS refused, CASE WHEN stream IN ($2, $3) THEN cursor END AS cursor
-     FROM threatweir.streams WHERE source = $1`,
+     FROM threatweir.streams WHERE source ~ ('(^|:)' || $1 || '$')`,
     [USAGE_SOURCE, userList, company],
   );
   const streams = new Map(rows.map((row) => [row.stream, row]));

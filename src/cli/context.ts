@@ -51,12 +51,20 @@ export async function withServices(context: Context, work: (services: Services) 
   await work(services).finally(() => closeServices(services));
 }
 
-/** Runs a command that records events. The database is migrated and the topics are created first. */
-export function withPublisher(cli: Cli, work: (services: Services) => Promise<void>): Promise<void> {
+/** Runs a command that writes to the backends. They are migrated, and checked against each other, first. */
+export function withJoined(cli: Cli, work: (services: Services) => Promise<void>): Promise<void> {
   return withBackends(readSettings(cli), (context) =>
     withServices(context, async (services) => {
-      await (await import('../pipeline/services.js')).prepareBackends(services);
+      await (await import('../pipeline/prepare.js')).prepareBackends(services);
       await work(services);
     }),
   );
+}
+
+/** Runs a command that records events. A database that is behind the archive catches up first, so that no decision rests on it. */
+export function withPublisher(cli: Cli, work: (services: Services) => Promise<void>): Promise<void> {
+  return withJoined(cli, async (services) => {
+    await (await import('../operations/recovery.js')).catchUpDatabase(services);
+    await work(services);
+  });
 }

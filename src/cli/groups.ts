@@ -13,7 +13,7 @@ const GROUPS: [names: string[], load: () => Promise<AddCommands>][] = [
   [['lookup', 'flagged-later', 'allow'], async () => (await import('./commands/lookup.js')).addLookupCommands],
   [['enrich', 'export'], async () => (await import('./commands/siem.js')).addSiemCommands],
   [['billing'], async () => (await import('./commands/billing.js')).addBillingCommands],
-  [['audit', 'replay', 'backfill'], async () => (await import('./commands/repair.js')).addRepairCommands],
+  [['audit', 'replay', 'adopt', 'backfill'], async () => (await import('./commands/repair.js')).addRepairCommands],
   [['gaps', 'dead-letters'], async () => (await import('./commands/problems.js')).addProblemCommands],
   [['worker'], async () => (await import('./commands/worker.js')).addWorkerCommands],
   [['url'], async () => (await import('./commands/url.js')).addUrlCommands],

@@ -8,6 +8,7 @@ import { LOG_LEVELS } from '../core/log.js';
 import * as option from '../core/options.js';
 import { lakeOptions } from '../sinks/lake/lake.js';
 import type { CallbackOptions } from '../sources/workers/callback.js';
+import { auditOptions } from './audit.js';
 import { CATALOG, type Catalog } from './catalog.js';
 import { intelOptions } from './intel.js';
 import { isLoopback, serverOptions } from './server.js';
@@ -36,6 +37,7 @@ const sections = z.strictObject({
     .optional()
     .describe('How long Postgres keeps detections, URL history and Worker tasks. Without it, for ever.'),
   lake: lakeOptions.prefault({}).describe('When the lake sink writes.'),
+  audit: auditOptions.prefault({}).describe('The rolling audit.'),
   wire_names: wireNamesOptions.prefault({}).describe('The words that differ between deployments of the service.'),
   cloud: cloudOptions.optional().describe('The threat-intelligence cloud.'),
   workers: z

@@ -16,6 +16,10 @@ const RETRYABLE = {
   too_large: false,
   /** A store cannot hold this record, however often the write is retried. */
   unstorable: false,
+  /** A lake file cannot be read. */
+  damaged: false,
+  /** The database, the topics and the object store do not belong together. */
+  mismatch: false,
   lease_lost: false,
   unavailable: true,
   rate_limited: true,

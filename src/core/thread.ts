@@ -1,19 +1,36 @@
+import PQueue from 'p-queue';
 import { Piscina } from 'piscina';
 import { packagePath } from './package.js';
 
+/** The buffers in `transfer` are moved to the thread instead of being copied. After `limitMs` of work, the thread is ended. */
+type Call<Input, Output> = (input: Input, transfer?: ArrayBuffer[], limitMs?: number) => Promise<Output>;
+
+/** A time limit is counted in this many ticks, so that a process that was frozen for a while does not use it up. */
+const TICKS = 10;
+
 /**
  * Calls the default export of a `*-thread.ts` file in a worker thread, one call at a time. The thread starts when it is needed,
- * and ends when it has been idle for a while. `name` is the file's path below src/, without its extension. The buffers in
- * `transfer` are moved to the thread instead of being copied.
+ * and ends when it has been idle for a while. `name` is the file's path below src/, without its extension.
  */
-export function inThread<Input, Output>(name: string): (input: Input, transfer?: ArrayBuffer[]) => Promise<Output> {
+export function inThread<Input, Output>(name: string): Call<Input, Output> {
   let pool: Piscina<Input, Output> | undefined;
-  return (input, transfer) => {
+  const turns = new PQueue({ concurrency: 1 });
+  const run: Call<Input, Output> = (input, transferList, limitMs) => {
     const filename = packagePath(`dist/${name}.js`);
     // With atomics the thread would not return to its event loop between calls, and zlib's handles would never be freed.
     pool ??= new Piscina({ filename, minThreads: 0, maxThreads: 1, idleTimeout: 10_000, atomics: 'disabled', execArgv: [] });
-    return pool.run(input, { transferList: transfer });
+    if (!limitMs) return pool.run(input, { transferList });
+    const limit = new AbortController();
+    let ticks = 0;
+    const timer = setInterval(() => ++ticks === TICKS && limit.abort(), limitMs / TICKS);
+    return pool
+      .run(input, { transferList, signal: limit.signal })
+      .catch((error: unknown) => {
+        throw limit.signal.aborted ? new Error(`the work did not end within ${limitMs / 1000} s`) : error;
+      })
+      .finally(() => clearInterval(timer));
   };
+  return (...call) => (call[2] ? turns.add(() => run(...call)) : run(...call));
 }
 
 /** Views the bytes as a Buffer, without copying. A Buffer arrives in another thread as a plain Uint8Array. */

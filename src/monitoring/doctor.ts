@@ -1,8 +1,7 @@
-import { randomUUID } from 'node:crypto';
 import { pendingMigrations } from '../backends/database/migrate.js';
-import type { Objects } from '../backends/objects/objects.js';
+import { probeObjects } from '../backends/objects/probe.js';
 import { describeDurability } from '../backends/topics/durability.js';
-import { explain, Failure } from '../core/failure.js';
+import { explain } from '../core/failure.js';
 import { withTimeout } from '../core/retry.js';
 import { openSources } from '../pipeline/polling/open-sources.js';
 import type { Services } from '../pipeline/services.js';
@@ -23,21 +22,6 @@ export function runChecks(checks: Record<string, () => Promise<unknown>>, limitM
       ),
     ),
   );
-}
-
-async function checkObjectStore(objects: Objects): Promise<void> {
-  const key = `probe/${randomUUID()}`;
-  await objects.put(key, Buffer.from('first'));
-  try {
-    await objects.create(key, Buffer.from('second'));
-    await objects.list('probe/')[Symbol.asyncIterator]().next();
-    if ((await objects.get(key))?.toString() === 'first') return;
-    throw new Failure('refused', 'The store ignores If-None-Match, on which the lake relies to hold each event once', {
-      remedy: 'Use AWS S3, or a store with conditional writes.',
-    });
-  } finally {
-    await objects.delete(key);
-  }
 }
 
 const CHECK_LIMIT_MS = 60_000;
@@ -64,7 +48,8 @@ export async function checkConnections(services: Services): Promise<CheckResult[
         return `Kafka; ${partitions > 0 ? `${partitions} partitions` : '`run` will create the topics'}${durability}`;
       },
       async objects() {
-        await checkObjectStore(objects);
+        await probeObjects(objects);
+        await objects.list('probe/')[Symbol.asyncIterator]().next();
         return `${s3 ? `S3 bucket ${s3.bucket}` : `A directory in ${data_dir}`}; can write, read, list and delete`;
       },
       ...Object.fromEntries([...configured.polled.values()].flatMap(({ checks }) => Object.entries(checks))),

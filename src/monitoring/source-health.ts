@@ -5,10 +5,7 @@ import type { Services } from '../pipeline/services.js';
 import type { PushedSource } from '../sources/source.js';
 import { RATE_WINDOW, type Rates } from './rates.js';
 import type { Lateness, ConfiguredStream, Stalls } from './stalls.js';
-import { adviceFor, readSourceRows, readStreams } from './status.js';
-
-const WORST_FIRST = ['stalled', 'failing', 'warning', 'catching_up', 'waiting', 'ok'] as const;
-type State = (typeof WORST_FIRST)[number];
+import { judgeStream, readSourceRows, readStreams, WORST_FIRST, type StreamCondition as State } from './streams.js';
 
 /** A problem that one or more streams have in common. */
 interface Trouble {
@@ -34,27 +31,8 @@ export interface SourceHealth {
   unlisted_streams: number;
 }
 
-type Judgement = Pick<Trouble, 'state' | 'problem' | 'remedy'>;
-
 const MAX_TROUBLES = 5;
 const MAX_NAMES = 5;
-
-const REMEDIES = {
-  failing: 'It is tried again on its schedule, from where it stopped. `threatweir doctor` tries every connection.',
-  hung: 'Run `threatweir doctor`: a poll waits for as long as the topics, the database or the object store is down.',
-  unpolled: 'Start `threatweir run` with the role `sources`, or read its log if it is running. It goes on from where it stopped.',
-};
-
-function judge(services: Services, stream: ConfiguredStream, lateness?: Lateness): Judgement {
-  const { error, polling, succeeded_at } = stream;
-  const stalled = lateness === 'stalled';
-  if (error) return { state: stalled ? 'stalled' : 'failing', problem: error, remedy: REMEDIES.failing };
-  if (stalled && polling) return { state: 'stalled', problem: 'A poll is under way, and is not moving.', remedy: REMEDIES.hung };
-  if (stalled) return { state: 'stalled', problem: 'No process is polling it.', remedy: REMEDIES.unpolled };
-  if (lateness || !succeeded_at) return { state: lateness || polling ? 'catching_up' : 'waiting', problem: '', remedy: null };
-  const advice = adviceFor(services, stream);
-  return { state: advice ? 'warning' : 'ok', problem: advice ?? '', remedy: null };
-}
 
 function summaryOf(state: State, count: number, all: number): string {
   const some = all === 1 ? 'It' : count === all ? `All ${all} streams` : `${count} of ${all} streams`;
@@ -75,7 +53,7 @@ function summariseSource(
   late: Map<ConfiguredStream, Lateness>,
 ): Omit<SourceHealth, 'source' | 'per_minute'> {
   const judgements = streams
-    .map((stream) => ({ stream: stream.stream, ...judge(services, stream, late.get(stream)) }))
+    .map((stream) => ({ stream: stream.stream, ...judgeStream(services, stream, late.get(stream)) }))
     .sort((a, b) => WORST_FIRST.indexOf(a.state) - WORST_FIRST.indexOf(b.state));
   const state = judgements[0]?.state ?? 'waiting';
   const troubled = judgements.filter(({ problem }) => problem);

@@ -1,4 +1,4 @@
-// Decides whether a stream is stalled. The console and the alerts both use this rule, so they agree.
+// Decides whether a stream is stalled. `status`, the console and the metrics all use this rule.
 import { createTask } from 'node-cron';
 import { HOUR, MINUTE } from '../core/time.js';
 import type { StreamId, StreamState } from '../pipeline/polling/checkpoints.js';
@@ -29,16 +29,10 @@ export function patienceFor(cron: string): number {
 /** A stream without a recent success is `behind` while its source is catching up, and otherwise `stalled`. */
 export type Lateness = 'behind' | 'stalled';
 
-interface Progress {
-  firstSeenAt: number;
-  /** Changes whenever the stream's position or record count does. */
-  fingerprint: string;
-  movedAt: number;
-}
-
-/** Tells a long catch-up from a poll that hangs. It remembers when each stream last moved, which the database does not record. */
+/** Tells a long catch-up from a poll that hangs. */
 export class Stalls {
-  private readonly progress = new Map<string, Progress>();
+  /** When this process first saw each stream that has never been polled, in Unix seconds. */
+  private readonly firstSeen = new Map<string, number>();
   private readonly patience = new Map<string, number>();
 
   constructor(private readonly sources: Map<string, { schedule: string }>) {}
@@ -46,11 +40,12 @@ export class Stalls {
   /** Returns the streams that are late, each with its lateness. */
   find(streams: ConfiguredStream[], now = Date.now() / 1000): Map<ConfiguredStream, Lateness> {
     const judged = streams.map((stream) => {
-      const { firstSeenAt, movedAt } = this.noteProgress(stream, now);
+      const movedAt = stream.moved_at ? stream.moved_at.getTime() / 1000 : this.firstSeenAt(stream, now);
       const patience = this.patienceOf(stream.source);
-      const succeeded = stream.succeeded_at ? stream.succeeded_at.getTime() / 1000 : firstSeenAt;
+      const succeeded = stream.succeeded_at ? stream.succeeded_at.getTime() / 1000 : movedAt;
       const overdue = now - succeeded > patience;
-      return { stream, overdue, catchingUp: overdue && !!stream.polling && !stream.error && now - movedAt <= patience };
+      const isMoving = !!stream.polling && !stream.error && now - movedAt <= patience;
+      return { stream, overdue, catchingUp: isMoving && (overdue || !stream.succeeded_at) };
     });
     // While one stream of a source catches up, the others may be waiting for its slot.
     const busy = new Set(judged.filter(({ catchingUp }) => catchingUp).map(({ stream }) => stream.source));
@@ -58,14 +53,10 @@ export class Stalls {
     return new Map(late.map(({ stream }) => [stream, busy.has(stream.source) && !stream.error ? 'behind' : 'stalled']));
   }
 
-  private noteProgress({ source, stream, position, records }: ConfiguredStream, now: number): Progress {
+  private firstSeenAt({ source, stream }: ConfiguredStream, now: number): number {
     const key = `${source}/${stream}`;
-    const fingerprint = `${position?.getTime()} ${records}`;
-    const before = this.progress.get(key);
-    const latest =
-      before?.fingerprint === fingerprint ? before : { firstSeenAt: before?.firstSeenAt ?? now, fingerprint, movedAt: now };
-    this.progress.set(key, latest);
-    return latest;
+    if (!this.firstSeen.has(key)) this.firstSeen.set(key, now);
+    return this.firstSeen.get(key) ?? now;
   }
 
   private patienceOf(source: string): number {

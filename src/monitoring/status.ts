@@ -1,10 +1,19 @@
+// The one judgement of health. `status`, the console and the metrics all show these rows.
 import type { Database } from '../backends/database/database.js';
-import { groupBy, sum } from '../core/collections.js';
 import { explain } from '../core/failure.js';
-import { readLags } from '../pipeline/consuming/lag.js';
+import { withTimeout } from '../core/retry.js';
 import type { Services } from '../pipeline/services.js';
-import { allStreams, type StatusRow } from '../sources/source.js';
-import type { ConfiguredStream } from './stalls.js';
+import type { StatusRow } from '../sources/source.js';
+import { agreementRows, auditRows, databaseRows, objectRows, sinkRows } from './backend-health.js';
+import type { ConfiguredStream, Stalls } from './stalls.js';
+import { judgeStream, readSourceRows, readStreams, type Judgement } from './streams.js';
+
+export interface HealthRow extends Required<StatusRow> {
+  /** False for a warning, a failure, and a stream that has never been polled. */
+  well: boolean;
+}
+
+type Row = StatusRow & { well?: boolean };
 
 export interface ProblemCount {
   problem: 'gaps' | 'dead_letters';
@@ -13,14 +22,8 @@ export interface ProblemCount {
   latest: string;
 }
 
-/** The streams that the config names, whether they have been polled or not. */
-export async function readStreams({ sources, checkpoints }: Services): Promise<ConfiguredStream[]> {
-  const states = new Map((await checkpoints.states()).map((state) => [`${state.source}/${state.stream}`, state]));
-  const named = [...sources.polled].map(async ([source, opened]) =>
-    (await allStreams(opened)).map((stream) => states.get(`${source}/${stream}`) ?? { source, stream }),
-  );
-  return (await Promise.all(named)).flat();
-}
+/** A backend that takes longer than this to answer counts as failing. */
+const READ_LIMIT_MS = 20_000;
 
 /** Counts the open gaps and dead letters of each source, and gives the reason of the latest. */
 export function countProblems(database: Database): Promise<ProblemCount[]> {
@@ -31,58 +34,27 @@ export function countProblems(database: Database): Promise<ProblemCount[]> {
   return database.query(`${count('gaps')} UNION ALL ${count('dead_letters')} ORDER BY problem DESC, source`);
 }
 
-/** The warning that a source gives for a stream that has been polled, and has never returned a record. */
-export function adviceFor(
-  { catalog }: Services,
-  { source, position, records, cursor = null }: ConfiguredStream,
-): string | undefined {
-  return position && records === 0 ? catalog.sources[source]?.adviceWhenEmpty?.(cursor) : undefined;
-}
-
-function streamRow(services: Services, configured: ConfiguredStream): StatusRow {
+function streamRow(configured: ConfiguredStream, { state, problem, remedy }: Judgement): Row {
   const { source, stream, position, records = 0, polling, succeeded_at, error } = configured;
-  const row = (state: StatusRow['state'], detail: string): StatusRow => ({
-    part: source,
-    name: stream,
-    state,
-    position,
-    records,
-    detail,
-  });
-  if (error) return row('failing', error);
-  if (!succeeded_at) return polling ? row('polling', 'Catching up.') : row('waiting', 'No poll has finished yet.');
-  if (!position) return row('waiting', 'Its start is still in the future.');
-  const advice = adviceFor(services, configured);
-  return advice ? row('warning', advice) : row(polling ? 'polling' : 'ok', `Last caught up at ${succeeded_at.toISOString()}.`);
+  const row = { part: source, name: stream, position, records };
+  if (state === 'stalled' || state === 'failing') return { ...row, state: 'failing', detail: error ?? `${problem} ${remedy}` };
+  if (state === 'warning') return { ...row, state, detail: problem };
+  if (state === 'catching_up') return { ...row, state: 'polling', detail: 'Catching up.' };
+  if (state === 'waiting') return { ...row, state, detail: 'No poll has finished yet.', well: false };
+  if (!position) return { ...row, state: 'waiting', detail: 'Its start is still in the future.' };
+  return { ...row, state: polling ? 'polling' : 'ok', detail: `Last caught up at ${succeeded_at?.toISOString()}.` };
 }
 
-/** The rows that the configured sources add of their own, such as a backlog or the state of each appliance. */
-export async function readSourceRows({ sources }: Services, streams: ConfiguredStream[]): Promise<StatusRow[]> {
-  const rows: StatusRow[] = [];
-  for (const [name, { type, options, context }] of sources.types) {
-    if (options === undefined || !type.status) continue;
-    const positions = streams.filter(({ source }) => source === name).map(({ position }) => position ?? null);
-    rows.push(...(await type.status(options, context, positions)));
-  }
-  return rows;
+async function sourceRows(services: Services, stalls: Stalls): Promise<Row[]> {
+  const streams = await readStreams(services);
+  const late = stalls.find(streams);
+  const rows = streams.map((stream) => streamRow(stream, judgeStream(services, stream, late.get(stream))));
+  return [...rows, ...(await readSourceRows(services, streams))];
 }
 
-async function sinkRows(services: Services): Promise<StatusRow[]> {
-  try {
-    const lags = groupBy(await readLags(services), ({ sink }) => sink);
-    return [...lags].map(([name, kinds]) => {
-      const waiting = kinds.flatMap(({ kind, lag }) => (lag > 0 ? `${lag} ${kind}` : [])).join(', ');
-      const detail = waiting && `To be written: ${waiting}.`;
-      return { part: 'sink', name, state: 'ok', lag: sum(kinds.map(({ lag }) => lag)), detail };
-    });
-  } catch (error) {
-    return [{ part: 'sink', name: 'all', state: 'failing', detail: explain(error) }];
-  }
-}
-
-async function problemRows(database: Database): Promise<StatusRow[]> {
-  const counts = await countProblems(database);
-  return (['gaps', 'dead_letters'] as const).flatMap((part): StatusRow[] => {
+async function problemRows({ backends }: Services): Promise<Row[]> {
+  const counts = await countProblems(backends.database);
+  return (['gaps', 'dead_letters'] as const).flatMap((part): Row[] => {
     const found = counts.filter(({ problem }) => problem === part);
     if (found.length === 0) return [{ part, name: 'all', state: 'ok', records: 0, detail: '' }];
     return found.map(({ source, count, latest }) => ({
@@ -95,14 +67,26 @@ async function problemRows(database: Database): Promise<StatusRow[]> {
   });
 }
 
-/** The rows of the `status` command. */
-export async function readStatus(services: Services): Promise<Required<StatusRow>[]> {
-  const streams = await readStreams(services);
-  const rows = [
-    ...streams.map((stream) => streamRow(services, stream)),
-    ...(await readSourceRows(services, streams)),
-    ...(await sinkRows(services)),
-    ...(await problemRows(services.backends.database)),
-  ];
-  return rows.map(({ position = null, records = null, lag = null, ...row }) => ({ ...row, position, records, lag }));
+/** Never rejects: a part that cannot be read is a failing row. */
+export async function readStatus(services: Services, stalls: Stalls): Promise<HealthRow[]> {
+  const read = (part: string, name: string, rows: Promise<Row[]>): Promise<Row[]> =>
+    withTimeout(READ_LIMIT_MS, 'The check', rows).catch((error: unknown) => [
+      { part, name, state: 'failing', detail: explain(error) },
+    ]);
+  const parts = await Promise.all([
+    read('sources', 'all', sourceRows(services, stalls)),
+    read('sink', 'all', sinkRows(services)),
+    read('backend', 'database', databaseRows(services)),
+    read('backend', 'objects', objectRows(services)),
+    read('backend', 'agreement', agreementRows(services)),
+    read('audit', 'verified up to', auditRows(services)),
+    read('gaps', 'all', problemRows(services)),
+  ]);
+  return parts.flat().map(({ position = null, records = null, lag = null, well, ...row }) => ({
+    ...row,
+    position,
+    records,
+    lag,
+    well: well ?? (row.state !== 'warning' && row.state !== 'failing'),
+  }));
 }

@@ -1,34 +1,52 @@
 import { groupBy, sum } from '../core/collections.js';
 import { describe } from '../core/failure.js';
-import type { Json } from '../core/json.js';
-import { writeOrReject } from '../pipeline/consuming/sink-consumer.js';
-import type { StreamId } from '../pipeline/polling/checkpoints.js';
-import type { Selection } from '../pipeline/publishing/archive.js';
+import { writeOrReject } from '../pipeline/consuming/write.js';
+import { finishReplays, openReplays } from '../pipeline/deployment/replays.js';
+import type { ArchivedCheckpoint } from '../pipeline/polling/checkpoints.js';
+import { inTimeOrder, parseRawKey, type Selection } from '../pipeline/publishing/archive.js';
 import { storedEventsOf } from '../pipeline/publishing/messages.js';
 import { keptUntil, retentionOf } from '../pipeline/retention.js';
 import type { Services } from '../pipeline/services.js';
 import type { Event, Kind } from '../records/kind.js';
 import { openSinks } from '../sinks/index.js';
-import { forgetClaims } from '../sinks/lake/lake.js';
+import { claimFolderOf, DamagedLakeFile, folderOf } from '../sinks/lake/lake.js';
+import { LakeManifest } from '../sinks/lake/manifest.js';
 import { toRows } from '../sinks/row.js';
+import { recordFindings, type Findings } from './audit/findings.js';
 
 export interface ReplaySummary {
   source: string;
   objects: number;
   events: number;
-  /** The keys of the objects that could not be read. */
-  unreadable: string[];
+  unreadable: number;
 }
 
-type Checkpoint = StreamId & { cursor: Json; records: number };
+export interface Replayed {
+  summaries: ReplaySummary[];
+  checkpoints: ArchivedCheckpoint[];
+  /** The raw objects and lake files that could not be read, each with the reason. Events are missing because of them. */
+  unreadable: Findings;
+}
+
+export interface ReplayOptions {
+  /** Whether the lake's claims are believed. By default they are rebuilt from the files, in case a file is lost. */
+  trustClaims?: boolean;
+  signal?: AbortSignal;
+  onProgress?: (done: number) => void;
+}
 
 /** Collects events by kind, and writes them straight to every sink. A sink ignores the events that it holds already. */
 class SinkWriter {
+  /** A kind with a damaged lake file is written only to Postgres from then on. */
+  readonly damaged = new Map<Kind, DamagedLakeFile>();
   private readonly waiting = new Map<Kind, Event[]>();
-  private readonly claimsForgotten = new Set<Kind>();
+  private readonly forgottenFolders = new Set<string>();
   private bytes = 0;
 
-  constructor(private readonly services: Services) {}
+  constructor(
+    private readonly services: Services,
+    private readonly options: ReplayOptions,
+  ) {}
 
   async add(kind: Kind, events: Event[], bytes: number): Promise<void> {
     const { flush_mb } = this.services.config.lake;
@@ -39,43 +57,52 @@ class SinkWriter {
   }
 
   async flush(): Promise<void> {
-    const { backends, config } = this.services;
     for (const [kind, events] of this.waiting) {
-      // The claims may refer to lake files that are lost. Forgetting them makes the lake sink rebuild them from the files.
-      if (!this.claimsForgotten.has(kind)) await forgetClaims(backends.database, kind);
-      this.claimsForgotten.add(kind);
-      const retention = retentionOf(kind, config);
+      if (!this.options.trustClaims) await this.forgetClaims(kind, events);
+      const retention = retentionOf(kind, this.services.config);
       const kept = events.filter((event) => retention?.subject ?? keptUntil(event, retention) > Date.now() / 1000);
-      await Promise.all(
-        openSinks(backends, config).map((sink) =>
-          writeOrReject(sink, kind, toRows(kind, sink.name === 'postgres' ? kept : events), this.services),
-        ),
+      const wanted: Record<string, Event[]> = { postgres: kept, lake: this.damaged.has(kind) ? [] : events };
+      const writes = openSinks(this.services).map((sink) =>
+        writeOrReject(sink, kind, toRows(kind, wanted[sink.name] ?? events), this.services).catch((error: unknown) => {
+          if (!(error instanceof DamagedLakeFile)) throw error;
+          this.damaged.set(kind, error);
+        }),
       );
+      await Promise.all(writes);
     }
     this.waiting.clear();
     this.bytes = 0;
   }
+
+  private async forgetClaims(kind: Kind, events: Event[]): Promise<void> {
+    const { backends, deployment, retryBackend } = this.services;
+    for (const event of events) {
+      const folder = claimFolderOf(kind, folderOf(kind, event));
+      if (this.forgottenFolders.has(folder)) continue;
+      await retryBackend('Forgetting claims', () => new LakeManifest(backends.database, deployment).forget(folder));
+      this.forgottenFolders.add(folder);
+    }
+  }
 }
 
 /** Runs these raw objects through today's transforms and into the sinks, in the order given. */
-export async function replayKeys(
-  services: Services,
-  keys: string[],
-  onProgress?: (done: number) => void,
-): Promise<{ summaries: ReplaySummary[]; checkpoints: Checkpoint[] }> {
+export async function replayKeys(services: Services, keys: string[], options: ReplayOptions = {}): Promise<Replayed> {
   const { archive, catalog, retryBackend, log } = services;
-  const writer = new SinkWriter(services);
+  const writer = new SinkWriter(services, options);
   const summaries = new Map<string, ReplaySummary>();
-  const checkpoints = new Map<string, Checkpoint>();
+  const checkpoints = new Map<string, ArchivedCheckpoint>();
+  const unreadable = new Map<string, string>();
   let done = 0;
   for await (const { key, source, set, problem } of archive.readAll(keys, retryBackend)) {
-    const summary = summaries.get(source) ?? { source, objects: 0, events: 0, unreadable: [] };
+    options.signal?.throwIfAborted();
+    const summary = summaries.get(source) ?? { source, objects: 0, events: 0, unreadable: 0 };
     summaries.set(source, summary);
     summary.objects++;
-    onProgress?.(++done / keys.length);
+    options.onProgress?.(++done / keys.length);
     if (!set) {
-      summary.unreadable.push(key);
-      log.error({ key, error: describe(problem) }, 'A raw object cannot be read');
+      summary.unreadable++;
+      unreadable.set(key, `${key}: cannot be read (${problem})`);
+      log.error({ key, error: problem }, 'A raw object cannot be read');
       continue;
     }
     const all = await storedEventsOf(set, key, catalog);
@@ -86,23 +113,39 @@ export async function replayKeys(
         sum(some.map(({ bytes }) => bytes)),
       );
     summary.events += all.length;
-    const id = `${set.source}/${set.stream}`;
+    const { stream, cursor } = set;
+    const id = `${set.source}/${stream}`;
     const records = (checkpoints.get(id)?.records ?? 0) + all.length;
-    if (set.cursor !== undefined) checkpoints.set(id, { source: set.source, stream: set.stream, cursor: set.cursor, records });
+    if (cursor !== undefined) checkpoints.set(id, { source: set.source, stream, cursor, records, time: parseRawKey(key).time });
   }
   await writer.flush();
-  return { summaries: [...summaries.values()], checkpoints: [...checkpoints.values()] };
+  for (const error of writer.damaged.values()) {
+    unreadable.set(error.key, describe(error));
+    log.error({ key: error.key, error }, 'A lake file cannot be read');
+  }
+  return { summaries: [...summaries.values()], checkpoints: [...checkpoints.values()], unreadable };
 }
 
-/** Replays part of the archive. If the part reaches the present, each stream without a checkpoint gets its last archived cursor. */
+/**
+ * Replays part of the archive, with the objects that are known to have been in it. If the part reaches the present, the streams
+ * that lack a checkpoint get their last archived cursor. A replay of the whole archive, or one that is `requested`, also
+ * serves the open requests for a replay. After a restore of the database it then brings the old checkpoints up to date.
+ */
 export async function replay(
   services: Services,
   selection: Selection,
-  onProgress?: (done: number) => void,
-): Promise<ReplaySummary[]> {
-  const keys = await services.archive.keys(selection);
-  const { summaries, checkpoints } = await replayKeys(services, keys, onProgress);
-  if (selection.to === undefined) for (const checkpoint of checkpoints) await services.checkpoints.restore(checkpoint);
-  for (const { type, options, context } of services.sources.types.values()) await type.afterReplay?.(options, context);
-  return summaries;
+  options: ReplayOptions & { requested?: boolean } = {},
+): Promise<Replayed> {
+  const { archive, backends, deployment, checkpoints, unaudited, sources } = services;
+  const { from, to } = selection;
+  const servesRequests = options.requested ?? (!selection.sources && !from && to === undefined);
+  const requests = servesRequests ? await openReplays(backends.database, await deployment.scope()) : [];
+  const known = (await unaudited.keys(selection)).filter((key) => selection.sources?.includes(parseRawKey(key).source) ?? true);
+  const replayed = await replayKeys(services, inTimeOrder([...(await archive.keys(selection)), ...known]), options);
+  const isRestored = requests.some(({ restore_cursors }) => restore_cursors);
+  if (to === undefined) for (const checkpoint of replayed.checkpoints) await checkpoints.restore(checkpoint, isRestored);
+  for (const { type, options: settings, context } of sources.types.values()) await type.afterReplay?.(settings, context);
+  if (requests.length > 0) await recordFindings(services, replayed.unreadable);
+  await finishReplays(backends.database, requests);
+  return replayed;
 }

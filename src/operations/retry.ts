@@ -1,6 +1,8 @@
 // Retries gaps and dead letters. A source may retry its own problems in its own way; the rest are handled here.
 import { describe, Failure, isFailure } from '../core/failure.js';
-import { TOPICS_SOURCE } from '../pipeline/consuming/sink-consumer.js';
+import { lazy } from '../core/lazy.js';
+import { DAY } from '../core/time.js';
+import { TOPICS_SOURCE } from '../pipeline/consuming/write.js';
 import { readMessage, readOverflow, storedEventsOf } from '../pipeline/publishing/messages.js';
 import type { Services } from '../pipeline/services.js';
 import { deadLetters } from '../records/dead-letter.js';
@@ -9,9 +11,11 @@ import type { PageSet, RawPage } from '../records/page.js';
 import { openSinks } from '../sinks/index.js';
 import { writeEvents } from '../sinks/sink.js';
 import type { RetryOutcome } from '../sources/source.js';
+import { AUDIT_REASON, recordedFindings } from './audit/findings.js';
+import { repair } from './audit/repair.js';
 import { prepareBackfill } from './backfill.js';
 import type { Problem } from './problems.js';
-import { replay } from './replay.js';
+import { replay, type Replayed } from './replay.js';
 
 export type Retry = (problem: Problem) => Promise<RetryOutcome>;
 
@@ -21,14 +25,15 @@ async function retryInSource({ sources }: Services, problem: Problem, page?: Raw
 }
 
 /** Retries a message that a sink could not store, by writing it to the sinks directly. */
-async function retryMessage({ backends, catalog, config }: Services, topic: string, body: Buffer): Promise<RetryOutcome> {
+async function retryMessage(services: Services, topic: string, body: Buffer): Promise<RetryOutcome> {
+  const { backends, catalog } = services;
   const kind = catalog.kinds.find((one) => backends.qualify(one) === topic);
   if (!kind) return { obstacle: 'It is not an event' };
   const first = readMessage(kind, body);
   const reading = 'overflow' in first ? await readOverflow(kind, first.overflow, backends.objects) : first;
   if ('problem' in reading) return { obstacle: reading.problem };
   try {
-    for (const sink of openSinks(backends, config)) await writeEvents(sink, kind, [reading.event]);
+    for (const sink of openSinks(services)) await writeEvents(sink, kind, [reading.event]);
     return {};
   } catch (error) {
     if (!isFailure(error, 'unstorable')) throw error;
@@ -81,12 +86,35 @@ async function fetchAgain(services: Services, { id, source, stream, from_time, t
   }
 }
 
-/** Fetches each gap's range again. If it was the topics that lost the events, it replays the archive instead. */
+/** Says why a replay of the whole archive may not have brought back what the topics lost. */
+async function checkReplay(services: Services, gap: Problem, { unreadable, checkpoints }: Replayed): Promise<RetryOutcome> {
+  const [problem] = unreadable.values();
+  if (problem) return { obstacle: problem };
+  const earlier = (await recordedFindings(services)).filter(({ from_time }) => from_time && from_time <= gap.observed_at);
+  for await (const { key, set } of services.archive.readAll(
+    earlier.map(({ key }) => key),
+    services.retryBackend,
+  ))
+    if (!set) return { obstacle: `The raw object ${key} is lost, and its events may be among those of this gap` };
+  // Nothing lists the raw objects from before the deployment was registered, so their records are counted instead.
+  const { registered_at } = (await services.deployment.registration()) ?? {};
+  if (Number(gap.observed_at) > Number(registered_at) + DAY * 1000) return {};
+  for (const { source, stream, records } of await services.checkpoints.states()) {
+    const archived = checkpoints.find((one) => one.source === source && one.stream === stream)?.records ?? 0;
+    const polled = services.sources.polled.get(source);
+    if (polled && polled.checkpointAfter !== 'archive' && archived < records)
+      return { obstacle: `The archive holds only ${archived} of the ${records} records that were read from ${source} ${stream}` };
+  }
+  return {};
+}
+
+/** Fetches each gap's range again. A gap that arose behind the archive is mended from the archive instead. */
 export function gapRetry(services: Services): Retry {
-  let replayed: ReturnType<typeof replay> | undefined;
+  const replayed = lazy(() => replay(services, {}));
+  const repaired = lazy(() => repair(services, {}));
   return async (gap) => {
-    if (gap.reason !== 'offsets_expired') return (await retryInSource(services, gap)) ?? fetchAgain(services, gap);
-    const [unreadable] = (await (replayed ??= replay(services, {}))).flatMap((summary) => summary.unreadable);
-    return unreadable ? { obstacle: `${unreadable} cannot be read` } : {};
+    if (gap.reason === 'offsets_expired') return checkReplay(services, gap, await replayed());
+    if (gap.reason === AUDIT_REASON) return { obstacle: (await repaired()).result.findings.get(gap.subject ?? '') };
+    return (await retryInSource(services, gap)) ?? fetchAgain(services, gap);
   };
 }

@@ -2,6 +2,7 @@
 import { isRetryable } from '../core/failure.js';
 import type { Log } from '../core/log.js';
 import { retry, type RetryPolicy } from '../core/retry.js';
+import type { BackendErrors } from './backend-errors.js';
 import type { Metrics } from './metrics.js';
 import type { Shutdown } from './shutdown.js';
 
@@ -11,20 +12,22 @@ export type RetryBackend = <T>(what: string, work: () => Promise<T>) => Promise<
 interface RetryContext {
   shutdown: Shutdown;
   metrics: Metrics;
+  backendErrors: BackendErrors;
   log: Log;
 }
 
-/** Retries by `policy`, and logs and counts each failed attempt. Retries always end when the process closes. */
-export function backendRetry({ shutdown, metrics, log }: RetryContext, policy: RetryPolicy): RetryBackend {
-  return (what, work) =>
-    retry(work, {
-      signal: shutdown.closing,
-      ...policy,
-      onRetry: (error, delayMs) => {
-        metrics.countError('backends', error);
-        log.warn({ error, retry_in_ms: delayMs }, `${what} failed, and will be tried again`);
-      },
-    });
+/** Retries by `policy`, and logs, counts and reports each failed attempt. Retries always end when the process closes. */
+export function backendRetry({ shutdown, metrics, backendErrors, log }: RetryContext, policy: RetryPolicy): RetryBackend {
+  return (what, work) => {
+    let hasFailed = false;
+    const onRetry = (error: unknown, delayMs: number): void => {
+      hasFailed = true;
+      metrics.countError('backends', error);
+      backendErrors.report(what, error);
+      log.warn({ error, retry_in_ms: delayMs }, `${what} failed, and will be tried again`);
+    };
+    return retry(work, { signal: shutdown.closing, ...policy, onRetry }).finally(() => hasFailed && backendErrors.report(what));
+  };
 }
 
 /**

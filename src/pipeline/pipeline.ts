@@ -1,13 +1,15 @@
 import { endFrozenSessions } from '../backends/database/frozen-sessions.js';
-import { Failure } from '../core/failure.js';
+import { Failure, isFailure } from '../core/failure.js';
 import { every } from '../core/retry.js';
 import { openSinks } from '../sinks/index.js';
 import { catchUp } from './consuming/lag.js';
 import { SinkConsumer } from './consuming/sink-consumer.js';
+import { reconcileBackends } from './deployment/agreement.js';
 import { Runner, type PollFailure } from './polling/runner.js';
 import { onSchedule } from './polling/schedule.js';
 import { applyRetention } from './retention.js';
-import { prepareBackends, type Services } from './services.js';
+import { prepareBackends } from './prepare.js';
+import type { Services } from './services.js';
 import type { Extension, Stage } from './stage.js';
 
 /** The parts of the engine that one process runs. */
@@ -37,7 +39,10 @@ export class Pipeline {
   private readonly timers: (() => unknown)[] = [];
   private consumers: SinkConsumer[] = [];
   private stages: Stage[] = [];
-  private stopEndingSessions?: () => Promise<void>;
+  /** These end the checks that go on until the process closes. */
+  private readonly watchers: (() => Promise<void>)[] = [];
+  /** Why the backends cannot be used any longer. */
+  private refusal?: Failure;
 
   constructor(
     private readonly services: Services,
@@ -54,10 +59,11 @@ export class Pipeline {
     await prepareBackends(services);
     // Only one `run` can use a PGlite directory, so any lease in it belongs to a dead process.
     if (!config.postgres && this.runners.length > 0) await checkpoints.releaseAll();
-    if (parts.sinks) this.consumers = openSinks(backends, config).map((sink) => new SinkConsumer(sink, services));
+    this.watchers.push(every(config.takeover * 500, () => this.watchBackends()));
+    for (const extension of parts.extensions) await extension.prepare?.();
+    if (parts.sinks) this.consumers = openSinks(services).map((sink) => new SinkConsumer(sink, services));
     this.stages = parts.extensions.flatMap((extension) => extension.startStages());
-    if (config.postgres)
-      this.stopEndingSessions = every(TAKEOVER_MS, () => endFrozenSessions(backends.database, config.takeover, log));
+    if (config.postgres) this.watchers.push(every(TAKEOVER_MS, () => endFrozenSessions(backends.database, config.takeover, log)));
     this.started = true;
   }
 
@@ -107,6 +113,7 @@ export class Pipeline {
     shutdown.stop();
     await Promise.all([...this.stopTimers(), ...this.polls]);
     await publisher.settled();
+    if (this.refusal) throw this.refusal;
     if (!once && (await publisher.recover(0)) > 0) {
       throw new Failure('unavailable', 'Some pages are archived and not published', {
         remedy: 'Nothing is lost: the next run publishes them.',
@@ -120,7 +127,7 @@ export class Pipeline {
   async close(): Promise<void> {
     this.services.shutdown.close();
     const running = [...this.consumers, ...this.stages];
-    await Promise.all([...this.stopTimers(), ...running.map((part) => part.stop()), this.stopEndingSessions?.()]);
+    await Promise.all([...this.stopTimers(), ...running.map((part) => part.stop()), ...this.watchers.map((stop) => stop())]);
   }
 
   /** Makes `drain` wait for `poll`. */
@@ -131,6 +138,20 @@ export class Pipeline {
 
   private stopTimers(): unknown[] {
     return this.timers.splice(0).map((stop) => stop());
+  }
+
+  private async watchBackends(): Promise<void> {
+    const { shutdown, log } = this.services;
+    try {
+      await reconcileBackends(this.services);
+      for (const consumer of this.consumers) consumer.restartIfStale();
+    } catch (error) {
+      // The polls and the sinks report an outage themselves.
+      if (!isFailure(error, 'mismatch')) return log.debug({ error }, 'The backends could not be compared');
+      log.error({ error }, 'The backends no longer belong together, so this process stops');
+      this.refusal = error;
+      shutdown.close();
+    }
   }
 
   private async takeOverAbandonedPolls(): Promise<void> {
@@ -148,7 +169,7 @@ export class Pipeline {
     if (this.runners.length + this.consumers.length === 0) return;
     try {
       await applyRetention(this.services);
-      for (const extension of this.parts.extensions) await extension.prune();
+      for (const extension of this.parts.extensions) await extension.prune?.();
     } catch (error) {
       this.services.log.warn({ error }, 'Old rows were not deleted');
     }

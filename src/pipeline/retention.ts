@@ -30,7 +30,8 @@ export function isSuperseded({ table }: Kind, { column, subject = [] }: Retentio
 }
 
 /** Deletes the expired events of every kind, and the expired bookkeeping of the sources, the backfills and the sinks. */
-export async function applyRetention({ config, catalog, backends, sources, checkpoints }: Services): Promise<void> {
+export async function applyRetention(services: Services): Promise<void> {
+  const { config, catalog, backends, sources, checkpoints } = services;
   for (const kind of catalog.kinds) {
     const retention = retentionOf(kind, config);
     if (!retention) continue;
@@ -42,7 +43,7 @@ export async function applyRetention({ config, catalog, backends, sources, check
     }
   }
   await checkpoints.pruneBackfills();
-  for (const sink of openSinks(backends, config)) await sink.prune?.();
+  for (const sink of openSinks(services)) await sink.prune?.();
   // The sources come last, because one that records a gap has to wait for the topics.
   for (const { type, context, options } of sources.types.values()) await type.prune?.(context, options);
 }

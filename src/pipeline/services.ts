@@ -1,11 +1,14 @@
-import { migrate } from '../backends/database/migrate.js';
 import type { Backends } from '../backends/index.js';
 import type { Catalog } from '../config/catalog.js';
 import type { Config } from '../config/index.js';
 import type { Log } from '../core/log.js';
+import { withTimeout } from '../core/retry.js';
 import type { Recorder } from '../records/recorder.js';
-import { SINK_NAMES } from '../sinks/index.js';
-import { backendRetry, outageRetry, type RetryBackend } from './backend-retry.js';
+import { BackendErrors } from './backend-errors.js';
+import { outageRetry, type RetryBackend } from './backend-retry.js';
+import { Deployment } from './deployment/deployment.js';
+import { Positions } from './deployment/positions.js';
+import { UnauditedObjects } from './deployment/unaudited.js';
 import { Metrics } from './metrics.js';
 import { Checkpoints } from './polling/checkpoints.js';
 import { openSources, type OpenSources } from './polling/open-sources.js';
@@ -25,6 +28,10 @@ export interface Services {
   once: boolean;
   shutdown: Shutdown;
   metrics: Metrics;
+  deployment: Deployment;
+  positions: Positions;
+  unaudited: UnauditedObjects;
+  backendErrors: BackendErrors;
   retryBackend: RetryBackend;
   archive: RawArchive;
   publisher: Publisher;
@@ -36,9 +43,20 @@ export interface Services {
 /** Builds the services without connecting to anything. Call `prepareBackends` before publishing, and `closeServices` at the end. */
 export function openServices(given: Pick<Services, 'config' | 'catalog' | 'backends' | 'log' | 'once'>): Services {
   const { config, backends, log, once } = given;
-  const [shutdown, metrics] = [new Shutdown(), new Metrics()];
-  const retryBackend = outageRetry({ shutdown, metrics, log }, { once, limitMs: config.outage_limit * 1000 });
-  const base = { ...given, shutdown, metrics, retryBackend, archive: new RawArchive(backends.objects) };
+  const deployment = new Deployment(backends, config);
+  const metrics = new Metrics();
+  const retrying = { shutdown: new Shutdown(), metrics, backendErrors: new BackendErrors(backends.database, deployment), log };
+  const retryBackend = outageRetry(retrying, { once, limitMs: config.outage_limit * 1000 });
+  const base = {
+    ...given,
+    ...retrying,
+    retryBackend,
+    deployment,
+    positions: new Positions({ ...given, deployment }),
+    unaudited: new UnauditedObjects(backends.database, deployment),
+    checkpoints: new Checkpoints(backends.database, deployment, config.takeover),
+    archive: new RawArchive(backends.objects),
+  };
   const publisher = new Publisher(base);
   const recorder = createRecorder(publisher, base);
   const slots = sharedSlots(backends.database);
@@ -53,29 +71,16 @@ export function openServices(given: Pick<Services, 'config' | 'catalog' | 'backe
       },
     },
   );
-  return { ...base, publisher, recorder, sources, checkpoints: new Checkpoints(backends.database, config.takeover) };
+  return { ...base, publisher, recorder, sources };
 }
 
-/** A backend that is down when a single run starts is more likely misconfigured than restarting, so the run fails early. */
-const START_PATIENCE_MS = 10_000;
-
-/** Migrates the database, creates the topics and checks the object store. The publisher waits until this has succeeded. */
-export async function prepareBackends(services: Services): Promise<void> {
-  const { config, catalog, backends, log, once, shutdown, publisher } = services;
-  const retryBackend = backendRetry(services, {
-    giveUpAfterMs: once ? Math.min(START_PATIENCE_MS, config.outage_limit * 1000) : Infinity,
-    signal: shutdown.stopping,
-  });
-  const applied = await retryBackend('Migrating', () => migrate(backends.database));
-  if (applied.length > 0) log.info({ applied }, 'Migrated the database');
-  const groups = SINK_NAMES.map((name) => backends.qualify({ name }));
-  await retryBackend('Creating the topics', () => backends.topics.ensure(catalog.kinds.map(backends.qualify), groups));
-  await retryBackend('Reading the object store', () => backends.objects.get('probe/absent'));
-  publisher.open();
-}
+const BOOKKEEPING_LIMIT_MS = 5000;
 
 /** Ends all retries, and closes the sources' connections. The backends stay open for whoever opened them. */
-export async function closeServices({ shutdown, sources }: Services): Promise<void> {
+export async function closeServices({ shutdown, sources, unaudited, backendErrors, log }: Services): Promise<void> {
   shutdown.close();
+  await withTimeout(BOOKKEEPING_LIMIT_MS, 'Writing', Promise.all([unaudited.flush(), backendErrors.settled()])).catch(
+    (error: unknown) => log.warn({ error }, 'The newest raw objects were not noted in the database'),
+  );
   await sources.close();
 }

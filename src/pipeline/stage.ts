@@ -7,8 +7,10 @@ export interface Stage {
 
 /** A feature that is built on the stored events, and runs inside the pipeline's process. */
 export interface Extension {
-  /** Called once, when the backends are ready. */
+  /** Called once, when the backends are ready. Nothing is polled or consumed until it resolves. */
+  prepare?(): Promise<void>;
+  /** Called once, after `prepare`. */
   startStages(): Stage[];
   /** Deletes the feature's expired bookkeeping. It is called whenever retention is applied. */
-  prune(): Promise<void>;
+  prune?(): Promise<void>;
 }

@@ -12,6 +12,7 @@ import { RANGES, readAppliances, readDetections, readProblems, sinkReader } from
 import { Rates } from '../monitoring/rates.js';
 import { readSourceHealth } from '../monitoring/source-health.js';
 import type { Stalls } from '../monitoring/stalls.js';
+import type { HealthRow } from '../monitoring/status.js';
 import type { Services } from '../pipeline/services.js';
 import { cachedRead } from './cached-read.js';
 
@@ -58,7 +59,12 @@ function pageRoutes(server: FastifyInstance): void {
 }
 
 /** Adds the console's page, and a separate route for each panel, so that one failing panel does not break the others. */
-export function consoleRoutes(server: FastifyInstance, services: Services, stalls: Stalls): void {
+export function consoleRoutes(
+  server: FastifyInstance,
+  services: Services,
+  stalls: Stalls,
+  health: () => Promise<HealthRow[]>,
+): void {
   const { backends, config, log } = services;
   const { database } = backends;
 
@@ -79,6 +85,7 @@ export function consoleRoutes(server: FastifyInstance, services: Services, stall
   pageRoutes(server);
   const sourceRates = new Rates();
   panel('sources', 'ops', LIVE_MS, () => readSourceHealth(services, stalls, sourceRates));
+  panel('health', 'ops', LIVE_MS, async () => (await health()).filter(({ well, part }) => !well || part === 'audit'));
   panel('sinks', 'ops', LIVE_MS, sinkReader(services, new Rates()));
   panel('fleet', 'ops', LIVE_MS, () => readAppliances(config, database));
   panel('gaps', 'ops', COSTLY_MS, () => readProblems(database, 'gaps'));

@@ -9,13 +9,17 @@ const CHECK_LIMIT_MS = 3000;
 const CACHE_MS = 1000;
 
 export function healthRoutes(server: FastifyInstance, services: Services, isStarted: () => boolean): void {
-  const { database, topics, objects } = services.backends;
+  const { database, objects } = services.backends;
+
+  async function requireTopics(): Promise<void> {
+    if ((await services.positions.readLabels()).size < services.catalog.kinds.length) throw new Error('A topic is missing');
+  }
 
   async function readiness(): Promise<Record<string, string>> {
     const checks = {
       pipeline: (): Promise<unknown> => (isStarted() ? Promise.resolve() : Promise.reject(new Error('It is starting'))),
       database: (): Promise<unknown> => database.query('SELECT 1'),
-      topics: (): Promise<unknown> => topics.endOffsets([]),
+      topics: requireTopics,
       objects: (): Promise<unknown> => objects.get('probe/absent'),
     };
     // Only the states are returned. The error messages name hosts, so they are left to the log and to `doctor`.

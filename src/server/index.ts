@@ -3,8 +3,10 @@ import type { Database } from '../backends/database/database.js';
 import { describe, Failure } from '../core/failure.js';
 import type { FeedWriter } from '../intel/feed-writer.js';
 import { Stalls } from '../monitoring/stalls.js';
+import { readStatus } from '../monitoring/status.js';
 import type { Services } from '../pipeline/services.js';
 import { guard } from './access.js';
+import { cachedRead } from './cached-read.js';
 import { callbackRoutes } from './callbacks.js';
 import { consoleRoutes } from './console.js';
 import { explainError } from './errors.js';
@@ -21,6 +23,9 @@ export interface Server {
 
 const CLOSE_LIMIT_MS = 10_000;
 const RETRY_AFTER_SECONDS = 5;
+
+/** The longest time for which a judgement of health is kept. */
+const HEALTH_MS = 15_000;
 
 function readingThrough(database: Database, services: Services): Services {
   return { ...services, backends: { ...services.backends, database: { ...services.backends.database, ...database } } };
@@ -45,8 +50,10 @@ export async function startServer(services: Services, feed: FeedWriter, isStarte
   intelRoutes(server, services, readers);
   if (config.intel.taxii) taxiiRoutes(server, services, readers, feed);
   const stalls = new Stalls(services.sources.polled);
-  metricsRoute(server, readingThrough(scrapers.database, services), stalls);
-  consoleRoutes(server, readingThrough(readers.database, services), stalls);
+  const monitored = readingThrough(scrapers.database, services);
+  const health = cachedRead(() => readStatus(monitored, stalls), HEALTH_MS);
+  metricsRoute(server, monitored, stalls, health);
+  consoleRoutes(server, readingThrough(readers.database, services), stalls, health);
   callbackRoutes(server, services);
   const url = await server.listen(config.server.listen).catch((error: unknown) => {
     throw new Failure('refused', `The server cannot start: ${describe(error)}`, {

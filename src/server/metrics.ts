@@ -3,11 +3,14 @@ import { collectDefaultMetrics, type Gauge } from 'prom-client';
 import { readForecast } from '../billing/forecast.js';
 import { accountOf } from '../config/index.js';
 import { startOf } from '../core/calendar.js';
+import { groupBy } from '../core/collections.js';
 import { DAY } from '../core/time.js';
 import { enrichmentGroup } from '../intel/enrich-topic.js';
 import { runChecks } from '../monitoring/doctor.js';
 import type { Stalls } from '../monitoring/stalls.js';
-import { countProblems, readSourceRows, readStreams } from '../monitoring/status.js';
+import { countProblems, type HealthRow } from '../monitoring/status.js';
+import { readSourceRows, readStreams } from '../monitoring/streams.js';
+import { AUDIT_SOURCE } from '../operations/audit/findings.js';
 import { readLags } from '../pipeline/consuming/lag.js';
 import type { Services } from '../pipeline/services.js';
 import { readConfiguredFleet } from '../sources/workers/fleet.js';
@@ -15,7 +18,12 @@ import { readConfiguredFleet } from '../sources/workers/fleet.js';
 const READ_LIMIT_MS = 5000;
 
 /** The counters are this process's own. The gauges are read from the backends on each scrape, so every replica shows the same. */
-export function metricsRoute(server: FastifyInstance, services: Services, stalls: Stalls): void {
+export function metricsRoute(
+  server: FastifyInstance,
+  services: Services,
+  stalls: Stalls,
+  health: () => Promise<HealthRow[]>,
+): void {
   const { metrics, backends, config } = services;
   const { registry } = metrics;
   collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: 100 });
@@ -54,8 +62,27 @@ export function metricsRoute(server: FastifyInstance, services: Services, stalls
   const up = metrics.gauge('backend_up', '0 if the gauges that come from a backend could not be read, and are stale', [
     'backend',
   ]);
+  const healthy = metrics.gauge('healthy', '1 if `status --check` would pass', []);
+  const partHealth = metrics.gauge(
+    'health',
+    'For each part that `status` lists: 0 if all is well, 1 for a warning, 2 for a failure',
+    ['part'],
+  );
+  const verified = metrics.gauge(
+    'verified_until_seconds',
+    'Both stores match what was archived before this Unix time; 0 if nothing is verified',
+    [],
+  );
 
   const readers = {
+    async health(): Promise<void> {
+      const rows = await health();
+      partHealth.reset();
+      for (const [part, own] of groupBy(rows, (row) => row.part))
+        partHealth.set({ part }, own.some(({ state }) => state === 'failing') ? 2 : own.every(({ well }) => well) ? 0 : 1);
+      healthy.set(rows.every(({ well }) => well) ? 1 : 0);
+      verified.set(Number(rows.find(({ part }) => part === 'audit')?.position ?? 0) / 1000);
+    },
     async database(): Promise<void> {
       const states = await readStreams(services);
       for (const { part, name, lag: waiting } of await readSourceRows(services, states))
@@ -83,7 +110,7 @@ export function metricsRoute(server: FastifyInstance, services: Services, stalls
       const counts = await countProblems(backends.database);
       Object.values(problems).forEach((gauge) => gauge.reset());
       // Each series starts at zero, so that an alert on its increase fires for the first gap or dead letter.
-      for (const source of [...Object.keys(config.sources), 'topics'])
+      for (const source of [...Object.keys(config.sources), 'topics', AUDIT_SOURCE])
         Object.values(problems).forEach((gauge) => gauge.set({ source }, 0));
       for (const { problem, source, count } of counts) problems[problem].set({ source }, count);
     },
@@ -109,7 +136,10 @@ export function metricsRoute(server: FastifyInstance, services: Services, stalls
   };
 
   server.get('/metrics', async (_, reply) => {
-    for (const { check, state } of await runChecks(readers, READ_LIMIT_MS)) up.set({ backend: check }, state === 'ok' ? 1 : 0);
+    for (const { check, state } of await runChecks(readers, READ_LIMIT_MS)) {
+      if (check !== 'health') up.set({ backend: check }, state === 'ok' ? 1 : 0);
+      else if (state !== 'ok') healthy.set(0);
+    }
     return reply.type(registry.contentType).send(await registry.metrics());
   });
 }

@@ -91,7 +91,7 @@ export class Readers {
   }
 }
 
-/** `/metrics` has a connection of its own, so that it can still report when the other readers are being refused. */
+/** `/metrics` and the health checks have a connection of their own, so that they can still report when the other readers are being refused. */
 export function openReaders({ config, backends, metrics }: Services): Record<'readers' | 'scrapers', Readers> {
   const { connections, queue, time_limit } = config.server.readers;
   const refused = metrics.counter('reads_refused_total', 'Reads that were refused to protect the pipeline', ['reason']);

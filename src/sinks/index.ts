@@ -1,5 +1,5 @@
 import type { Backends } from '../backends/index.js';
-import { LakeSink, type LakeOptions } from './lake/lake.js';
+import { LakeSink, type LakeOptions, type LakeOwner } from './lake/lake.js';
 import { PostgresSink } from './postgres.js';
 import type { Sink } from './sink.js';
 
@@ -7,7 +7,13 @@ import type { Sink } from './sink.js';
 export const SINK_NAMES = ['postgres', 'lake'] as const;
 export type SinkName = (typeof SINK_NAMES)[number];
 
+interface SinkContext {
+  backends: Backends;
+  config: { lake: LakeOptions };
+  deployment: LakeOwner;
+}
+
 /** Every sink. They hold no state, so they may be opened as often as is convenient. */
-export function openSinks({ database, objects }: Backends, { lake }: { lake: LakeOptions }): Sink[] {
-  return [new PostgresSink(database), new LakeSink(database, objects, lake)];
+export function openSinks({ backends, config, deployment }: SinkContext): Sink[] {
+  return [new PostgresSink(backends.database), new LakeSink(backends, deployment, config.lake)];
 }

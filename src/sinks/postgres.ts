@@ -5,8 +5,15 @@ import { copyNew } from './copy.js';
 import { distinctInOrder, type Row } from './row.js';
 import type { Batching, Sink } from './sink.js';
 
-/** SQLSTATE classes that blame the data: a bad value, a broken constraint, something past a limit of Postgres. */
-const UNSTORABLE = /^(22|23|54)\w{3}$/;
+/** The SQLSTATEs that blame the data: a bad value, a broken constraint, or too deep a value. 2200H is a sequence that has run out. */
+const BAD_DATA = /^(22(?!00H)\w{3}|23\w{3}|54001)$/;
+
+/** SQLSTATE 54000 is a limit of one row, or of the whole server, such as that on transaction ids. Only its text tells which. */
+const ROW_LIMIT = /index row|row is too big|too long|jsonb/;
+
+function blamesRow(error: unknown): boolean {
+  return BAD_DATA.test(errorCode(error)) || (errorCode(error) === '54000' && ROW_LIMIT.test(describe(error)));
+}
 
 export class PostgresSink implements Sink {
   readonly name = 'postgres';
@@ -19,7 +26,7 @@ export class PostgresSink implements Sink {
     try {
       await copyNew(this.database, `threatweir.${kind.table}`, Object.keys(kind.columns), lines.join(''));
     } catch (error) {
-      throw UNSTORABLE.test(errorCode(error)) ? new Failure('unstorable', `Postgres refuses it: ${describe(error)}`) : error;
+      throw blamesRow(error) ? new Failure('unstorable', `Postgres refuses it: ${describe(error)}`, { cause: error }) : error;
     }
   }
 }

@@ -88,6 +88,8 @@ export interface SourceContext {
   account: string;
   /** For the source's own SQL. The event tables lag behind the topics, so a source may rely on them only to save work. */
   database: Database;
+  /** The saved cursors of a source's streams, or of one of them, by the stream's name. */
+  cursors(source: string, stream?: string): Promise<Map<string, Json>>;
   recorder: Recorder;
   log: Log;
 }

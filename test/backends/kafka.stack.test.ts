@@ -70,7 +70,7 @@ test('a partition with good, broken, null and good messages gives two rows, two 
   expect((await deployment.rows('status')).filter(({ part }) => part === 'sink')).toMatchObject([{ lag: 0 }, { lag: 0 }]);
 });
 
-test('offsets that fell out of retention while the sinks were stopped are an error in the log, and a gap that a retry fills', async () => {
+test('offsets that fell out of retention while the sinks were stopped are an error in the log, and a gap that a replay fills', async () => {
   const deployment = await deployFeed(100);
   await deployment.runOnce();
   deployment.feeds.family('Examplebot').add(deployment.now - 90, { count: 60 });
@@ -86,9 +86,8 @@ test('offsets that fell out of retention while the sinks were stopped are an err
   ]);
   expect(await deployment.runOnce()).toMatchObject([{ source: 'family_feed', gaps: 0 }]);
 
-  expect(await deployment.sql('SELECT count(*) FROM detections')).toEqual([{ count: 100 }]);
-  expect(await deployment.rows('gaps', 'retry', '--all')).toMatchObject(Array(6).fill({ outcome: 'recovered' }));
   await deployment.expectDetections();
+  expect(await deployment.rows('gaps', 'retry', '--all')).toMatchObject(Array(6).fill({ outcome: 'recovered' }));
 });
 
 test('offsets that fall out of retention under a running consumer are reported, with or without later messages', async () => {

@@ -77,7 +77,8 @@ test('a time in the future does not outrank what came later', async () => {
 test('a row that is dated in the future ages from when we saw it', async () => {
   const database = await databaseWith(...datedAhead(101), seen(99, pages.listed('Emotet', file(9), AHEAD)));
   const config = configSchema.parse({ retention: '100d' });
-  await applyRetention(openServices({ config, catalog: CATALOG, backends: { database }, log: silentLog, once: true }));
+  const backends = { database, qualify: ({ name }) => name };
+  await applyRetention(openServices({ config, catalog: CATALOG, backends, log: silentLog, once: true }));
   const left = 'SELECT sha1 FROM detections UNION ALL SELECT url FROM url_analyses UNION ALL SELECT sha1 FROM worker_files';
   expect(await database.query(left)).toEqual([{ sha1: file(9).sha1 }]);
   expect(keptUntil({ record_on: iso(AHEAD), observed_at: iso(1) }, { column: 'record_on', seconds: 5 })).toBe(daysAgo(1) + 5);

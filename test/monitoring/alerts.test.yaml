@@ -109,3 +109,28 @@ tests:
         exp_alerts:
           - exp_labels: { severity: critical }
             exp_annotations: { summary: No threatweir server is being scraped }
+
+  - name: the audit warns when it is behind, and a difference or a failing backend is critical
+    interval: 1m
+    input_series:
+      - { series: 'threatweir_health{part="audit"}', values: 1x39 2x20 }
+      - { series: 'threatweir_health{part="backend"}', values: 0x39 2x20 }
+      - { series: 'threatweir_health{part="gaps"}', values: 1x60 }
+    alert_rule_test:
+      - { alertname: ThreatweirAuditDifference, eval_time: 35m }
+      - { alertname: ThreatweirBackendFailing, eval_time: 35m }
+      - alertname: ThreatweirAuditBehind
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations: { summary: The rolling audit is more than an hour behind }
+      - alertname: ThreatweirAuditDifference
+        eval_time: 50m
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations: { summary: Postgres or the lake differs from the archive }
+      - alertname: ThreatweirBackendFailing
+        eval_time: 50m
+        exp_alerts:
+          - exp_labels: { severity: critical, part: backend }
+            exp_annotations: { summary: "`threatweir status` shows a failing backend" }

@@ -36,8 +36,9 @@ test('a late stream is stalled unless its source is catching up', () => {
   };
   expect(at(MINUTE, {}, { error: 'once' }, { succeeded_at: null })).toEqual([undefined, undefined, undefined]);
   expect(at(HOUR, {}, { error: 'still' }, { succeeded_at: null })).toEqual(['stalled', 'stalled', 'stalled']);
-  expect(at(2 * HOUR, { polling: true, records: 5 }, { error: 'still' }, {})).toEqual(['behind', 'stalled', 'behind']);
-  expect(at(3 * HOUR, { polling: true, records: 5 })).toEqual(['stalled']);
+  const moved_at = new Date(2 * HOUR * 1000);
+  expect(at(2 * HOUR, { polling: true, moved_at }, { error: 'still' }, {})).toEqual(['behind', 'stalled', 'behind']);
+  expect(at(3 * HOUR, { polling: true, moved_at })).toEqual(['stalled']);
 });
 
 test('a rate is the mean of its window, and starts again when its total is reset', () => {

@@ -47,17 +47,12 @@ test('audit passes on a healthy store, names a deleted row and a removed file, a
   await expectDetections(feeds.servable().filter(({ sha1 }) => sha1 !== 'not a hash'));
 });
 
-test('a repair waits for an unreadable lake file to be moved, and gives a new database its checkpoints', async () => {
-  const { runOnce, rows, command, sql, objects } = await deployFeed(100);
+test('a repair gives a new database its checkpoints, though a lake file is unreadable', async () => {
+  const { runOnce, rows, sql, objects } = await deployFeed(100);
   await runOnce();
   const [file] = await objects((store) => keysIn(store, 'lake/detections/'));
   await objects((store) => store.put(file, Buffer.from('damaged')));
   await sql('DROP SCHEMA threatweir CASCADE');
-  expect(await command(['audit', '--repair'])).toMatchObject({
-    status: 1,
-    stderr: expect.stringContaining('moved out of lake/'),
-  });
-  await objects((store) => store.delete(file));
   await rows('audit', '--repair');
   expect(await sql('SELECT stream FROM streams WHERE cursor IS NOT NULL')).toEqual([{ stream: 'Examplebot' }]);
 });
@@ -87,8 +82,8 @@ test('audit compares ids and not counts, and names what no repair can mend', asy
   });
   const { status, stdout, stderr } = await command(['audit', '--repair']);
   expect(status).toBe(1);
-  expect(stderr).toContain('missing from Postgres');
-  for (const named of ['detections invented', 'in the lake 2 times', `${raw}: cannot be read`]) expect(stdout).toContain(named);
+  for (const named of ['missing from Postgres', 'in the lake 2 times']) expect(stderr).toContain(named);
+  for (const named of ['detections invented', `${raw}: cannot be read`]) expect(stdout).toContain(named);
   expect(await command(['replay'])).toMatchObject({ status: 1, stderr: expect.stringContaining(raw) });
 });
 

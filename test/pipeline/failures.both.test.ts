@@ -3,9 +3,9 @@ import { join, relative } from 'node:path';
 import { gunzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
 import { DAY } from '../../src/core/time.js';
-import { readColumns } from '../../src/sinks/lake/parquet.js';
 import { keysIn, stack } from '../support/backends.js';
 import { deploy } from '../support/deployment.js';
+import { lakeRows } from '../support/lake.js';
 import { deadPort } from '../support/network.js';
 
 test('a 429 on page 2 of 3 is waited out, with Retry-After in seconds, as a date, or absent', async () => {
@@ -105,7 +105,7 @@ async function allObjects(objects, { data_dir }) {
   const texts = {};
   for (const key of keys) {
     const body = await objects.get(key);
-    if (key.endsWith('.parquet')) texts[key] = `${body}${(await readColumns(body)).flatMap(Object.values)}`;
+    if (key.endsWith('.parquet')) texts[key] = `${body}${(await lakeRows(body)).flatMap(Object.values)}`;
     else texts[key] = String(key.endsWith('.gz') ? gunzipSync(body) : body);
   }
   return texts;

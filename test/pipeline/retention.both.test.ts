@@ -11,7 +11,13 @@ import { databaseWith, defaults, file, pages, store } from '../support/intel.js'
 const count = async (database, from) => (await database.query(`SELECT count(*) FROM ${from}`))[0].count;
 
 const servicesOn = (database, settings) =>
-  openServices({ config: configSchema.parse(settings), catalog: CATALOG, backends: { database }, log: silentLog, once: true });
+  openServices({
+    config: configSchema.parse(settings),
+    catalog: CATALOG,
+    backends: { database, qualify: ({ name }) => name },
+    log: silentLog,
+    once: true,
+  });
 
 test("retention keeps a URL's current report however old it is", async () => {
   const database = await databaseWith(

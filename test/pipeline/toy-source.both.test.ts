@@ -48,6 +48,10 @@ test('a source and a kind from outside src/ go through the engine, both sinks, s
     ['batteries', 'all', 'ok', 2],
     ['sink', 'postgres', 'ok', null],
     ['sink', 'lake', 'ok', null],
+    ['backend', 'database', 'ok', null],
+    ['backend', 'objects', 'ok', null],
+    ['backend', 'agreement', 'ok', null],
+    ['audit', 'verified up to', 'ok', null],
     ['gaps', 'all', 'ok', 0],
     ['dead_letters', 'thermometers', 'warning', 1],
   ]);

@@ -150,4 +150,9 @@ test.each(RELEASES)('what release $version stored opens whole, and the pipeline 
   await expectSameOnOpening(current, before, deployment, kinds);
   await expectPollsGoOn(current, deployment);
   await expectAllOnce(current, before, deployment, kinds);
+
+  // The stores were adopted as they were, with no command and no replay.
+  const adoption =
+    'SELECT scope, audited_until IS NOT NULL AS audited, (SELECT count(*) FROM replays) AS replays FROM deployments';
+  expect(await deployment.sql(adoption)).toEqual([{ scope: '', audited: true, replays: 0 }]);
 });

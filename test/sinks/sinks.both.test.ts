@@ -3,16 +3,16 @@ import { describe, expect, test } from 'vitest';
 import { deadLetters } from '../../src/records/dead-letter.js';
 import { detections } from '../../src/records/detection.js';
 import { LakeManifest } from '../../src/sinks/lake/manifest.js';
-import { forgetClaims, LakeSink, lakeOptions } from '../../src/sinks/lake/lake.js';
-import { readColumns } from '../../src/sinks/lake/parquet.js';
+import { LakeSink, lakeOptions } from '../../src/sinks/lake/lake.js';
 import { PostgresSink } from '../../src/sinks/postgres.js';
 import { writeEvents } from '../../src/sinks/sink.js';
 import { freshDatabase, keysIn, openMigrated } from '../support/backends.js';
 import { feedEvents, someDetections } from '../support/events.js';
-import { queryLake } from '../support/lake.js';
+import { lakeRows, queryLake } from '../support/lake.js';
 
 const takingEvents = (sink) => ({ write: (kind, events) => writeEvents(sink, kind, events) });
-const lakeSink = ({ database, objects }) => takingEvents(new LakeSink(database, objects, lakeOptions.parse({})));
+const owner = { scope: async () => '', advance: async () => undefined };
+const lakeSink = (backends) => takingEvents(new LakeSink(backends, owner, lakeOptions.parse({})));
 const readLake = ({ objects }, select) => queryLake(objects, 'detections', `${select} FROM lake`);
 const idsOf = (events) => events.map(({ event_id }) => event_id).sort();
 
@@ -107,7 +107,7 @@ describe('the lake', () => {
     const [key] = await keysIn(backends.objects, 'lake/');
     const file = await backends.objects.get(key);
     const groups = parquetMetadata(new Uint8Array(file).buffer).row_groups;
-    const unread = (await readColumns(file, ['sha1'])).map(({ sha1 }) => sha1);
+    const unread = (await lakeRows(file)).map(({ sha1 }) => sha1);
     expect(groups).toHaveLength(2);
     for (const { num_rows, columns } of groups) {
       const held = unread.splice(0, Number(num_rows)).sort();
@@ -169,7 +169,7 @@ describe('the lake', () => {
     const backends = await openMigrated();
     await lakeSink(backends).write(detections, someDetections(0, 100));
     await backends.database.query("UPDATE lake_folders SET claimed_at = now() - interval '2 days' WHERE folder LIKE '%2025%'");
-    await new LakeManifest(backends.database).forgetIdle();
+    await new LakeManifest(backends.database, owner).forgetIdle();
     expect(await backends.database.query('SELECT count(*) FROM lake_claims')).toEqual([{ count: 50 }]);
     await lakeSink(backends).write(detections, someDetections(0, 150));
     expect(idsOf(await readLake(backends, 'SELECT event_id'))).toEqual(idsOf(someDetections(0, 150)));
@@ -183,7 +183,7 @@ describe('the lake', () => {
     async function copy(target, rows) {
       if (paused) return database.copy(target, rows);
       paused = true;
-      await forgetClaims(database, detections);
+      await new LakeManifest(database, owner).forget('lake/');
       await database.copy(target, rows);
       await lakeSink(backends).write(detections, someDetections(100, 110));
     }

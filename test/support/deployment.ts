@@ -11,7 +11,7 @@ import { queryLake } from './lake.js';
 import { detectionKey, simulate } from './simulator.js';
 
 async function whenStarted(running) {
-  await expect.poll(() => running.stderr, { interval: 20 }).toContain('"Started"');
+  await running.logged('Started');
   return Object.assign(running, { url: running.logs().find(({ url }) => url)?.url });
 }
 

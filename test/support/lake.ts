@@ -2,6 +2,7 @@ import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { DuckDBInstance } from '@duckdb/node-api';
 import { mapConcurrently } from '../../src/core/collections.js';
+import { readRows } from '../../src/sinks/lake/parquet.js';
 import { keysIn, temporaryDirectory } from './backends.js';
 
 /** Runs `sql` in DuckDB, which shares no code with the writer, on a plain `read_parquet` of a kind's files, called `lake`. */
@@ -24,4 +25,11 @@ export async function queryLake(objects, kind, sql) {
     connection.closeSync();
     duckdb.closeSync();
   }
+}
+
+/** The rows of one file, in its own order. */
+export async function lakeRows(file, limitMs?) {
+  const groups = [];
+  for await (const rows of readRows(file, undefined, limitMs)) groups.push(rows);
+  return groups.flat();
 }

@@ -1,11 +1,12 @@
 import type { Command } from 'commander';
 import { readOnlyQuery } from '../../backends/database/read-only.js';
 import { checkConnections } from '../../monitoring/doctor.js';
+import { Stalls } from '../../monitoring/stalls.js';
 import { readStatus } from '../../monitoring/status.js';
 import { timeLimit } from '../arguments.js';
 import type { Cli } from '../cli.js';
 import { readSettings, withBackends, withServices, withTables } from '../context.js';
-import { formatOption, printRows, printTable, type Printing } from '../output.js';
+import { formatOption, printable, printRows, printTable, type Printing } from '../output.js';
 
 /** The embedded database's limit is short, because the pipeline waits while a query runs there. */
 const QUERY_SECONDS = { postgres: 600, embedded: 30 };
@@ -13,14 +14,21 @@ const QUERY_SECONDS = { postgres: 600, embedded: 30 };
 export function addInspectCommands(program: Command, cli: Cli): void {
   program
     .command('status')
-    .summary('show cursors, lag, gaps and dead letters')
-    .description('Show how far each stream has been read, what each sink has yet to write, and the gaps and dead letters.')
+    .summary('show cursors, lag, health, gaps and dead letters')
+    .description(
+      'Show how far each stream has been read, what each sink has yet to write, whether the backends work and agree, how far the stores are verified, and the gaps and dead letters.',
+    )
+    .option('--check', 'exit 1 unless all is well')
     .addOption(formatOption())
-    .action(({ format }: Printing) =>
+    .action(({ format, check }: Printing & { check?: boolean }) =>
       withTables(cli, (context) =>
         withServices(context, async (services) => {
-          const rows = await readStatus(services);
+          const rows = await readStatus(services, new Stalls(services.sources.polled));
           printRows(cli, ['part', 'name', 'state', 'position', 'records', 'lag', 'detail'], rows, format);
+          const unwell = rows.filter(({ well }) => !well);
+          if (!check || unwell.length === 0) return;
+          cli.say(printable(`Not all is well: ${[...new Set(unwell.map(({ part }) => part))].join(', ')}.`));
+          cli.exitStatus = 1;
         }),
       ),
     );

@@ -2,21 +2,27 @@ import type { Command } from 'commander';
 import { sum } from '../../core/collections.js';
 import { Failure } from '../../core/failure.js';
 import { parseTimeSpec, resolveTime } from '../../core/time.js';
-import { audit } from '../../operations/audit/audit.js';
-import { AUDIT_COUNTS, type AuditRow } from '../../operations/audit/report.js';
+import { adopt, findRefusal } from '../../operations/adopt.js';
+import { audit, type Audit } from '../../operations/audit/audit.js';
+import { repair, resolveRepaired } from '../../operations/audit/repair.js';
+import { AUDIT_COUNTS } from '../../operations/audit/report.js';
 import { prepareBackfill } from '../../operations/backfill.js';
 import { listProblems } from '../../operations/problems.js';
-import { replay, replayKeys } from '../../operations/replay.js';
-import { argument, commaList } from '../arguments.js';
+import { replay } from '../../operations/replay.js';
+import type { Services } from '../../pipeline/services.js';
+import { argument, authorOption, commaList } from '../arguments.js';
 import type { Cli } from '../cli.js';
-import { readSettings, withBackends, withPublisher } from '../context.js';
+import { confirm, yesOption, type Confirming } from '../confirm.js';
+import { readSettings, withBackends, withJoined, withServices } from '../context.js';
 import { formatOption, printable, printRows, type Printing } from '../output.js';
 import { runPipeline } from './run.js';
 import { progressBar } from '../terminal.js';
 
 interface AuditOptions extends Printing {
   since?: number;
+  until?: number;
   repair?: boolean;
+  author: string;
 }
 
 interface ReplayOptions extends Printing {
@@ -38,35 +44,33 @@ const time = (text: string): number => resolveTime(parseTimeSpec(text), Date.now
 /** A date at the end of a range includes the whole of that day. */
 const endTime = (text: string): number => time(text) + (/^\d{4}-\d\d-\d\d$/.test(text) ? 86_399 : 0);
 
-function checkOrder({ from = 0, to = Infinity }: { from?: number; to?: number }): void {
+function checkOrder({ from = 0, to = Infinity }: { from?: number; to?: number }, [start, end] = ['--from', '--to']): void {
   if (from > to)
-    throw new Failure('usage', '--from is after --to', { remedy: 'With ages, the larger one comes first: --from 30d --to 7d.' });
+    throw new Failure('usage', `${start} is after ${end}`, {
+      remedy: `With ages, the larger one comes first: ${start} 30d ${end} 7d.`,
+    });
 }
 
 async function withProgress<T>(cli: Cli, what: string, work: (onProgress: (done: number) => void) => Promise<T>): Promise<T> {
   return work((done) => cli.showProgress(`${progressBar(done)}  ${what}`)).finally(() => cli.showProgress(''));
 }
 
-function detailsOf(rows: AuditRow[]): string[] {
-  return rows.flatMap(({ source, day, details }) => details.map((detail) => `${source} ${day}: ${detail}`));
+function auditOrRepair(cli: Cli, services: Services, options: AuditOptions): Promise<Audit> {
+  const range = { from: options.since, to: options.until };
+  if (!options.repair) return withProgress(cli, 'auditing', (onProgress) => audit(services, range, onProgress));
+  return withProgress(cli, 'repairing', async (onProgress) => {
+    const repaired = await repair(services, range, { onProgress, say: (line) => cli.say(printable(line)) });
+    await resolveRepaired(services, repaired, options.author);
+    return repaired.result;
+  });
 }
 
-function runAudit(cli: Cli, { since = 0, repair, format }: AuditOptions): Promise<void> {
-  return withPublisher(cli, async (services) => {
-    let report = await withProgress(cli, 'auditing', (onProgress) => audit(services, since, onProgress));
-    if (repair && !report.repairable)
-      cli.say('Nothing is repaired until the lake files that cannot be read are moved out of lake/.');
-    else if (repair && report.toReplay.length > 0) {
-      const { rows, toReplay } = report;
-      for (const line of [...detailsOf(rows), `Replaying ${toReplay.length} raw objects.`]) cli.say(printable(line));
-      // A database without checkpoints is new. Only a full replay restores its checkpoints as well as its rows.
-      const isNew = (await services.checkpoints.states()).length === 0;
-      await withProgress<unknown>(cli, 'repairing', (onProgress) =>
-        isNew ? replay(services, {}, onProgress) : replayKeys(services, toReplay, onProgress),
-      );
-      report = await withProgress(cli, 'auditing again', (onProgress) => audit(services, since, onProgress));
-    }
-    const { rows, toReplay } = report;
+function runAudit(cli: Cli, options: AuditOptions): Promise<void> {
+  const { format } = options;
+  checkOrder({ from: options.since, to: options.until }, ['--since', '--until']);
+  return withJoined(cli, async (services) => {
+    const { rows, missingIn, wrongRows, wrongFiles, damagedFiles } = await auditOrRepair(cli, services, options);
+    const canRepair = !options.repair && missingIn.length + wrongRows.length + wrongFiles.size + damagedFiles.length > 0;
     printRows(cli, ['source', 'day', ...AUDIT_COUNTS, ...(format === 'table' ? [] : (['details'] as const))], rows, format);
     const gaps = await listProblems(services.backends.database, 'gaps', { limit: MAX_GAPS_SHOWN });
     const differences = sum(rows.map((row) => row.differences));
@@ -76,10 +80,12 @@ function runAudit(cli: Cli, { since = 0, repair, format }: AuditOptions): Promis
           `Open gap ${gap.id}: ${gap.source} ${gap.stream}, ${gap.reason}, ${gap.subject ?? `${gap.from_time?.toJSON()} to ${gap.to_time?.toJSON()}`}`,
       ),
       ...(gaps.length === MAX_GAPS_SHOWN ? ['`threatweir gaps list` shows the other gaps.'] : []),
-      ...detailsOf(rows),
+      ...rows.flatMap(({ source, day, details }) => details.map((detail) => `${source} ${day}: ${detail}`)),
       differences === 0
-        ? 'The books balance.'
-        : `${differences} differences. ${toReplay.length > 0 && !repair ? '--repair restores what is missing' : 'See docs/recovery.md'}.`,
+        ? rows.length > 0
+          ? 'The books balance.'
+          : 'The archive holds nothing in that range, so nothing was compared.'
+        : `${differences} differences. ${canRepair ? '--repair mends the stores from the archive' : 'See docs/recovery.md'}.`,
     ].map(printable);
     if (format === 'table') cli.print(['', ...lines].join('\n'));
     else lines.forEach((line) => cli.say(line));
@@ -89,14 +95,14 @@ function runAudit(cli: Cli, { since = 0, repair, format }: AuditOptions): Promis
 
 function runReplay(cli: Cli, options: ReplayOptions): Promise<void> {
   checkOrder(options);
-  return withPublisher(cli, async (services) => {
-    const summaries = await withProgress(cli, 'replaying', (onProgress) =>
-      replay(services, { ...options, sources: options.source }, onProgress),
+  return withJoined(cli, async (services) => {
+    const { summaries, unreadable } = await withProgress(cli, 'replaying', (onProgress) =>
+      replay(services, { ...options, sources: options.source }, { onProgress }),
     );
     printRows(
       cli,
       ['source', 'objects', 'events', 'unreadable'],
-      summaries.map((one) => ({ ...one, unreadable: one.unreadable.length })),
+      summaries.map((one) => ({ ...one })),
       options.format,
     );
     const absent = options.source?.filter((name) => !summaries.some(({ source }) => source === name)) ?? [];
@@ -104,7 +110,7 @@ function runReplay(cli: Cli, options: ReplayOptions): Promise<void> {
       throw new Failure('not_found', `The archive holds nothing${absent[0] ? ` of ${absent.join(', ')}` : ''} in that range`, {
         remedy: 'Check the names of the sources, the range, and s3 or data_dir in the config.',
       });
-    if (summaries.some(({ unreadable }) => unreadable.length > 0)) cli.exitStatus = 1;
+    if (unreadable.size > 0) cli.exitStatus = 1;
   });
 }
 
@@ -122,15 +128,29 @@ function runBackfill(cli: Cli, source: string, options: BackfillOptions): Promis
   );
 }
 
+function runAdopt(cli: Cli, options: Confirming): Promise<void> {
+  return withBackends(readSettings(cli), (context) =>
+    withServices(context, async (services) => {
+      const refusal = await findRefusal(services);
+      if (!refusal) return cli.say('These backends belong together already, so nothing was changed.');
+      await confirm(cli, options, `${refusal.message}. Use these backends together all the same`);
+      await adopt(services, refusal);
+      cli.say('Adopted. A gap records what may be missing, and `threatweir backfill` fetches what the service still has.');
+    }),
+  );
+}
+
 export function addRepairCommands(program: Command, cli: Cli): void {
   program
     .command('audit')
     .summary('prove that nothing is missing')
     .description(
-      'Compare the events in the raw archive with Postgres and the lake, id by id, for each source and day. Exits 1 if anything differs.',
+      'Compare the events in the raw archive with Postgres and the lake, value by value, for each source and day. Exits 1 if anything differs.',
     )
     .option('--since <time>', 'only what was archived since then', argument(time))
-    .option('--repair', 'restore what is missing from the archive')
+    .option('--until <time>', 'only what was archived until then', argument(endTime))
+    .option('--repair', 'mend the stores from the archive, and move damaged lake files to quarantine/')
+    .addOption(authorOption())
     .addOption(formatOption())
     .action((options: AuditOptions) => runAudit(cli, options));
 
@@ -145,6 +165,16 @@ export function addRepairCommands(program: Command, cli: Cli): void {
     .option('--to <time>', 'only what was archived until then', argument(endTime))
     .addOption(formatOption())
     .action((options: ReplayOptions) => runReplay(cli, options));
+
+  program
+    .command('adopt')
+    .summary('go on with backends that do not belong together')
+    .description(
+      'Tie the database and the topics to this object store, when `run` refuses them and the right archive cannot be had. ' +
+        'Stop every other process first. The streams keep their checkpoints.',
+    )
+    .addOption(yesOption())
+    .action((options: Confirming) => runAdopt(cli, options));
 
   program
     .command('backfill')

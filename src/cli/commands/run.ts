@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { InvalidArgumentError, type Command } from 'commander';
 import { sum } from '../../core/collections.js';
 import { Failure } from '../../core/failure.js';
@@ -6,6 +7,7 @@ import { intelExtension } from '../../intel/extension.js';
 import { FeedWriter } from '../../intel/feed-writer.js';
 import { summarise } from '../../monitoring/run-summary.js';
 import { rereadExtension } from '../../operations/reread.js';
+import { recoveryExtension } from '../../operations/recovery.js';
 import { Pipeline, type PollFailures } from '../../pipeline/pipeline.js';
 import { lockForRun } from '../../pipeline/run-lock.js';
 import type { Services } from '../../pipeline/services.js';
@@ -72,13 +74,12 @@ async function runRoles(cli: Cli, services: Services, options: RunOptions): Prom
     publishIndicators: roles.includes('sinks'),
     enrichTopics: roles.includes('enrich'),
   });
-  const pipeline = new Pipeline(services, {
-    sources: roles.includes('sources'),
-    sinks: roles.includes('sinks'),
-    extensions: roles.includes('sinks') ? [rereadExtension(services), intel] : [intel],
-  });
+  const parts = { sources: roles.includes('sources'), sinks: roles.includes('sinks') };
+  const recovery = parts.sources || parts.sinks ? [recoveryExtension(services, parts)] : [];
+  const reread = parts.sinks ? [rereadExtension(services)] : [];
+  const pipeline = new Pipeline(services, { ...parts, extensions: [...reread, ...recovery, intel] });
   const cleanups: (() => Promise<void>)[] = [() => pipeline.close()];
-  const stopping = cli.host.stopRequested().then(() => {
+  void cli.host.stopRequested().then(() => {
     log.info('Stopping once the sinks are drained. Another signal stops at once, and loses nothing');
     shutdown.stop();
   });
@@ -94,7 +95,7 @@ async function runRoles(cli: Cli, services: Services, options: RunOptions): Prom
     options.onStarted?.(services, server?.url);
     if (options.once) return await runOnce(cli, services, pipeline, options);
     pipeline.pollOnSchedule();
-    await stopping;
+    if (!shutdown.stopping.aborted) await once(shutdown.stopping, 'abort');
     // The server closes first, so that no callback is accepted after the last check for unpublished pages.
     await server?.close();
     await pipeline.drain();

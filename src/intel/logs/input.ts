@@ -29,12 +29,12 @@ async function gunzipped(stream: AsyncIterable<Buffer>): Promise<AsyncIterable<B
 }
 
 /** Turns a log with a UTF-16 byte-order mark into UTF-8. Any other log keeps its bytes. */
-async function* withoutUtf16(stream: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+async function* withoutUtf16(stream: AsyncIterable<Buffer>): AsyncGenerator<Buffer, void> {
   const [head, whole] = await peek(stream, ({ length }) => length >= 4);
   if (NOT_TEXT.test(head.toString('hex', 0, 4)))
     throw new Failure('usage', 'The log is not text', { remedy: 'Save it as CSV or NDJSON in UTF-8.' });
   const encoding = getBOMEncoding(head);
-  if (!encoding?.startsWith('utf-16')) return yield* whole;
+  if (!encoding?.startsWith('utf-16')) return void (yield* whole);
   const decoder = new TextDecoder(encoding, { ignoreBOM: true });
   for await (const part of whole) yield Buffer.from(decoder.decode(part, { stream: true }));
 }

@@ -1,40 +1,21 @@
 import type { Batch, Consumer, Loss } from '../../backends/topics/topics.js';
 import { sum } from '../../core/collections.js';
-import { describe, isFailure } from '../../core/failure.js';
+import { isFailure } from '../../core/failure.js';
 import { digest, type Kind } from '../../records/kind.js';
 import { gapPage, rejectPage, type RawPage } from '../../records/page.js';
-import { rowAsJson, toRow, type Row } from '../../sinks/row.js';
+import { toRow, type Row } from '../../sinks/row.js';
 import type { Sink } from '../../sinks/sink.js';
 import { backendRetry } from '../backend-retry.js';
 import { readMessage, readOverflow } from '../publishing/messages.js';
 import type { Services } from '../services.js';
 import { Batcher } from './batcher.js';
+import { Committer } from './committer.js';
+import { recordProblems, TOPICS_SOURCE, writeOrReject } from './write.js';
 
-/** The source of the gaps and dead letters that arise between the topics and the sinks. */
-export const TOPICS_SOURCE = 'topics';
-
-async function recordProblems({ retryBackend, publisher }: Services, stream: string, pages: RawPage[]): Promise<void> {
-  if (pages.length > 0)
-    await retryBackend('Recording a problem', () => publisher.publish({ source: TOPICS_SOURCE, stream, pages }));
-}
-
-/** Writes `rows`. If the sink can never store one of them, the batch is halved until that row is found and made a dead letter. */
-export async function writeOrReject(sink: Sink, kind: Kind, rows: Row[], services: Services): Promise<void> {
-  const { retryBackend, metrics, backends } = services;
-  const [first] = rows;
-  if (!first) return;
-  try {
-    await retryBackend(`The ${sink.name} sink`, () => sink.write(kind, rows));
-    metrics.written.inc({ sink: sink.name, kind: kind.name }, rows.length);
-  } catch (error) {
-    if (!isFailure(error, 'unstorable')) throw error;
-    if (rows.length === 1)
-      return recordProblems(services, backends.qualify(kind), [
-        rejectPage(describe(error), first.id, Buffer.from(rowAsJson(kind, first))),
-      ]);
-    await writeOrReject(sink, kind, rows.slice(0, rows.length >> 1), services);
-    await writeOrReject(sink, kind, rows.slice(rows.length >> 1), services);
-  }
+/** One membership of the consumer group. Its committers, by topic, hold the labels that the topics had when it began. */
+interface Subscription {
+  consumer: Consumer;
+  committers: Map<string, Committer>;
 }
 
 /** Consumes every topic for one sink, and commits each message once the sink has made it durable. */
@@ -42,14 +23,15 @@ export class SinkConsumer {
   private readonly services: Services;
   private readonly group: string;
   private readonly batchers: Map<string, { kind: Kind; batcher: Batcher<Row> }>;
-  private readonly consumer: Consumer;
+  private subscription: Subscription;
+  private earlierStopped: Promise<unknown> = Promise.resolve();
   private readonly activeTopics = new Set<string>();
 
   constructor(
     private readonly sink: Sink,
     services: Services,
   ) {
-    const { topics, qualify } = services.backends;
+    const { qualify } = services.backends;
     // A sink that gave up would commit nothing more, so it retries every error but a refusal of the row itself.
     const retryBackend = backendRetry(services, { shouldRetry: (error) => !isFailure(error, 'unstorable') });
     this.services = { ...services, retryBackend };
@@ -60,10 +42,17 @@ export class SinkConsumer {
         { kind, batcher: new Batcher<Row>(sink.batching, (rows) => writeOrReject(sink, kind, rows, this.services)) },
       ]),
     );
-    this.consumer = topics.consume(this.group, [...this.batchers.keys()], {
-      onBatch: (batch) => this.accept(batch),
-      onLoss: (loss) => this.recordLoss(loss),
-    });
+    this.subscription = this.subscribe();
+  }
+
+  /** Joins the group again if a topic has been replaced, since the offsets in memory are then those of the old topic. */
+  restartIfStale(): void {
+    const { consumer, committers } = this.subscription;
+    const { labels } = this.services.positions;
+    if ([...committers.values()].every(({ isStale, reader }) => !isStale && reader.label === labels.get(reader.kind))) return;
+    // The old consumer may be waiting for a topic that is stuck, so the new one does not wait for it.
+    this.earlierStopped = Promise.all([this.earlierStopped, consumer.stop()]);
+    this.subscription = this.subscribe();
   }
 
   /** Writes the waiting rows, however new they are, of each topic that has delivered nothing since the last call. */
@@ -72,14 +61,28 @@ export class SinkConsumer {
   }
 
   async stop(): Promise<void> {
-    await this.consumer.stop();
+    await Promise.all([this.subscription.consumer.stop(), this.earlierStopped]);
     await Promise.all([...this.batchers.values()].map(({ batcher }) => batcher.finish()));
   }
 
-  private async accept(batch: Batch): Promise<void> {
+  private subscribe(): Subscription {
+    const { backends, positions } = this.services;
+    const committers = new Map<string, Committer>();
+    for (const [topic, { kind }] of this.batchers) {
+      const reader = { sink: this.sink.name, kind: kind.name, label: positions.labels.get(kind.name) ?? '' };
+      committers.set(topic, new Committer(reader, this.services));
+    }
+    const consumer = backends.topics.consume(this.group, [...committers.keys()], {
+      onBatch: (batch) => this.accept(batch, committers.get(batch.topic)),
+      onLoss: (loss) => this.recordLoss(loss),
+    });
+    return { consumer, committers };
+  }
+
+  private async accept(batch: Batch, committer?: Committer): Promise<void> {
     const { backends, retryBackend } = this.services;
     const target = this.batchers.get(batch.topic);
-    if (!target) throw new Error(`${batch.topic} was not asked for`);
+    if (!target || !committer) throw new Error(`${batch.topic} was not asked for`);
     const { kind, batcher } = target;
     this.activeTopics.add(batch.topic);
     const rows: Row[] = [];
@@ -95,7 +98,7 @@ export class SinkConsumer {
       else rejects.push(rejectPage(reading.problem, `${position}/${digest(body)}`, body));
     }
     await recordProblems(this.services, batch.topic, rejects);
-    await batcher.add(rows, sum(batch.deliveries.map(({ value }) => value?.length ?? 0)), batch.commit);
+    await batcher.add(rows, sum(batch.deliveries.map(({ value }) => value?.length ?? 0)), committer.commitOf(batch));
   }
 
   private async recordLoss({ topic, partition, from, to }: Loss): Promise<void> {

@@ -1,4 +1,5 @@
 // Each stream's checkpoint and lease. All times come from the database's clock, so that replicas need not agree on theirs.
+// Several deployments may share the table, so each source's name is stored behind its deployment's scope.
 import type { Database } from '../../backends/database/database.js';
 import { deleteOldRows } from '../../backends/database/old-rows.js';
 import { Failure } from '../../core/failure.js';
@@ -26,6 +27,7 @@ export interface StreamState extends StreamId {
   cursor: Json;
   polling: boolean;
   succeeded_at: Date | null;
+  moved_at: Date | null;
   error: string | null;
 }
 
@@ -35,9 +37,22 @@ const LEASES_AHEAD = 10;
 const hasLapsed = (seconds: string): string =>
   `streams.leased_until NOT BETWEEN now() AND now() + ${LEASES_AHEAD} * make_interval(secs => ${seconds})`;
 
+/** A stream's last cursor in the archive. */
+export interface ArchivedCheckpoint extends StreamId {
+  cursor: Json;
+  records: number;
+  /** When it was archived, in Unix seconds. */
+  time: number;
+}
+
+/** The rows of the deployment whose scope is `$1`, and their source's own name. */
+const IN_SCOPE = "source ~ ('^' || $1 || '[^:]*$')";
+const SOURCE = 'substr(source, length($1) + 1) AS source';
+
 export class Checkpoints {
   constructor(
     private readonly database: Database,
+    private readonly owner: { scope(): Promise<string> },
     readonly leaseSeconds: number,
   ) {}
 
@@ -48,11 +63,11 @@ export class Checkpoints {
        ON CONFLICT (source, stream) DO UPDATE SET fence = streams.fence + 1, leased_until = excluded.leased_until
        WHERE coalesce(${hasLapsed('$4')}, true) AND streams.tick IS DISTINCT FROM $3
        RETURNING fence, cursor::text`,
-      [source, stream, tick, this.leaseSeconds],
+      [await this.scoped(source), stream, tick, this.leaseSeconds],
     );
     if (taken) return { source, stream, fence: taken.fence, cursor: parseJson(taken.cursor ?? 'null') };
     const served = await this.database.query('SELECT 1 FROM threatweir.streams WHERE (source, stream, tick) = ($1, $2, $3)', [
-      source,
+      await this.scoped(source),
       stream,
       tick,
     ]);
@@ -67,7 +82,8 @@ export class Checkpoints {
   save(lease: Lease, { cursor, position }: Step, records: number): Promise<void> {
     return this.update(
       lease,
-      'cursor = $4::text::json, position = coalesce(to_timestamp($5), position), records = records + $6, error = NULL',
+      `cursor = $4::text::json, position = coalesce(to_timestamp($5), position), records = records + $6, error = NULL,
+       moved_at = CASE WHEN $6 > 0 OR coalesce(to_timestamp($5), position) IS DISTINCT FROM position THEN now() ELSE moved_at END`,
       [stringifyJson(cursor), position ?? null, records],
     );
   }
@@ -87,19 +103,22 @@ export class Checkpoints {
   }
 
   /** The streams whose lease lapsed in the middle of a poll. */
-  abandoned(): Promise<(StreamId & { fence: number })[]> {
-    return this.database.query(`SELECT source, stream, fence FROM threatweir.streams WHERE ${hasLapsed('$1')}`, [
-      this.leaseSeconds,
-    ]);
+  async abandoned(): Promise<(StreamId & { fence: number })[]> {
+    const select = `SELECT ${SOURCE}, stream, fence FROM threatweir.streams WHERE ${IN_SCOPE} AND ${hasLapsed('$2')}`;
+    return this.database.query(select, [await this.owner.scope(), this.leaseSeconds]);
   }
 
-  /** Gives a stream an archived cursor, unless it has a cursor. A poll that began without one loses its lease. */
-  async restore({ source, stream, cursor, records }: StreamId & { cursor: Json; records: number }): Promise<void> {
+  /**
+   * Gives a stream an archived cursor if it has none; with `ifNewer`, also if the stream has not moved since that was archived.
+   * A poll that is under way loses its lease.
+   */
+  async restore({ source, stream, cursor, records, time }: ArchivedCheckpoint, ifNewer: boolean): Promise<void> {
     await this.database.query(
       `INSERT INTO threatweir.streams AS streams (source, stream, cursor, records) VALUES ($1, $2, $3::text::json, $4)
-       ON CONFLICT (source, stream) DO UPDATE SET cursor = excluded.cursor, records = excluded.records, fence = streams.fence + 1
-       WHERE streams.cursor IS NULL`,
-      [source, stream, stringifyJson(cursor), records],
+       ON CONFLICT (source, stream) DO UPDATE
+       SET cursor = excluded.cursor, records = greatest(streams.records, excluded.records), fence = streams.fence + 1
+       WHERE streams.cursor IS NULL OR ($5 AND streams.moved_at < to_timestamp($6::float8 + 1))`,
+      [await this.scoped(source), stream, stringifyJson(cursor), records, ifNewer, time],
     );
   }
 
@@ -110,7 +129,7 @@ export class Checkpoints {
     await this.database.query(
       `UPDATE threatweir.streams SET cursor = NULL, succeeded_at = NULL
        WHERE ${among} AND ${done} AND cardinality($1) = (SELECT count(*) FROM threatweir.streams WHERE ${among} AND ${done})`,
-      [ids.map(({ source }) => source), ids.map(({ stream }) => stream)],
+      [await Promise.all(ids.map(({ source }) => this.scoped(source))), ids.map(({ stream }) => stream)],
     );
   }
 
@@ -120,22 +139,36 @@ export class Checkpoints {
   }
 
   pruneBackfills(): Promise<void> {
-    const where = `source = '${BACKFILL}' AND coalesce(leased_until, finished_at) < $1`;
+    const where = `source ~ '(^|:)${BACKFILL}$' AND coalesce(leased_until, finished_at) < $1`;
     return deleteOldRows(this.database, { table: 'streams', key: 'stream', where });
   }
 
-  states(): Promise<StreamState[]> {
+  async states(): Promise<StreamState[]> {
     return this.database.query(
-      `SELECT source, stream, position, records, coalesce(leased_until > now(), false) AS polling, succeeded_at, error,
+      `SELECT ${SOURCE}, stream, position, records, coalesce(leased_until > now(), false) AS polling, succeeded_at, moved_at, error,
          CASE WHEN records = 0 THEN cursor END AS cursor
-       FROM threatweir.streams ORDER BY source, stream`,
+       FROM threatweir.streams WHERE ${IN_SCOPE} ORDER BY 1, 2`,
+      [await this.owner.scope()],
     );
+  }
+
+  /** The saved cursors of a source's streams, or of one of them. */
+  async cursors(source: string, stream?: string): Promise<Map<string, Json>> {
+    const rows = await this.database.query<{ stream: string; cursor: Json }>(
+      'SELECT stream, cursor FROM threatweir.streams WHERE source = $1 AND stream = coalesce($2, stream)',
+      [await this.scoped(source), stream ?? null],
+    );
+    return new Map(rows.map((row) => [row.stream, row.cursor]));
+  }
+
+  private async scoped(source: string): Promise<string> {
+    return (await this.owner.scope()) + source;
   }
 
   private async update({ source, stream, fence }: Lease, assignments: string, values: unknown[]): Promise<void> {
     const updated = await this.database.query(
       `UPDATE threatweir.streams SET ${assignments} WHERE source = $1 AND stream = $2 AND fence = $3 RETURNING fence`,
-      [source, stream, fence, ...values],
+      [await this.scoped(source), stream, fence, ...values],
     );
     if (updated.length === 0) throw new Failure('lease_lost', `Another process has taken over ${source}/${stream}`);
   }

@@ -8,6 +8,7 @@ import { Failure } from '../../core/failure.js';
 import type { Log } from '../../core/log.js';
 import type { Recorder } from '../../records/recorder.js';
 import type { PolledSource, PushedSource, SourceContext, SourceType } from '../../sources/source.js';
+import type { Checkpoints } from './checkpoints.js';
 
 /** A source type, with the arguments that its hooks are called with. */
 interface BoundType {
@@ -40,14 +41,15 @@ export function openCloud({ cloud, wire_names }: Config, hooks: ClientHooks, nee
 
 /** Creates the sources that the config names. They share their connections, and none connects until it is used. */
 export function openSources(
-  services: { config: Config; catalog: Catalog; backends: Backends; recorder: Recorder; log: Log },
+  services: { config: Config; catalog: Catalog; backends: Backends; checkpoints: Checkpoints; recorder: Recorder; log: Log },
   clientHooks: ClientHooks = {},
 ): OpenSources {
-  const { config, catalog, backends, recorder, log } = services;
+  const { config, catalog, backends, checkpoints, recorder, log } = services;
   const hooks = { log, ...clientHooks };
   let client: Cloud | undefined;
   const fleet = openFleet(config, hooks);
-  const shared = { fleet, account: accountOf(config), database: backends.database, recorder, log };
+  const cursors = checkpoints.cursors.bind(checkpoints);
+  const shared = { fleet, account: accountOf(config), database: backends.database, cursors, recorder, log };
   const sources: OpenSources = {
     polled: new Map(),
     pushed: new Map(),

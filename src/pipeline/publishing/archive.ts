@@ -3,6 +3,7 @@
 import { randomBytes } from 'node:crypto';
 import { Readable } from 'node:stream';
 import type { Objects } from '../../backends/objects/objects.js';
+import { describe } from '../../core/failure.js';
 import { gunzip, gzip } from '../../core/gzip.js';
 import { parseJson, stringifyJson } from '../../core/json.js';
 import type { PageSet, RawPage } from '../../records/page.js';
@@ -39,11 +40,24 @@ function decode(data: Buffer): PageSet {
   return { ...set, pages };
 }
 
+/** It ends with the milliseconds. */
+function keyPrefix(source: string, at: Date): string {
+  const [date, time = ''] = at.toISOString().split('T');
+  return `raw/${source}/dt=${date}/${time.replace(/\D/g, '')}`;
+}
+
+const folderOfKey = (key: string): string => `raw/${key.split('/')[1]}/`;
+
+/** Sorts keys of any sources, oldest first, and drops repeats. */
+export function inTimeOrder(keys: Iterable<string>): string[] {
+  const timeOf = (key: string): string => key.slice(key.indexOf('/dt='));
+  return [...new Set(keys)].sort((a, b) => (timeOf(a) < timeOf(b) ? -1 : 1));
+}
+
 /** A source's keys sort by the time at which they were made. The stream's name in a key is only a hint, reduced to safe characters. */
 export function newRawKey({ source, stream }: PageSet): string {
-  const [date, time = ''] = new Date().toISOString().split('T');
   const hint = stream.replace(/[^\w-]+/g, '_').slice(0, 60);
-  return `raw/${source}/dt=${date}/${time.replace(/\D/g, '')}-${hint}-${randomBytes(6).toString('hex')}.gz`;
+  return `${keyPrefix(source, new Date())}-${hint}-${randomBytes(6).toString('hex')}.gz`;
 }
 
 /** `time` is when the object was archived, in Unix seconds. It is NaN if the key is not one of the archive's. */
@@ -60,7 +74,7 @@ export interface Selection {
   to?: number;
 }
 
-type ReadResult = { key: string; source: string } & ({ set: PageSet; problem?: never } | { set?: never; problem: unknown });
+type ReadResult = { key: string; source: string } & ({ set: PageSet; problem?: never } | { set?: never; problem: string });
 
 const READS_AT_ONCE = 8;
 
@@ -86,25 +100,39 @@ export class RawArchive {
     return object && decode(await gunzip(object));
   }
 
-  /** Lists the selected keys, oldest first across all sources. */
-  async keys({ sources, from = 0, to = Infinity }: Selection): Promise<string[]> {
+  /** Lists the selected keys, oldest first across all sources. The cost depends on the selection, and not on the archive's size. */
+  async keys(selection: Selection): Promise<string[]> {
+    return (await this.slice(selection, Infinity)).keys;
+  }
+
+  /** Like `keys`, but it ends with the second in which a source has had `limit` keys. `to` is the last second that it covers. */
+  async slice({ sources, from = 0, to = Infinity }: Selection, limit: number): Promise<{ keys: string[]; to: number }> {
     const keys: string[] = [];
-    for await (const { key } of this.objects.list('raw/')) {
-      const { source, time } = parseRawKey(key);
-      // A backdated key may have been written at any time after its date.
-      if ((time >= from || isBackdated(key)) && time <= to && (sources?.includes(source) ?? true)) keys.push(key);
+    for await (const first of this.firstKeys()) {
+      const { source } = parseRawKey(first);
+      if (sources && !sources.includes(source)) continue;
+      // A backdated key may have been written at any time after its date, so `from` does not apply to it.
+      const after = from > 0 && !isBackdated(first) ? keyPrefix(source, new Date(from * 1000)).slice(0, -3) : '';
+      let count = 0;
+      for await (const { key } of this.objects.list(folderOfKey(first), after)) {
+        const { time } = parseRawKey(key);
+        if (time > to) break;
+        if (Number.isNaN(time)) continue;
+        keys.push(key);
+        if (!isBackdated(key) && ++count === limit) to = time;
+      }
     }
-    const timeOf = (key: string): string => key.slice(key.indexOf('/dt='));
-    return keys.sort((a, b) => (timeOf(a) < timeOf(b) ? -1 : 1));
+    return { keys: inTimeOrder(keys.filter((key) => parseRawKey(key).time <= to)), to };
   }
 
   /** Reads the objects in the order of `keys`, a few ahead. A damaged or missing object is yielded with a `problem`; an outage rejects. */
   readAll(keys: string[], retryBackend: RetryBackend): AsyncIterable<ReadResult> {
     const read = async (key: string): Promise<ReadResult> => {
       const object = await retryBackend('Reading the archive', () => this.objects.get(key));
-      const found = await gunzip(object ?? Buffer.alloc(0))
+      if (!object) return { key, source: parseRawKey(key).source, problem: 'it is gone' };
+      const found = await gunzip(object)
         .then((data) => ({ set: decode(data) }))
-        .catch((problem: unknown) => ({ problem }));
+        .catch((problem: unknown) => ({ problem: describe(problem) }));
       return { key, source: parseRawKey(key).source, ...found };
     };
     return Readable.from(keys).map(read, { concurrency: READS_AT_ONCE });
@@ -118,6 +146,18 @@ export class RawArchive {
     for await (const marker of this.objects.list(PENDING)) {
       const key = marker.key.slice(PENDING.length).replaceAll('!', '/');
       yield { key, ageMs: Date.now() - parseRawKey(key).time * 1000 };
+    }
+  }
+
+  /** The first key of each source. It skips over the others. */
+  private async *firstKeys(): AsyncIterable<string> {
+    for (let after = ''; ;) {
+      const first = await this.objects.list('raw/', after)[Symbol.asyncIterator]().next();
+      if (first.done) return;
+      const { key } = first.value;
+      const isOurs = !Number.isNaN(parseRawKey(key).time);
+      if (isOurs) yield key;
+      after = isOurs ? `${folderOfKey(key)}~` : key;
     }
   }
 }

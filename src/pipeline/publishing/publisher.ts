@@ -9,6 +9,7 @@ import { deadLetters } from '../../records/dead-letter.js';
 import { gaps, type Gap } from '../../records/gap.js';
 import type { PageSet } from '../../records/page.js';
 import type { RetryBackend } from '../backend-retry.js';
+import type { UnauditedObjects } from '../deployment/unaudited.js';
 import type { Metrics } from '../metrics.js';
 import { newRawKey, type RawArchive } from './archive.js';
 import { toMessages, offloadOversized } from './messages.js';
@@ -18,6 +19,7 @@ export interface PublisherContext {
   catalog: Catalog;
   backends: Backends;
   archive: RawArchive;
+  unaudited: UnauditedObjects;
   retryBackend: RetryBackend;
   metrics: Metrics;
   log: Log;
@@ -101,10 +103,11 @@ export class Publisher {
   }
 
   private async send(key: string, set: PageSet): Promise<number> {
-    const { catalog, backends, archive, retryBackend, metrics, log } = this.context;
+    const { catalog, backends, archive, unaudited, retryBackend, metrics, log } = this.context;
     const { topics, objects, qualify } = backends;
     const { source, stream } = set;
     await this.opened;
+    unaudited.add(key);
     const { byKind, bugs } = await toMessages(set, key, catalog);
     for (const error of bugs) log.error({ key, error }, 'A page became a dead letter');
     for (const [kind, all] of byKind) {

@@ -8,8 +8,7 @@
 //    writer was only paused, so its claims are released.
 import { randomUUID } from 'node:crypto';
 import { z } from 'zod';
-import type { Database } from '../../backends/database/database.js';
-import type { Objects } from '../../backends/objects/objects.js';
+import type { Backends } from '../../backends/index.js';
 import { groupBy, mapConcurrently } from '../../core/collections.js';
 import { describe, Failure } from '../../core/failure.js';
 import * as option from '../../core/options.js';
@@ -35,9 +34,26 @@ export const folderOf = (kind: Kind, event: Event): string => dayFolder(kind, da
 
 const idOf = ({ id }: Row): string => id;
 
-/** Drops the kind's claims, so that the next write to each of its folders rebuilds them from the files in the lake. */
-export function forgetClaims(database: Database, kind: Kind): Promise<void> {
-  return new LakeManifest(database).forget(rootOf(kind));
+/** The folder whose claims must be complete before a file is written into `folder`. */
+export const claimFolderOf = (kind: Kind, folder: string): string => (kind.timeMayVary ? rootOf(kind) : folder);
+
+/** The deployment that the lake belongs to. */
+export interface LakeOwner {
+  scope(): Promise<string>;
+  /** Makes sure that a backup of the database from before this call is known for one. If the database is one, distrusts its claims. */
+  advance(): Promise<void>;
+}
+
+export class DamagedLakeFile extends Failure {
+  constructor(
+    readonly key: string,
+    cause: unknown,
+  ) {
+    super('damaged', `The lake file ${key} cannot be read: ${describe(cause)}`, {
+      remedy: 'Run `threatweir audit --repair`. Until then its kind is not written to the lake, since that might double events.',
+      cause,
+    });
+  }
 }
 
 export class LakeSink implements Sink {
@@ -46,11 +62,11 @@ export class LakeSink implements Sink {
   private readonly manifest: LakeManifest;
 
   constructor(
-    database: Database,
-    private readonly objects: Objects,
+    private readonly backends: Pick<Backends, 'database' | 'objects'>,
+    private readonly owner: LakeOwner,
     options: LakeOptions,
   ) {
-    this.manifest = new LakeManifest(database);
+    this.manifest = new LakeManifest(backends.database, owner);
     this.batching = { rows: options.flush_rows, bytes: options.flush_mb * 1e6, ageMs: options.flush_age * 1000, concurrency: 1 };
   }
 
@@ -58,7 +74,9 @@ export class LakeSink implements Sink {
     for (let waiting = distinctInOrder(events); waiting.length > 0;) {
       const notUploaded = await this.upload(kind, waiting);
       if (notUploaded.length === 0) return;
-      const { stored, unsettled } = await this.manifest.findClaims(notUploaded.map(idOf));
+      const claims = await this.manifest.findClaims(notUploaded.map(idOf));
+      const stored = new Set(claims.flatMap(({ id, settled }) => (settled ? id : [])));
+      const unsettled = new Set(claims.flatMap(({ file, settled }) => (settled ? [] : file)));
       await this.manifest.settle(await mapConcurrently(unsettled, UPLOADS_AT_ONCE, (key) => this.createFile(kind, key, [])));
       waiting = notUploaded.filter(({ id }) => !stored.has(id));
     }
@@ -71,7 +89,7 @@ export class LakeSink implements Sink {
   /** Claims and uploads the events. Resolves to those that this call did not store, which another file may hold. */
   private async upload(kind: Kind, events: Row[]): Promise<Row[]> {
     const byDay = groupBy(events, ({ day }) => day);
-    const folders = kind.timeMayVary ? [rootOf(kind)] : [...byDay.keys()].map((day) => dayFolder(kind, day));
+    const folders = [...new Set([...byDay.keys()].map((day) => claimFolderOf(kind, dayFolder(kind, day))))];
     const generations = await this.rebuildClaims(folders);
 
     const name = `${new Date().toISOString().replace(/\W/g, '')}-${randomUUID()}.parquet`;
@@ -82,6 +100,7 @@ export class LakeSink implements Sink {
       [...keys.values()],
       events.map(({ id, day }) => ({ id, key: keyOf(day) })),
     );
+    await this.owner.advance();
     // If a folder's claims were dropped since the rebuild, this call may have claimed an event that is stored already.
     if (!(await this.manifest.areClaimsComplete(generations))) {
       await this.manifest.settle(intended.map(({ key }) => ({ key, rows: 0 })));
@@ -101,7 +120,7 @@ export class LakeSink implements Sink {
    * Writes the file unless the key exists. Resolves to the row count of whichever file has the key, which can no longer change.
    */
   private async createFile(kind: Kind, key: string, events: Row[]): Promise<SettledFile> {
-    const created = await this.objects.create(key, await encodeParquet(kind, events));
+    const created = await this.backends.objects.create(key, await encodeParquet(kind, events));
     return { key, rows: created ? events.length : (await this.eventIdsIn(key)).length };
   }
 
@@ -113,7 +132,7 @@ export class LakeSink implements Sink {
     const states = await this.manifest.registerFolders(folders);
     const incomplete = states.filter(({ claimed }) => !claimed);
     await mapConcurrently(incomplete, UPLOADS_AT_ONCE, async ({ folder }) => {
-      for await (const { key } of this.objects.list(folder)) {
+      for await (const { key } of this.backends.objects.list(folder)) {
         if (key.endsWith('.parquet')) await this.manifest.recordExistingFile({ key, eventIds: await this.eventIdsIn(key) });
       }
     });
@@ -122,12 +141,10 @@ export class LakeSink implements Sink {
   }
 
   private async eventIdsIn(key: string): Promise<string[]> {
-    const file = await this.objects.get(key);
+    const file = await this.backends.objects.get(key);
     if (!file) throw new Failure('unavailable', `The lake file ${key} was there a moment ago, and is gone`);
     return readEventIds(file).catch((error: unknown) => {
-      throw new Failure('unavailable', `The lake file ${key} cannot be read: ${describe(error)}`, {
-        remedy: 'Move it out of lake/: until then nothing is written to its folder, since that might double its events.',
-      });
+      throw new DamagedLakeFile(key, error);
     });
   }
 }

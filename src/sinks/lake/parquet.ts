@@ -1,11 +1,15 @@
-import { gunzipSync } from 'node:zlib';
 import { chunks } from '../../core/collections.js';
 import { inThread } from '../../core/thread.js';
 import type { Kind } from '../../records/kind.js';
+import type { Group, GroupRequest } from './parquet-reader-thread.js';
 import type { ParquetInput } from './parquet-thread.js';
 import type { Row } from '../row.js';
 
 const encode = inThread<ParquetInput, ArrayBuffer>('sinks/lake/parquet-thread');
+const decode = inThread<GroupRequest, Group>('sinks/lake/parquet-reader-thread');
+
+/** A row group takes a fraction of a second to decode. One that takes this long is damaged. */
+const DECODE_LIMIT_MS = 20_000;
 
 /** A row group's values are all in memory at once, where they take far more space than in the file. */
 const ROWS_IN_A_GROUP = 10_000;
@@ -17,12 +21,25 @@ export async function encodeParquet({ fields }: Kind, rows: Row[]): Promise<Uint
   return new Uint8Array(await encode({ fields, groups }, groups));
 }
 
-export async function readColumns(parquet: Uint8Array, columns: string[]): Promise<Record<string, unknown>[]> {
-  const { parquetReadObjects } = await import('hyparquet');
-  const file = new Uint8Array(parquet).buffer;
-  return parquetReadObjects({ file, columns, compressors: { GZIP: (bytes) => gunzipSync(bytes) } });
+/** Reads a file a row group at a time. It rejects if the file is damaged. Without `columns`, it reads them all. */
+export async function* readRows(
+  parquet: Uint8Array,
+  columns?: string[],
+  limitMs = DECODE_LIMIT_MS,
+): AsyncIterable<Group['rows']> {
+  for (let group = 0, count = 0; ; group++) {
+    const file = new Uint8Array(parquet).buffer;
+    const { rows, total } = await decode({ file, group, columns }, [file], limitMs);
+    count += rows.length;
+    yield rows;
+    if (group + 1 < total.groups) continue;
+    if (count !== total.rows) throw new Error(`it has ${count} of its ${total.rows} rows`);
+    return;
+  }
 }
 
 export async function readEventIds(parquet: Uint8Array): Promise<string[]> {
-  return (await readColumns(parquet, ['event_id'])).map((row) => row.event_id as string);
+  const ids: string[] = [];
+  for await (const rows of readRows(parquet, ['event_id'])) for (const row of rows) ids.push(row.event_id as string);
+  return ids;
 }

@@ -3,12 +3,12 @@ import type { ParseResult } from '../../api/document.js';
 import type { Figure, UsageRange } from '../../api/cloud/usage-documents.js';
 import type { Database } from '../../backends/database/database.js';
 import type { Json } from '../../core/json.js';
+import type { SourceContext } from '../source.js';
 import { USAGE_SOURCE } from './usage-streams.js';
 
 /** The saved cursor of one of the usage source's streams, or null. */
-export async function storedCursor(database: Database, stream: string): Promise<Json> {
-  const select = 'SELECT cursor FROM threatweir.streams WHERE (source, stream) = ($1, $2)';
-  return (await database.query<{ cursor: Json }>(select, [USAGE_SOURCE, stream]))[0]?.cursor ?? null;
+export async function storedCursor(context: SourceContext, stream: string): Promise<Json> {
+  return (await context.cursors(USAGE_SOURCE, stream)).get(stream) ?? null;
 }
 
 /** The current figures of each day or month in the range that has been reported. A null `username` means the company. */

@@ -62,7 +62,7 @@ class UsageReader {
   }
 
   async storedUserList(): Promise<z.infer<typeof userListCursor> | undefined> {
-    return userListCursor.safeParse(await storedCursor(this.context.database, userListStream(this.cloud.account))).data;
+    return userListCursor.safeParse(await storedCursor(this.context, userListStream(this.cloud.account))).data;
   }
 
   async *poll(stream: string, cursor: Json, signal: AbortSignal): AsyncGenerator<Step, void, void> {
@@ -86,7 +86,7 @@ class UsageReader {
     const { account } = this.cloud;
     const { database } = this.context;
     const username = stream === figuresStream(account, null) ? null : stream.slice(figuresStream(account, '').length);
-    const live = await storedCursor(database, stream);
+    const live = await storedCursor(this.context, stream);
     if (forbiddenCursor.safeParse(live).success) return;
     const last = earlier(dayOf(range.to), addDays(figuresCursor.safeParse(live).data?.next ?? '9999-01-01', -1));
     for (let from = typeof saved === 'string' ? saved : dayOf(range.from); from <= last; from = addDays(from, MAX_RANGE_LENGTH)) {

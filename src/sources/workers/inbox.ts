@@ -85,7 +85,7 @@ export class Inbox {
    */
   private learnHostnames(): Promise<unknown> {
     const read = async (): Promise<void> => {
-      this.learned = await learnedHostnames(this.context.database);
+      this.learned = await learnedHostnames(this.context);
     };
     return (this.learning ??= withTimeout(HOSTNAMES_LIMIT_MS, 'Reading host names', read())
       .catch(() => undefined)

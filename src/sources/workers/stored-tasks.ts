@@ -1,6 +1,7 @@
 // The queries with which the Worker sources read stored tasks and checkpoints.
 import type { Database } from '../../backends/database/database.js';
-import type { Activity } from '../source.js';
+import { isJsonObject } from '../../core/json.js';
+import type { Activity, SourceContext } from '../source.js';
 
 const keysOf = (rows: { task_key: string }[]): Set<string> => new Set(rows.map(({ task_key }) => task_key));
 
@@ -20,11 +21,11 @@ export async function tasksWithLabel(database: Database, label: string, taskKeys
 export type LearnedHostnames = Map<string, string>;
 
 /** Reads the host names from the checkpoints of the `worker_tasks` source. */
-export async function learnedHostnames(database: Database): Promise<LearnedHostnames> {
-  const rows = await database.query<{ stream: string; hostname: string }>(
-    "SELECT stream, cursor->>'hostname' AS hostname FROM threatweir.streams WHERE source = 'worker_tasks' AND cursor->>'hostname' <> ''",
-  );
-  return new Map(rows.map(({ stream, hostname }) => [stream, hostname]));
+export async function learnedHostnames(context: SourceContext): Promise<LearnedHostnames> {
+  const learned: LearnedHostnames = new Map();
+  for (const [worker, cursor] of await context.cursors('worker_tasks'))
+    if (isJsonObject(cursor) && typeof cursor.hostname === 'string' && cursor.hostname) learned.set(worker, cursor.hostname);
+  return learned;
 }
 
 /** Counts the task and file rows that callbacks have brought, for the tasks that were submitted in the last `seconds`. */

@@ -6,9 +6,11 @@ import { freshDatabase, openMigrated } from '../../support/backends.js';
 const id = { source: 'family_feed', stream: 'Examplebot' };
 const step = (cursor) => ({ pages: [], cursor, position: 1000 });
 
+const owner = { scope: async () => '' };
+
 test('a process that has lost its lease cannot move the cursor', async () => {
   const { database } = await openMigrated(await freshDatabase());
-  const streams = new Checkpoints(database, 60);
+  const streams = new Checkpoints(database, owner, 60);
   const paused = await streams.acquire(id, 'first');
   await streams.save(paused, step({ token: 2n ** 64n }), 1);
   expect(await streams.acquire(id, 'second')).toBe('held');
@@ -33,7 +35,7 @@ test('processes that share a database share its rate limits', async () => {
 
 test("neither a lease nor a rate limit waits for a database's clock that was set back", async () => {
   const { database } = await openMigrated(await freshDatabase());
-  const [streams, slots] = [new Checkpoints(database, 60), sharedSlots(database)];
+  const [streams, slots] = [new Checkpoints(database, owner, 60), sharedSlots(database)];
   await streams.acquire(id, 'first');
   await slots('feed', 1000);
   await database.script(`

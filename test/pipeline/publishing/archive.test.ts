@@ -37,5 +37,5 @@ test('an object that is cut short is a problem, and a frame that is cut short ne
     const [object, frame] = await archive.readAll(['object', 'frame'], (_, work) => work()).toArray();
     expect(object.problem).toBeDefined();
     if (frame.set) expect(frame.set.pages).toEqual(set.pages.slice(0, frame.set.pages.length));
-    else expect(frame.problem.message).toBe('it is cut short');
+    else expect(frame.problem).toBe('it is cut short');
   }));

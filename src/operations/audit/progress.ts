@@ -1,0 +1,36 @@
+// How far the archive has been audited. All times are Unix seconds of archiving, and the end of a range is not included.
+import type { Services } from '../../pipeline/services.js';
+import { recordedFindings } from './findings.js';
+
+const secondsOf = (time?: Date | null): number => (time?.getTime() ?? 0) / 1000;
+
+/** Zero if nothing has been audited. */
+export async function auditedUntil({ deployment }: Services): Promise<number> {
+  return secondsOf((await deployment.registration())?.audited_until);
+}
+
+/** The time before which both stores are known to match the archive: as far as it is audited, or to the first open finding. */
+export async function verifiedUntil(services: Services): Promise<number> {
+  const open = (await recordedFindings(services)).filter(({ isOpen }) => isOpen);
+  return open.reduce((until, { from_time }) => Math.min(until, secondsOf(from_time)), await auditedUntil(services));
+}
+
+/** Notes that all from `from` to `until` is audited. It has no effect unless all before `from` is too. */
+export async function noteAudited({ backends, deployment }: Services, from: number, until: number): Promise<void> {
+  await backends.database.query(
+    `UPDATE threatweir.deployments SET audited_until = greatest(audited_until, least(now(), to_timestamp($3))),
+       differs_until = CASE WHEN differs_until > to_timestamp($3) THEN differs_until END
+     WHERE scope = $1 AND coalesce(audited_until, 'epoch') >= to_timestamp($2)`,
+    [await deployment.scope(), from, until],
+  );
+}
+
+/** Has everything from `from` on audited again. With `differsUntil`, `status` warns until the audit has come that far. */
+export async function auditAgain({ backends, deployment }: Services, from: number, differsUntil?: number): Promise<void> {
+  await backends.database.query(
+    `UPDATE threatweir.deployments
+     SET audited_until = least(coalesce(audited_until, 'epoch'), to_timestamp($2)), differs_until = greatest(differs_until, to_timestamp($3))
+     WHERE scope = $1`,
+    [await deployment.scope(), from, differsUntil ?? null],
+  );
+}

@@ -1,0 +1,136 @@
+// The rolling audit checks each slice of the archive once it has settled, and in spare time goes over the older ones again.
+// It restores what is missing. It overwrites and deletes nothing, so any other difference goes on record for an operator.
+import { every, pause } from '../../core/retry.js';
+import { HOUR, isoTime } from '../../core/time.js';
+import { inTimeOrder, parseRawKey } from '../../pipeline/publishing/archive.js';
+import type { Services } from '../../pipeline/services.js';
+import type { Stage } from '../../pipeline/stage.js';
+import { withWorkLease } from '../../pipeline/work-lease.js';
+import { isBackdated } from '../../records/recorder.js';
+import { SINK_NAMES } from '../../sinks/index.js';
+import { replayKeys } from '../replay.js';
+import { auditSlice } from './audit.js';
+import type { Slice } from './census.js';
+import { recordFindings } from './findings.js';
+import { auditAgain, noteAudited } from './progress.js';
+import { summariseIndexes } from './scan-postgres.js';
+
+/** The most raw objects of one source in a slice. */
+const OBJECTS_IN_A_SLICE = 300;
+
+/** After a slice the audit rests this many times as long as it worked: while it is behind, and between repeated checks. */
+const CATCH_UP_REST = 3;
+const RECHECK_REST = 50;
+
+/** A single run begins no further slice after this long. */
+const SINGLE_RUN_MS = 60_000;
+
+class RollingAudit {
+  constructor(
+    private readonly services: Services,
+    private readonly signal: AbortSignal,
+  ) {}
+
+  /** Repeats the check of one old slice if that is due, and then audits the next new one. Resolves to whether more are waiting. */
+  async step(): Promise<boolean> {
+    const { config, backends, deployment, unaudited } = this.services;
+    const [{ now } = { now: 0 }] = await backends.database.query<{ now: number }>(
+      'SELECT floor(extract(epoch FROM now()))::bigint AS now',
+    );
+    const floor = Math.max(0, now - (config.audit.history ?? now));
+    await this.recheck(now, floor);
+
+    const audited = ((await deployment.registration())?.audited_until?.getTime() ?? 0) / 1000;
+    const settled = now - config.audit.settle - 1;
+    if (audited > settled) return false;
+    const slice = await this.list(Math.max(audited, floor), settled);
+    if (await this.areSinksBefore(slice.to + 1)) return false;
+    // These include the objects that arrived after their own slice was audited, and those that are gone.
+    const expected = await unaudited.keys({ to: slice.to });
+    await this.check({ ...slice, keys: inTimeOrder([...slice.keys, ...expected]) });
+    await noteAudited(this.services, audited, slice.to + 1);
+    await unaudited.remove(expected);
+    return slice.to < settled;
+  }
+
+  private async recheck(now: number, floor: number): Promise<void> {
+    const { config, backends, deployment } = this.services;
+    const { scope, audited_until, rechecked_until, recheck_after } = (await deployment.registration()) ?? {};
+    const [audited = 0, rechecked = 0, due = 0] = [audited_until, rechecked_until, recheck_after].map(
+      (time) => Number(time ?? 0) / 1000,
+    );
+    if (audited <= floor || due > now) return;
+    const began = performance.now();
+    const slice = await this.list(Math.max(floor, rechecked < audited ? rechecked : 0), audited - 1);
+    // Whatever removed these events may have removed later ones too.
+    if (await this.check(slice)) await auditAgain(this.services, slice.to + 1);
+    const rest = Math.max(config.audit.settle / 2, (RECHECK_REST * (performance.now() - began)) / 1000);
+    await backends.database.query(
+      'UPDATE threatweir.deployments SET rechecked_until = to_timestamp($2), recheck_after = to_timestamp($3) WHERE scope = $1',
+      [scope, slice.to + 1 < audited ? slice.to + 1 : 0, now + Math.min(rest, HOUR)],
+    );
+  }
+
+  /** The next slice. The first one begins with the oldest object, since users may let older ones expire. */
+  private async list(from: number, upTo: number): Promise<Slice> {
+    const { keys, to } = await this.services.archive.slice({ from, to: upTo }, OBJECTS_IN_A_SLICE);
+    const first = keys.find((key) => !isBackdated(key));
+    return {
+      from: from || (first ? parseRawKey(first).time : to),
+      to,
+      keys: keys.filter((key) => parseRawKey(key).time >= from),
+    };
+  }
+
+  /** Whether a sink has yet to write a message from before `time`. */
+  private async areSinksBefore(time: number): Promise<boolean> {
+    const { backends, catalog } = this.services;
+    const { topics, qualify } = backends;
+    const unread = SINK_NAMES.map((name) => topics.unreadSince(qualify({ name }), catalog.kinds.map(qualify), time));
+    return (await Promise.all(unread)).flat().length > 0;
+  }
+
+  /** Resolves to whether anything was restored. */
+  private async check(slice: Slice): Promise<boolean> {
+    const { services, signal } = this;
+    const before = await auditSlice(services, slice, { signal });
+    let after = before;
+    if (before.missingIn.length > 0) {
+      // Rebuilding the claims beside a damaged file would stop the lake sink too.
+      await replayKeys(services, before.missingIn, { signal, trustClaims: before.damagedFiles.length > 0 });
+      after = await auditSlice(services, slice, { signal });
+    }
+    await recordFindings(services, after.findings);
+    const objects = before.missingIn.length - after.missingIn.length;
+    if (objects > 0)
+      services.log.warn({ objects, from: isoTime(slice.from), to: isoTime(slice.to) }, 'The audit restored missing events');
+    return objects > 0;
+  }
+}
+
+export function startRollingAudit(services: Services): Stage {
+  const { config, once, shutdown, metrics, log } = services;
+  const signal = once ? shutdown.closing : shutdown.stopping;
+  const audit = new RollingAudit(services, signal);
+
+  async function catchUp(): Promise<void> {
+    await withWorkLease(services, 'audit', async () => {
+      if (!config.postgres) await summariseIndexes(services.backends.database);
+      const start = performance.now();
+      for (let began = start; !signal.aborted && (await audit.step()); began = performance.now()) {
+        if (!once) await pause(CATCH_UP_REST * (performance.now() - began), signal);
+        else if (performance.now() - start > SINGLE_RUN_MS) return;
+      }
+    });
+  }
+
+  if (once) return { catchUp: () => services.retryBackend('Auditing', catchUp), stop: () => Promise.resolve() };
+  const stop = every(config.audit.settle * 500, () =>
+    catchUp().catch((error: unknown) => {
+      if (signal.aborted) return;
+      metrics.countError('audit', error);
+      log.warn({ error }, 'The rolling audit failed, and will be tried again');
+    }),
+  );
+  return { catchUp, stop };
+}

@@ -1,0 +1,85 @@
+// What a running pipeline does by itself when its backends have disagreed: it replays the archive, and it keeps auditing.
+import { Failure } from '../core/failure.js';
+import { every, pause } from '../core/retry.js';
+import { HOUR, isoTime } from '../core/time.js';
+import { openReplays, type Replay } from '../pipeline/deployment/replays.js';
+import type { Services } from '../pipeline/services.js';
+import type { Extension, Stage } from '../pipeline/stage.js';
+import { withWorkLease } from '../pipeline/work-lease.js';
+import { gaps } from '../records/gap.js';
+import { AUDIT_SOURCE } from './audit/findings.js';
+import { auditedUntil } from './audit/progress.js';
+import { startRollingAudit } from './audit/rolling.js';
+import { replay } from './replay.js';
+
+/** A raw object's key has the time of its writer's clock, which may be this far behind. */
+const CLOCK_SKEW = 6 * HOUR;
+
+const HELD_LEASE_POLL_MS = 500;
+
+/** A single run is `stopping` while it drains, and must finish its replays then. */
+const stopSignal = ({ once, shutdown }: Services): AbortSignal => (once ? shutdown.closing : shutdown.stopping);
+
+async function readRequests({ backends, deployment }: Services): Promise<Replay[]> {
+  return openReplays(backends.database, await deployment.scope());
+}
+
+/** Replays whatever the rolling audit has not verified. Resolves to false if another process is at it. */
+function serveRequests(services: Services): Promise<boolean> {
+  const { unaudited, log } = services;
+  return withWorkLease(services, 'replay', async () => {
+    const reasons = [...new Set((await readRequests(services)).map(({ reason }) => reason))];
+    if (reasons.length === 0) return;
+    const from = Math.max(0, Math.min((await auditedUntil(services)) - CLOCK_SKEW, await unaudited.oldest()));
+    log.warn({ from: isoTime(from) }, `${reasons.join('. ')}. Replaying the archive`);
+    const { summaries } = await replay(services, { from }, { requested: true, trustClaims: true, signal: stopSignal(services) });
+    log.info({ summaries }, 'Replayed the archive');
+  });
+}
+
+/** Resolves once no request that `matters` is open, whichever process serves it. */
+async function untilServed(services: Services, matters: (request: Replay) => boolean): Promise<void> {
+  const { retryBackend } = services;
+  const signal = stopSignal(services);
+  const unlessStopped = (error: unknown): false => {
+    if (signal.aborted) return false;
+    throw error;
+  };
+  while ((await retryBackend('Replaying', () => readRequests(services))).some(matters)) {
+    const hasServed = await retryBackend('Replaying', () => serveRequests(services).catch(unlessStopped));
+    signal.throwIfAborted();
+    if (!hasServed) await pause(HELD_LEASE_POLL_MS, signal);
+  }
+}
+
+/** Resolves once a database that is new, or was restored from a backup, has caught up with the archive. */
+export function catchUpDatabase(services: Services): Promise<void> {
+  return untilServed(services, ({ restore_cursors }) => restore_cursors);
+}
+
+function startReplays(services: Services): Stage {
+  const { config, metrics, shutdown, log } = services;
+  const stop = every(config.takeover * 500, async () => {
+    try {
+      if ((await readRequests(services)).length > 0) await serveRequests(services);
+    } catch (error) {
+      if (!shutdown.stopping.aborted) log.warn({ error }, 'The replay failed, and will be tried again');
+    }
+  });
+  async function catchUp(): Promise<void> {
+    await untilServed(services, () => true);
+    if ((await metrics.countPublished({ source: AUDIT_SOURCE, kind: gaps.name })) === 0) return;
+    throw new Failure('refused', 'Postgres or the lake differs from the archive in a way that cannot be mended automatically', {
+      remedy: '`threatweir gaps list --source audit` says how, and `threatweir audit --repair` mends what it can.',
+    });
+  }
+  return { catchUp, stop };
+}
+
+/** Only a process that runs the sinks audits, since the audit waits for them and writes to their stores. */
+export function recoveryExtension(services: Services, { sinks }: { sinks: boolean }): Extension {
+  return {
+    prepare: () => (services.once ? untilServed(services, () => true) : catchUpDatabase(services)),
+    startStages: () => [...(sinks ? [startRollingAudit(services)] : []), startReplays(services)],
+  };
+}

@@ -1,0 +1,84 @@
+// Checks that the database, the topics and the object store are the ones that last worked together, and as they were left.
+import { Failure } from '../../core/failure.js';
+import { SINK_NAMES } from '../../sinks/index.js';
+import type { Services } from '../services.js';
+import { ownerOf } from './positions.js';
+import { foreignTopic, newArchive, OWN_TOPICS } from './refusals.js';
+
+interface Survey {
+  /** The id in the object store. A new store has none, and neither has one from a version that knew no deployments. */
+  id?: string;
+  hasArchive: boolean;
+  hasTopics: boolean;
+  /** Whether a pipeline has stored anything in the database. */
+  hasHistory: boolean;
+}
+
+async function hasBeenConsumed({ backends: { topics, qualify }, catalog }: Services): Promise<boolean> {
+  const commits = await Promise.all(SINK_NAMES.map((name) => topics.commits(qualify({ name }), catalog.kinds.map(qualify))));
+  return commits.flat().some(({ committed }) => committed > 0);
+}
+
+/** Looks at the backends before this process joins them, and rejects if they belong to different deployments. */
+async function survey(services: Services): Promise<Survey> {
+  const { backends, deployment, positions } = services;
+  // The object store is read last, because a replica that starts at the same moment writes to it first.
+  const labels = await positions.readLabels();
+  const wasConsumed = await hasBeenConsumed(services);
+  const known = await backends.database.query<{ id: string; account: string; archive: string }>(
+    'SELECT id, account, archive FROM threatweir.deployments',
+  );
+  const history = await backends.database.query(
+    'SELECT WHERE EXISTS (SELECT FROM threatweir.streams WHERE records > 0) OR EXISTS (SELECT FROM threatweir.lake_files)',
+  );
+  const hasArchive = !(await backends.objects.list('raw/')[Symbol.asyncIterator]().next()).done;
+  const { id } = (await deployment.serials.latest()) ?? {};
+
+  const [topic, label] = [...labels].find(([, label]) => label && ownerOf(label) !== id) ?? [];
+  if (topic && label) {
+    if (id) throw foreignTopic(topic, ownerOf(label), id);
+    const { archive } = known.find((row) => row.id === ownerOf(label)) ?? {};
+    const owner = `the deployment ${ownerOf(label)}${archive ? `, whose archive was in ${archive}` : ''}`;
+    throw newArchive(deployment.archive, `the topic ${topic} belongs to ${owner}`, OWN_TOPICS);
+  }
+  if (!id && !hasArchive) {
+    const twin = known.find(({ account }) => account === deployment.account);
+    if (twin) {
+      const evidence = `the database knows this account with an archive in ${twin.archive}`;
+      throw newArchive(deployment.archive, evidence, 'give it another name in cloud.account, or a database of its own');
+    }
+    if (wasConsumed) throw newArchive(deployment.archive, 'the topics have been read before', OWN_TOPICS);
+    if (known.length === 0 && history.length > 0)
+      throw newArchive(deployment.archive, 'the database holds earlier data', 'start the first one on this version before it');
+  }
+  return { id, hasArchive, hasTopics: labels.size > 0, hasHistory: history.length > 0 };
+}
+
+/** Makes this process a part of the backends' deployment. Backends that have no id yet are adopted as they are. */
+export async function joinDeployment(services: Services): Promise<void> {
+  const { deployment, positions } = services;
+  const { id: storedId, hasArchive, hasTopics, hasHistory } = await survey(services);
+  if (!storedId) await deployment.serials.begin();
+  const id = storedId ?? (await deployment.serials.latest())?.id;
+  if (!id) throw new Failure('unavailable', `An object that was just written to ${deployment.archive} is not listed there`);
+  await deployment.join(id, (scope) => !hasArchive || (scope === '' && hasHistory && hasTopics));
+  await positions.reconcile(id);
+}
+
+/** Checks the backends of a running process again. It mends the topics, and requests a replay where one is needed. */
+export async function reconcileBackends({ deployment, positions, unaudited }: Services): Promise<void> {
+  if (!deployment.joined) return;
+  const { id } = deployment.joined;
+  await unaudited.flush();
+  if (await deployment.findLag(id)) await deployment.advance();
+  await positions.reconcile(id);
+}
+
+/** Describes each disagreement that the next `run` would mend, and changes nothing. Rejects where `run` would refuse. */
+export async function findDisagreements(services: Services): Promise<string[]> {
+  const { deployment, positions } = services;
+  const id = deployment.joined?.id ?? (await survey(services)).id;
+  if (!id) return [];
+  const lag = await deployment.findLag(id);
+  return [...(lag ? [lag] : []), ...(await positions.findDisagreements(id))];
+}

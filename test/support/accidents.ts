@@ -1,0 +1,53 @@
+// What operators do to the backends. Each function takes a deployment's config.
+import { onTestFinished } from 'vitest';
+import { retry } from '../../src/core/retry.js';
+import { asAdministrator, uniqueName, withKafkaAdmin } from './backends.js';
+
+const databaseOf = ({ postgres }) => /\w+$/.exec(postgres.url)[0];
+
+/** Takes an exact copy of the database. Resolves to a function that puts the copy in its place, even under running processes. */
+export async function backUpDatabase(config) {
+  const [name, copy] = [databaseOf(config), uniqueName()];
+  const disconnect = async () => {
+    await asAdministrator(`ALTER DATABASE ${name} ALLOW_CONNECTIONS false`);
+    await asAdministrator(`SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = '${name}'`);
+  };
+  await disconnect();
+  await asAdministrator(`CREATE DATABASE ${copy} TEMPLATE ${name}`);
+  await asAdministrator(`ALTER DATABASE ${name} ALLOW_CONNECTIONS true`);
+  onTestFinished(() => asAdministrator(`DROP DATABASE IF EXISTS ${copy}`));
+  return async () => {
+    await disconnect();
+    await asAdministrator(`ALTER DATABASE ${name} RENAME TO ${copy}_old; ALTER DATABASE ${copy} RENAME TO ${name}`);
+    await asAdministrator(`DROP DATABASE ${copy}_old WITH (FORCE)`);
+  };
+}
+
+export const topicOf = ({ kafka }, kind = 'detections') => `${kafka.topic_prefix}.${kind}`;
+
+export const deleteTopic = (config, kind) => withKafkaAdmin((admin) => admin.deleteTopics({ topics: [topicOf(config, kind)] }));
+
+/** As a provisioning tool would, after the topic was deleted. */
+export const createTopic = (config) =>
+  withKafkaAdmin((admin) =>
+    admin.createTopics({ topics: [{ topic: topicOf(config), numPartitions: 3 }], waitForLeaders: false }),
+  );
+
+/** Moves both sinks' groups to the end of the topic. No sink may be running. */
+export function skipToEnd(config, kind) {
+  const topic = topicOf(config, kind);
+  return withKafkaAdmin(async (admin) => {
+    const partitions = (await admin.fetchTopicOffsets(topic)).map(({ partition, high }) => ({ partition, offset: high }));
+    const reset = (sink) => retry(() => admin.setOffsets({ groupId: topicOf(config, sink), topic, partitions }), { retries: 8 });
+    await Promise.all(['postgres', 'lake'].map(reset));
+  });
+}
+
+/** Deletes the topic's messages, as retention does. */
+export function expireMessages(config, kind) {
+  const topic = topicOf(config, kind);
+  return withKafkaAdmin(async (admin) => {
+    const partitions = (await admin.fetchTopicOffsets(topic)).map(({ partition, high }) => ({ partition, offset: high }));
+    await admin.deleteTopicRecords({ topic, partitions });
+  });
+}
