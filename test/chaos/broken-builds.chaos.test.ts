@@ -25,6 +25,7 @@ async function problemsOf(brokenBuild) {
 test('the checker catches a build that checkpoints before it publishes', async () => {
   const problems = await problemsOf('checkpoints-first');
   expect(problems).toEqual(expect.arrayContaining(['Postgres detections: missing', 'lake detections: missing']));
+  expect(problems).toContain('status --check: passes while data is missing');
   expect(problems).not.toContain('lake detections: doubled');
 });
 

@@ -23,7 +23,7 @@ const ROUND_MS = 1000;
 const [often, seldom] = [2, 5].map((seconds) => `*/${seconds} * * * * *`);
 const impatient = { timeout: '3s', retries: 2, retry_delay: '100ms', quota_backoff: '2s' };
 
-function settings({ config }, firstDay) {
+function settings({ config }, firstDay, brokenBuild) {
   config.sources = {
     family_feed: { families: FAMILIES, schedule: often },
     url_notifications: { start: '2d', schedule: often },
@@ -38,6 +38,8 @@ function settings({ config }, firstDay) {
   config.workers = config.workers.filter(({ name }) => name !== UNPOLLED_WORKER).map((worker) => ({ ...worker, ...impatient }));
   config.takeover = '4s';
   config.lake = { flush_age: '3s' };
+  // The rolling audit would report a broken build's faults itself, and it is the checker that is to find them.
+  config.audit = { settle: brokenBuild ? '1d' : '20s' };
   return config;
 }
 
@@ -57,7 +59,7 @@ export class Campaign {
     await simulator.fleet.addWorker(UNPOLLED_WORKER);
     const replicas = names.map((name) => new Replica(name, campaign.directory, brokenBuild));
     const traffic = new Traffic(simulator, SEED, replicas);
-    const [config, witness] = [settings(deployment, traffic.firstDay), new Witness(simulator, traffic.firstDay)];
+    const [config, witness] = [settings(deployment, traffic.firstDay, brokenBuild), new Witness(simulator, traffic.firstDay)];
     Object.assign(campaign, { deployment, simulator, replicas, victim: replicas[0], traffic, config, witness });
     onTestFailed(() => campaign.keepLogs());
 
@@ -98,9 +100,10 @@ export class Campaign {
 
   /**
    * In a round the lanes run side by side, each through its faults in a random order. A kill would hide that a process had
-   * wedged, so a round kills only one replica, and ends once all are seen working.
+   * wedged, so a round kills only one replica, and ends once all are seen working. Every accident follows the
+   * first round, and one more follows each later round.
    */
-  async injectRounds(lanes, atLeast) {
+  async injectRounds(lanes, atLeast, accidents) {
     for (let round = 0; round === 0 || this.injected.length < atLeast; round++) {
       this.victim = this.replicas[round % this.replicas.length];
       const dice = new SeededRandom(SEED, 'order', round);
@@ -113,6 +116,9 @@ export class Campaign {
       await Promise.allSettled(ends);
       await Promise.all(ends);
       await this.expectRecovery();
+      const due = accidents.filter((_, index) => round === 0 || index === round % accidents.length);
+      for (const [name, accident] of due) await this.inject(name, accident, round);
+      if (due.length > 0) await this.expectRecovery();
       console.log(`Seed ${SEED}: recovered from ${this.injected.length} faults after ${this.seconds()} s`);
     }
   }
@@ -133,7 +139,7 @@ export class Campaign {
     await this.deployment.withBackends(async ({ database }) => {
       const read = () =>
         database.query(
-          "SELECT source || ' ' || stream || ' since ' || coalesce(succeeded_at::text, 'ever') AS state FROM streams",
+          "SELECT source || ' ' || stream || ' since ' || coalesce(succeeded_at::text, 'ever') AS state FROM streams WHERE source !~ ':'",
         );
       let idle = (await read()).map(({ state }) => state);
       const allSucceeded = async () =>
@@ -176,8 +182,19 @@ export class Campaign {
       expect(status, stderr.slice(-2000)).toBe(0);
   }
 
-  check(options) {
-    return this.deployment.withBackends((backends) => check(backends, this.witness, options));
+  async check({ atRest }) {
+    const claimsWell = atRest && (await this.passesStatusCheck());
+    return this.deployment.withBackends((backends) => check(backends, this.witness, { atRest, claimsWell }));
+  }
+
+  /** The problems that are on record are accepted first, or they alone would fail the check. */
+  async passesStatusCheck() {
+    const { rows, command } = this.deployment;
+    await rows('gaps', 'acknowledge', '--all');
+    await rows('dead-letters', 'discard', '--all');
+    const { status, stdout } = await command(['status', '--check']);
+    this.lastStatus = stdout;
+    return status === 0;
   }
 
   /** By sink: the messages that it was handed, those that it was handed before, and the new ones with an event that it had had. */
@@ -200,8 +217,8 @@ export class Campaign {
   }
 
   /** The whole campaign. Resolves to the redeliveries. */
-  async run(lanes, atLeast) {
-    await this.injectRounds(lanes, atLeast);
+  async run(lanes, atLeast, accidents = []) {
+    await this.injectRounds(lanes, atLeast, accidents);
     await this.calmDown();
     await this.expectAllToLand();
     await this.stop();
@@ -214,7 +231,10 @@ export class Campaign {
     );
     console.table(
       Object.fromEntries(
-        lanes.flat().map(([name]) => [name, { faults: this.injected.filter((other) => other === name).length }]),
+        [...lanes.flat(), ...accidents].map(([name]) => [
+          name,
+          { faults: this.injected.filter((other) => other === name).length },
+        ]),
       ),
     );
     console.log('What the sinks were handed:');
@@ -223,6 +243,7 @@ export class Campaign {
     console.table(figures);
     expect(describeProblems(problems)).toEqual([]);
     await this.deployment.rows('audit');
+    expect(await this.passesStatusCheck(), this.lastStatus).toBe(true);
     return redeliveries;
   }
 

@@ -70,9 +70,9 @@ export function compareStores({ Postgres, lake }, flag) {
 
 /**
  * Resolves to the problems, each with its examples, and to figures for each kind. While the pipeline runs, telemetry keeps
- * coming, so the two stores are compared with each other only `atRest`.
+ * coming, so the two stores are compared with each other only `atRest`. `claimsWell` says that `status --check` has passed.
  */
-export async function check(backends, witness, { atRest }) {
+export async function check(backends, witness, { atRest, claimsWell }) {
   const { simulator } = witness;
   await witness.askForEverything();
   const [problems, figures] = [{}, {}];
@@ -88,12 +88,15 @@ export async function check(backends, witness, { atRest }) {
   const gaps = {};
   await checkKind('gaps', (rows, store, flag) => {
     gaps[store] = rows;
-    for (const gap of rows) if (!isRealGap(simulator, gap)) flag('invented', textOf(gap));
+    for (const gap of rows)
+      if (!isRealGap(simulator, gap) && !witness.causedGaps.some((wasCaused) => wasCaused(gap))) flag('invented', textOf(gap));
   });
   for (const [kind, facts] of Object.entries(factsOf(simulator, witness.feedFacts)))
     await checkKind(kind, (rows, store, flag) => compareFacts(rows, facts, gaps[store], flag));
   for (const [kind, snapshots] of Object.entries(witness.snapshots()))
     await checkKind(kind, (rows, _, flag) => compareSnapshots(rows, snapshots, flag));
+  const missing = Object.keys(problems).find((problem) => problem.endsWith(': missing'));
+  if (claimsWell && missing) problems['status --check: passes while data is missing'] = [missing];
   return { problems, figures };
 }
 

@@ -58,6 +58,9 @@ function usageRow({ product, number_of_queries: queries, used_bytes, allocation 
 }
 
 export class Witness {
+  /** Each says whether a gap is one that an accident has caused on purpose. */
+  causedGaps = [];
+
   /** The feed's own name and categories, by family. */
   feedFacts = new Map();
   /** By kind and subject: each version that was served, in order. */

@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { ACCIDENTS } from './accidents.js';
 import { Campaign, FAULTS } from './campaign.js';
 import * as faults from './faults.js';
 
@@ -12,7 +13,7 @@ const LANES = [
 
 test('everything lands once on Kafka, Postgres and S3, through every fault', async () => {
   const campaign = await Campaign.start({ names: ['a', 'b'] });
-  const redeliveries = await campaign.run(LANES, FAULTS);
+  const redeliveries = await campaign.run(LANES, FAULTS, ACCIDENTS);
   for (const sink of ['postgres', 'lake']) {
     expect(redeliveries[sink]['delivered again'], sink).toBeGreaterThan(0);
     expect(redeliveries[sink]['published again'], sink).toBeGreaterThan(0);
