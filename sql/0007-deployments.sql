@@ -72,6 +72,9 @@ CREATE TABLE threatweir.backend_errors (
 -- When a stream's position or its count of records last changed.
 ALTER TABLE threatweir.streams ADD moved_at timestamptz DEFAULT now();
 
+-- Orders a stream's cursors, here and in the archive, whatever the clocks of their writers said.
+ALTER TABLE threatweir.streams ADD sequence bigint NOT NULL DEFAULT 0;
+
 -- For the embedded topics.
 ALTER TABLE threatweir.topic_groups ADD label text NOT NULL DEFAULT '';
 ALTER TABLE threatweir.topic_unread ADD published_at timestamptz NOT NULL DEFAULT now();

@@ -8,6 +8,7 @@ import { storedEventsOf } from '../pipeline/publishing/messages.js';
 import { keptUntil, retentionOf } from '../pipeline/retention.js';
 import type { Services } from '../pipeline/services.js';
 import type { Event, Kind } from '../records/kind.js';
+import type { PageSet } from '../records/page.js';
 import { openSinks } from '../sinks/index.js';
 import { claimFolderOf, DamagedLakeFile, folderOf } from '../sinks/lake/lake.js';
 import { LakeManifest } from '../sinks/lake/manifest.js';
@@ -33,6 +34,7 @@ export interface ReplayOptions {
   trustClaims?: boolean;
   signal?: AbortSignal;
   onProgress?: (done: number) => void;
+  onSet?: (set: PageSet) => Promise<void>;
 }
 
 /** Collects events by kind, and writes them straight to every sink. A sink ignores the events that it holds already. */
@@ -113,10 +115,13 @@ export async function replayKeys(services: Services, keys: string[], options: Re
         sum(some.map(({ bytes }) => bytes)),
       );
     summary.events += all.length;
-    const { stream, cursor } = set;
+    await options.onSet?.(set);
+    const { stream, cursor, sequence = parseRawKey(key).time * 1000 } = set;
+    if (cursor === undefined) continue;
     const id = `${set.source}/${stream}`;
-    const records = (checkpoints.get(id)?.records ?? 0) + all.length;
-    if (cursor !== undefined) checkpoints.set(id, { source: set.source, stream, cursor, records, time: parseRawKey(key).time });
+    const last = checkpoints.get(id);
+    const latest = last && last.sequence > sequence ? last : { source: set.source, stream, cursor, sequence };
+    checkpoints.set(id, { ...latest, records: (last?.records ?? 0) + all.length });
   }
   await writer.flush();
   for (const error of writer.damaged.values()) {
@@ -141,8 +146,12 @@ export async function replay(
   const servesRequests = options.requested ?? (!selection.sources && !from && to === undefined);
   const requests = servesRequests ? await openReplays(backends.database, await deployment.scope()) : [];
   const known = (await unaudited.keys(selection)).filter((key) => selection.sources?.includes(parseRawKey(key).source) ?? true);
-  const replayed = await replayKeys(services, inTimeOrder([...(await archive.keys(selection)), ...known]), options);
   const isRestored = requests.some(({ restore_cursors }) => restore_cursors);
+  async function onSet(set: PageSet): Promise<void> {
+    const source = isRestored && sources.types.get(set.source);
+    if (source) await source.type.restore?.(set.pages, source.context);
+  }
+  const replayed = await replayKeys(services, inTimeOrder([...(await archive.keys(selection)), ...known]), { ...options, onSet });
   if (to === undefined) for (const checkpoint of replayed.checkpoints) await checkpoints.restore(checkpoint, isRestored);
   for (const { type, options: settings, context } of sources.types.values()) await type.afterReplay?.(settings, context);
   if (requests.length > 0) await recordFindings(services, replayed.unreadable);

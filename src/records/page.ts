@@ -22,6 +22,8 @@ export interface PageSet {
   pages: RawPage[];
   /** Where the stream resumes once these pages are published. */
   cursor?: Json;
+  /** Rises with each cursor of the stream. It is the time in milliseconds, unless that is too early. Release 0.1.0 wrote none. */
+  sequence?: number;
 }
 
 /** Makes a page whose `observed_at` is the current time. */

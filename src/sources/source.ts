@@ -124,13 +124,15 @@ export interface RetryOutcome {
   obstacle?: string;
 }
 
-/** A kind of source. `prune`, `afterReplay` and `retry` are called even if the config does not name the source, without options. */
+/** A kind of source. `prune`, `restore`, `afterReplay` and `retry` are called even if the config does not name the source, without options. */
 export interface SourceType<Options = unknown> {
   /** The schema of its section under `sources`, with a description for the config reference. */
   options: z.ZodType<Options>;
   create(options: Options, context: SourceContext): PolledSource | PushedSource;
   /** Deletes the source's expired bookkeeping. It is called whenever retention is applied. */
   prune?(context: SourceContext, options: Options | undefined): Promise<void>;
+  /** Brings what the source keeps outside its cursors up to these archived pages, in a database that is new or came from a backup. */
+  restore?(pages: RawPage[], context: SourceContext): Promise<void>;
   /** Rebuilds the source's bookkeeping from the event tables. It is called after `replay` has refilled them. */
   afterReplay?(options: Options | undefined, context: SourceContext): Promise<void>;
   /** Retries one of the source's own problems. Resolves to nothing for a problem that the general retry should handle. */

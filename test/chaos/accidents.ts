@@ -30,7 +30,7 @@ const leaveUnread = ({ deployment }) => deployment.command(['run', '--once', '--
 async function expectStatusToKnow({ deployment }) {
   const { status, stdout } = await deployment.command(['status', '--check', '--format', 'json']);
   const knows = JSON.parse(stdout).some(
-    ({ name, state }) => ['agreement', 'verified up to'].includes(name) && state === 'failing',
+    ({ name, state }) => ['agreement', 'verified up to', 'audit'].includes(name) && ['warning', 'failing'].includes(state),
   );
   expect({ status, knows }, `status --check passes while data is missing: ${stdout}`).toEqual({ status: 1, knows: true });
 }

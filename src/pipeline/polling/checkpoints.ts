@@ -18,6 +18,8 @@ export interface Lease extends StreamId {
   /** The fencing number. It rises with each new holder, and a write that names an older number is refused. */
   fence: number;
   cursor: Json;
+  /** That of the last step. See `PageSet`. */
+  sequence: number;
 }
 
 export interface StreamState extends StreamId {
@@ -41,8 +43,7 @@ const hasLapsed = (seconds: string): string =>
 export interface ArchivedCheckpoint extends StreamId {
   cursor: Json;
   records: number;
-  /** When it was archived, in Unix seconds. */
-  time: number;
+  sequence: number;
 }
 
 /** The rows of the deployment whose scope is `$1`, and their source's own name. */
@@ -58,14 +59,14 @@ export class Checkpoints {
 
   /** Takes the lease, unless another process holds it ('held') or has polled the stream for this tick already ('served'). */
   async acquire({ source, stream }: StreamId, tick: string): Promise<Lease | 'held' | 'served'> {
-    const [taken] = await this.database.query<{ fence: number; cursor: string | null }>(
+    const [taken] = await this.database.query<{ fence: number; sequence: number; cursor: string | null }>(
       `INSERT INTO threatweir.streams AS streams (source, stream, fence, leased_until) VALUES ($1, $2, 1, now() + make_interval(secs => $4))
        ON CONFLICT (source, stream) DO UPDATE SET fence = streams.fence + 1, leased_until = excluded.leased_until
        WHERE coalesce(${hasLapsed('$4')}, true) AND streams.tick IS DISTINCT FROM $3
-       RETURNING fence, cursor::text`,
+       RETURNING fence, sequence, cursor::text`,
       [await this.scoped(source), stream, tick, this.leaseSeconds],
     );
-    if (taken) return { source, stream, fence: taken.fence, cursor: parseJson(taken.cursor ?? 'null') };
+    if (taken) return { source, stream, ...taken, cursor: parseJson(taken.cursor ?? 'null') };
     const served = await this.database.query('SELECT 1 FROM threatweir.streams WHERE (source, stream, tick) = ($1, $2, $3)', [
       await this.scoped(source),
       stream,
@@ -82,9 +83,11 @@ export class Checkpoints {
   save(lease: Lease, { cursor, position }: Step, records: number): Promise<void> {
     return this.update(
       lease,
-      `cursor = $4::text::json, position = coalesce(to_timestamp($5), position), records = records + $6, error = NULL,
+      `cursor = $4::text::json, position = coalesce(to_timestamp($5), position), sequence = $7, error = NULL,
+       -- A save may be retried although it has succeeded.
+       records = records + CASE WHEN sequence < $7 THEN $6 ELSE 0 END,
        moved_at = CASE WHEN $6 > 0 OR coalesce(to_timestamp($5), position) IS DISTINCT FROM position THEN now() ELSE moved_at END`,
-      [stringifyJson(cursor), position ?? null, records],
+      [stringifyJson(cursor), position ?? null, records, lease.sequence],
     );
   }
 
@@ -109,16 +112,16 @@ export class Checkpoints {
   }
 
   /**
-   * Gives a stream an archived cursor if it has none; with `ifNewer`, also if the stream has not moved since that was archived.
+   * Gives a stream an archived cursor if it has none; with `ifNewer`, also if its own is an earlier one.
    * A poll that is under way loses its lease.
    */
-  async restore({ source, stream, cursor, records, time }: ArchivedCheckpoint, ifNewer: boolean): Promise<void> {
+  async restore({ source, stream, cursor, records, sequence }: ArchivedCheckpoint, ifNewer: boolean): Promise<void> {
     await this.database.query(
-      `INSERT INTO threatweir.streams AS streams (source, stream, cursor, records) VALUES ($1, $2, $3::text::json, $4)
+      `INSERT INTO threatweir.streams AS streams (source, stream, cursor, records, sequence) VALUES ($1, $2, $3::text::json, $4, $6)
        ON CONFLICT (source, stream) DO UPDATE
-       SET cursor = excluded.cursor, records = greatest(streams.records, excluded.records), fence = streams.fence + 1
-       WHERE streams.cursor IS NULL OR ($5 AND streams.moved_at < to_timestamp($6::float8 + 1))`,
-      [await this.scoped(source), stream, stringifyJson(cursor), records, ifNewer, time],
+       SET cursor = excluded.cursor, records = greatest(streams.records, excluded.records), sequence = $6, fence = streams.fence + 1
+       WHERE streams.cursor IS NULL OR ($5 AND streams.sequence < $6)`,
+      [await this.scoped(source), stream, stringifyJson(cursor), records, ifNewer, sequence],
     );
   }
 

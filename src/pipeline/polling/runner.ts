@@ -173,8 +173,10 @@ export class Runner {
   /** Resolves to the number of records in the step. */
   private async save(stream: string, lease: Lease, step: Step): Promise<number> {
     const { checkpoints, publisher, retryBackend, once } = this.context;
+    lease.sequence = Math.max(lease.sequence + 1, Date.now());
     // A backfill's cursor is not archived, or a replay would restore it as the live stream's.
-    const set = { source: this.name, stream, pages: step.pages, cursor: this.backfill ? undefined : step.cursor };
+    const checkpoint = this.backfill ? {} : { cursor: step.cursor, sequence: lease.sequence };
+    const set = { source: this.name, stream, pages: step.pages, ...checkpoint };
     const publishLater = this.source.checkpointAfter === 'archive' && !once && set.pages.length > 0;
     // A page's events are not known until it is published, so a page that is published later counts as one record.
     const records = publishLater

@@ -8,7 +8,7 @@ import { rawPage, rejectPage, type RawPage } from '../../records/page.js';
 import { compare, type Versions } from '../changes.js';
 import type { Step } from '../source.js';
 import { entryDigest, isRefusal, deadLetterKey, FILES_SUFFIX, RETRY_DELAY, textOf, type UrlPoll } from './url-poll.js';
-import type { FilesOutcome, QueuedUrl } from './queued-url.js';
+import type { FilesOutcome, PublishedVersions, QueuedUrl } from './queued-url.js';
 
 /** The most pages, of 1,000 files each, that are read for one URL, so that a loop of page tokens cannot use up the budget. */
 const MAX_PAGES = 100;
@@ -47,7 +47,8 @@ function readFiles(urlPoll: UrlPoll, queued: QueuedUrl, answer: Answer<FilesPage
   const times = new Map(changed);
   const reported_at = document.files.map((file) => times.get(fileKey(file)) ?? null);
   const repeats = reported_at.flatMap((at, index) => (at ? [] : [index]));
-  const pages = changed.length > 0 ? [rawPage('url_files', { request, url, repeats, reported_at }, body)] : [];
+  const published: PublishedVersions[] = [{ url, versions: after.filter(({ key }) => times.has(key)), wants_files: false }];
+  const pages = changed.length > 0 ? [rawPage('url_files', { request, url, repeats, reported_at, published }, body)] : [];
   const read = { ...done, from: before, to: after, pages };
   const next = { token: document.next_page, pages: (paging?.pages ?? 0) + 1, restarted: paging?.restarted ?? false };
   if (next.token === null) return read;

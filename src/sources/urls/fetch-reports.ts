@@ -10,7 +10,7 @@ import { isBad, verdictOf } from '../../records/verdict.js';
 import { compare } from '../changes.js';
 import type { Step } from '../source.js';
 import { entryDigest, isRefusal, deadLetterKey, RETRY_DELAY, textOf, type UrlPollRules, type UrlPoll } from './url-poll.js';
-import type { QueuedUrl, ReportOutcome, VersionChange } from './queued-url.js';
+import type { PublishedVersions, QueuedUrl, ReportOutcome, VersionChange } from './queued-url.js';
 
 /** A report that still lacks the notified analysis is fetched again for up to this many times `settle_time`. */
 const SETTLE_ROUNDS = 4;
@@ -55,6 +55,7 @@ async function* saveReports(
   const { entries } = answer.document;
   const outcomes = new Map<string, ReportOutcome>();
   const versionChanges = new Map<string, VersionChange>();
+  const published = new Map<string, PublishedVersions>();
   const repeats: number[] = [];
   const reported_at: (string | null)[] = entries.map(() => null);
   const urls = entries.map((entry, index) => {
@@ -66,8 +67,10 @@ async function* saveReports(
     const report = readFields(urlReport, entry, { needed: NEEDED_IN_REPORT }).data;
     const { changed, before, after } = compare(queued.report_versions, new Map([['report', entryDigest(entry)]]), Date.now());
     const at = changed[0]?.[1];
+    const wants_files = !!at && !!report && isBadReport(report);
     if (at) {
       reported_at[index] = at;
+      published.set(queued.url_digest, { url: queued.url, versions: after, wants_files });
       versionChanges.set(queued.url_digest, { url_digest: queued.url_digest, from: queued.report_versions, to: before });
     } else {
       repeats.push(index);
@@ -77,13 +80,14 @@ async function* saveReports(
       ...unchangedOutcome(queued, due_at),
       from: before,
       to: after,
-      wants_files: !!at && !!report && isBadReport(report),
+      wants_files,
     });
     return queued.url;
   });
   if (repeats.length < urls.length) {
     await queue.savePendingVersions('report', [...versionChanges.values()]);
-    yield urlPoll.step([rawPage('url_reports', { request: answer.request, urls, repeats, reported_at }, answer.body)]);
+    const context = { request: answer.request, urls, repeats, reported_at, published: [...published.values()] };
+    yield urlPoll.step([rawPage('url_reports', context, answer.body)]);
   }
   await queue.saveReportOutcomes([...outcomes.values()], askedAt, cloud.now());
   return batch.filter(({ url_digest }) => !outcomes.has(url_digest));

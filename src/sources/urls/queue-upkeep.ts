@@ -1,8 +1,11 @@
 // Maintenance of the URL queue outside a poll: pruning it, rebuilding it after a replay, and retrying a dead letter.
 import type { Database } from '../../backends/database/database.js';
 import { deleteOldRows } from '../../backends/database/old-rows.js';
+import { cleanJsonText } from '../../core/json.js';
+import type { RawPage } from '../../records/page.js';
 import { urlColumns } from '../../records/url.js';
 import type { RetryOutcome, RetryRequest } from '../source.js';
+import type { PublishedVersions } from './queued-url.js';
 import { FILES_SUFFIX, type UrlPollRules } from './url-poll.js';
 
 export async function pruneUrlQueue(database: Database, { active_for }: UrlPollRules): Promise<void> {
@@ -28,6 +31,30 @@ export async function markReportedUrls(database: Database, rules: UrlPollRules):
      FROM threatweir.urls WHERE urls.url_digest = queue.url_digest AND queue.asked_at IS NULL`,
     [rules.active_for, rules.refresh_interval],
   );
+}
+
+/** Without the versions that were published since a backup, an answer that has not changed would be stored as a change. */
+export async function restoreVersions(database: Database, pages: RawPage[]): Promise<void> {
+  for (const { type, context } of pages) {
+    const column = type === 'url_files' ? 'file_versions' : 'report_versions';
+    const published = ((context.published ?? []) as PublishedVersions[]).map(({ url, ...rest }) => ({
+      ...urlColumns(url),
+      ...rest,
+    }));
+    if (published.length === 0) continue;
+    await database.query(
+      `INSERT INTO threatweir.url_queue AS queue (url_digest, url, host, ${column}, files_due_at)
+       SELECT url_digest, original_url, host, versions, CASE WHEN wants_files THEN to_timestamp(0) END
+       FROM json_to_recordset($1::text::json) AS (url_digest text, original_url text, host text, versions jsonb, wants_files boolean)
+       ORDER BY url_digest COLLATE "C"
+       ON CONFLICT (url_digest) DO UPDATE SET files_due_at = least(queue.files_due_at, excluded.files_due_at), ${column} = (
+         SELECT jsonb_agg(version) FROM (
+           SELECT DISTINCT ON (version ->> 'key') version FROM jsonb_array_elements(queue.${column} || excluded.${column}) AS version
+           ORDER BY version ->> 'key', version ->> 'at' DESC, version -> 'published' DESC) AS latest)
+       WHERE NOT queue.${column} @> excluded.${column}`,
+      [cleanJsonText(JSON.stringify(published))],
+    );
+  }
 }
 
 /** Rebuilds the queue from the reports after a replay, and counts today's reports against the budget. */

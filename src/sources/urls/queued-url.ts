@@ -41,3 +41,6 @@ export interface FilesOutcome extends VersionChange, Pick<QueuedUrl, 'paging'> {
   /** When to fetch the next page of files, or null if there is none to fetch. */
   due_at: number | null;
 }
+
+/** The versions that a page publishes for one URL. The page keeps them, so that a queue that came from a backup can get them back. */
+export type PublishedVersions = { url: string; versions: Versions; wants_files: boolean };

@@ -9,7 +9,7 @@ import { fetchFiles } from './fetch-files.js';
 import { fetchReports } from './fetch-reports.js';
 import { PROBE_URL, UrlPoll } from './url-poll.js';
 import { limitUrlQueue, retryGivenUpUrls } from './queue-limit.js';
-import { pruneUrlQueue, restoreUrlQueue, retryUrl } from './queue-upkeep.js';
+import { pruneUrlQueue, restoreUrlQueue, restoreVersions, retryUrl } from './queue-upkeep.js';
 import { UrlQueue } from './url-queue.js';
 
 function parseDomain(text: string): string {
@@ -125,6 +125,7 @@ export const urlReports: SourceType<z.infer<typeof options>> = {
     await pruneUrlQueue(context.database, rules);
     await limitUrlQueue(context, rules, configured !== undefined);
   },
+  restore: (pages, { database }) => restoreVersions(database, pages),
   afterReplay: (rules, { database, account }) => restoreUrlQueue(database, account, rules ?? options.parse({})),
   retry: async (problem, { database }, rules) =>
     (await retryUrl(database, problem)) ?? retryGivenUpUrls(database, problem, rules),

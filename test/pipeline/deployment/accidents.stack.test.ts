@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import { backUpDatabase, createTopic, deleteTopic, expireMessages, skipToEnd } from '../../support/accidents.js';
 import { freshBackends, freshDatabase, keysIn } from '../../support/backends.js';
+import { shiftedClock } from '../../support/clock.js';
 import { deployFamily } from '../../support/feed.js';
 
 const EVERY_SECOND = { schedule: '* * * * * *', lake: { flush_age: '200ms' } };
@@ -58,6 +59,30 @@ test('a database that is restored under a running pipeline catches up too', asyn
   await expect.poll(() => stored(deployment)).toEqual([300, 300]);
   await running.stop();
   await deployment.expectComplete();
+});
+
+test('after a restore, nothing that has not changed is stored as a change, though a clock was ahead before the backup', async () => {
+  const url = 'http://changing.example/';
+  const deployment = await deployFamily({ sources: { url_reports: { watch: [url], watch_interval: '1h' }, account: {} } });
+  const { config, simulator, clock, runOnce, sql } = deployment;
+  const counts = () =>
+    sql(
+      'SELECT count(*) FROM url_reports UNION ALL SELECT count(*) FROM url_files UNION ALL SELECT count(*) FROM account_changes',
+    );
+  simulator.urls.facts.set(url, { classification: 'known' });
+  const ahead = shiftedClock();
+  ahead.set(7200);
+  expect(await deployment.command(['run', '--once'], { env: ahead.env })).toMatchObject({ status: 0 });
+  const restore = await backUpDatabase(config);
+  simulator.urls.facts.set(url, { classification: 'malicious', files: 2 });
+  simulator.management.addUser('joined');
+  clock.advance(7200);
+  await runOnce();
+  const before = await counts();
+  await restore();
+  clock.advance(7200);
+  await runOnce();
+  expect(await counts()).toEqual(before);
 });
 
 const TOPIC_ACCIDENTS = {
