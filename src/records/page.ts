@@ -22,7 +22,7 @@ export interface PageSet {
   pages: RawPage[];
   /** Where the stream resumes once these pages are published. */
   cursor?: Json;
-  /** Rises with each cursor of the stream. It is the time in milliseconds, unless that is too early. Release 0.1.0 wrote none. */
+  /** Rises with each cursor of the stream. A poll begins no lower than the time in milliseconds. Release 0.1.0 wrote none. */
   sequence?: number;
 }
 

@@ -60,8 +60,11 @@ export class Checkpoints {
   /** Takes the lease, unless another process holds it ('held') or has polled the stream for this tick already ('served'). */
   async acquire({ source, stream }: StreamId, tick: string): Promise<Lease | 'held' | 'served'> {
     const [taken] = await this.database.query<{ fence: number; sequence: number; cursor: string | null }>(
-      `INSERT INTO threatweir.streams AS streams (source, stream, fence, leased_until) VALUES ($1, $2, 1, now() + make_interval(secs => $4))
-       ON CONFLICT (source, stream) DO UPDATE SET fence = streams.fence + 1, leased_until = excluded.leased_until
+      `INSERT INTO threatweir.streams AS streams (source, stream, fence, leased_until, sequence)
+       VALUES ($1, $2, 1, now() + make_interval(secs => $4), extract(epoch FROM now()) * 1000)
+       ON CONFLICT (source, stream) DO UPDATE SET fence = streams.fence + 1, leased_until = excluded.leased_until,
+         -- The last holder may have archived one more step than it saved.
+         sequence = greatest(streams.sequence + 1, excluded.sequence)
        WHERE coalesce(${hasLapsed('$4')}, true) AND streams.tick IS DISTINCT FROM $3
        RETURNING fence, sequence, cursor::text`,
       [await this.scoped(source), stream, tick, this.leaseSeconds],

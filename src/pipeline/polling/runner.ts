@@ -173,7 +173,7 @@ export class Runner {
   /** Resolves to the number of records in the step. */
   private async save(stream: string, lease: Lease, step: Step): Promise<number> {
     const { checkpoints, publisher, retryBackend, once } = this.context;
-    lease.sequence = Math.max(lease.sequence + 1, Date.now());
+    lease.sequence++;
     // A backfill's cursor is not archived, or a replay would restore it as the live stream's.
     const checkpoint = this.backfill ? {} : { cursor: step.cursor, sequence: lease.sequence };
     const set = { source: this.name, stream, pages: step.pages, ...checkpoint };

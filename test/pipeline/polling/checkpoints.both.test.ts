@@ -44,3 +44,16 @@ test("neither a lease nor a rate limit waits for a database's clock that was set
   expect(await streams.acquire(id, 'second')).toMatchObject({ fence: 2 });
   expect(await slots('feed', 1000)).toBeLessThanOrEqual(0);
 });
+
+test('a step counts once however often it is saved, and a successor numbers its steps above one that was only archived', async () => {
+  const { database } = await openMigrated(await freshDatabase());
+  const streams = new Checkpoints(database, owner, 60);
+  await streams.restore({ ...id, cursor: 'ahead', records: 0, sequence: 2 * Date.now() }, false);
+  const first = await streams.acquire(id, 'first');
+  first.sequence++;
+  await streams.save(first, step('next'), 5);
+  await streams.save(first, step('next'), 5);
+  expect(await streams.states()).toMatchObject([{ records: 5 }]);
+  await streams.finish(first, 'first', null);
+  expect((await streams.acquire(id, 'second')).sequence).toBe(first.sequence + 1);
+});
