@@ -6,6 +6,7 @@ import { badge, empty, facts, table } from './parts.js';
 import { sourceName } from './sources.js';
 
 const TONES = { malicious: 'bad', suspicious: 'warn', known: 'good' };
+const TYPE_NAMES = { ip: 'Address', host: 'Host', family: 'Family', cve: 'CVE' };
 const MAX_ROWS = 50;
 
 const verdictBadge = (verdict) => badge(TONES[verdict] ?? 'idle', words(verdict));
@@ -24,9 +25,10 @@ function listing(title, headings, items, cellsOf) {
   return h('div.listing', h('h3', title, cut), table(headings, rows));
 }
 
-function standingOf({ found, active, verdict, allowed }) {
+function standingOf({ found, active, verdict, allowed, counts }) {
   if (allowed) return `Allow-listed by ${allowed.author}${allowed.reason ? `: ${allowed.reason}` : ''}`;
   if (!found) return 'No source has reported this. That does not make it safe.';
+  if (counts) return `${number(counts.files)} files, served by ${number(counts.urls)} URLs`;
   if (!verdict) return 'Malicious or suspicious URLs are known on it.';
   return active ? 'Active' : ['malicious', 'suspicious'].includes(verdict) && 'No longer active';
 }
@@ -37,7 +39,7 @@ function resultView(result) {
   return [
     h(
       'p.subject',
-      verdict ? verdictBadge(verdict) : badge(result.found ? 'warn' : 'idle', type === 'ip' ? 'Address' : 'Host'),
+      verdict ? verdictBadge(verdict) : badge(result.found ? 'warn' : 'idle', TYPE_NAMES[type]),
       mono(subject),
       h('span.muted', standingOf(result)),
     ),
@@ -62,7 +64,8 @@ function resultView(result) {
       number(one.count),
     ]),
     listing('URLs', ['URL', 'Verdict'], result.urls, (one) => [mono(one.url), verdictBadge(one.verdict)]),
-    listing('Files that it served', ['SHA-1', 'Verdict', 'Threat'], result.files, (one) => [
+    listing('Bad URLs near to it', ['URL', 'Verdict'], result.near, (one) => [mono(one.url), verdictBadge(one.verdict)]),
+    listing(result.counts ? 'Latest files' : 'Files that it served', ['SHA-1', 'Verdict', 'Threat'], result.files, (one) => [
       mono(one.sha1),
       verdictBadge(one.verdict),
       one.threat_name,

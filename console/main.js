@@ -1,6 +1,7 @@
 import { poll } from './api.js';
 import { startDetections } from './detections.js';
 import { h, show } from './dom.js';
+import { findingsPanel } from './findings.js';
 import { fleetPanel } from './fleet.js';
 import { flowPanel } from './flow.js';
 import { time } from './format.js';
@@ -61,6 +62,7 @@ watch('ready', () => 'readyz', LIVE_MS);
 watch('health', () => 'v1/console/health', LIVE_MS);
 watch('sinks', () => 'v1/console/sinks', LIVE_MS);
 panel('sources', LIVE_MS, sourcesPanel);
+panel('findings', LIVE_MS, findingsPanel);
 panel('gaps', LIVE_MS, gapsPanel);
 panel('dead-letters', LIVE_MS, deadLettersPanel);
 panel('fleet', LIVE_MS, fleetPanel);

@@ -6,7 +6,7 @@ const MAX_XML_DEPTH = 200;
 const ENTITIES: Record<string, string> = { amp: '&', lt: '<', gt: '>', quot: '"', apos: "'" };
 
 /** Decodes XML's five entities and its numeric references in one pass, so that `&amp;lt;` becomes `&lt;` and not `<`. */
-function decodeEntities(text: string): string {
+export function decodeEntities(text: string): string {
   return text.replace(/&(?:(amp|lt|gt|quot|apos)|#(\d{1,7}|x[\da-fA-F]{1,6}));/g, (reference, name?: string, number?: string) => {
     const codePoint = Number(`0${number}`);
     return name ? (ENTITIES[name] ?? reference) : codePoint <= 0x10ffff ? String.fromCodePoint(codePoint) : reference;

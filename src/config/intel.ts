@@ -3,10 +3,18 @@ import * as option from '../core/options.js';
 
 const topic = option.text.regex(/^[\w.-]{1,249}$/, 'may hold only letters, digits, dots, dashes and underscores');
 
+/** How closely a log's URL must resemble a bad one. Each level includes those before it. */
+export const MATCH_LEVELS = ['exact', 'near', 'host'] as const;
+export type MatchLevel = (typeof MATCH_LEVELS)[number];
+
 const enrichment = z.strictObject({
   from: topic.describe('Your topic of log events, each a JSON object.'),
   to: topic.describe('Where they go, enriched. It is created if it is missing.'),
   fields: z.array(option.text).max(1000).default([]).describe('The fields to search, as dotted paths. Without any, all are.'),
+  match: z
+    .enum(MATCH_LEVELS)
+    .optional()
+    .describe('As `enrich --match`. Without it, matches are exact, and do not name their level.'),
   only_matches: option.flag.default(false).describe('Leave out the events that match nothing.'),
 });
 

@@ -1,3 +1,5 @@
+import { hash } from 'node:crypto';
+
 export type HashType = 'md5' | 'sha1' | 'sha256';
 
 const BY_LENGTH: Record<number, HashType> = { 32: 'md5', 40: 'sha1', 64: 'sha256' };
@@ -18,6 +20,11 @@ export function hashTypeOf(text: string): HashType | undefined {
   const type = BY_LENGTH[text.length];
   return type && isHex(text.toLowerCase(), text.length) ? type : undefined;
 }
+
+export const EMPTY_FILE = { md5: hash('md5', ''), sha1: hash('sha1', ''), sha256: hash('sha256', '') };
+
+export const isEmptyFileHash = (text: string): boolean =>
+  text === EMPTY_FILE.sha256 || text === EMPTY_FILE.sha1 || text === EMPTY_FILE.md5;
 
 const LONGEST_WORD = 200;
 

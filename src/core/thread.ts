@@ -8,17 +8,22 @@ type Call<Input, Output> = (input: Input, transfer?: ArrayBuffer[], limitMs?: nu
 /** A time limit is counted in this many ticks, so that a process that was frozen for a while does not use it up. */
 const TICKS = 10;
 
+/** Threads that run the default export of a `*-thread.ts` file. `name` is the file's path below src/, without its extension. */
+export function threadPool<Input, Output>(name: string, maxThreads: number): Piscina<Input, Output> {
+  const filename = packagePath(`dist/${name}.js`);
+  // With atomics a thread would not return to its event loop between calls, and zlib's handles would never be freed.
+  return new Piscina({ filename, minThreads: 0, maxThreads, idleTimeout: 10_000, atomics: 'disabled', execArgv: [] });
+}
+
 /**
  * Calls the default export of a `*-thread.ts` file in a worker thread, one call at a time. The thread starts when it is needed,
- * and ends when it has been idle for a while. `name` is the file's path below src/, without its extension.
+ * and ends when it has been idle for a while.
  */
 export function inThread<Input, Output>(name: string): Call<Input, Output> {
   let pool: Piscina<Input, Output> | undefined;
   const turns = new PQueue({ concurrency: 1 });
   const run: Call<Input, Output> = (input, transferList, limitMs) => {
-    const filename = packagePath(`dist/${name}.js`);
-    // With atomics the thread would not return to its event loop between calls, and zlib's handles would never be freed.
-    pool ??= new Piscina({ filename, minThreads: 0, maxThreads: 1, idleTimeout: 10_000, atomics: 'disabled', execArgv: [] });
+    pool ??= threadPool(name, 1);
     if (!limitMs) return pool.run(input, { transferList });
     const limit = new AbortController();
     let ticks = 0;

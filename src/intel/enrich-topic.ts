@@ -7,8 +7,9 @@ import type { Services } from '../pipeline/services.js';
 import type { Stage } from '../pipeline/stage.js';
 import { digest } from '../records/kind.js';
 import { rejectPage, type RawPage } from '../records/page.js';
-import { enrichRecords } from './logs/enrich.js';
-import { jsonRecord } from './logs/json-log.js';
+import { enrichRecord } from './logs/enrich.js';
+import { jsonRecord } from './logs/readers/ndjson.js';
+import { matchRecords, newCounts, readerOptions } from './logs/scan.js';
 
 type Route = IntelOptions['enrich'][number];
 
@@ -52,7 +53,9 @@ export const enrichmentGroup = ({ from, to }: Route): { name: string } => ({ nam
  */
 export function startEnrichment(route: Route, userTopics: UserTopics, counters: EnrichmentCounters, services: Services): Stage {
   const { config, backends, retryBackend, publisher, log } = services;
-  const { from, to, fields } = route;
+  const { from, to } = route;
+  const options = { ...config.intel, ...route };
+  const reading = readerOptions(options);
   const group = backends.qualify(enrichmentGroup(route));
 
   /** Creates the output topic if it is missing, and publishes. Only an event's last refusal is returned. */
@@ -87,11 +90,10 @@ export function startEnrichment(route: Route, userTopics: UserTopics, counters: 
 
   async function onBatch({ deliveries, commit }: Batch): Promise<void> {
     const events = deliveries.filter(({ unreadable }) => !unreadable);
-    const records = events.map(({ value }) => jsonRecord(value?.toString('latin1') ?? '', fields, config.intel.tlp));
-    const counts = { matched: 0, unmatched: 0, unparsed: 0 };
-    const texts = await retryBackend('Looking up log events', () =>
-      enrichRecords(backends.database, records, { ...config.intel, ...route }, counts),
-    );
+    const records = events.map(({ value }) => jsonRecord(value?.toString('latin1') ?? '', reading));
+    const counts = newCounts();
+    const matched = await retryBackend('Looking up log events', () => matchRecords(backends.database, records, options, counts));
+    const texts = matched.map((one) => enrichRecord(one, route.only_matches));
     const copies = events.flatMap((original, index): Copy | [] => {
       const { key = null, headers, timestamp, value } = original;
       const text = texts[index] ?? null;
@@ -103,7 +105,8 @@ export function startEnrichment(route: Route, userTopics: UserTopics, counters: 
     for (const original of deliveries)
       if (original.unreadable) refused.push({ original, outcome: 'dead_letter', reason: original.unreadable });
     await record(refused);
-    for (const [outcome, count] of Object.entries(counts)) counters.events.inc({ topic: from, outcome }, count);
+    for (const outcome of ['matched', 'unmatched', 'unparsed'] as const)
+      counters.events.inc({ topic: from, outcome }, counts[outcome]);
     await commit();
   }
 

@@ -1,14 +1,21 @@
+import { catchUpOldRows } from '../backends/database/catch-ups.js';
 import { BOOKKEEPING_SECONDS } from '../backends/database/old-rows.js';
+import { startSteps } from '../pipeline/background.js';
 import type { Services } from '../pipeline/services.js';
 import type { Extension, Stage } from '../pipeline/stage.js';
 import { startEnrichment } from './enrich-topic.js';
 import { pruneFeed, type FeedWriter } from './feed-writer.js';
+import { recordFindings } from './findings/record.js';
 import { startIndicatorFeed } from './indicator-topic.js';
+import { addUrlKeys } from './url-keys.js';
+
+const POLL_MS = 2000;
 
 /** The work that this process's roles include. Each task runs only if the config enables it too. */
 interface EnabledTasks {
   serveTaxii: boolean;
-  publishIndicators: boolean;
+  /** The work that follows the Postgres sink: the keys of URLs, the findings, and the indicator topic. */
+  followSinks: boolean;
   enrichTopics: boolean;
 }
 
@@ -26,7 +33,15 @@ export function intelExtension(services: Services, feed: FeedWriter, enabled: En
   return {
     startStages() {
       const stages: Stage[] = [];
-      const topic = enabled.publishIndicators ? intel.indicator_topic : undefined;
+      if (enabled.followSinks)
+        stages.push(
+          startSteps(services, POLL_MS, {
+            'Catching up on old rows': () => catchUpOldRows(database),
+            'Adding the keys of URLs': () => addUrlKeys(database),
+            'Recording findings': () => recordFindings(services),
+          }),
+        );
+      const topic = enabled.followSinks ? intel.indicator_topic : undefined;
       if (topic || (intel.taxii && enabled.serveTaxii)) stages.push(startIndicatorFeed(feed, topic, services));
       if (userTopics && enabled.enrichTopics)
         stages.push(...intel.enrich.map((route) => startEnrichment(route, userTopics, counters, services)));

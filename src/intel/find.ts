@@ -1,9 +1,9 @@
 import type { Sql } from '../backends/database/database.js';
 import { groupBy } from '../core/collections.js';
 import { hashTypeOf } from '../core/hashes.js';
-import { isBad, isWorse } from '../records/verdict.js';
+import { isWorse } from '../records/verdict.js';
 import { assess, type Indicator } from './indicator.js';
-import { readAllowEntries, fileSightings, everBadUrls, resolveHashes, servedFiles, urlSightings } from './sightings.js';
+import { readAllowEntries, fileSightings, resolveHashes, servedFiles, urlSightings } from './sightings.js';
 
 export interface IndicatorOptions {
   /** How long an indicator stays active after it was last seen, in seconds. */
@@ -58,21 +58,14 @@ export function mostSevere(candidates: (Indicator | undefined)[]): Indicator | u
   return candidates.reduce((best, next) => (next && (!best || isMoreSevere(next, best)) ? next : best), undefined);
 }
 
-/**
- * Returns the indicator of each value, which is any of a file's hashes or a normalised URL. With `onlyBad`, it returns only
- * malicious and suspicious ones, and skips the queries for URLs that were never either.
- */
+/** Returns the indicator of each value, which is any of a file's hashes or a normalised URL. */
 export async function findIndicators(
   sql: Sql,
   values: Iterable<string>,
   options: IndicatorOptions,
-  onlyBad = false,
 ): Promise<Map<string, Indicator>> {
   const { hashes, urls } = splitValues(values);
-  const links = [
-    ...(await resolveHashes(sql, hashes)),
-    ...(onlyBad ? await everBadUrls(sql, urls) : urls).map((url) => ({ hash: url, subject: url })),
-  ];
+  const links = [...(await resolveHashes(sql, hashes)), ...urls.map((url) => ({ hash: url, subject: url }))];
   const indicators = await readIndicators(
     sql,
     links.map(({ subject }) => subject),
@@ -81,7 +74,7 @@ export async function findIndicators(
   const found = new Map<string, Indicator>();
   for (const { hash, subject } of links) {
     const indicator = mostSevere([found.get(hash), indicators.get(subject)]);
-    if (indicator && (!onlyBad || isBad(indicator.verdict))) found.set(hash, indicator);
+    if (indicator) found.set(hash, indicator);
   }
   return found;
 }

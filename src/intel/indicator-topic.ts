@@ -2,7 +2,7 @@ import type { Database } from '../backends/database/database.js';
 import { MAX_MESSAGE_BYTES, type UserTopics } from '../backends/topics/topics.js';
 import type { IntelOptions, Tlp } from '../config/intel.js';
 import type { Log } from '../core/log.js';
-import { every } from '../core/retry.js';
+import { startSteps } from '../pipeline/background.js';
 import type { Services } from '../pipeline/services.js';
 import type { Stage } from '../pipeline/stage.js';
 import type { FeedWriter } from './feed-writer.js';
@@ -61,34 +61,19 @@ async function publishDue(
 
 /** Keeps the feed that TAXII serves up to date. With `topic`, it also publishes the feed's changes to that Kafka topic. */
 export function startIndicatorFeed(writer: FeedWriter, topic: string | undefined, services: Services): Stage {
-  const { config, retryBackend, log } = services;
+  const { config, log } = services;
   const { database, userTopics } = services.backends;
-  const stopping = new AbortController();
   let created = false;
 
-  async function publish(): Promise<void> {
-    if (!topic || !userTopics) return;
+  async function publish(): Promise<boolean> {
+    if (!topic || !userTopics) return false;
     if (!created) await userTopics.create(topic, { compacted: true });
     created = true;
-    while (!stopping.signal.aborted && (await publishDue(database, userTopics, topic, config.intel, log)) === INDICATORS_AT_ONCE);
+    return (await publishDue(database, userTopics, topic, config.intel, log)) === INDICATORS_AT_ONCE;
   }
 
-  const tasks: Record<string, () => Promise<unknown>> = {
-    'Updating the indicator feed': () => writer.catchUp(stopping.signal),
+  return startSteps(services, POLL_MS, {
+    'Updating the indicator feed': (signal) => writer.catchUp(signal).then(() => false),
     'Publishing indicators': publish,
-  };
-  const stops = Object.entries(tasks).map(([what, task]) =>
-    every(POLL_MS, () => task().catch((error: unknown) => log.warn({ error }, `${what} failed, and will be tried again`))),
-  );
-  const stopPolling = (): Promise<unknown> => Promise.all(stops.map((stop) => stop()));
-  return {
-    async catchUp() {
-      await stopPolling();
-      for (const [what, task] of Object.entries(tasks)) await retryBackend(what, task);
-    },
-    async stop() {
-      stopping.abort();
-      await stopPolling();
-    },
-  };
+  });
 }

@@ -48,7 +48,7 @@ export const context = z.object({
   evidence: z.array(evidence),
   files: z
     .array(z.object({ sha1: z.string(), sha256: optionalText, verdict, threat_name: optionalText }))
-    .describe('That the URL served'),
+    .describe("That the URL served, or a family's latest"),
   allowed: z.object({ value: z.string(), author: z.string(), reason: optionalText, expires_at: time }).nullable(),
 });
 

@@ -2,26 +2,32 @@ import { z } from 'zod';
 import type { Sql } from '../backends/database/database.js';
 import { groupBy } from '../core/collections.js';
 import { isBad, VERDICTS } from '../records/verdict.js';
-import { findIndicators, mostSevere } from './find.js';
+import { familyNames, isCve, MAX_FAMILIES, readFamily, type Family } from './families.js';
+import { findIndicators, mostSevere, type IndicatorOptions } from './find.js';
 import { context, facts, isActive, formatAllowEntry, type Indicator } from './indicator.js';
-import { readAllowEntries, badUrlsOn } from './sightings.js';
+import { readAllowEntries, badUrlsOn, MAX_RELATED } from './sightings.js';
+import { similarUrls } from './url-keys.js';
 import { NO_INDICATOR, readValue, SEVERAL_VALUES, type Value } from './value.js';
 
 export const MAX_LOOKUPS = 10_000;
 
 const verdict = z.enum(VERDICTS);
+const urlList = z.array(z.object({ url: z.string(), verdict, active: z.boolean() }));
 
 export const lookupResult = z.object({
   query: z.unknown().describe('As it was given'),
-  type: z.enum(['md5', 'sha1', 'sha256', 'url', 'host', 'ip']).nullable(),
+  type: z.enum(['md5', 'sha1', 'sha256', 'url', 'host', 'ip', 'family', 'cve']).nullable(),
   found: z.boolean(),
   active: z.boolean().describe('It is malicious or suspicious, not allow-listed, and was seen recently'),
   ...facts.shape,
-  verdict: verdict.nullable().describe('Null for a host, an address or an error'),
+  verdict: verdict.nullable().describe('Null for a host, an address, a family or an error'),
   workers: z.array(z.string()).describe('Those of yours that saw the file'),
-  urls: z
-    .array(z.object({ url: z.string(), verdict, active: z.boolean() }))
-    .describe('That served the file, or the bad ones on the host'),
+  urls: urlList.describe("That served the file, the bad ones on the host, or the latest that served a family's files"),
+  near: urlList.describe('The bad URLs that resemble this one. They are context, and give it no verdict.'),
+  counts: z
+    .object({ files: z.int(), urls: z.int() })
+    .nullable()
+    .describe('For a family or a CVE: all that was ever reported under its name'),
   ...context.shape,
   error: z.string().optional(),
 });
@@ -34,7 +40,7 @@ const EMPTY_RESULT: Omit<LookupResult, 'query' | 'type'> = {
   active: false,
   ...{ sources: [], families: [], actors: [], cves: [], threat_names: [], first_seen: null, last_seen: null, active_until: null },
   ...{ sha1: null, sha256: null, md5: null, size: null, url: null, host: null },
-  ...{ workers: [], urls: [], files: [], evidence: [], allowed: null },
+  ...{ workers: [], urls: [], near: [], counts: null, files: [], evidence: [], allowed: null },
 };
 
 const isHostOrIp = ({ type }: Value): boolean => type === 'host' || type === 'ip';
@@ -43,49 +49,120 @@ function originsOf({ evidence }: Indicator, wanted: string): string[] {
   return [...new Set(evidence.flatMap(({ source, origin }) => (source === wanted && origin) || []))];
 }
 
+function summariseUrl(url: string, indicator?: Indicator): LookupResult['urls'][number] {
+  return { url, verdict: indicator?.verdict ?? 'unknown', active: !!indicator && isActive(indicator, Date.now()) };
+}
+
+/** Returns what is known of each of the values. */
+async function readValues(
+  sql: Sql,
+  values: Value[],
+  options: IndicatorOptions,
+): Promise<(value: Value) => Partial<LookupResult>> {
+  const formsOf = (isWanted: (value: Value) => boolean): Set<string> =>
+    new Set(values.filter(isWanted).flatMap(({ forms }) => forms));
+  const subjects = formsOf((value) => !isHostOrIp(value));
+  const similar = await similarUrls(
+    sql,
+    formsOf(({ type }) => type === 'url'),
+    true,
+  );
+  const indicators = await findIndicators(sql, [...subjects, ...[...similar.values()].flat().map(({ url }) => url)], options);
+  const allowed = new Map((await readAllowEntries(sql, subjects)).map((entry) => [entry.value, entry]));
+  const onHosts = await badUrlsOn(sql, formsOf(isHostOrIp), true);
+  const serving = [...indicators.values()].flatMap((indicator) => originsOf(indicator, 'url_files'));
+  const related = await findIndicators(sql, [...serving, ...onHosts.map(({ url }) => url)], options);
+  const byHost = groupBy(onHosts, ({ host }) => host);
+  const summariseRelated = (url: string): LookupResult['urls'][number] => summariseUrl(url, related.get(url));
+
+  return (value) => {
+    const [form] = value.forms;
+    if (isHostOrIp(value)) {
+      const urls = (byHost.get(form) ?? []).map(({ url }) => summariseRelated(url)).filter((url) => isBad(url.verdict));
+      return { host: form, found: urls.length > 0, sources: urls.length > 0 ? ['url_reports'] : [], urls };
+    }
+    const entry = allowed.get(form);
+    const resembling = value.forms.flatMap((one) => similar.get(one) ?? []);
+    // A URL that has a record or an allowance of its own goes by that, and otherwise by another spelling of it.
+    const spellings = entry ? [] : resembling.flatMap(({ url, level }) => (level === 'exact' ? url : []));
+    const worstOf = (some: string[]): Indicator | undefined => mostSevere(some.map((one) => indicators.get(one)));
+    const indicator = worstOf(value.forms) ?? worstOf(spellings);
+    const near = [...new Set(resembling.map(({ url }) => url))]
+      .map((url) => summariseUrl(url, indicators.get(url)))
+      .filter((other) => isBad(other.verdict) && other.url !== indicator?.url)
+      .slice(0, MAX_RELATED);
+    if (!indicator) return { verdict: entry ? 'known' : 'unknown', allowed: formatAllowEntry(entry), near };
+    const { updated_at, ...shown } = indicator;
+    const urls = originsOf(indicator, 'url_files').map(summariseRelated);
+    return {
+      ...shown,
+      found: true,
+      active: isActive(indicator, Date.now()),
+      workers: originsOf(indicator, 'workers'),
+      urls,
+      near,
+    };
+  };
+}
+
+async function describeFamily(
+  sql: Sql,
+  { name, files, urls, ...family }: Family,
+  options: IndicatorOptions,
+): Promise<Partial<LookupResult>> {
+  const indicators = await findIndicators(sql, [...files, ...urls], options);
+  const latest = files.flatMap((hash) => indicators.get(hash) ?? []);
+  return {
+    ...family,
+    found: true,
+    active: latest.some((indicator) => isActive(indicator, Date.now())),
+    [isCve(name) ? 'cves' : 'families']: [name],
+    first_seen: family.first_seen?.toISOString() ?? null,
+    last_seen: family.last_seen?.toISOString() ?? null,
+    files: latest.flatMap(({ sha1, sha256, verdict: said, threat_names }) =>
+      sha1 ? { sha1, sha256, verdict: said, threat_name: threat_names[0] ?? null } : [],
+    ),
+    urls: urls.map((url) => summariseUrl(url, indicators.get(url))),
+  };
+}
+
+/** Replaces the results that found nothing, and whose query is a family's name or a CVE. Such a name may look like a host's. */
+async function withFamilies(sql: Sql, results: LookupResult[], options: IndicatorOptions): Promise<LookupResult[]> {
+  const wordOf = ({ query, found, type }: LookupResult): string =>
+    typeof query === 'string' && !found && (type ?? 'host') === 'host' ? query.trim().replace(/^["'](.*)["']$/, '$1') : '';
+  const names = await familyNames(sql, [...new Set(results.map(wordOf))], (word) => /^\p{L}[\p{L}\p{N} _-]*$/u.test(word));
+  const answers = new Map<string, Partial<LookupResult>>();
+  for (const [index, name] of [...names].entries()) {
+    const type = isCve(name) ? 'cve' : 'family';
+    const family = index < MAX_FAMILIES && (await readFamily(sql, name));
+    if (family) answers.set(name, { type, ...(await describeFamily(sql, family, options)) });
+    else if (family === false)
+      answers.set(name, { type: null, error: `At most ${MAX_FAMILIES} families or CVEs are looked up at once.` });
+    else if (type === 'cve') answers.set(name, { type, counts: { files: 0, urls: 0 } });
+  }
+  return results.map((result) => {
+    const answer = answers.get(wordOf(result));
+    return answer ? { query: result.query, type: null, ...EMPTY_RESULT, ...answer } : result;
+  });
+}
+
 /** One result for each query, in their order. */
 export async function lookUp(sql: Sql, queries: unknown[], active_for: number): Promise<LookupResult[]> {
   const options = { active_for, private: true };
   const values = queries.map((query) => (typeof query === 'string' ? readValue(query) : undefined));
-  const formsOf = (hostsAndIps: boolean): Set<string> =>
-    new Set(values.flatMap((value) => (value && isHostOrIp(value) === hostsAndIps ? value.forms : [])));
-  const subjects = formsOf(false);
-  const indicators = await findIndicators(sql, subjects, options);
-  const allowed = new Map((await readAllowEntries(sql, subjects)).map((entry) => [entry.value, entry]));
-  const onHosts = await badUrlsOn(sql, formsOf(true));
-  const serving = [...indicators.values()].flatMap((indicator) => originsOf(indicator, 'url_files'));
-  const related = await findIndicators(sql, [...serving, ...onHosts.map(({ url }) => url)], options);
-  const byHost = groupBy(onHosts, ({ host }) => host);
-  const nowMs = Date.now();
-
-  const summariseUrl = (url: string): LookupResult['urls'][number] => {
-    const indicator = related.get(url);
-    return { url, verdict: indicator?.verdict ?? 'unknown', active: !!indicator && isActive(indicator, nowMs) };
-  };
-
-  function describe(value: Value): Partial<LookupResult> {
-    const [form] = value.forms;
-    if (isHostOrIp(value)) {
-      const urls = (byHost.get(form) ?? []).map(({ url }) => summariseUrl(url)).filter((url) => isBad(url.verdict));
-      return { host: form, found: urls.length > 0, sources: urls.length > 0 ? ['url_reports'] : [], urls };
-    }
-    const indicator = mostSevere(value.forms.map((one) => indicators.get(one)));
-    if (!indicator) {
-      const entry = allowed.get(form);
-      return { verdict: entry ? 'known' : 'unknown', allowed: formatAllowEntry(entry) };
-    }
-    const { updated_at, ...shown } = indicator;
-    const urls = originsOf(indicator, 'url_files').map(summariseUrl);
-    return { ...shown, found: true, active: isActive(indicator, nowMs), workers: originsOf(indicator, 'workers'), urls };
-  }
-
-  return values.map((value, index) => {
+  const describe = await readValues(
+    sql,
+    values.filter((value) => value !== undefined),
+    options,
+  );
+  const results = values.map((value, index): LookupResult => {
     const query = queries[index];
     const known = value && describe(value);
     if (known && (!value.maybeSeveral || known.found || known.allowed))
       return { query, type: value.type, ...EMPTY_RESULT, ...known };
     return { query, type: null, ...EMPTY_RESULT, error: value ? SEVERAL_VALUES : NO_INDICATOR };
   });
+  return withFamilies(sql, results, options);
 }
 
 export const FLAGGED_COLUMNS = [

@@ -1,7 +1,7 @@
 // Reads what the sources have said of files and URLs. Every statement here must be served by an index.
 import type { Sql } from '../backends/database/database.js';
 import { chunks, groupBy } from '../core/collections.js';
-import { hashTypeOf } from '../core/hashes.js';
+import { EMPTY_FILE, hashTypeOf, isEmptyFileHash } from '../core/hashes.js';
 import type { JsonObject } from '../core/json.js';
 import type { Verdict } from '../records/verdict.js';
 
@@ -52,7 +52,7 @@ export const MAX_RELATED = 100;
 /** With many more values in one statement, Postgres would scan the whole table instead of using the index. */
 const VALUES_AT_ONCE = 2000;
 
-async function queryInChunks<Row>(sql: Sql, statement: string, values: Iterable<string>): Promise<Row[]> {
+export async function queryInChunks<Row>(sql: Sql, statement: string, values: Iterable<string>): Promise<Row[]> {
   const parts: Row[][] = [];
   for (const part of chunks(values, VALUES_AT_ONCE)) parts.push(await sql.query<Row>(statement, [part]));
   return parts.flat();
@@ -61,7 +61,11 @@ async function queryInChunks<Row>(sql: Sql, statement: string, values: Iterable<
 /** The subjects that have each hash. */
 export async function resolveHashes(sql: Sql, hashes: Iterable<string>): Promise<{ hash: string; subject: string }[]> {
   const found: { hash: string; subject: string }[][] = [];
-  for (const [type, values] of groupBy(hashes, hashTypeOf)) {
+  for (const [type, values] of groupBy(hashes, (hash) => (isEmptyFileHash(hash) ? 'empty' : hashTypeOf(hash)))) {
+    if (type === 'empty') {
+      found.push(values.map((hash) => ({ hash, subject: EMPTY_FILE.sha1 })));
+      continue;
+    }
     const statement = `SELECT DISTINCT ${type} AS hash, coalesce(sha1, sha256, md5) AS subject FROM threatweir.file_sightings WHERE ${type} = ANY ($1)`;
     found.push(await queryInChunks(sql, statement, values));
   }
@@ -91,18 +95,18 @@ export async function fileSightings(sql: Sql, subjects: Iterable<string>): Promi
       ),
     );
   }
-  return found.flat();
+  // A source may give the empty file's hash in place of one that it lacks.
+  const own = (hash: string | null | undefined, subject: string): typeof hash =>
+    hash && isEmptyFileHash(hash) && !isEmptyFileHash(subject) ? null : hash;
+  return found.flat().map((sighting) => ({
+    ...sighting,
+    sha256: own(sighting.sha256, sighting.subject),
+    md5: own(sighting.md5, sighting.subject),
+  }));
 }
 
 export function urlSightings(sql: Sql, urls: Iterable<string>): Promise<Sighting[]> {
   return queryInChunks(sql, sightingsQuery('url_sightings', 'url', 'url = ANY ($1)', ''), urls);
-}
-
-/** Which of these URLs have ever been reported as bad. */
-export async function everBadUrls(sql: Sql, urls: Iterable<string>): Promise<string[]> {
-  const statement =
-    "SELECT DISTINCT url FROM threatweir.url_reports WHERE url = ANY ($1) AND verdict IN ('malicious', 'suspicious')";
-  return (await queryInChunks<{ url: string }>(sql, statement, urls)).map(({ url }) => url);
 }
 
 /** Returns the files that these URLs served, worst verdict first. */
@@ -113,15 +117,20 @@ export function servedFiles(sql: Sql, urls: Iterable<string>): Promise<ServedFil
   return queryInChunks(sql, statement, urls);
 }
 
-export function readAllowEntries(sql: Sql, values: Iterable<string>): Promise<AllowEntry[]> {
-  return queryInChunks(sql, 'SELECT value, author, reason, expires_at FROM threatweir.allow_list WHERE value = ANY ($1)', values);
+/** The empty file is always allowed. A feed may list it by mistake, and every disk has one. */
+export async function readAllowEntries(sql: Sql, values: Iterable<string>): Promise<AllowEntry[]> {
+  const wanted = [...values];
+  const reason = 'This is the hash of the empty file, which is on every computer. It matches nothing, and is never exported.';
+  const builtIn = wanted.filter(isEmptyFileHash).map((value) => ({ value, author: 'threatweir', reason, expires_at: null }));
+  const statement = 'SELECT value, author, reason, expires_at FROM threatweir.allow_list WHERE value = ANY ($1)';
+  return [...(await queryInChunks<AllowEntry>(sql, statement, wanted)), ...builtIn];
 }
 
-/** Returns the URLs that are bad now, and are on one of these hosts or were served from one of these addresses, newest first. */
-export function badUrlsOn(sql: Sql, hosts: Iterable<string>): Promise<{ host: string; url: string }[]> {
+/** Returns the URLs that are bad now and are on one of these hosts, newest first. With `served`, also those served from one of these addresses. */
+export function badUrlsOn(sql: Sql, hosts: Iterable<string>, served: boolean): Promise<{ host: string; url: string }[]> {
+  const wasServed = "jsonb_path_query_array(analyses, '$[*].serving_ip_address') ? btrim(wanted, '[]')";
   const statement = `SELECT wanted AS host, url FROM unnest($1::text[]) AS wanted, LATERAL (
-    SELECT url FROM threatweir.urls WHERE verdict IN ('malicious', 'suspicious')
-      AND (host = wanted OR jsonb_path_query_array(analyses, '$[*].serving_ip_address') ? btrim(wanted, '[]'))
+    SELECT url FROM threatweir.urls WHERE verdict IN ('malicious', 'suspicious') AND (host = wanted OR ${served ? wasServed : 'false'})
     ORDER BY reported_at DESC, url LIMIT ${MAX_RELATED}) AS bad`;
   return queryInChunks(sql, statement, hosts);
 }

@@ -13,7 +13,7 @@ export interface Value {
 
 export const MAX_VALUE_LENGTH = 100_000;
 
-export const NO_INDICATOR = `This is not an MD5, SHA-1, SHA-256, URL, host name or address of up to ${MAX_VALUE_LENGTH} characters.`;
+export const NO_INDICATOR = `This is not an MD5, SHA-1, SHA-256, URL, host name or address of up to ${MAX_VALUE_LENGTH} characters, nor the name of a family that is held.`;
 
 export const SEVERAL_VALUES = 'This looks like several values. Give each as an argument, a line of input or an item of its own.';
 
@@ -26,7 +26,7 @@ const HOST_NAME = /^(?:[\p{L}\p{N}\p{M}_-]{1,63}[.。]){1,126}\p{L}[\p{L}\p{N}\p
  */
 const STORED_URL = /^https?:\/\/(?:(?!xn--)[a-z\d-]{1,63}\.){1,10}[a-z]{1,63}\/[!#-'*-Z^-z|~]*$/;
 
-function refang(text: string): string {
+export function refang(text: string): string {
   return text
     .replace(/ ?[[({](?:\.|dot)[\])}] ?/gi, '.')
     .replace(/\[(:|:\/\/|\/)\]/g, '$1')

@@ -3,6 +3,7 @@ import type { Database } from '../backends/database/database.js';
 import type { Config } from '../config/index.js';
 import { groupBy, sum } from '../core/collections.js';
 import { DAY, HOUR } from '../core/time.js';
+import { countFindings } from '../intel/findings/list.js';
 import { readLags } from '../pipeline/consuming/lag.js';
 import type { Services } from '../pipeline/services.js';
 import { readConfiguredFleet, type ApplianceHealth } from '../sources/workers/fleet.js';
@@ -30,6 +31,16 @@ export async function readProblems(
      ORDER BY observed_at DESC, event_id`,
   );
   return { count: all?.count ?? 0, latest };
+}
+
+export async function readFindings(database: Database): Promise<{ count: number; latest: object[] }> {
+  const latest = await database.query<object>(
+    `SELECT event_id, found_at, worker, task_id::text, submitted, coalesce(sha1, sha256, md5) AS hash, left(file_name, 200) AS file_name,
+       left(file_path, 2000) AS file_path, worker_verdict, verdict, families, left(custom_data::text, 2000) AS custom_data,
+       jsonb_path_query_array(evidence, '$[0 to 4]') AS evidence
+     FROM threatweir.findings ORDER BY cursor DESC LIMIT ${LATEST_PROBLEMS}`,
+  );
+  return { count: await countFindings(database), latest };
 }
 
 export interface SinkFlow {

@@ -4,10 +4,10 @@ import type { Database } from '../backends/database/database.js';
 import { BOOKKEEPING_SECONDS } from '../backends/database/old-rows.js';
 import { groupBy } from '../core/collections.js';
 import { describe } from '../core/failure.js';
-import { every } from '../core/retry.js';
+import { startSteps } from '../pipeline/background.js';
 import { storedEventsOf } from '../pipeline/publishing/messages.js';
 import type { Services } from '../pipeline/services.js';
-import type { Extension, Stage } from '../pipeline/stage.js';
+import type { Extension } from '../pipeline/stage.js';
 import { badFields } from '../records/bad-field.js';
 import type { PageSet } from '../records/page.js';
 import { resolveProblems } from './decisions.js';
@@ -100,20 +100,8 @@ async function workThroughQueue(services: Services, unreadable: Set<string>, sig
   }
 }
 
-function startRereading(services: Services): Stage {
-  const { retryBackend, log } = services;
-  const [stopping, unreadable] = [new AbortController(), new Set<string>()];
-  const work = (): Promise<void> => workThroughQueue(services, unreadable, stopping.signal);
-  const what = 'Reading dead letters again';
-  const stopPolling = every(POLL_MS, () =>
-    work().catch((error: unknown) => log.warn({ error }, `${what} failed, and will be tried again`)),
-  );
-  return {
-    catchUp: () => stopPolling().then(() => retryBackend(what, work)),
-    stop: () => (stopping.abort(), stopPolling()),
-  };
-}
-
 export function rereadExtension(services: Services): Extension {
-  return { startStages: () => [startRereading(services)], prune: () => Promise.resolve() };
+  const unreadable = new Set<string>();
+  const step = (signal: AbortSignal): Promise<boolean> => workThroughQueue(services, unreadable, signal).then(() => false);
+  return { startStages: () => [startSteps(services, POLL_MS, { 'Reading dead letters again': step })] };
 }

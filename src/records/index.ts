@@ -2,6 +2,7 @@ import { allowDecisions } from './allow.js';
 import { badFields } from './bad-field.js';
 import { deadLetters } from './dead-letter.js';
 import { detections } from './detection.js';
+import { findings } from './finding.js';
 import { gaps } from './gap.js';
 import type { Kind } from './kind.js';
 import { resolutions } from './resolution.js';
@@ -28,6 +29,7 @@ export const KINDS: Kind[] = [
   accountChanges,
   billingStatements,
   allowDecisions,
+  findings,
   gaps,
   deadLetters,
   badFields,

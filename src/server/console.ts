@@ -8,7 +8,7 @@ import type { Scope } from '../config/server.js';
 import { stringifyJson } from '../core/json.js';
 import { packagePath } from '../core/package.js';
 import { withTimeout } from '../core/retry.js';
-import { RANGES, readAppliances, readDetections, readProblems, sinkReader } from '../monitoring/console-data.js';
+import { RANGES, readAppliances, readDetections, readFindings, readProblems, sinkReader } from '../monitoring/console-data.js';
 import { Rates } from '../monitoring/rates.js';
 import { readSourceHealth } from '../monitoring/source-health.js';
 import type { Stalls } from '../monitoring/stalls.js';
@@ -88,6 +88,7 @@ export function consoleRoutes(
   panel('health', 'ops', LIVE_MS, async () => (await health()).filter(({ well, part }) => !well || part === 'audit'));
   panel('sinks', 'ops', LIVE_MS, sinkReader(services, new Rates()));
   panel('fleet', 'ops', LIVE_MS, () => readAppliances(config, database));
+  panel('findings', 'intel', COSTLY_MS, () => readFindings(database));
   panel('gaps', 'ops', COSTLY_MS, () => readProblems(database, 'gaps'));
   panel('dead-letters', 'ops', COSTLY_MS, () => readProblems(database, 'dead_letters'));
   for (const range of Object.keys(RANGES) as (keyof typeof RANGES)[])

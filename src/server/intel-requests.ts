@@ -2,6 +2,7 @@
 import { z } from 'zod';
 import * as option from '../core/options.js';
 import { parseTimeSpec } from '../core/time.js';
+import { MAX_FINDINGS_LISTED, parseCursor } from '../intel/findings/list.js';
 import { EXPORT_TYPES } from '../intel/formats/format.js';
 import { MAX_LOOKUPS } from '../intel/lookup.js';
 
@@ -9,7 +10,9 @@ export const MAX_BODY_BYTES = 32_000_000;
 
 const since = option.text.transform(option.parsedBy(parseTimeSpec)).optional();
 
-export const lookupQuery = z.object({ q: z.string('give one value to look up').describe('A hash, URL, host or address') });
+export const lookupQuery = z.object({
+  q: z.string('give one value to look up').describe('A hash, URL, host, address, family or CVE'),
+});
 
 export const lookupBody = z.object(
   { indicators: z.array(z.unknown(), 'must be a list').max(MAX_LOOKUPS, `holds more than ${MAX_LOOKUPS} values; split it`) },
@@ -32,4 +35,14 @@ export const exportQuery = z.strictObject({
 export const flaggedQuery = z.strictObject({
   since: since.describe('Flagged at this time or later'),
   limit: option.integer(1, 100_000).default(1000),
+});
+
+export const findingsQuery = z.strictObject({
+  after: z
+    .string()
+    .transform((text) => text || '0')
+    .transform(option.parsedBy(parseCursor))
+    .optional()
+    .describe('The cursor of the last finding that you have'),
+  limit: option.integer(1, MAX_FINDINGS_LISTED).default(1000),
 });

@@ -4,10 +4,11 @@ import { Failure } from '../core/failure.js';
 import { nestsDeeperThan, stringifyJson } from '../core/json.js';
 import { resolveTime } from '../core/time.js';
 import { exportIndicators } from '../intel/export.js';
+import { listFindings } from '../intel/findings/list.js';
 import { FORMAT_NAMES, FORMATS } from '../intel/formats/index.js';
 import { flaggedLater, lookUp, type LookupResult } from '../intel/lookup.js';
 import type { Services } from '../pipeline/services.js';
-import { exportQuery, flaggedQuery, lookupBody, lookupQuery, MAX_BODY_BYTES } from './intel-requests.js';
+import { exportQuery, findingsQuery, flaggedQuery, lookupBody, lookupQuery, MAX_BODY_BYTES } from './intel-requests.js';
 import { openApiDocument } from './openapi.js';
 import type { Readers } from './readers.js';
 import { sendStream } from './streaming.js';
@@ -61,6 +62,12 @@ export function intelRoutes(server: FastifyInstance, { config, log }: Services, 
     finished(reply.raw, () => openExports--);
     void reply.type(FORMATS[name].mediaType).header('x-tlp', `TLP:${intel.tlp}`);
     return sendStream(reply, parts, limits.stall_limit * 1000, log);
+  });
+
+  server.get('/v1/findings', route, async ({ query }, reply) => {
+    const { after = 0, limit } = findingsQuery.parse(query);
+    const results = await readers.answer((sql) => listFindings(sql, after, limit));
+    return reply.type('application/json').send(stringifyJson({ results }));
   });
 
   server.get('/v1/flagged-later', route, async ({ query }, reply) => {

@@ -6,6 +6,7 @@ import { startOf } from '../core/calendar.js';
 import { groupBy } from '../core/collections.js';
 import { DAY } from '../core/time.js';
 import { enrichmentGroup } from '../intel/enrich-topic.js';
+import { countFindings } from '../intel/findings/list.js';
 import { runChecks } from '../monitoring/doctor.js';
 import type { Stalls } from '../monitoring/stalls.js';
 import { countProblems, type HealthRow } from '../monitoring/status.js';
@@ -42,6 +43,7 @@ export function metricsRoute(
     gaps: metrics.gauge('gaps', 'Ranges that may be missing', ['source']),
     dead_letters: metrics.gauge('dead_letters', 'Rejected records', ['source']),
   };
+  const findings = metrics.gauge('findings', 'Files that a Worker let pass and that turned out bad, once for each task', []);
   const available = metrics.gauge('worker_available', '1 if an appliance was available when it was last asked', ['worker']);
   const expiry = metrics.gauge('worker_licence_expiry_seconds', "When a Worker's licence expires, in Unix time", ['worker']);
   const cloudExpiry = metrics.gauge('cloud_licence_expiry_seconds', 'When a licence for the cloud expires, in Unix time', [
@@ -107,6 +109,7 @@ export function metricsRoute(
       );
       cloudExpiry.reset();
       for (const { end_date, ...labels } of licences) cloudExpiry.set(labels, startOf(end_date) + DAY);
+      findings.set(await countFindings(backends.database));
       const counts = await countProblems(backends.database);
       Object.values(problems).forEach((gauge) => gauge.reset());
       // Each series starts at zero, so that an alert on its increase fires for the first gap or dead letter.

@@ -3,7 +3,7 @@ import { outlineOf } from '../config/outline.js';
 import { VERSION } from '../core/package.js';
 import { FORMAT_NAMES, FORMATS } from '../intel/formats/index.js';
 import { lookupResult } from '../intel/lookup.js';
-import { exportQuery, flaggedQuery, lookupBody, lookupQuery } from './intel-requests.js';
+import { exportQuery, findingsQuery, flaggedQuery, lookupBody, lookupQuery } from './intel-requests.js';
 
 const json = (schema: object): object => ({ 'application/json': { schema } });
 const result = { $ref: '#/components/schemas/LookupResult' };
@@ -49,6 +49,16 @@ export function openApiDocument(): object {
       },
       '/v1/export/{format}': {
         get: operation('export', 'The indicators, as a stream', exports, { parameters: [format, ...parametersOf(exportQuery)] }),
+      },
+      '/v1/findings': {
+        get: operation(
+          'findings',
+          'Files that a Worker let pass and that turned out bad, in the order in which they were found',
+          results({ type: 'object' }),
+          {
+            parameters: parametersOf(findingsQuery),
+          },
+        ),
       },
       '/v1/flagged-later': {
         get: operation('flaggedLater', 'Files that a Worker saw before a feed listed them', results({ type: 'object' }), {

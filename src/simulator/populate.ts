@@ -69,7 +69,7 @@ export async function populateFleet({ clock, feeds, fleet }: Simulator, workers:
     for (let age = 600; age > 0; age -= 20) worker.add({ submitted: clock.now() - age });
     if (count === workers) worker.state.licenceExpires = clock.now() + 12 * DAY;
   }
-  fleet.workers[0]?.add({ submitted: clock.now() - 590, hashes: FLAGGED_FILE, fileName: 'invoice.docx.exe' });
+  fleet.workers[0]?.add({ submitted: clock.now() - 590, hashes: FLAGGED_FILE, fileName: 'invoice.docx.exe', classification: 1 });
   if (workers > 0) feeds.family('MockStealer').add(clock.now() - 120, { fields: FLAGGED_FILE });
   if (workers > 0) await fleet.addHub();
   fleet.startTraffic();
@@ -80,4 +80,21 @@ export async function populateFleet({ clock, feeds, fleet }: Simulator, workers:
  */
 export function startCallbacks({ fleet }: Simulator, url: string): void {
   for (const worker of fleet.workers) worker.callback = { url: url.replace('{worker}', worker.name), drop: 0.2, duplicate: 0.1 };
+}
+
+/** Logs by their file names. Two of their events have `FLAGGED_FILE`. */
+export function madeUpLogs({ clock }: Simulator): Record<string, string> {
+  const time = (ago: number): string => new Date((clock.now() - ago) * 1000).toISOString();
+  const harmless = new SeededRandom('harmless');
+  const start = (ago: number, image: string, sha256: string): string =>
+    `<Event><System><EventID>1</EventID><TimeCreated SystemTime='${time(ago)}'/></System><EventData>` +
+    `<Data Name='Image'>${image}</Data><Data Name='Hashes'>SHA256=${sha256.toUpperCase()}</Data></EventData></Event>\n`;
+  const delivery = (ago: number, name: string, md5: string): string =>
+    `CEF:0|Example|Mail gateway|1|100|Delivered|3|rt=${time(ago)} duser=finance@corp.example fname=${name} fileHash=${md5}\n`;
+  return {
+    'mail.cef': delivery(900, 'minutes.pdf', harmless.hash('md5')) + delivery(580, 'invoice.docx.exe', FLAGGED_FILE.md5),
+    'sysmon.xml':
+      start(700, 'C:\\Tools\\editor.exe', harmless.hash('sha256')) +
+      start(400, 'C:\\Temp\\invoice.docx.exe', FLAGGED_FILE.sha256),
+  };
 }

@@ -11,6 +11,8 @@ export interface Task {
   fileName?: string;
   /** The hashes of the file, if one was really uploaded. */
   hashes?: Record<string, string>;
+  /** The submitted file's classification. Default: a random one. */
+  classification?: number;
   /** The number of files: the submitted one and those unpacked from it. */
   files?: number;
   /** If true, the task is listed as processed while its `tc_report` is still null. */
@@ -30,7 +32,8 @@ export function filesOf(seed: number, worker: string, task: Task): SimulatedFile
   const random = new SeededRandom(seed, worker, task.id, task.submitted);
   const count = task.files ?? (random.chance(0.7) ? 1 : random.between(2, 6));
   return Array.from({ length: count }, (_, index) => {
-    const classification = random.pick([0, 1, 1, 1, 1, 1, 2, 3]);
+    const drawn = random.pick([0, 1, 1, 1, 1, 1, 2, 3]);
+    const classification = index === 0 ? (task.classification ?? drawn) : drawn;
     const madeUp = {
       sha256: random.hash('sha256', `${index}`),
       md5: random.hash('md5', `${index}`),

@@ -1,5 +1,6 @@
 import { parseJson, type JsonObject } from '../core/json.js';
 import { allowDecisions } from '../records/allow.js';
+import { findings } from '../records/finding.js';
 import { gaps } from '../records/gap.js';
 import type { Kind } from '../records/kind.js';
 import { resolutions } from '../records/resolution.js';
@@ -32,6 +33,7 @@ export const TRANSFORMS: Transforms = {
   account_removals: accountRemovals,
   closed_month: rowsOf(billingStatements),
   allow: rowsOf(allowDecisions),
+  findings: rowsOf(findings),
   resolutions: rowsOf(resolutions),
   gap: rowsOf(gaps),
   reject: ({ body, context }) => [

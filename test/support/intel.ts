@@ -4,6 +4,8 @@ import { groupBy } from '../../src/core/collections.js';
 import { intelOptions } from '../../src/config/intel.js';
 import { exportIndicators } from '../../src/intel/export.js';
 import { enrichLog } from '../../src/intel/logs/enrich.js';
+import { scanLog } from '../../src/intel/logs/scan.js';
+import { readValue } from '../../src/intel/value.js';
 import { PostgresSink } from '../../src/sinks/postgres.js';
 import { writeEvents } from '../../src/sinks/sink.js';
 import { eventsOf } from '../../src/transforms/events.js';
@@ -55,7 +57,15 @@ export const pages = {
     page(
       'allow',
       {},
-      { action, type: 'url', value, author: 'tester', reason: 'ours', decided_at: new Date().toISOString(), expires_at },
+      {
+        action,
+        type: readValue(value).type,
+        value,
+        author: 'tester',
+        reason: 'ours',
+        decided_at: new Date().toISOString(),
+        expires_at,
+      },
       0,
     ),
 };
@@ -110,9 +120,12 @@ export async function enriched(database, log, options = {}, size = 65_536) {
   const pieces = Array.from({ length: Math.ceil(input.length / size) }, (_, index) =>
     input.subarray(index * size, (index + 1) * size),
   );
-  const counts = { matched: 0, unmatched: 0, unparsed: 0 };
-  const bytes = Buffer.concat(
-    await enrichLog(database, Readable.from(pieces), { ...defaults, fields: [], ...options }, counts).toArray(),
-  );
-  return { bytes, text: bytes.toString(), ...counts };
+  const { batches, tally } = scanLog(database, Readable.from(pieces), {
+    ...defaults,
+    fields: [],
+    requireColumns: true,
+    ...options,
+  });
+  const bytes = Buffer.concat(await Readable.from(enrichLog(batches, options.only_matches)).toArray());
+  return { bytes, text: bytes.toString(), ...tally.counts, format: tally.formats[0], unseen: [...tally.unseen] };
 }

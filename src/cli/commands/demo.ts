@@ -16,6 +16,7 @@ import { Simulator } from '../../simulator/index.js';
 import {
   FLAGGED_FILE,
   MADE_UP_FAMILIES,
+  madeUpLogs,
   populate,
   populateAccount,
   populateFleet,
@@ -89,7 +90,9 @@ function sayWhatToTry(cli: Cli, { dir }: DemoOptions, configFile: string, url?: 
     `${command} query "SELECT url, threat_name FROM urls WHERE verdict = 'malicious' LIMIT 5"`,
     `${command} query "SELECT worker, verdict, count(*) FROM worker_tasks GROUP BY 1, 2"`,
     `${command} lookup ${FLAGGED_FILE.sha1}`,
-    `${command} flagged-later`,
+    `${command} lookup MockStealer`,
+    `${command} findings list`,
+    `${command} hunt ${quoted(join(dir, 'logs'))}`,
     `${command} export --format csv --family FauxRAT --since 1h`,
     `${command} billing report --month ${lastMonth()} --format html > statements.html`,
     `${command} billing forecast`,
@@ -124,6 +127,8 @@ async function demo(cli: Cli, options: DemoOptions): Promise<void> {
     populateAccount(simulator);
     copyFileSync(packagePath('examples/rates.yaml'), join(options.dir, 'rates.yaml'));
     await populateFleet(simulator, WORKERS);
+    mkdirSync(join(options.dir, 'logs'), { recursive: true });
+    for (const [name, text] of Object.entries(madeUpLogs(simulator))) writeFileSync(join(options.dir, 'logs', name), text);
     writeFileSync(configFile, HEADING + stringify(await demoConfig(simulator)));
     const log = cli.openLog(cli.globalOptions().logLevel ?? 'warn', true);
     const onStarted = (services: Services, url?: string): void => {

@@ -20,9 +20,20 @@ async function readValues(cli: Cli, operands: string[]): Promise<string[]> {
   throw new Failure('usage', 'No values were given', { remedy: 'Pass them as arguments, or one a line on the standard input.' });
 }
 
-function noteOf({ error, allowed, urls, verdict }: LookupResult): string {
+function noteOf({ error, allowed, urls, near, counts, verdict }: LookupResult): string {
+  const listed = (some: typeof urls): string => some.map(({ url }) => url).join(' ');
   if (allowed) return `Allowed by ${allowed.author}: ${allowed.reason}`;
-  return error ?? (verdict === null && urls.length > 0 ? `Bad URLs on it: ${urls.map(({ url }) => url).join(' ')}` : '');
+  if (counts) return `Files: ${counts.files}. URLs: ${counts.urls}.`;
+  if (near.length > 0) return `Near to bad URLs: ${listed(near)}`;
+  return error ?? (verdict === null && urls.length > 0 ? `Bad URLs on it: ${listed(urls)}` : '');
+}
+
+function printFamily(cli: Cli, { first_seen, last_seen, files, urls }: LookupResult): void {
+  cli.print(`\nFirst seen ${first_seen}, last seen ${last_seen}. The latest files:`);
+  printRows(cli, ['sha1', 'sha256', 'verdict', 'threat_name'], files, 'table');
+  if (urls.length === 0) return;
+  cli.print('\nThe latest URLs that served its files:');
+  printRows(cli, ['url', 'verdict', 'active'], urls, 'table');
 }
 
 function printResults(cli: Cli, results: LookupResult[], format: Format): void {
@@ -35,7 +46,9 @@ function printResults(cli: Cli, results: LookupResult[], format: Format): void {
   }));
   printRows(cli, ['query', 'type', 'found', 'verdict', 'active', 'families', 'sources', 'last_seen', 'note'], rows, format);
   const [only] = results;
-  if (format !== 'table' || results.length > 1 || !only?.evidence[0]) return;
+  if (format !== 'table' || results.length > 1 || !only?.found) return;
+  if (only.counts) printFamily(cli, only);
+  if (only.evidence.length === 0) return;
   cli.print();
   printRows(
     cli,
@@ -90,9 +103,9 @@ function addAllowCommands(allow: Command, cli: Cli): void {
 export function addLookupCommands(program: Command, cli: Cli): void {
   program
     .command('lookup')
-    .summary('show what is known of hashes, URLs and hosts')
+    .summary('show what is known of hashes, URLs, hosts and families')
     .description(
-      'Show what the database holds on hashes, URLs, hosts and addresses; all of it with --format json. The cloud is not asked. Exits 2 if a value is none of those.',
+      'Show what the database holds on hashes, URLs, hosts, addresses, families and CVEs; all of it with --format json. The cloud is not asked. Exits 2 if a value is none of those.',
     )
     .argument('[values...]', 'as they were pasted, defanged too; without any, one a line from the standard input')
     .addOption(formatOption())

@@ -71,7 +71,7 @@ async function runRoles(cli: Cli, services: Services, options: RunOptions): Prom
   const feed = new FeedWriter(backends.database, config.intel);
   const intel = intelExtension(services, feed, {
     serveTaxii: serves,
-    publishIndicators: roles.includes('sinks'),
+    followSinks: roles.includes('sinks'),
     enrichTopics: roles.includes('enrich'),
   });
   const parts = { sources: roles.includes('sources'), sinks: roles.includes('sinks') };

@@ -1,4 +1,5 @@
 // Elastic Common Schema 9.4.
+import { isIP } from 'node:net';
 import type { Tlp } from '../../config/intel.js';
 import { subjectOf, typeOf, type Facts } from '../indicator.js';
 import { hashesOf, idOf, PROVIDER, summaryOf, unlessEmpty, type RenderOptions } from './format.js';
@@ -21,6 +22,19 @@ export function ecsIndicator(indicator: Dated, tlp: Tlp): object {
     ...(url === null
       ? { file: { hash: Object.fromEntries(hashesOf(indicator).map(({ type, hash }) => [type, hash])), size: size ?? undefined } }
       : { url: { original: url, full: url, domain: host ?? undefined } }),
+  };
+}
+
+/** The `indicator` of an enrichment that is only context: the host of this bad URL. */
+export function ecsHost({ host, url }: Facts, tlp: Tlp): object {
+  const type = isIP(host ?? '') ? 'ipv4-addr' : host?.startsWith('[') ? 'ipv6-addr' : 'domain-name';
+  return {
+    type,
+    name: host,
+    description: `host of the listed URL ${url}`,
+    confidence: 'None',
+    provider: PROVIDER,
+    marking: { tlp },
   };
 }
 

@@ -3,12 +3,16 @@ import { pipeline, Readable } from 'node:stream';
 import { createGunzip } from 'node:zlib';
 import { getBOMEncoding } from '@exodus/bytes/encoding-lite.js';
 import { Failure } from '../../core/failure.js';
-import { MAX_RECORD_BYTES, type LogFormat, type LogRecord } from './log.js';
+import { MAX_RECORD_BYTES, passed, type LogRecord, type Reader } from './log.js';
+import { isTellingLine } from './readers/index.js';
+
+/** How much of a file is read at once. */
+export const READ_BYTES = 1_048_576;
 
 const UTF8_MARK = '\xef\xbb\xbf';
 
-/** The first four bytes, in hex, of a spreadsheet's own file (.xlsx or .xls), or of one in which every other byte is zero. */
-const NOT_TEXT = /^(504b0304|d0cf11e0|..00..00|00..00..)$/;
+/** The first four bytes, in hex, of zip (and so .xlsx), .xls, bzip2, xz, zstd, 7z, .evtx, Parquet, a capture, or bytes of which every other is zero. */
+const NOT_TEXT = /^(504b0304|d0cf11e0|425a683.|fd377a58|28b52ffd|377abcaf|456c6646|50415231|d4c3b2a1|..00..00|00..00..)$/;
 
 /** Reads the stream until `enough` holds. Returns the bytes that were read, and the whole stream from its start. */
 async function peek(stream: AsyncIterable<Buffer>, enough: (head: Buffer) => boolean): Promise<[Buffer, AsyncIterable<Buffer>]> {
@@ -32,14 +36,14 @@ async function gunzipped(stream: AsyncIterable<Buffer>): Promise<AsyncIterable<B
 async function* withoutUtf16(stream: AsyncIterable<Buffer>): AsyncGenerator<Buffer, void> {
   const [head, whole] = await peek(stream, ({ length }) => length >= 4);
   if (NOT_TEXT.test(head.toString('hex', 0, 4)))
-    throw new Failure('usage', 'The log is not text', { remedy: 'Save it as CSV or NDJSON in UTF-8.' });
+    throw new Failure('usage', 'The log is not text', { remedy: 'Unpack it, or save it as CSV, JSON or XML in UTF-8.' });
   const encoding = getBOMEncoding(head);
   if (!encoding?.startsWith('utf-16')) return void (yield* whole);
   const decoder = new TextDecoder(encoding, { ignoreBOM: true });
   for await (const part of whole) yield Buffer.from(decoder.decode(part, { stream: true }));
 }
 
-/** Whether `head` is enough to tell the format. One line of JSON is, but one line of CSV may be a title without delimiters. */
+/** Whether `head` is enough to tell the format. */
 function showsFormat(head: Buffer): boolean {
   if (head.length > 65_536) return true;
   const [first = '', second] = head
@@ -47,19 +51,16 @@ function showsFormat(head: Buffer): boolean {
     .split('\n')
     .slice(0, -1)
     .filter((line) => line.trim());
-  return second !== undefined || first.trimStart().startsWith('{');
+  return second !== undefined || isTellingLine(first.trim());
 }
 
 /** Yields the records as their bytes arrive. `choose` is shown the start of the log. */
-export async function* readLog(
-  stream: AsyncIterable<Buffer>,
-  choose: (sample: string) => LogFormat,
-): AsyncGenerator<LogRecord[]> {
+export async function* readLog(stream: AsyncIterable<Buffer>, choose: (sample: string) => Reader): AsyncGenerator<LogRecord[]> {
   const [head, whole] = await peek(withoutUtf16(await gunzipped(stream)), showsFormat);
   const sample = head.toString('latin1', 0, 262_144);
   let skip = sample.startsWith(UTF8_MARK) ? UTF8_MARK.length : 0;
-  const format = choose(sample.slice(skip));
-  if (skip) yield [{ raw: UTF8_MARK, kind: 'header', finds: [] }];
+  const reader = choose(sample.slice(skip));
+  if (skip) yield [passed(UTF8_MARK, 'header')];
   let rest = '';
   let overlong = false;
 
@@ -71,17 +72,19 @@ export async function* readLog(
     if (overlong) {
       at = text.search(/[\r\n]/) + 1 || text.length;
       overlong = !/[\r\n]/.test(text.charAt(at - 1));
-      records.push({ raw: text.slice(0, at), kind: 'filler', finds: [] });
+      records.push(passed(text.slice(0, at), 'filler'));
     }
-    for (let record; at < text.length && (record = format.read(text, at, ended)); at += record.raw.length) records.push(record);
+    for (let record; at < text.length && (record = reader.read(text, at, ended)); at += record.raw.length) records.push(record);
     rest = text.slice(at);
     if (rest.length > MAX_RECORD_BYTES) {
-      records.push({ raw: rest, kind: 'unparsed', finds: [] });
+      records.push(passed(rest, 'unparsed'));
       [rest, overlong] = ['', true];
     }
     return records;
   }
 
   for await (const bytes of whole) yield take(bytes, false);
-  yield take(Buffer.alloc(0), true);
+  const last = take(Buffer.alloc(0), true);
+  // A log that is cut off between two events has lost some all the same.
+  yield reader.isUnfinished?.() && last.at(-1)?.kind !== 'unparsed' ? [...last, passed('', 'unparsed')] : last;
 }

@@ -2,7 +2,7 @@ import { gzipSync } from 'node:zlib';
 import { parse } from 'csv-parse/sync';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { databaseWith, enriched, file, pages, variety } from '../support/intel.js';
+import { databaseWith, enriched, file, pages, variety } from '../../support/intel.js';
 
 const { md5, sha1, sha256 } = file(1);
 const known = () => databaseWith(...variety(), pages.url('http://bücher.example/é', 'malicious'));
@@ -23,7 +23,7 @@ test('hashes and URLs are found in any field, and only active ones that are not 
     [`file.hash.sha1 ${sha1.toUpperCase()}`],
     [`Hashes ${sha1}`],
     ['message https://ODD.example:443', `list.own ${file(5).md5}`],
-    ['request_url bücher.example/é'],
+    ['request_url bücher.example/é', 'path odd.example/'],
     [],
   ]);
   const named = await enriched(database, log, {

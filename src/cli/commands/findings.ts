@@ -1,0 +1,26 @@
+import type { Command } from 'commander';
+import { FINDING_COLUMNS, listFindings, MAX_FINDINGS_LISTED, parseCursor } from '../../intel/findings/list.js';
+import { argument, wholeNumber } from '../arguments.js';
+import type { Cli } from '../cli.js';
+import { withTables } from '../context.js';
+import { formatOption, printRows, type Printing } from '../output.js';
+
+const TABLE_COLUMNS = ['cursor', 'found_at', 'verdict', 'families', 'sha1', 'task_key', 'file_path', 'custom_data'];
+
+export function addFindingsCommands(program: Command, cli: Cli): void {
+  program
+    .command('findings')
+    .description('files that your Workers let pass, and that turned out bad')
+    .command('list')
+    .description('list them in the order in which they were found; with their evidence in JSON and CSV')
+    .option('--after <cursor>', 'only those after the finding with this cursor', argument(parseCursor), 0)
+    .option('--limit <rows>', 'the most to list', wholeNumber(1, MAX_FINDINGS_LISTED), 10_000)
+    .addOption(formatOption())
+    .action(({ after, limit, format }: Printing & { after: number; limit: number }) =>
+      withTables(cli, async ({ backends }) => {
+        const rows = await listFindings(backends.database, after, limit);
+        printRows(cli, format === 'table' ? TABLE_COLUMNS : FINDING_COLUMNS, rows, format);
+        if (rows.length === limit) cli.say(`There may be more. Go on with --after ${Number(rows.at(-1)?.cursor)}.`);
+      }),
+    );
+}

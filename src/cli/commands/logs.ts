@@ -1,0 +1,127 @@
+import { createReadStream, statSync } from 'node:fs';
+import { Option, type Command } from 'commander';
+import { MATCH_LEVELS, type MatchLevel } from '../../config/intel.js';
+import { Failure } from '../../core/failure.js';
+import { enrichLog } from '../../intel/logs/enrich.js';
+import { READ_BYTES } from '../../intel/logs/input.js';
+import { LOG_FORMATS, type LogFormatName } from '../../intel/logs/readers/index.js';
+import { summaryOf, warningsOf } from '../../intel/logs/report.js';
+import { scanLog, type Scanning, type Tally } from '../../intel/logs/scan.js';
+import { storeWarnings } from '../../monitoring/store-warnings.js';
+import { commaList } from '../arguments.js';
+import type { Cli } from '../cli.js';
+import { withTables, type Context } from '../context.js';
+import { formatOption, printable, printRows, type Printing } from '../output.js';
+import { progressBar } from '../terminal.js';
+import { outputOption, writeOut } from '../write-out.js';
+
+interface SearchOptions {
+  field?: string[];
+  match?: MatchLevel;
+  header: boolean;
+  includeInactive?: boolean;
+  strict?: boolean;
+}
+
+interface EnrichOptions extends SearchOptions {
+  format?: LogFormatName;
+  onlyMatches?: boolean;
+  output?: string;
+}
+
+interface HuntOptions extends SearchOptions, Printing {
+  logFormat?: LogFormatName;
+}
+
+function scanningOf({ config }: Context, options: SearchOptions, format?: LogFormatName): Scanning {
+  const { field: fields = [], match, header, includeInactive: include_inactive } = options;
+  return { active_for: config.intel.active_for, tlp: config.intel.tlp, fields, match, header, include_inactive, format };
+}
+
+function warn(cli: Cli, warnings: string[]): string[] {
+  for (const warning of warnings) cli.say(`Warning: ${printable(warning)}`);
+  return warnings;
+}
+
+/** Ends a search with its summary, which is the last line whatever the exit status. */
+function conclude(cli: Cli, tally: Tally, earlier: string[], { strict }: SearchOptions, hasFailed = false): void {
+  const warnings = [...earlier, ...warn(cli, warningsOf(tally))];
+  cli.say(summaryOf(tally));
+  if (hasFailed || (strict && warnings.length + tally.counts.unparsed > 0)) cli.exitStatus = 1;
+}
+
+function openLogFile(cli: Cli, file = '-'): AsyncIterable<Buffer> {
+  if (file === '-' && !cli.host.stdin.isTTY) return cli.host.stdin;
+  if (statSync(file, { throwIfNoEntry: false })?.isDirectory() === false)
+    return createReadStream(file, { highWaterMark: READ_BYTES });
+  throw new Failure('usage', file === '-' ? 'There is no log to read' : `There is no file ${file}`, {
+    remedy: 'Name a log file, or pipe one in. `threatweir hunt` searches folders.',
+  });
+}
+
+function enrich(cli: Cli, file: string | undefined, options: EnrichOptions): Promise<void> {
+  return withTables(cli, async (context) => {
+    // These come first, because a log on a pipe may never end.
+    const warnings = warn(cli, await storeWarnings(context, !!options.includeInactive));
+    const scanning = { ...scanningOf(context, options, options.format), requireColumns: true };
+    const { batches, tally } = scanLog(context.backends.database, openLogFile(cli, file), scanning, file);
+    await writeOut(cli, enrichLog(batches, options.onlyMatches), options.output);
+    const { matchedUnparsed } = tally.counts;
+    if (matchedUnparsed > 0)
+      warn(cli, [`There is a match in ${matchedUnparsed} of the events that did not parse. \`threatweir hunt\` lists them.`]);
+    conclude(cli, tally, warnings, options);
+  });
+}
+
+function huntIn(cli: Cli, paths: string[], options: HuntOptions): Promise<void> {
+  return withTables(cli, async (context) => {
+    const { hunt, MAX_HUNT_ROWS } = await import('../../intel/logs/hunt.js');
+    const warnings = warn(cli, await storeWarnings(context, !!options.includeInactive));
+    const scanning = { ...scanningOf(context, options, options.logFormat), match: options.match ?? 'exact' };
+    const showProgress = (done: number): void => cli.showProgress(`Hunting ${progressBar(done)}`);
+    const found = await hunt(context.backends.database, paths, scanning, showProgress).finally(() => cli.showProgress(''));
+    const { rows, tally, files, unreadable, isCutShort } = found;
+    printRows(cli, ['file', 'line', 'time', 'field', 'indicator', 'match', 'verdict', 'families', 'value'], rows, options.format);
+    for (const [path, reason] of unreadable) cli.say(printable(`${path} could not be read: ${reason}`));
+    if (isCutShort) cli.say(`Only ${MAX_HUNT_ROWS} matches are listed. Search fewer files at once.`);
+    cli.say(`Files: ${files} found, ${unreadable.size} could not be read.`);
+    // Every event that has a row counts as matched.
+    const counts = {
+      ...tally.counts,
+      matched: tally.counts.matched + tally.counts.matchedUnparsed,
+      unmatched: tally.counts.unmatched - tally.counts.matchedUnparsed,
+    };
+    conclude(cli, { ...tally, counts }, warnings, options, unreadable.size > 0 || isCutShort);
+  });
+}
+
+function withSearchOptions(command: Command, formatFlag: string): Command {
+  return command
+    .option('--field <names>', 'search only these fields or columns, with commas between them', commaList)
+    .addOption(new Option('--match <level>', 'how closely a URL must resemble a bad one (default: exact)').choices(MATCH_LEVELS))
+    .addOption(new Option(`${formatFlag} <format>`, "the log's format (default: told from its start)").choices(LOG_FORMATS))
+    .option('--no-header', 'the first row of the CSV is an event')
+    .option('--include-inactive', 'indicators that are no longer active too')
+    .option('--strict', 'exit 1 after any warning, or any event that did not parse');
+}
+
+export function addLogCommands(program: Command, cli: Cli): void {
+  withSearchOptions(program.command('enrich'), '--format')
+    .summary('add matches to a log')
+    .description(
+      'Write a log back in its own format, with the hashes and URLs in it matched against the database. See docs/logs.md.',
+    )
+    .argument('[file]', 'the log; without it, the standard input')
+    .option('--only-matches', 'leave out the events that match nothing')
+    .addOption(outputOption())
+    .action((file: string | undefined, options: EnrichOptions) => enrich(cli, file, options));
+
+  withSearchOptions(program.command('hunt'), '--log-format')
+    .summary('list the matches in files and folders of logs')
+    .description(
+      'Search logs, gzipped or not, and print a row for each match. Exits 1 if a file cannot be read. See docs/logs.md.',
+    )
+    .argument('<paths...>', 'files, and folders with all that is below them')
+    .addOption(formatOption())
+    .action((paths: string[], options: HuntOptions) => huntIn(cli, paths, options));
+}

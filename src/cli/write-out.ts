@@ -1,0 +1,28 @@
+import { createWriteStream, realpathSync, statSync } from 'node:fs';
+import { rename, rm } from 'node:fs/promises';
+import { pipeline } from 'node:stream/promises';
+import { Option } from 'commander';
+import { describe, errorCode, Failure } from '../core/failure.js';
+import type { Cli } from './cli.js';
+
+export const outputOption = (): Option => new Option('-o, --output <file>', 'write there instead of to the standard output');
+
+/** Writes to `file`, or to the standard output. An existing file is replaced only once the new one is complete. */
+export async function writeOut(cli: Cli, parts: AsyncIterable<string | Buffer>, file = '-'): Promise<void> {
+  if (file === '-') {
+    return pipeline(parts, cli.host.stdout, { end: false }).catch((error: unknown) => {
+      if (errorCode(error) !== 'EPIPE') throw error;
+    });
+  }
+  const existing = statSync(file, { throwIfNoEntry: false });
+  if (existing && !existing.isFile()) return pipeline(parts, createWriteStream(file));
+  const target = existing ? realpathSync(file) : file;
+  const unfinished = `${target}.${process.pid}.part`;
+  try {
+    await pipeline(parts, createWriteStream(unfinished, { flush: true, mode: existing?.mode }));
+    await rename(unfinished, target);
+  } catch (error) {
+    await rm(unfinished, { force: true });
+    throw error instanceof Failure ? error : new Failure('refused', `${file} was not written: ${describe(error)}`);
+  }
+}

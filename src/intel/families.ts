@@ -1,0 +1,58 @@
+// Sums up what is held under the name of a malware family, or under a CVE.
+import type { Sql } from '../backends/database/database.js';
+import type { Sighting } from './sightings.js';
+
+export interface Family {
+  /** As its sources spell it. */
+  name: string;
+  sources: Sighting['source'][];
+  counts: { files: number; urls: number };
+  first_seen: Date | null;
+  last_seen: Date | null;
+  /** The hashes of the files that were seen last, and the URLs that served any of its files last. */
+  files: string[];
+  urls: string[];
+}
+
+/** Each family costs a pass over the sightings. */
+export const MAX_FAMILIES = 20;
+
+const LATEST = 10;
+
+export const isCve = (text: string): boolean => /^CVE-\d{4}-\d{4,12}$/i.test(text);
+
+/** Which of these words may be the name of a family. `isLikely` decides while the names of old rows are still being collected. */
+export async function familyNames(sql: Sql, words: string[], isLikely: (word: string) => boolean): Promise<Set<string>> {
+  const names = words.filter((word) => /^[^\p{Cc}\p{Cs}]{1,100}$/u.test(word));
+  if (names.length === 0) return new Set();
+  const rows = await sql.query<{ word: string; is_held: boolean; is_incomplete: boolean }>(
+    `SELECT word, EXISTS (SELECT FROM threatweir.family_names WHERE name = lower(word) COLLATE "C") AS is_held,
+       EXISTS (SELECT FROM threatweir.catch_ups WHERE name = 'family_names') AS is_incomplete
+     FROM unnest($1::text[]) AS word`,
+    [names],
+  );
+  return new Set(
+    rows.flatMap(({ word, is_held, is_incomplete }) => (is_held || isCve(word) || (is_incomplete && isLikely(word)) ? word : [])),
+  );
+}
+
+/** Undefined if no file has been called bad under this name, in any letter case. */
+export async function readFamily(sql: Sql, name: string): Promise<Family | undefined> {
+  const latest = (column: string): string =>
+    `(SELECT coalesce(jsonb_agg(${column} ORDER BY at DESC NULLS LAST, ${column}), '[]') FROM (
+        SELECT ${column}, max(last_seen) AS at FROM named WHERE ${column} IS NOT NULL GROUP BY 1 ORDER BY 2 DESC NULLS LAST, 1 LIMIT ${LATEST}) AS latest)`;
+  const [family] = await sql.query<Family>(
+    `WITH named AS MATERIALIZED (
+       SELECT coalesce(sha1, sha256, md5) AS file, CASE WHEN source = 'url_files' THEN origin END AS url, source, first_seen, last_seen,
+         CASE WHEN lower(family) = lower($1) THEN family WHEN lower(origin) = lower($1) THEN origin ELSE upper($1) END AS name
+       FROM threatweir.file_sightings WHERE verdict IN ('malicious', 'suspicious')
+         AND (lower(family) = lower($1) OR (source = 'family_feed' AND lower(origin) = lower($1))
+           OR ($2 AND (tags -> 'cve' ?| ARRAY[upper($1), lower($1)] OR tags -> 'cves' ?| ARRAY[upper($1), lower($1)]))))
+     SELECT mode() WITHIN GROUP (ORDER BY name) AS name, jsonb_agg(DISTINCT source) AS sources,
+       jsonb_build_object('files', count(DISTINCT file), 'urls', count(DISTINCT url)) AS counts,
+       min(first_seen) AS first_seen, max(last_seen) AS last_seen, ${latest('file')} AS files, ${latest('url')} AS urls
+     FROM named HAVING count(*) > 0`,
+    [name, isCve(name)],
+  );
+  return family;
+}

@@ -1,0 +1,52 @@
+import type { Sql } from '../../backends/database/database.js';
+import { Failure } from '../../core/failure.js';
+
+export const FINDING_COLUMNS = [
+  ...[
+    'cursor',
+    'found_at',
+    'verdict',
+    'families',
+    'sha1',
+    'sha256',
+    'md5',
+    'file_name',
+    'file_path',
+    'worker',
+    'task_id',
+    'task_key',
+  ],
+  ...['submitted', 'worker_verdict', 'custom_data', 'evidence', 'event_id'],
+];
+
+export const MAX_FINDINGS_LISTED = 100_000;
+
+/** Whether a database that is new, or came from a backup, has yet to catch up with the archive. */
+export async function isRestoring(sql: Sql): Promise<boolean> {
+  return (await sql.query('SELECT FROM threatweir.replays WHERE restore_cursors AND finished_at IS NULL LIMIT 1')).length > 0;
+}
+
+export function parseCursor(text: string): number {
+  if (/^\d{1,16}$/.test(text) && Number.isSafeInteger(Number(text))) return Number(text);
+  throw new Failure('usage', `${JSON.stringify(text.slice(0, 60))} is not a cursor`, {
+    remedy: 'Give the `cursor` of the last finding that you have, or leave it out to begin with the first.',
+  });
+}
+
+/** The findings after a cursor, oldest first. One is listed only once all before it can be. */
+export async function listFindings(sql: Sql, after: number, limit: number): Promise<Record<string, unknown>[]> {
+  if (await isRestoring(sql))
+    throw new Failure('unavailable', 'The database is being restored from the archive, so findings may be missing', {
+      remedy: 'Try again once `threatweir run` or `threatweir replay` has done that.',
+    });
+  return sql.query(
+    `SELECT ${FINDING_COLUMNS.join(', ')} FROM threatweir.findings
+     WHERE cursor > $1 AND cursor < (SELECT coalesce(min(cursor), ${Number.MAX_SAFE_INTEGER}) FROM threatweir.finding_outbox)
+     ORDER BY cursor LIMIT $2`,
+    [after, limit],
+  );
+}
+
+export async function countFindings(sql: Sql): Promise<number> {
+  return (await sql.query<{ count: number }>('SELECT count(*) FROM threatweir.findings'))[0]?.count ?? 0;
+}

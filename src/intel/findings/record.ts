@@ -1,0 +1,69 @@
+// Records findings as events, in an order that a poller can follow. A finding gets its cursor under one lock, and waits in the outbox
+// until it is archived and stored. Readers stop at the first cursor in the outbox. So no writer can overtake another, and every
+// step may be repeated by any replica. The cursor is part of the event, so a replay restores it.
+import type { Sql } from '../../backends/database/database.js';
+import { stringifyJson } from '../../core/json.js';
+import type { Services } from '../../pipeline/services.js';
+import { rawPage } from '../../records/page.js';
+import { detectFindings, FINDINGS_AT_ONCE, type Unnumbered } from './detect.js';
+import { isRestoring } from './list.js';
+
+const SOURCE = 'findings';
+
+/** A row of the queue has at most one batch of a sink. */
+const QUEUE_ROWS_AT_ONCE = 10;
+
+/** A cursor begins at the time in microseconds, so that it rises even if the database has lost its last ones. */
+async function addToOutbox(sql: Sql, found: Unnumbered[]): Promise<void> {
+  await sql.query("SELECT pg_advisory_xact_lock(hashtext('threatweir.findings'))");
+  const [{ last } = { last: 0 }] = await sql.query<{ last: number }>(
+    'SELECT greatest((SELECT max(cursor) FROM threatweir.findings), (SELECT max(cursor) FROM threatweir.finding_outbox), $1) AS last',
+    [Date.now() * 1000],
+  );
+  const found_at = new Date().toISOString();
+  await sql.query(
+    `INSERT INTO threatweir.finding_outbox SELECT * FROM unnest($1::bigint[], $2::text[], $3::text[], $4::text[]) AS new (cursor, task_key, file_key)
+     WHERE NOT EXISTS (SELECT FROM threatweir.findings WHERE (task_key, file_key) = (new.task_key, new.file_key))
+       AND NOT EXISTS (SELECT FROM threatweir.finding_outbox WHERE (task_key, file_key) = (new.task_key, new.file_key))
+     ORDER BY cursor ON CONFLICT DO NOTHING`,
+    [
+      found.map((_, index) => last + index + 1),
+      found.map(({ task_key }) => task_key),
+      found.map(({ file_key }) => file_key),
+      found.map((finding, index) => stringifyJson({ cursor: last + index + 1, found_at, ...finding })),
+    ],
+  );
+}
+
+async function emptyOutbox({ backends: { database }, recorder, log }: Services): Promise<void> {
+  const select = `SELECT cursor, finding FROM threatweir.finding_outbox ORDER BY cursor LIMIT ${FINDINGS_AT_ONCE}`;
+  for (let rows; (rows = await database.query<{ cursor: number; finding: string }>(select)).length > 0;) {
+    const body = Buffer.from(`[${rows.map(({ finding }) => finding).join(',')}]`);
+    await recorder.record({ source: SOURCE, stream: 'workers', pages: [rawPage(SOURCE, {}, body)] });
+    await database.query('DELETE FROM threatweir.finding_outbox WHERE cursor = ANY ($1)', [rows.map(({ cursor }) => cursor)]);
+    log.warn({ count: rows.length }, 'Files that a Worker let pass have turned out bad. `threatweir findings list` shows them');
+  }
+}
+
+/** Works through a part of the queue. Resolves to whether more may be waiting. */
+export async function recordFindings(services: Services): Promise<boolean> {
+  const { config, deployment } = services;
+  const { database } = services.backends;
+  await emptyOutbox(services);
+  const due = await database.query<{ id: number }>(
+    `SELECT id FROM threatweir.finding_queue WHERE due_at <= now() ORDER BY due_at, id LIMIT ${QUEUE_ROWS_AT_ONCE}`,
+  );
+  const ids = due.map(({ id }) => id);
+  // A database that was restored may lack findings that the archive has. They would be made again, under new cursors.
+  if (ids.length === 0 || (await isRestoring(database))) return false;
+  const found = await detectFindings(database, ids, config.intel.active_for);
+  if (found.length > 0) {
+    // This notices a restore that has only just happened.
+    await deployment.advance();
+    if (await isRestoring(database)) return false;
+    await database.transaction((sql) => addToOutbox(sql, found));
+    await emptyOutbox(services);
+  }
+  if (found.length < FINDINGS_AT_ONCE) await database.query('DELETE FROM threatweir.finding_queue WHERE id = ANY ($1)', [ids]);
+  return true;
+}

@@ -1,0 +1,89 @@
+// Searches one file. It is a thread so that files are read on all cores. Its statements go to the main thread, which has the database.
+import { createReadStream } from 'node:fs';
+import type { MessagePort } from 'node:worker_threads';
+import type { Sql } from '../../backends/database/database.js';
+import { describe } from '../../core/failure.js';
+import { READ_BYTES } from './input.js';
+import { verdictOf } from './match.js';
+import { scanLog, type Matched, type Scanning, type Tally } from './scan.js';
+import { timeOf } from './time.js';
+
+export interface HuntTask {
+  file: string;
+  options: Scanning;
+  port: MessagePort;
+}
+
+export interface HuntRow {
+  file: string;
+  /** The line on which the event begins, from 1. */
+  line: number;
+  time: string | null;
+  field: string;
+  /** The hash, the URL as it is stored, or the host. */
+  indicator: string;
+  match: string;
+  verdict: string | null;
+  families: string;
+  /** As the log has it. */
+  value: string;
+}
+
+export type Request = { id: number; statement: string; parameters?: unknown[] } | { bytes: number } | { rows: HuntRow[] };
+
+export interface HuntResult {
+  tally: Tally;
+  /** Why the file could not be read to its end. */
+  problem?: string;
+}
+
+function remoteSql(port: MessagePort): Sql {
+  const waiting = new Map<number, (rows: never[]) => void>();
+  let lastId = 0;
+  port.on('message', ({ id, rows }: { id: number; rows: never[] }) => (waiting.get(id)?.(rows), waiting.delete(id)));
+  const query = (statement: string, parameters?: unknown[]): Promise<never[]> =>
+    new Promise((resolve) => {
+      waiting.set(++lastId, resolve);
+      port.postMessage({ id: lastId, statement, parameters } satisfies Request);
+    });
+  return { query } as Pick<Sql, 'query'> as Sql;
+}
+
+const lineBreaksIn = (text: string): number => text.match(/\n|\r(?!\n|$)/g)?.length ?? 0;
+
+function rowsOf(file: string, line: number, { record, matches }: Matched): HuntRow[] {
+  const place = { file, line: line + lineBreaksIn(/^[\s,]*/.exec(record.raw)?.[0] ?? ''), time: timeOf(record) };
+  return matches.map((match) => {
+    const { field, text, forms, level, indicator } = match;
+    const name = (level === 'host' ? indicator.host : indicator.url) ?? forms[0] ?? text;
+    const families = [...indicator.families, ...indicator.cves].join(', ');
+    return { ...place, field, indicator: name, match: level, verdict: verdictOf(match), families, value: text };
+  });
+}
+
+export default async function hunt({ file, options, port }: HuntTask): Promise<HuntResult> {
+  const send = (request: Request): void => port.postMessage(request);
+  let problem: string | undefined;
+  async function* read(): AsyncGenerator<Buffer> {
+    for await (const part of createReadStream(file, { highWaterMark: READ_BYTES }) as AsyncIterable<Buffer>) {
+      send({ bytes: part.length });
+      yield part;
+    }
+  }
+  const { batches, tally } = scanLog(remoteSql(port), read(), options, file);
+  let line = 1;
+  try {
+    for await (const batch of batches) {
+      const rows: HuntRow[] = [];
+      for (const one of batch) {
+        if (one.matches.length > 0) rows.push(...rowsOf(file, line, one));
+        line += lineBreaksIn(one.record.raw) || +(tally.formats[0] === 'csv' && one.record.raw.endsWith('\r'));
+      }
+      if (rows.length > 0) send({ rows });
+    }
+  } catch (error) {
+    problem = describe(error);
+  }
+  port.close();
+  return { tally, problem };
+}

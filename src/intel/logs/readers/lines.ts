@@ -1,0 +1,53 @@
+// Logs with an event on each line: CEF, LEEF, key=value pairs and plain text. Syslog mixes them, so each line is read as what it is.
+import { FREE_TEXT, type Field } from '../extract/fields.js';
+import { readPairs, type Pairs } from '../extract/pairs.js';
+import { byLine, decoded, encoded, passed, splitEnding, type LogRecord, type Reader, type ReaderOptions } from '../log.js';
+import { marksOf } from '../marks.js';
+import { jsonRecord, withLead } from './ndjson.js';
+
+const oneLine = (value: string): string => value.replace(/\p{Cc}/gu, ' ');
+
+/** Writes a value so that it cannot end its pair. LEEF has no escapes, so a separator in a value is replaced. */
+const SPELLINGS: Record<Pairs['syntax'], (value: string, separator: string) => string> = {
+  cef: (value) => oneLine(value).replace(/[\\=]/g, '\\$&'),
+  leef: (value, separator) => oneLine(value).replaceAll(separator, separator === '_' ? '-' : '_'),
+  kv: (value) => JSON.stringify(oneLine(value)),
+};
+
+/** A JSON object behind a syslog header is enriched as JSON. */
+function readJsonLine(raw: string, options: ReaderOptions): LogRecord | undefined {
+  const start = raw.indexOf('{"');
+  const head = raw.slice(0, start);
+  if (start < 0 || /[=/"]/.test(head) || options.search.fields([[FREE_TEXT, head]]).finds.some(({ type }) => type !== 'host'))
+    return undefined;
+  const record = jsonRecord(raw.slice(start), { ...options, showLevel: true });
+  return record.kind === 'event' ? withLead(head, record) : undefined;
+}
+
+/** With `required`, a line of another syntax in which nothing is found counts as not parsed. */
+export function lineReader(options: ReaderOptions, required?: Pairs['syntax']): Reader {
+  return byLine((raw) => {
+    const [line, ending] = splitEnding(raw);
+    if (!line.trim()) return passed(raw, 'filler');
+    const json = readJsonLine(raw, options);
+    if (json) return json;
+    const text = decoded(line);
+    const plain: Field[] = [[FREE_TEXT, text]];
+    const { syntax = 'kv', separator = ' ', fields = plain } = readPairs(text) ?? {};
+    const found = options.search.fields(fields);
+    if (required && syntax !== required && found.finds.length === 0) return passed(raw, 'unparsed');
+    return {
+      ...found,
+      raw,
+      kind: 'event',
+      fields: () => fields,
+      enriched(matches) {
+        if (matches.length === 0) return raw;
+        const marks = marksOf(matches).filter(([, value]) => value);
+        const added = marks.map(([name, value]) => `${name}=${SPELLINGS[syntax](value, separator)}`).join(separator);
+        const isOpen = line.endsWith(separator) || (syntax !== 'kv' && fields.length === 1 && line.endsWith('|'));
+        return line + encoded(isOpen ? added : separator + added) + ending;
+      },
+    };
+  });
+}

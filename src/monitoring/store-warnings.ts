@@ -1,0 +1,70 @@
+// The reasons why a search of the indicators may find nothing although the logs hold threats.
+import type { Sql } from '../backends/database/database.js';
+import { DAY, HOUR, isoTime } from '../core/time.js';
+import { findIndicators } from '../intel/find.js';
+import { isActive } from '../intel/indicator.js';
+import { Deployment } from '../pipeline/deployment/deployment.js';
+import { Checkpoints } from '../pipeline/polling/checkpoints.js';
+import type { Services } from '../pipeline/services.js';
+import { isBad } from '../records/verdict.js';
+import { patienceFor } from './stalls.js';
+
+type Store = Pick<Services, 'config' | 'backends'>;
+
+/** The polled sources that bring indicators. */
+const SOURCES = ['family_feed', 'url_notifications', 'worker_tasks'];
+
+/** A source is stale after this long, or after the time that its schedule allows if that is longer. */
+const STALE_AFTER = 6 * HOUR;
+
+const BAD = "verdict IN ('malicious', 'suspicious')";
+
+/** Each gives subjects that were called bad since $1. The first uses an index, and is usually enough. */
+const CANDIDATES = [
+  'SELECT sha1 AS subject FROM threatweir.detections WHERE record_on >= $1 ORDER BY record_on DESC',
+  `SELECT url AS subject FROM threatweir.url_sightings WHERE ${BAD} AND observed_at >= $1`,
+  `SELECT coalesce(sha1, sha256, md5) AS subject FROM threatweir.file_sightings WHERE ${BAD} AND last_seen >= $1`,
+];
+
+/** If this many candidates of one kind are all allowed or superseded, the rest are taken to be so too. */
+const MOST_CANDIDATES = 10_000;
+
+async function hasIndicators(sql: Sql, active_for: number, includeInactive: boolean): Promise<boolean> {
+  const since = isoTime(includeInactive ? 0 : Math.max(0, Date.now() / 1000 - active_for));
+  for (const statement of CANDIDATES) {
+    for (let limit = 10; limit <= MOST_CANDIDATES; limit *= 10) {
+      const rows = await sql.query<{ subject: string | null }>(`${statement} LIMIT ${limit}`, [since]);
+      const indicators = await findIndicators(
+        sql,
+        rows.flatMap(({ subject }) => subject ?? []),
+        { active_for, private: true },
+      );
+      if ([...indicators.values()].some((one) => (includeInactive ? isBad(one.verdict) : isActive(one, Date.now())))) return true;
+      if (rows.length < limit) break;
+    }
+  }
+  return false;
+}
+
+/** A config without any of these sources, such as an analyst's, goes by the streams that the database knows. */
+async function staleSources({ config, backends }: Store): Promise<string[]> {
+  const sections = config.sources as Record<string, { schedule?: string; families?: string[] } | undefined>;
+  const states = await new Checkpoints(backends.database, new Deployment(backends, config), config.takeover).states();
+  const configured = SOURCES.filter((source) => sections[source]);
+  return (configured.length > 0 ? configured : SOURCES).flatMap((source) => {
+    const { schedule, families } = sections[source] ?? {};
+    const own = states.filter((state) => state.source === source);
+    if (own.length === 0 && !sections[source]) return [];
+    const timeOf = (stream: string): number => Number(own.find((state) => state.stream === stream)?.succeeded_at ?? 0) / 1000;
+    const caughtUp = families ? Math.min(...families.map(timeOf)) : Math.max(0, ...own.map(({ stream }) => timeOf(stream)));
+    if (Date.now() / 1000 - caughtUp <= Math.max(STALE_AFTER, schedule ? patienceFor(schedule) : DAY)) return [];
+    const when = caughtUp > 0 ? `was last caught up at ${isoTime(Math.floor(caughtUp))}` : 'has never caught up';
+    return `The source ${source} is stale: it ${when}, so indicators may be missing. \`threatweir status\` says why.`;
+  });
+}
+
+export async function storeWarnings(store: Store, includeInactive: boolean): Promise<string[]> {
+  const isEmpty = !(await hasIndicators(store.backends.database, store.config.intel.active_for, includeInactive));
+  const empty = `The store has no ${includeInactive ? '' : 'active '}indicators, so nothing can match. \`threatweir run\` fetches them.`;
+  return [...(isEmpty ? [empty] : []), ...(await staleSources(store))];
+}
