@@ -7,6 +7,7 @@ import { backfill } from './backfill.js';
 import { measureCallbacks } from './callbacks.js';
 import { installDlt, loadWithDlt } from './dlt.js';
 import { measureEnrich } from './enrich.js';
+import { measureReaders } from './readers.js';
 import { measureServing } from './serving.js';
 import { measureSink } from './sink.js';
 import { rounded, sideBySide } from './support/figures.js';
@@ -14,7 +15,9 @@ import { rounded, sideBySide } from './support/figures.js';
 const TARGETS = {
   backfill_vs_dlt: { least: 3 },
   sink_vs_copy: { least: 0.6 },
-  enrich_vs_parse: { least: 0.4 },
+  enrich_vs_parse: { least: 0.5 },
+  ndjson_memory_at_10x: { most: 1.25 },
+  json_memory_at_10x: { most: 1.25 },
   callback_vs_bare: { least: 0.15 },
   rate_at_10x: { least: 0.7 },
   memory_at_10x: { most: 1.25 },
@@ -51,6 +54,14 @@ const PARTS = {
       ({ serving } = await measureServing(plan, deployment));
     });
     return { enrich_vs_parse: medians.enrich.rate / medians.parse.rate, ...serving, medians };
+  },
+  async readers(plan) {
+    let figures;
+    await backfill(
+      { ...plan, count: Math.max(2000, plan.count / 10) },
+      async (deployment) => (figures = await measureReaders(plan, deployment)),
+    );
+    return figures;
   },
   async callbacks(plan) {
     const medians = await measureCallbacks(plan);
