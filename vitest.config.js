@@ -19,7 +19,6 @@ const suite = (name, include, more) =>
     globalSetup: `test/support/setup/${name}.ts`,
     setupFiles: 'test/support/setup/worker.ts',
     isolate: false,
-    restoreMocks: true,
     unstubEnvs: true,
     ...more,
   });
@@ -38,8 +37,9 @@ export default defineConfig({
     maxWorkers: 3,
     // A file's suffix says where it runs. See docs/testing.md.
     projects: [
-      suite('embedded', ['test/**/*.test.ts'], { exclude: ['**/*.{stack,chaos}.test.ts'] }),
-      suite('stack', ['test/**/*.{both,stack}.test.ts']),
+      suite('embedded', ['test/**/*.test.ts'], { exclude: ['**/*.{long,stack,chaos}.test.ts'] }),
+      suite('long', ['test/**/*.long.test.ts'], { globalSetup: 'test/support/setup/embedded.ts' }),
+      suite('stack', ['test/**/*.{both,long,stack}.test.ts']),
       campaign('chaos-stack', ['stack', 'broken-builds'], 'test/support/setup/addresses.ts'),
       campaign('chaos-embedded', ['embedded']),
       // This one is a measurement, which borrows the tests' helpers.

@@ -45,6 +45,18 @@ test('each event keeps its timestamp, key and headers, whatever their names, cod
   expect(byKey(to).odd).toMatchObject({ payload: expect.stringContaining('enrichments'), headers: { length: 12 } });
 });
 
+test('a route finds a split URL, and a near one only at the level that it is given', async () => {
+  const { from, to, config, runOnce } = await deployRoute();
+  config.intel.enrich.push({ from, to: `${to}-near`, match: 'near' });
+  await send(from, [
+    { key: 'split', value: JSON.stringify({ host: 'odd.example', uri: '/', dest_port: 443 }) },
+    { key: 'near', value: JSON.stringify({ url: 'http://odd.example/#top' }) },
+  ]);
+  await runOnce();
+  const enrichedKeys = (topic) => readTopic(topic).flatMap(({ key, payload }) => (payload.includes('enrichments') ? key : []));
+  expect([enrichedKeys(to), enrichedKeys(`${to}-near`).sort()]).toEqual([['split'], ['near', 'split']]);
+});
+
 test('an event that is too large for the output topic goes on unenriched or as a dead letter, and its neighbours once each', async () => {
   const deployment = await deployRoute({ output: { 'max.message.bytes': 5000 } });
   const { from, to } = deployment;

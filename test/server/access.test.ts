@@ -47,6 +47,7 @@ const ACCESS = [
   [/^\/(healthz|readyz)$/, 'anyone'],
   [/^\/callbacks/, 'callbacks'],
   [/^\/v1\/console\/quotas$/, 'usage'],
+  [/^\/v1\/console\/findings$/, 'intel'],
   [/^\/(taxii2|v1\/(?!console\/))/, 'intel'],
 ];
 

@@ -94,6 +94,29 @@ test('hostile text is shown as text, and URLs are defanged and never links', asy
   expect(response.headers()['content-security-policy']).toMatch(/default-src 'none'.*require-trusted-types-for/);
 });
 
+test('a finding appears with its evidence, and a family can be looked up', async () => {
+  const { feeds, fleet, clock, now, run } = await deploy(
+    { ...feed('Examplebot'), worker_tasks: { schedule: '* * * * * *' } },
+    { workers: 1 },
+  );
+  fleet.workers[0].add({
+    submitted: now - 60,
+    hashes: file(1),
+    classification: 1,
+    fileName: 'a.docx',
+    customData: { ticket: 7 },
+  });
+  const { page, sees } = await openPage((await run()).url);
+  await sees('#findings').toContain('No file that a Worker let pass');
+  feeds.family('Examplebot').add(now + 1, { fields: file(1) });
+  clock.advance(120);
+  await sees('#findings').toMatch(/1 in all[^]*a\.docx: malicious, Examplebot/);
+  await page.click('#findings summary');
+  await sees('#findings').toMatch(/ticket[^]*Family feed: Examplebot/);
+  await lookUp(page, 'examplebot');
+  await sees('#lookup').toMatch(new RegExp(`Family[^]*Examplebot[^]*${file(1).sha1}|${file(1).sha256}`));
+});
+
 test('it works from the keyboard, in light and dark, and in a narrow window', async () => {
   const { feeds, now, run } = await deploy(feed('Examplebot'));
   feeds.family('Examplebot').add(now - 48 * HOUR, { count: 3 });

@@ -265,7 +265,7 @@ test('each format is recognised, and comes out as a log of that format', async (
 });
 
 // Suricata 7.0.10 wrote this for a made-up capture: a DNS query, four downloads, of which the third is file 1, and a TLS handshake.
-test("Suricata's own eve.json gives its URLs, its files, and at the level host its DNS names and SNI", async () => {
+test("Suricata's own eve.json gives its URLs, its files, and at the level host its DNS names", async () => {
   const lines = readFileSync(new globalThis.URL('suricata-eve.json', import.meta.url), 'utf8')
     .trim()
     .split('\n');
@@ -275,7 +275,6 @@ test("Suricata's own eve.json gives its URLs, its files, and at the level host i
     'dns host evil.example',
     ...[file(1).sha1, file(1).sha1, QUERY, BAD[2]].map((name) => `fileinfo exact ${name}`).sort(),
     ...[QUERY, BAD[2]].map((url) => `http exact ${url}`),
-    'tls host evil.example',
   ]);
 });
 

@@ -1,7 +1,5 @@
-import { afterEach, expect, test, vi } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { onSchedule } from '../../../src/pipeline/polling/schedule.js';
-
-afterEach(() => vi.useRealTimers());
 
 // The clocks of America/St_Johns change at 05:30 and 04:30 UTC on these days.
 test.each(['2026-03-08', '2026-11-01'])('a schedule neither skips nor spins when daylight saving changes, on %s', async (day) => {
@@ -22,7 +20,6 @@ test.each(['2026-03-08', '2026-11-01'])('a schedule neither skips nor spins when
   );
   expect(daily).toEqual([`${day}T02:30:00`]);
   expect(timers.mock.calls.length).toBeLessThan(100);
-  timers.mockRestore();
 });
 
 test('a tick that passes while the process is suspended is served late', async () => {

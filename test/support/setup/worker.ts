@@ -13,6 +13,8 @@ beforeEach(() => {
     // A schedule sets the process's zone to UTC.
     process.env.TZ = TZ;
     forgetSecrets();
+    // A spy on a fake timer would put that timer back if it were restored later.
+    vi.restoreAllMocks();
     vi.useRealTimers();
   };
 });

@@ -16,7 +16,8 @@ interface Split {
 
 /** The first that has a host is used. */
 const SPLITS: Record<string, Split> = {
-  Suricata: { path: 'http.url', host: 'http.hostname', address: 'dest_ip', port: 'http.http_port dest_port' },
+  // `dest_port` is no use here: in the event of a downloaded file it is the client's port.
+  Suricata: { path: 'http.url', host: 'http.hostname', address: 'dest_ip', port: 'http.http_port' },
   ECS: {
     path: 'url.path url.original url.full',
     host: 'url.domain url.hostname url.host destination.domain server.domain server.address',

@@ -151,6 +151,10 @@ test.each(RELEASES)('what release $version stored opens whole, and the pipeline 
   await expectPollsGoOn(current, deployment);
   await expectAllOnce(current, before, deployment, kinds);
 
+  // A URL that the release stored has been given its key, so another spelling finds it.
+  const input = JSON.stringify({ url: `${urlOf('stored').replace('https', 'http')}#top` });
+  expect((await deployment.command(['enrich', '--match', 'near'], { input })).stdout).toContain(urlOf('stored'));
+
   // The stores were adopted as they were, with no command and no replay.
   const adoption =
     'SELECT scope, audited_until IS NOT NULL AS audited, (SELECT count(*) FROM replays) AS replays FROM deployments';
