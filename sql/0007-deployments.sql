@@ -89,3 +89,6 @@ BEGIN
     EXECUTE format('CREATE INDEX ON threatweir.%I USING brin (observed_at) WITH (autosummarize = on)', name);
   END LOOP;
 END $$;
+
+-- Under a publication, Postgres refuses to update a table that has no primary key. This table has one row.
+ALTER TABLE threatweir.feed_state ADD id boolean PRIMARY KEY DEFAULT true;

@@ -102,7 +102,7 @@ test('two replicas enrich a topic, and lose no event when one is killed', async 
     return producer.send({ topic: from, messages: [...Array.from({ length: count }, () => event(sent++)), ...more] });
   };
   const [first, second] = await Promise.all([
-    deployment.run('--roles', 'enrich,server'),
+    deployment.spawnRun('--roles', 'enrich,server'),
     deployment.run('--roles', 'enrich,server'),
   ]);
   const works = async ({ url }) => /enriched_events_total\{.*\} [1-9]/.test(await (await fetch(`${url}/metrics`)).text());

@@ -50,7 +50,7 @@ test('an idle replica takes up the poll of one that dies, without waiting for th
   feeds.family('Examplebot').add(now + 10, { count: 5 });
   clock.advance(600);
   faults.add({ delay_ms: 600_000 });
-  const doomed = await deployment.run('--roles', 'sources');
+  const doomed = await deployment.spawnRun('--roles', 'sources');
   await expect.poll(() => cloud.requests.at(-1).status).toBe(0);
   await doomed.stop('SIGKILL');
   await expect.poll(() => sql('SELECT count(*) FROM detections')).toEqual([{ count: 5 }]);

@@ -46,13 +46,14 @@ test('200 stalled families take one line, with the remedy, and the chart names t
   families.forEach((name, index) => feeds.family(name).add(now - HOUR, { count: index < 6 ? 10 : 1 }));
   await runOnce();
   const { url } = await run('--roles', 'server');
-  const { page, sees, text } = await openPage(url);
+  const { page, sees } = await openPage(url);
   await sees('#sources').toContain('All 200 streams are polled on schedule');
   await sees('#detections').toMatch(/254[^]*Family5\s+10\s+194 more\s+194/);
 
   await sql("UPDATE streams SET succeeded_at = now() - interval '3 h'");
   await sees('#sources').toMatch(/Stalled[^]*3 h ago[^]*and 195 more: No process is polling it[^]*threatweir run/);
-  expect([await page.locator('.trouble').count(), await text('#health')]).toEqual([1, '1 source stalled']);
+  await sees('#health').toBe('1 source stalled');
+  expect(await page.locator('.trouble').count()).toBe(1);
   expect(await (await fetch(`${url}/metrics`)).text()).toContain('stream_stalled{source="family_feed",stream="Family0"} 1');
 });
 
@@ -84,7 +85,8 @@ test('hostile text is shown as text, and URLs are defanged and never links', asy
     [bad, 'Files that it served', 'Malicious', shown],
     ['evil[.]example', 'URLs are known on it', 'hxxps://evil[.]example/'],
     ['http://unheard-of.example/', 'No source has reported this', 'hxxp://unheard-of[.]example/'],
-    [markup, 'This is not an MD5'],
+    [markup, 'Family', shown],
+    [`${markup}x`, 'This is not an MD5'],
   ]) {
     await lookUp(page, value);
     for (const part of wanted) await sees('#lookup').toContain(part);
@@ -183,7 +185,7 @@ test('everything needs a token, and a panel whose scope it lacks says so', async
   await lookUp(all.page, file(1).sha1);
   await all.sees('#lookup').toContain('No source has reported this');
   const asked = await all.page.evaluate(() => performance.getEntriesByType('resource').map(({ name }) => name));
-  for (const address of new Set([url, ...asked.filter((name) => !/readyz|lookup/.test(name))])) {
+  for (const address of new Set([url, ...asked.filter((name) => !/readyz|lookup|findings/.test(name))])) {
     const statusWith = async (token) => (await fetch(address, { headers: { authorization: `Bearer ${token}` } })).status;
     expect([await statusWith('wrong'), await statusWith('for-intel')], address).toEqual([401, 403]);
   }
@@ -191,6 +193,7 @@ test('everything needs a token, and a panel whose scope it lacks says so', async
   const ops = await openPage(url.replace('//', '//anyone:for-ops@'));
   await ops.sees('#sources').toMatch(/Usage\s+Healthy/);
   await ops.sees('#quotas').toContain('This token lacks the scope usage');
+  await ops.sees('#findings').toContain('This token lacks the scope intel');
   await lookUp(ops.page, file(1).sha1);
   await ops.sees('#lookup').toContain('This token lacks the scope intel');
 });

@@ -57,6 +57,8 @@ test('a database that is restored under a running pipeline catches up too', asyn
   arrive();
   await running.logged('Replayed the archive');
   await expect.poll(() => stored(deployment)).toEqual([300, 300]);
+  // Each sink and partition notices the restore by itself, so a second replay may follow.
+  await expect.poll(deployment.troubles).toEqual([]);
   await running.stop();
   await deployment.expectComplete();
 });
@@ -71,7 +73,8 @@ test('after a restore, nothing that has not changed is stored as a change, thoug
     );
   simulator.urls.facts.set(url, { classification: 'known' });
   const ahead = shiftedClock();
-  ahead.set(7200);
+  // Kafka refuses a timestamp that is more than an hour ahead.
+  ahead.set(1800);
   expect(await deployment.command(['run', '--once'], { env: ahead.env })).toMatchObject({ status: 0 });
   const restore = await backUpDatabase(config);
   simulator.urls.facts.set(url, { classification: 'malicious', files: 2 });
