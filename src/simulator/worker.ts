@@ -120,10 +120,10 @@ export class SimulatedWorker {
       for (let task = due.shift(); task; task = due.shift()) {
         const roll = new SeededRandom(this.options.seed, this.name, task.id, 'callback').fraction();
         const times = roll < (callback.drop ?? 0) ? 0 : roll >= 1 - (callback.duplicate ?? 0) ? 2 : 1;
+        // A repeat has the same body, even if the clock is set back meanwhile.
+        const { body } = json(this.information(task));
         for (let sent = 0; sent < times; sent++) {
-          const answer = await fetch(callback.url, { method: 'POST', body: json(this.information(task)).body }).catch(
-            () => undefined,
-          );
+          const answer = await fetch(callback.url, { method: 'POST', body }).catch(() => undefined);
           await answer?.body?.cancel().catch(() => undefined);
           task.callbacks?.push(answer?.status ?? 0);
         }
