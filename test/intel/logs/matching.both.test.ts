@@ -302,3 +302,10 @@ test('the empty file matches nothing and is not exported, and a file that was gi
   for (const result of await lookUp(database, Object.values(EMPTY_FILE), defaults.active_for))
     expect(result).toMatchObject({ verdict: 'known', active: false, allowed: { reason: expect.stringContaining('empty file') } });
 });
+
+test.each([
+  ['a space after each comma', 'time, host, uri\n1, evil.example, /dl/x.bin\n'],
+  ['a row of group names above its header', 'Request,,,,Answer\ntime,user,host,uri,status\n1,ann,evil.example,/dl/x.bin,200\n'],
+])('a split URL is found in CSV with %s', async (_, log) => {
+  expect(await enriched(await known(), log)).toMatchObject({ format: 'csv', matched: 1, unmatched: 0 });
+});

@@ -126,7 +126,10 @@ export function csvReader(
   const hasNamedColumn = (cells: string[]): boolean => cells.filter((cell) => search.isWanted(decoded(cell).trim())).length > 0;
 
   function isTitle(cells: string[]): boolean {
-    return width > 1 && (!cells.slice(1).join('').trim() || cells.length < width - (search.named.length > 0 ? 0 : 1));
+    const namesGroups = 2 * cells.filter((cell) => cell.trim()).length < width && !cells.some(isValue);
+    return (
+      width > 1 && (namesGroups || !cells.slice(1).join('').trim() || cells.length < width - (search.named.length > 0 ? 0 : 1))
+    );
   }
 
   function adopt(names: string[]): void {
@@ -153,7 +156,7 @@ export function csvReader(
         delimiter.repeat(Math.max(0, (header?.length ?? 0) - cells.length) + 1) +
         encoded(csvLine(more.slice(0, added.length), delimiter)) +
         text.slice(end, next);
-      const fields = cells.map((cell, index): Field => [header?.[index] || `column ${index + 1}`, decoded(cell)]);
+      const fields = cells.map((cell, index): Field => [header?.[index] || `column ${index + 1}`, decoded(cell).trim()]);
       const found = search.fields(fields);
       // A title may stand above the header. A first row that holds an indicator, a time or an address is no header.
       if (!header && hasHeader && found.finds.every(({ type }) => type === 'host')) {
