@@ -101,7 +101,7 @@ export class Campaign {
   /**
    * In a round the lanes run side by side, each through its faults in a random order. A kill would hide that a process had
    * wedged, so a round kills only one replica, and ends once all are seen working. Every accident follows the
-   * first round, and one more follows each later round.
+   * first round. Most replay the whole archive, which keeps growing, so later only every seventh round has one.
    */
   async injectRounds(lanes, atLeast, accidents) {
     for (let round = 0; round === 0 || this.injected.length < atLeast; round++) {
@@ -116,7 +116,7 @@ export class Campaign {
       await Promise.allSettled(ends);
       await Promise.all(ends);
       await this.expectRecovery();
-      const due = accidents.filter((_, index) => round === 0 || index === round % accidents.length);
+      const due = accidents.filter((_, index) => round === 0 || (round % 7 === 0 && index === (round / 7) % accidents.length));
       for (const [name, accident] of due) await this.inject(name, accident, round);
       if (due.length > 0) await this.expectRecovery();
       console.log(`Seed ${SEED}: recovered from ${this.injected.length} faults after ${this.seconds()} s`);
