@@ -142,19 +142,26 @@ describe('the lake', () => {
     },
   );
 
-  test('gets nothing twice from a paused writer that wakes up, and loses nothing that only it had', async () => {
-    const backends = await openMigrated();
-    let wake;
-    let paused = false;
-    const woken = new Promise((resolve) => (wake = resolve));
-    const sleeper = withCreate(backends, (key, body) => ((paused = true), woken.then(() => backends.objects.create(key, body))));
-    const writing = lakeSink(sleeper).write(detections, someDetections(0, 100));
-    await expect.poll(() => paused).toBe(true);
-    await lakeSink(backends).write(detections, someDetections(50, 150));
-    wake();
-    await writing;
-    expect(idsOf(await readLake(backends, 'SELECT event_id'))).toEqual(idsOf(someDetections(0, 150)));
-  });
+  test.each(['kept', 'forgotten'])(
+    'gets nothing twice from a paused writer, and loses nothing that only it had, if claims are %s',
+    async (claims) => {
+      const backends = await openMigrated();
+      let wake;
+      let paused = false;
+      const woken = new Promise((resolve) => (wake = resolve));
+      const sleeper = withCreate(
+        backends,
+        (key, body) => ((paused = true), woken.then(() => backends.objects.create(key, body))),
+      );
+      const writing = lakeSink(sleeper).write(detections, someDetections(0, 100));
+      await expect.poll(() => paused).toBe(true);
+      if (claims === 'forgotten') await new LakeManifest(backends.database, owner).forget('lake/');
+      await lakeSink(backends).write(detections, someDetections(50, 150));
+      wake();
+      await writing;
+      expect(idsOf(await readLake(backends, 'SELECT event_id'))).toEqual(idsOf(someDetections(0, 150)));
+    },
+  );
 
   test('takes an upload whose acknowledgement was lost for its own', async () => {
     const backends = await openMigrated();
