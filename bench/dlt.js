@@ -17,11 +17,11 @@ export function installDlt(directory) {
   return python;
 }
 
-/** Those that our own table has beside its primary key. The hashes get the same collation, too. */
+/** Those that our own table has for lookups. The hashes get the same collation, too. */
 async function lookupIndexes(url) {
   const indexes = await query(
     url,
-    "SELECT indexdef FROM pg_indexes WHERE tablename = 'detections' AND indexdef NOT LIKE '%UNIQUE%'",
+    "SELECT indexdef FROM pg_indexes WHERE tablename = 'detections' AND indexdef !~ 'UNIQUE|observed_at'",
   );
   const collations = ['sha1', 'sha256', 'md5'].map((hash) => `ALTER TABLE dlt.detections ALTER ${hash} TYPE text COLLATE "C"`);
   return [...collations, ...indexes.map(({ indexdef }) => indexdef.replace('threatweir.', 'dlt.'))].join(';');
