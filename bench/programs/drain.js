@@ -6,6 +6,7 @@ import { loadConfig } from '../../dist/config/index.js';
 import { createLog } from '../../dist/core/log.js';
 import { sleep } from '../../dist/core/retry.js';
 import { SinkConsumer } from '../../dist/pipeline/consuming/sink-consumer.js';
+import { prepareBackends } from '../../dist/pipeline/prepare.js';
 import { openServices } from '../../dist/pipeline/services.js';
 import { PostgresSink } from '../../dist/sinks/postgres.js';
 
@@ -15,6 +16,12 @@ const backends = await openBackends(config, log);
 const services = openServices({ config, catalog: CATALOG, backends, log, once: true });
 const sink = Object.assign(new PostgresSink(backends.database), { name: randomUUID() });
 const topic = backends.qualify({ name: 'detections' });
+await prepareBackends(services);
+// A sink commits nothing unless the database has its position in each topic.
+await backends.database.query(
+  "INSERT INTO threatweir.sink_positions SELECT scope, $1, kind, label, '{}' FROM threatweir.sink_positions WHERE sink = 'postgres'",
+  [sink.name],
+);
 
 const began = performance.now();
 const consumer = new SinkConsumer(sink, services);
