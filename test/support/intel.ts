@@ -10,7 +10,7 @@ import { PostgresSink } from '../../src/sinks/postgres.js';
 import { writeEvents } from '../../src/sinks/sink.js';
 import { eventsOf } from '../../src/transforms/events.js';
 import { freshDatabase, openMigrated } from './backends.js';
-import { report, reportedFile } from './events.js';
+import { EXPIRED_RAW_KEY, report, reportedFile } from './events.js';
 
 const NOW = Math.floor(Date.now() / 1000);
 export const daysAgo = (days) => NOW - Math.round(days * 86_400);
@@ -73,7 +73,7 @@ export const pages = {
 /** Writes what the pages hold, as the Postgres sink would. */
 export async function store(database, ...all) {
   for (const [kind, some] of groupBy(
-    eventsOf({ source: 'test', stream: 'test', pages: all }, 'raw/made-up'),
+    eventsOf({ source: 'test', stream: 'test', pages: all }, EXPIRED_RAW_KEY),
     (one) => one.kind,
   )) {
     if (kind.name === 'dead_letters') throw new Error(some[0].event.reason);

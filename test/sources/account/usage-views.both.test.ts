@@ -4,13 +4,14 @@ import { PostgresSink } from '../../../src/sinks/postgres.js';
 import { writeEvents } from '../../../src/sinks/sink.js';
 import { eventsOf } from '../../../src/transforms/events.js';
 import { freshDatabase, openMigrated } from '../../support/backends.js';
+import { EXPIRED_RAW_KEY } from '../../support/events.js';
 
 function snapshot(hour, products) {
   const [day, observed_at] = ['2026-03-01', `2026-03-02T${hour}:00:00.000Z`];
   const usage_report = Object.entries(products).map(([product, number_of_queries]) => ({ product, number_of_queries }));
   const context = { account: 'default', username: null, period: 'day', from: day, to: day, changed: [[day, observed_at]] };
   const page = { type: 'usage', observed_at, context, body: Buffer.from(JSON.stringify({ root: { date: day, usage_report } })) };
-  return eventsOf({ source: 'usage', stream: 'default/company', pages: [page] }, 'raw/made-up').map(({ event }) => event);
+  return eventsOf({ source: 'usage', stream: 'default/company', pages: [page] }, EXPIRED_RAW_KEY).map(({ event }) => event);
 }
 
 test('an older snapshot never wins, and a newer one only once it is whole', async () => {
