@@ -1,5 +1,6 @@
 // Sums up what is held under the name of a malware family, or under a CVE.
 import type { Sql } from '../backends/database/database.js';
+import { isCve } from './indicator.js';
 import type { Sighting } from './sightings.js';
 
 export interface Family {
@@ -18,8 +19,6 @@ export interface Family {
 export const MAX_FAMILIES = 20;
 
 const LATEST = 10;
-
-export const isCve = (text: string): boolean => /^CVE-\d{4}-\d{4,12}$/i.test(text);
 
 /** Which of these words may be the name of a family. `isLikely` decides while the names of old rows are still being collected. */
 export async function familyNames(sql: Sql, words: string[], isLikely: (word: string) => boolean): Promise<Set<string>> {

@@ -65,7 +65,7 @@ export const typeOf = ({ url }: Facts): 'file' | 'url' => (url === null ? 'file'
 export const isActive = ({ active_until }: Facts, nowMs: number): boolean =>
   active_until !== null && Date.parse(active_until) > nowMs;
 
-const CVE = /^CVE-\d{4}-\d+$/i;
+export const isCve = (text: string): boolean => /^CVE-\d{4}-\d+$/i.test(text);
 const LAST_MS = Date.parse('9999-12-31');
 
 const distinct = <T extends string>(values: (T | null | undefined)[]): T[] =>
@@ -146,9 +146,9 @@ export function assess(subject: string, { sightings, files, allowEntry }: Indica
     url: hashType ? null : subject,
     host: hashType ? null : normaliseUrl(subject).host,
     sources: distinct(sightings.map(({ source }) => source)),
-    families: named.filter((name) => !CVE.test(name)),
+    families: named.filter((name) => !isCve(name)),
     actors: distinct(tagged('actors', 'actor')),
-    cves: distinct([...named, ...tagged('cves', 'cve')].filter((name) => CVE.test(name)).map((name) => name.toUpperCase())),
+    cves: distinct([...named, ...tagged('cves', 'cve')].filter(isCve).map((name) => name.toUpperCase())),
     threat_names: distinct(bad.map(({ threat_name }) => threat_name)),
     ...seenRange(sightings),
     active_until:

@@ -13,7 +13,7 @@ import { openSinks } from '../sinks/index.js';
 import { claimFolderOf, DamagedLakeFile, folderOf } from '../sinks/lake/lake.js';
 import { LakeManifest } from '../sinks/lake/manifest.js';
 import { toRows } from '../sinks/row.js';
-import { recordFindings, type Findings } from './audit/findings.js';
+import { recordDifferences, type Findings } from './audit/findings.js';
 
 export interface ReplaySummary {
   source: string;
@@ -154,7 +154,7 @@ export async function replay(
   const replayed = await replayKeys(services, inTimeOrder([...(await archive.keys(selection)), ...known]), { ...options, onSet });
   if (to === undefined) for (const checkpoint of replayed.checkpoints) await checkpoints.restore(checkpoint, isRestored);
   for (const { type, options: settings, context } of sources.types.values()) await type.afterReplay?.(settings, context);
-  if (requests.length > 0) await recordFindings(services, replayed.unreadable);
+  if (requests.length > 0) await recordDifferences(services, replayed.unreadable);
   await finishReplays(backends.database, requests);
   return replayed;
 }

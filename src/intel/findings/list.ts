@@ -2,21 +2,23 @@ import type { Sql } from '../../backends/database/database.js';
 import { Failure } from '../../core/failure.js';
 
 export const FINDING_COLUMNS = [
-  ...[
-    'cursor',
-    'found_at',
-    'verdict',
-    'families',
-    'sha1',
-    'sha256',
-    'md5',
-    'file_name',
-    'file_path',
-    'worker',
-    'task_id',
-    'task_key',
-  ],
-  ...['submitted', 'worker_verdict', 'custom_data', 'evidence', 'event_id'],
+  'cursor',
+  'found_at',
+  'verdict',
+  'families',
+  'sha1',
+  'sha256',
+  'md5',
+  'file_name',
+  'file_path',
+  'worker',
+  'task_id',
+  'task_key',
+  'submitted',
+  'worker_verdict',
+  'custom_data',
+  'evidence',
+  'event_id',
 ];
 
 export const MAX_FINDINGS_LISTED = 100_000;

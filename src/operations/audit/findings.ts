@@ -32,7 +32,7 @@ export async function recordedFindings({ backends, deployment }: Services): Prom
 }
 
 /** Records the findings that are not on record yet. */
-export async function recordFindings(services: Services, findings: Findings): Promise<void> {
+export async function recordDifferences(services: Services, findings: Findings): Promise<void> {
   if (findings.size === 0) return;
   const known = new Set((await recordedFindings(services)).map(({ key }) => key));
   const stream = `${await services.deployment.scope()}archive`;

@@ -11,7 +11,7 @@ import { SINK_NAMES } from '../../sinks/index.js';
 import { replayKeys } from '../replay.js';
 import { auditSlice } from './audit.js';
 import type { Slice } from './census.js';
-import { recordFindings } from './findings.js';
+import { recordDifferences } from './findings.js';
 import { auditAgain, noteAudited } from './progress.js';
 import { summariseIndexes } from './scan-postgres.js';
 
@@ -100,7 +100,7 @@ class RollingAudit {
       await replayKeys(services, before.missingIn, { signal, trustClaims: before.damagedFiles.length > 0 });
       after = await auditSlice(services, slice, { signal });
     }
-    await recordFindings(services, after.findings);
+    await recordDifferences(services, after.findings);
     const objects = before.missingIn.length - after.missingIn.length;
     if (objects > 0)
       services.log.warn({ objects, from: isoTime(slice.from), to: isoTime(slice.to) }, 'The audit restored missing events');
