@@ -21,6 +21,8 @@ function stopRequested(): Promise<void> {
   });
 }
 
+const growHeapBy = (percent: number): void => setFlagsFromString(`--heap-growing-percent=${percent}`);
+
 const { stdout, stderr } = process;
 const host: Host = {
   // Node opens the standard input when it is first used, and most commands never use it.
@@ -30,10 +32,11 @@ const host: Host = {
   stdout,
   stderr,
   stopRequested,
+  growHeapBy,
 };
 
-// By default V8 lets a heap grow to four times its live data, on a machine that has the memory.
-setFlagsFromString('--heap-growing-percent=50');
+// By default V8 lets a heap grow to four times its live data, which is too much for a pipeline's batches.
+growHeapBy(50);
 // Node 22 and later can cache compiled code for the next start.
 (nodeModule as { enableCompileCache?: () => unknown }).enableCompileCache?.();
 

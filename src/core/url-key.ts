@@ -93,7 +93,7 @@ export function compareUrls(seen: CanonicalUrl, known: CanonicalUrl): 'exact' | 
  * tells apart the many downloads of one script. Changing it needs a migration that has `url_keys` filled again.
  */
 export function urlKey(url: CanonicalUrl): string {
-  if (!url.query) return stemOf(url);
+  if (!url.query.includes('&')) return stemOf(url) + url.query.slice(1);
   return stemOf(url) + parametersOf(url).reduce((longest, next) => (next.length > longest.length ? next : longest), '');
 }
 

@@ -46,7 +46,9 @@ function withoutScheme(text: string): Value | undefined {
   return { type: 'url', forms: [url, storedUrl(`https://${text.replace(/^\/\//, '')}`).url] };
 }
 
-function readOne(given: string): Value | undefined {
+/** Reads `given` as one value, without asking whether it may be a list. */
+export function readOne(given: string): Value | undefined {
+  if (given.length > MAX_VALUE_LENGTH) return undefined;
   if (STORED_URL.test(given)) return { type: 'url', forms: [given] };
   const text = given
     .replace(INVISIBLE, '')
@@ -106,6 +108,6 @@ function mayBeSeveral(given: string, type: Value['type']): boolean {
 }
 
 export function readValue(given: string): Value | undefined {
-  const value = given.length > MAX_VALUE_LENGTH ? undefined : readOne(given);
+  const value = readOne(given);
   return value && mayBeSeveral(given, value.type) ? { ...value, maybeSeveral: true } : value;
 }

@@ -38,7 +38,8 @@ export interface ReaderOptions {
 export const MAX_RECORD_BYTES = 4_000_000;
 
 /** Decodes part of a log as UTF-8, to search it. ASCII is the same either way, so it is not copied. */
-export const decoded = (bytes: string): string => (/[\x80-\xff]/.test(bytes) ? Buffer.from(bytes, 'latin1').toString() : bytes);
+export const decoded = (bytes: string): string =>
+  Buffer.byteLength(bytes) === bytes.length ? bytes : Buffer.from(bytes, 'latin1').toString();
 
 export const encoded = (text: string): string => Buffer.from(text).toString('latin1');
 

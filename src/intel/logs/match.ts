@@ -43,18 +43,12 @@ function bestOf(hits: Hit[]): Hit | undefined {
 /** The hits of each form that has any. */
 async function lookUpForms(sql: Sql, forms: Record<Find['type'], Set<string>>, options: Matching): Promise<Map<string, Hit[]>> {
   const { active_for, include_inactive, match = 'exact' } = options;
-  const links = [...forms.hash].map((form): { form: string; value: string; level: MatchLevel } => ({
-    form,
-    value: form,
-    level: 'exact',
-  }));
-  for (const [form, similar] of await similarUrls(sql, forms.url, match !== 'exact'))
-    for (const { url, level } of similar) links.push({ form, value: url, level });
+  const similar = await similarUrls(sql, forms.url, match !== 'exact');
   const byHost = groupBy(match === 'host' ? [...forms.url, ...forms.host] : [], (form) => canonicalise(form).host);
   const onHosts = await badUrlsOn(sql, byHost.keys(), false);
 
-  const values = [...links.map(({ value }) => value), ...onHosts.map(({ url }) => url)];
-  const indicators = await findIndicators(sql, values, { active_for, private: true });
+  const stored = [...similar.values(), onHosts].flat().map(({ url }) => url);
+  const indicators = await findIndicators(sql, [...forms.hash, ...stored], { active_for, private: true });
   const nowMs = Date.now();
   for (const [value, indicator] of indicators)
     if (include_inactive ? !isBad(indicator.verdict) : !isActive(indicator, nowMs)) indicators.delete(value);
@@ -62,7 +56,8 @@ async function lookUpForms(sql: Sql, forms: Record<Find['type'], Set<string>>, o
   const hits = new Map<string, Hit[]>();
   const add = (form: string, level: MatchLevel, indicator?: Indicator): unknown =>
     indicator && (hits.get(form)?.push({ level, indicator }) ?? hits.set(form, [{ level, indicator }]));
-  for (const { form, value, level } of links) add(form, level, indicators.get(value));
+  for (const [value, indicator] of indicators) if (forms.hash.has(value)) add(value, 'exact', indicator);
+  for (const [form, urls] of similar) for (const { url, level } of urls) add(form, level, indicators.get(url));
   for (const [host, bad] of groupBy(onHosts, (row) => row.host)) {
     const indicator = mostSevere(bad.map(({ url }) => indicators.get(url)));
     for (const form of byHost.get(host) ?? []) add(form, 'host', indicator);

@@ -1,7 +1,7 @@
 // Finds the hashes, URLs and hosts in the fields of a log event.
 import { hashTypeOf } from '../../../core/hashes.js';
 import { isJsonObject, type Json } from '../../../core/json.js';
-import { readValue } from '../../value.js';
+import { readOne } from '../../value.js';
 import { flatten, FREE_TEXT, MAX_JSON_DEPTH, type Field } from './fields.js';
 import { readPairs } from './pairs.js';
 import { joinUrl, plainName } from './split-urls.js';
@@ -62,7 +62,7 @@ function partsIn(scope: Scope): Map<string, string> {
 
 /** The search of one event. */
 class EventSearch implements Found {
-  readonly finds: Find[] = [];
+  finds: Find[] = [];
   isPartial = false;
   /** The event's own field that is being searched. What is found in any layer inside it goes by its name. */
   private field = '';
@@ -104,7 +104,10 @@ class EventSearch implements Found {
   }
 
   private value(name: string, text: string, isNamed: boolean, scope: Scope): void {
-    if (this.layer === 0) [this.field, this.seen] = [name, undefined];
+    if (this.layer === 0) {
+      this.field = name;
+      this.seen = undefined;
+    }
     if (hashTypeOf(text)) return this.add('hash', text, [text.toLowerCase()]);
     if (text.startsWith('/'))
       for (const url of joinUrl(name, text, () => partsIn(scope))) this.inLayer(url, () => this.text(url, true));
@@ -119,7 +122,7 @@ class EventSearch implements Found {
       const starts = urlStarts(text);
       if (starts.length > MOST_URLS) this.isPartial = true;
       for (const reading of urlReadings(text, starts, isUrl)) {
-        const value = readValue(reading);
+        const value = readOne(reading);
         if (value?.type === 'url') this.add('url', reading, value.forms);
         else if (value && value.type !== 'host' && value.type !== 'ip') this.add('hash', reading, value.forms);
       }
@@ -150,6 +153,8 @@ class EventSearch implements Found {
   private add(type: Find['type'], text: string, forms: string[]): void {
     if ((this.seen ?? this.finds.at(-1)?.field === this.field) && !this.isNew(text)) return;
     if (this.finds.length === MAX_FINDS) this.isPartial = true;
+    // Most events have one find, and the first push would make room for seventeen.
+    else if (this.finds.length === 0) this.finds = [{ type, field: this.field, text, forms }];
     else this.finds.push({ type, field: this.field, text, forms });
   }
 }
