@@ -23,6 +23,15 @@ test.each([
   expect(flagged((flag) => compareFacts(plain(rows), facts, gaps, flag))).toEqual(flags);
 });
 
+const series = {
+  time: 'at',
+  parts: ({ version }) => [['it', version]],
+  served: new Map([['it', [...'ABC'].map(textOf)]]),
+  isDue: () => true,
+};
+const snapshots = (versions) =>
+  [...versions].map((version, index) => ({ event_id: String(index), version, at: new Date(index).toISOString() }));
+
 test.each([
   ['ABC', []],
   ['AC', []],
@@ -31,8 +40,10 @@ test.each([
   ['BAC', ['out of order']],
   ['AXC', ['invented']],
 ])('of the versions ABC, %s are stored: %j', (stored, flags) => {
-  const rows = [...stored].map((version, index) => ({ version, at: new Date(index).toISOString() }));
-  const served = new Map([['it', [...'ABC'].map(textOf)]]);
-  const series = { time: 'at', parts: ({ version }) => [['it', version]], served, isDue: () => true };
-  expect(flagged((flag) => compareSnapshots(rows, series, flag))).toEqual(flags);
+  expect(flagged((flag) => compareSnapshots(snapshots(stored), series, flag))).toEqual(flags);
+});
+
+test('a row that is stored twice is doubled, and its version is neither invented nor missing', () => {
+  const rows = snapshots('ABC');
+  expect(flagged((flag) => compareSnapshots([...rows, rows.at(-1)], series, flag))).toEqual(['doubled']);
 });

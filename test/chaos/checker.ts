@@ -29,9 +29,10 @@ export function compareFacts(rows, { identity, records, ignored = [] }, gaps, fl
 
 /** A version that was served to a process which then died may be replaced before anyone can ask again, so it may be absent. */
 export function compareSnapshots(rows, { time, parts, served, isDue, sampled }, flag) {
-  const told = rows.flatMap((row) =>
-    parts(without(row, [...DERIVED, time])).map(([subject, value]) => ({ subject, value, at: row[time] })),
-  );
+  const told = [...groupBy(rows, ({ event_id }) => event_id).values()].flatMap(([row, copy]) => {
+    if (copy) flag('doubled', textOf(row));
+    return parts(without(row, [...DERIVED, time])).map(([subject, value]) => ({ subject, value, at: row[time] }));
+  });
   const bySubject = groupBy(
     told.toSorted((a, b) => Date.parse(a.at) - Date.parse(b.at)),
     ({ subject }) => subject,
