@@ -162,18 +162,22 @@ export class Campaign {
     simulator.clock.advance(MINUTE);
   }
 
-  /** Waits until the running processes have stored everything. */
+  /**
+   * Waits until the running processes have stored everything. After a long campaign a check of all kinds takes minutes, so the
+   * wait begins after it, and is only for the kinds that it found incomplete.
+   */
   async expectAllToLand() {
-    let problems;
+    let problems, kinds;
     const hasLanded = async () => {
-      problems = describeProblems((await this.check({ atRest: false })).problems);
+      problems = describeProblems((await this.check({ atRest: false, kinds })).problems);
       // A URL whose request has failed is put off for an hour.
       if (problems.length > 0) this.simulator.clock.advance(10 * MINUTE);
       // Only what is missing can still come right. A snapshot that is half written reads as invented.
-      return problems.every((problem) => !/: (missing|invented)/.test(problem));
+      kinds = problems.flatMap((problem) => /^\w+ (\w+): (?:missing|invented)/.exec(problem)?.[1] ?? []);
+      return kinds.length === 0;
     };
     await sleep(5000);
-    await this.until(() => `all to land:\n  ${problems.join('\n  ')}`, hasLanded, 3000);
+    if (!(await hasLanded())) await this.until(() => `all to land:\n  ${problems.join('\n  ')}`, hasLanded, 3000);
   }
 
   async stop() {
@@ -182,9 +186,10 @@ export class Campaign {
       expect(status, stderr.slice(-2000)).toBe(0);
   }
 
-  async check({ atRest }) {
+  async check({ atRest, kinds }) {
+    this.note('(check)');
     const claimsWell = atRest && (await this.passesStatusCheck());
-    return this.deployment.withBackends((backends) => check(backends, this.witness, { atRest, claimsWell }));
+    return this.deployment.withBackends((backends) => check(backends, this.witness, { atRest, claimsWell, kinds }));
   }
 
   /** The problems that are on record are accepted first, or they alone would fail the check. */
@@ -239,6 +244,8 @@ export class Campaign {
         ]),
       ),
     );
+    const logs = this.replicas.flatMap(({ lives }) => lives.flatMap(({ stderr }) => stderr.split('\n')));
+    console.log(['What the rolling audit restored:', ...logs.filter((line) => line.includes('The audit restored'))].join('\n'));
     console.log('What the sinks were handed:');
     console.table(redeliveries);
     console.log('The rows that were compared with the oracle, and the records that are rightly absent:');

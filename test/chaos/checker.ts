@@ -72,14 +72,16 @@ export function compareStores({ Postgres, lake }, flag) {
 /**
  * Resolves to the problems, each with its examples, and to figures for each kind. While the pipeline runs, telemetry keeps
  * coming, so the two stores are compared with each other only `atRest`. `claimsWell` says that `status --check` has passed.
+ * With `kinds`, no others are checked but the gaps.
  */
-export async function check(backends, witness, { atRest, claimsWell }) {
+export async function check(backends, witness, { atRest, claimsWell, kinds }) {
   const { simulator } = witness;
   await witness.askForEverything();
   const [problems, figures] = [{}, {}];
   const flagIn = (store, kind) => (what, example) => (problems[`${store} ${kind}: ${what}`] ??= []).push(example);
 
   async function checkKind(kind, compare) {
+    if (kinds && kind !== 'gaps' && !kinds.includes(kind)) return;
     const stores = await readStores(backends, kind);
     const [tally] = Object.entries(stores).map(([store, rows]) => compare(rows, store, flagIn(store, kind)));
     if (atRest) compareStores(stores, flagIn('lake', kind));

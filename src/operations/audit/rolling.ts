@@ -101,10 +101,12 @@ class RollingAudit {
       after = await auditSlice(services, slice, { signal });
     }
     await recordDifferences(services, after.findings);
-    const objects = before.missingIn.length - after.missingIn.length;
-    if (objects > 0)
-      services.log.warn({ objects, from: isoTime(slice.from), to: isoTime(slice.to) }, 'The audit restored missing events');
-    return objects > 0;
+    const left = new Set(after.missingIn);
+    const restored = before.missingIn.filter((key) => !left.has(key));
+    if (restored.length === 0) return false;
+    const facts = { objects: restored.length, from: isoTime(slice.from), to: isoTime(slice.to), keys: restored.slice(0, 10) };
+    services.log.warn(facts, 'The audit restored missing events');
+    return true;
   }
 }
 
