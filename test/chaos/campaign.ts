@@ -252,6 +252,8 @@ export class Campaign {
     console.table(figures);
     expect(describeProblems(problems)).toEqual([]);
     await this.deployment.rows('audit');
+    // Accepting the problems on record has published resolutions, and a lag that stands for minutes fails the status check.
+    await this.deployment.rows('run', '--once', '--roles', 'sinks');
     expect(await this.passesStatusCheck(), this.lastStatus).toBe(true);
     return redeliveries;
   }
