@@ -31,6 +31,9 @@ export function intelExtension(services: Services, feed: FeedWriter, enabled: En
     ]),
   };
   return {
+    async prepare() {
+      if (services.once && enabled.followSinks) await feed.dropOtherSettings();
+    },
     startStages() {
       const stages: Stage[] = [];
       if (enabled.followSinks)

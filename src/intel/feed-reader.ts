@@ -11,6 +11,7 @@ export interface FeedObject extends Entry {
 /** Selects objects of the feed. A list that is absent matches everything. */
 export interface FeedFilter {
   after: number;
+  upTo?: number;
   ids?: string[];
   types?: string[];
   versions?: string[];
@@ -20,14 +21,14 @@ export interface FeedFilter {
 export function readFeed(
   sql: Sql,
   collection: string,
-  { after, ids, types, versions }: FeedFilter,
+  { after, upTo = Number.MAX_SAFE_INTEGER, ids, types, versions }: FeedFilter,
   limit: number,
 ): Promise<FeedObject[]> {
   return sql.query(
     `SELECT id, added, created, modified, data FROM threatweir.feed_objects
-     WHERE collection = $1 AND added > $2 AND ($3::text[] IS NULL OR id = ANY ($3))
+     WHERE collection = $1 AND added > $2 AND added <= $7 AND ($3::text[] IS NULL OR id = ANY ($3))
        AND ($4::text[] IS NULL OR split_part(id, '--', 1) = ANY ($4)) AND ($5::timestamptz[] IS NULL OR modified = ANY ($5))
      ORDER BY added LIMIT $6`,
-    [collection, after, ids ?? null, types ?? null, versions ?? null, limit],
+    [collection, after, ids ?? null, types ?? null, versions ?? null, limit, upTo],
   );
 }

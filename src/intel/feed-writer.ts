@@ -12,6 +12,9 @@ import { resolveHashes } from './sightings.js';
 
 const SUBJECTS_AT_ONCE = 1000;
 
+/** How long a request that reaches the end of the feed waits for the feed writer to add queued changes. */
+export const CATCH_UP_MS = 2000;
+
 async function takeSubjects(sql: Sql): Promise<string[] | undefined> {
   const taken = await sql.query<{ subjects: (string | null)[] }>(
     `DELETE FROM threatweir.feed_queue WHERE id IN (
@@ -115,30 +118,43 @@ export async function pruneFeed(database: Database, seconds: number, { taxii, in
         [before, !indicator_topic],
       );
       const ids = ended.flatMap(({ facts }) => idsOf(facts, 'indicator', 'relationship'));
-      return (
-        (await sql.query('DELETE FROM threatweir.feed_objects WHERE id = ANY ($1) RETURNING 1', [ids])).length >= SUBJECTS_AT_ONCE
+      await sql.query(
+        `WITH pruned AS (DELETE FROM threatweir.feed_objects WHERE id = ANY ($1) RETURNING added)
+         UPDATE threatweir.feed_state SET pruned_added = greatest(pruned_added, (SELECT max(added) FROM pruned)) WHERE EXISTS (SELECT FROM pruned)`,
+        [ids],
       );
+      return ended.length === SUBJECTS_AT_ONCE;
     });
   }
 }
 
 export class FeedWriter {
-  private adopted = false;
   /** The write in progress. All callers of `catchUp` share it, so that they do not each hold a connection. */
   private writing?: Promise<void>;
 
   constructor(
     private readonly database: Database,
     private readonly options: IntelOptions,
+    /** A command passes true, so that it stores its settings only if the feed has none. */
+    private adopted = false,
   ) {}
+
+  private get settings(): string {
+    const { active_for, tlp, publish_private, indicator_topic } = this.options;
+    return stringifyJson({ active_for, tlp, publish_private, indicator_topic } satisfies Settings);
+  }
+
+  /** For a pipeline that does not write the feed. If the feed's settings are not this process's, the next writer stores its own. */
+  async dropOtherSettings(): Promise<void> {
+    await this.database.query('UPDATE threatweir.feed_state SET settings = NULL WHERE settings <> $1', [this.settings]);
+  }
 
   /** Stores this process's settings. If they differ from the stored ones, every subject is queued to be written again. */
   private async adoptSettings(): Promise<void> {
-    const { active_for, tlp, publish_private, indicator_topic } = this.options;
     await this.database.transaction(async (sql) => {
       const changed = await sql.query(
         'UPDATE threatweir.feed_state SET settings = $1 WHERE settings IS DISTINCT FROM $1 RETURNING 1',
-        [stringifyJson({ active_for, tlp, publish_private, indicator_topic } satisfies Settings)],
+        [this.settings],
       );
       if (changed.length === 0) return;
       await sql.script(`

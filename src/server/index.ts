@@ -47,7 +47,7 @@ export async function startServer(services: Services, feed: FeedWriter, isStarte
   });
   healthRoutes(server, services, isStarted);
   const { readers, scrapers } = openReaders(services);
-  intelRoutes(server, services, readers);
+  intelRoutes(server, services, readers, feed);
   if (config.intel.taxii) taxiiRoutes(server, services, readers, feed);
   const stalls = new Stalls(services.sources.polled);
   const monitored = readingThrough(scrapers.database, services);

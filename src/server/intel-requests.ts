@@ -10,6 +10,12 @@ export const MAX_BODY_BYTES = 32_000_000;
 
 const since = option.text.transform(option.parsedBy(parseTimeSpec)).optional();
 
+const cursor = z
+  .string()
+  .transform((text) => text || '0')
+  .transform(option.parsedBy(parseCursor))
+  .optional();
+
 export const lookupQuery = z.object({
   q: z.string('give one value to look up').describe('A hash, URL, host, address, family or CVE'),
 });
@@ -27,6 +33,7 @@ export const exportQuery = z.strictObject({
     .describe('Families or CVEs, with commas between them'),
   type: z.enum(EXPORT_TYPES).optional(),
   since: since.describe('Last seen at this time or later: a date, an ISO time, Unix seconds or an age such as 30d'),
+  after: cursor.describe('Only what has changed since the export whose X-Next-Cursor header gave this. Start with 0.'),
   verdict: z.enum(['malicious', 'suspicious']).optional(),
   include_inactive: option.flag.optional(),
   include_private: option.flag.optional().describe("Your Workers' findings too"),
@@ -38,11 +45,6 @@ export const flaggedQuery = z.strictObject({
 });
 
 export const findingsQuery = z.strictObject({
-  after: z
-    .string()
-    .transform((text) => text || '0')
-    .transform(option.parsedBy(parseCursor))
-    .optional()
-    .describe('The cursor of the last finding that you have'),
+  after: cursor.describe('The cursor of the last finding that you have'),
   limit: option.integer(1, MAX_FINDINGS_LISTED).default(1000),
 });

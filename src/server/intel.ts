@@ -1,11 +1,14 @@
 import { finished } from 'node:stream';
-import type { FastifyInstance } from 'fastify';
+import type { FastifyInstance, FastifyReply } from 'fastify';
 import { Failure } from '../core/failure.js';
 import { nestsDeeperThan, stringifyJson } from '../core/json.js';
 import { resolveTime } from '../core/time.js';
-import { exportIndicators } from '../intel/export.js';
+import { exportChanges } from '../intel/export/changes.js';
+import { exportIndicators } from '../intel/export/export.js';
+import type { ExportFilter } from '../intel/export/filter.js';
+import { CATCH_UP_MS, type FeedWriter } from '../intel/feed-writer.js';
 import { listFindings } from '../intel/findings/list.js';
-import { FORMAT_NAMES, FORMATS } from '../intel/formats/index.js';
+import { FORMAT_NAMES, FORMATS, type FormatName } from '../intel/formats/index.js';
 import { flaggedLater, lookUp, type LookupResult } from '../intel/lookup.js';
 import type { Services } from '../pipeline/services.js';
 import { exportQuery, findingsQuery, flaggedQuery, lookupBody, lookupQuery, MAX_BODY_BYTES } from './intel-requests.js';
@@ -25,7 +28,7 @@ function parseBody(text: string): unknown {
   throw new Failure('usage', 'The body is not JSON, or nests too deep', { remedy: 'Send {"indicators": […]}.' });
 }
 
-export function intelRoutes(server: FastifyInstance, { config, log }: Services, readers: Readers): void {
+export function intelRoutes(server: FastifyInstance, { config, log }: Services, readers: Readers, feed: FeedWriter): void {
   const { intel } = config;
   const limits = config.server.readers;
   const route = { config: { access: 'intel' } } as const;
@@ -51,12 +54,30 @@ export function intelRoutes(server: FastifyInstance, { config, log }: Services, 
     done();
   });
 
+  async function changesOf(
+    name: FormatName,
+    after: number,
+    filter: ExportFilter,
+    reply: FastifyReply,
+  ): Promise<AsyncIterable<string>> {
+    const isBehind = await readers.answer(
+      async (sql) => (await feed.catchUp(AbortSignal.timeout(CATCH_UP_MS), sql)) && feed.isBehind(sql),
+    );
+    const { cursor, text } = await exportChanges(readers.forStream(), name, after, filter, intel);
+    void reply.headers({ 'x-next-cursor': cursor, 'x-more': String(isBehind) });
+    return text;
+  }
+
   let openExports = 0;
-  server.get<{ Params: { format: string } }>('/v1/export/:format', route, ({ params, query }, reply) => {
+  server.get<{ Params: { format: string } }>('/v1/export/:format', route, async ({ params, query }, reply) => {
     const name = FORMAT_NAMES.find((known) => known === params.format);
     if (!name)
       throw new Failure('usage', 'There is no such format', { status: 404, remedy: `Choose from ${FORMAT_NAMES.join(', ')}.` });
-    const parts = exportIndicators(readers.forStream(), name, exportQuery.parse(query), intel);
+    const { after, ...filter } = exportQuery.parse(query);
+    const parts =
+      after === undefined
+        ? exportIndicators(readers.forStream(), name, filter, intel)
+        : await changesOf(name, after, filter, reply);
     if (openExports >= limits.exports) throw readers.refuse('busy');
     openExports++;
     finished(reply.raw, () => openExports--);

@@ -2,7 +2,7 @@
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { Failure } from '../core/failure.js';
 import { readFeed, type FeedObject } from '../intel/feed-reader.js';
-import type { FeedWriter } from '../intel/feed-writer.js';
+import { CATCH_UP_MS, type FeedWriter } from '../intel/feed-writer.js';
 import { stixBundle, stixObject } from '../intel/formats/stix.js';
 import type { Services } from '../pipeline/services.js';
 import { explainError } from './errors.js';
@@ -11,9 +11,6 @@ import { nextToken, readTaxiiQuery } from './taxii-query.js';
 
 const MEDIA_TYPE = 'application/taxii+json;version=2.1';
 const ROOT = '/taxii2/intel';
-
-/** How long a request that reaches the end of the feed waits for the feed writer to add queued changes. */
-const CATCH_UP_MS = 2000;
 
 const COLLECTIONS = [
   { type: 'file', id: '6f1d2a4e-8c35-4b7a-9e10-3d5c7b9a2f61', alias: 'files', title: 'Malicious and suspicious files' },

@@ -5,7 +5,7 @@ import { expect, test } from 'vitest';
 import { lookUp } from '../../src/intel/lookup.js';
 import { kafkaClient, withKafkaAdmin } from '../support/backends.js';
 import { deploy, expectSameKeys } from '../support/deployment.js';
-import { databaseWith, defaults, enriched, exported, file, iso, pages, store, variety } from '../support/intel.js';
+import { databaseWith, defaults, enriched, exported, exported, file, iso, pages, store, variety } from '../support/intel.js';
 import { readTopic } from '../support/kafka.js';
 import { fileOf, python } from '../support/validators.js';
 
@@ -167,15 +167,16 @@ test('the indicator topic is compacted, refreshed, and withdraws what expires, t
   expect(documents().filter(([, document]) => document['@timestamp'] < since)).toEqual([]);
 });
 
-test('lookups and enrichment use indexes at a million detections', { timeout: 300_000 }, async () => {
+test('lookups, enrichment and an export of the last hour use indexes at a million detections', { timeout: 300_000 }, async () => {
   const database = await databaseWith(...variety());
   await database.script(`
     INSERT INTO detections (event_id, schema_version, observed_at, raw_ref, feed, categories, sha1, sha256, md5, record_on, tags)
-    SELECT lpad(n::text, 32, '0'), 1, now(), '', 'Family' || n % 20, '[]', left(hash, 40), hash, md5(n::text), now(), '{}'
+    SELECT lpad(n::text, 32, '0'), 1, now(), '', 'Family' || n % 20, '[]', left(hash, 40), hash, md5(n::text),
+      now() - n * interval '2 s', '{}'
     FROM generate_series(100, 1000099) AS n, encode(sha256(n::text::bytea), 'hex') AS hash;
     INSERT INTO url_reports (event_id, schema_version, observed_at, raw_ref, url, original_url, host, url_digest, reported_at, verdict,
       categories, analyses, file_statistics, sandbox_results, reputations, reputation_statistics)
-    SELECT n, 1, now(), '', 'http://h' || n || '.example/', '', 'h' || n || '.example', md5(n::text), now(), 'malicious', '[]', '[]', '{}', '[]', '[]', '{}'
+    SELECT n, 1, now() - n * interval '20 s', '', 'http://h' || n || '.example/', '', 'h' || n || '.example', md5(n::text), now(), 'malicious', '[]', '[]', '{}', '[]', '[]', '{}'
     FROM generate_series(1, 100000) AS n;
     ANALYZE`);
   const plans = [];
@@ -190,6 +191,10 @@ test('lookups and enrichment use indexes at a million detections', { timeout: 30
   for (const values of [few, many])
     expect((await lookUp(watched, values, defaults.active_for)).filter(({ found }) => !found)).toEqual([]);
   expect(await enriched(watched, many.join('\n'), {}, 1e6)).toMatchObject({ matched: many.length });
+  const lookups = plans.length;
+  expect((await exported(watched, 'suricata', { since: { ago: 3600 } })).split('\n').length).toBeGreaterThan(1000);
+  expect(plans.slice(lookups).join('\n')).toContain('detections_record_on_idx');
+  expect(plans.length - lookups).toBeLessThan(500);
   expect(plans.join('\n')).toMatch(/Index.* detections/);
   expect(plans.filter((line) => /Seq Scan on (detections|url_reports)/.test(line))).toEqual([]);
 });

@@ -2,7 +2,7 @@ import { hash } from 'node:crypto';
 import { Readable } from 'node:stream';
 import { groupBy } from '../../src/core/collections.js';
 import { intelOptions } from '../../src/config/intel.js';
-import { exportIndicators } from '../../src/intel/export.js';
+import { exportIndicators } from '../../src/intel/export/export.js';
 import { enrichLog } from '../../src/intel/logs/enrich.js';
 import { scanLog } from '../../src/intel/logs/scan.js';
 import { readValue } from '../../src/intel/value.js';

@@ -1,18 +1,35 @@
 import { Option, type Command } from 'commander';
 import { parseTimeSpec } from '../../core/time.js';
-import { exportIndicators, type ExportFilter } from '../../intel/export.js';
+import { exportChanges } from '../../intel/export/changes.js';
+import { exportIndicators } from '../../intel/export/export.js';
+import type { ExportFilter } from '../../intel/export/filter.js';
+import { FeedWriter } from '../../intel/feed-writer.js';
+import { parseCursor } from '../../intel/findings/list.js';
 import { EXPORT_TYPES } from '../../intel/formats/format.js';
 import { FORMAT_NAMES, type FormatName } from '../../intel/formats/index.js';
 import { argument, commaList } from '../arguments.js';
 import type { Cli } from '../cli.js';
-import { withTables } from '../context.js';
+import { withTables, type Context } from '../context.js';
 import { outputOption, writeOut } from '../write-out.js';
 
 interface ExportOptions extends Pick<ExportFilter, 'family' | 'type' | 'since' | 'verdict'> {
   format: FormatName;
+  after?: number;
   includeInactive?: boolean;
   includePrivate?: boolean;
   output?: string;
+}
+
+async function writeExport(cli: Cli, { config, backends: { database } }: Context, options: ExportOptions): Promise<void> {
+  const { format, after, output } = options;
+  const filter = { ...options, include_inactive: options.includeInactive, include_private: options.includePrivate };
+  if (after === undefined) return writeOut(cli, exportIndicators(database, format, filter, config.intel), output);
+  await new FeedWriter(database, config.intel, true).catchUp(new AbortController().signal);
+  const changes = await exportChanges(database, format, after, filter, config.intel);
+  await writeOut(cli, changes.text, output);
+  if (changes.unsaid > 0)
+    cli.say(`Withdrawals that ${format} cannot say: ${changes.unsaid}. A whole export leaves them out, and csv lists them.`);
+  cli.say(`Next time, give --after ${changes.cursor}`);
 }
 
 export function addExportCommand(program: Command, cli: Cli): void {
@@ -26,14 +43,14 @@ export function addExportCommand(program: Command, cli: Cli): void {
       new Option('--type <type>', 'only these (default: all; for splunk file, and for suricata sha256)').choices(EXPORT_TYPES),
     )
     .option('--since <time>', 'only those that the service has seen since then', argument(parseTimeSpec))
+    .option(
+      '--after <cursor>',
+      'only what has changed since the export that gave this cursor; start with 0',
+      argument(parseCursor),
+    )
     .addOption(new Option('--verdict <verdict>', 'only those with this verdict').choices(['malicious', 'suspicious']))
     .option('--include-inactive', 'indicators that are no longer active too')
     .option('--include-private', "your Workers' findings too")
     .addOption(outputOption())
-    .action((options: ExportOptions) =>
-      withTables(cli, ({ config, backends }) => {
-        const filter = { ...options, include_inactive: options.includeInactive, include_private: options.includePrivate };
-        return writeOut(cli, exportIndicators(backends.database, options.format, filter, config.intel), options.output);
-      }),
-    );
+    .action((options: ExportOptions) => withTables(cli, (context) => writeExport(cli, context, options)));
 }

@@ -31,7 +31,7 @@ export async function isRestoring(sql: Sql): Promise<boolean> {
 export function parseCursor(text: string): number {
   if (/^\d{1,16}$/.test(text) && Number.isSafeInteger(Number(text))) return Number(text);
   throw new Failure('usage', `${JSON.stringify(text.slice(0, 60))} is not a cursor`, {
-    remedy: 'Give the `cursor` of the last finding that you have, or leave it out to begin with the first.',
+    remedy: 'Give the last cursor that you got, or 0 to start from the beginning.',
   });
 }
 

@@ -1,13 +1,11 @@
 // Elastic Common Schema 9.4.
 import { isIP } from 'node:net';
 import type { Tlp } from '../../config/intel.js';
-import { subjectOf, typeOf, type Facts } from '../indicator.js';
-import { hashesOf, idOf, PROVIDER, summaryOf, unlessEmpty, type RenderOptions } from './format.js';
-
-type Dated = Facts & { updated_at: string };
+import { subjectOf, typeOf } from '../indicator.js';
+import { hashesOf, idOf, PROVIDER, summaryOf, unlessEmpty, type Exported, type RenderOptions } from './format.js';
 
 /** The fields under `threat.indicator`, and under the `indicator` of an enrichment. */
-export function ecsIndicator(indicator: Dated, tlp: Tlp): object {
+export function ecsIndicator(indicator: Exported, tlp: Tlp): object {
   const { url, host, size, verdict, first_seen, last_seen, updated_at } = indicator;
   return {
     type: typeOf(indicator),
@@ -26,7 +24,7 @@ export function ecsIndicator(indicator: Dated, tlp: Tlp): object {
 }
 
 /** The `indicator` of an enrichment that is only context: the host of this bad URL. */
-export function ecsHost({ host, url }: Facts, tlp: Tlp): object {
+export function ecsHost({ host, url }: Exported, tlp: Tlp): object {
   const type = isIP(host ?? '') ? 'ipv4-addr' : host?.startsWith('[') ? 'ipv6-addr' : 'domain-name';
   return {
     type,
@@ -39,7 +37,7 @@ export function ecsHost({ host, url }: Facts, tlp: Tlp): object {
 }
 
 /** `@timestamp` is the time of writing, because Elastic's rules look back only 30 days. */
-export function ecsDocument(indicator: Dated, { tlp, now }: RenderOptions): object {
+export function ecsDocument(indicator: Exported, { tlp, now }: RenderOptions): object {
   const { verdict, families, actors, cves, active_until } = indicator;
   return {
     '@timestamp': now,

@@ -1,7 +1,7 @@
 import { v5 } from 'uuid';
 import type { Tlp } from '../../config/intel.js';
 import type { HashType } from '../../core/hashes.js';
-import { subjectOf, typeOf, type Facts, type Indicator } from '../indicator.js';
+import { subjectOf, typeOf, type Facts } from '../indicator.js';
 
 export const PROVIDER = 'threatweir';
 
@@ -13,11 +13,18 @@ export interface RenderOptions {
   /** The time of the export, in ISO 8601. */
   now: string;
   type?: ExportType;
+  /** Whether `withdraw` may be called. */
+  hasWithdrawals?: boolean;
 }
+
+/** What a format is given of an indicator. */
+export type Exported = Facts & { updated_at: string };
 
 export interface Writer {
   head?: string;
-  write(indicator: Indicator): string;
+  write: (indicator: Exported) => string;
+  /** Says that an indicator is no longer active. It is absent if the format's readers would take that for a threat. */
+  withdraw?: (indicator: Exported) => string;
   tail?(): string;
 }
 
@@ -54,7 +61,7 @@ export function summaryOf(facts: Facts): string {
 /** Turns an empty list into undefined, for formats whose JSON must omit it. */
 export const unlessEmpty = <T>(list: T[]): T[] | undefined => (list.length > 0 ? list : undefined);
 
-export function jsonLines(document: (indicator: Indicator, options: RenderOptions) => object): ExportFormat {
+export function jsonLines(document: (indicator: Exported, options: RenderOptions) => object): ExportFormat {
   return {
     mediaType: 'application/x-ndjson',
     open: (options) => ({ write: (indicator) => `${JSON.stringify(document(indicator, options))}\n` }),

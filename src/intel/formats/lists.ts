@@ -23,13 +23,13 @@ const CSV_FACTS = [
 
 export const csv: ExportFormat = {
   mediaType: 'text/csv; charset=utf-8',
-  open: ({ tlp }) => ({
-    head: lines([csvLine(['type', 'value', ...CSV_FACTS, 'tlp', 'id'])]),
-    write(facts) {
+  open({ tlp }) {
+    function write(facts: Facts): string {
       const cells = CSV_FACTS.map((name) => [facts[name] ?? []].flat().join('; '));
       return lines([csvLine([typeOf(facts), subjectOf(facts), ...cells, tlp, idOf(facts)])]);
-    },
-  }),
+    }
+    return { head: lines([csvLine(['type', 'value', ...CSV_FACTS, 'tlp', 'id'])]), write, withdraw: write };
+  },
 };
 
 /** The threat-intelligence lookups of Splunk Enterprise Security: one for files, and one for HTTP. */
@@ -54,16 +54,20 @@ const zeekText = (text: string): string =>
 
 export const zeek: ExportFormat = {
   mediaType: 'text/tab-separated-values; charset=utf-8',
-  open: (options) => ({
-    head: '#fields\tindicator\tindicator_type\tmeta.source\tmeta.desc\n',
-    write(facts) {
+  open(options) {
+    const removal = (cell: string): string[] => (options.hasWithdrawals ? [cell] : []);
+    const writer = (remove: string) => (facts: Facts) => {
       const cells =
         facts.url === null
           ? hashesOf(facts, options.type).map(({ hash }) => [hash, 'Intel::FILE_HASH'])
           : [[facts.url.replace(/^[a-z][a-z\d+.-]*:\/\//, ''), 'Intel::URL']];
-      return lines(cells.map((row) => [...row, PROVIDER, descriptionOf(facts, options)].map(zeekText).join('\t')));
-    },
-  }),
+      return lines(
+        cells.map((row) => [...row, PROVIDER, descriptionOf(facts, options), ...removal(remove)].map(zeekText).join('\t')),
+      );
+    };
+    const names = ['#fields', 'indicator', 'indicator_type', 'meta.source', 'meta.desc', ...removal('meta.remove')];
+    return { head: lines([names.join('\t')]), write: writer('F'), withdraw: writer('T') };
+  },
 };
 
 /** A Suricata dataset holds one hash type, and has no place for a comment or a TLP marking. */

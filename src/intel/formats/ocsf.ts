@@ -1,13 +1,12 @@
 // The class OSINT Inventory Info of OCSF 1.8.
 import { VERSION } from '../../core/package.js';
-import type { Indicator } from '../indicator.js';
-import { hashesOf, idOf, PROVIDER, summaryOf, unlessEmpty, type RenderOptions } from './format.js';
+import { hashesOf, idOf, PROVIDER, summaryOf, unlessEmpty, type Exported, type RenderOptions } from './format.js';
 
 const [HASH, URL_TYPE] = [4, 5];
 
 const msOf = (time: string | null): number | undefined => (time === null ? undefined : Date.parse(time));
 
-export function ocsfEvent(indicator: Indicator, { tlp, now, type }: RenderOptions): object {
+export function ocsfEvent(indicator: Exported, { tlp, now, type }: RenderOptions): object {
   const { verdict, url, families, actors, cves, first_seen, last_seen, active_until } = indicator;
   const malicious = verdict === 'malicious';
   const common = {

@@ -81,17 +81,19 @@ export const stixBundle: ExportFormat = {
   open({ tlp, now }) {
     const families = new Set<string>();
     let written = 0;
+    function write(facts: Facts): string {
+      const created = [facts.first_seen ?? now, now].sort()[0] ?? now;
+      const entries = entriesOf(facts, tlp).filter(({ id }) => !families.has(id));
+      for (const { id, data } of entries) if (data.type === 'malware') families.add(id);
+      // STIX forbids an empty `objects` list, so the key is written with the first object.
+      return entries
+        .map((entry) => `${written++ === 0 ? ',"objects":[' : ','}\n${JSON.stringify(stixObject(entry, created, now))}`)
+        .join('');
+    }
     return {
       head: `{"type":"bundle","id":"bundle--${randomUUID()}"`,
-      write(indicator) {
-        const created = [indicator.first_seen ?? now, now].sort()[0] ?? now;
-        const entries = entriesOf(indicator, tlp).filter(({ id }) => !families.has(id));
-        for (const { id, data } of entries) if (data.type === 'malware') families.add(id);
-        // STIX forbids an empty `objects` list, so the key is written with the first object.
-        return entries
-          .map((entry) => `${written++ === 0 ? ',"objects":[' : ','}\n${JSON.stringify(stixObject(entry, created, now))}`)
-          .join('');
-      },
+      write,
+      withdraw: write,
       tail: () => (written > 0 ? '\n]}\n' : '}\n'),
     };
   },

@@ -1,7 +1,18 @@
 import { EcsFlat } from '@elastic/ecs';
 import { parse } from 'csv-parse/sync';
 import { expect, test } from 'vitest';
-import { AWKWARD_URL, databaseWith, defaults, enriched, exported, file, pages, variety } from '../support/intel.js';
+import {
+  AWKWARD_URL,
+  databaseWith,
+  daysAgo,
+  defaults,
+  enriched,
+  exported,
+  file,
+  iso,
+  pages,
+  variety,
+} from '../../support/intel.js';
 
 const values = async (database, filter) =>
   parse(await exported(database, 'csv', filter), { columns: true })
@@ -97,4 +108,23 @@ test('every ECS field exists, and holds a value that ECS expects', async () => {
     'threat.enrichments.indicator.url.full',
   ])
     expect(found.map(([path]) => path)).toContain(name);
+});
+
+test('since finds each indicator once, by whichever source saw it last', async () => {
+  const [notified, judged] = ['http://notified.example/', 'http://judged.example/'];
+  const reputation = { sources: [{ source: 'lab', detection: 'malicious', detect_time: iso(0.5) }] };
+  const database = await databaseWith(
+    ...[1, 2, 3, 4, 5].map((number) => pages.listed('Emotet', file(number), 20)),
+    ...[0.1, 0.2].map((age) => pages.listed('Emotet', file(1), age)),
+    pages.listed('Other', { ...file(2), last_seen_on: daysAgo(0.5) }, 20),
+    pages.served(ODD, file(3), 0.5),
+    pages.analysed('worker-1', 4, 1, 0.5),
+    pages.url(notified, 'malicious', 20),
+    pages.url(notified, 'malicious', 0.5),
+    pages.url(judged, 'malicious', 0.5, { last_seen: undefined, third_party_reputations: reputation }),
+    pages.url(ODD, 'malicious', 20),
+  );
+  const since = { ago: 86_400 };
+  expect(await values(database, { since })).toEqual(sorted(1, 2, 3, notified, judged));
+  expect(await values(database, { since, include_private: true, type: 'file' })).toEqual(sorted(1, 2, 3, 4));
 });
