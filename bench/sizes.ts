@@ -5,7 +5,7 @@ import { DAY } from '../src/core/time.js';
 import { FeedWriter } from '../src/intel/feed-writer.js';
 import { CATALOG } from '../src/config/catalog.js';
 import { parseRawKey, RawArchive } from '../src/pipeline/publishing/archive.js';
-import { toMessages } from '../src/pipeline/publishing/messages.js';
+import { transformPages } from '../src/pipeline/publishing/messages.js';
 import { KINDS } from '../src/records/index.js';
 import { deploy } from '../test/support/deployment.js';
 import { defaults } from '../test/support/intel.js';
@@ -45,10 +45,9 @@ test('sizes', { timeout: 1_800_000 }, async () => {
     for (const key of await archive.keys({})) {
       const source = (raw[parseRawKey(key).source] ??= { records: 0, bytes: 0 });
       source.bytes += (await objects.get(key)).length;
-      for (const [kind, messages] of (await toMessages(await archive.read(key), key, CATALOG)).byKind) {
-        source.records += messages.length;
-        messageBytes[kind] =
-          (messageBytes[kind] ?? 0) + sum(messages.map((message) => Buffer.byteLength(message.key + message.value)));
+      for (const { kind, keys, lines } of (await transformPages(await archive.read(key), key, CATALOG)).parts) {
+        source.records += keys.length;
+        messageBytes[kind] = (messageBytes[kind] ?? 0) + lines.length + sum(keys.map((one) => Buffer.byteLength(one)));
       }
     }
     const measure = async (table) =>

@@ -18,6 +18,13 @@ export type ParseResult<T> =
 /** Parsed bodies are cached, because a source parses a body to find its cursor, and a transform then needs it again. */
 const parsedBodies = new WeakMap<Buffer, Json>();
 
+export const isParsed = (body: Buffer): boolean => parsedBodies.has(body);
+
+/** A parsed body takes several times the memory of its bytes, which may be kept for longer. */
+export function forgetDocument(body: Buffer): void {
+  parsedBodies.delete(body);
+}
+
 /** Reads JSON or XML, whichever the body is. Callers must not change the result. */
 function parseDocument(body: Buffer): Json {
   let document = parsedBodies.get(body);

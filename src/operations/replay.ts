@@ -1,4 +1,4 @@
-import { groupBy, sum } from '../core/collections.js';
+import { groupBy } from '../core/collections.js';
 import { describe } from '../core/failure.js';
 import { writeOrReject } from '../pipeline/consuming/write.js';
 import { finishReplays, openReplays } from '../pipeline/deployment/replays.js';
@@ -8,11 +8,11 @@ import { storedEventsOf } from '../pipeline/publishing/messages.js';
 import { keptUntil, retentionOf } from '../pipeline/retention.js';
 import type { Services } from '../pipeline/services.js';
 import type { Event, Kind } from '../records/kind.js';
+import { toLines } from '../records/lines.js';
 import type { PageSet } from '../records/page.js';
 import { openSinks } from '../sinks/index.js';
 import { claimFolderOf, DamagedLakeFile, folderOf } from '../sinks/lake/lake.js';
 import { LakeManifest } from '../sinks/lake/manifest.js';
-import { toRows } from '../sinks/row.js';
 import { recordDifferences, type Findings } from './audit/findings.js';
 
 export interface ReplaySummary {
@@ -41,7 +41,8 @@ export interface ReplayOptions {
 class SinkWriter {
   /** A kind with a damaged lake file is written only to Postgres from then on. */
   readonly damaged = new Map<Kind, DamagedLakeFile>();
-  private readonly waiting = new Map<Kind, Event[]>();
+  /** `kept` has the lines of the events that retention still allows in Postgres. */
+  private readonly waiting = new Map<Kind, { all: Buffer[]; kept: Buffer[] }>();
   private readonly forgottenFolders = new Set<string>();
   private bytes = 0;
 
@@ -50,22 +51,23 @@ class SinkWriter {
     private readonly options: ReplayOptions,
   ) {}
 
-  async add(kind: Kind, events: Event[], bytes: number): Promise<void> {
-    const { flush_mb } = this.services.config.lake;
-    const waiting = this.waiting.get(kind) ?? [];
-    for (const event of events) waiting.push(event);
+  async add(kind: Kind, events: Event[]): Promise<void> {
+    const { config } = this.services;
+    if (!this.options.trustClaims) await this.forgetClaims(kind, events);
+    const retention = retentionOf(kind, config);
+    const kept = events.filter((event) => retention?.subject ?? keptUntil(event, retention) > Date.now() / 1000);
+    const [waiting = { all: [], kept: [] }, lines] = [this.waiting.get(kind), toLines(events)];
+    waiting.all.push(lines);
+    waiting.kept.push(kept.length === events.length ? lines : toLines(kept));
     this.waiting.set(kind, waiting);
-    if ((this.bytes += bytes) >= flush_mb * 1e6) await this.flush();
+    if ((this.bytes += lines.length) >= config.lake.flush_mb * 1e6) await this.flush();
   }
 
   async flush(): Promise<void> {
-    for (const [kind, events] of this.waiting) {
-      if (!this.options.trustClaims) await this.forgetClaims(kind, events);
-      const retention = retentionOf(kind, this.services.config);
-      const kept = events.filter((event) => retention?.subject ?? keptUntil(event, retention) > Date.now() / 1000);
-      const wanted: Record<string, Event[]> = { postgres: kept, lake: this.damaged.has(kind) ? [] : events };
+    for (const [kind, { all, kept }] of this.waiting) {
+      const wanted: Record<string, Buffer[]> = { postgres: kept, lake: this.damaged.has(kind) ? [] : all };
       const writes = openSinks(this.services).map((sink) =>
-        writeOrReject(sink, kind, toRows(kind, wanted[sink.name] ?? events), this.services).catch((error: unknown) => {
+        writeOrReject(sink, kind, wanted[sink.name] ?? all, this.services).catch((error: unknown) => {
           if (!(error instanceof DamagedLakeFile)) throw error;
           this.damaged.set(kind, error);
         }),
@@ -112,7 +114,6 @@ export async function replayKeys(services: Services, keys: string[], options: Re
       await writer.add(
         kind,
         some.map(({ event }) => event),
-        sum(some.map(({ bytes }) => bytes)),
       );
     summary.events += all.length;
     await options.onSet?.(set);

@@ -1,4 +1,5 @@
 import { endFrozenSessions } from '../backends/database/frozen-sessions.js';
+import { sharedDuckdb } from '../backends/duckdb.js';
 import { Failure, isFailure } from '../core/failure.js';
 import { every } from '../core/retry.js';
 import { openSinks } from '../sinks/index.js';
@@ -97,6 +98,8 @@ export class Pipeline {
     const recover = (minAgeMs: number): Promise<unknown> =>
       publisher.recover(minAgeMs).catch((error: unknown) => log.warn({ error }, 'The archive could not be read'));
     this.track(recover(0));
+    // Otherwise the first event would wait for DuckDB to load. If that fails, the sinks report it.
+    if (this.consumers.length > 0) this.track(sharedDuckdb().catch(() => undefined));
     this.track(this.applyRetention());
     this.timers.push(every(RETENTION_MS, () => this.applyRetention()));
     this.timers.push(every(RECOVERY_MS, () => recover(RECOVERY_MS)));

@@ -14,7 +14,7 @@ export const allowDecisions = defineKind({
     expires_at: optional(time),
   },
   identity: (row) => [row.value, row.decided_at, row.action],
-  identityTime: (row) => row.decided_at,
+  identityTime: 'decided_at',
   key: (row) => digest(row.value),
 });
 

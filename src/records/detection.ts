@@ -25,7 +25,7 @@ export const detections = defineKind({
     extra: optional(json),
   },
   identity: (row) => [row.feed, row.record_on, row.sha1, row.container_hash],
-  identityTime: (row) => row.record_on,
+  identityTime: 'record_on',
   key: (row) => row.sha1,
   retention: { column: 'record_on' },
 });

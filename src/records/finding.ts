@@ -26,7 +26,7 @@ export const findings = defineKind({
     evidence: json,
   },
   identity: (row) => [row.task_key, row.file_key],
-  identityTime: (row) => row.submitted,
+  identityTime: 'submitted',
   key: (row) => row.task_key,
 });
 

@@ -17,7 +17,7 @@ export const gaps = defineKind({
   identity: (row) => [row.source, row.stream, row.reason, row.from_time, row.to_time, row.subject],
   key: (row) => `${row.source}/${row.stream}`,
   timeMayVary: true,
-  time: (event) => event.from_time ?? event.observed_at,
+  datedBy: 'from_time',
 });
 
 export type Gap = EventOf<typeof gaps>;

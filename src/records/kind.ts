@@ -46,8 +46,8 @@ export interface Kind<Row = Record<string, unknown>> {
   eventId(row: Row): string;
   /** The subject of the event, and the key of its message. */
   key(row: Row): string;
-  /** The event's time, whose date names its folder in the lake. */
-  time(event: Event<Row>): string;
+  /** The column whose time, date or month names an event's folder in the lake. Where it is null, `observed_at` does. */
+  readonly datedBy: string;
 }
 
 export type EventOf<K> = K extends Kind<infer Row> ? Event<Row> : never;
@@ -55,14 +55,15 @@ export type EventOf<K> = K extends Kind<infer Row> ? Event<Row> : never;
 interface Declaration<C extends Columns> {
   name: string;
   table?: string;
+  /** Add new columns at the end, because a column's position gives its field id in the lake. */
   columns: C;
   /** The values that make two records the same event. Changing them would duplicate the events that users have stored. */
   identity: (row: RowOf<C>) => (string | number | null)[];
-  /** A time that is part of the identity. It is the prefix of the event id, so that indexes on the id fill in order. */
-  identityTime?: (row: RowOf<C>) => string;
+  /** A time column that is part of the identity. It is the prefix of the event id, so that indexes on the id fill in order. */
+  identityTime?: keyof C & string;
   key: (row: RowOf<C>) => string;
-  /** The event's time. Default: `identityTime`, or else `observed_at`. */
-  time?: (event: Event<RowOf<C>>) => string;
+  /** Default: `identityTime`, or else `observed_at`. */
+  datedBy?: keyof C & string;
   timeMayVary?: boolean;
   retention?: RetentionRule;
 }
@@ -97,11 +98,11 @@ export function defineKind<C extends Columns>(declaration: Declaration<C>): Kind
     get schema() {
       return schema();
     },
-    time: declaration.time ?? identityTime ?? ((event) => event.observed_at),
+    datedBy: declaration.datedBy ?? identityTime ?? 'observed_at',
     eventId(row) {
       const id = digest(JSON.stringify([name, ...identity(row)]));
       if (!identityTime) return id;
-      const seconds = (Date.parse(identityTime(row)) / 1000) >>> 0;
+      const seconds = (Date.parse(row[identityTime] as string) / 1000) >>> 0;
       return seconds.toString(16).padStart(8, '0') + id.slice(8);
     },
   };

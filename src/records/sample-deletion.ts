@@ -16,7 +16,7 @@ export const sampleDeletions = defineKind({
     detail: optional(text),
   },
   identity: (row) => [row.account, row.hash, row.requested_at],
-  identityTime: (row) => row.requested_at,
+  identityTime: 'requested_at',
   key: (row) => row.hash,
 });
 

@@ -33,7 +33,7 @@ export const urlAnalyses = defineKind({
   // The identity uses the URL as it was served, so that it does not depend on how this version normalises URLs.
   identity: (row) => [row.original_url, row.analysis_id],
   key: byUrl,
-  time: (event) => event.analysis_time,
+  datedBy: 'analysis_time',
   retention: { column: 'analysis_time' },
 });
 
@@ -63,7 +63,7 @@ export const urlReports = defineKind({
     extra: optional(json),
   },
   identity: (row) => [row.original_url, row.reported_at],
-  identityTime: (row) => row.reported_at,
+  identityTime: 'reported_at',
   key: byUrl,
   retention: { column: 'reported_at', subject: ['url_digest'] },
 });
@@ -97,7 +97,7 @@ export const urlFiles = defineKind({
     extra: optional(json),
   },
   identity: (row) => [row.original_url, row.sha1, row.reported_at],
-  identityTime: (row) => row.reported_at,
+  identityTime: 'reported_at',
   key: byUrl,
   retention: { column: 'reported_at', subject: ['sha1', 'url_digest'] },
 });

@@ -26,9 +26,9 @@ export const usage = defineKind({
     extra: optional(json),
   },
   identity: (row) => [row.account, row.period, row.day, row.username, row.reported_at, row.product_code],
-  identityTime: (row) => row.reported_at,
+  identityTime: 'reported_at',
   key: (row) => `${row.account}/${row.username ?? ''}/${row.day}`,
-  time: (event) => `${event.day}T00:00:00.000Z`,
+  datedBy: 'day',
 });
 
 /** A record that a user, licence, limit, alert or quota was added, changed or removed. */
@@ -43,7 +43,7 @@ export const accountChanges = defineKind({
     data: optional(json),
   },
   identity: (row) => [row.account, row.type, row.key, row.reported_at],
-  identityTime: (row) => row.reported_at,
+  identityTime: 'reported_at',
   key: (row) => `${row.account}/${row.type}/${row.key}`,
 });
 
@@ -71,7 +71,7 @@ export const billingStatements = defineKind({
   },
   identity: (row) => [row.account, row.number],
   key: (row) => `${row.account}/${row.month}`,
-  time: (event) => `${event.month}-01T00:00:00.000Z`,
+  datedBy: 'month',
 });
 
 export type UsageFigure = EventOf<typeof usage>;

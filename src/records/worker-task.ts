@@ -42,7 +42,7 @@ export const workerTasks = defineKind({
     extra: optional(json),
   },
   identity: byContent,
-  identityTime: (row) => row.submitted,
+  identityTime: 'submitted',
   key: (row) => row.task_key,
   retention: { column: 'submitted' },
 });
@@ -78,7 +78,7 @@ export const workerFiles = defineKind({
     propagated: optional(boolean),
   },
   identity: byContent,
-  identityTime: (row) => row.submitted,
+  identityTime: 'submitted',
   key: (row) => row.sha1 ?? row.task_key,
   retention: { column: 'submitted' },
 });
@@ -88,7 +88,7 @@ export const workerTaskLabels = defineKind({
   name: 'worker_task_labels',
   columns: { ...task, label: text },
   identity: (row) => [row.task_key, row.label],
-  identityTime: (row) => row.submitted,
+  identityTime: 'submitted',
   key: (row) => row.task_key,
   retention: { column: 'submitted' },
 });

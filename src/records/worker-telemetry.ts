@@ -8,7 +8,6 @@ const valueColumns = { value: optional(double), value_text: text };
 
 const retention = { column: 'observed_at', source: 'worker_telemetry' };
 
-const sampleTime = (row: { sampled_at: string }): string => row.sampled_at;
 const appliance = (row: { worker: string }): string => row.worker;
 
 /** The state of an appliance at one poll. */
@@ -38,7 +37,7 @@ export const workerStatus = defineKind({
     extra: optional(json),
   },
   identity: (row) => [row.worker, row.sampled_at],
-  identityTime: sampleTime,
+  identityTime: 'sampled_at',
   key: appliance,
   retention,
 });
@@ -48,7 +47,7 @@ export const workerCounters = defineKind({
   name: 'worker_counters',
   columns: { ...sample, name: text, timeframe: text, ...valueColumns },
   identity: (row) => [row.worker, row.sampled_at, row.name, row.timeframe],
-  identityTime: sampleTime,
+  identityTime: 'sampled_at',
   key: appliance,
   retention,
 });
@@ -58,7 +57,7 @@ export const workerMetrics = defineKind({
   name: 'worker_metrics',
   columns: { ...sample, name: text, labels: json, ...valueColumns },
   identity: (row) => [row.worker, row.sampled_at, row.name, JSON.stringify(row.labels)],
-  identityTime: sampleTime,
+  identityTime: 'sampled_at',
   key: appliance,
   retention,
 });

@@ -7,7 +7,7 @@ const UNIQUE_VIOLATION = '23505';
  * Loads the rows whose `event_id` is not in the table yet, and resolves to the ids that were there already. It tries a plain COPY
  * first: most batches have no duplicates, and COPY loads those twice as fast as an insert that checks for conflicts.
  */
-export async function copyNew(database: Database, table: string, names: string[], rows: string): Promise<string[]> {
+export async function copyNew(database: Database, table: string, names: string[], rows: Buffer): Promise<string[]> {
   const columns = names.map((name) => `"${name}"`).join(', ');
   try {
     await database.copy(`${table} (${columns})`, rows);

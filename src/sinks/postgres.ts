@@ -1,9 +1,10 @@
 import type { Database } from '../backends/database/database.js';
 import { describe, errorCode, Failure } from '../core/failure.js';
+import type { ColumnType } from '../records/columns.js';
 import type { Kind } from '../records/kind.js';
 import { copyNew } from './copy.js';
-import { distinctInOrder, type Row } from './row.js';
 import type { Batching, Sink } from './sink.js';
+import { deleteAbandonedSpools, Spool } from './spool.js';
 
 /** The SQLSTATEs that blame the data: a bad value, a broken constraint, or too deep a value. 2200H is a sequence that has run out. */
 const BAD_DATA = /^(22(?!00H)\w{3}|23\w{3}|54001)$/;
@@ -15,18 +16,43 @@ function blamesRow(error: unknown): boolean {
   return BAD_DATA.test(errorCode(error)) || (errorCode(error) === '54000' && ROW_LIMIT.test(describe(error)));
 }
 
+/** Each value keeps the spelling that it has in its message, which Postgres reads. */
+const TEXT = 'VARCHAR';
+const READ_AS: Record<ColumnType, string> = {
+  json: 'JSON',
+  text: TEXT,
+  boolean: TEXT,
+  double: TEXT,
+  integer: TEXT,
+  date: TEXT,
+  time: TEXT,
+};
+
+/** The rows are in the order of their ids, since writers that lock rows in one order do not deadlock. A first copy comes first. */
+function toCsv({ fields }: Kind, lines: Buffer[]): Promise<Buffer> {
+  return Spool.of(lines, (spool) =>
+    spool.read(fields, READ_AS, (source) =>
+      spool.csv(`SELECT * EXCLUDE (ordinality) FROM ${source} ORDER BY event_id, ordinality`),
+    ),
+  );
+}
+
 export class PostgresSink implements Sink {
   readonly name = 'postgres';
-  readonly batching: Batching = { rows: 5000, bytes: 8_000_000, ageMs: 50, concurrency: 2 };
+  readonly batching: Batching = { rows: 20_000, bytes: 12_000_000, ageMs: 50, concurrency: 2 };
 
   constructor(private readonly database: Database) {}
 
-  async write(kind: Kind, rows: Row[]): Promise<void> {
-    const lines = distinctInOrder(rows).map(({ line }) => `${line}\n`);
+  async write(kind: Kind, lines: Buffer[]): Promise<void> {
+    const rows = await toCsv(kind, lines);
     try {
-      await copyNew(this.database, `threatweir.${kind.table}`, Object.keys(kind.columns), lines.join(''));
+      await copyNew(this.database, `threatweir.${kind.table}`, Object.keys(kind.columns), rows);
     } catch (error) {
       throw blamesRow(error) ? new Failure('unstorable', `Postgres refuses it: ${describe(error)}`, { cause: error }) : error;
     }
+  }
+
+  prune(): Promise<void> {
+    return deleteAbandonedSpools();
   }
 }

@@ -1,5 +1,5 @@
 import type { Event, Kind } from '../records/kind.js';
-import { toRows, type Row } from './row.js';
+import { toLines } from '../records/lines.js';
 
 /** A batch of one kind is written when it reaches any of these limits. */
 export interface Batching {
@@ -15,14 +15,14 @@ export interface Sink {
   name: string;
   batching: Batching;
   /**
-   * Resolves once every event is durable. Events that the sink holds already are left unchanged. It rejects with the code
+   * Takes lines that have been checked against the kind, and resolves once every event is durable. Events that the sink holds already are left unchanged. It rejects with the code
    * `unstorable` if an event can never be stored; after any other rejection the batch is retried.
    */
-  write(kind: Kind, rows: Row[]): Promise<void>;
+  write(kind: Kind, lines: Buffer[]): Promise<void>;
   /** Deletes the sink's expired bookkeeping. It is called whenever retention is applied. */
   prune?(): Promise<void>;
 }
 
 export function writeEvents(sink: Sink, kind: Kind, events: Event[]): Promise<void> {
-  return sink.write(kind, toRows(kind, events));
+  return sink.write(kind, [toLines(events)]);
 }

@@ -14,6 +14,8 @@ export interface Step {
   cursor: Json;
   /** The time up to which the stream has now been read, in Unix seconds. Omit it if that has not changed. */
   position?: number;
+  /** Whether the stream is catching up, so that the next step follows at once. The runner may then save several steps as one. */
+  hasMore?: boolean;
 }
 
 /** A range of time in Unix seconds, with both ends included. */

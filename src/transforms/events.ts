@@ -108,15 +108,23 @@ function withRecovered(strict: KindEvent[], readLeniently: () => KindEvent[]): K
   ];
 }
 
+interface TransformOptions {
+  transforms?: Transforms;
+  /** The index that the set's first page has in the raw object. */
+  first?: number;
+  onBug?: (bug: Error) => void;
+}
+
 /**
  * The events in the pages that are archived under `key`. Whatever cannot be a valid event is a dead letter among them.
  * If a transform throws because of a bug, its page becomes a dead letter too, and `onBug` gets the error so that it can be logged.
  */
-export function eventsOf(set: PageSet, key: string, transforms = TRANSFORMS, onBug?: (bug: Error) => void): KindEvent[] {
+export function eventsOf(set: PageSet, key: string, options: TransformOptions = {}): KindEvent[] {
+  const { transforms = TRANSFORMS, first = 0, onBug } = options;
   return set.pages.flatMap((page, index) => {
     const read = (lenient: boolean, report?: typeof onBug): KindEvent[] => {
       const given = { ...page, lenient };
-      return toEvents(set, given, `${key}#${index}`, outcomesOf(given, transforms, report));
+      return toEvents(set, given, `${key}#${first + index}`, outcomesOf(given, transforms, report));
     };
     return page.lenient ? read(true, onBug) : withRecovered(read(false), () => read(true, onBug));
   });

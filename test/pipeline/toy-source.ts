@@ -10,7 +10,7 @@ const readings = defineKind({
   name: 'readings',
   columns: { sensor: text, taken_at: time, celsius: double },
   identity: (row) => [row.sensor, row.taken_at],
-  identityTime: (row) => row.taken_at,
+  identityTime: 'taken_at',
   key: (row) => row.sensor,
   retention: { column: 'taken_at', source: 'thermometers' },
 });

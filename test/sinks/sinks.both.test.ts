@@ -112,12 +112,7 @@ describe('the lake', () => {
     for (const { num_rows, columns } of groups) {
       const held = unread.splice(0, Number(num_rows)).sort();
       const { statistics } = columns.find(({ meta_data }) => meta_data.path_in_schema[0] === 'sha1').meta_data;
-      // The bounds are cut to 16 characters, and the upper one is rounded up.
-      expect(statistics).toMatchObject({
-        min_value: held[0].slice(0, 16),
-        max_value: expect.stringMatching(`^${held.at(-1).slice(0, 15)}`),
-      });
-      expect(statistics.max_value >= held.at(-1)).toBe(true);
+      expect(statistics).toMatchObject({ min_value: held[0], max_value: held.at(-1) });
     }
 
     const hashes = events.map(({ sha1 }) => sha1).sort();

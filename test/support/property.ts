@@ -1,12 +1,14 @@
 import fc from 'fast-check';
 
+const seed = 20261225;
+
 const checker =
   (numRuns) =>
   (...given) => {
     const check = given.pop();
     return fc.assert(
       fc.asyncProperty(...given, async (...values) => void (await check(...values))),
-      { seed: 20261225, numRuns },
+      { seed, numRuns },
     );
   };
 
@@ -15,6 +17,9 @@ export const forAll = checker(300);
 
 /** The same with fewer cases, where each takes a file. */
 export const forSome = checker(50);
+
+/** The same cases in every run, for a test that checks them all at once. */
+export const samples = (arbitrary, numRuns) => fc.sample(arbitrary, { seed, numRuns });
 
 /** Text made of these pieces, which reaches a parser's corners far sooner than random characters do. */
 export const madeOf = (...pieces) => fc.string({ unit: fc.constantFrom(...pieces), maxLength: 14, size: 'max' });

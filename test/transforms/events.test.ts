@@ -5,9 +5,8 @@ const page = { type: 'family_feed', body: Buffer.from('{'), context: { family: '
 
 function deadLetterOf(transforms) {
   const bugs = [];
-  const [{ event }] = eventsOf({ source: 'family_feed', stream: 'a', pages: [page] }, 'raw/key', transforms, (bug) =>
-    bugs.push(bug),
-  );
+  const onBug = (bug) => bugs.push(bug);
+  const [{ event }] = eventsOf({ source: 'family_feed', stream: 'a', pages: [page] }, 'raw/key', { transforms, onBug });
   return { ...event, bugs };
 }
 

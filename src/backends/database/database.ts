@@ -9,8 +9,8 @@ export interface Sql {
   query<Row = Record<string, unknown>>(statement: string, parameters?: unknown[]): Promise<Row[]>;
   /** Runs several statements, without parameters. */
   script(statements: string): Promise<void>;
-  /** Loads rows in the text format of COPY into `target`, which is `table (column, …)`. */
-  copy(target: string, rows: string): Promise<void>;
+  /** Loads rows of CSV, without a header, into `target`, which is `table (column, …)`. */
+  copy(target: string, rows: Uint8Array): Promise<void>;
 }
 
 export interface Table {

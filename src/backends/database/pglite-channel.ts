@@ -7,7 +7,7 @@ import type { Table } from './database.js';
 export type Action =
   | { do: 'table'; statement: string; parameters?: unknown[] }
   | { do: 'script'; statements: string }
-  | { do: 'copy'; target: string; rows: string };
+  | { do: 'copy'; target: string; rows: Uint8Array };
 
 /** `limitMs` is how long the action may take before the owner's watchdog ends it. */
 export type Request = Action & { limitMs?: number };

@@ -69,7 +69,9 @@ await database.exec(setStatements('SESSION', COMMON_SETTINGS));
 async function execute(request: Request): Promise<Table | undefined> {
   if (request.do === 'script') return void (await database.exec(request.statements));
   if (request.do === 'copy')
-    return void (await database.query(`COPY ${request.target} FROM '/dev/blob'`, [], { blob: new Blob([request.rows]) }));
+    return void (await database.query(`COPY ${request.target} FROM '/dev/blob' (FORMAT csv)`, [], {
+      blob: new Blob([request.rows]),
+    }));
   const { fields, rows } = await database.query<unknown[]>(request.statement, request.parameters, { rowMode: 'array' });
   return { columns: fields.map((field) => field.name), rows };
 }

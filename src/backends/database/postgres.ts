@@ -29,7 +29,8 @@ function sessionOf(client: pg.PoolClient): Session {
     async script(statements) {
       await client.query(statements).catch(throwStatementFailure);
     },
-    copy: (target, rows) => finished(client.query(copyFrom(`COPY ${target} FROM STDIN`)).end(rows)).catch(throwStatementFailure),
+    copy: (target, rows) =>
+      finished(client.query(copyFrom(`COPY ${target} FROM STDIN (FORMAT csv)`)).end(rows)).catch(throwStatementFailure),
     release: (broken) => client.release(broken),
   };
 }

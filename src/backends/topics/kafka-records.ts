@@ -19,7 +19,13 @@ const fieldSize = (length: number): number => varintSize(length) + Math.max(0, l
 
 /** The message's headers as alternating names and values. A header with several values is written once for each. */
 function headerFields({ headers }: UserMessage): Bytes[] {
-  return headers ? Object.entries(headers).flatMap(([name, values]) => [values].flat().flatMap((value) => [name, value])) : [];
+  const fields: Bytes[] = [];
+  for (const name in headers) {
+    const values = headers[name];
+    if (!Array.isArray(values)) fields.push(name, values);
+    else for (const value of values) fields.push(name, value);
+  }
+  return fields;
 }
 
 /** An upper bound on the bytes that the message takes in a batch. */

@@ -54,7 +54,11 @@ export class TableTopics implements Topics {
         `WITH batch AS (INSERT INTO threatweir.topic_batches (messages) VALUES ($2) RETURNING id)
          INSERT INTO threatweir.topic_unread (consumer_group, batch, topic, size)
          SELECT consumer_group, batch.id, topic, $3 FROM threatweir.topic_groups, batch WHERE topic = $1`,
-        [topic, await gzip(JSON.stringify(chunk)), chunk.length],
+        [
+          topic,
+          await gzip(JSON.stringify(chunk.map((message) => ({ ...message, value: message.value.toString() })))),
+          chunk.length,
+        ],
       );
       this.wake();
     }
@@ -187,7 +191,7 @@ export class TableTopics implements Topics {
     return {
       topic,
       commit,
-      deliveries: parsed.map(({ value }, index) => ({ position: `${id}:${index}`, value: Buffer.from(value) })),
+      deliveries: parsed.map(({ value, headers }, index) => ({ position: `${id}:${index}`, value: Buffer.from(value), headers })),
     };
   }
 

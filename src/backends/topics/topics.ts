@@ -1,6 +1,8 @@
 export interface Message {
   key: string;
-  value: string;
+  /** UTF-8 text. */
+  value: string | Buffer;
+  headers?: Record<string, string>;
 }
 
 type Headers = Record<string, Buffer | string | (Buffer | string)[] | undefined>;

@@ -15,15 +15,15 @@ import { recordDifferences } from './findings.js';
 import { auditAgain, noteAudited } from './progress.js';
 import { summariseIndexes } from './scan-postgres.js';
 
-/** The most raw objects of one source in a slice. */
-const OBJECTS_IN_A_SLICE = 300;
+/** How much of one source a slice holds. The bytes are about 50,000 feed entries. */
+const SLICE = { objects: 300, bytes: 6_000_000 };
 
 /** After a slice the audit rests this many times as long as it worked: while it is behind, and between repeated checks. */
 const CATCH_UP_REST = 3;
 const RECHECK_REST = 50;
 
 /** A single run begins no further slice after this long. */
-const SINGLE_RUN_MS = 60_000;
+const SINGLE_RUN_MS = 15_000;
 
 class RollingAudit {
   constructor(
@@ -73,7 +73,7 @@ class RollingAudit {
 
   /** The next slice. The first one begins with the oldest object, since users may let older ones expire. */
   private async list(from: number, upTo: number): Promise<Slice> {
-    const { keys, to } = await this.services.archive.slice({ from, to: upTo }, OBJECTS_IN_A_SLICE);
+    const { keys, to } = await this.services.archive.slice({ from, to: upTo }, SLICE);
     const first = keys.find((key) => !isBackdated(key));
     return {
       from: from || (first ? parseRawKey(first).time : to),

@@ -3,6 +3,7 @@ import type { Batching } from '../../sinks/sink.js';
 
 interface Waiting<Item> {
   items: Item[];
+  rows: number;
   bytes: number;
   commits: (() => Promise<void>)[];
   timer?: NodeJS.Timeout;
@@ -10,7 +11,7 @@ interface Waiting<Item> {
 
 /** Collects the items of one topic, and writes them once there are enough or they are old enough. Commits follow in arrival order. */
 export class Batcher<Item> {
-  private waiting: Waiting<Item> = { items: [], bytes: 0, commits: [] };
+  private waiting: Waiting<Item> = { items: [], rows: 0, bytes: 0, commits: [] };
   private readonly writers: PQueue;
   private committed: Promise<void> = Promise.resolve();
   private due = false;
@@ -24,14 +25,15 @@ export class Batcher<Item> {
     this.writers.on('next', () => this.writeIfDue());
   }
 
-  /** Resolves when there is room for more items. `commit` is called once these items, and all earlier ones, are written. */
-  async add(items: Item[], bytes: number, commit: () => Promise<void>): Promise<void> {
+  /** Resolves when there is room for more items. `commit` is called once this item, and all earlier ones, are written. */
+  async add(item: Item, { rows, bytes }: { rows: number; bytes: number }, commit: () => Promise<void>): Promise<void> {
     const { waiting, limits } = this;
-    for (const item of items) waiting.items.push(item);
+    waiting.items.push(item);
+    waiting.rows += rows;
     waiting.bytes += bytes;
     waiting.commits.push(commit);
     waiting.timer ??= setTimeout(() => this.flush(), limits.ageMs);
-    if (waiting.items.length < limits.rows && waiting.bytes < limits.bytes) return;
+    if (waiting.rows < limits.rows && waiting.bytes < limits.bytes) return;
     this.flush();
     while (this.waiting === waiting) await new Promise((resolve) => this.writers.once('next', () => resolve(undefined)));
   }
@@ -54,7 +56,7 @@ export class Batcher<Item> {
     if (!this.due || this.writers.pending + this.writers.size >= this.limits.concurrency) return;
     const { items, commits, timer } = this.waiting;
     clearTimeout(timer);
-    this.waiting = { items: [], bytes: 0, commits: [] };
+    this.waiting = { items: [], rows: 0, bytes: 0, commits: [] };
     this.due = false;
     const earlier = this.committed;
     // A writer is not free until it has committed, or commits that fall behind would pile up without limit.

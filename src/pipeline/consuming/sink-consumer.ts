@@ -1,12 +1,11 @@
-import type { Batch, Consumer, Loss } from '../../backends/topics/topics.js';
-import { sum } from '../../core/collections.js';
+import type { Batch, Consumer, Delivery, Loss } from '../../backends/topics/topics.js';
 import { isFailure } from '../../core/failure.js';
 import { digest, type Kind } from '../../records/kind.js';
+import { joinLines, toLines } from '../../records/lines.js';
 import { gapPage, rejectPage, type RawPage } from '../../records/page.js';
-import { toRow, type Row } from '../../sinks/row.js';
 import type { Sink } from '../../sinks/sink.js';
 import { backendRetry } from '../backend-retry.js';
-import { readMessage, readOverflow } from '../publishing/messages.js';
+import { checkedFor, readMessage, readOverflow } from '../publishing/messages.js';
 import type { Services } from '../services.js';
 import { Batcher } from './batcher.js';
 import { Committer } from './committer.js';
@@ -22,7 +21,7 @@ interface Subscription {
 export class SinkConsumer {
   private readonly services: Services;
   private readonly group: string;
-  private readonly batchers: Map<string, { kind: Kind; batcher: Batcher<Row> }>;
+  private readonly batchers: Map<string, { kind: Kind; batcher: Batcher<Buffer> }>;
   private subscription: Subscription;
   private earlierStopped: Promise<unknown> = Promise.resolve();
   private readonly activeTopics = new Set<string>();
@@ -39,7 +38,7 @@ export class SinkConsumer {
     this.batchers = new Map(
       services.catalog.kinds.map((kind) => [
         qualify(kind),
-        { kind, batcher: new Batcher<Row>(sink.batching, (rows) => writeOrReject(sink, kind, rows, this.services)) },
+        { kind, batcher: new Batcher<Buffer>(sink.batching, (lines) => writeOrReject(sink, kind, lines, this.services)) },
       ]),
     );
     this.subscription = this.subscribe();
@@ -79,26 +78,36 @@ export class SinkConsumer {
     return { consumer, committers };
   }
 
+  /** A message that was checked when it was published stays bytes. Any other is parsed and checked here. */
   private async accept(batch: Batch, committer?: Committer): Promise<void> {
-    const { backends, retryBackend } = this.services;
     const target = this.batchers.get(batch.topic);
     if (!target || !committer) throw new Error(`${batch.topic} was not asked for`);
     const { kind, batcher } = target;
     this.activeTopics.add(batch.topic);
-    const rows: Row[] = [];
+    const isChecked = checkedFor(kind);
+    const values: Buffer[] = [];
     const rejects: RawPage[] = [];
-    for (const { position, value, unreadable } of batch.deliveries) {
-      const first = unreadable ? { problem: unreadable } : readMessage(kind, value);
-      const reading =
-        'overflow' in first
-          ? await retryBackend('Reading a large event', () => readOverflow(kind, first.overflow, backends.objects))
-          : first;
-      const body = value ?? Buffer.alloc(0);
-      if ('event' in reading) rows.push(toRow(kind, reading.event));
-      else rejects.push(rejectPage(reading.problem, `${position}/${digest(body)}`, body));
+    for (const delivery of batch.deliveries) {
+      const value = isChecked(delivery) ? (delivery.value as Buffer) : await this.check(kind, delivery);
+      if (Buffer.isBuffer(value)) values.push(value);
+      else rejects.push(value);
     }
     await recordProblems(this.services, batch.topic, rejects);
-    await batcher.add(rows, sum(batch.deliveries.map(({ value }) => value?.length ?? 0)), committer.commitOf(batch));
+    const lines = joinLines(values);
+    await batcher.add(lines, { rows: values.length, bytes: lines.length }, committer.commitOf(batch));
+  }
+
+  /** Resolves to the message's event as a publisher would have written it, or to the page of its dead letter. */
+  private async check(kind: Kind, { position, value, unreadable }: Delivery): Promise<Buffer | RawPage> {
+    const { backends, retryBackend } = this.services;
+    const first = unreadable ? { problem: unreadable } : readMessage(kind, value);
+    const reading =
+      'overflow' in first
+        ? await retryBackend('Reading a large event', () => readOverflow(kind, first.overflow, backends.objects))
+        : first;
+    if ('event' in reading) return toLines([reading.event]).subarray(0, -1);
+    const body = value ?? Buffer.alloc(0);
+    return rejectPage(reading.problem, `${position}/${digest(body)}`, body);
   }
 
   private async recordLoss({ topic, partition, from, to }: Loss): Promise<void> {

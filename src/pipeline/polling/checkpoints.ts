@@ -83,7 +83,7 @@ export class Checkpoints {
   }
 
   /** Saves a step's cursor. Like every write under a lease, it rejects with `lease_lost` if another process has taken over. */
-  save(lease: Lease, { cursor, position }: Step, records: number): Promise<void> {
+  save(lease: Lease, { cursor, position }: Pick<Step, 'cursor' | 'position'>, records: number): Promise<void> {
     return this.update(
       lease,
       `cursor = $4::text::json, position = coalesce(to_timestamp($5), position), sequence = $7, error = NULL,

@@ -1,12 +1,13 @@
 import { randomUUID } from 'node:crypto';
 import PQueue from 'p-queue';
 import { explain, isFailure } from '../../core/failure.js';
+import type { Json } from '../../core/json.js';
 import type { Log } from '../../core/log.js';
-import { every, pause } from '../../core/retry.js';
+import { every, pause, withTimeout } from '../../core/retry.js';
 import { allStreams, type PolledSource, type Range, type Step } from '../../sources/source.js';
 import type { RetryBackend } from '../backend-retry.js';
 import type { Metrics } from '../metrics.js';
-import type { Publisher } from '../publishing/publisher.js';
+import type { OpenSet, Publisher } from '../publishing/publisher.js';
 import type { Shutdown } from '../shutdown.js';
 import { BACKFILL, type Checkpoints, type Lease, type StreamId } from './checkpoints.js';
 
@@ -33,7 +34,22 @@ export interface BackfillRange extends Range {
 /** How often a runner asks for a lease that another process holds. */
 const HELD_LEASE_POLL_MS = 1000;
 
-/** Polls one source. For each step of each stream it archives, transforms, publishes and checkpoints, in that order. */
+/** While a stream catches up, this many of its steps share a raw object and a checkpoint, if they come within `SHARING_MS`. */
+const MAX_SHARED_STEPS = 8;
+const SHARING_MS = 5000;
+
+/** The most steps that all streams of a source hold in memory together. */
+const MAX_HELD_STEPS = 64;
+
+/** Steps that are saved as one. */
+interface Unsaved {
+  set: OpenSet;
+  steps: number;
+  beganMs: number;
+  position?: number;
+}
+
+/** Polls one source. It archives the pages of each stream, publishes their events, and then saves the stream's checkpoint. */
 export class Runner {
   /** The source's streams, as of the last poll. */
   streams: string[];
@@ -153,37 +169,51 @@ export class Runner {
     }
   }
 
-  /** Fetches at most one step ahead of the one that is being saved. That is the pipeline's backpressure on a source. */
+  /** Fetches at most one step ahead of those that are being saved. That is the pipeline's backpressure on a source. */
   private async readSteps(stream: string, lease: Lease, signal: AbortSignal): Promise<void> {
-    const { prefetch = true } = this.source;
+    const { prefetch = true, checkpointAfter } = this.source;
+    const { publisher, once, log } = this.context;
     const began = performance.now();
     const steps = this.source.poll(stream, lease.cursor, signal)[Symbol.asyncIterator]();
     let records = 0;
+    let unsaved: Unsaved | undefined;
     for (let step = await steps.next(); !step.done;) {
       const next = prefetch ? steps.next() : undefined;
-      // If the prefetch fails, its error is thrown below, after the current step has been saved.
+      // If the prefetch fails, its error is thrown below, after the steps before it have been saved.
       next?.catch(() => undefined);
-      records += await this.save(stream, lease, step.value);
+      const { pages, cursor, position, hasMore } = step.value;
+      const later = checkpointAfter === 'archive' && !once;
+      unsaved ??= { set: publisher.openSet(this.name, stream, later), steps: 0, beganMs: performance.now() };
+      unsaved.position = position ?? unsaved.position;
+      unsaved.steps++;
+      await unsaved.set.add(pages);
+      if (!(hasMore && next && (await this.joins(next, unsaved)))) {
+        records += await this.save(stream, lease, cursor, unsaved);
+        unsaved = undefined;
+      }
       step = await (next ?? steps.next());
     }
     const facts = { source: this.name, stream, records, ms: Math.round(performance.now() - began) };
-    this.context.log[records > 0 ? 'info' : 'debug'](facts, 'Caught up');
+    log[records > 0 ? 'info' : 'debug'](facts, 'Caught up');
   }
 
-  /** Resolves to the number of records in the step. */
-  private async save(stream: string, lease: Lease, step: Step): Promise<number> {
-    const { checkpoints, publisher, retryBackend, once } = this.context;
+  /** Whether there is room for the next step, and it comes in time. */
+  private async joins(next: Promise<IteratorResult<Step>>, { steps, beganMs }: Unsaved): Promise<boolean> {
+    const leftMs = beganMs + SHARING_MS - performance.now();
+    if (leftMs <= 0 || steps >= Math.min(MAX_SHARED_STEPS, MAX_HELD_STEPS / this.slots.pending)) return false;
+    return withTimeout(leftMs, 'The next step', next).then(
+      ({ done }) => !done,
+      () => false,
+    );
+  }
+
+  /** Resolves to the number of records in the steps. */
+  private async save(stream: string, lease: Lease, cursor: Json, { set, position }: Unsaved): Promise<number> {
+    const { checkpoints, retryBackend } = this.context;
     lease.sequence++;
     // A backfill's cursor is not archived, or a replay would restore it as the live stream's.
-    const checkpoint = this.backfill ? {} : { cursor: step.cursor, sequence: lease.sequence };
-    const set = { source: this.name, stream, pages: step.pages, ...checkpoint };
-    const publishLater = this.source.checkpointAfter === 'archive' && !once && set.pages.length > 0;
-    // A page's events are not known until it is published, so a page that is published later counts as one record.
-    const records = publishLater
-      ? await retryBackend('Archiving a page', () => publisher.publishLater(set)).then(() => set.pages.length)
-      : await publisher.publish(set);
-    await retryBackend('Saving a checkpoint', () => checkpoints.save(lease, step, records));
-    const { position } = step;
+    const records = await set.publish(this.backfill ? {} : { cursor, sequence: lease.sequence });
+    await retryBackend('Saving a checkpoint', () => checkpoints.save(lease, { cursor, position }, records));
     if (position !== undefined)
       this.busy.set(stream, { first: this.backfill?.from ?? this.busy.get(stream)?.first ?? position, latest: position });
     return records;

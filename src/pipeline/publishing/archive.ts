@@ -74,6 +74,12 @@ export interface Selection {
   to?: number;
 }
 
+/** `bytes` counts the objects as they are stored, gzipped. */
+export interface SliceLimit {
+  objects: number;
+  bytes: number;
+}
+
 type ReadResult = { key: string; source: string } & ({ set: PageSet; problem?: never } | { set?: never; problem: string });
 
 const READS_AT_ONCE = 8;
@@ -102,24 +108,24 @@ export class RawArchive {
 
   /** Lists the selected keys, oldest first across all sources. The cost depends on the selection, and not on the archive's size. */
   async keys(selection: Selection): Promise<string[]> {
-    return (await this.slice(selection, Infinity)).keys;
+    return (await this.slice(selection, { objects: Infinity, bytes: Infinity })).keys;
   }
 
-  /** Like `keys`, but it ends with the second in which a source has had `limit` keys. `to` is the last second that it covers. */
-  async slice({ sources, from = 0, to = Infinity }: Selection, limit: number): Promise<{ keys: string[]; to: number }> {
+  /** Like `keys`, but it ends with the second in which a source has reached either limit. `to` is the last second that it covers. */
+  async slice({ sources, from = 0, to = Infinity }: Selection, limit: SliceLimit): Promise<{ keys: string[]; to: number }> {
     const keys: string[] = [];
     for await (const first of this.firstKeys()) {
       const { source } = parseRawKey(first);
       if (sources && !sources.includes(source)) continue;
       // A backdated key may have been written at any time after its date, so `from` does not apply to it.
       const after = from > 0 && !isBackdated(first) ? keyPrefix(source, new Date(from * 1000)).slice(0, -3) : '';
-      let count = 0;
-      for await (const { key } of this.objects.list(folderOfKey(first), after)) {
+      const left = { ...limit };
+      for await (const { key, bytes } of this.objects.list(folderOfKey(first), after)) {
         const { time } = parseRawKey(key);
         if (time > to) break;
         if (Number.isNaN(time)) continue;
         keys.push(key);
-        if (!isBackdated(key) && ++count === limit) to = time;
+        if (!isBackdated(key) && (--left.objects <= 0 || (left.bytes -= bytes) <= 0)) to = time;
       }
     }
     return { keys: inTimeOrder(keys.filter((key) => parseRawKey(key).time <= to)), to };

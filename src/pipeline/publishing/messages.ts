@@ -1,42 +1,62 @@
 // Turns events into topic messages, and back. An event that is too large goes to the object store, and its message points there.
-import { problemsOf } from '../../api/document.js';
+import { crc32 } from 'node:zlib';
+import { forgetDocument, isParsed, problemsOf } from '../../api/document.js';
 import type { Objects } from '../../backends/objects/objects.js';
-import { MAX_MESSAGE_BYTES, type Message } from '../../backends/topics/topics.js';
+import { MAX_MESSAGE_BYTES, type Delivery, type Message } from '../../backends/topics/topics.js';
 import type { Catalog } from '../../config/catalog.js';
 import { gunzip, gzip } from '../../core/gzip.js';
 import { cleanJsonText, isJsonObject, parseJson, stringifyJson, type Json } from '../../core/json.js';
-import { inThread, LARGE_BODY_BYTES } from '../../core/thread.js';
+import { asBuffer, inThread, LARGE_BODY_BYTES } from '../../core/thread.js';
 import { digest, type Event, type Kind } from '../../records/kind.js';
+import { splitLines } from '../../records/lines.js';
 import { sizeOf, type PageSet } from '../../records/page.js';
 import { TRANSFORMS } from '../../transforms/index.js';
-import messagesOf, { type Transformed } from './messages-thread.js';
+import transform, { type KindLines, type Transformed } from './messages-thread.js';
 
 const OVERFLOW_KEY = /^overflow\/[0-9a-f]{32}\.json\.gz$/;
 
-/** Whether `value` fits in a message beside its key. A UTF-16 code unit takes at most three bytes, so short text is not measured. */
-const fits = (value: string): boolean =>
-  value.length < MAX_MESSAGE_BYTES / 4 || Buffer.byteLength(value) < MAX_MESSAGE_BYTES - 10_000;
+/** The largest value that fits in a message beside its key and header. */
+const MAX_VALUE_BYTES = MAX_MESSAGE_BYTES - 10_000;
 
-const messagesInThread = inThread<Parameters<typeof messagesOf>[0], Transformed>('pipeline/publishing/messages-thread');
+/** Marks a message that was checked against its kind when it was made. It no longer fits once the value or the kind is another. */
+const CHECK_HEADER = 'checked';
+const checkOf = (kindCrc: number, value: Buffer): string => String(crc32(value, kindCrc));
 
-/** The messages of the pages that are archived under `key`. Pass each list through `offloadOversized` to publish it. */
-export async function toMessages(set: PageSet, key: string, { transforms }: Catalog): Promise<Transformed> {
+const transformInThread = inThread<Parameters<typeof transform>[0], Transformed>('pipeline/publishing/messages-thread');
+
+/** The events of pages that are archived under `key`, from the index `first` on. */
+export async function transformPages(set: PageSet, key: string, { transforms }: Catalog, first = 0): Promise<Transformed> {
+  const unparsed = set.pages.filter(({ body }) => !isParsed(body));
   // Functions cannot be sent to a thread, so the thread has only the built-in transforms.
-  const useThread = sizeOf(set) > LARGE_BODY_BYTES && transforms === TRANSFORMS;
-  return useThread ? messagesInThread({ set, key }) : messagesOf({ set, key }, transforms);
+  const useThread = sizeOf({ pages: unparsed }) > LARGE_BODY_BYTES && transforms === TRANSFORMS;
+  const { parts, bugs } = useThread ? await transformInThread({ set, key, first }) : transform({ set, key, first }, transforms);
+  for (const { body } of set.pages) forgetDocument(body);
+  return { parts: parts.map((part) => ({ ...part, lines: asBuffer(part.lines) })), bugs };
 }
 
-/** Writes each message that is too large to the object store, and replaces it by a pointer. */
-export async function offloadOversized(messages: Message[], objects: Objects): Promise<Message[]> {
-  const small = [...messages];
-  for (const [index, { key, value }] of messages.entries()) {
-    if (fits(value)) continue;
-    const { event_id, schema_version, observed_at, raw_ref } = JSON.parse(value) as Event;
-    const overflow = `overflow/${digest(value)}.json.gz`;
-    await objects.put(overflow, await gzip(value));
-    small[index] = { key, value: stringifyJson({ event_id, schema_version, observed_at, raw_ref, overflow }) };
+/** Writes each event that is too large to the object store, and gives it a message that points there. */
+export async function toMessages({ kind, keys, lines }: KindLines, objects: Objects): Promise<Message[]> {
+  const messages: Message[] = [];
+  const kindCrc = crc32(kind);
+  for (const value of splitLines(lines)) {
+    const key = keys[messages.length] ?? '';
+    if (value.length < MAX_VALUE_BYTES) messages.push({ key, value, headers: { [CHECK_HEADER]: checkOf(kindCrc, value) } });
+    else messages.push({ key, value: await offload(value, objects) });
   }
-  return small;
+  return messages;
+}
+
+async function offload(value: Buffer, objects: Objects): Promise<string> {
+  const { event_id, schema_version, observed_at, raw_ref } = JSON.parse(value.toString()) as Event;
+  const overflow = `overflow/${digest(value)}.json.gz`;
+  await objects.put(overflow, await gzip(value));
+  return stringifyJson({ event_id, schema_version, observed_at, raw_ref, overflow });
+}
+
+/** Makes a test of whether a message is just as `toMessages` made it for `kind`. Any other must go through `readMessage`. */
+export function checkedFor({ name }: Kind): (delivery: Delivery) => boolean {
+  const kindCrc = crc32(name);
+  return ({ value, headers }) => value !== null && headers?.[CHECK_HEADER]?.toString() === checkOf(kindCrc, value);
 }
 
 /** A message's event, or the reason why it holds none. */
@@ -64,17 +84,11 @@ export async function readOverflow(kind: Kind, key: string, objects: Objects): P
 }
 
 /** The events of the pages that are archived under `key`, just as the sinks would get them from the topics. */
-export async function storedEventsOf(
-  set: PageSet,
-  key: string,
-  catalog: Catalog,
-): Promise<{ kind: Kind; event: Event; bytes: number }[]> {
-  const { byKind } = await toMessages(set, key, catalog);
+export async function storedEventsOf(set: PageSet, key: string, catalog: Catalog): Promise<{ kind: Kind; event: Event }[]> {
+  const { parts } = await transformPages(set, key, catalog);
   return catalog.kinds.flatMap((kind) =>
-    (byKind.get(kind.name) ?? []).map(({ value }) => ({
-      kind,
-      event: parseJson(value) as unknown as Event,
-      bytes: value.length,
-    })),
+    parts
+      .flatMap((part) => (part.kind === kind.name ? splitLines(part.lines) : []))
+      .map((line) => ({ kind, event: parseJson(line.toString()) as unknown as Event })),
   );
 }

@@ -1,18 +1,20 @@
 import type { Backends } from '../../backends/index.js';
 import type { Catalog } from '../../config/catalog.js';
-import { chunks, sum } from '../../core/collections.js';
+import { chunks, groupBy, sum } from '../../core/collections.js';
 import { isFailure } from '../../core/failure.js';
 import type { Log } from '../../core/log.js';
 import { DAY } from '../../core/time.js';
 import { badFields } from '../../records/bad-field.js';
 import { deadLetters } from '../../records/dead-letter.js';
 import { gaps, type Gap } from '../../records/gap.js';
-import type { PageSet } from '../../records/page.js';
+import { splitLines } from '../../records/lines.js';
+import type { PageSet, RawPage } from '../../records/page.js';
 import type { RetryBackend } from '../backend-retry.js';
 import type { UnauditedObjects } from '../deployment/unaudited.js';
 import type { Metrics } from '../metrics.js';
 import { newRawKey, type RawArchive } from './archive.js';
-import { toMessages, offloadOversized } from './messages.js';
+import type { KindLines, Transformed } from './messages-thread.js';
+import { toMessages, transformPages } from './messages.js';
 import { PublishQueue } from './publish-queue.js';
 
 export interface PublisherContext {
@@ -26,6 +28,15 @@ export interface PublisherContext {
 }
 
 const MESSAGES_AT_ONCE = 5000;
+
+const countOf = (parts: KindLines[]): number => sum(parts.map(({ keys }) => keys.length));
+
+/** A set whose pages are still coming. Each is transformed at once, while its source's parsing of it is still at hand. */
+export interface OpenSet {
+  add(pages: RawPage[]): Promise<void>;
+  /** Archives and publishes the pages. Resolves to the number of their events. */
+  publish(checkpoint: Pick<PageSet, 'cursor' | 'sequence'>): Promise<number>;
+}
 
 /** The only way into the pipeline. It writes a set of pages to the archive first, and then publishes their events to the topics. */
 export class Publisher {
@@ -45,18 +56,37 @@ export class Publisher {
     }, log);
   }
 
-  /** Resolves to the number of events in `set`, once the topics have acknowledged them all. */
-  async publish(set: PageSet): Promise<number> {
-    const { archive, retryBackend } = this.context;
-    if (set.pages.length === 0) return 0;
-    const key = newRawKey(set);
-    this.inFlight.add(key);
-    try {
-      await retryBackend('Archiving a page', () => archive.store(key, set));
-      return await this.send(key, set);
-    } finally {
-      this.inFlight.delete(key);
-    }
+  /** Resolves to the number of events, once the set is archived and the topics have acknowledged them. */
+  async publish({ source, stream, pages, ...checkpoint }: PageSet): Promise<number> {
+    const set = this.openSet(source, stream);
+    await set.add(pages);
+    return set.publish(checkpoint);
+  }
+
+  /** With `later`, the set's `publish` is as `publishLater`. Its events are not known then, so each page counts as one. */
+  openSet(source: string, stream: string, later = false): OpenSet {
+    const { archive, catalog, retryBackend } = this.context;
+    const pages: RawPage[] = [];
+    const transformed: Transformed[] = [];
+    const key = newRawKey({ source, stream, pages });
+    return {
+      async add(more) {
+        if (!later) transformed.push(await transformPages({ source, stream, pages: more }, key, catalog, pages.length));
+        for (const page of more) pages.push(page);
+      },
+      publish: async (checkpoint) => {
+        if (pages.length === 0) return 0;
+        const set = { source, stream, pages, ...checkpoint };
+        if (later) return retryBackend('Archiving a page', () => this.publishLater(set)).then(() => pages.length);
+        this.inFlight.add(key);
+        try {
+          await retryBackend('Archiving a page', () => archive.store(key, set));
+          return await this.send(key, set, transformed);
+        } finally {
+          this.inFlight.delete(key);
+        }
+      },
+    };
   }
 
   /** Archives `offered` under `key` unless that key holds a set already. Publishes whichever set it holds, and resolves to that. */
@@ -102,32 +132,35 @@ export class Publisher {
     return failures;
   }
 
-  private async send(key: string, set: PageSet): Promise<number> {
-    const { catalog, backends, archive, unaudited, retryBackend, metrics, log } = this.context;
+  private async send(key: string, set: PageSet, transformed?: Transformed[]): Promise<number> {
+    const { catalog, backends, archive, unaudited, retryBackend, log } = this.context;
     const { topics, objects, qualify } = backends;
-    const { source, stream } = set;
     await this.opened;
     unaudited.add(key);
-    const { byKind, bugs } = await toMessages(set, key, catalog);
-    for (const error of bugs) log.error({ key, error }, 'A page became a dead letter');
-    for (const [kind, all] of byKind) {
-      // Each chunk is retried by itself, so that an outage halfway through a large set does not send all of it again.
-      for (const messages of chunks(all, MESSAGES_AT_ONCE)) {
-        await retryBackend('Publishing', async () =>
-          topics.publish(qualify({ name: kind }), await offloadOversized(messages, objects)),
-        );
+    const all = transformed ?? [await transformPages(set, key, catalog)];
+    for (const error of all.flatMap(({ bugs }) => bugs)) log.error({ key, error }, 'A page became a dead letter');
+    const parts = all.flatMap((one) => one.parts);
+    for (const [kind, ofKind] of groupBy(parts, (part) => part.kind)) {
+      for (const part of ofKind) {
+        // Each chunk is retried by itself, so that an outage halfway through a large set does not send all of it again.
+        for (const messages of chunks(await retryBackend('Publishing', () => toMessages(part, objects)), MESSAGES_AT_ONCE))
+          await retryBackend('Publishing', () => topics.publish(qualify({ name: kind }), messages));
       }
-      metrics.published.inc({ source, kind }, all.length);
-      if (kind === badFields.name) metrics.badFields.inc({ source }, all.length);
-      if (kind !== gaps.name && kind !== deadLetters.name) continue;
-      const { reason, detail, from_time, to_time } = JSON.parse(all[0]?.value ?? '') as Partial<Gap>;
-      log.warn(
-        { source, stream, count: all.length, from_time, to_time },
-        kind === gaps.name ? `Gap: ${detail}` : `Dead letter: ${reason}`,
-      );
+      this.report(set, ofKind);
     }
     this.publishedSets++;
     await retryBackend('Archiving a page', () => archive.markPublished(key));
-    return sum([...byKind.values()].map(({ length }) => length));
+    return countOf(parts);
+  }
+
+  /** Counts the published events of one kind, and logs them if they are problems. */
+  private report({ source, stream }: PageSet, parts: KindLines[]): void {
+    const { metrics, log } = this.context;
+    const [{ kind, lines }, count] = [parts[0] as KindLines, countOf(parts)];
+    metrics.published.inc({ source, kind }, count);
+    if (kind === badFields.name) metrics.badFields.inc({ source }, count);
+    if (kind !== gaps.name && kind !== deadLetters.name) return;
+    const { reason, detail, from_time, to_time } = JSON.parse(String(splitLines(lines)[0])) as Partial<Gap>;
+    log.warn({ source, stream, count, from_time, to_time }, kind === gaps.name ? `Gap: ${detail}` : `Dead letter: ${reason}`);
   }
 }

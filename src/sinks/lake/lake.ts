@@ -9,18 +9,18 @@
 import { randomUUID } from 'node:crypto';
 import { z } from 'zod';
 import type { Backends } from '../../backends/index.js';
-import { groupBy, mapConcurrently } from '../../core/collections.js';
+import { mapConcurrently } from '../../core/collections.js';
 import { describe, Failure } from '../../core/failure.js';
 import * as option from '../../core/options.js';
 import type { Event, Kind } from '../../records/kind.js';
+import { LakeBatch } from './batch.js';
 import { LakeManifest, type SettledFile } from './manifest.js';
-import { encodeParquet, readEventIds } from './parquet.js';
-import { dayOfEvent, distinctInOrder, type Row } from '../row.js';
+import { readEventIds } from './parquet.js';
 import type { Batching, Sink } from '../sink.js';
 
 export const lakeOptions = z.strictObject({
-  flush_rows: option.integer(1, 1_000_000).default(50_000).describe('Write files once this many events of a kind are waiting.'),
-  flush_mb: option.integer(1, 500).default(24).describe('Or once they take this much as JSON.'),
+  flush_rows: option.integer(1, 1_000_000).default(100_000).describe('Write files once this many events of a kind are waiting.'),
+  flush_mb: option.integer(1, 500).default(48).describe('Or once they take this much as JSON.'),
   flush_age: option.duration('10ms', '1h').prefault('60s').describe('Or once the first of them has waited this long.'),
 });
 
@@ -30,9 +30,11 @@ const UPLOADS_AT_ONCE = 8;
 
 export const rootOf = (kind: Kind): string => `lake/${kind.name}/v1/`;
 const dayFolder = (kind: Kind, day: string): string => `${rootOf(kind)}dt=${day}/`;
-export const folderOf = (kind: Kind, event: Event): string => dayFolder(kind, dayOfEvent(kind, event));
 
-const idOf = ({ id }: Row): string => id;
+/** A month stands for its first day. `LakeBatch` has the same rule in SQL. */
+export function folderOf(kind: Kind, event: Event): string {
+  return dayFolder(kind, `${(event[kind.datedBy] ?? event.observed_at) as string}-01`.slice(0, 10));
+}
 
 /** The folder whose claims must be complete before a file is written into `folder`. */
 export const claimFolderOf = (kind: Kind, folder: string): string => (kind.timeMayVary ? rootOf(kind) : folder);
@@ -70,58 +72,58 @@ export class LakeSink implements Sink {
     this.batching = { rows: options.flush_rows, bytes: options.flush_mb * 1e6, ageMs: options.flush_age * 1000, concurrency: 1 };
   }
 
-  async write(kind: Kind, events: Row[]): Promise<void> {
-    for (let waiting = distinctInOrder(events); waiting.length > 0;) {
-      const notUploaded = await this.upload(kind, waiting);
-      if (notUploaded.length === 0) return;
-      const claims = await this.manifest.findClaims(notUploaded.map(idOf));
-      const stored = new Set(claims.flatMap(({ id, settled }) => (settled ? id : [])));
-      const unsettled = new Set(claims.flatMap(({ file, settled }) => (settled ? [] : file)));
-      await this.manifest.settle(await mapConcurrently(unsettled, UPLOADS_AT_ONCE, (key) => this.createFile(kind, key, [])));
-      waiting = notUploaded.filter(({ id }) => !stored.has(id));
-    }
+  write(kind: Kind, lines: Buffer[]): Promise<void> {
+    return LakeBatch.of(kind, lines, async (batch) => {
+      for (;;) {
+        await this.upload(kind, batch);
+        const notUploaded = await batch.ids();
+        if (notUploaded.length === 0) return;
+        const claims = await this.manifest.findClaims(notUploaded);
+        const stored = claims.flatMap(({ id, settled }) => (settled ? id : []));
+        if (stored.length === notUploaded.length) return;
+        const unsettled = new Set(claims.flatMap(({ file, settled }) => (settled ? [] : file)));
+        await this.manifest.settle(await mapConcurrently(unsettled, UPLOADS_AT_ONCE, (key) => this.createFile(key, batch)));
+        await batch.remove(stored);
+        await batch.hold([]);
+      }
+    });
   }
 
   prune(): Promise<void> {
     return this.manifest.forgetIdle();
   }
 
-  /** Claims and uploads the events. Resolves to those that this call did not store, which another file may hold. */
-  private async upload(kind: Kind, events: Row[]): Promise<Row[]> {
-    const byDay = groupBy(events, ({ day }) => day);
-    const folders = [...new Set([...byDay.keys()].map((day) => claimFolderOf(kind, dayFolder(kind, day))))];
-    const generations = await this.rebuildClaims(folders);
+  /** Claims and uploads the events. It leaves in the batch those that it did not store, which another file may hold. */
+  private async upload(kind: Kind, batch: LakeBatch): Promise<void> {
+    const days = await batch.days();
+    if (days.length === 0) return;
+    const generations = await this.rebuildClaims([...new Set(days.map((day) => claimFolderOf(kind, dayFolder(kind, day))))]);
 
     const name = `${new Date().toISOString().replace(/\W/g, '')}-${randomUUID()}.parquet`;
-    const keys = new Map([...byDay.keys()].map((day) => [day, dayFolder(kind, day) + name]));
-    const keyOf = (day: string): string => keys.get(day) ?? '';
-    const intended = [...byDay].map(([day, members]) => ({ key: keyOf(day), members }));
-    const claimedElsewhere = await this.manifest.claim(
-      [...keys.values()],
-      events.map(({ id, day }) => ({ id, key: keyOf(day) })),
+    const keyOf = (day: string): string => dayFolder(kind, day) + name;
+    const claimedElsewhere = await this.manifest.claim(days.map(keyOf), (scope, numbers) =>
+      batch.claims(scope, new Map(days.map((day) => [day, numbers.get(keyOf(day)) ?? 0]))),
     );
     await this.owner.advance();
     // If a folder's claims were dropped since the rebuild, this call may have claimed an event that is stored already.
-    if (!(await this.manifest.areClaimsComplete(generations))) {
-      await this.manifest.settle(intended.map(({ key }) => ({ key, rows: 0 })));
-      return events;
-    }
-    const files = intended.map(({ key, members }) => ({ key, members: members.filter(({ id }) => !claimedElsewhere.has(id)) }));
-    await this.manifest.removeFiles(files.filter(({ members }) => members.length === 0).map(({ key }) => key));
+    if (!(await this.manifest.areClaimsComplete(generations)))
+      return this.manifest.settle(days.map((day) => ({ key: keyOf(day), rows: 0 })));
+    if (claimedElsewhere.length > 0) await batch.hold(claimedElsewhere);
+    const toUpload = claimedElsewhere.length > 0 ? await batch.days() : days;
+    await this.manifest.removeFiles(days.filter((day) => !toUpload.includes(day)).map(keyOf));
 
-    const toUpload = files.filter(({ members }) => members.length > 0);
-    const settled = await mapConcurrently(toUpload, UPLOADS_AT_ONCE, ({ key, members }) => this.createFile(kind, key, members));
+    const settled = await mapConcurrently(toUpload, UPLOADS_AT_ONCE, (day) => this.createFile(keyOf(day), batch, day));
     await this.manifest.settle(settled);
-    const preempted = toUpload.filter((_, index) => settled[index]?.rows === 0).flatMap(({ members }) => members);
-    return distinctInOrder([...events.filter(({ id }) => claimedElsewhere.has(id)), ...preempted]);
+    await batch.removeDays(toUpload.filter((_, index) => settled[index]?.rows !== 0));
   }
 
   /**
-   * Writes the file unless the key exists. Resolves to the row count of whichever file has the key, which can no longer change.
+   * Writes a date's file, or an empty one, unless the key exists. Resolves to the row count of whichever file has the key, which
+   * can no longer change.
    */
-  private async createFile(kind: Kind, key: string, events: Row[]): Promise<SettledFile> {
-    const created = await this.backends.objects.create(key, await encodeParquet(kind, events));
-    return { key, rows: created ? events.length : (await this.eventIdsIn(key)).length };
+  private async createFile(key: string, batch: LakeBatch, day?: string): Promise<SettledFile> {
+    const { body, rows } = await batch.parquet(day);
+    return { key, rows: (await this.backends.objects.create(key, body)) ? rows : (await this.eventIdsIn(key)).length };
   }
 
   /**

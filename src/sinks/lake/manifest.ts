@@ -2,7 +2,6 @@
 // Several lakes may share the tables, so every key, folder and event id is stored behind its deployment's scope.
 import type { Database, Sql } from '../../backends/database/database.js';
 import { copyNew } from '../copy.js';
-import { escapeField } from '../row.js';
 
 export interface FileClaim {
   key: string;
@@ -35,18 +34,17 @@ export class LakeManifest {
 
   /**
    * Records files that are not yet settled, and claims their events. Resolves to the ids that another file had claimed first.
-   * `claims` must be sorted by id, so that writers that claim the same events do not deadlock.
+   * `claimsOf` makes the claims' rows, from the scope and each key's number.
    */
-  async claim(keys: string[], claims: { id: string; key: string }[]): Promise<Set<string>> {
+  async claim(keys: string[], claimsOf: (scope: string, numbers: Map<string, number>) => Promise<Buffer>): Promise<string[]> {
     const scope = await this.owner.scope();
     const files = await this.database.query<{ id: number; key: string }>(
       'INSERT INTO threatweir.lake_files (key) SELECT unnest($1::text[]) RETURNING id, key',
       [await this.scoped(keys)],
     );
     const numbers = new Map(files.map(({ id, key }) => [key.slice(scope.length), id]));
-    const lines = claims.map(({ id, key }) => `${scope}${escapeField(id)}\t${numbers.get(key)}\n`);
-    const taken = await copyNew(this.database, 'threatweir.lake_claims', ['event_id', 'file'], lines.join(''));
-    return new Set(taken.map((id) => id.slice(scope.length)));
+    const taken = await copyNew(this.database, 'threatweir.lake_claims', ['event_id', 'file'], await claimsOf(scope, numbers));
+    return taken.map((id) => id.slice(scope.length));
   }
 
   /**

@@ -1,5 +1,6 @@
 // Decodes Parquet. It is a thread so that it can be ended, because hyparquet loops for ever on some damaged files.
 import { gunzipSync } from 'node:zlib';
+import { decompress } from 'fzstd';
 import { parquetMetadata, parquetReadObjects } from 'hyparquet';
 
 export interface GroupRequest {
@@ -15,7 +16,11 @@ export interface Group {
   total: { groups: number; rows: number };
 }
 
-const compressors = { GZIP: (bytes: Uint8Array): Uint8Array => gunzipSync(bytes) };
+/** Release 0.1.0 wrote gzip. */
+const compressors = {
+  GZIP: (bytes: Uint8Array): Uint8Array => gunzipSync(bytes),
+  ZSTD: (bytes: Uint8Array): Uint8Array => decompress(bytes),
+};
 
 export default async function decode({ file, group, columns }: GroupRequest): Promise<Group> {
   const metadata = parquetMetadata(file);

@@ -1,25 +1,10 @@
-import { chunks } from '../../core/collections.js';
 import { inThread } from '../../core/thread.js';
-import type { Kind } from '../../records/kind.js';
 import type { Group, GroupRequest } from './parquet-reader-thread.js';
-import type { ParquetInput } from './parquet-thread.js';
-import type { Row } from '../row.js';
 
-const encode = inThread<ParquetInput, ArrayBuffer>('sinks/lake/parquet-thread');
 const decode = inThread<GroupRequest, Group>('sinks/lake/parquet-reader-thread');
 
 /** A row group takes a fraction of a second to decode. One that takes this long is damaged. */
 const DECODE_LIMIT_MS = 20_000;
-
-/** A row group's values are all in memory at once, where they take far more space than in the file. */
-const ROWS_IN_A_GROUP = 10_000;
-
-const linesOf = (rows: Row[]): ArrayBuffer => new TextEncoder().encode(rows.map(({ line }) => line).join('\n')).buffer;
-
-export async function encodeParquet({ fields }: Kind, rows: Row[]): Promise<Uint8Array> {
-  const groups = Array.from(chunks(rows, ROWS_IN_A_GROUP), linesOf);
-  return new Uint8Array(await encode({ fields, groups }, groups));
-}
 
 /** Reads a file a row group at a time. It rejects if the file is damaged. Without `columns`, it reads them all. */
 export async function* readRows(

@@ -51,6 +51,11 @@ function identify(entry: Json): ServedPage['entries'][number] {
   return { id: id && id.length < 100 ? id : digest(stringifyJson(limitDepth(entry, MAX_DEPTH))), second };
 }
 
+interface Read {
+  step: Step;
+  advanced: Advance;
+}
+
 class FamilyPoll {
   private readonly api: FamilyFeedApi;
 
@@ -94,11 +99,10 @@ class FamilyPoll {
     let cursor = saved;
     let prefetched = firstAnswer;
     for (let from: number | undefined = cursor.settled; from !== undefined; prefetched = undefined) {
-      const answer: Answer<FeedPage> | undefined = prefetched ?? (await this.request(from));
-      if (answer) {
-        const advanced: Advance = advance(cursor, this.served(answer, from));
-        yield this.step(answer, advanced);
-        ({ cursor, next: from } = advanced);
+      const read: Read | undefined = await this.read(cursor, from, prefetched);
+      if (read) {
+        yield read.step;
+        ({ cursor, next: from } = read.advanced);
       } else if (from < this.windowStart()) {
         const resume = this.windowStart();
         const gap = this.gap('cursor_expired', from, resume, 'The cursor fell behind the 365 days that the feed keeps.');
@@ -108,6 +112,14 @@ class FamilyPoll {
         return;
       }
     }
+  }
+
+  /** This is a method of its own so that the parsed page is not kept in memory while the next one is awaited. */
+  private async read(cursor: FeedCursor, from: number, prefetched?: Answer<FeedPage>): Promise<Read | undefined> {
+    const answer = prefetched ?? (await this.request(from));
+    if (!answer) return undefined;
+    const advanced = advance(cursor, this.served(answer, from));
+    return { step: this.step(answer, advanced), advanced };
   }
 
   /** Resolves to undefined if the service rejects `from` as outside the feed's window. Our clock alone never decides that. */
@@ -135,7 +147,7 @@ class FamilyPoll {
     };
   }
 
-  private step({ request, body, document }: Answer<FeedPage>, { cursor, repeats, overfull }: Advance): Step {
+  private step({ request, body, document }: Answer<FeedPage>, { cursor, repeats, overfull, next }: Advance): Step {
     const pages: RawPage[] = [];
     if (document.entries.length > repeats.length) {
       pages.push(rawPage('family_feed', { request, family: this.family, repeats }, body));
@@ -144,7 +156,8 @@ class FamilyPoll {
       const detail = `This second holds ${FEED_PAGE_SIZE} entries or more, and the feed cannot serve any beyond that.`;
       pages.push(this.gap('overfull_second', overfull, overfull, detail));
     }
-    return { pages, cursor, position: cursor.settled };
+    const hasMore = next !== undefined && document.entries.length >= FEED_PAGE_SIZE;
+    return { pages, cursor, position: cursor.settled, hasMore };
   }
 
   private gap(reason: string, from: number, to: number, detail: string): RawPage {

@@ -107,7 +107,7 @@ async function* poll(start: TimeSpec, saved: Json, context: SourceContext, signa
         throw new Failure('bad_response', 'The cloud gave the same page token twice, so the notifications would never end');
       const { pages, times } = await readPage(answer, context.database);
       cursor = advance(cursor, { times, token, now: Math.floor(answer.serviceTime) });
-      yield { pages, cursor, position: Math.max(cursor.lead, cursor.pass?.fallback ?? 0) };
+      yield { pages, cursor, position: Math.max(cursor.lead, cursor.pass?.fallback ?? 0), hasMore: token !== null };
       if (!cursor.pass) return;
     }
   }

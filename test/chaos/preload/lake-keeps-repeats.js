@@ -3,5 +3,5 @@ import { override } from './override.js';
 
 await override('sinks/lake/manifest.js', 'LakeManifest', 'claim', async (claim, ...args) => {
   await claim(...args);
-  return new Set();
+  return [];
 });

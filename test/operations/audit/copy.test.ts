@@ -1,14 +1,12 @@
 import { expect, test } from 'vitest';
 import { copyOf } from '../../../src/operations/audit/copy.js';
 import { detections } from '../../../src/records/detection.js';
-import { encodeParquet } from '../../../src/sinks/lake/parquet.js';
-import { toRows } from '../../../src/sinks/row.js';
 import { someDetections } from '../../support/events.js';
-import { lakeRows } from '../../support/lake.js';
+import { lakeRows, parquetOf } from '../../support/lake.js';
 
 test('200 zeroed bytes are noticed wherever they are in a lake file', async () => {
-  const events = someDetections(0, 100);
-  const file = Buffer.from(await encodeParquet(detections, toRows(detections, events)));
+  const events = someDetections(0, 200).filter(({ record_on }) => record_on < '2026');
+  const file = await parquetOf(detections, events);
   const read = async (bytes, limitMs?) =>
     (await lakeRows(bytes, limitMs)).map((row) => copyOf(detections, row, 'lake').checksums).join();
   const sound = events.map((event) => copyOf(detections, event, 'archive').checksums).join();

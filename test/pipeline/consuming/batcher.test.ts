@@ -6,11 +6,13 @@ afterEach(() => vi.useRealTimers());
 
 function setUp(concurrency) {
   const [writes, commits, accepted] = [[], [], []];
-  const write = (items) => new Promise((finish, fail) => writes.push({ items, finish, fail }));
+  const write = (items) => new Promise((finish, fail) => writes.push({ items: items.flat(), finish, fail }));
   const batcher = new Batcher({ rows: 2, bytes: 100, ageMs: 1000, concurrency }, write);
   const settle = (ms = 0) => vi.advanceTimersByTimeAsync(ms);
   function add(items, bytes = 1) {
-    void batcher.add(items, bytes, async () => void commits.push(...items)).then(() => accepted.push(...items));
+    void batcher
+      .add(items, { rows: items.length, bytes }, async () => void commits.push(...items))
+      .then(() => accepted.push(...items));
     return settle();
   }
   return { batcher, writes, commits, accepted, add, settle };

@@ -1,6 +1,9 @@
 import { parquetMetadata } from 'hyparquet';
 import { KINDS } from '../../../src/records/index.js';
-import { encodeParquet } from '../../../src/sinks/lake/parquet.js';
+import { parquetOf } from '../../support/lake.js';
+
+/** Parquet has an older and a newer way to say what a column's bytes mean. */
+const MEANINGS = { UTF8: 'STRING', DATE: 'DATE' };
 
 function messageEntries({ name, columns }) {
   return Object.entries(columns).flatMap(([field, { type, nullable }]) => [
@@ -11,8 +14,11 @@ function messageEntries({ name, columns }) {
 
 /** Read from an empty file of the lake's own writer, which adds columns that messages lack, and has types of its own. */
 async function lakeEntries(kind) {
-  const [, ...columns] = parquetMetadata(new Uint8Array(await encodeParquet(kind, [])).buffer).schema;
-  return columns.map(({ name, type, logical_type }) => `lake ${kind.name}.${name} ${logical_type?.type ?? type}`);
+  const [, ...columns] = parquetMetadata(new Uint8Array(await parquetOf(kind, [])).buffer).schema;
+  return columns.flatMap(({ name, type, converted_type, logical_type, field_id }) => [
+    `lake ${kind.name}.${name} ${logical_type?.type ?? MEANINGS[converted_type] ?? type}`,
+    `lake ${kind.name}.${name} has the field id ${field_id}`,
+  ]);
 }
 
 /** The fields of each kind's messages, and the columns of its Parquet files. */

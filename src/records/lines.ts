@@ -1,0 +1,33 @@
+// Lines are the form in which events travel in bulk: each event's JSON, as in its topic message, followed by a line break.
+import { cleanJsonText, stringifyJson } from '../core/json.js';
+import type { Event } from './kind.js';
+
+const LINE_BREAK = 10;
+
+export function toLines(events: Event[]): Buffer {
+  return Buffer.from(events.map((event) => `${cleanJsonText(stringifyJson(event))}\n`).join(''));
+}
+
+/** Each line without its line break. Nothing is copied. */
+export function splitLines(lines: Buffer): Buffer[] {
+  const split: Buffer[] = [];
+  for (let start = 0, end; (end = lines.indexOf(LINE_BREAK, start)) >= 0; start = end + 1) split.push(lines.subarray(start, end));
+  return split;
+}
+
+export function joinLines(values: Buffer[]): Buffer {
+  const lines = Buffer.allocUnsafe(values.reduce((bytes, { length }) => bytes + length + 1, 0));
+  let at = 0;
+  for (const value of values) {
+    lines.set(value, at);
+    at += value.length;
+    lines[at++] = LINE_BREAK;
+  }
+  return lines;
+}
+
+export function countLines(all: Buffer[]): number {
+  let count = 0;
+  for (const lines of all) for (let at = 0; (at = lines.indexOf(LINE_BREAK, at) + 1) > 0;) count++;
+  return count;
+}

@@ -1,0 +1,108 @@
+// A spool is one batch's lines in a temporary file, from which DuckDB makes the files that the stores take.
+import { mkdtemp, readdir, readFile, rm, stat, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import type { DuckDBConnection } from '@duckdb/node-api';
+import PQueue from 'p-queue';
+import { sharedDuckdb, sqlText } from '../backends/duckdb.js';
+import { sum } from '../core/collections.js';
+import { describe, Failure } from '../core/failure.js';
+import type { ColumnType, Field } from '../records/columns.js';
+
+const PREFIX = 'threatweir-spool-';
+
+/** A spool's files are read within seconds of being written, so a folder that is this old was left by a process that died. */
+const ABANDONED_MS = 3_600_000;
+
+/** A batch of up to this size finds no memory only because other batches hold it, so it is tried again as it is. */
+const ALWAYS_FITS_BYTES = 16_000_000;
+
+/** Statements run in Node's pool of four threads, which files and gzip need too. Those of small batches go first. */
+const turns = new PQueue({ concurrency: 2 });
+
+function throwDiskFailure(cause: unknown): never {
+  throw new Failure('unavailable', `The spool in ${tmpdir()} cannot be used: ${describe(cause)}`, {
+    remedy: 'Make room there, or set TMPDIR to a writable directory.',
+    cause,
+  });
+}
+
+export class Spool {
+  private readonly bytes: number;
+  private last: Promise<unknown> = Promise.resolve();
+
+  private constructor(
+    private readonly connection: DuckDBConnection,
+    private readonly lines: Buffer[],
+  ) {
+    this.bytes = sum(lines.map(({ length }) => length));
+  }
+
+  /** Temporary tables that `work` makes are dropped when it ends. */
+  static async of<T>(lines: Buffer[], work: (spool: Spool) => Promise<T>): Promise<T> {
+    const spool = new Spool(await (await sharedDuckdb()).connect(), lines);
+    try {
+      return await work(spool);
+    } finally {
+      await spool.last;
+      spool.connection.closeSync();
+    }
+  }
+
+  /** Lends `work` a table expression of the lines, with a column for each field, and their numbers as `ordinality`. */
+  read<T>(fields: Field[], types: Record<ColumnType, string>, work: (source: string) => Promise<T>): Promise<T> {
+    return withFile(async (file) => {
+      await writeFile(file, this.lines).catch(throwDiskFailure);
+      const columns = fields.map(({ name, type }) => `"${name}": '${types[type]}'`).join(', ');
+      const longest = this.lines.reduce((most, { length }) => Math.max(most, length), 0);
+      const settings = `columns = {${columns}}, maximum_object_size = ${longest + 1}, hive_partitioning = false`;
+      return work(`read_ndjson(${sqlText(file)}, ${settings}) WITH ORDINALITY`);
+    });
+  }
+
+  /** Resolves to the values of the result's first column. Rejects with the code `unstorable` if the batch is at fault. */
+  query<Value>(statement: string, ...parameters: string[]): Promise<Value[]> {
+    const run = async (): Promise<Value[]> =>
+      ((await this.connection.runAndReadAll(statement, parameters)).getColumnsJS()[0] ?? []) as Value[];
+    const result = this.last.then(() => turns.add(run, { priority: -this.bytes }));
+    this.last = result.catch(() => undefined);
+    return result.catch((error: unknown) => this.throwFailure(error));
+  }
+
+  /** Resolves to the file that `COPY` makes of a query with these options, and to its number of rows. */
+  export(select: string, options: string): Promise<{ body: Buffer; rows: number }> {
+    return withFile(async (file) => {
+      const [rows] = await this.query<bigint>(`COPY (${select}) TO ${sqlText(file)} (${options})`);
+      return { body: await readFile(file).catch(throwDiskFailure), rows: Number(rows) };
+    });
+  }
+
+  /** The result of a query, in the form that `Sql.copy` takes. */
+  async csv(select: string): Promise<Buffer> {
+    return (await this.export(select, 'FORMAT csv, HEADER false')).body;
+  }
+
+  private throwFailure(cause: unknown): never {
+    const message = describe(cause);
+    if (/\bIO Error/.test(message)) throwDiskFailure(cause);
+    const lacksMemory = message.includes('Out of Memory Error');
+    if (!lacksMemory && !/(Invalid Input|Conversion) Error/.test(message)) throw cause;
+    const code = lacksMemory && this.bytes <= ALWAYS_FITS_BYTES ? 'unavailable' : 'unstorable';
+    throw new Failure(code, `DuckDB refuses it: ${message.split('\n')[0]?.slice(0, 500)}`, { cause });
+  }
+}
+
+async function withFile<T>(work: (file: string) => Promise<T>): Promise<T> {
+  const folder = await mkdtemp(join(tmpdir(), PREFIX)).catch(throwDiskFailure);
+  return work(join(folder, 'batch')).finally(() => rm(folder, { recursive: true, force: true }));
+}
+
+/** Another user's spools cannot be deleted, and are left. */
+export async function deleteAbandonedSpools(): Promise<void> {
+  const folders = (await readdir(tmpdir())).filter((name) => name.startsWith(PREFIX)).map((name) => join(tmpdir(), name));
+  await Promise.allSettled(
+    folders.map(async (folder) => {
+      if (Date.now() - (await stat(folder)).mtimeMs > ABANDONED_MS) await rm(folder, { recursive: true });
+    }),
+  );
+}
