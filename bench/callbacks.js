@@ -30,7 +30,13 @@ export function measureCallbacks({ runs, count: entries }) {
           await deployment.expectRows(kind, rows);
           await deployment.expectLakeRows(kind, rows);
         }
-        return { rate: count / seconds, rate_to_rows: count / (seconds + draining), bytes: bodies[0].length };
+        const rate_to_rows = count / (seconds + draining);
+        return {
+          rate: count / seconds,
+          rate_to_rows,
+          rows_per_second: rate_to_rows * (1 + FILES_IN_A_REPORT),
+          bytes: bodies[0].length,
+        };
       }),
     async bare() {
       const server = start(['bench/programs/bare-handler.js']);

@@ -27,13 +27,14 @@ async function lookupIndexes(url) {
   return [...collations, ...indexes.map(({ indexdef }) => indexdef.replace('threatweir.', 'dlt.'))].join(';');
 }
 
-export function loadWithDlt(python, mode, feed) {
+export function loadWithDlt(python, mode, stores, feed) {
   return withFeed(feed, ({ cloud, sources: { family_feed } }) =>
     withDeployment({}, async ({ url }) => {
-      const args = [mode, url, await lookupIndexes(url), cloud.url, family_feed.start, ...family_feed.families];
+      const args = [mode, stores, url, await lookupIndexes(url), cloud.url, family_feed.start, ...family_feed.families];
       await settle();
       const { output } = await start(['bench/dlt/load.py', ...args], { program: python }).ended;
       expectCount("rows in dlt's table", (await query(url, 'SELECT count(*) FROM dlt.detections'))[0].count, feed.count);
+      if (stores === 'both') expectCount("rows in dlt's files", /^parquet=(.*)/m.exec(output)[1], feed.count);
       const seconds = Number(/^seconds=(.*)/m.exec(output)[1]);
       return { seconds, rate: feed.count / seconds };
     }),

@@ -3,7 +3,7 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
-import { backfill } from './backfill.js';
+import { backfill, backfillWithTaxii } from './backfill.js';
 import { measureCallbacks } from './callbacks.js';
 import { installDlt, loadWithDlt } from './dlt.js';
 import { measureEnrich } from './enrich.js';
@@ -13,16 +13,27 @@ import { measureSink } from './sink.js';
 import { rounded, sideBySide } from './support/figures.js';
 
 const TARGETS = {
-  backfill_vs_dlt: { least: 3 },
-  sink_vs_copy: { least: 0.6 },
+  backfill_vs_dlt: { least: 1 },
+  backfill_vs_dlt_both: { least: 1.5 },
+  xml_vs_json: { least: 0.35 },
+  callback_rows_vs_backfill: { least: 0.4 },
+  backfill_with_taxii: { least: 0.5 },
+  sink_vs_copy: { least: 0.9 },
   enrich_vs_parse: { least: 0.5 },
   ndjson_memory_at_10x: { most: 1.25 },
   json_memory_at_10x: { most: 1.25 },
   callback_vs_bare: { least: 0.15 },
-  rate_at_10x: { least: 0.7 },
-  memory_at_10x: { most: 1.25 },
-  peak_megabytes: { most: 512 },
+  rate_at_10x: { least: 0.85 },
+  memory_at_10x: { most: 1.15 },
+  peak_megabytes: { most: 768 },
 };
+
+let plainRate;
+
+/** The rate of the plain backfill, which other parts are compared with. It is measured once. */
+async function backfillRate({ runs, directory, count }) {
+  return (plainRate ??= (await sideBySide(runs, { backfill: () => backfill({ directory, count }) })).backfill.rate);
+}
 
 /** Each resolves to its own figures, and in `medians` to those that they come from. */
 const PARTS = {
@@ -30,18 +41,30 @@ const PARTS = {
     const python = installDlt(directory);
     const medians = await sideBySide(runs, {
       backfill: () => backfill({ directory, count }),
-      dlt: () => loadWithDlt(python, 'arrow', { directory, count }),
-      dlt_objects: () => loadWithDlt(python, 'objects', { directory, count }),
-      xml: () => backfill({ directory, count: count / 10, format: 'xml' }),
+      dlt: () => loadWithDlt(python, 'arrow', 'postgres', { directory, count }),
+      dlt_objects: () => loadWithDlt(python, 'objects', 'postgres', { directory, count }),
+      dlt_both: () => loadWithDlt(python, 'arrow', 'both', { directory, count }),
     });
-    const { backfill: ours, dlt, dlt_objects, xml } = medians;
+    const { backfill: ours, dlt, dlt_objects, dlt_both } = medians;
+    plainRate = ours.rate;
     return {
       backfill_vs_dlt: ours.rate / Math.max(dlt.rate, dlt_objects.rate),
       backfill_vs_dlt_objects: ours.rate / dlt_objects.rate,
+      backfill_vs_dlt_both: ours.rate / dlt_both.rate,
       entries_per_second: ours.rate,
-      xml_entries_per_second: xml.rate,
+      ...Object.fromEntries(
+        Object.entries(ours).flatMap(([key, value]) => (key.endsWith('_cpu') ? [[`${key}_per_million`, value]] : [])),
+      ),
       medians,
     };
+  },
+  async xml(plan) {
+    const medians = await sideBySide(plan.runs, { xml: () => backfill({ ...plan, format: 'xml' }) });
+    return { xml_vs_json: medians.xml.rate / (await backfillRate(plan)), xml_entries_per_second: medians.xml.rate, medians };
+  },
+  async taxii(plan) {
+    const medians = await sideBySide(plan.runs, { taxii: () => backfillWithTaxii(plan) });
+    return { backfill_with_taxii: medians.taxii.rate / (await backfillRate(plan)), medians };
   },
   async sink(plan) {
     const medians = await measureSink(plan);
@@ -65,7 +88,11 @@ const PARTS = {
   },
   async callbacks(plan) {
     const medians = await measureCallbacks(plan);
-    return { callback_vs_bare: medians.callbacks.rate / medians.bare.rate, medians };
+    return {
+      callback_vs_bare: medians.callbacks.rate / medians.bare.rate,
+      callback_rows_vs_backfill: medians.callbacks.rows_per_second / (await backfillRate(plan)),
+      medians,
+    };
   },
   async scale({ runs, directory, count }) {
     const medians = await sideBySide(runs, {

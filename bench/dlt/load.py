@@ -1,10 +1,11 @@
 """Loads the family feeds into Postgres with dlt, by incremental merge.
 
-usage: load.py arrow|objects DATABASE_URL CREATE_INDEXES CLOUD_URL START FAMILY...
+usage: load.py arrow|objects postgres|both DATABASE_URL CREATE_INDEXES CLOUD_URL START FAMILY...
 
 It follows dlt's pages "Optimizing dlt" and "Postgres": whole pages are yielded, resources are extracted in parallel, files
 are rotated so that several workers normalise and load them, they are not compressed, and CSV is loaded by COPY. With `arrow`
-the pages are Arrow tables, which pass by dlt's normaliser. It prints the seconds that the load took, without Python's start.
+the pages are Arrow tables, which pass by dlt's normaliser. With `both`, a second pipeline then appends the same
+pages to local Parquet files, as dlt's page "Cloud storage and filesystem" advises. It prints the seconds that the load took, without Python's start.
 """
 import os
 import sys
@@ -24,6 +25,7 @@ os.environ.update(
 import dlt
 import orjson
 import pyarrow as pa
+import pyarrow.dataset
 from dlt.sources.helpers import requests
 
 PAGE = 1000
@@ -44,6 +46,7 @@ TABLE = {
     "write_disposition": {"disposition": "merge", "strategy": "upsert"},
     "file_format": "csv",
 }
+FILES = {**TABLE, "write_disposition": "append", "file_format": "parquet"}
 
 
 def as_arrow(entries):
@@ -56,8 +59,8 @@ def as_page(entries, mode):
     return as_arrow(entries) if mode == "arrow" else entries
 
 
-def feed(family, mode, cloud, start):
-    @dlt.resource(name=family, parallelized=True, **TABLE)
+def feed(family, mode, cloud, start, table):
+    @dlt.resource(name=family, parallelized=True, **table)
     def pages(cursor=dlt.sources.incremental("record_on")):
         since = start
         while True:
@@ -76,7 +79,7 @@ def feed(family, mode, cloud, start):
     return pages
 
 
-def main(mode, database, indexes, cloud, start, *families):
+def main(mode, stores, database, indexes, cloud, start, *families):
     with tempfile.TemporaryDirectory() as directory:
         pipeline = dlt.pipeline("bench", directory, destination=dlt.destinations.postgres(database), dataset_name="dlt")
         # dlt makes its table when it first loads a row.
@@ -85,8 +88,13 @@ def main(mode, database, indexes, cloud, start, *families):
         with pipeline.sql_client() as client:
             client.execute_sql(f"TRUNCATE dlt.detections; {indexes}")
         began = time.perf_counter()
-        pipeline.run([feed(family, mode, cloud, int(start)) for family in families])
+        pipeline.run([feed(family, mode, cloud, int(start), TABLE) for family in families])
+        if stores == "both":
+            lake = dlt.pipeline("lake", directory, destination=dlt.destinations.filesystem(f"{directory}/files"), dataset_name="dlt")
+            lake.run([feed(family, mode, cloud, int(start), FILES) for family in families])
         print(f"seconds={time.perf_counter() - began}")
+        if stores == "both":
+            print(f"parquet={pyarrow.dataset.dataset(f'{directory}/files/dlt/detections').count_rows()}")
 
 
 if __name__ == "__main__":
