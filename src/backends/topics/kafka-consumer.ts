@@ -4,7 +4,8 @@ import type { Log } from '../../core/log.js';
 import { every, pause } from '../../core/retry.js';
 import type { KafkaAdmin, PartitionState } from './kafka-admin.js';
 import { translateKafkaError } from './kafka-client.js';
-import { ownHeaders, type FetchedRecord } from './kafka-fetch.js';
+import { deliveriesOf } from './kafka-deliveries.js';
+import type { FetchedBatch } from './kafka-fetch.js';
 import { SlowBatches } from './slow-batches.js';
 import type { Consumer, Delivery, OffsetRange, Subscriber } from './topics.js';
 
@@ -21,11 +22,11 @@ interface Subscription {
 }
 
 /** A kafkajs batch, with the offset at which its fetch began. */
-interface FetchedBatch {
+interface Fetched {
   topic: string;
   partition: number;
   fetchedOffset: string;
-  messages: FetchedRecord[];
+  messages: FetchedBatch[];
 }
 
 /** One kafkajs consumer, from joining its group until it stops or anything goes wrong. */
@@ -108,7 +109,7 @@ class GroupMember {
   }
 
   private async deliver(payload: EachBatchPayload): Promise<void> {
-    const { topic, partition, messages, fetchedOffset } = payload.batch as unknown as FetchedBatch;
+    const { topic, partition, messages, fetchedOffset } = payload.batch as unknown as Fetched;
     const { generation } = this;
     const id = `${topic}:${partition}`;
     const end = Number(payload.batch.lastOffset()) + 1;
@@ -124,11 +125,7 @@ class GroupMember {
         await this.reportLosses(states.map((state) => ({ ...state, start: Math.min(first, state.start) })));
       }
       this.nextOffsets.set(id, end);
-      const deliveries = messages.map((record): Delivery => {
-        const { offset, key, value, timestamp, unreadable } = record;
-        return { position: `${partition}:${offset}`, key, value, headers: ownHeaders(record), timestamp, unreadable };
-      });
-      await this.handOver(generation, topic, { partition, from: first, to: end }, deliveries);
+      await this.handOver(generation, topic, { partition, from: first, to: end }, deliveriesOf(messages, partition, first));
     } finally {
       this.delivering--;
       await stopHeartbeats();

@@ -2,6 +2,8 @@ import { randomUUID } from 'node:crypto';
 import type { Kafka } from 'kafkajs';
 import { withTimeout } from '../../core/retry.js';
 import type { PartitionState } from './kafka-admin.js';
+import { deliveriesOf } from './kafka-deliveries.js';
+import type { FetchedBatch } from './kafka-fetch.js';
 import type { PeekHandler } from './topics.js';
 
 const IDLE_TIMEOUT_MS = 60_000;
@@ -32,7 +34,7 @@ export async function peekKafka(client: Kafka, group: string, states: PartitionS
         if (state)
           onValues(
             batch.topic,
-            batch.messages.filter(({ offset }) => Number(offset) >= state.committed).map(({ value }) => value),
+            deliveriesOf(batch.messages as unknown as FetchedBatch[], state.partition, state.committed).map(({ value }) => value),
           );
         if (state && Number(batch.lastOffset()) + 1 >= state.end) remaining.delete(state);
         progress?.resolve();

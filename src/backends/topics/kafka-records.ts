@@ -6,7 +6,19 @@ import type { UserMessage } from './topics.js';
 type Bytes = string | Buffer | null | undefined;
 
 export const BATCH_HEADER_BYTES = 61;
-const CRC_OFFSET = 17;
+
+/** Where the fields of a batch's header begin. */
+export const AT = {
+  length: 8,
+  magic: 16,
+  crc: 17,
+  attributes: 21,
+  lastOffsetDelta: 23,
+  firstTime: 27,
+  maxTime: 35,
+  producerId: 43,
+  count: 57,
+};
 
 /** The most bytes that a record takes besides its key, value and headers. */
 const RECORD_OVERHEAD = 32;
@@ -59,7 +71,13 @@ export function encodeRecords(messages: UserMessage[], times: BatchTimes): Buffe
   }
   function field(bytes: Bytes, length = lengthOf(bytes)): void {
     varint(length);
-    if (bytes != null) at += typeof bytes === 'string' ? buffer.write(bytes, at) : bytes.copy(buffer, at);
+    if (bytes == null) return;
+    if (typeof bytes !== 'string') buffer.set(bytes, at);
+    // For a key or a header in ASCII, this loop costs less than a call out of JavaScript.
+    else if (length === bytes.length && length <= 64)
+      for (let index = 0; index < length; index++) buffer[at + index] = bytes.charCodeAt(index);
+    else buffer.write(bytes, at);
+    at += length;
   }
   messages.forEach((message, index) => {
     const [keyLength, valueLength, headers] = [lengthOf(message.key), lengthOf(message.value), headerFields(message)];
@@ -82,15 +100,15 @@ export function encodeRecords(messages: UserMessage[], times: BatchTimes): Buffe
 /** The header of a batch from a non-idempotent producer. `records` are the encoded records, already compressed with `codec`. */
 export function batchHeader(records: Buffer, count: number, codec: number, times: BatchTimes): Buffer {
   const header = Buffer.alloc(BATCH_HEADER_BYTES);
-  header.writeInt32BE(BATCH_HEADER_BYTES - 12 + records.length, 8);
-  header.writeInt8(2, 16);
-  header.writeInt16BE(codec, 21);
-  header.writeInt32BE(count - 1, 23);
-  header.writeBigInt64BE(BigInt(times.first), 27);
-  header.writeBigInt64BE(BigInt(times.max), 35);
-  header.writeBigInt64BE(-1n, 43);
-  header.writeInt32BE(count, 57);
-  header.writeUInt32BE(crc32c(records, crc32c(header.subarray(CRC_OFFSET + 4))), CRC_OFFSET);
+  header.writeInt32BE(BATCH_HEADER_BYTES - 12 + records.length, AT.length);
+  header.writeInt8(2, AT.magic);
+  header.writeInt16BE(codec, AT.attributes);
+  header.writeInt32BE(count - 1, AT.lastOffsetDelta);
+  header.writeBigInt64BE(BigInt(times.first), AT.firstTime);
+  header.writeBigInt64BE(BigInt(times.max), AT.maxTime);
+  header.writeBigInt64BE(-1n, AT.producerId);
+  header.writeInt32BE(count, AT.count);
+  header.writeUInt32BE(crc32c(records, crc32c(header.subarray(AT.attributes))), AT.crc);
   return header;
 }
 

@@ -3,8 +3,8 @@ import { createRequire } from 'node:module';
 import type * as Kafkajs from 'kafkajs';
 import { groupBy } from '../../core/collections.js';
 import { gzip } from '../../core/gzip.js';
-import { FETCH_BUDGET_BYTES, hideAborted, readBatches, type FetchedPartition, type FetchedRecord } from './kafka-fetch.js';
-import { batchHeader, batchTimes, encodeRecords } from './kafka-records.js';
+import { FETCH_BUDGET_BYTES, hideAborted, readBatches, type FetchedBatch, type FetchedPartition } from './kafka-fetch.js';
+import { AT, batchHeader, batchTimes, encodeRecords } from './kafka-records.js';
 import type { UserMessage } from './topics.js';
 
 const require = createRequire(import.meta.url);
@@ -48,7 +48,7 @@ interface Encoder {
   writeInt16(value: number): this;
   writeInt32(value: number): this;
   writeString(value: string | null): this;
-  writeBuffer(value: Buffer): this;
+  buffer: Buffer;
 }
 
 interface Produce {
@@ -61,20 +61,42 @@ interface Produce {
 
 const Encoder = require('kafkajs/src/protocol/encoder') as new () => Encoder;
 
+interface Framing {
+  correlationId: number;
+  clientId: string;
+  request: { apiKey: number; apiVersion: number; encode(): Promise<Encoder | Buffer[]> };
+}
+
+// The original copies a request twice, into buffers of up to twice its size. This also takes a request that is a list of buffers.
+replace<(framing: Framing) => Promise<{ buffer: Buffer }>>(
+  'protocol/request',
+  () =>
+    async ({ correlationId, clientId, request }) => {
+      const body = await request.encode();
+      const head = new Encoder()
+        .writeInt32(0)
+        .writeInt16(request.apiKey)
+        .writeInt16(request.apiVersion)
+        .writeInt32(correlationId);
+      const buffer = Buffer.concat([head.writeString(clientId).buffer, ...(Array.isArray(body) ? body : [body.buffer])]);
+      buffer.writeInt32BE(buffer.length - 4);
+      return { buffer };
+    },
+);
+
 /** Encodes a produce request. It supports no transactions, and gzip as the only codec. */
-async function encodeProduce({ acks, timeout, compression = 0, topicData }: Produce): Promise<Encoder> {
-  const request = new Encoder().writeString(null).writeInt16(acks).writeInt32(timeout).writeInt32(topicData.length);
+async function encodeProduce({ acks, timeout, compression = 0, topicData }: Produce): Promise<Buffer[]> {
+  const parts = [new Encoder().writeString(null).writeInt16(acks).writeInt32(timeout).writeInt32(topicData.length).buffer];
   for (const { topic, partitions } of topicData) {
-    request.writeString(topic).writeInt32(partitions.length);
+    parts.push(new Encoder().writeString(topic).writeInt32(partitions.length).buffer);
     for (const { partition, messages } of partitions) {
       const times = batchTimes(messages, Date.now());
       const records = compression ? await gzip(encodeRecords(messages, times)) : encodeRecords(messages, times);
       const header = batchHeader(records, messages.length, compression, times);
-      request.writeInt32(partition).writeInt32(header.length + records.length);
-      request.writeBuffer(header).writeBuffer(records);
+      parts.push(new Encoder().writeInt32(partition).writeInt32(header.length + records.length).buffer, header, records);
     }
   }
-  return request;
+  return parts;
 }
 
 // Every later version of the request is this one under another number.
@@ -90,30 +112,19 @@ interface Decoder {
   readBytes(): Buffer | null;
 }
 
-const Decoder = require('kafkajs/src/protocol/decoder') as new (buffer: Buffer) => Decoder;
-const decodeBatch = require('kafkajs/src/protocol/recordBatch/v0/decoder') as (
-  from: Decoder,
-) => Promise<{ records: FetchedRecord[] }>;
 const budgets = new WeakMap<Decoder, { bytes: number }>();
 /** Where a partition's data, which begins with its length, names the version of its format. */
-const MAGIC_OFFSET = 4 + 16;
+const MAGIC_OFFSET = 4 + AT.magic;
 
 // The original knows only gzip, unpacks without a limit, and overflows the stack on a batch of very many messages. It still reads
 // the formats from before Kafka 0.11.
-replace<(response: Decoder) => Promise<FetchedRecord[]>>(
-  'protocol/requests/fetch/v4/decodeMessages',
-  (original) => (response) => {
-    const { buffer, offset } = response;
-    if (buffer.readInt32BE(offset) <= MAGIC_OFFSET || buffer[offset + MAGIC_OFFSET] !== 2) return original(response);
-    const budget = budgets.get(response) ?? { bytes: FETCH_BUDGET_BYTES };
-    budgets.set(response, budget);
-    return readBatches(
-      response.readBytes() ?? Buffer.alloc(0),
-      budget,
-      async (batch) => (await decodeBatch(new Decoder(batch))).records,
-    );
-  },
-);
+replace<(response: Decoder) => Promise<FetchedBatch[]>>('protocol/requests/fetch/v4/decodeMessages', (original) => (response) => {
+  const { buffer, offset } = response;
+  if (buffer.readInt32BE(offset) <= MAGIC_OFFSET || buffer[offset + MAGIC_OFFSET] !== 2) return original(response);
+  const budget = budgets.get(response) ?? { bytes: FETCH_BUDGET_BYTES };
+  budgets.set(response, budget);
+  return readBatches(response.readBytes() ?? Buffer.alloc(0), budget);
+});
 
 type Fetch = (this: unknown, request: unknown) => Promise<{ responses: { partitions: FetchedPartition[] }[] }>;
 

@@ -191,7 +191,11 @@ export class TableTopics implements Topics {
     return {
       topic,
       commit,
-      deliveries: parsed.map(({ value, headers }, index) => ({ position: `${id}:${index}`, value: Buffer.from(value), headers })),
+      deliveries: parsed.map(({ value, headers }, index) => ({
+        position: `${id}:${index}`,
+        value: Buffer.from(value),
+        header: (name) => headers?.[name],
+      })),
     };
   }
 

@@ -39,6 +39,8 @@ export interface Delivery {
   value: Buffer | null;
   key?: Buffer | null;
   headers?: Headers;
+  /** One header as text, which costs less than all of them. */
+  header(name: string): string | undefined;
   timestamp?: string;
   /** Why a batch of messages could not be unpacked. This delivery then stands for all of them, and `value` is the packed batch. */
   unreadable?: string;

@@ -56,7 +56,7 @@ async function offload(value: Buffer, objects: Objects): Promise<string> {
 /** Makes a test of whether a message is just as `toMessages` made it for `kind`. Any other must go through `readMessage`. */
 export function checkedFor({ name }: Kind): (delivery: Delivery) => boolean {
   const kindCrc = crc32(name);
-  return ({ value, headers }) => value !== null && headers?.[CHECK_HEADER]?.toString() === checkOf(kindCrc, value);
+  return (delivery) => delivery.value !== null && delivery.header(CHECK_HEADER) === checkOf(kindCrc, delivery.value);
 }
 
 /** A message's event, or the reason why it holds none. */
