@@ -16,6 +16,8 @@ const ISO = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?) ?(Z|[+-]\d
 const RFC_2822 = /^(?:[a-z]{3}, )?((\d\d?) [a-z]{3} \d{4}) \d\d:\d\d(?::\d\d)?( (?:[+-]\d{4}|GMT|UTC?|Z))?$/i;
 
 const TWO_DIGITS = Array.from({ length: 60 }, (_, number) => String(number).padStart(2, '0'));
+const MINUTES = TWO_DIGITS.slice(0, 24).flatMap((hour) => TWO_DIGITS.map((minute) => `T${hour}:${minute}:`));
+const SECONDS = TWO_DIGITS.map((second) => `${second}.000Z`);
 const MAX_CACHED_DATES = 10_000;
 const dateCache = new Map<number, string>();
 
@@ -29,7 +31,7 @@ export function isoTime(seconds: number): string {
     if (dateCache.size >= MAX_CACHED_DATES) dateCache.clear();
     dateCache.set(day, (date = new Date(seconds * 1000).toISOString().slice(0, 10)));
   }
-  return `${date}T${TWO_DIGITS[Math.floor(rest / HOUR)]}:${TWO_DIGITS[Math.floor(rest / MINUTE) % 60]}:${TWO_DIGITS[rest % 60]}.000Z`;
+  return `${date}${MINUTES[Math.floor(rest / MINUTE)]}${SECONDS[rest % 60]}`;
 }
 
 function readMs(text: string): number {

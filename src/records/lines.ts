@@ -5,7 +5,7 @@ import type { Event } from './kind.js';
 const LINE_BREAK = 10;
 
 export function toLines(events: Event[]): Buffer {
-  return Buffer.from(events.map((event) => `${cleanJsonText(stringifyJson(event))}\n`).join(''));
+  return joinLines(events.map((event) => cleanJsonText(stringifyJson(event))));
 }
 
 /** Each line without its line break. Nothing is copied. */
@@ -15,12 +15,11 @@ export function splitLines(lines: Buffer): Buffer[] {
   return split;
 }
 
-export function joinLines(values: Buffer[]): Buffer {
-  const lines = Buffer.allocUnsafe(values.reduce((bytes, { length }) => bytes + length + 1, 0));
+export function joinLines(values: (Buffer | string)[]): Buffer {
+  const lines = Buffer.allocUnsafe(values.reduce((bytes, value) => bytes + Buffer.byteLength(value) + 1, 0));
   let at = 0;
   for (const value of values) {
-    lines.set(value, at);
-    at += value.length;
+    at += typeof value === 'string' ? lines.write(value, at) : (lines.set(value, at), value.length);
     lines[at++] = LINE_BREAK;
   }
   return lines;
