@@ -13,6 +13,4 @@ export interface Host {
   stderr: Output;
   /** Resolves when the user asks the command to stop. Only a command that can stop cleanly calls this. */
   stopRequested(): Promise<void>;
-  /** Sets how far the heap may grow past its live data. A command that keeps little collects less often with a high figure. */
-  growHeapBy?(percent: number): void;
 }

@@ -1,8 +1,8 @@
 #!/usr/bin/env node
 // Binds the program to this process: its arguments, streams, signals and exit status.
 import nodeModule from 'node:module';
-import { setFlagsFromString } from 'node:v8';
 import { errorCode, explain, stackOf } from '../core/failure.js';
+import { keepHeapHeadroom } from './heap.js';
 import type { Host } from './host.js';
 import { runCommand } from './program.js';
 import { CLEAR_LINE } from './terminal.js';
@@ -21,8 +21,6 @@ function stopRequested(): Promise<void> {
   });
 }
 
-const growHeapBy = (percent: number): void => setFlagsFromString(`--heap-growing-percent=${percent}`);
-
 const { stdout, stderr } = process;
 const host: Host = {
   // Node opens the standard input when it is first used, and most commands never use it.
@@ -32,11 +30,9 @@ const host: Host = {
   stdout,
   stderr,
   stopRequested,
-  growHeapBy,
 };
 
-// By default V8 lets a heap grow to four times its live data, which is too much for a pipeline's batches.
-growHeapBy(50);
+keepHeapHeadroom();
 // Node 22 and later can cache compiled code for the next start.
 (nodeModule as { enableCompileCache?: () => unknown }).enableCompileCache?.();
 

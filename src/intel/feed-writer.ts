@@ -1,9 +1,11 @@
 // Keeps `feed_objects` up to date with the records. Each sink transaction queues the subjects (file hashes and URLs) that it
 // writes, and feed writers take from that queue under one lock. So `added` rises in commit order, however many sinks and writers
 // there are.
+import { z } from 'zod';
 import type { Database, Sql } from '../backends/database/database.js';
 import type { IntelOptions, Tlp } from '../config/intel.js';
 import { stringifyJson } from '../core/json.js';
+import { lazy } from '../core/lazy.js';
 import { readIndicators, splitValues } from './find.js';
 import { indicatorId } from './formats/format.js';
 import { entriesOf, type Entry } from './formats/stix.js';
@@ -14,6 +16,8 @@ const SUBJECTS_AT_ONCE = 1000;
 
 /** How long a request that reaches the end of the feed waits for the feed writer to add queued changes. */
 export const CATCH_UP_MS = 2000;
+
+const onlyFacts = lazy(() => z.compile(factsSchema));
 
 async function takeSubjects(sql: Sql): Promise<string[] | undefined> {
   const taken = await sql.query<{ subjects: (string | null)[] }>(
@@ -218,7 +222,7 @@ export class FeedWriter {
       indicators,
       nowMs,
     );
-    const versions = [...[...active.values()].map((indicator) => ({ facts: factsSchema.parse(indicator), tlp })), ...ended];
+    const versions = [...[...active.values()].map((indicator) => ({ facts: onlyFacts().parse(indicator), tlp })), ...ended];
     const entries = versions.flatMap(({ facts, tlp: marking }) =>
       entriesOf(facts, marking)
         .filter(({ data }) => data.type === 'indicator' || isActive(facts, nowMs))

@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { groupBy, sum } from '../core/collections.js';
 import { hashTypeOf } from '../core/hashes.js';
 import type { Json } from '../core/json.js';
+import { isoTime } from '../core/time.js';
 import { normaliseUrl } from '../core/url.js';
 import { isBad, isWorse, VERDICTS, type Verdict } from '../records/verdict.js';
 import { SOURCES, type AllowEntry, type ServedFile, type Sighting } from './sightings.js';
@@ -66,19 +67,23 @@ export const isActive = ({ active_until }: Facts, nowMs: number): boolean =>
   active_until !== null && Date.parse(active_until) > nowMs;
 
 export const isCve = (text: string): boolean => /^CVE-\d{4}-\d+$/i.test(text);
-const LAST_MS = Date.parse('9999-12-31');
+const LAST_DAY = Date.parse('9999-12-31') / 1000;
 
 const distinct = <T extends string>(values: (T | null | undefined)[]): T[] =>
   [...new Set(values.filter((value) => !!value) as T[])].sort();
 const worst = (verdicts: Verdict[]): Verdict => verdicts.reduce((a, b) => (isWorse(b, a) ? b : a), 'unknown');
-const texts = (tags: Json | undefined): string[] => [tags].flat().filter((tag) => typeof tag === 'string');
+const texts = (tags: Json | undefined): string[] =>
+  (Array.isArray(tags) ? tags : [tags]).filter((tag) => typeof tag === 'string');
 
 function seenRange(sightings: Sighting[]): Pick<Facts, 'first_seen' | 'last_seen'> {
-  const times = sightings
-    .flatMap(({ first_seen, last_seen }) => [first_seen, last_seen])
-    .flatMap((date) => date?.toISOString() ?? [])
-    .sort();
-  return { first_seen: times[0] ?? null, last_seen: times.at(-1) ?? null };
+  let [firstMs, lastMs] = [Infinity, -Infinity];
+  for (const { first_seen, last_seen } of sightings) {
+    firstMs = Math.min(firstMs, first_seen?.getTime() ?? Infinity, last_seen?.getTime() ?? Infinity);
+    lastMs = Math.max(lastMs, first_seen?.getTime() ?? -Infinity, last_seen?.getTime() ?? -Infinity);
+  }
+  return firstMs > lastMs
+    ? { first_seen: null, last_seen: null }
+    : { first_seen: isoTime(firstMs / 1000), last_seen: isoTime(lastMs / 1000) };
 }
 
 /**
@@ -151,8 +156,7 @@ export function assess(subject: string, { sightings, files, allowEntry }: Indica
     cves: distinct([...named, ...tagged('cves', 'cve')].filter(isCve).map((name) => name.toUpperCase())),
     threat_names: distinct(bad.map(({ threat_name }) => threat_name)),
     ...seenRange(sightings),
-    active_until:
-      isBad(result) && listed ? new Date(Math.min(LAST_MS, Date.parse(listed) + activeSeconds * 1000)).toISOString() : null,
+    active_until: isBad(result) && listed ? isoTime(Math.min(LAST_DAY, Date.parse(listed) / 1000 + activeSeconds)) : null,
     evidence: evidenceOf(sightings, current),
     files: files.map((file) => ({ sha1: file.sha1, sha256: file.sha256, verdict: file.verdict, threat_name: file.threat_name })),
     allowed: formatAllowEntry(allowEntry),

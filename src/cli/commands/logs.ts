@@ -61,7 +61,6 @@ function openLogFile(cli: Cli, file = '-'): AsyncIterable<Buffer> {
 
 function enrich(cli: Cli, file: string | undefined, options: EnrichOptions): Promise<void> {
   return withTables(cli, async (context) => {
-    cli.host.growHeapBy?.(300);
     // These come first, because a log on a pipe may never end.
     const warnings = warn(cli, await storeWarnings(context, !!options.includeInactive));
     const scanning = { ...scanningOf(context, options, options.format), requireColumns: true };

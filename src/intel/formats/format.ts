@@ -1,4 +1,4 @@
-import { v5 } from 'uuid';
+import { parse, v5 } from 'uuid';
 import type { Tlp } from '../../config/intel.js';
 import type { HashType } from '../../core/hashes.js';
 import { subjectOf, typeOf, type Facts } from '../indicator.js';
@@ -35,7 +35,7 @@ export interface ExportFormat {
   open(options: RenderOptions): Writer;
 }
 
-const NAMESPACE = 'b1c0a3de-5f0e-4c53-9a5b-7d2f6e81c4a9';
+const NAMESPACE = parse('b1c0a3de-5f0e-4c53-9a5b-7d2f6e81c4a9');
 
 /** A name-based UUID, which is the same in every deployment and release. */
 export const uuidOf = (name: string): string => v5(Buffer.from(name), NAMESPACE);
