@@ -36,7 +36,8 @@ module.exports = {
       from: { path: '^src/pipeline/' },
       to: {
         path: folders(['sources', 'transforms', 'records']),
-        pathNot: '^src/(sources/source|transforms/(index|events)|records/(kind|page|recorder|gap|dead-letter|bad-field))\\.ts$',
+        pathNot:
+          '^src/(sources/source|transforms/(index|events)|records/(kind|lines|page|recorder|gap|dead-letter|bad-field))\\.ts$',
       },
     },
     {
