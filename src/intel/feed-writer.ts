@@ -4,15 +4,19 @@
 import { z } from 'zod';
 import type { Database, Sql } from '../backends/database/database.js';
 import type { IntelOptions, Tlp } from '../config/intel.js';
+import { chunks } from '../core/collections.js';
 import { stringifyJson } from '../core/json.js';
 import { lazy } from '../core/lazy.js';
-import { readIndicators, splitValues } from './find.js';
+import { assessAll, readInputs, splitValues } from './find.js';
 import { indicatorId } from './formats/format.js';
 import { entriesOf, type Entry } from './formats/stix.js';
 import { facts as factsSchema, isActive, subjectOf, typeOf, type Facts, type Indicator } from './indicator.js';
 import { resolveHashes } from './sightings.js';
 
 const SUBJECTS_AT_ONCE = 1000;
+
+/** One transaction takes about this many subjects from the queue, and writes them in parts. */
+const SUBJECTS_IN_A_BATCH = 5000;
 
 /** How long a request that reaches the end of the feed waits for the feed writer to add queued changes. */
 export const CATCH_UP_MS = 2000;
@@ -25,8 +29,8 @@ async function takeSubjects(sql: Sql): Promise<string[] | undefined> {
        SELECT id FROM (
          SELECT id, sum(size) OVER (ORDER BY due_at, id) - size AS before
          FROM (SELECT id, due_at, cardinality(subjects) AS size FROM threatweir.feed_queue WHERE due_at <= now() ORDER BY due_at, id LIMIT 20) AS due
-       ) AS counted WHERE before < ${SUBJECTS_AT_ONCE})
-     RETURNING subjects`,
+       ) AS counted WHERE before < ${SUBJECTS_IN_A_BATCH})
+     RETURNING to_json(subjects) AS subjects`,
   );
   return taken.length > 0 ? taken.flatMap(({ subjects }) => subjects.filter((subject) => subject !== null)) : undefined;
 }
@@ -56,6 +60,7 @@ async function finalVersions(
   indicators: Map<string, Indicator>,
   nowMs: number,
 ): Promise<{ facts: Facts; tlp: Tlp }[]> {
+  if (subjects.length === 0) return [];
   const shown = await sql.query<{ data: { facts: Facts; tlp: Tlp } }>(
     'SELECT data FROM threatweir.feed_objects WHERE id = ANY ($1)',
     [subjects.map(indicatorId)],
@@ -80,16 +85,15 @@ async function finalVersions(
   });
 }
 
-async function store(
-  sql: Sql,
-  entries: (Entry & { collection: string; created: string })[],
-  lastAdded: number,
-  nowMs: number,
-): Promise<void> {
+type Entries = Map<string, Entry & { collection: string; created: string }>;
+
+/** Adds or replaces those of the entries, a JSON list, that differ from the feed's. */
+async function store(sql: Sql, entries: string, nowMs: number): Promise<void> {
   await sql.query(
     `WITH changed AS (
        INSERT INTO threatweir.feed_objects AS object (id, collection, added, created, modified, data, publish_at)
-       SELECT id, collection, $2::bigint + row_number() OVER (ORDER BY place), least(created, $3::timestamptz), $3, data, CASE WHEN data ? 'facts' THEN now() END
+       SELECT id, collection, (SELECT greatest(last_added, $2) FROM threatweir.feed_state) + row_number() OVER (ORDER BY place),
+         least(created, $3::timestamptz), $3, data, CASE WHEN data ? 'facts' THEN now() END
        FROM ROWS FROM (jsonb_to_recordset($1::text::jsonb) AS (id text, collection text, created timestamptz, data jsonb))
          WITH ORDINALITY AS entry (id, collection, created, data, place)
        WHERE data IS DISTINCT FROM (SELECT data FROM threatweir.feed_objects WHERE (id, collection) = (entry.id, entry.collection))
@@ -97,8 +101,36 @@ async function store(
          modified = greatest(excluded.modified, object.modified + interval '1 millisecond')
        RETURNING added)
      UPDATE threatweir.feed_state SET last_added = greatest(last_added, (SELECT max(added) FROM changed))`,
-    [stringifyJson(entries), Math.max(lastAdded, nowMs), new Date(nowMs).toISOString()],
+    [entries, nowMs, new Date(nowMs).toISOString()],
   );
+}
+
+function addEntries(entries: Entries, facts: Facts, tlp: Tlp, withFamilies: boolean): void {
+  const [collection, created] = [typeOf(facts), facts.first_seen ?? ''];
+  for (const { id, data } of entriesOf(facts, tlp))
+    if (withFamilies || data.type === 'indicator') entries.set(id + collection, { id, collection, created, data });
+}
+
+/** Writes the subjects in parts. While Postgres stores one part's entries, this process makes the next part's. */
+async function writeSubjects(sql: Sql, subjects: string[], { active_for, tlp, publish_private }: Settings): Promise<void> {
+  const nowMs = Date.now();
+  let unstored = '';
+  for (const part of chunks(subjects, SUBJECTS_AT_ONCE)) {
+    const inputs = await readInputs(sql, part, publish_private);
+    const storing = unstored && store(sql, unstored, nowMs);
+    const indicators = assessAll(inputs, active_for);
+    const entries: Entries = new Map();
+    const ended: string[] = [];
+    for (const subject of part) {
+      const indicator = indicators.get(subject);
+      if (indicator && isActive(indicator, nowMs)) addEntries(entries, onlyFacts().parse(indicator), tlp, true);
+      else ended.push(subject);
+    }
+    await storing;
+    for (const last of await finalVersions(sql, ended, indicators, nowMs)) addEntries(entries, last.facts, last.tlp, false);
+    unstored = stringifyJson([...entries.values()]);
+  }
+  if (unstored) await store(sql, unstored, nowMs);
 }
 
 /**
@@ -199,13 +231,13 @@ export class FeedWriter {
   }
 
   private async writeBatch(sql: Sql): Promise<void> {
-    const [state] = await sql.query<{ last_added: number; settings: string | null }>(
-      'SELECT last_added, settings FROM threatweir.feed_state FOR UPDATE',
+    const [state] = await sql.query<{ settings: string | null }>(
+      'SELECT settings FROM threatweir.feed_state FOR UPDATE',
     );
     this.adopted = !!state?.settings;
     const queued = state?.settings && (await takeSubjects(sql));
     if (!queued || !state.settings) return;
-    const { active_for, tlp, publish_private } = JSON.parse(state.settings) as Settings;
+    const settings = JSON.parse(state.settings) as Settings;
     const { hashes, urls } = splitValues(queued);
     // The allow-list may name a file by any of its hashes.
     const others = await resolveHashes(
@@ -213,26 +245,6 @@ export class FeedWriter {
       hashes.filter(({ length }) => length !== 40),
     );
     const subjects = [...new Set([...hashes, ...others.map(({ subject }) => subject), ...urls])];
-    const indicators = await readIndicators(sql, subjects, { active_for, private: publish_private });
-    const nowMs = Date.now();
-    const active = new Map([...indicators].filter(([, indicator]) => isActive(indicator, nowMs)));
-    const ended = await finalVersions(
-      sql,
-      subjects.filter((subject) => !active.has(subject)),
-      indicators,
-      nowMs,
-    );
-    const versions = [...[...active.values()].map((indicator) => ({ facts: onlyFacts().parse(indicator), tlp })), ...ended];
-    const entries = versions.flatMap(({ facts, tlp: marking }) =>
-      entriesOf(facts, marking)
-        .filter(({ data }) => data.type === 'indicator' || isActive(facts, nowMs))
-        .map((entry) => ({ ...entry, collection: typeOf(facts), created: facts.first_seen ?? '' })),
-    );
-    await store(
-      sql,
-      [...new Map(entries.map((entry) => [entry.id + entry.collection, entry])).values()],
-      state.last_added,
-      nowMs,
-    );
+    await writeSubjects(sql, subjects, settings);
   }
 }

@@ -2,8 +2,8 @@ import type { Sql } from '../backends/database/database.js';
 import { groupBy } from '../core/collections.js';
 import { hashTypeOf } from '../core/hashes.js';
 import { isWorse } from '../records/verdict.js';
-import { assess, type Indicator } from './indicator.js';
-import { readAllowEntries, fileSightings, resolveHashes, servedFiles, urlSightings } from './sightings.js';
+import { assess, type Indicator, type IndicatorInputs } from './indicator.js';
+import { readAllowEntries, fileSightings, resolveHashes, servedFiles, urlSightings, type Sighting } from './sightings.js';
 
 export interface IndicatorOptions {
   /** How long an indicator stays active after it was last seen, in seconds. */
@@ -17,12 +17,19 @@ export function splitValues(values: Iterable<string>): { hashes: string[]; urls:
   return { hashes: split.get(true) ?? [], urls: split.get(false) ?? [] };
 }
 
-/** Returns the indicator of each subject (a file's main hash, or a URL). A subject without sightings is left out. */
-export async function readIndicators(
-  sql: Sql,
-  subjects: Iterable<string>,
-  options: IndicatorOptions,
-): Promise<Map<string, Indicator>> {
+/** A file is allow-listed if any of its hashes is, even one that only a Worker has reported. */
+function namesOf(sightings: Sighting[]): string[] {
+  const names = new Set<string>();
+  for (const { subject, sha256, md5 } of sightings)
+    names
+      .add(subject)
+      .add(sha256 ?? subject)
+      .add(md5 ?? subject);
+  return [...names];
+}
+
+/** Reads what is known of each subject (a file's main hash, or a URL). A subject without sightings is left out. */
+export async function readInputs(sql: Sql, subjects: Iterable<string>, withPrivate: boolean): Promise<Map<string, IndicatorInputs>> {
   const { hashes, urls } = splitValues(subjects);
   const all = [...(await fileSightings(sql, hashes)), ...(await urlSightings(sql, urls))];
   const bySubject = groupBy(all, ({ subject }) => subject);
@@ -33,22 +40,28 @@ export async function readIndicators(
     ),
     ({ url }) => url,
   );
-  // A file is allow-listed if any of its hashes is, even one that only a Worker has reported.
-  const namesOf = (sightings: typeof all): string[] =>
-    sightings.flatMap(({ subject, sha256, md5 }) => [subject, sha256 ?? subject, md5 ?? subject]);
-  const allowed = new Map(
-    (await readAllowEntries(sql, new Set(namesOf(all)))).map((allowEntry) => [allowEntry.value, allowEntry]),
-  );
-  const indicators = new Map<string, Indicator>();
+  const allowed = new Map((await readAllowEntries(sql, namesOf(all))).map((allowEntry) => [allowEntry.value, allowEntry]));
+  const inputs = new Map<string, IndicatorInputs>();
   for (const [subject, ownSightings] of bySubject) {
-    const sightings = ownSightings.filter(({ source }) => options.private || source !== 'workers');
-    const allowEntry = namesOf(ownSightings)
-      .map((name) => allowed.get(name))
-      .find(Boolean);
+    const sightings = ownSightings.filter(({ source }) => withPrivate || source !== 'workers');
+    const allowedName = allowed.size > 0 ? namesOf(ownSightings).find((name) => allowed.has(name)) : undefined;
     if (sightings.length > 0)
-      indicators.set(subject, assess(subject, { sightings, files: files.get(subject) ?? [], allowEntry }, options.active_for));
+      inputs.set(subject, { sightings, files: files.get(subject) ?? [], allowEntry: allowed.get(allowedName ?? '') });
   }
-  return indicators;
+  return inputs;
+}
+
+export function assessAll(inputs: Map<string, IndicatorInputs>, activeSeconds: number): Map<string, Indicator> {
+  return new Map(Array.from(inputs, ([subject, known]) => [subject, assess(subject, known, activeSeconds)]));
+}
+
+/** Returns the indicator of each subject that has sightings. */
+export async function readIndicators(
+  sql: Sql,
+  subjects: Iterable<string>,
+  options: IndicatorOptions,
+): Promise<Map<string, Indicator>> {
+  return assessAll(await readInputs(sql, subjects, options.private), options.active_for);
 }
 
 /** Returns the candidate with the worst verdict. A tie goes to the one that stays active longest. */

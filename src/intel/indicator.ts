@@ -122,7 +122,7 @@ function evidenceOf(sightings: Sighting[], current: Sighting[]): Evidence[] {
   );
 }
 
-interface IndicatorInputs {
+export interface IndicatorInputs {
   /** At least one sighting. Those of each source are ordered newest first. */
   sightings: Sighting[];
   files: ServedFile[];

@@ -54,7 +54,13 @@ export interface Session extends Omit<Transaction, 'query'> {
 function withQuery({ table, script, copy }: Session): Transaction {
   async function query<Row>(statement: string, parameters?: unknown[]): Promise<Row[]> {
     const { columns, rows } = await table(statement, parameters);
-    return rows.map((row) => Object.fromEntries(columns.map((column, index) => [column, row[index]])) as Row);
+    // Copying one template is several times as fast as building each object from its entries.
+    const template = Object.fromEntries(columns.map((column): [string, unknown] => [column, null]));
+    return rows.map((row) => {
+      const object = { ...template };
+      columns.forEach((column, index) => (object[column] = row[index]));
+      return object as Row;
+    });
   }
   return { query, table, script, copy };
 }

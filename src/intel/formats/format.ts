@@ -1,4 +1,4 @@
-import { parse, v5 } from 'uuid';
+import { hash } from 'node:crypto';
 import type { Tlp } from '../../config/intel.js';
 import type { HashType } from '../../core/hashes.js';
 import { subjectOf, typeOf, type Facts } from '../indicator.js';
@@ -35,10 +35,17 @@ export interface ExportFormat {
   open(options: RenderOptions): Writer;
 }
 
-const NAMESPACE = parse('b1c0a3de-5f0e-4c53-9a5b-7d2f6e81c4a9');
+const NAMESPACE = Buffer.from('b1c0a3de5f0e4c539a5b7d2f6e81c4a9', 'hex');
 
-/** A name-based UUID, which is the same in every deployment and release. */
-export const uuidOf = (name: string): string => v5(Buffer.from(name), NAMESPACE);
+/**
+ * A name-based UUID (version 5), which is the same in every deployment and release. The `uuid` package makes a hash object for
+ * each, which took a fifth of the feed writer's time.
+ */
+export function uuidOf(name: string): string {
+  const hex = hash('sha1', Buffer.concat([NAMESPACE, Buffer.from(name)]));
+  const variant = (8 | (parseInt(hex.charAt(16), 16) & 3)).toString(16);
+  return `${hex.slice(0, 8)}-${hex.slice(8, 12)}-5${hex.slice(13, 16)}-${variant}${hex.slice(17, 20)}-${hex.slice(20, 32)}`;
+}
 
 export const indicatorId = (subject: string): string => `indicator--${uuidOf(subject)}`;
 export const idOf = (facts: Facts): string => indicatorId(subjectOf(facts));
