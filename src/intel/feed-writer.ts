@@ -11,7 +11,7 @@ import { assessAll, readInputs, splitValues } from './find.js';
 import { indicatorId } from './formats/format.js';
 import { entriesOf, type Entry } from './formats/stix.js';
 import { facts as factsSchema, isActive, subjectOf, typeOf, type Facts, type Indicator } from './indicator.js';
-import { resolveHashes } from './sightings.js';
+import { byIndex, resolveHashes } from './sightings.js';
 
 const SUBJECTS_AT_ONCE = 1000;
 
@@ -224,16 +224,14 @@ export class FeedWriter {
     let worked = false;
     for (; !signal.aborted && (!this.adopted || (await this.isBehind(reader))); worked = true) {
       const step = (): Promise<void> =>
-        this.adopted ? this.database.transaction((sql) => this.writeBatch(sql)) : this.adoptSettings();
+        this.adopted ? byIndex(this.database, (sql) => this.writeBatch(sql)) : this.adoptSettings();
       await (this.writing ??= step().finally(() => (this.writing = undefined)));
     }
     return worked;
   }
 
   private async writeBatch(sql: Sql): Promise<void> {
-    const [state] = await sql.query<{ settings: string | null }>(
-      'SELECT settings FROM threatweir.feed_state FOR UPDATE',
-    );
+    const [state] = await sql.query<{ settings: string | null }>('SELECT settings FROM threatweir.feed_state FOR UPDATE');
     this.adopted = !!state?.settings;
     const queued = state?.settings && (await takeSubjects(sql));
     if (!queued || !state.settings) return;

@@ -28,10 +28,23 @@ function namesOf(sightings: Sighting[]): string[] {
   return [...names];
 }
 
+/** The sightings of those files that a public source has seen. Most of the Workers' files are not among them. */
+async function ofPublicFiles(sql: Sql, hashes: string[]): Promise<Sighting[]> {
+  const seen = await fileSightings(sql, hashes, 'public');
+  return seen.concat(await fileSightings(sql, new Set(seen.map(({ subject }) => subject)), 'private'));
+}
+
 /** Reads what is known of each subject (a file's main hash, or a URL). A subject without sightings is left out. */
-export async function readInputs(sql: Sql, subjects: Iterable<string>, withPrivate: boolean): Promise<Map<string, IndicatorInputs>> {
+export async function readInputs(
+  sql: Sql,
+  subjects: Iterable<string>,
+  withPrivate: boolean,
+): Promise<Map<string, IndicatorInputs>> {
   const { hashes, urls } = splitValues(subjects);
-  const all = [...(await fileSightings(sql, hashes)), ...(await urlSightings(sql, urls))];
+  const all = [
+    ...(await (withPrivate ? fileSightings(sql, hashes, 'all') : ofPublicFiles(sql, hashes))),
+    ...(await urlSightings(sql, urls)),
+  ];
   const bySubject = groupBy(all, ({ subject }) => subject);
   const files = groupBy(
     await servedFiles(

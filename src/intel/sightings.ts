@@ -1,5 +1,5 @@
 // Reads what the sources have said of files and URLs. Every statement here must be served by an index.
-import type { Sql } from '../backends/database/database.js';
+import type { Database, Sql } from '../backends/database/database.js';
 import { chunks, groupBy } from '../core/collections.js';
 import { EMPTY_FILE, hashTypeOf, isEmptyFileHash } from '../core/hashes.js';
 import type { JsonObject } from '../core/json.js';
@@ -52,6 +52,14 @@ export const MAX_RELATED = 100;
 /** With many more values in one statement, Postgres would scan the whole table instead of using the index. */
 const VALUES_AT_ONCE = 2000;
 
+/**
+ * A transaction whose statements use an index wherever they can. A table that is filling fast has no statistics, or stale ones, and
+ * Postgres may then read all of it for each value.
+ */
+export function byIndex<T>(database: Database, work: (sql: Sql) => Promise<T>): Promise<T> {
+  return database.transaction((sql) => sql.script('SET LOCAL enable_seqscan = off').then(() => work(sql)));
+}
+
 export async function queryInChunks<Row>(sql: Sql, statement: string, values: Iterable<string>): Promise<Row[]> {
   const parts: Row[][] = [];
   for (const part of chunks(values, VALUES_AT_ONCE)) parts.push(await sql.query<Row>(statement, [part]));
@@ -83,10 +91,16 @@ function sightingsQuery(view: string, subject: string, where: string, groupColum
   ) AS summary WHERE place <= ${MAX_RELATED} ORDER BY subject, source, place`;
 }
 
-export async function fileSightings(sql: Sql, subjects: Iterable<string>): Promise<Sighting[]> {
+const FILE_SOURCES = { all: 'true', public: "source <> 'workers'", private: "source = 'workers'" };
+
+export async function fileSightings(
+  sql: Sql,
+  subjects: Iterable<string>,
+  sources: keyof typeof FILE_SOURCES,
+): Promise<Sighting[]> {
   const found: Sighting[][] = [];
   for (const [type, values] of groupBy(subjects, hashTypeOf)) {
-    const where = `${type} = ANY ($1)${type === 'sha1' ? '' : ` AND coalesce(sha1, sha256, md5) = ${type}`}`;
+    const where = `${FILE_SOURCES[sources]} AND ${type} = ANY ($1)${type === 'sha1' ? '' : ` AND coalesce(sha1, sha256, md5) = ${type}`}`;
     found.push(
       await queryInChunks(
         sql,

@@ -5,7 +5,7 @@ import { expect, test } from 'vitest';
 import { lookUp } from '../../src/intel/lookup.js';
 import { kafkaClient, withKafkaAdmin } from '../support/backends.js';
 import { deploy, expectSameKeys } from '../support/deployment.js';
-import { databaseWith, defaults, enriched, exported, exported, file, iso, pages, store, variety } from '../support/intel.js';
+import { databaseWith, defaults, enriched, exported, file, iso, pages, store, variety } from '../support/intel.js';
 import { readTopic } from '../support/kafka.js';
 import { fileOf, python } from '../support/validators.js';
 

@@ -1,12 +1,12 @@
 // Works out which files a Worker let pass before we knew that they were bad.
-import type { Sql } from '../../backends/database/database.js';
+import type { Database, Sql } from '../../backends/database/database.js';
 import { groupBy } from '../../core/collections.js';
 import { hashTypeOf } from '../../core/hashes.js';
 import type { Finding } from '../../records/finding.js';
 import { isBad } from '../../records/verdict.js';
 import { findIndicators } from '../find.js';
 import { subjectOf, type Indicator } from '../indicator.js';
-import { queryInChunks } from '../sightings.js';
+import { byIndex, queryInChunks } from '../sightings.js';
 
 export type Unnumbered = Omit<Finding, 'cursor' | 'found_at'>;
 
@@ -79,8 +79,7 @@ const PASSED_BEFORE = `
   LATERAL (SELECT custom_data FROM threatweir.worker_tasks WHERE task_key = passed.task_key LIMIT 1) AS task
   ORDER BY passed.place`;
 
-/** The findings that these rows of the queue lead to, and that have not been made. There may be more if it returns `FINDINGS_AT_ONCE`. */
-export async function detectFindings(sql: Sql, ids: number[], active_for: number): Promise<Unnumbered[]> {
+async function detect(sql: Sql, ids: number[], active_for: number): Promise<Unnumbered[]> {
   const bad = new Map((await suspects(sql, await queuedHashes(sql, ids), active_for)).map((one) => [subjectOf(one), one]));
   if (bad.size === 0) return [];
   const rows = await sql.query<Omit<Unnumbered, 'submitted'> & { subject: string; submitted: Date }>(
@@ -94,4 +93,9 @@ export async function detectFindings(sql: Sql, ids: number[], active_for: number
     const evidence = indicator.evidence.filter((one) => isBad(one.verdict) && !one.superseded);
     return { ...row, submitted: submitted.toISOString(), verdict, families: [...families, ...cves], evidence };
   });
+}
+
+/** The findings that these rows of the queue lead to, and that have not been made. There may be more if it returns `FINDINGS_AT_ONCE`. */
+export function detectFindings(database: Database, ids: number[], active_for: number): Promise<Unnumbered[]> {
+  return byIndex(database, (sql) => detect(sql, ids, active_for));
 }

@@ -72,3 +72,22 @@ test('a finding waits for its task, and for the end of an allowance', async () =
   await store(database, analysis(1, CLEAN, 5), pages.allowed(file(2).md5, null, 'remove'));
   expect(await found(database)).toEqual(['1 family_feed', '2 family_feed']);
 });
+
+test('a burst of reports that Postgres has no statistics of yet is not read through once for each bad file', async () => {
+  const rows = 30_000;
+  const database = await databaseWith(analysis(1, CLEAN, 5), listed(1, 3));
+  await database.script(`
+    INSERT INTO worker_file_snapshots (event_id, schema_version, observed_at, raw_ref, task_key, worker, task_id, submitted, file_key,
+      is_submitted, sha1, sha256, md5, hashes, verdict, classification)
+    SELECT n, 1, now(), '', 'w/' || n, 'w', n, now(), hash, true, left(hash, 40), hash, left(hash, 32), '{}', verdict, verdict
+    FROM generate_series(100, ${rows}) AS n, encode(sha256(n::text::bytea), 'hex') AS hash,
+      coalesce(CASE WHEN n % 1000 = 0 THEN 'malicious' END, 'known') AS verdict`);
+  const ids = (await database.query('SELECT id FROM finding_queue')).map(({ id }) => id);
+  await database.transaction(async (sql) => {
+    const count = `SELECT seq_tup_read + idx_tup_fetch AS read FROM pg_stat_xact_user_tables WHERE relname = 'worker_file_snapshots'`;
+    const [before] = await sql.query(count);
+    const findings = await detectFindings({ ...sql, transaction: (work) => work(sql) }, ids, defaults.active_for);
+    expect(findings.map(({ task_id }) => task_id)).toEqual([1]);
+    expect((await sql.query(count))[0].read - before.read).toBeLessThan(5 * rows);
+  });
+});
