@@ -88,6 +88,7 @@ export const lists = schemaFrom<JsonObject>('an object', (value) => {
 /** The fields of `value` that `shape` does not name, or null if there are none. */
 export function extraFields(value: Json, shape: object): JsonObject | null {
   if (!isJsonObject(value)) return null;
-  const names = Object.keys(value).filter((name) => !Object.hasOwn(shape, name));
+  const names: string[] = [];
+  for (const name in value) if (!Object.hasOwn(shape, name)) names.push(name);
   return names.length > 0 ? Object.fromEntries(names.map((name) => [name, value[name] ?? null])) : null;
 }

@@ -29,7 +29,9 @@ export function* chunks<T>(items: Iterable<T>, limit: number, weigh: (item: T) =
 }
 
 export function sum(numbers: Iterable<number>): number {
-  return [...numbers].reduce((total, number) => total + number, 0);
+  let total = 0;
+  for (const number of numbers) total += number;
+  return total;
 }
 
 /** Maps with bounded concurrency. After a failure nothing new starts, and it rejects only once nothing is running. */

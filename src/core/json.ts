@@ -20,17 +20,19 @@ function parseNumber(token: string): Json {
   return token.length > MAX_DIGITS ? token : exactInteger(token);
 }
 
+/** An array or an object is put on the `stack`, to be looked into later. */
+function isHuge(member: Json | undefined, stack: (Json[] | JsonObject)[]): boolean {
+  if (typeof member === 'object' && member !== null) stack.push(member);
+  return typeof member === 'number' && Math.abs(member) > Number.MAX_SAFE_INTEGER;
+}
+
 /** Whether JSON.parse may have rounded a number in `value`. It does not recurse, because JSON.parse accepts any depth. */
 function holdsHugeNumber(value: Json): boolean {
-  const isHuge = (member: Json | undefined): boolean => {
-    if (typeof member === 'object' && member !== null) stack.push(member);
-    return typeof member === 'number' && Math.abs(member) > Number.MAX_SAFE_INTEGER;
-  };
   const stack: (Json[] | JsonObject)[] = [[value]];
   for (let next; (next = stack.pop());) {
-    if (!Array.isArray(next)) {
-      for (const key in next) if (isHuge(next[key])) return true;
-    } else if (next.some(isHuge)) return true;
+    if (Array.isArray(next)) {
+      for (const member of next) if (isHuge(member, stack)) return true;
+    } else for (const key in next) if (isHuge(next[key], stack)) return true;
   }
   return false;
 }
@@ -65,7 +67,9 @@ export function isJsonObject(value: unknown): value is JsonObject {
 /** Whether arrays and objects nest more than `levels` deep. */
 export function nestsDeeperThan(value: unknown, levels: number): boolean {
   if (typeof value !== 'object' || value === null) return false;
-  return levels === 0 || Object.values(value).some((member) => nestsDeeperThan(member, levels - 1));
+  if (levels === 0) return true;
+  for (const member of Array.isArray(value) ? value : Object.values(value)) if (nestsDeeperThan(member, levels - 1)) return true;
+  return false;
 }
 
 /** A copy with everything deeper than `levels` left out, so that any value can be serialised without overflowing the stack. */
@@ -76,13 +80,25 @@ export function limitDepth(value: Json, levels: number): Json {
   return Object.fromEntries(Object.entries(value).map(([key, member]) => [key, limitDepth(member, levels - 1)]));
 }
 
+const MAX_TEMPLATES = 100;
+const MAX_TEMPLATE_NAMES = 2000;
+const templates = new Map<string, JsonObject>();
+
+/** An object with these keys in sorted order. Records repeat a few sets of keys, and to copy a template is quicker than to sort. */
+function sortedTemplate(keys: string[]): JsonObject {
+  const names = JSON.stringify(keys);
+  const template = templates.get(names) ?? Object.fromEntries(keys.toSorted().map((key) => [key, null]));
+  if (templates.size >= MAX_TEMPLATES) templates.clear();
+  if (names.length <= MAX_TEMPLATE_NAMES) templates.set(names, template);
+  return template;
+}
+
 /** A copy whose objects have sorted keys, so that equal values serialise to the same text. */
 export function withSortedKeys(value: Json): Json {
   if (typeof value !== 'object' || value === null) return value;
   if (Array.isArray(value)) return value.map(withSortedKeys);
-  return Object.fromEntries(
-    Object.keys(value)
-      .sort()
-      .map((key) => [key, withSortedKeys(value[key] ?? null)]),
-  );
+  const keys = Object.keys(value);
+  const sorted = { ...sortedTemplate(keys) };
+  for (const key of keys) sorted[key] = withSortedKeys(value[key] ?? null);
+  return sorted;
 }

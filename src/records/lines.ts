@@ -4,9 +4,9 @@ import type { Event } from './kind.js';
 
 const LINE_BREAK = 10;
 
-export function toLines(events: Event[]): Buffer {
-  return joinLines(events.map((event) => cleanJsonText(stringifyJson(event))));
-}
+const lineOf = (event: Event): string => cleanJsonText(stringifyJson(event));
+
+export const toLines = (events: Event[]): Buffer => joinLines(events.map(lineOf));
 
 /** Each line without its line break. Nothing is copied. */
 export function splitLines(lines: Buffer): Buffer[] {
@@ -16,7 +16,9 @@ export function splitLines(lines: Buffer): Buffer[] {
 }
 
 export function joinLines(values: (Buffer | string)[]): Buffer {
-  const lines = Buffer.allocUnsafe(values.reduce((bytes, value) => bytes + Buffer.byteLength(value) + 1, 0));
+  let bytes = values.length;
+  for (const value of values) bytes += Buffer.byteLength(value);
+  const lines = Buffer.allocUnsafe(bytes);
   let at = 0;
   for (const value of values) {
     at += typeof value === 'string' ? lines.write(value, at) : (lines.set(value, at), value.length);

@@ -28,12 +28,16 @@ export function entryReader<Schema extends z.ZodObject>(
   return ({ context, lenient }, entries, toDraft) => {
     const repeated = new Set(pageContext.parse(context).repeats);
     const rules = { lenient, needed };
-    return entries.flatMap((entry, index) => {
-      if (repeated.has(index)) return [];
+    const outcomes: Outcome[] = [];
+    for (const [index, entry] of entries.entries()) {
+      if (repeated.has(index)) continue;
       const { data, dropped, error } = readFields(compiled(), entry, rules);
-      return error
-        ? { reason: `Invalid ${what}: ${problemsOf(error)}`, payload: entry }
-        : withDropped(toDraft(data, extraFields(entry, schema.shape), index), dropped);
-    });
+      outcomes.push(
+        error
+          ? { reason: `Invalid ${what}: ${problemsOf(error)}`, payload: entry }
+          : withDropped(toDraft(data, extraFields(entry, schema.shape), index), dropped),
+      );
+    }
+    return outcomes;
   };
 }

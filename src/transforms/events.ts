@@ -42,55 +42,65 @@ function outcomesOf(page: RawPage, transforms: Transforms, onBug?: (bug: Error) 
 }
 
 /** Gives each outcome of a page its envelope, and checks each record against its kind. */
-function toEvents({ source, stream }: PageSet, page: RawPage, raw_ref: string, outcomes: Outcome[]): KindEvent[] {
-  const { observed_at, lenient } = page;
-  const events: KindEvent[] = [];
-  const withEnvelope = ({ kind, row }: Draft): Event => ({
-    event_id: kind.eventId(row),
-    schema_version: SCHEMA_VERSION,
-    observed_at,
-    raw_ref,
-    ...row,
-  });
-  const add = (kind: Kind, row: Draft['row']): unknown => events.push({ kind, event: withEnvelope({ kind, row }) });
+class PageEvents {
+  readonly events: KindEvent[] = [];
 
-  function addDeadLetter({ reason, payload, identity }: Reject): void {
-    const text = textOf(payload);
-    add(deadLetters, { source, stream, reason, payload: text.slice(0, MAX_PAYLOAD), fingerprint: digest(identity ?? text) });
+  constructor(
+    private readonly set: PageSet,
+    private readonly page: RawPage,
+    private readonly rawRef: string,
+  ) {}
+
+  addAll(outcomes: Outcome[]): this {
+    for (const outcome of outcomes) {
+      if ('row' in outcome) this.addRecord(outcome);
+      else if ('sharedBy' in outcome) this.addBadFields(outcome.sharedBy, null, outcome.dropped);
+      else this.addDeadLetter(outcome);
+    }
+    return this;
   }
 
-  function addBadFields({ name: kind }: Kind, record_id: string | null, dropped: DroppedField[]): void {
+  private addRecord(record: ReadRecord): void {
+    const { kind, row, dropped } = record;
+    const { data, error } = kind.schema.safeParse(this.withEnvelope(kind, row));
+    if (data) {
+      this.events.push({ kind, event: data });
+      if (dropped?.length) this.addBadFields(kind, data.event_id, dropped);
+      return;
+    }
+    const cleared = this.page.lenient && clearUnfitColumns(record, error);
+    if (cleared) this.addRecord(cleared);
+    else this.addDeadLetter({ reason: `Does not fit ${kind.name}: ${problemsOf(error)}`, payload: row as JsonObject });
+  }
+
+  private addDeadLetter({ reason, payload, identity }: Reject): void {
+    const text = textOf(payload);
+    this.addProblem(deadLetters, { reason, payload: text.slice(0, MAX_PAYLOAD), fingerprint: digest(identity ?? text) });
+  }
+
+  private addBadFields({ name: kind }: Kind, record_id: string | null, dropped: DroppedField[]): void {
     for (const { field, value, reason } of dropped.slice(0, MAX_BAD_FIELDS)) {
       // JSON has no form for a number that overflowed to infinity.
       const text = typeof value === 'number' ? String(value) : textOf(value);
-      const described = {
+      this.addProblem(badFields, {
+        kind,
+        record_id,
         field: field.slice(0, MAX_VALUE),
         value: text.slice(0, MAX_VALUE),
         reason: reason.slice(0, MAX_REASON),
-      };
-      add(badFields, { source, stream, kind, record_id, ...described });
+      });
     }
   }
 
-  function addRecord(record: ReadRecord): void {
-    const { kind, row, dropped } = record;
-    const { data, error } = kind.schema.safeParse(withEnvelope(record));
-    if (data) {
-      events.push({ kind, event: data });
-      if (dropped?.length) addBadFields(kind, data.event_id, dropped);
-      return;
-    }
-    const cleared = lenient && clearUnfitColumns(record, error);
-    if (cleared) addRecord(cleared);
-    else addDeadLetter({ reason: `Does not fit ${kind.name}: ${problemsOf(error)}`, payload: row as JsonObject });
+  private addProblem(kind: Kind, fields: Draft['row']): void {
+    const { source, stream } = this.set;
+    this.events.push({ kind, event: this.withEnvelope(kind, { source, stream, ...fields }) });
   }
 
-  for (const outcome of outcomes) {
-    if ('row' in outcome) addRecord(outcome);
-    else if ('sharedBy' in outcome) addBadFields(outcome.sharedBy, null, outcome.dropped);
-    else addDeadLetter(outcome);
+  private withEnvelope(kind: Kind, row: Draft['row']): Event {
+    const { observed_at } = this.page;
+    return { event_id: kind.eventId(row), schema_version: SCHEMA_VERSION, observed_at, raw_ref: this.rawRef, ...row };
   }
-  return events;
 }
 
 /**
@@ -121,11 +131,12 @@ interface TransformOptions {
  */
 export function eventsOf(set: PageSet, key: string, options: TransformOptions = {}): KindEvent[] {
   const { transforms = TRANSFORMS, first = 0, onBug } = options;
-  return set.pages.flatMap((page, index) => {
+  const byPage = set.pages.map((page, index) => {
     const read = (lenient: boolean, report?: typeof onBug): KindEvent[] => {
       const given = { ...page, lenient };
-      return toEvents(set, given, `${key}#${first + index}`, outcomesOf(given, transforms, report));
+      return new PageEvents(set, given, `${key}#${first + index}`).addAll(outcomesOf(given, transforms, report)).events;
     };
     return page.lenient ? read(true, onBug) : withRecovered(read(false), () => read(true, onBug));
   });
+  return byPage.length === 1 ? (byPage[0] ?? []) : byPage.flat();
 }

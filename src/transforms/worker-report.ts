@@ -4,7 +4,6 @@ import { readFields } from '../api/fields.js';
 import { anything, extraFields } from '../api/wire.js';
 import { taskInformation, taskListEntry } from '../api/worker/documents.js';
 import { MAX_WORKER_NAME } from '../api/worker/options.js';
-import { sum } from '../core/collections.js';
 import { Failure } from '../core/failure.js';
 import { isJsonObject, stringifyJson, type Json } from '../core/json.js';
 import { digest, draft } from '../records/kind.js';
@@ -30,7 +29,11 @@ const reportContext = z.object({
 });
 
 function countValues(value: Json): number {
-  return typeof value === 'object' && value !== null ? sum(Object.values(value).map(countValues)) : 1;
+  if (typeof value !== 'object' || value === null) return 1;
+  let count = 0;
+  if (Array.isArray(value)) for (const member of value) count += countValues(member);
+  else for (const name in value) count += countValues(value[name] ?? null);
+  return count;
 }
 
 function readTask(item: Json, context: z.infer<typeof reportContext>, lenient?: boolean): Outcome[] {

@@ -1,6 +1,7 @@
 // Kafka's record batch format (magic 2) and its default partitioning. kafkajs implements both, but with bigint arithmetic and a
 // new buffer for each field, which took a quarter of a backfill's time. A test checks that the results match kafkajs's.
 import { crc32c } from '@node-rs/crc32';
+import { sum } from '../../core/collections.js';
 import type { UserMessage } from './topics.js';
 
 type Bytes = string | Buffer | null | undefined;
@@ -40,10 +41,15 @@ function headerFields({ headers }: UserMessage): Bytes[] {
   return fields;
 }
 
+function sizeOfFields(fields: Bytes[]): number {
+  let size = 0;
+  for (const field of fields) size += fieldSize(lengthOf(field));
+  return size;
+}
+
 /** An upper bound on the bytes that the message takes in a batch. */
 export function recordSize(message: UserMessage): number {
-  const sizeWithoutHeaders = RECORD_OVERHEAD + lengthOf(message.key) + lengthOf(message.value);
-  return headerFields(message).reduce((size, field) => size + fieldSize(lengthOf(field)), sizeWithoutHeaders);
+  return RECORD_OVERHEAD + lengthOf(message.key) + lengthOf(message.value) + sizeOfFields(headerFields(message));
 }
 
 /** The earliest and the latest timestamp in a batch, and the timestamp of each of its messages. */
@@ -55,46 +61,59 @@ export interface BatchTimes {
 
 /** A message gets `nowMs` if its own timestamp is missing, or is no time at all. Kafka writes -1 for "none". */
 export function batchTimes(messages: UserMessage[], nowMs: number): BatchTimes {
-  const each = messages.map(({ timestamp = nowMs }) =>
-    +timestamp >= 0 && Number.isSafeInteger(+timestamp) ? +timestamp : nowMs,
-  );
-  return { first: each.reduce((a, b) => Math.min(a, b)), max: each.reduce((a, b) => Math.max(a, b)), each };
+  const times: BatchTimes = { first: Infinity, max: -Infinity, each: [] };
+  for (const { timestamp = nowMs } of messages) {
+    const time = +timestamp >= 0 && Number.isSafeInteger(+timestamp) ? +timestamp : nowMs;
+    times.each.push(time);
+    times.first = Math.min(times.first, time);
+    times.max = Math.max(times.max, time);
+  }
+  return times;
 }
 
-export function encodeRecords(messages: UserMessage[], times: BatchTimes): Buffer {
-  const buffer = Buffer.allocUnsafe(messages.reduce((size, message) => size + recordSize(message), 0));
-  let at = 0;
-  function varint(value: number): void {
-    let rest = zigzag(value);
-    for (; rest > 0x7f; rest = Math.floor(rest / 0x80)) buffer[at++] = rest | 0x80;
-    buffer[at++] = rest;
+class RecordWriter {
+  at = 0;
+
+  constructor(readonly buffer: Buffer) {}
+
+  record(message: UserMessage, index: number, delay: number): void {
+    const [keyLength, valueLength, headers] = [lengthOf(message.key), lengthOf(message.value), headerFields(message)];
+    const numbersSize = varintSize(delay) + varintSize(index) + varintSize(headers.length / 2);
+    this.varint(1 + numbersSize + fieldSize(keyLength) + fieldSize(valueLength) + sizeOfFields(headers));
+    // A record has no attributes.
+    this.buffer[this.at++] = 0;
+    this.varint(delay);
+    this.varint(index);
+    this.field(message.key, keyLength);
+    this.field(message.value, valueLength);
+    this.varint(headers.length / 2);
+    for (const part of headers) this.field(part, lengthOf(part));
   }
-  function field(bytes: Bytes, length = lengthOf(bytes)): void {
-    varint(length);
+
+  private varint(value: number): void {
+    let rest = zigzag(value);
+    for (; rest > 0x7f; rest = Math.floor(rest / 0x80)) this.buffer[this.at++] = rest | 0x80;
+    this.buffer[this.at++] = rest;
+  }
+
+  private field(bytes: Bytes, length: number): void {
+    this.varint(length);
     if (bytes == null) return;
+    const { buffer, at } = this;
     if (typeof bytes !== 'string') buffer.set(bytes, at);
     // For a key or a header in ASCII, this loop costs less than a call out of JavaScript.
     else if (length === bytes.length && length <= 64)
       for (let index = 0; index < length; index++) buffer[at + index] = bytes.charCodeAt(index);
     else buffer.write(bytes, at);
-    at += length;
+    this.at += length;
   }
-  messages.forEach((message, index) => {
-    const [keyLength, valueLength, headers] = [lengthOf(message.key), lengthOf(message.value), headerFields(message)];
-    const delay = (times.each[index] ?? times.first) - times.first;
-    const sizeWithoutHeaders =
-      1 + varintSize(delay) + varintSize(index) + fieldSize(keyLength) + fieldSize(valueLength) + varintSize(headers.length / 2);
-    varint(headers.reduce((size, part) => size + fieldSize(lengthOf(part)), sizeWithoutHeaders));
-    // A record has no attributes.
-    buffer[at++] = 0;
-    varint(delay);
-    varint(index);
-    field(message.key, keyLength);
-    field(message.value, valueLength);
-    varint(headers.length / 2);
-    for (const part of headers) field(part);
-  });
-  return buffer.subarray(0, at);
+}
+
+export function encodeRecords(messages: UserMessage[], { first, each }: BatchTimes): Buffer {
+  const writer = new RecordWriter(Buffer.allocUnsafe(sum(messages.map(recordSize))));
+  let index = 0;
+  for (const message of messages) writer.record(message, index, (each[index++] ?? first) - first);
+  return writer.buffer.subarray(0, writer.at);
 }
 
 /** The header of a batch from a non-idempotent producer. `records` are the encoded records, already compressed with `codec`. */

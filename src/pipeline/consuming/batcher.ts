@@ -33,7 +33,7 @@ export class Batcher<Item> {
     waiting.bytes += bytes;
     waiting.commits.push(commit);
     waiting.timer ??= setTimeout(() => this.flush(), limits.ageMs);
-    if (waiting.rows < limits.rows && waiting.bytes < limits.bytes) return;
+    if (!this.isFull()) return;
     this.flush();
     while (this.waiting === waiting) await new Promise((resolve) => this.writers.once('next', () => resolve(undefined)));
   }
@@ -52,8 +52,13 @@ export class Batcher<Item> {
     }
   }
 
+  private isFull(): boolean {
+    return this.waiting.rows >= this.limits.rows || this.waiting.bytes >= this.limits.bytes;
+  }
+
   private writeIfDue(): void {
-    if (!this.due || this.writers.pending + this.writers.size >= this.limits.concurrency) return;
+    // Each write has a fixed cost, so a batch that can still grow waits for the one before it.
+    if (!this.due || this.writers.pending + this.writers.size >= (this.isFull() ? this.limits.concurrency : 1)) return;
     const { items, commits, timer } = this.waiting;
     clearTimeout(timer);
     this.waiting = { items: [], rows: 0, bytes: 0, commits: [] };

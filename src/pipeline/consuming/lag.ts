@@ -1,4 +1,5 @@
 import type { EndOffsets } from '../../backends/topics/topics.js';
+import type { Catalog } from '../../config/catalog.js';
 import { sum } from '../../core/collections.js';
 import { Failure } from '../../core/failure.js';
 import { sleep } from '../../core/retry.js';
@@ -13,8 +14,10 @@ export interface Lag {
   lag: number;
 }
 
+type LagContext = Pick<Services, 'backends'> & { catalog: Pick<Catalog, 'kinds'> };
+
 /** Reads the lag of every sink for every kind. With `upTo`, only the messages that were published before it count. */
-export async function readLags({ backends, catalog }: Pick<Services, 'backends' | 'catalog'>, upTo?: EndOffsets): Promise<Lag[]> {
+export async function readLags({ backends, catalog }: LagContext, upTo?: EndOffsets): Promise<Lag[]> {
   const { topics, qualify } = backends;
   const lags: Lag[] = [];
   for (const sink of SINK_NAMES) {
@@ -50,7 +53,13 @@ export async function catchUp(consumers: SinkConsumer[], services: Services): Pr
   for (let published = -1; published !== publisher.publishedSets;) {
     published = publisher.publishedSets;
     const upTo = await retryBackend('Reading the lag', () => backends.topics.endOffsets(catalog.kinds.map(backends.qualify)));
-    const read = (): Promise<Lag[]> => retryBackend('Reading the lag', () => readLags(services, upTo));
+    let { kinds } = catalog;
+    const read = async (): Promise<Lag[]> => {
+      const lags = await retryBackend('Reading the lag', () => readLags({ backends, catalog: { kinds } }, upTo));
+      // A kind that has reached `upTo` need not be asked about again.
+      kinds = kinds.filter(({ name }) => lags.some(({ kind, lag }) => kind === name && lag > 0));
+      return lags;
+    };
     await untilNoLag(read, config.outage_limit * 1000, () => consumers.forEach((consumer) => consumer.flushIdleTopics()));
   }
 }

@@ -21,7 +21,7 @@ interface Subscription {
 export class SinkConsumer {
   private readonly services: Services;
   private readonly group: string;
-  private readonly batchers: Map<string, { kind: Kind; batcher: Batcher<Buffer> }>;
+  private readonly batchers: Map<string, { kind: Kind; isChecked: (delivery: Delivery) => boolean; batcher: Batcher<Buffer> }>;
   private subscription: Subscription;
   private earlierStopped: Promise<unknown> = Promise.resolve();
   private readonly activeTopics = new Set<string>();
@@ -38,7 +38,11 @@ export class SinkConsumer {
     this.batchers = new Map(
       services.catalog.kinds.map((kind) => [
         qualify(kind),
-        { kind, batcher: new Batcher<Buffer>(sink.batching, (lines) => writeOrReject(sink, kind, lines, this.services)) },
+        {
+          kind,
+          isChecked: checkedFor(kind),
+          batcher: new Batcher<Buffer>(sink.batching, (lines) => writeOrReject(sink, kind, lines, this.services)),
+        },
       ]),
     );
     this.subscription = this.subscribe();
@@ -82,9 +86,8 @@ export class SinkConsumer {
   private async accept(batch: Batch, committer?: Committer): Promise<void> {
     const target = this.batchers.get(batch.topic);
     if (!target || !committer) throw new Error(`${batch.topic} was not asked for`);
-    const { kind, batcher } = target;
+    const { kind, isChecked, batcher } = target;
     this.activeTopics.add(batch.topic);
-    const isChecked = checkedFor(kind);
     const values: Buffer[] = [];
     const rejects: RawPage[] = [];
     for (const delivery of batch.deliveries) {

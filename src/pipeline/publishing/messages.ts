@@ -35,13 +35,15 @@ export async function transformPages(set: PageSet, key: string, { transforms }: 
 }
 
 /** Writes each event that is too large to the object store, and gives it a message that points there. */
-export async function toMessages({ kind, keys, lines }: KindLines, objects: Objects): Promise<Message[]> {
+export async function toMessages(parts: KindLines[], objects: Objects): Promise<Message[]> {
   const messages: Message[] = [];
-  const kindCrc = crc32(kind);
-  for (const value of splitLines(lines)) {
-    const key = keys[messages.length] ?? '';
-    if (value.length < MAX_VALUE_BYTES) messages.push({ key, value, headers: { [CHECK_HEADER]: checkOf(kindCrc, value) } });
-    else messages.push({ key, value: await offload(value, objects) });
+  for (const { kind, keys, lines } of parts) {
+    const [kindCrc, first] = [crc32(kind), messages.length];
+    for (const value of splitLines(lines)) {
+      const key = keys[messages.length - first] ?? '';
+      if (value.length < MAX_VALUE_BYTES) messages.push({ key, value, headers: { [CHECK_HEADER]: checkOf(kindCrc, value) } });
+      else messages.push({ key, value: await offload(value, objects) });
+    }
   }
   return messages;
 }

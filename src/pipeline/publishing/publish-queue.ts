@@ -10,6 +10,9 @@ const MAX_BYTES = 64_000_000;
 /** Sets beyond this many are not queued. They stay pending in the archive, where the next recovery finds them. */
 const MAX_SETS = 50_000;
 
+/** Sets that wait for their turn are published together, until they have this many bytes of pages. */
+const GROUP_BYTES = 1_000_000;
+
 /** A set of this many pages shows a burst: senders are queueing to be acknowledged. */
 const BURST_PAGES = 16;
 
@@ -18,6 +21,18 @@ const BURST_PAUSE_MS = 250;
 
 /** The longest that a set waits for a burst to end. */
 const LONGEST_WAIT_MS = 30_000;
+
+/** `set` is absent if it did not fit in memory. */
+export interface QueuedSet {
+  key: string;
+  set?: PageSet;
+}
+
+interface Group {
+  sets: QueuedSet[];
+  bytes: number;
+  heldBytes: number;
+}
 
 /**
  * Holds the sets that are archived and acknowledged, and wait to be published. Publishing and storing a set takes several times
@@ -28,10 +43,11 @@ export class PublishQueue {
   private readonly keys = new Set<string>();
   private bytes = 0;
   private burstUntilMs = 0;
+  /** The last group in the queue, until its turn comes. */
+  private open?: Group;
 
-  /** `publish` is given the set if it is still in memory. */
   constructor(
-    private readonly publish: (key: string, set?: PageSet) => Promise<unknown>,
+    private readonly publish: (sets: QueuedSet[]) => Promise<unknown>,
     private readonly log: Log,
   ) {}
 
@@ -41,7 +57,17 @@ export class PublishQueue {
 
   add(key: string, set: PageSet): void {
     if (set.pages.length >= BURST_PAGES) this.burstUntilMs = performance.now() + BURST_PAUSE_MS;
-    if (this.keys.size < MAX_SETS) this.enqueue(key, this.bytes < MAX_BYTES ? set : undefined);
+    if (this.keys.size >= MAX_SETS) return;
+    const [bytes, isHeld] = [sizeOf(set), this.bytes < MAX_BYTES];
+    // One large set counts for at most half of the limit, which leaves room for small ones.
+    const heldBytes = isHeld ? Math.min(bytes, MAX_BYTES / 2) : 0;
+    const group = this.open && this.open.bytes + bytes <= GROUP_BYTES ? this.open : { sets: [], bytes: 0, heldBytes: 0 };
+    group.sets.push({ key, set: isHeld ? set : undefined });
+    group.bytes += bytes;
+    group.heldBytes += heldBytes;
+    this.bytes += heldBytes;
+    this.keys.add(key);
+    if (group !== this.open) this.enqueue(group);
   }
 
   /** Resolves once every set has been published, or left pending in the archive. */
@@ -49,25 +75,29 @@ export class PublishQueue {
     return this.queue.onIdle();
   }
 
-  /** This is apart from `add` so that the queued closure cannot keep a set in memory that did not fit there. */
-  private enqueue(key: string, set?: PageSet): void {
-    // One large set counts for at most half of the limit, which leaves room for small ones.
-    const bytes = set ? Math.min(sizeOf(set), MAX_BYTES / 2) : 0;
+  private enqueue(group: Group): void {
     const latestMs = performance.now() + LONGEST_WAIT_MS;
-    this.keys.add(key);
-    this.bytes += bytes;
+    this.open = group;
     void this.queue.add(async () => {
+      if (this.open === group) this.open = undefined;
+      const keys = group.sets.map(({ key }) => key);
       try {
         while (performance.now() < Math.min(this.burstUntilMs, latestMs)) await sleep(BURST_PAUSE_MS / 5);
-        await this.publish(key, set);
+        await this.publish(group.sets);
       } catch (error) {
-        this.log.warn({ key, error }, 'A page stays in the archive, to be published later');
+        for (const key of keys) this.log.warn({ key, error }, 'A page stays in the archive, to be published later');
         // `publish` gives up on an outage only when the process is ending, so the other sets are left pending too.
-        if (isFailure(error, 'unavailable')) for (const waiting of [this.queue, this.keys]) waiting.clear();
+        if (isFailure(error, 'unavailable')) this.clear();
       } finally {
-        this.keys.delete(key);
-        this.bytes -= bytes;
+        for (const key of keys) this.keys.delete(key);
+        this.bytes -= group.heldBytes;
       }
     });
+  }
+
+  private clear(): void {
+    this.queue.clear();
+    this.keys.clear();
+    this.open = undefined;
   }
 }

@@ -1,6 +1,7 @@
 import type { Backends } from '../../backends/index.js';
+import { MAX_MESSAGE_BYTES } from '../../backends/topics/topics.js';
 import type { Catalog } from '../../config/catalog.js';
-import { chunks, groupBy, sum } from '../../core/collections.js';
+import { chunks, groupBy, mapConcurrently, sum } from '../../core/collections.js';
 import { isFailure } from '../../core/failure.js';
 import type { Log } from '../../core/log.js';
 import { DAY } from '../../core/time.js';
@@ -15,7 +16,7 @@ import type { Metrics } from '../metrics.js';
 import { newRawKey, type RawArchive } from './archive.js';
 import type { KindLines, Transformed } from './messages-thread.js';
 import { toMessages, transformPages } from './messages.js';
-import { PublishQueue } from './publish-queue.js';
+import { PublishQueue, type QueuedSet } from './publish-queue.js';
 
 export interface PublisherContext {
   catalog: Catalog;
@@ -27,7 +28,17 @@ export interface PublisherContext {
   log: Log;
 }
 
+interface ArchivedSet {
+  key: string;
+  set: PageSet;
+  /** Its events, if they have been made already. */
+  transformed?: Transformed[];
+}
+
+type Part = KindLines & { set: PageSet };
+
 const MESSAGES_AT_ONCE = 5000;
+const OBJECTS_AT_ONCE = 4;
 
 const countOf = (parts: KindLines[]): number => sum(parts.map(({ keys }) => keys.length));
 
@@ -50,10 +61,11 @@ export class Publisher {
 
   constructor(private readonly context: PublisherContext) {
     const { archive, retryBackend, log } = context;
-    this.queue = new PublishQueue(async (key, inMemory) => {
-      const set = inMemory ?? (await retryBackend('Reading the archive', () => archive.read(key)));
-      if (set) await this.send(key, set);
-    }, log);
+    const read = async ({ key, set }: QueuedSet): Promise<ArchivedSet[]> => {
+      const found = set ?? (await retryBackend('Reading the archive', () => archive.read(key)));
+      return found ? [{ key, set: found }] : [];
+    };
+    this.queue = new PublishQueue(async (sets) => this.send(...(await mapConcurrently(sets, OBJECTS_AT_ONCE, read)).flat()), log);
   }
 
   /** Resolves to the number of events, once the set is archived and the topics have acknowledged them. */
@@ -81,7 +93,7 @@ export class Publisher {
         this.inFlight.add(key);
         try {
           await retryBackend('Archiving a page', () => archive.store(key, set));
-          return await this.send(key, set, transformed);
+          return await this.send({ key, set, transformed });
         } finally {
           this.inFlight.delete(key);
         }
@@ -93,7 +105,7 @@ export class Publisher {
   async publishFirst(key: string, offered: PageSet): Promise<PageSet> {
     const { archive, retryBackend } = this.context;
     const set = await retryBackend('Archiving a page', () => archive.storeFirst(key, offered));
-    await this.send(key, set);
+    await this.send({ key, set });
     return set;
   }
 
@@ -120,7 +132,7 @@ export class Publisher {
       if (this.inFlight.has(key) || this.queue.has(key) || (minAgeMs > 0 && ageMs < minAgeMs)) continue;
       try {
         const set = await archive.read(key);
-        if (set) log.info({ key, events: await this.send(key, set) }, 'Published a page that was left in the archive');
+        if (set) log.info({ key, events: await this.send({ key, set }) }, 'Published a page that was left in the archive');
         // The marker is written before the object. An old marker without an object is from a write that was never acknowledged.
         else if (ageMs > DAY * 1000) await archive.markPublished(key);
       } catch (error) {
@@ -132,24 +144,29 @@ export class Publisher {
     return failures;
   }
 
-  private async send(key: string, set: PageSet, transformed?: Transformed[]): Promise<number> {
+  /** Publishes the sets' events, with as few requests as their kinds allow. Resolves to their number. */
+  private async send(...sets: ArchivedSet[]): Promise<number> {
     const { catalog, backends, archive, unaudited, retryBackend, log } = this.context;
     const { topics, objects, qualify } = backends;
     await this.opened;
-    unaudited.add(key);
-    const all = transformed ?? [await transformPages(set, key, catalog)];
-    for (const error of all.flatMap(({ bugs }) => bugs)) log.error({ key, error }, 'A page became a dead letter');
-    const parts = all.flatMap((one) => one.parts);
+    const parts: Part[] = [];
+    for (const { key, set, transformed } of sets) {
+      unaudited.add(key);
+      for (const one of transformed ?? [await transformPages(set, key, catalog)]) {
+        for (const error of one.bugs) log.error({ key, error }, 'A page became a dead letter');
+        for (const part of one.parts) parts.push({ ...part, set });
+      }
+    }
     for (const [kind, ofKind] of groupBy(parts, (part) => part.kind)) {
-      for (const part of ofKind) {
+      for (const some of chunks(ofKind, MAX_MESSAGE_BYTES, ({ lines }) => lines.length)) {
         // Each chunk is retried by itself, so that an outage halfway through a large set does not send all of it again.
-        for (const messages of chunks(await retryBackend('Publishing', () => toMessages(part, objects)), MESSAGES_AT_ONCE))
+        for (const messages of chunks(await retryBackend('Publishing', () => toMessages(some, objects)), MESSAGES_AT_ONCE))
           await retryBackend('Publishing', () => topics.publish(qualify({ name: kind }), messages));
       }
-      this.report(set, ofKind);
+      for (const [set, ofSet] of groupBy(ofKind, (part) => part.set)) this.report(set, ofSet);
     }
-    this.publishedSets++;
-    await retryBackend('Archiving a page', () => archive.markPublished(key));
+    this.publishedSets += sets.length;
+    await mapConcurrently(sets, OBJECTS_AT_ONCE, ({ key }) => retryBackend('Archiving a page', () => archive.markPublished(key)));
     return countOf(parts);
   }
 

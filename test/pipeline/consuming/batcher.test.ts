@@ -61,3 +61,14 @@ test('after a write is given up, nothing is committed past it', async () => {
   await batcher.finish();
   expect(commits).toEqual([]);
 });
+
+test('a batch that is due but not full goes on growing while another is written', async () => {
+  const { writes, add, settle } = setUp(2);
+  await add(['a', 'b']);
+  await add(['c']);
+  await settle(1000);
+  expect(writes).toHaveLength(1);
+  writes[0].finish();
+  await settle();
+  expect(writes.map(({ items }) => items)).toEqual([['a', 'b'], ['c']]);
+});

@@ -70,7 +70,7 @@ test.each([detections, workerStatus])(
       drawn.map((event, index) => ({ ...event, event_id: `${path}-${1000 + index}` })),
     );
     await withBackends(async ({ topics, objects, qualify }) => {
-      await topics.publish(qualify(kind), await toMessages({ kind: kind.name, keys: [], lines: toLines(fast) }, objects));
+      await topics.publish(qualify(kind), await toMessages([{ kind: kind.name, keys: [], lines: toLines(fast) }], objects));
       const spaced = (event) => `\n ${stringifyJson(Object.fromEntries(Object.entries(event).reverse()))}\r\n`;
       await topics.publish(
         qualify(kind),
@@ -99,7 +99,7 @@ test('a message that was changed, or moved to another topic, is checked again de
   await runOnce();
   const events = someDetections(0, 3);
   await withBackends(async ({ topics, objects, qualify }) => {
-    const [sound, changed, moved] = await toMessages({ kind: 'detections', keys: [], lines: toLines(events) }, objects);
+    const [sound, changed, moved] = await toMessages([{ kind: 'detections', keys: [], lines: toLines(events) }], objects);
     const value = changed.value.toString().replace('"sample_size":null', '"sample_size":1.5');
     await topics.publish(qualify(detections), [sound, { ...changed, value }]);
     await topics.publish(qualify(workerStatus), [moved]);
@@ -119,7 +119,7 @@ test('a line that DuckDB refuses becomes a dead letter with its reason, and the 
   await runOnce();
   const events = someDetections(0, 9).map((event, index) => (index === 4 ? { ...event, record_on: 'soon' } : event));
   await withBackends(async ({ topics, objects, qualify }) =>
-    topics.publish(qualify(detections), await toMessages({ kind: 'detections', keys: [], lines: toLines(events) }, objects)),
+    topics.publish(qualify(detections), await toMessages([{ kind: 'detections', keys: [], lines: toLines(events) }], objects)),
   );
   await runOnce();
   expect([await sql('SELECT 1 FROM detections'), await lake('detections', 'SELECT 1 FROM lake')]).toMatchObject([

@@ -6,8 +6,13 @@ const setOf = (pages, bytes = 1) => ({ source: 'a', stream: 'b', pages: Array(pa
 
 function queueOf(publish = async () => {}) {
   const published = [];
-  const queue = new PublishQueue((key, set) => publish().then(() => published.push([key, !!set])), createLog('silent'));
-  return { queue, published };
+  const groups = [];
+  async function publishAll(sets) {
+    await publish();
+    groups.push(sets.map(({ key }) => key).join(''));
+    published.push(...sets.map(({ key, set }) => [key, !!set]));
+  }
+  return { queue: new PublishQueue(publishAll, createLog('silent')), published, groups };
 }
 
 beforeEach(() => vi.useFakeTimers({ toFake: ['performance'] }));
@@ -41,4 +46,13 @@ test('what does not fit in memory keeps its turn, and is read from the archive',
   open();
   await queue.settled();
   expect(Object.fromEntries(published)).toEqual({ a: true, b: true, c: false });
+});
+
+test('sets that have to wait are published together, up to a size, and none joins a group whose turn has come', async () => {
+  const { queue, groups } = queueOf();
+  for (const key of 'abcdefgh') queue.add(key, setOf(1, 300_000));
+  await queue.settled();
+  queue.add('i', setOf(1));
+  await queue.settled();
+  expect(groups).toEqual(['a', 'b', 'c', 'd', 'efg', 'h', 'i']);
 });
