@@ -24,6 +24,7 @@ test('a batch is written by rows, by bytes or by age', async () => {
   await add(['b']);
   await add(['c'], 100);
   await add(['d']);
+  for (const { finish } of writes) finish();
   await settle(999);
   expect(writes).toHaveLength(2);
   await settle(1);

@@ -210,10 +210,10 @@ test('the archive alone gives every event again, with its request and its cursor
   const sets = await deployment.withBackends(async ({ objects }) =>
     Promise.all((await keysIn(objects, 'raw/family_feed/')).map(async (key) => [await new RawArchive(objects).read(key), key])),
   );
-  expect(sets[0][0]).toMatchObject({
-    cursor: { to: expect.any(Number) },
-    pages: [{ context: { request: expect.stringMatching(/^GET \/api\/feed/) } }],
-  });
+  const [[{ cursor, pages }]] = sets;
+  expect(cursor).toMatchObject({ to: expect.any(Number) });
+  expect(pages.length).toBeGreaterThan(1);
+  expect(pages[0].context.request).toMatch(/^GET \/api\/feed/);
   const stored = await deployment.sql(
     'SELECT event_id FROM detections UNION ALL SELECT event_id FROM gaps UNION ALL SELECT event_id FROM dead_letters',
   );

@@ -22,10 +22,12 @@ async function expectNotifications({ simulator, sql, lake }) {
 const polls = ({ requests }) => requests.filter(({ url }) => url.includes('/notifications/'));
 
 const BULK = sized({
-  full: { early: 44_000, late: 6000, flushRows: 6000, pollsPerLife: 9, expiries: [false, true, false] },
-  small: { early: 5400, late: 600, flushRows: 600, pollsPerLife: 2, expiries: [true] },
+  full: { early: 44_000, late: 6000, flushRows: 6000, expiries: [false, true, false] },
+  small: { early: 11_400, late: 600, flushRows: 1200, expiries: [true] },
 });
 const TOTAL = BULK.early + BULK.late;
+/** Eight pages share a checkpoint, and one more is fetched ahead. So the poll after these shows that a token has been saved. */
+const POLLS_PER_LIFE = 9;
 
 test(
   `${TOTAL} notifications, some late, land once through kills and an expired token, within rate limit and budget`,
@@ -43,7 +45,7 @@ test(
     for (const expire of BULK.expiries) {
       const before = polls(cloud).length;
       const running = deployment.spawn('run');
-      await expect.poll(() => polls(cloud).length, { interval: 10 }).toBeGreaterThan(before + BULK.pollsPerLife);
+      await expect.poll(() => polls(cloud).length, { interval: 10 }).toBeGreaterThan(before + POLLS_PER_LIFE);
       await running.stop('SIGKILL');
       if (expire) notifications.expireTokens();
     }
