@@ -1,6 +1,7 @@
 // The Postgres sink alone, as a consumer group of its own. It prints the seconds that it took to drain the topics.
 import { randomUUID } from 'node:crypto';
 import { openBackends } from '../../dist/backends/index.js';
+import { keepHeapHeadroom } from '../../dist/cli/heap.js';
 import { CATALOG } from '../../dist/config/catalog.js';
 import { loadConfig } from '../../dist/config/index.js';
 import { createLog } from '../../dist/core/log.js';
@@ -10,6 +11,7 @@ import { prepareBackends } from '../../dist/pipeline/prepare.js';
 import { openServices } from '../../dist/pipeline/services.js';
 import { PostgresSink } from '../../dist/sinks/postgres.js';
 
+keepHeapHeadroom();
 const config = loadConfig(process.argv[2]);
 const log = createLog('warn');
 const backends = await openBackends(config, log);

@@ -39,7 +39,7 @@ function toCsv({ fields }: Kind, lines: Buffer[]): Promise<Buffer> {
 
 export class PostgresSink implements Sink {
   readonly name = 'postgres';
-  readonly batching: Batching = { rows: 20_000, bytes: 12_000_000, ageMs: 50, concurrency: 2 };
+  readonly batching: Batching = { rows: 10_000, bytes: 6_000_000, ageMs: 50, concurrency: 3 };
 
   constructor(private readonly database: Database) {}
 
