@@ -1,11 +1,17 @@
 // Finds every copy of every event. An archived event is first pending, then in the topics, then in a sink. The census looks
 // at those places in the same order, so that an event which moves on meanwhile is still seen, and raises no false alarm.
+import { setImmediate } from 'node:timers/promises';
+import type { Catalog } from '../../config/catalog.js';
+import { chunks } from '../../core/collections.js';
+import { LARGE_BODY_BYTES } from '../../core/thread.js';
 import { storedEventsOf } from '../../pipeline/publishing/messages.js';
 import { keptUntil, retentionOf, type Retention } from '../../pipeline/retention.js';
 import type { Services } from '../../pipeline/services.js';
 import type { Event, Kind } from '../../records/kind.js';
+import type { PageSet } from '../../records/page.js';
 import { SINK_NAMES } from '../../sinks/index.js';
 import { claimFolderOf, folderOf, rootOf } from '../../sinks/lake/lake.js';
+import type { KindEvent } from '../../transforms/events.js';
 import { keysToReread, mayGainEvents, rawKeyOfDeadLetter } from '../reread.js';
 import { copyOf, type Copy } from './copy.js';
 import { listFiles, listFilesOf, scanLake } from './scan-lake.js';
@@ -63,6 +69,16 @@ function archivedCopy(kind: Kind, event: Event, retention: Retention | undefined
   };
 }
 
+/** A few pages' events at a time, so that a large set neither fills the heap nor holds up the event loop. */
+async function* eventsInParts(set: PageSet, key: string, catalog: Catalog): AsyncIterable<KindEvent[]> {
+  let first = 0;
+  for (const pages of chunks(set.pages, LARGE_BODY_BYTES, ({ body }) => body.length)) {
+    yield await storedEventsOf({ ...set, pages }, key, catalog, first);
+    first += pages.length;
+    await setImmediate();
+  }
+}
+
 function* archivedIds(copies: Spill<Copy>): Iterable<string> {
   for (const groups of copies.parts())
     for (const group of groups) if (group.some(({ place }) => place === 'archive')) yield group[0].id;
@@ -87,9 +103,11 @@ export async function takeCensus(services: Services, slice: Slice, copies: Spill
     if (set) census.read.add(key);
     else census.unreadable.set(key, problem);
     if (set && toReread.has(key) && mayGainEvents(set)) census.pending.add(key);
-    for (const { kind, event } of set ? await storedEventsOf(set, key, catalog) : []) {
-      copies.add(archivedCopy(kind, event, retentionOf(kind, config)));
-      lakeFolders.set(claimFolderOf(kind, folderOf(kind, event)), kind);
+    for await (const events of set ? eventsInParts(set, key, catalog) : []) {
+      for (const { kind, event } of events) {
+        copies.add(archivedCopy(kind, event, retentionOf(kind, config)));
+        lakeFolders.set(claimFolderOf(kind, folderOf(kind, event)), kind);
+      }
     }
     onProgress?.((0.5 * census.read.size) / slice.keys.length);
   }

@@ -17,20 +17,30 @@ async function* allRows(database: Database, { table }: Kind): AsyncIterable<Rows
   }
 }
 
+/** A raw key's date and time, as `timeInKey` spells them. Infinity sorts last. */
+const ARCHIVED = `left(split_part(raw_ref, '/dt=', 2), 17) COLLATE "C"`;
+const timeInKey = (time: string): string => `coalesce(to_char(${time} AT TIME ZONE 'UTC', 'YYYY-MM-DD/HH24MISS'), '~')`;
+
 /** The index on `observed_at` keeps no order, so the rows are counted for each second, and then read some seconds at a time. */
 async function* rowsBetween(database: Database, { table }: Kind, from: number, to: number): AsyncIterable<Rows> {
-  const within = `FROM threatweir.${table} WHERE observed_at >= to_timestamp($1) AND observed_at < to_timestamp($2::text::float8 + 1)`;
+  const time = (parameter: number): string => `to_timestamp($${parameter}::text::float8)`;
+  const observed = (first: number): string =>
+    `observed_at >= ${time(first)} AND observed_at < ${time(first + 1)} + interval '1s'`;
+  // A page may be observed a little before or after its raw object's time. In a backfill, a minute has many other objects' rows.
+  const within = `FROM threatweir.${table} WHERE ${observed(1)}
+    AND (${observed(3)} OR ${ARCHIVED} BETWEEN ${timeInKey(time(3))} AND ${timeInKey(time(4))})`;
+  const observedIn = (...span: unknown[]): string[] => [...span, from, to].map(String);
   const seconds = await database.query<{ second: number; count: number }>(
     `SELECT floor(extract(epoch FROM observed_at))::bigint AS second, count(*) ${within} GROUP BY 1 ORDER BY 1`,
-    [from, String(to)],
+    observedIn(from - MINUTE, to + MINUTE),
   );
   for (const some of chunks(seconds, ROWS_AT_ONCE, ({ count }) => count))
-    yield await database.query(`SELECT * ${within}`, [some[0]?.second, String(some.at(-1)?.second)]);
+    yield await database.query(`SELECT * ${within}`, observedIn(some[0]?.second, some.at(-1)?.second));
 }
 
 /** The rows whose pages were archived between the Unix seconds `from` and `to`, more or less. `findRows` finds any others. */
 export async function* scanPostgres(database: Database, kind: Kind, from: number, to: number): AsyncIterable<Copy[]> {
-  const pages = from === 0 && to === Infinity ? allRows(database, kind) : rowsBetween(database, kind, from - MINUTE, to);
+  const pages = from === 0 && to === Infinity ? allRows(database, kind) : rowsBetween(database, kind, from, to);
   for await (const rows of pages) yield rows.map((row) => copyOf(kind, row, 'postgres'));
 }
 

@@ -5,7 +5,7 @@ import { crc32 } from 'node:zlib';
 import { groupBy } from '../../core/collections.js';
 
 const PARTS = 256;
-const BUFFERED = 500;
+const BUFFERED = 50;
 
 /** Groups items by a key, using temporary files, so that there may be more items than memory holds. */
 export class Spill<Item> {

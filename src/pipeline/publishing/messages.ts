@@ -10,6 +10,7 @@ import { asBuffer, inThread, LARGE_BODY_BYTES } from '../../core/thread.js';
 import { digest, type Event, type Kind } from '../../records/kind.js';
 import { splitLines } from '../../records/lines.js';
 import { sizeOf, type PageSet } from '../../records/page.js';
+import type { KindEvent } from '../../transforms/events.js';
 import { TRANSFORMS } from '../../transforms/index.js';
 import transform, { type KindLines, type Transformed } from './messages-thread.js';
 
@@ -85,9 +86,9 @@ export async function readOverflow(kind: Kind, key: string, objects: Objects): P
   return reading && !('overflow' in reading) ? reading : { problem: `The message points to ${key}, which is not there` };
 }
 
-/** The events of the pages that are archived under `key`, just as the sinks would get them from the topics. */
-export async function storedEventsOf(set: PageSet, key: string, catalog: Catalog): Promise<{ kind: Kind; event: Event }[]> {
-  const { parts } = await transformPages(set, key, catalog);
+/** The events of the pages that are archived under `key`, from the index `first` on, just as the sinks would get them. */
+export async function storedEventsOf(set: PageSet, key: string, catalog: Catalog, first = 0): Promise<KindEvent[]> {
+  const { parts } = await transformPages(set, key, catalog, first);
   return catalog.kinds.flatMap((kind) =>
     parts
       .flatMap((part) => (part.kind === kind.name ? splitLines(part.lines) : []))
