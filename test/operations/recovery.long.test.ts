@@ -72,10 +72,14 @@ test("retention is no excuse for the lack of a URL's current report", async () =
 });
 
 test('audit compares ids and not counts, and names what no repair can mend', async () => {
-  const { runOnce, command, sql, objects } = await deployFeed(1500);
+  const { runOnce, command, sql, objects, family, clock, now } = await deployFeed(1500);
   await runOnce();
   await sql("UPDATE detections SET event_id = 'invented' WHERE event_id = (SELECT max(event_id) FROM detections)");
-  const [[letters], [raw]] = await objects((store) => Promise.all([keysIn(store, 'lake/dead_letters/'), keysIn(store, 'raw/')]));
+  family.add(now + 100);
+  clock.advance(600);
+  await runOnce();
+  const [letters] = await objects((store) => keysIn(store, 'lake/dead_letters/'));
+  const raw = (await objects((store) => keysIn(store, 'raw/'))).at(-1);
   await objects(async (store) => {
     await store.put(letters.replace('.parquet', '-copy.parquet'), await store.get(letters));
     await store.put(raw, gzipSync('damaged'));
