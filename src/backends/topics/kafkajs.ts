@@ -61,13 +61,26 @@ interface Produce {
 
 const Encoder = require('kafkajs/src/protocol/encoder') as new () => Encoder;
 
+/** An encoded request in pieces. It passes for an `Encoder`, since a program that had loaded kafkajs before keeps the original framing. */
+class Pieces {
+  constructor(readonly parts: Buffer[]) {}
+
+  get buf(): Buffer {
+    return this.buffer;
+  }
+
+  get buffer(): Buffer {
+    return Buffer.concat(this.parts);
+  }
+}
+
 interface Framing {
   correlationId: number;
   clientId: string;
-  request: { apiKey: number; apiVersion: number; encode(): Promise<Encoder | Buffer[]> };
+  request: { apiKey: number; apiVersion: number; encode(): Promise<Encoder | Pieces> };
 }
 
-// The original copies a request twice, into buffers of up to twice its size. This also takes a request that is a list of buffers.
+// The original copies a request twice, into buffers of up to twice its size.
 replace<(framing: Framing) => Promise<{ buffer: Buffer }>>(
   'protocol/request',
   () =>
@@ -78,14 +91,14 @@ replace<(framing: Framing) => Promise<{ buffer: Buffer }>>(
         .writeInt16(request.apiKey)
         .writeInt16(request.apiVersion)
         .writeInt32(correlationId);
-      const buffer = Buffer.concat([head.writeString(clientId).buffer, ...(Array.isArray(body) ? body : [body.buffer])]);
+      const buffer = Buffer.concat([head.writeString(clientId).buffer, ...(body instanceof Pieces ? body.parts : [body.buffer])]);
       buffer.writeInt32BE(buffer.length - 4);
       return { buffer };
     },
 );
 
 /** Encodes a produce request. It supports no transactions, and gzip as the only codec. */
-async function encodeProduce({ acks, timeout, compression = 0, topicData }: Produce): Promise<Buffer[]> {
+async function encodeProduce({ acks, timeout, compression = 0, topicData }: Produce): Promise<Pieces> {
   const parts = [new Encoder().writeString(null).writeInt16(acks).writeInt32(timeout).writeInt32(topicData.length).buffer];
   for (const { topic, partitions } of topicData) {
     parts.push(new Encoder().writeString(topic).writeInt32(partitions.length).buffer);
@@ -96,7 +109,7 @@ async function encodeProduce({ acks, timeout, compression = 0, topicData }: Prod
       parts.push(new Encoder().writeInt32(partition).writeInt32(header.length + records.length).buffer, header, records);
     }
   }
-  return parts;
+  return new Pieces(parts);
 }
 
 // Every later version of the request is this one under another number.
