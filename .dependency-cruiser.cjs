@@ -6,7 +6,7 @@ const layers = [
   ['operations'],
   ['intel', 'billing'],
   ['pipeline'],
-  ['config'],
+  ['config', 'views'],
   ['sources', 'transforms', 'sinks'],
   ['api', 'records', 'backends'],
   ['core'],

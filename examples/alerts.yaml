@@ -34,6 +34,13 @@ groups:
         annotations:
           summary: "`threatweir status` shows a failing {{ $labels.part }}"
 
+      - alert: ThreatweirTablesBehind
+        expr: max by (job) (threatweir_health{part="tables"}) == 2
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "An Iceberg table is behind the lake, or cannot be committed"
+
       - alert: ThreatweirAuditBehind
         expr: max by (job) (threatweir_health{part="audit"}) == 1
         for: 30m

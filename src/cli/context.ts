@@ -4,6 +4,7 @@ import { openBackends } from '../backends/index.js';
 import { CATALOG } from '../config/catalog.js';
 import { loadConfig } from '../config/index.js';
 import { Failure } from '../core/failure.js';
+import type { History } from '../intel/history/past.js';
 import type { Services } from '../pipeline/services.js';
 import type { Cli } from './cli.js';
 
@@ -42,6 +43,15 @@ export function withTables(cli: Cli, work: (context: Context) => Promise<void>):
     await requireSchema(context);
     await work(context);
   });
+}
+
+/** The search of the lake for one command. */
+export async function openHistory({ config, backends, catalog }: Context): Promise<History> {
+  const { LakeHistory } = await import('../intel/history/history.js');
+  const { Deployment } = await import('../pipeline/deployment/deployment.js');
+  return new LakeHistory({ config, backends, deployment: new Deployment(backends, config) }, catalog.kinds).open(
+    backends.database,
+  );
 }
 
 /** Runs `work` with all the services. The backends are not yet migrated or checked. `once` is as in `Services`. */

@@ -15,6 +15,7 @@ const GROUPS: [names: string[], load: () => Promise<AddCommands>][] = [
   [['enrich', 'hunt'], async () => (await import('./commands/logs.js')).addLogCommands],
   [['export'], async () => (await import('./commands/export.js')).addExportCommand],
   [['billing'], async () => (await import('./commands/billing.js')).addBillingCommands],
+  [['lake'], async () => (await import('./commands/lake.js')).addLakeCommands],
   [['audit', 'replay', 'adopt', 'backfill'], async () => (await import('./commands/repair.js')).addRepairCommands],
   [['gaps', 'dead-letters'], async () => (await import('./commands/problems.js')).addProblemCommands],
   [['worker'], async () => (await import('./commands/worker.js')).addWorkerCommands],

@@ -6,7 +6,7 @@ import { s3Options } from '../backends/objects/s3-options.js';
 import { kafkaOptions } from '../backends/topics/kafka-options.js';
 import { LOG_LEVELS } from '../core/log.js';
 import * as option from '../core/options.js';
-import { lakeOptions } from '../sinks/lake/lake.js';
+import { lakeOptions } from '../sinks/lake/options.js';
 import type { CallbackOptions } from '../sources/workers/callback.js';
 import { auditOptions } from './audit.js';
 import { CATALOG, type Catalog } from './catalog.js';
@@ -36,7 +36,7 @@ const sections = z.strictObject({
     .duration('7d', '36500d')
     .optional()
     .describe('How long Postgres keeps detections, URL history and Worker tasks. Without it, for ever.'),
-  lake: lakeOptions.prefault({}).describe('When the lake sink writes.'),
+  lake: lakeOptions.prefault({}).describe('When the lake sink writes, and the Iceberg tables.'),
   audit: auditOptions.prefault({}).describe('The rolling audit.'),
   wire_names: wireNamesOptions.prefault({}).describe('The words that differ between deployments of the service.'),
   cloud: cloudOptions.optional().describe('The threat-intelligence cloud.'),
@@ -64,7 +64,7 @@ export type Config = z.infer<typeof sections>;
 
 /** Checks the rules that span more than one section. */
 function checkAcrossSections(config: Config, context: z.RefinementCtx): void {
-  const { server, intel, kafka, postgres, retention = Infinity } = config;
+  const { server, intel, kafka, postgres, s3, lake, retention = Infinity } = config;
   const callback = config.sources.worker_callback;
   const report = (path: string, message: string): void => context.addIssue({ code: 'custom', path: path.split('.'), message });
   if (server.api_tokens.length === 0 && !callback && !isLoopback(server.listen.host)) {
@@ -74,6 +74,8 @@ function checkAcrossSections(config: Config, context: z.RefinementCtx): void {
     report('server.readers.connections', 'must leave 3 of postgres.max_connections for the pipeline and its metrics');
   if (retention < intel.active_for)
     report('retention', 'must not be shorter than intel.active_for, or active indicators would be deleted');
+  if (!lake.tables && lake.keep_files) report('lake.keep_files', 'needs lake.tables, since only merged files are deleted');
+  if (lake.glue && !(lake.tables && s3)) report('lake.glue', 'needs lake.tables and an s3 section');
   if (!kafka && intel.indicator_topic) report('intel.indicator_topic', 'needs a kafka section');
   if (!kafka && intel.enrich.length > 0) report('intel.enrich', 'needs a kafka section');
   if (server.api_tokens.some(({ token }) => token === callback?.token)) {

@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { Failure } from '../core/failure.js';
 import * as option from '../core/options.js';
 
-export const SCOPES = ['intel', 'usage', 'ops'] as const;
+export const SCOPES = ['intel', 'usage', 'lake', 'ops'] as const;
 export type Scope = (typeof SCOPES)[number];
 
 export interface Address {
@@ -26,7 +26,7 @@ const apiToken = z.preprocess(
   z.strictObject({
     name: option.text.optional().describe('Who uses it.'),
     token: option.secret.describe('Sent as a Bearer token, or as a Basic password.'),
-    scopes: z.array(z.enum(SCOPES)).default([]).describe('Any of intel, usage and ops. Naming none grants all.'),
+    scopes: z.array(z.enum(SCOPES)).default([]).describe('Any of intel, usage, lake and ops. Naming none grants all.'),
   }),
 );
 

@@ -44,3 +44,14 @@ export async function mapConcurrently<T, R>(items: Iterable<T>, concurrency: num
     await queue.onIdle();
   }
 }
+
+/** The first index below `length` for which `isPast` holds, or `length`. Once it holds, it must hold for all later ones. */
+export function bisect(length: number, isPast: (index: number) => boolean): number {
+  let [low, high] = [0, length];
+  while (low < high) {
+    const middle = (low + high) >>> 1;
+    if (isPast(middle)) high = middle;
+    else low = middle + 1;
+  }
+  return low;
+}

@@ -1,7 +1,8 @@
 import type { Sql } from '../backends/database/database.js';
 import { groupBy } from '../core/collections.js';
-import { hashTypeOf } from '../core/hashes.js';
+import { hashTypeOf, isEmptyFileHash } from '../core/hashes.js';
 import { isWorse } from '../records/verdict.js';
+import type { History } from './history/past.js';
 import { assess, type Indicator, type IndicatorInputs } from './indicator.js';
 import { readAllowEntries, fileSightings, resolveHashes, servedFiles, urlSightings, type Sighting } from './sightings.js';
 
@@ -10,6 +11,8 @@ export interface IndicatorOptions {
   active_for: number;
   /** Whether to include the findings of our own Workers. */
   private: boolean;
+  /** With it, the lake is searched too. */
+  history?: History;
 }
 
 export function splitValues(values: Iterable<string>): { hashes: string[]; urls: string[] } {
@@ -34,17 +37,31 @@ async function ofPublicFiles(sql: Sql, hashes: string[]): Promise<Sighting[]> {
   return seen.concat(await fileSightings(sql, new Set(seen.map(({ subject }) => subject)), 'private'));
 }
 
+/** The sightings that only the lake has. Those of our Workers are among them. */
+async function pastSightings(sql: Sql, subjects: string[], history: History): Promise<Sighting[]> {
+  const found = new Map([...(await history(subjects))].filter(([, events]) => events.length > 0));
+  const [{ hashes, urls }, events] = [splitValues(found.keys()), [...found.values()].flat()];
+  return [...(await fileSightings(sql, hashes, 'all', events)), ...(await urlSightings(sql, urls, events))];
+}
+
+const newestFirst = (a: Sighting, b: Sighting): number =>
+  a.source.localeCompare(b.source) || Number(b.said_at) - Number(a.said_at);
+
 /** Reads what is known of each subject (a file's main hash, or a URL). A subject without sightings is left out. */
 export async function readInputs(
   sql: Sql,
   subjects: Iterable<string>,
   withPrivate: boolean,
+  history?: History,
 ): Promise<Map<string, IndicatorInputs>> {
   const { hashes, urls } = splitValues(subjects);
+  const past = history ? await pastSightings(sql, [...hashes.filter((hash) => !isEmptyFileHash(hash)), ...urls], history) : [];
   const all = [
     ...(await (withPrivate ? fileSightings(sql, hashes, 'all') : ofPublicFiles(sql, hashes))),
     ...(await urlSightings(sql, urls)),
+    ...past,
   ];
+  if (past.length > 0) all.sort(newestFirst);
   const bySubject = groupBy(all, ({ subject }) => subject);
   const files = groupBy(
     await servedFiles(
@@ -74,7 +91,7 @@ export async function readIndicators(
   subjects: Iterable<string>,
   options: IndicatorOptions,
 ): Promise<Map<string, Indicator>> {
-  return assessAll(await readInputs(sql, subjects, options.private), options.active_for);
+  return assessAll(await readInputs(sql, subjects, options.private, options.history), options.active_for);
 }
 
 /** Returns the candidate with the worst verdict. A tie goes to the one that stays active longest. */
@@ -91,7 +108,9 @@ export async function findIndicators(
   options: IndicatorOptions,
 ): Promise<Map<string, Indicator>> {
   const { hashes, urls } = splitValues(values);
-  const links = [...(await resolveHashes(sql, hashes)), ...urls.map((url) => ({ hash: url, subject: url }))];
+  const past = (await options.history?.(hashes.filter((hash) => !isEmptyFileHash(hash)))) ?? [];
+  const pastLinks = [...past].flatMap(([hash, events]) => events.map(({ subject }) => ({ hash, subject })));
+  const links = [...(await resolveHashes(sql, hashes)), ...pastLinks, ...urls.map((url) => ({ hash: url, subject: url }))];
   const indicators = await readIndicators(
     sql,
     links.map(({ subject }) => subject),

@@ -23,6 +23,7 @@ const evidence = z.object({
   last_seen: time,
   count: z.int(),
   reference: z.string().describe("The latest event's id, or for a Worker its task's key"),
+  history: z.literal(true).optional().describe('Present if it came from the lake'),
 });
 
 /** The fields of an indicator that exports contain. */
@@ -51,6 +52,7 @@ export const context = z.object({
     .array(z.object({ sha1: z.string(), sha256: optionalText, verdict, threat_name: optionalText }))
     .describe("That the URL served, or a family's latest"),
   allowed: z.object({ value: z.string(), author: z.string(), reason: optionalText, expires_at: time }).nullable(),
+  history: z.literal(true).optional().describe('Present if some of the evidence came from the lake'),
 });
 
 export type Facts = z.infer<typeof facts>;
@@ -107,8 +109,12 @@ export function formatAllowEntry(allowEntry?: AllowEntry): z.infer<typeof contex
   return allowEntry ? { ...allowEntry, expires_at: allowEntry.expires_at?.toISOString() ?? null } : null;
 }
 
+const markOf = (sightings: Sighting[]): { history?: true } => (sightings.some(({ history }) => history) ? { history: true } : {});
+
 function evidenceOf(sightings: Sighting[], current: Sighting[]): Evidence[] {
-  return [...groupBy(sightings, ({ source, origin, verdict: said }) => `${source} ${said} ${origin}`).values()].flatMap((group) =>
+  return [
+    ...groupBy(sightings, ({ source, origin, verdict: said, history }) => `${source} ${said} ${history} ${origin}`).values(),
+  ].flatMap((group) =>
     group.slice(0, 1).map((latest) => ({
       source: latest.source,
       origin: latest.origin,
@@ -118,6 +124,7 @@ function evidenceOf(sightings: Sighting[], current: Sighting[]): Evidence[] {
       ...seenRange(group),
       count: sum(group.map(({ count }) => count)),
       reference: latest.reference,
+      ...markOf([latest]),
     })),
   );
 }
@@ -160,6 +167,7 @@ export function assess(subject: string, { sightings, files, allowEntry }: Indica
     evidence: evidenceOf(sightings, current),
     files: files.map((file) => ({ sha1: file.sha1, sha256: file.sha256, verdict: file.verdict, threat_name: file.threat_name })),
     allowed: formatAllowEntry(allowEntry),
+    ...markOf(sightings),
     updated_at: new Date(Math.max(...sightings.map(({ observed_at }) => observed_at.getTime()))).toISOString(),
   };
 }

@@ -1,9 +1,11 @@
 import { z } from 'zod';
 import type { Sql } from '../backends/database/database.js';
 import { groupBy } from '../core/collections.js';
+import { retainedSince } from '../pipeline/retention.js';
 import { isBad, VERDICTS } from '../records/verdict.js';
 import { familyNames, MAX_FAMILIES, readFamily, type Family } from './families.js';
 import { findIndicators, mostSevere, type IndicatorOptions } from './find.js';
+import type { History } from './history/past.js';
 import { context, facts, isActive, isCve, formatAllowEntry, type Indicator } from './indicator.js';
 import { readAllowEntries, badUrlsOn, MAX_RELATED } from './sightings.js';
 import { similarUrls } from './url-keys.js';
@@ -29,6 +31,10 @@ export const lookupResult = z.object({
     .nullable()
     .describe('For a family or a CVE: all that was ever reported under its name'),
   ...context.shape,
+  searched_since: z.iso
+    .datetime()
+    .optional()
+    .describe('Present on a miss if older events were not searched, because retention has deleted them'),
   error: z.string().optional(),
 });
 
@@ -71,7 +77,8 @@ async function readValues(
   const allowed = new Map((await readAllowEntries(sql, subjects)).map((entry) => [entry.value, entry]));
   const onHosts = await badUrlsOn(sql, formsOf(isHostOrIp), true);
   const serving = [...indicators.values()].flatMap((indicator) => originsOf(indicator, 'url_files'));
-  const related = await findIndicators(sql, [...serving, ...onHosts.map(({ url }) => url)], options);
+  // Postgres always has a URL's latest report, which is all that is shown of a related one.
+  const related = await findIndicators(sql, [...serving, ...onHosts.map(({ url }) => url)], { ...options, history: undefined });
   const byHost = groupBy(onHosts, ({ host }) => host);
   const summariseRelated = (url: string): LookupResult['urls'][number] => summariseUrl(url, related.get(url));
 
@@ -146,9 +153,17 @@ async function withFamilies(sql: Sql, results: LookupResult[], options: Indicato
   });
 }
 
+/** Tells each miss how far back the search went, unless that is all the way. The lake is searched only for hashes and URLs. */
+async function withReach(sql: Sql, results: LookupResult[], hasHistory: boolean): Promise<LookupResult[]> {
+  const isShort = ({ found, error, type }: LookupResult): boolean =>
+    !found && !error && !(hasHistory && ['md5', 'sha1', 'sha256', 'url'].includes(type ?? ''));
+  const searched_since = results.some(isShort) ? (await retainedSince(sql))?.toISOString() : undefined;
+  return searched_since ? results.map((result) => (isShort(result) ? { ...result, searched_since } : result)) : results;
+}
+
 /** One result for each query, in their order. */
-export async function lookUp(sql: Sql, queries: unknown[], active_for: number): Promise<LookupResult[]> {
-  const options = { active_for, private: true };
+export async function lookUp(sql: Sql, queries: unknown[], active_for: number, history?: History): Promise<LookupResult[]> {
+  const options = { active_for, private: true, history };
   const values = queries.map((query) => (typeof query === 'string' ? readValue(query) : undefined));
   const describe = await readValues(
     sql,
@@ -162,7 +177,7 @@ export async function lookUp(sql: Sql, queries: unknown[], active_for: number): 
       return { query, type: value.type, ...EMPTY_RESULT, ...known };
     return { query, type: null, ...EMPTY_RESULT, error: value ? SEVERAL_VALUES : NO_INDICATOR };
   });
-  return withFamilies(sql, results, options);
+  return withReach(sql, await withFamilies(sql, results, { active_for, private: true }), !!history);
 }
 
 export const FLAGGED_COLUMNS = [

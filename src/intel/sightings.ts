@@ -4,6 +4,7 @@ import { chunks, groupBy } from '../core/collections.js';
 import { EMPTY_FILE, hashTypeOf, isEmptyFileHash } from '../core/hashes.js';
 import type { JsonObject } from '../core/json.js';
 import type { Verdict } from '../records/verdict.js';
+import { viewOf, type PastEvent } from './history/past.js';
 
 export const SOURCES = ['family_feed', 'url_reports', 'url_notifications', 'url_files', 'workers'] as const;
 
@@ -28,6 +29,8 @@ export interface Sighting {
   size?: number | null;
   family?: string | null;
   tags?: JsonObject | null;
+  /** Set if its events are only in the lake. */
+  history?: boolean;
 }
 
 export interface ServedFile {
@@ -60,9 +63,14 @@ export function byIndex<T>(database: Database, work: (sql: Sql) => Promise<T>): 
   return database.transaction((sql) => sql.script('SET LOCAL enable_seqscan = off').then(() => work(sql)));
 }
 
-export async function queryInChunks<Row>(sql: Sql, statement: string, values: Iterable<string>): Promise<Row[]> {
+export async function queryInChunks<Row>(
+  sql: Sql,
+  statement: string,
+  values: Iterable<string>,
+  ...more: unknown[]
+): Promise<Row[]> {
   const parts: Row[][] = [];
-  for (const part of chunks(values, VALUES_AT_ONCE)) parts.push(await sql.query<Row>(statement, [part]));
+  for (const part of chunks(values, VALUES_AT_ONCE)) parts.push(await sql.query<Row>(statement, [part, ...more]));
   return parts.flat();
 }
 
@@ -80,15 +88,26 @@ export async function resolveHashes(sql: Sql, hashes: Iterable<string>): Promise
   return found.flat();
 }
 
-/** Builds the query that groups a view's rows into sightings, newest first for each subject and source. */
-function sightingsQuery(view: string, subject: string, where: string, groupColumns: string, aggregates = ''): string {
-  return `SELECT * FROM (
+interface SightingsQuery {
+  view: 'file_sightings' | 'url_sightings';
+  subject: string;
+  where: string;
+  groupColumns?: string;
+  aggregates?: string;
+}
+
+/** Groups a view's rows into sightings, newest first for each subject and source. With `past`, the view has only those events. */
+function readSightings(sql: Sql, query: SightingsQuery, subjects: Iterable<string>, past?: PastEvent[]): Promise<Sighting[]> {
+  const { view, subject, where, groupColumns = '', aggregates = '' } = query;
+  const { from = `threatweir.${view}`, parameter } = past ? viewOf(view, past) : {};
+  const statement = `SELECT *${past ? ', true AS history' : ''} FROM (
     SELECT ${subject} AS subject, source, origin, verdict, threat_name${groupColumns}${aggregates},
       min(first_seen) AS first_seen, max(last_seen) AS last_seen, max(said_at) AS said_at, max(observed_at) AS observed_at,
       count(DISTINCT reference), threatweir.first_known(reference ORDER BY last_seen DESC NULLS LAST, reference DESC) AS reference,
       row_number() OVER (PARTITION BY ${subject}, source ORDER BY max(said_at) DESC NULLS LAST, max(reference)) AS place
-    FROM threatweir.${view} WHERE ${where} GROUP BY ${subject}, source, origin, verdict, threat_name${groupColumns}
+    FROM ${from} WHERE ${where} GROUP BY ${subject}, source, origin, verdict, threat_name${groupColumns}
   ) AS summary WHERE place <= ${MAX_RELATED} ORDER BY subject, source, place`;
+  return queryInChunks(sql, statement, subjects, ...(parameter ? [parameter] : []));
 }
 
 const FILE_SOURCES = { all: 'true', public: "source <> 'workers'", private: "source = 'workers'" };
@@ -97,17 +116,13 @@ export async function fileSightings(
   sql: Sql,
   subjects: Iterable<string>,
   sources: keyof typeof FILE_SOURCES,
+  past?: PastEvent[],
 ): Promise<Sighting[]> {
   const found: Sighting[][] = [];
   for (const [type, values] of groupBy(subjects, hashTypeOf)) {
     const where = `${FILE_SOURCES[sources]} AND ${type} = ANY ($1)${type === 'sha1' ? '' : ` AND coalesce(sha1, sha256, md5) = ${type}`}`;
-    found.push(
-      await queryInChunks(
-        sql,
-        sightingsQuery('file_sightings', `${type}`, where, ', sha256, md5, family, tags', ', max(size) AS size'),
-        values,
-      ),
-    );
+    const columns = { groupColumns: ', sha256, md5, family, tags', aggregates: ', max(size) AS size' };
+    found.push(await readSightings(sql, { view: 'file_sightings', subject: `${type}`, where, ...columns }, values, past));
   }
   // A source may give the empty file's hash in place of one that it lacks.
   const own = (hash: string | null | undefined, subject: string): typeof hash =>
@@ -119,8 +134,8 @@ export async function fileSightings(
   }));
 }
 
-export function urlSightings(sql: Sql, urls: Iterable<string>): Promise<Sighting[]> {
-  return queryInChunks(sql, sightingsQuery('url_sightings', 'url', 'url = ANY ($1)', ''), urls);
+export function urlSightings(sql: Sql, urls: Iterable<string>, past?: PastEvent[]): Promise<Sighting[]> {
+  return readSightings(sql, { view: 'url_sightings', subject: 'url', where: 'url = ANY ($1)' }, urls, past);
 }
 
 /** Returns the files that these URLs served, worst verdict first. */

@@ -1,8 +1,9 @@
-// The rows of `status` that concern everything behind the sources: the backends, the sinks and the rolling audit.
+// The rows of `status` that concern everything behind the sources: the backends, the sinks, the tables and the rolling audit.
 import { probeObjects } from '../backends/objects/probe.js';
 import { sum } from '../core/collections.js';
 import { HOUR, isoTime, MINUTE } from '../core/time.js';
 import { verifiedUntil } from '../operations/audit/progress.js';
+import { judgeTable, Schedule } from '../operations/tables/schedule.js';
 import { readLags } from '../pipeline/consuming/lag.js';
 import { findDisagreements } from '../pipeline/deployment/agreement.js';
 import { openReplays, recentReplay } from '../pipeline/deployment/replays.js';
@@ -80,6 +81,28 @@ export async function sinkRows(services: Services): Promise<StatusRow[]> {
     };
   });
   return Promise.all(rows);
+}
+
+export async function tableRows(services: Services): Promise<StatusRow[]> {
+  if (!services.config.lake.tables) return [];
+  const tables = await new Schedule(services).tables();
+  const failing = tables.flatMap((table): StatusRow[] => {
+    const detail = judgeTable(table);
+    return detail
+      ? [{ part: 'tables', name: table.kind, state: 'failing', position: table.committed_at, lag: table.waiting, detail }]
+      : [];
+  });
+  if (failing.length > 0) return failing;
+  const latest = Math.max(...tables.map(({ committed_at }) => Number(committed_at)));
+  const row = {
+    part: 'tables',
+    name: 'all',
+    position: latest > 0 ? new Date(latest) : null,
+    records: sum(tables.map(({ rows }) => rows)),
+  };
+  const behind = tables.filter(({ waiting, version }) => waiting > 0 || version === 0);
+  const detail = behind.length > 0 ? `To be committed: ${behind.map(({ kind }) => kind).join(', ')}.` : '';
+  return [{ ...row, state: detail ? 'waiting' : 'ok', lag: sum(behind.map(({ waiting }) => waiting)), detail }];
 }
 
 export async function auditRows(services: Services): Promise<StatusRow[]> {

@@ -4,7 +4,7 @@ import { explain } from '../core/failure.js';
 import { withTimeout } from '../core/retry.js';
 import type { Services } from '../pipeline/services.js';
 import type { StatusRow } from '../sources/source.js';
-import { agreementRows, auditRows, databaseRows, objectRows, sinkRows } from './backend-health.js';
+import { agreementRows, auditRows, databaseRows, objectRows, sinkRows, tableRows } from './backend-health.js';
 import type { ConfiguredStream, Stalls } from './stalls.js';
 import { judgeStream, readSourceRows, readStreams, type Judgement } from './streams.js';
 
@@ -76,6 +76,7 @@ export async function readStatus(services: Services, stalls: Stalls): Promise<He
   const parts = await Promise.all([
     read('sources', 'all', sourceRows(services, stalls)),
     read('sink', 'all', sinkRows(services)),
+    read('tables', 'all', tableRows(services)),
     read('backend', 'database', databaseRows(services)),
     read('backend', 'objects', objectRows(services)),
     read('backend', 'agreement', agreementRows(services)),

@@ -63,8 +63,9 @@ async function staleSources({ config, backends }: Store): Promise<string[]> {
   });
 }
 
-export async function storeWarnings(store: Store, includeInactive: boolean): Promise<string[]> {
-  const isEmpty = !(await hasIndicators(store.backends.database, store.config.intel.active_for, includeInactive));
+/** `hasHistory` says that the lake is searched too, and has indicators that the database has lost. */
+export async function storeWarnings(store: Store, includeInactive: boolean, hasHistory = false): Promise<string[]> {
+  const isEmpty = !hasHistory && !(await hasIndicators(store.backends.database, store.config.intel.active_for, includeInactive));
   const empty = `The store has no ${includeInactive ? '' : 'active '}indicators, so nothing can match. \`threatweir run\` fetches them.`;
   return [...(isEmpty ? [empty] : []), ...(await staleSources(store))];
 }

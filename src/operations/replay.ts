@@ -5,14 +5,15 @@ import { finishReplays, openReplays } from '../pipeline/deployment/replays.js';
 import type { ArchivedCheckpoint } from '../pipeline/polling/checkpoints.js';
 import { inTimeOrder, parseRawKey, type Selection } from '../pipeline/publishing/archive.js';
 import { storedEventsOf } from '../pipeline/publishing/messages.js';
-import { keptUntil, retentionOf } from '../pipeline/retention.js';
+import { keptUntil, resetCuts, retentionOf } from '../pipeline/retention.js';
 import type { Services } from '../pipeline/services.js';
 import type { Event, Kind } from '../records/kind.js';
 import { toLines } from '../records/lines.js';
 import type { PageSet } from '../records/page.js';
 import { openSinks } from '../sinks/index.js';
-import { claimFolderOf, DamagedLakeFile, folderOf } from '../sinks/lake/lake.js';
+import { claimFolderOf, folderOf } from '../sinks/lake/layout.js';
 import { LakeManifest } from '../sinks/lake/manifest.js';
+import { DamagedLakeFile } from '../sinks/lake/parquet.js';
 import { recordDifferences, type Findings } from './audit/findings.js';
 
 export interface ReplaySummary {
@@ -144,7 +145,8 @@ export async function replay(
 ): Promise<Replayed> {
   const { archive, backends, deployment, checkpoints, unaudited, sources } = services;
   const { from, to } = selection;
-  const servesRequests = options.requested ?? (!selection.sources && !from && to === undefined);
+  const isWhole = !selection.sources && !from && to === undefined;
+  const servesRequests = options.requested ?? isWhole;
   const requests = servesRequests ? await openReplays(backends.database, await deployment.scope()) : [];
   const known = (await unaudited.keys(selection)).filter((key) => selection.sources?.includes(parseRawKey(key).source) ?? true);
   const isRestored = requests.some(({ restore_cursors }) => restore_cursors);
@@ -156,6 +158,7 @@ export async function replay(
   if (to === undefined) for (const checkpoint of replayed.checkpoints) await checkpoints.restore(checkpoint, isRestored);
   for (const { type, options: settings, context } of sources.types.values()) await type.afterReplay?.(settings, context);
   if (requests.length > 0) await recordDifferences(services, replayed.unreadable);
+  if (isWhole && replayed.unreadable.size === 0 && !(await deployment.sharesDatabase())) await resetCuts(services);
   await finishReplays(backends.database, requests);
   return replayed;
 }

@@ -123,7 +123,7 @@ export class Pipeline {
       });
     }
     await this.waitForSinks();
-    if (once) for (const stage of this.stages) await stage.catchUp().then(() => this.waitForSinks());
+    for (const stage of this.stages) await (once ? stage.catchUp().then(() => this.waitForSinks()) : stage.finish?.());
   }
 
   /** Stops everything without further retries. The next process is given whatever is not committed by now. */

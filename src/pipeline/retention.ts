@@ -1,9 +1,11 @@
+import type { Sql } from '../backends/database/database.js';
 // Deletes old rows from Postgres. The lake and the archive keep everything.
 import { deleteOldRows } from '../backends/database/old-rows.js';
 import type { Config } from '../config/index.js';
-import { bounded } from '../core/time.js';
+import { bounded, isoTime } from '../core/time.js';
 import type { Event, Kind, RetentionRule } from '../records/kind.js';
 import { openSinks } from '../sinks/index.js';
+import { hasDateBefore } from '../sinks/lake/merges.js';
 import type { Services } from './services.js';
 
 /** A kind's rule, with the length that the config gives it. */
@@ -29,6 +31,42 @@ export function isSuperseded({ table }: Kind, { column, subject = [] }: Retentio
   return `EXISTS (SELECT FROM threatweir.${table} AS later WHERE ${same} AND (later.${column}, later.event_id) > (old.${column}, old.event_id))`;
 }
 
+/** The time from which Postgres has every event that a lookup goes by. There is none if retention has deleted nothing. */
+export async function retainedSince(sql: Sql): Promise<Date | undefined> {
+  const [row] = await sql.query<{ since: Date | null }>('SELECT max(cut_before) AS since FROM threatweir.retention_cuts');
+  return row?.since ?? undefined;
+}
+
+/** Notes that Postgres lacks a kind's old events. The lake's first date shows that too, if a replay has left them out. */
+async function noteCut(
+  { backends: { database, objects } }: Services,
+  kind: Kind,
+  seconds: number,
+  hasDeleted: boolean,
+): Promise<void> {
+  const before = isoTime(Math.max(0, Math.floor(Date.now() / 1000 - seconds)));
+  if (!hasDeleted && (kind.retention?.subject ?? !(await hasDateBefore(objects, kind, before.slice(0, 10))))) return;
+  await database.query(
+    `INSERT INTO threatweir.retention_cuts AS known VALUES ($1, $2)
+     ON CONFLICT (kind) DO UPDATE SET cut_before = greatest(known.cut_before, excluded.cut_before)`,
+    [kind.name, before],
+  );
+}
+
+/** Called after a replay of the whole archive. A kind stays cut if its lake goes back further, as when old raw objects have expired. */
+export async function resetCuts(services: Services): Promise<void> {
+  const { database, objects } = services.backends;
+  for (const kind of services.catalog.kinds.filter(({ searchedBy }) => searchedBy.length > 0)) {
+    const retention = retentionOf(kind, services.config);
+    const [oldest] = await database.query<{ time: Date | null }>(
+      `SELECT min(${kind.datedBy}) AS time FROM threatweir.${kind.table}`,
+    );
+    const isWhole = !(await hasDateBefore(objects, kind, oldest?.time?.toISOString().slice(0, 10) ?? '9999-12-31'));
+    if (isWhole || retention) await database.query('DELETE FROM threatweir.retention_cuts WHERE kind = $1', [kind.name]);
+    if (retention) await noteCut(services, kind, retention.seconds, false);
+  }
+}
+
 /** Deletes the expired events of every kind, and the expired bookkeeping of the sources, the backfills and the sinks. */
 export async function applyRetention(services: Services): Promise<void> {
   const { config, catalog, backends, sources, checkpoints } = services;
@@ -36,11 +74,13 @@ export async function applyRetention(services: Services): Promise<void> {
     const retention = retentionOf(kind, config);
     if (!retention) continue;
     const { column, subject, seconds } = retention;
+    let hasDeleted = false;
     // Each of the two conditions has an index of its own.
     for (const isOld of [`${column} < $1`, `observed_at < $1 AND threatweir.is_ahead(${column}, observed_at)`]) {
       const where = subject ? `${isOld} AND ${isSuperseded(kind, retention)}` : isOld;
-      await deleteOldRows(backends.database, { table: kind.table, key: 'event_id', where, seconds });
+      hasDeleted = (await deleteOldRows(backends.database, { table: kind.table, key: 'event_id', where, seconds })) || hasDeleted;
     }
+    if (kind.searchedBy.length > 0) await noteCut(services, kind, seconds, hasDeleted);
   }
   await checkpoints.pruneBackfills();
   for (const sink of openSinks(services)) await sink.prune?.();

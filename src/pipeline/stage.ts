@@ -2,6 +2,8 @@
 export interface Stage {
   /** Resolves once the stage has processed everything that exists now. A single run calls this after its sinks are drained. */
   catchUp(): Promise<void>;
+  /** Does what is quick to do before a long-running process ends, after its sinks are drained. It must not reject. */
+  finish?(): Promise<void>;
   stop(): Promise<void>;
 }
 

@@ -27,6 +27,7 @@ export const detections = defineKind({
   identity: (row) => [row.feed, row.record_on, row.sha1, row.container_hash],
   identityTime: 'record_on',
   key: (row) => row.sha1,
+  searchedBy: ['sha1', 'sha256', 'md5'],
   retention: { column: 'record_on' },
 });
 

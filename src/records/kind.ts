@@ -48,6 +48,8 @@ export interface Kind<Row = Record<string, unknown>> {
   key(row: Row): string;
   /** The column whose time, date or month names an event's folder in the lake. Where it is null, `observed_at` does. */
   readonly datedBy: string;
+  /** The columns by which the history is searched. The first also orders the lake's merged files. */
+  readonly searchedBy: string[];
 }
 
 export type EventOf<K> = K extends Kind<infer Row> ? Event<Row> : never;
@@ -64,6 +66,7 @@ interface Declaration<C extends Columns> {
   key: (row: RowOf<C>) => string;
   /** Default: `identityTime`, or else `observed_at`. */
   datedBy?: keyof C & string;
+  searchedBy?: (keyof C & string)[];
   timeMayVary?: boolean;
   retention?: RetentionRule;
 }
@@ -94,6 +97,7 @@ export function defineKind<C extends Columns>(declaration: Declaration<C>): Kind
     fields: Object.entries<Column>(columns).map(([column, { type }]) => ({ name: column, type })),
     key,
     retention,
+    searchedBy: declaration.searchedBy ?? [],
     timeMayVary: declaration.timeMayVary ?? false,
     get schema() {
       return schema();

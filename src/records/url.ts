@@ -34,6 +34,7 @@ export const urlAnalyses = defineKind({
   identity: (row) => [row.original_url, row.analysis_id],
   key: byUrl,
   datedBy: 'analysis_time',
+  searchedBy: ['url'],
   retention: { column: 'analysis_time' },
 });
 
@@ -65,6 +66,7 @@ export const urlReports = defineKind({
   identity: (row) => [row.original_url, row.reported_at],
   identityTime: 'reported_at',
   key: byUrl,
+  searchedBy: ['url'],
   retention: { column: 'reported_at', subject: ['url_digest'] },
 });
 
@@ -99,6 +101,7 @@ export const urlFiles = defineKind({
   identity: (row) => [row.original_url, row.sha1, row.reported_at],
   identityTime: 'reported_at',
   key: byUrl,
+  searchedBy: ['sha1', 'sha256', 'md5'],
   retention: { column: 'reported_at', subject: ['sha1', 'url_digest'] },
 });
 

@@ -80,6 +80,7 @@ export const workerFiles = defineKind({
   identity: byContent,
   identityTime: 'submitted',
   key: (row) => row.sha1 ?? row.task_key,
+  searchedBy: ['sha1', 'sha256', 'md5'],
   retention: { column: 'submitted' },
 });
 

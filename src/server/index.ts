@@ -11,6 +11,7 @@ import { callbackRoutes } from './callbacks.js';
 import { consoleRoutes } from './console.js';
 import { explainError } from './errors.js';
 import { healthRoutes } from './health.js';
+import { icebergRoutes } from './iceberg.js';
 import { intelRoutes } from './intel.js';
 import { metricsRoute } from './metrics.js';
 import { openReaders } from './readers.js';
@@ -49,6 +50,7 @@ export async function startServer(services: Services, feed: FeedWriter, isStarte
   const { readers, scrapers } = openReaders(services);
   intelRoutes(server, services, readers, feed);
   if (config.intel.taxii) taxiiRoutes(server, services, readers, feed);
+  if (config.lake.tables) icebergRoutes(server, services);
   const stalls = new Stalls(services.sources.polled);
   const monitored = readingThrough(scrapers.database, services);
   const health = cachedRead(() => readStatus(monitored, stalls), HEALTH_MS);

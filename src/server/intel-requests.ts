@@ -16,12 +16,22 @@ const cursor = z
   .transform(option.parsedBy(parseCursor))
   .optional();
 
-export const lookupQuery = z.object({
+export const historyQuery = z.object({
+  history: z
+    .union([z.literal('').transform(() => true), option.flag], 'must be true or false')
+    .optional()
+    .describe('Search the lake too, for hashes and URLs that retention has deleted'),
+});
+
+export const lookupQuery = historyQuery.extend({
   q: z.string('give one value to look up').describe('A hash, URL, host, address, family or CVE'),
 });
 
 export const lookupBody = z.object(
-  { indicators: z.array(z.unknown(), 'must be a list').max(MAX_LOOKUPS, `holds more than ${MAX_LOOKUPS} values; split it`) },
+  {
+    indicators: z.array(z.unknown(), 'must be a list').max(MAX_LOOKUPS, `holds more than ${MAX_LOOKUPS} values; split it`),
+    history: option.flag.optional().describe('As in the query'),
+  },
   'send {"indicators": […]}',
 );
 

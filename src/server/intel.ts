@@ -9,9 +9,18 @@ import type { ExportFilter } from '../intel/export/filter.js';
 import { CATCH_UP_MS, type FeedWriter } from '../intel/feed-writer.js';
 import { listFindings } from '../intel/findings/list.js';
 import { FORMAT_NAMES, FORMATS, type FormatName } from '../intel/formats/index.js';
+import { LakeHistory } from '../intel/history/history.js';
 import { flaggedLater, lookUp, type LookupResult } from '../intel/lookup.js';
 import type { Services } from '../pipeline/services.js';
-import { exportQuery, findingsQuery, flaggedQuery, lookupBody, lookupQuery, MAX_BODY_BYTES } from './intel-requests.js';
+import {
+  exportQuery,
+  findingsQuery,
+  flaggedQuery,
+  historyQuery,
+  lookupBody,
+  lookupQuery,
+  MAX_BODY_BYTES,
+} from './intel-requests.js';
 import { openApiDocument } from './openapi.js';
 import type { Readers } from './readers.js';
 import { sendStream } from './streaming.js';
@@ -28,17 +37,20 @@ function parseBody(text: string): unknown {
   throw new Failure('usage', 'The body is not JSON, or nests too deep', { remedy: 'Send {"indicators": […]}.' });
 }
 
-export function intelRoutes(server: FastifyInstance, { config, log }: Services, readers: Readers, feed: FeedWriter): void {
+export function intelRoutes(server: FastifyInstance, services: Services, readers: Readers, feed: FeedWriter): void {
+  const { config, log } = services;
   const { intel } = config;
   const limits = config.server.readers;
   const route = { config: { access: 'intel' } } as const;
-  const lookUpAll = (values: unknown[]): Promise<LookupResult[]> =>
-    readers.answer((sql) => lookUp(sql, values, intel.active_for));
+  const past = new LakeHistory(services, services.catalog.kinds);
+  const lookUpAll = (values: unknown[], history?: boolean): Promise<LookupResult[]> =>
+    readers.answer((sql) => lookUp(sql, values, intel.active_for, history ? past.open(sql) : undefined));
 
   server.get('/v1/openapi.json', route, openApiDocument);
 
   server.get('/v1/lookup', route, async ({ query }, reply) => {
-    const [result] = await lookUpAll([lookupQuery.parse(query).q]);
+    const { q, history } = lookupQuery.parse(query);
+    const [result] = await lookUpAll([q], history);
     return reply.code(result?.error ? 400 : 200).send(result);
   });
 
@@ -48,9 +60,10 @@ export function intelRoutes(server: FastifyInstance, { config, log }: Services, 
     scope.addContentTypeParser('*', { parseAs: 'string', bodyLimit: MAX_BODY_BYTES }, (_request, text, parsed) =>
       parsed(null, text),
     );
-    scope.post<{ Body?: string }>('/v1/lookup', route, async ({ body = '' }) => ({
-      results: await lookUpAll(lookupBody.parse(parseBody(body)).indicators),
-    }));
+    scope.post<{ Body?: string }>('/v1/lookup', route, async ({ body = '', query }) => {
+      const { indicators, history = historyQuery.parse(query).history } = lookupBody.parse(parseBody(body));
+      return { results: await lookUpAll(indicators, history) };
+    });
     done();
   });
 

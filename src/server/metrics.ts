@@ -12,6 +12,7 @@ import type { Stalls } from '../monitoring/stalls.js';
 import { countProblems, type HealthRow } from '../monitoring/status.js';
 import { readSourceRows, readStreams } from '../monitoring/streams.js';
 import { AUDIT_SOURCE } from '../operations/audit/findings.js';
+import { Schedule } from '../operations/tables/schedule.js';
 import { readLags } from '../pipeline/consuming/lag.js';
 import type { Services } from '../pipeline/services.js';
 import { readConfiguredFleet } from '../sources/workers/fleet.js';
@@ -61,6 +62,13 @@ export function metricsRoute(
       'The day on which a quota runs out at the present rate, in Unix time; absent if it lasts',
     ),
   };
+  const tableGauge = (name: string, help: string): Gauge => metrics.gauge(`table_${name}`, help, ['kind']);
+  const tables = {
+    files: tableGauge('files', 'The data files of an Iceberg table'),
+    bytes: tableGauge('bytes', "The size of a table's data files"),
+    committed_at: tableGauge('last_commit_seconds', 'When files were last committed to a table, in Unix time; 0 if never'),
+    waited: tableGauge('lag_seconds', 'How long a table has lacked a file of the lake'),
+  };
   const up = metrics.gauge('backend_up', '0 if the gauges that come from a backend could not be read, and are stale', [
     'backend',
   ]);
@@ -109,6 +117,10 @@ export function metricsRoute(
       );
       cloudExpiry.reset();
       for (const { end_date, ...labels } of licences) cloudExpiry.set(labels, startOf(end_date) + DAY);
+      for (const table of config.lake.tables ? await new Schedule(services).tables() : []) {
+        const values = { ...table, committed_at: Number(table.committed_at) / 1000 };
+        for (const name of Object.keys(tables) as (keyof typeof tables)[]) tables[name].set({ kind: table.kind }, values[name]);
+      }
       findings.set(await countFindings(backends.database));
       const counts = await countProblems(backends.database);
       Object.values(problems).forEach((gauge) => gauge.reset());

@@ -3,7 +3,7 @@ import { outlineOf } from '../config/outline.js';
 import { VERSION } from '../core/package.js';
 import { FORMAT_NAMES, FORMATS } from '../intel/formats/index.js';
 import { lookupResult } from '../intel/lookup.js';
-import { exportQuery, findingsQuery, flaggedQuery, lookupBody, lookupQuery } from './intel-requests.js';
+import { exportQuery, findingsQuery, flaggedQuery, historyQuery, lookupBody, lookupQuery } from './intel-requests.js';
 
 const json = (schema: object): object => ({ 'application/json': { schema } });
 const result = { $ref: '#/components/schemas/LookupResult' };
@@ -44,6 +44,7 @@ export function openApiDocument(): object {
           parameters: parametersOf(lookupQuery),
         }),
         post: operation('lookUpMany', 'One result for each value, in their order', results(result), {
+          parameters: parametersOf(historyQuery),
           requestBody: { required: true, content: json(outlineOf(lookupBody)) },
         }),
       },

@@ -1,5 +1,6 @@
 import type { Backends } from '../backends/index.js';
-import { LakeSink, type LakeOptions, type LakeOwner } from './lake/lake.js';
+import { LakeSink, type LakeOwner } from './lake/lake.js';
+import type { LakeOptions } from './lake/options.js';
 import { PostgresSink } from './postgres.js';
 import type { Sink } from './sink.js';
 

@@ -1,10 +1,11 @@
 import type { Database } from '../backends/database/database.js';
 import { describe, errorCode, Failure } from '../core/failure.js';
+import { deleteAbandonedScratch } from '../core/scratch.js';
 import type { ColumnType } from '../records/columns.js';
 import type { Kind } from '../records/kind.js';
 import { copyNew } from './copy.js';
 import type { Batching, Sink } from './sink.js';
-import { deleteAbandonedSpools, Spool } from './spool.js';
+import { Spool } from './spool.js';
 
 /** The SQLSTATEs that blame the data: a bad value, a broken constraint, or too deep a value. 2200H is a sequence that has run out. */
 const BAD_DATA = /^(22(?!00H)\w{3}|23\w{3}|54001)$/;
@@ -53,6 +54,6 @@ export class PostgresSink implements Sink {
   }
 
   prune(): Promise<void> {
-    return deleteAbandonedSpools();
+    return deleteAbandonedScratch();
   }
 }

@@ -1,31 +1,19 @@
 // A spool is one batch's lines in a temporary file, from which DuckDB makes the files that the stores take.
-import { mkdtemp, readdir, readFile, rm, stat, writeFile } from 'node:fs/promises';
-import { tmpdir } from 'node:os';
+import { readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { DuckDBConnection } from '@duckdb/node-api';
 import PQueue from 'p-queue';
 import { sharedDuckdb, sqlText } from '../backends/duckdb.js';
 import { sum } from '../core/collections.js';
 import { describe, Failure } from '../core/failure.js';
+import { throwDiskFailure, withScratch } from '../core/scratch.js';
 import type { ColumnType, Field } from '../records/columns.js';
-
-const PREFIX = 'threatweir-spool-';
-
-/** A spool's files are read within seconds of being written, so a folder that is this old was left by a process that died. */
-const ABANDONED_MS = 3_600_000;
 
 /** A batch of up to this size finds no memory only because other batches hold it, so it is tried again as it is. */
 const ALWAYS_FITS_BYTES = 16_000_000;
 
 /** Statements run in Node's pool of four threads, which files and gzip need too. Those of small batches go first. */
 const turns = new PQueue({ concurrency: 2 });
-
-function throwDiskFailure(cause: unknown): never {
-  throw new Failure('unavailable', `The spool in ${tmpdir()} cannot be used: ${describe(cause)}`, {
-    remedy: 'Make room there, or set TMPDIR to a writable directory.',
-    cause,
-  });
-}
 
 export class Spool {
   private readonly bytes: number;
@@ -92,17 +80,6 @@ export class Spool {
   }
 }
 
-async function withFile<T>(work: (file: string) => Promise<T>): Promise<T> {
-  const folder = await mkdtemp(join(tmpdir(), PREFIX)).catch(throwDiskFailure);
-  return work(join(folder, 'batch')).finally(() => rm(folder, { recursive: true, force: true }));
-}
-
-/** Another user's spools cannot be deleted, and are left. */
-export async function deleteAbandonedSpools(): Promise<void> {
-  const folders = (await readdir(tmpdir())).filter((name) => name.startsWith(PREFIX)).map((name) => join(tmpdir(), name));
-  await Promise.allSettled(
-    folders.map(async (folder) => {
-      if (Date.now() - (await stat(folder)).mtimeMs > ABANDONED_MS) await rm(folder, { recursive: true });
-    }),
-  );
+function withFile<T>(work: (file: string) => Promise<T>): Promise<T> {
+  return withScratch((folder) => work(join(folder, 'batch')));
 }

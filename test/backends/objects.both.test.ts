@@ -1,7 +1,9 @@
 import { randomBytes } from 'node:crypto';
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { mapConcurrently } from '../../src/core/collections.js';
-import { freshBackends, keysIn, open } from '../support/backends.js';
+import { freshBackends, keysIn, open, temporaryDirectory } from '../support/backends.js';
 
 const openObjects = async () => (await open(await freshBackends({ blank: true }))).objects;
 
@@ -46,4 +48,27 @@ test('a listing may start after a key, which need not exist', async () => {
   for (const key of ['raw/a/1', 'raw/b/1', 'raw/b/2', 'raw/c/1']) await objects.put(key, Buffer.from(key));
   const after = (key) => keysIn(objects, 'raw/', key);
   expect([await after('raw/b/1'), await after('raw/b0')]).toEqual([['raw/b/2', 'raw/c/1'], ['raw/c/1']]);
+});
+
+test('a range gives as much of that part of an object as there is', async () => {
+  const objects = await openObjects();
+  await objects.put('a/b', Buffer.from('0123456789'));
+  const parts = await Promise.all(
+    [
+      [2, 5],
+      [8, 20],
+      [10, 12],
+    ].map(([start, end]) => objects.get('a/b', { start, end })),
+  );
+  expect(parts.map(String)).toEqual(['234', '89', '']);
+  expect(await objects.get('a/absent', { start: 0, end: 1 })).toBeUndefined();
+});
+
+test('an object goes to and from a local file', async () => {
+  const objects = await openObjects();
+  const [from, to, body] = [join(temporaryDirectory(), 'from'), join(temporaryDirectory(), 'to'), randomBytes(3_000_000)];
+  writeFileSync(from, body);
+  await objects.putFile('a/b', from);
+  expect([await objects.getFile('a/absent', to), await objects.getFile('a/b', to)]).toEqual([false, true]);
+  expect(readFileSync(to).equals(body)).toBe(true);
 });

@@ -134,3 +134,15 @@ tests:
         exp_alerts:
           - exp_labels: { severity: critical, part: backend }
             exp_annotations: { summary: "`threatweir status` shows a failing backend" }
+
+  - name: a table that stays behind fires
+    interval: 1m
+    input_series:
+      - { series: 'threatweir_health{part="tables"}', values: 0x9 2x20 }
+    alert_rule_test:
+      - { alertname: ThreatweirTablesBehind, eval_time: 20m }
+      - alertname: ThreatweirTablesBehind
+        eval_time: 28m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations: { summary: "An Iceberg table is behind the lake, or cannot be committed" }

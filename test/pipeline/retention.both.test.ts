@@ -5,7 +5,8 @@ import { intelExtension } from '../../src/intel/extension.js';
 import { FeedWriter } from '../../src/intel/feed-writer.js';
 import { applyRetention } from '../../src/pipeline/retention.js';
 import { openServices } from '../../src/pipeline/services.js';
-import { silentLog } from '../support/backends.js';
+import { DirectoryObjects } from '../../src/backends/objects/directory.js';
+import { silentLog, temporaryDirectory } from '../support/backends.js';
 import { databaseWith, defaults, file, pages, store } from '../support/intel.js';
 
 const count = async (database, from) => (await database.query(`SELECT count(*) FROM ${from}`))[0].count;
@@ -14,7 +15,7 @@ const servicesOn = (database, settings) =>
   openServices({
     config: configSchema.parse(settings),
     catalog: CATALOG,
-    backends: { database, qualify: ({ name }) => name },
+    backends: { database, objects: new DirectoryObjects(temporaryDirectory()), qualify: ({ name }) => name },
     log: silentLog,
     once: true,
   });

@@ -31,6 +31,7 @@ test('while run is running it polls on its schedule, and status, query, doctor a
       { part: 'family_feed', name: 'Examplebot', records: 1016, position: expect.any(String) },
       { part: 'sink', name: 'postgres', lag: 0 },
       { part: 'sink', name: 'lake', lag: 0 },
+      { part: 'tables', name: 'all' },
       ...['database', 'objects', 'agreement'].map((name) => ({ part: 'backend', name, state: 'ok' })),
       { part: 'audit' },
       { part: 'gaps', name: 'family_feed', records: 1 },

@@ -48,6 +48,7 @@ test('a source and a kind from outside src/ go through the engine, both sinks, s
     ['batteries', 'all', 'ok', 2],
     ['sink', 'postgres', 'ok', null],
     ['sink', 'lake', 'ok', null],
+    ['tables', 'all', 'ok', 5],
     ['backend', 'database', 'ok', null],
     ['backend', 'objects', 'ok', null],
     ['backend', 'agreement', 'ok', null],

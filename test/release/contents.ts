@@ -26,12 +26,12 @@ export async function readTables({ rows }, columns) {
 }
 
 /** Reads the lake as its users do, with DuckDB. Given an `earlier` reading, it reads only the columns that are in that. */
-export function readLake({ withBackends }, kinds, earlier) {
+export function readLake({ withBackends }, kinds, earlier, query = queryLake) {
   return withBackends(async ({ objects }) => {
     const lake = {};
     for (const { name } of kinds) {
       const columns = earlier ? Object.keys(earlier[name][0]).map((column) => `"${column}"`) : '*';
-      const found = await queryLake(objects, name, `SELECT to_json(chosen) AS row FROM (SELECT ${columns} FROM lake) AS chosen`);
+      const found = await query(objects, name, `SELECT to_json(chosen) AS row FROM (SELECT ${columns} FROM lake) AS chosen`);
       lake[name] = found.map(({ row }) => parseJson(row));
     }
     return lake;

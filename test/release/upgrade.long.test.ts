@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { HOUR } from '../../src/core/time.js';
+import { queryTable } from '../support/tables.js';
 import { buildRelease } from './build.js';
 import { expectKept, readColumns, readLake, readReports, readTables, without } from './contents.js';
 import { installation } from './installation.js';
@@ -126,6 +127,10 @@ async function expectAllOnce(current, before, deployment, kinds) {
   expectKept('the lake', before.lake, lake);
   for (const { name, table } of kinds)
     expect(valuesOf(lake[name], 'event_id'), `The events of ${name} in the lake`).toEqual(valuesOf(tables[table], 'event_id'));
+
+  // The tables have taken in the release's files, as merged copies with their values unchanged.
+  const inTables = await readLake(deployment, kinds, before.lake, queryTable);
+  for (const added of Object.values(expectKept('the tables', lake, inTables))) expect(added).toEqual([]);
 
   // The month's usage has been restated since, which must not change its closed statements.
   const { statements, allowed, indicatorIds } = before.reports;

@@ -44,6 +44,7 @@ test.each([
 
 /** Whose token each route takes, by the first pattern that fits. Every other route takes that of `ops`. */
 const ACCESS = [
+  [/^\/iceberg\//, 'lake'],
   [/^\/(healthz|readyz)$/, 'anyone'],
   [/^\/callbacks/, 'callbacks'],
   [/^\/v1\/console\/quotas$/, 'usage'],

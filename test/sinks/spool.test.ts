@@ -2,7 +2,8 @@ import { mkdirSync, readdirSync, utimesSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test, vi } from 'vitest';
 import { detections } from '../../src/records/detection.js';
-import { deleteAbandonedSpools, Spool } from '../../src/sinks/spool.js';
+import { deleteAbandonedScratch } from '../../src/core/scratch.js';
+import { Spool } from '../../src/sinks/spool.js';
 import { temporaryDirectory } from '../support/backends.js';
 import { someDetections } from '../support/events.js';
 import { lakeRows, parquetOf } from '../support/lake.js';
@@ -17,7 +18,7 @@ test('a spool leaves no file, whatever its directory is called, and one that a d
 
   for (const name of ['threatweir-spool-new', 'threatweir-spool-old', 'other']) mkdirSync(join(directory, name));
   for (const name of ['threatweir-spool-old', 'other']) utimesSync(join(directory, name), 0, 0);
-  await deleteAbandonedSpools();
+  await deleteAbandonedScratch();
   expect(readdirSync(directory)).toEqual(['other', 'threatweir-spool-new']);
 });
 

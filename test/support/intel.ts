@@ -1,11 +1,14 @@
 import { hash } from 'node:crypto';
 import { Readable } from 'node:stream';
 import { groupBy } from '../../src/core/collections.js';
+import { stringifyJson } from '../../src/core/json.js';
 import { intelOptions } from '../../src/config/intel.js';
 import { exportIndicators } from '../../src/intel/export/export.js';
 import { enrichLog } from '../../src/intel/logs/enrich.js';
 import { scanLog } from '../../src/intel/logs/scan.js';
 import { readValue } from '../../src/intel/value.js';
+import { openSinks } from '../../src/sinks/index.js';
+import { lakeOptions } from '../../src/sinks/lake/options.js';
 import { PostgresSink } from '../../src/sinks/postgres.js';
 import { writeEvents } from '../../src/sinks/sink.js';
 import { eventsOf } from '../../src/transforms/events.js';
@@ -19,11 +22,11 @@ export const iso = (days) => new Date(daysAgo(days) * 1000).toISOString();
 /** The hashes of the made-up file with this number. */
 export const file = (number) => Object.fromEntries(['sha1', 'sha256', 'md5'].map((type) => [type, hash(type, String(number))]));
 
-const page = (type, context, content, age) => ({
+export const page = (type, context, content, age) => ({
   type,
   observed_at: iso(age),
   context: { repeats: [], ...context },
-  body: Buffer.from(JSON.stringify(content)),
+  body: Buffer.from(stringifyJson(content)),
 });
 
 /** Raw pages. `age` is in days; unless it says otherwise, each was fetched just now. */
@@ -70,19 +73,28 @@ export const pages = {
     ),
 };
 
-/** Writes what the pages hold, as the Postgres sink would. */
-export async function store(database, ...all) {
+async function storeIn(sinks, all) {
   for (const [kind, some] of groupBy(
     eventsOf({ source: 'test', stream: 'test', pages: all }, EXPIRED_RAW_KEY),
     (one) => one.kind,
   )) {
     if (kind.name === 'dead_letters') throw new Error(some[0].event.reason);
-    await writeEvents(
-      new PostgresSink(database),
-      kind,
-      some.map(({ event }) => event),
-    );
+    for (const sink of sinks)
+      await writeEvents(
+        sink,
+        kind,
+        some.map(({ event }) => event),
+      );
   }
+}
+
+/** Writes what the pages hold, as the Postgres sink would. */
+export const store = (database, ...all) => storeIn([new PostgresSink(database)], all);
+
+/** The same, and into the lake too. */
+export function storeInBoth(backends, ...all) {
+  const deployment = { scope: async () => '', advance: async () => undefined };
+  return storeIn(openSinks({ backends, config: { lake: lakeOptions.parse({}) }, deployment }), all);
 }
 
 export async function databaseWith(...all) {

@@ -4,7 +4,7 @@ import { DuckDBInstance } from '@duckdb/node-api';
 import { mapConcurrently } from '../../src/core/collections.js';
 import { toLines } from '../../src/records/lines.js';
 import { LakeBatch } from '../../src/sinks/lake/batch.js';
-import { readRows } from '../../src/sinks/lake/parquet.js';
+import { ParquetFile } from '../../src/sinks/lake/parquet.js';
 import { keysIn, temporaryDirectory } from './backends.js';
 
 /** Resolves to a local copy of a kind's folder, or to nothing if it has no files. */
@@ -37,7 +37,9 @@ export async function queryLake(objects, kind, sql) {
 /** The rows of one file, in its own order. */
 export async function lakeRows(file, limitMs?) {
   const groups = [];
-  for await (const rows of readRows(file, undefined, limitMs)) groups.push(rows);
+  const store = { get: async (_, { start, end }) => file.subarray(start, end) };
+  const parquet = await ParquetFile.open(store, { key: 'file', bytes: file.length }, 'rows');
+  for (const group of parquet.groupRows.keys()) groups.push(await parquet.read(group, {}, limitMs));
   return groups.flat();
 }
 

@@ -17,11 +17,17 @@ interface OldRows {
   seconds?: number;
 }
 
-export async function deleteOldRows(database: Database, rows: OldRows): Promise<void> {
+/** Resolves to whether it deleted any. */
+export async function deleteOldRows(database: Database, rows: OldRows): Promise<boolean> {
   const { table, key, where, seconds = BOOKKEEPING_SECONDS } = rows;
   const statement = `WITH gone AS (
       DELETE FROM threatweir.${table} AS old
       WHERE ${key} = ANY (ARRAY(SELECT ${key} FROM threatweir.${table} AS old WHERE ${where} LIMIT ${ROWS_AT_ONCE})) AND ${where} RETURNING 1)
-    SELECT 1 FROM gone HAVING count(*) >= ${ROWS_AT_ONCE}`;
-  while ((await database.query(statement, [new Date(Date.now() - seconds * 1000).toISOString()])).length > 0);
+    SELECT count(*) FROM gone`;
+  for (let hasDeleted = false; ; hasDeleted = true) {
+    const [{ count } = { count: 0 }] = await database.query<{ count: number }>(statement, [
+      new Date(Date.now() - seconds * 1000).toISOString(),
+    ]);
+    if (count < ROWS_AT_ONCE) return hasDeleted || count > 0;
+  }
 }

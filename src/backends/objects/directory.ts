@@ -1,12 +1,16 @@
 import { randomUUID } from 'node:crypto';
-import { link, mkdir, open, readdir, readFile, rename, rm, stat } from 'node:fs/promises';
+import { constants, createReadStream } from 'node:fs';
+import { copyFile, link, mkdir, open, readdir, readFile, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { dirname, join, resolve, sep } from 'node:path';
+import { buffer } from 'node:stream/consumers';
 import { describe, errorCode, Failure, isBug } from '../../core/failure.js';
 import { DAY } from '../../core/time.js';
-import type { Objects, StoredObject } from './objects.js';
+import type { ByteRange, Objects, StoredObject } from './objects.js';
 
 /** The folder for unfinished writes, where no reader of raw/ or lake/ sees them. */
 const STAGING = '.staging';
+
+type Body = Uint8Array | AsyncIterable<Uint8Array>;
 
 function unlessMissing<T>(work: Promise<T>): Promise<T | undefined> {
   return work.catch((error: unknown) => {
@@ -16,10 +20,10 @@ function unlessMissing<T>(work: Promise<T>): Promise<T | undefined> {
 }
 
 /** Writes `body` to a new file and flushes the file to disk. Without `body`, flushes the directory at `path`. */
-async function flush(path: string, body?: Uint8Array): Promise<void> {
+async function flush(path: string, body?: Body): Promise<void> {
   const file = await open(path, body ? 'wx' : 'r');
   try {
-    if (body) await file.writeFile(body);
+    if (body) await writeFile(file, body);
     await file.sync();
   } finally {
     await file.close();
@@ -33,11 +37,14 @@ async function makeDirectory(path: string): Promise<void> {
 }
 
 export class DirectoryObjects implements Objects {
+  readonly location: string;
   private readonly root: string;
   private stagingCleaned = false;
 
   constructor(root: string) {
     this.root = resolve(root);
+    // Iceberg's readers take a path as it is written, so it is not percent-encoded.
+    this.location = `file://${this.root}/`;
   }
 
   put(key: string, body: Uint8Array): Promise<void> {
@@ -54,8 +61,22 @@ export class DirectoryObjects implements Objects {
     }
   }
 
-  async get(key: string): Promise<Buffer | undefined> {
-    return unlessMissing(readFile(this.pathOf(key))).catch(this.throwFailure);
+  async get(key: string, range?: ByteRange): Promise<Buffer | undefined> {
+    const path = this.pathOf(key);
+    const body = range ? buffer(createReadStream(path, { start: range.start, end: range.end - 1 })) : readFile(path);
+    return unlessMissing(body).catch(this.throwFailure);
+  }
+
+  async putFile(key: string, path: string): Promise<void> {
+    const file = await open(path);
+    await this.write(key, file.createReadStream(), rename)
+      .catch(this.throwFailure)
+      .finally(() => file.close());
+  }
+
+  async getFile(key: string, path: string): Promise<boolean> {
+    const copied = copyFile(this.pathOf(key), path, constants.COPYFILE_FICLONE).then(() => true);
+    return (await unlessMissing(copied).catch(this.throwFailure)) ?? false;
   }
 
   async *list(folder: string, after = ''): AsyncIterable<StoredObject> {
@@ -91,7 +112,7 @@ export class DirectoryObjects implements Objects {
     return path;
   }
 
-  private async write(key: string, body: Uint8Array, moveIntoPlace: (from: string, to: string) => Promise<void>): Promise<void> {
+  private async write(key: string, body: Body, moveIntoPlace: (from: string, to: string) => Promise<void>): Promise<void> {
     const path = this.pathOf(key);
     const staged = this.pathOf(`${STAGING}/${randomUUID()}`);
     await makeDirectory(dirname(staged));

@@ -3,15 +3,34 @@ export interface StoredObject {
   bytes: number;
 }
 
+/** It is never empty, and `end` is not included. */
+export interface ByteRange {
+  start: number;
+  end: number;
+}
+
 /** An object store. Keys are paths with `/`. A write is all or nothing, and durable once it resolves. */
 export interface Objects {
+  /** The URI by which other programs reach the store. A key follows it directly. */
+  readonly location: string;
   put(key: string, body: Uint8Array): Promise<void>;
   /** Writes only if the key does not exist, and resolves to whether it wrote. If several writers race, exactly one succeeds. */
   create(key: string, body: Uint8Array): Promise<boolean>;
-  get(key: string): Promise<Buffer | undefined>;
+  /** With `range`, only that part of the object, or as much of it as there is. */
+  get(key: string, range?: ByteRange): Promise<Buffer | undefined>;
+  /** Like `put`, from a local file that need not fit in memory. */
+  putFile(key: string, path: string): Promise<void>;
+  /** Like `get`, into a local file. Resolves to whether the object exists. */
+  getFile(key: string, path: string): Promise<boolean>;
   /** The objects below a folder, which ends in `/`, in the order of their keys. With `after`, only those whose keys are greater. */
   list(folder: string, after?: string): AsyncIterable<StoredObject>;
   /** Succeeds even if the object does not exist. */
   delete(key: string): Promise<void>;
   close(): void;
+}
+
+export async function listAll(objects: Objects, folder: string): Promise<StoredObject[]> {
+  const found: StoredObject[] = [];
+  for await (const object of objects.list(folder)) found.push(object);
+  return found;
 }

@@ -12,7 +12,7 @@ export const s3Options = z
       .describe('The folder that holds raw/ and lake/.'),
     region: option.text.optional().describe("Otherwise AWS_REGION, or us-east-1. AWS redirects to the bucket's own."),
     endpoint: option.httpUrl.optional().describe('For a store other than AWS.'),
-    force_path_style: option.flag.default(false).describe('Put the bucket in the path, as MinIO wants.'),
+    force_path_style: option.flag.prefault(false).describe('Put the bucket in the path, as MinIO wants.'),
     access_key_id: option.text.optional().describe('Otherwise the usual AWS credential chain is used.'),
     secret_access_key: option.secret.optional().describe('Goes with access_key_id.'),
     server_side_encryption: z

@@ -1,54 +1,104 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
+import { createReadStream, createWriteStream } from 'node:fs';
+import { stat } from 'node:fs/promises';
+import type { Readable } from 'node:stream';
+import { pipeline } from 'node:stream/promises';
 import {
   DeleteObjectCommand,
   GetObjectCommand,
   ListObjectsV2Command,
   NoSuchKey,
   PutObjectCommand,
+  type PutObjectCommandInput,
   S3Client,
 } from '@aws-sdk/client-s3';
+import { errorCode } from '../../core/failure.js';
+import { hashOfFile } from '../../core/scratch.js';
 import { asBuffer } from '../../core/thread.js';
-import type { Objects, StoredObject } from './objects.js';
+import type { ByteRange, Objects, StoredObject } from './objects.js';
 import { statusOf, translateS3Error } from './s3-failure.js';
 import type { S3Options } from './s3-options.js';
 
+const withMd5 = (Body: Uint8Array): Partial<PutObjectCommandInput> => ({ Body, ContentMD5: hash('md5', Body, 'base64') });
+
+interface AwsSettings {
+  endpoint?: string;
+  region: string;
+  credentials?: { accessKeyId: string; secretAccessKey: string };
+  requestHandler: { connectionTimeout: number; socketTimeout: number };
+}
+
+/** What a client of any AWS service is made with. */
+export function awsSettings({
+  endpoint,
+  region,
+  access_key_id: accessKeyId,
+  secret_access_key: secretAccessKey,
+}: S3Options): AwsSettings {
+  // The SDK is pinned to a release that supports Node 20; its notice about later ones would break the JSON log.
+  process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
+  return {
+    endpoint,
+    region: region ?? (process.env.AWS_REGION || process.env.AWS_DEFAULT_REGION || 'us-east-1'),
+    credentials: accessKeyId && secretAccessKey ? { accessKeyId, secretAccessKey } : undefined,
+    requestHandler: { connectionTimeout: 10_000, socketTimeout: 60_000 },
+  };
+}
+
 export class S3Objects implements Objects {
+  readonly location: string;
   private readonly client: S3Client;
 
   constructor(private readonly options: S3Options) {
-    const { endpoint, access_key_id: accessKeyId, secret_access_key: secretAccessKey } = options;
-    // The SDK is pinned to a release that supports Node 20; its notice about later ones would break the JSON log.
-    process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
+    this.location = `s3://${options.bucket}/${options.prefix}`;
     this.client = new S3Client({
-      endpoint,
-      region: options.region ?? (process.env.AWS_REGION || process.env.AWS_DEFAULT_REGION || 'us-east-1'),
+      ...awsSettings(options),
       followRegionRedirects: true,
       forcePathStyle: options.force_path_style,
-      credentials: accessKeyId && secretAccessKey ? { accessKeyId, secretAccessKey } : undefined,
       // Many stores refuse the SDK's default checksum headers. Uploads carry Content-MD5 instead, which all of them check.
       requestChecksumCalculation: 'WHEN_REQUIRED',
       responseChecksumValidation: 'WHEN_REQUIRED',
-      requestHandler: { connectionTimeout: 10_000, socketTimeout: 60_000 },
     });
   }
 
   async put(key: string, body: Uint8Array): Promise<void> {
-    await this.upload(key, body).catch(this.throwFailure);
+    await this.upload(key, withMd5(body)).catch(this.throwFailure);
   }
 
   create(key: string, body: Uint8Array): Promise<boolean> {
-    return this.upload(key, body, '*').then(
+    return this.upload(key, { ...withMd5(body), IfNoneMatch: '*' }).then(
       () => true,
       (error: unknown) => (statusOf(error) === 412 ? false : this.throwFailure(error)),
     );
   }
 
-  async get(key: string): Promise<Buffer | undefined> {
+  async get(key: string, range?: ByteRange): Promise<Buffer | undefined> {
     try {
-      const { Body } = await this.client.send(new GetObjectCommand(this.address(key)));
+      const Range = range && `bytes=${range.start}-${range.end - 1}`;
+      const { Body } = await this.client.send(new GetObjectCommand({ ...this.address(key), Range }));
       return asBuffer((await Body?.transformToByteArray()) ?? new Uint8Array());
     } catch (error) {
+      if (statusOf(error) === 416) return Buffer.alloc(0);
       return error instanceof NoSuchKey ? undefined : this.throwFailure(error);
+    }
+  }
+
+  async putFile(key: string, path: string): Promise<void> {
+    const [ContentMD5, { size }] = [await hashOfFile('md5', path), await stat(path)];
+    const Body = createReadStream(path);
+    await this.upload(key, { Body, ContentMD5, ContentLength: size })
+      .catch(this.throwFailure)
+      .finally(() => Body.destroy());
+  }
+
+  async getFile(key: string, path: string): Promise<boolean> {
+    try {
+      const { Body } = await this.client.send(new GetObjectCommand(this.address(key)));
+      await pipeline(Body as Readable, createWriteStream(path));
+      return true;
+    } catch (error) {
+      if (errorCode(error) === 'ENOSPC') throw error;
+      return error instanceof NoSuchKey ? false : this.throwFailure(error);
     }
   }
 
@@ -83,13 +133,10 @@ export class S3Objects implements Objects {
     return { Bucket: this.options.bucket, Key: this.options.prefix + key };
   }
 
-  private upload(key: string, Body: Uint8Array, IfNoneMatch?: string): Promise<unknown> {
+  private upload(key: string, content: Partial<PutObjectCommandInput>): Promise<unknown> {
     const { kms_key_id: SSEKMSKeyId, server_side_encryption: ServerSideEncryption = SSEKMSKeyId ? 'aws:kms' : undefined } =
       this.options;
-    const ContentMD5 = createHash('md5').update(Body).digest('base64');
-    return this.client.send(
-      new PutObjectCommand({ ...this.address(key), Body, ContentMD5, IfNoneMatch, ServerSideEncryption, SSEKMSKeyId }),
-    );
+    return this.client.send(new PutObjectCommand({ ...content, ...this.address(key), ServerSideEncryption, SSEKMSKeyId }));
   }
 
   private readonly throwFailure = (cause: unknown): never => {

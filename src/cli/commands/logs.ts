@@ -8,9 +8,10 @@ import { LOG_FORMATS, type LogFormatName } from '../../intel/logs/readers/index.
 import { summaryOf, warningsOf } from '../../intel/logs/report.js';
 import { scanLog, type Scanning, type Tally } from '../../intel/logs/scan.js';
 import { storeWarnings } from '../../monitoring/store-warnings.js';
+import { retainedSince } from '../../pipeline/retention.js';
 import { commaList } from '../arguments.js';
 import type { Cli } from '../cli.js';
-import { withTables, type Context } from '../context.js';
+import { openHistory, withTables, type Context } from '../context.js';
 import { formatOption, printable, printRows, type Printing } from '../output.js';
 import { progressBar } from '../terminal.js';
 import { outputOption, writeOut } from '../write-out.js';
@@ -20,6 +21,7 @@ interface SearchOptions {
   match?: MatchLevel;
   header: boolean;
   includeInactive?: boolean;
+  history?: boolean;
   strict?: boolean;
 }
 
@@ -33,9 +35,22 @@ interface HuntOptions extends SearchOptions, Printing {
   logFormat?: LogFormatName;
 }
 
-function scanningOf({ config }: Context, options: SearchOptions, format?: LogFormatName): Scanning {
-  const { field: fields = [], match, header, includeInactive: include_inactive } = options;
-  return { active_for: config.intel.active_for, tlp: config.intel.tlp, fields, match, header, include_inactive, format };
+/** The history holds only indicators that are no longer active, so it includes those. */
+const includesInactive = ({ includeInactive, history }: SearchOptions): boolean => !!(includeInactive ?? history);
+
+async function scanningOf(context: Context, options: SearchOptions, format?: LogFormatName): Promise<Scanning> {
+  const { active_for, tlp } = context.config.intel;
+  const { field: fields = [], match, header } = options;
+  const history = options.history ? await openHistory(context) : undefined;
+  return { active_for, tlp, fields, match, header, include_inactive: includesInactive(options), format, history };
+}
+
+/** Says what the search will not cover, and resolves to the warnings among that. */
+async function sayLimits(cli: Cli, context: Context, options: SearchOptions): Promise<string[]> {
+  const since = await retainedSince(context.backends.database);
+  if (since && !options.history)
+    cli.say(`This search goes back to ${since.toISOString()}, because of retention. --history searches the lake too.`);
+  return warn(cli, await storeWarnings(context, includesInactive(options), !!(since && options.history)));
 }
 
 function warn(cli: Cli, warnings: string[]): string[] {
@@ -62,8 +77,8 @@ function openLogFile(cli: Cli, file = '-'): AsyncIterable<Buffer> {
 function enrich(cli: Cli, file: string | undefined, options: EnrichOptions): Promise<void> {
   return withTables(cli, async (context) => {
     // These come first, because a log on a pipe may never end.
-    const warnings = warn(cli, await storeWarnings(context, !!options.includeInactive));
-    const scanning = { ...scanningOf(context, options, options.format), requireColumns: true };
+    const warnings = await sayLimits(cli, context, options);
+    const scanning = { ...(await scanningOf(context, options, options.format)), requireColumns: true };
     const { batches, tally } = scanLog(context.backends.database, openLogFile(cli, file), scanning, file);
     await writeOut(cli, enrichLog(batches, options.onlyMatches), options.output);
     const { matchedUnparsed } = tally.counts;
@@ -76,12 +91,13 @@ function enrich(cli: Cli, file: string | undefined, options: EnrichOptions): Pro
 function huntIn(cli: Cli, paths: string[], options: HuntOptions): Promise<void> {
   return withTables(cli, async (context) => {
     const { hunt, MAX_HUNT_ROWS } = await import('../../intel/logs/hunt.js');
-    const warnings = warn(cli, await storeWarnings(context, !!options.includeInactive));
-    const scanning = { ...scanningOf(context, options, options.logFormat), match: options.match ?? 'exact' };
+    const warnings = await sayLimits(cli, context, options);
+    const scanning = { ...(await scanningOf(context, options, options.logFormat)), match: options.match ?? 'exact' };
     const showProgress = (done: number): void => cli.showProgress(`Hunting ${progressBar(done)}`);
     const found = await hunt(context.backends.database, paths, scanning, showProgress).finally(() => cli.showProgress(''));
     const { rows, tally, files, unreadable, isCutShort } = found;
-    printRows(cli, ['file', 'line', 'time', 'field', 'indicator', 'match', 'verdict', 'families', 'value'], rows, options.format);
+    const columns = ['file', 'line', 'time', 'field', 'indicator', 'match', 'verdict', 'families', 'value'] as const;
+    printRows(cli, options.history ? [...columns, 'history'] : [...columns], rows, options.format);
     for (const [path, reason] of unreadable) cli.say(printable(`${path} could not be read: ${reason}`));
     if (isCutShort) cli.say(`Only ${MAX_HUNT_ROWS} matches are listed. Search fewer files at once.`);
     cli.say(`Files: ${files} found, ${unreadable.size} could not be read.`);
@@ -102,6 +118,7 @@ function withSearchOptions(command: Command, formatFlag: string): Command {
     .addOption(new Option(`${formatFlag} <format>`, "the log's format (default: told from its start)").choices(LOG_FORMATS))
     .option('--no-header', 'the first row of the CSV is an event')
     .option('--include-inactive', 'indicators that are no longer active too')
+    .option('--history', 'search the lake too, for what retention has deleted; implies --include-inactive')
     .option('--strict', 'exit 1 after any warning, or any event that did not parse');
 }
 

@@ -7,7 +7,7 @@ import { FLAGGED_COLUMNS, flaggedLater, lookUp, lookupResult, MAX_LOOKUPS, type 
 import { changeAllowList, type AllowChange } from '../../intel/allow.js';
 import { argument, authorOption, textLine, wholeNumber } from '../arguments.js';
 import type { Cli } from '../cli.js';
-import { withPublisher, withTables } from '../context.js';
+import { openHistory, withPublisher, withTables } from '../context.js';
 import { formatOption, printRows, type Format, type Printing } from '../output.js';
 
 const MAX_INPUT_BYTES = 20_000_000;
@@ -20,9 +20,11 @@ async function readValues(cli: Cli, operands: string[]): Promise<string[]> {
   throw new Failure('usage', 'No values were given', { remedy: 'Pass them as arguments, or one a line on the standard input.' });
 }
 
-function noteOf({ error, allowed, urls, near, counts, verdict }: LookupResult): string {
+function noteOf({ error, allowed, urls, near, counts, verdict, history, searched_since }: LookupResult): string {
   const listed = (some: typeof urls): string => some.map(({ url }) => url).join(' ');
   if (allowed) return `Allowed by ${allowed.author}: ${allowed.reason}`;
+  if (history) return 'From the history in the lake.';
+  if (searched_since && near.length === 0) return `Searched back to ${searched_since}.`;
   if (counts) return `Files: ${counts.files}. URLs: ${counts.urls}.`;
   if (near.length > 0) return `Near to bad URLs: ${listed(near)}`;
   return error ?? (verdict === null && urls.length > 0 ? `Bad URLs on it: ${listed(urls)}` : '');
@@ -52,7 +54,17 @@ function printResults(cli: Cli, results: LookupResult[], format: Format): void {
   cli.print();
   printRows(
     cli,
-    ['source', 'origin', 'verdict', 'superseded', 'threat_name', 'first_seen', 'last_seen', 'count'],
+    [
+      'source',
+      'origin',
+      'verdict',
+      'superseded',
+      'threat_name',
+      'first_seen',
+      'last_seen',
+      'count',
+      ...(only.history ? (['history'] as const) : []),
+    ],
     only.evidence,
     format,
   );
@@ -108,14 +120,22 @@ export function addLookupCommands(program: Command, cli: Cli): void {
       'Show what the database holds on hashes, URLs, hosts, addresses, families and CVEs; all of it with --format json. The cloud is not asked. Exits 2 if a value is none of those.',
     )
     .argument('[values...]', 'as they were pasted, defanged too; without any, one a line from the standard input')
+    .option('--history', 'search the lake too, for hashes and URLs that retention has deleted')
     .addOption(formatOption())
-    .action(async (operands: string[], { format }: Printing) => {
+    .action(async (operands: string[], { format, ...options }: Printing & { history?: boolean }) => {
       const values = await readValues(cli, operands);
-      await withTables(cli, async ({ config, backends }) => {
+      await withTables(cli, async (context) => {
+        const { config, backends } = context;
+        const history = options.history ? await openHistory(context) : undefined;
         const results: LookupResult[] = [];
         for (const some of chunks(values, MAX_LOOKUPS))
-          results.push(...(await lookUp(backends.database, some, config.intel.active_for)));
+          results.push(...(await lookUp(backends.database, some, config.intel.active_for, history)));
         printResults(cli, results, format);
+        const since = results.find(({ searched_since }) => searched_since)?.searched_since;
+        if (since)
+          cli.say(
+            `What was not found was searched for back to ${since}, because of retention. --history searches the lake for hashes and URLs.`,
+          );
         const invalid = results.filter(({ error }) => error);
         if (invalid[0]) throw new Failure('usage', `${invalid.length} of the values could not be looked up. ${invalid[0].error}`);
       });

@@ -9,6 +9,7 @@ import { AUDIT_COUNTS } from '../../operations/audit/report.js';
 import { prepareBackfill } from '../../operations/backfill.js';
 import { listProblems } from '../../operations/problems.js';
 import { replay } from '../../operations/replay.js';
+import { updateTables } from '../../operations/tables/extension.js';
 import type { Services } from '../../pipeline/services.js';
 import { argument, authorOption, commaList } from '../arguments.js';
 import type { Cli } from '../cli.js';
@@ -105,6 +106,7 @@ function runReplay(cli: Cli, options: ReplayOptions): Promise<void> {
       summaries.map((one) => ({ ...one })),
       options.format,
     );
+    if (services.config.lake.tables) await updateTables(services);
     const absent = options.source?.filter((name) => !summaries.some(({ source }) => source === name)) ?? [];
     if (summaries.length === 0 || absent.length > 0)
       throw new Failure('not_found', `The archive holds nothing${absent[0] ? ` of ${absent.join(', ')}` : ''} in that range`, {

@@ -8,6 +8,7 @@ import { FeedWriter } from '../../intel/feed-writer.js';
 import { summarise } from '../../monitoring/run-summary.js';
 import { rereadExtension } from '../../operations/reread.js';
 import { recoveryExtension } from '../../operations/recovery.js';
+import { tablesExtension } from '../../operations/tables/extension.js';
 import { Pipeline, type PollFailures } from '../../pipeline/pipeline.js';
 import { lockForRun } from '../../pipeline/run-lock.js';
 import type { Services } from '../../pipeline/services.js';
@@ -77,7 +78,8 @@ async function runRoles(cli: Cli, services: Services, options: RunOptions): Prom
   const parts = { sources: roles.includes('sources'), sinks: roles.includes('sinks') };
   const recovery = parts.sources || parts.sinks ? [recoveryExtension(services, parts)] : [];
   const reread = parts.sinks ? [rereadExtension(services)] : [];
-  const pipeline = new Pipeline(services, { ...parts, extensions: [...reread, ...recovery, intel] });
+  const tables = parts.sinks && config.lake.tables ? [tablesExtension(services)] : [];
+  const pipeline = new Pipeline(services, { ...parts, extensions: [...reread, ...recovery, intel, ...tables] });
   const cleanups: (() => Promise<void>)[] = [() => pipeline.close()];
   void cli.host.stopRequested().then(() => {
     log.info('Stopping once the sinks are drained. Another signal stops at once, and loses nothing');

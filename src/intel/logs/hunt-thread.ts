@@ -3,6 +3,7 @@ import { createReadStream } from 'node:fs';
 import type { MessagePort } from 'node:worker_threads';
 import type { Sql } from '../../backends/database/database.js';
 import { describe } from '../../core/failure.js';
+import type { History } from '../history/past.js';
 import { READ_BYTES } from './input.js';
 import { verdictOf } from './match.js';
 import { scanLog, type Matched, type Scanning, type Tally } from './scan.js';
@@ -10,7 +11,8 @@ import { timeOf } from './time.js';
 
 export interface HuntTask {
   file: string;
-  options: Scanning;
+  options: Omit<Scanning, 'history'>;
+  hasHistory: boolean;
   port: MessagePort;
 }
 
@@ -27,9 +29,14 @@ export interface HuntRow {
   families: string;
   /** As the log has it. */
   value: string;
+  /** Whether some of the evidence came from the lake. */
+  history: boolean;
 }
 
-export type Request = { id: number; statement: string; parameters?: unknown[] } | { bytes: number } | { rows: HuntRow[] };
+/** What the thread asks of the database, or of the history. */
+type Question = { statement: string; parameters?: unknown[] } | { values: string[] };
+
+export type Request = ({ id: number } & Question) | { bytes: number } | { rows: HuntRow[] };
 
 export interface HuntResult {
   tally: Tally;
@@ -37,16 +44,17 @@ export interface HuntResult {
   problem?: string;
 }
 
-function remoteSql(port: MessagePort): Sql {
-  const waiting = new Map<number, (rows: never[]) => void>();
+function remote(port: MessagePort): { sql: Sql; history: History } {
+  const waiting = new Map<number, (answer: never) => void>();
   let lastId = 0;
-  port.on('message', ({ id, rows }: { id: number; rows: never[] }) => (waiting.get(id)?.(rows), waiting.delete(id)));
-  const query = (statement: string, parameters?: unknown[]): Promise<never[]> =>
+  port.on('message', ({ id, answer }: { id: number; answer: never }) => (waiting.get(id)?.(answer), waiting.delete(id)));
+  const ask = (question: Question): Promise<never> =>
     new Promise((resolve) => {
       waiting.set(++lastId, resolve);
-      port.postMessage({ id: lastId, statement, parameters } satisfies Request);
+      port.postMessage({ id: lastId, ...question } satisfies Request);
     });
-  return { query } as Pick<Sql, 'query'> as Sql;
+  const query: Sql['query'] = (statement, parameters) => ask({ statement, parameters });
+  return { sql: { query } as Sql, history: (values) => ask({ values }) };
 }
 
 const lineBreaksIn = (text: string): number => text.match(/\n|\r(?!\n|$)/g)?.length ?? 0;
@@ -57,11 +65,20 @@ function rowsOf(file: string, line: number, { record, matches }: Matched): HuntR
     const { field, text, forms, level, indicator } = match;
     const name = (level === 'host' ? indicator.host : indicator.url) ?? forms[0] ?? text;
     const families = [...indicator.families, ...indicator.cves].join(', ');
-    return { ...place, field, indicator: name, match: level, verdict: verdictOf(match), families, value: text };
+    return {
+      ...place,
+      field,
+      indicator: name,
+      match: level,
+      verdict: verdictOf(match),
+      families,
+      value: text,
+      history: !!indicator.history,
+    };
   });
 }
 
-export default async function hunt({ file, options, port }: HuntTask): Promise<HuntResult> {
+export default async function hunt({ file, options, hasHistory, port }: HuntTask): Promise<HuntResult> {
   const send = (request: Request): void => port.postMessage(request);
   let problem: string | undefined;
   async function* read(): AsyncGenerator<Buffer> {
@@ -70,7 +87,8 @@ export default async function hunt({ file, options, port }: HuntTask): Promise<H
       yield part;
     }
   }
-  const { batches, tally } = scanLog(remoteSql(port), read(), options, file);
+  const { sql, history } = remote(port);
+  const { batches, tally } = scanLog(sql, read(), { ...options, history: hasHistory ? history : undefined }, file);
   let line = 1;
   try {
     for await (const batch of batches) {

@@ -49,7 +49,8 @@ function addTo(total: Tally, { counts, formats, unseen }: Tally): void {
 }
 
 /** A file that cannot be read does not stop the others, but a failure of the database does. */
-export async function hunt(sql: Sql, paths: string[], options: Scanning, onProgress: (done: number) => void): Promise<Hunt> {
+export async function hunt(sql: Sql, paths: string[], scanning: Scanning, onProgress: (done: number) => void): Promise<Hunt> {
+  const { history, ...options } = scanning;
   const unreadable = new Map<string, string>();
   const files = listFiles(paths, unreadable);
   const tally: Tally = { counts: newCounts(), formats: [], unseen: new Set(options.fields) };
@@ -65,12 +66,12 @@ export async function hunt(sql: Sql, paths: string[], options: Scanning, onProgr
       if ('bytes' in request) onProgress(Math.min(1, (bytesRead += request.bytes) / allBytes));
       else if ('rows' in request) found.push(request.rows.filter(() => ++rowCount <= MAX_HUNT_ROWS));
       else
-        sql.query(request.statement, request.parameters).then(
-          (rows) => ours.postMessage({ id: request.id, rows }),
+        ('values' in request ? history?.(request.values) : sql.query(request.statement, request.parameters))?.then(
+          (answer) => ours.postMessage({ id: request.id, answer }),
           (error: unknown) => failed.abort(error),
         );
     });
-    const running = pool.run({ file, options, port }, { transferList: [port], signal: failed.signal });
+    const running = pool.run({ file, options, hasHistory: !!history, port }, { transferList: [port], signal: failed.signal });
     const [result] = await Promise.all([running, once(ours, 'close')]).finally(() => failed.signal.throwIfAborted());
     addTo(tally, result.tally);
     if (result.problem) unreadable.set(file, result.problem);

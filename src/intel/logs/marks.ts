@@ -11,7 +11,8 @@ const MARKS: Record<string, (matches: Match[]) => string> = {
   threat_indicator: (matches) => joined(matches.map(({ text }) => text)),
   threat_field: (matches) => joined(matches.map(({ field }) => field)),
   threat_families: (matches) => joined(matches.flatMap(({ indicator }) => [...indicator.families, ...indicator.cves])),
-  threat_sources: (matches) => joined(matches.flatMap(({ indicator }) => indicator.sources)),
+  threat_sources: (matches) =>
+    joined(matches.flatMap(({ indicator }) => [...indicator.sources, ...(indicator.history ? ['history'] : [])])),
   threat_match: (matches) => joined(matches.map(({ level }) => level)),
 };
 

@@ -5,6 +5,7 @@ import { groupBy } from '../../core/collections.js';
 import { canonicalise } from '../../core/url-key.js';
 import { isBad, type Verdict } from '../../records/verdict.js';
 import { findIndicators, mostSevere } from '../find.js';
+import type { History } from '../history/past.js';
 import { isActive, type Indicator } from '../indicator.js';
 import { badUrlsOn, readAllowEntries } from '../sightings.js';
 import { similarUrls } from '../url-keys.js';
@@ -22,6 +23,8 @@ export interface Matching {
   include_inactive?: boolean;
   /** Default: exact. */
   match?: MatchLevel;
+  /** With it, the lake is searched too. */
+  history?: History;
 }
 
 type Hit = Pick<Match, 'level' | 'indicator'>;
@@ -42,13 +45,13 @@ function bestOf(hits: Hit[]): Hit | undefined {
 
 /** The hits of each form that has any. */
 async function lookUpForms(sql: Sql, forms: Record<Find['type'], Set<string>>, options: Matching): Promise<Map<string, Hit[]>> {
-  const { active_for, include_inactive, match = 'exact' } = options;
+  const { active_for, include_inactive, match = 'exact', history } = options;
   const similar = await similarUrls(sql, forms.url, match !== 'exact');
   const byHost = groupBy(match === 'host' ? [...forms.url, ...forms.host] : [], (form) => canonicalise(form).host);
   const onHosts = await badUrlsOn(sql, byHost.keys(), false);
 
   const stored = [...similar.values(), onHosts].flat().map(({ url }) => url);
-  const indicators = await findIndicators(sql, [...forms.hash, ...stored], { active_for, private: true });
+  const indicators = await findIndicators(sql, [...forms.hash, ...stored], { active_for, private: true, history });
   const nowMs = Date.now();
   for (const [value, indicator] of indicators)
     if (include_inactive ? !isBad(indicator.verdict) : !isActive(indicator, nowMs)) indicators.delete(value);

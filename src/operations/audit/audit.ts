@@ -1,6 +1,7 @@
 import { TOPICS_SOURCE } from '../../pipeline/consuming/write.js';
 import { inTimeOrder, parseRawKey, type Selection } from '../../pipeline/publishing/archive.js';
 import type { Services } from '../../pipeline/services.js';
+import { GoneLakeFile } from '../../sinks/lake/parquet.js';
 import { takeCensus, type CensusOptions, type Slice } from './census.js';
 import { Comparison } from './comparison.js';
 import type { Copy } from './copy.js';
@@ -20,6 +21,18 @@ export interface Audit extends Pick<Comparison, 'wrongRows' | 'wrongFiles'> {
 
 /** Compares the slice's events with what Postgres and the lake hold. It changes nothing. */
 export async function auditSlice(services: Services, slice: Slice, options: CensusOptions): Promise<Audit> {
+  // The committer may delete a file between its listing and its reading. A new listing has the merged file in its place.
+  for (const gone = new Set<string>(); ;) {
+    try {
+      return await compareSlice(services, slice, { ...options, gone });
+    } catch (error) {
+      if (!(error instanceof GoneLakeFile)) throw error;
+      gone.add(error.key);
+    }
+  }
+}
+
+async function compareSlice(services: Services, slice: Slice, options: CensusOptions): Promise<Audit> {
   const copies = new Spill<Copy>(({ kind, id }) => `${kind} ${id}`);
   try {
     const census = await takeCensus(services, slice, copies, options);
@@ -33,7 +46,7 @@ export async function auditSlice(services: Services, slice: Slice, options: Cens
     for (const [key, problem] of census.unreadable) report.addDifference(key, `cannot be read (${problem})`, sampleOf(key));
     for (const groups of copies.parts()) await comparison.compare(groups);
     await comparison.reportOrphans(slice);
-    const damagedFiles = [...census.unreadable.keys()].filter((key) => key.startsWith('lake/'));
+    const damagedFiles = [...census.unreadable.keys()].filter((key) => !key.startsWith('raw/') && /\.(parquet|index)$/.test(key));
     return {
       rows: report.rows(),
       findings: report.findings,

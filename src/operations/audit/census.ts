@@ -10,11 +10,12 @@ import type { Services } from '../../pipeline/services.js';
 import type { Event, Kind } from '../../records/kind.js';
 import type { PageSet } from '../../records/page.js';
 import { SINK_NAMES } from '../../sinks/index.js';
-import { claimFolderOf, folderOf, rootOf } from '../../sinks/lake/lake.js';
+import { claimFolderOf, folderOf, rootOf } from '../../sinks/lake/layout.js';
 import type { KindEvent } from '../../transforms/events.js';
 import { keysToReread, mayGainEvents, rawKeyOfDeadLetter } from '../reread.js';
+import { checkTables } from './check-tables.js';
 import { copyOf, type Copy } from './copy.js';
-import { listFiles, listFilesOf, scanLake } from './scan-lake.js';
+import { listFiles, listFilesOf, scanLake, type KindsByFolder } from './scan-lake.js';
 import { scanPostgres } from './scan-postgres.js';
 import type { Spill } from './spill.js';
 
@@ -28,6 +29,8 @@ export interface Slice {
 export interface CensusOptions {
   /** Whether to look for the events that are still on their way to a sink. Otherwise they count as missing. */
   findInFlight?: boolean;
+  /** The lake files that were listed and gone in an earlier attempt. If one is still listed, it counts as unreadable. */
+  gone?: Set<string>;
   signal?: AbortSignal;
   onProgress?: (done: number) => void;
 }
@@ -97,7 +100,7 @@ export async function takeCensus(services: Services, slice: Slice, copies: Spill
     for (const key of await keysToReread(backends.database)) toReread.add(key);
   }
 
-  const lakeFolders = new Map<string, Kind>();
+  const lakeFolders: KindsByFolder = new Map();
   for await (const { key, set, problem } of archive.readAll(slice.keys, retryBackend)) {
     signal?.throwIfAborted();
     if (set) census.read.add(key);
@@ -120,11 +123,13 @@ export async function takeCensus(services: Services, slice: Slice, copies: Spill
   }
   onProgress?.(0.75);
 
-  const files =
-    slice.from === 0 && slice.to === Infinity
-      ? await listFiles(services, new Map(catalog.kinds.map((kind) => [rootOf(kind), kind])))
-      : await listFilesOf(services, lakeFolders, archivedIds(copies));
-  for (const [file, problem] of await scanLake(services, files, (copy) => copies.add(copy), signal))
+  const isWhole = slice.from === 0 && slice.to === Infinity;
+  if (isWhole && config.lake.tables)
+    for (const [key, problem] of await checkTables(services, signal)) census.unreadable.set(key, problem);
+  const files = isWhole
+    ? await listFiles(services, new Map(catalog.kinds.map((kind) => [rootOf(kind), kind])))
+    : await listFilesOf(services, lakeFolders, archivedIds(copies));
+  for (const [file, problem] of await scanLake(services, files, (copy) => copies.add(copy), options))
     census.unreadable.set(file, problem);
   return census;
 }

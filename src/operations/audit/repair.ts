@@ -4,10 +4,13 @@ import { openReplays } from '../../pipeline/deployment/replays.js';
 import { inTimeOrder, parseRawKey, type Selection } from '../../pipeline/publishing/archive.js';
 import type { Services } from '../../pipeline/services.js';
 import type { Kind } from '../../records/kind.js';
-import { claimFolderOf, rootOf } from '../../sinks/lake/lake.js';
+import { noteChanged } from '../../sinks/lake/dates.js';
+import { claimFolderOf, dayFolder, dayOf, isMerged, rootOf, tableRootOf } from '../../sinks/lake/layout.js';
 import { LakeManifest } from '../../sinks/lake/manifest.js';
+import { listParquet } from '../../sinks/lake/merges.js';
 import { resolveProblems } from '../decisions.js';
 import { replay, replayKeys } from '../replay.js';
+import { surveyTables, updateTables } from '../tables/extension.js';
 import { audit, type Audit } from './audit.js';
 import { recordedFindings } from './findings.js';
 import { auditAgain } from './progress.js';
@@ -22,28 +25,35 @@ export interface RepairOptions {
 }
 
 function kindOfFile({ catalog }: Services, file: string): Kind {
-  const kind = catalog.kinds.find((one) => file.startsWith(rootOf(one)));
+  const kind = catalog.kinds.find((one) => file.startsWith(rootOf(one)) || file.startsWith(tableRootOf(one)));
   if (!kind) throw new Error(`${file} is in no kind's folder`);
   return kind;
 }
 
-/** Moves a file from lake/ to quarantine/lake/. */
+/** Moves a file to the same key under quarantine/, and out of its table. */
 async function setAside(services: Services, file: string, { say }: RepairOptions): Promise<void> {
-  const { backends, deployment, retryBackend } = services;
+  const { backends, config, deployment, retryBackend } = services;
   const { objects, database } = backends;
+  const [kind, day] = [kindOfFile(services, file), dayOf(file)];
+  const folder = isMerged({ key: file }) ? dayFolder(kind, day) : file.replace(/[^/]*$/, '');
   await retryBackend('Setting a lake file aside', async () => {
     const body = await objects.get(file);
     if (body) await objects.put(`quarantine/${file}`, body);
     await objects.delete(file);
-    await new LakeManifest(database, deployment).forget(claimFolderOf(kindOfFile(services, file), file.replace(/[^/]*$/, '')));
+    await noteChanged(database, await deployment.scope(), kind.name, day ? [day] : []);
   });
+  if (isMerged({ key: file })) await surveyTables(services, [kind]);
+  else if (config.lake.tables) await updateTables(services, [kind]);
+  await retryBackend('Forgetting claims', () => new LakeManifest(database, deployment).forget(claimFolderOf(kind, folder)));
   say?.(`Moved ${file} to quarantine/${file}.`);
 }
 
 /** The raw objects that a readable file's rows come from, or nothing if one of them is lost, so that the file must stay. */
 async function originsOf(services: Services, file: string): Promise<string[] | undefined> {
   const keys = new Set<string>();
-  await scanLake(services, new Map([[file, kindOfFile(services, file)]]), ({ rawKey = '' }) => keys.add(rawKey));
+  const stored = await listParquet(services.backends.objects, file.replace(/[^/]*$/, ''));
+  const own = stored.flatMap(({ key, bytes }) => (key === file ? { key, bytes, kind: kindOfFile(services, file) } : []));
+  await scanLake(services, own, ({ rawKey = '' }) => keys.add(rawKey));
   // A reference that is no key of the archive is itself damage.
   const origins = [...keys].filter((key) => parseRawKey(key).time);
   for await (const { set } of services.archive.readAll(origins, services.retryBackend)) if (!set) return undefined;
@@ -76,6 +86,8 @@ export async function repair(
 ): Promise<{ result: Audit; range: Selection }> {
   const { backends, deployment } = services;
   const { say, onProgress } = options;
+  // A lake whose files are partly deleted cannot be read until its tables can.
+  if (services.config.lake.tables) await surveyTables(services);
   let result = await audit(services, range, onProgress);
   for (const { source, day, details } of result.rows) for (const detail of details) say?.(`${source} ${day}: ${detail}`);
   while (result.damagedFiles.length > 0) {
@@ -92,6 +104,7 @@ export async function repair(
   if (!needsAll && keys.length === 0) return { result, range };
   say?.(needsAll ? 'Replaying the whole archive.' : `Replaying ${keys.length} raw objects.`);
   await (needsAll ? replay(services, {}, { onProgress }) : replayKeys(services, keys, { onProgress }));
+  if (services.config.lake.tables) await updateTables(services);
   return { result: await audit(services, range, onProgress), range };
 }
 

@@ -1,60 +1,107 @@
-import { chunks, mapConcurrently } from '../../core/collections.js';
+import type { StoredObject } from '../../backends/objects/objects.js';
+import { chunks, groupBy, mapConcurrently } from '../../core/collections.js';
 import { describe } from '../../core/failure.js';
 import type { Services } from '../../pipeline/services.js';
 import type { Kind } from '../../records/kind.js';
 import { LakeManifest } from '../../sinks/lake/manifest.js';
-import { readRows } from '../../sinks/lake/parquet.js';
+import { storedFiles } from '../../sinks/lake/merges.js';
+import { DamagedLakeFile, GoneLakeFile, ParquetFile } from '../../sinks/lake/parquet.js';
 import { copyOf, type Copy } from './copy.js';
 
 const FILES_AT_ONCE = 4;
 const KEYS_AT_ONCE = 5000;
 
-/** The kind of each folder, or of each file. */
-type KindsByKey = Map<string, Kind>;
+/** A file's rows are passed on once all have been read, so that a damaged one adds none. A larger file's go in parts of this size. */
+const MOST_ROWS_HELD = 100_000;
 
-export async function listFiles({ backends }: Services, folders: KindsByKey): Promise<KindsByKey> {
-  const files: KindsByKey = new Map();
-  for (const [folder, kind] of folders)
-    for await (const { key } of backends.objects.list(folder)) if (key.endsWith('.parquet')) files.set(key, kind);
-  return files;
+export type KindsByFolder = Map<string, Kind>;
+
+export interface LakeFile extends StoredObject {
+  kind: Kind;
+}
+
+export async function listFiles({ backends }: Services, folders: KindsByFolder): Promise<LakeFile[]> {
+  const files: LakeFile[][] = [];
+  for (const [kind, own] of groupBy(folders, ([, kind]) => kind)) {
+    const stored = await storedFiles(
+      backends.objects,
+      kind,
+      own.map(([folder]) => folder),
+    );
+    files.push(stored.map((file) => ({ ...file, kind })));
+  }
+  return files.flat();
 }
 
 /** Lists the files that may hold these events. It leaves out each file whose claims show that it holds only others. */
-export async function listFilesOf(services: Services, folders: KindsByKey, ids: Iterable<string>): Promise<KindsByKey> {
+export async function listFilesOf(services: Services, folders: KindsByFolder, ids: Iterable<string>): Promise<LakeFile[]> {
   const manifest = new LakeManifest(services.backends.database, services.deployment);
   const generations = await manifest.completeGenerations([...folders.keys()]);
   const files = await listFiles(services, folders);
   const unrelated = new Set<string>();
-  for (const keys of chunks(files.keys(), KEYS_AT_ONCE)) for (const key of await manifest.fullyClaimed(keys)) unrelated.add(key);
+  for (const keys of chunks(
+    files.map(({ key }) => key),
+    KEYS_AT_ONCE,
+  ))
+    for (const key of await manifest.fullyClaimed(keys)) unrelated.add(key);
   if (unrelated.size === 0) return files;
   for (const some of chunks(ids, KEYS_AT_ONCE)) for (const { file } of await manifest.findClaims(some)) unrelated.delete(file);
   // Claims that were dropped or rebuilt meanwhile show nothing.
   if (!(await manifest.areClaimsComplete([...generations.values()]))) return files;
   const complete = [...generations.keys()];
-  return new Map([...files].filter(([key]) => !unrelated.has(key) || !complete.some((folder) => key.startsWith(folder))));
+  return files.filter(({ key }) => !unrelated.has(key) || !complete.some((folder) => key.startsWith(folder)));
 }
 
-/** Passes each row of these files to `onCopy`. Resolves to the files that cannot be read, each with the reason. */
-export async function scanLake(
+/** Rejects with the file's own fault, if it has one. An outage is waited out. */
+async function scanFile(
   { backends, retryBackend }: Services,
-  files: KindsByKey,
+  file: LakeFile,
   onCopy: (copy: Copy) => void,
   signal?: AbortSignal,
+): Promise<void> {
+  async function patiently<T>(read: () => Promise<T>): Promise<T> {
+    signal?.throwIfAborted();
+    const unlessGone = (error: unknown): GoneLakeFile => {
+      if (error instanceof GoneLakeFile) return error;
+      throw error;
+    };
+    const result = await retryBackend('Reading the lake', () => read().catch(unlessGone));
+    if (result instanceof GoneLakeFile) throw result;
+    return result;
+  }
+  const parquet = await patiently(() => ParquetFile.open(backends.objects, file, 'rows'));
+  const copies: Copy[] = [];
+  for (const group of parquet.groupRows.keys()) {
+    const rows = await patiently(() => parquet.read(group));
+    try {
+      for (const row of rows) copies.push({ ...copyOf(file.kind, row, 'lake'), file: file.key });
+    } catch (error) {
+      throw new DamagedLakeFile(file.key, describe(error));
+    }
+    if (copies.length > MOST_ROWS_HELD) copies.splice(0).forEach(onCopy);
+  }
+  copies.forEach(onCopy);
+}
+
+/**
+ * Passes each row of these files to `onCopy`. Resolves to the files that cannot be read, each with the reason. It rejects with
+ * `GoneLakeFile` for a file that does not exist, unless `gone` has it.
+ */
+export async function scanLake(
+  services: Services,
+  files: LakeFile[],
+  onCopy: (copy: Copy) => void,
+  { signal, gone }: { signal?: AbortSignal; gone?: Set<string> } = {},
 ): Promise<Map<string, string>> {
   const damaged = new Map<string, string>();
   for (const some of chunks(files, KEYS_AT_ONCE)) {
-    await mapConcurrently(some, FILES_AT_ONCE, async ([file, kind]) => {
-      signal?.throwIfAborted();
-      const bytes = await retryBackend('Reading the lake', () => backends.objects.get(file));
-      const copies: Copy[] = [];
-      try {
-        for await (const rows of bytes ? readRows(bytes) : [])
-          for (const row of rows) copies.push({ ...copyOf(kind, row, 'lake'), file });
-      } catch (error) {
-        return void damaged.set(file, describe(error));
-      }
-      copies.forEach(onCopy);
-    });
+    await mapConcurrently(some, FILES_AT_ONCE, (file) =>
+      scanFile(services, file, onCopy, signal).catch((error: unknown) => {
+        if (error instanceof DamagedLakeFile) damaged.set(file.key, error.reason);
+        else if (error instanceof GoneLakeFile && gone?.has(file.key)) damaged.set(file.key, 'it is gone');
+        else throw error;
+      }),
+    );
   }
   return damaged;
 }

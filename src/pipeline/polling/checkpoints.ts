@@ -144,9 +144,9 @@ export class Checkpoints {
     await this.database.query('UPDATE threatweir.streams SET leased_until = NULL WHERE leased_until IS NOT NULL');
   }
 
-  pruneBackfills(): Promise<void> {
+  async pruneBackfills(): Promise<void> {
     const where = `source ~ '(^|:)${BACKFILL}$' AND coalesce(leased_until, finished_at) < $1`;
-    return deleteOldRows(this.database, { table: 'streams', key: 'stream', where });
+    await deleteOldRows(this.database, { table: 'streams', key: 'stream', where });
   }
 
   async states(): Promise<StreamState[]> {

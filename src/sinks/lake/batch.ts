@@ -3,6 +3,7 @@ import { sqlText } from '../../backends/duckdb.js';
 import type { ColumnType } from '../../records/columns.js';
 import type { Kind } from '../../records/kind.js';
 import { Spool } from '../spool.js';
+import { parquetOptions } from './layout.js';
 
 /** JSON becomes plain text, because only types that Athena, Spark and DuckDB all read are used. */
 const READ_AS: Record<ColumnType, string> = {
@@ -16,22 +17,12 @@ const READ_AS: Record<ColumnType, string> = {
 };
 
 const PARQUET = [
-  'FORMAT parquet',
-  // Snowflake reads the second version of data pages only with its newer scanner.
-  'PARQUET_VERSION V1',
-  'COMPRESSION zstd, COMPRESSION_LEVEL 1',
-  // The audit has a whole row group in memory at once.
-  'ROW_GROUP_SIZE 10240',
+  'COMPRESSION_LEVEL 1',
   // A column of hashes gives up its dictionary early.
   'DICTIONARY_SIZE_LIMIT 1000',
   // The audit reads values only, so it would not notice a damaged filter.
   'WRITE_BLOOM_FILTER false',
 ].join(', ');
-
-/** The id of each column in every file of the kind, for ever. The id 1 is kept for the partition column, `dt`. */
-function fieldIds({ fields }: Kind): string {
-  return ['ingested_at', ...fields.map(({ name }) => name)].map((name, index) => `"${name}": ${index + 2}`).join(', ');
-}
 
 const asInstant = (time: string): string => `make_timestamptz(epoch_us(${time}))`;
 const GIVEN_LIST = `(SELECT unnest(from_json($1, '["VARCHAR"]')))`;
@@ -91,7 +82,7 @@ export class LakeBatch {
     return this.spool.export(
       `SELECT ${columns.join(', ')}, make_timestamptz(${Date.now() * 1000}) AS ingested_at FROM batch
        WHERE ${day ? `dt = ${sqlText(day)}::DATE` : 'false'} AND NOT is_held`,
-      `${PARQUET}, FIELD_IDS {${fieldIds(this.kind)}}`,
+      `${parquetOptions(this.kind)}, ${PARQUET}`,
     );
   }
 

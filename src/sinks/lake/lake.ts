@@ -7,37 +7,20 @@
 //    that file's key. If the key exists, the real file is there. Otherwise the real file can now never be written, even if its
 //    writer was only paused, so its claims are released.
 import { randomUUID } from 'node:crypto';
-import { z } from 'zod';
 import type { Backends } from '../../backends/index.js';
+import type { StoredObject } from '../../backends/objects/objects.js';
 import { mapConcurrently } from '../../core/collections.js';
-import { describe, Failure } from '../../core/failure.js';
-import * as option from '../../core/options.js';
-import type { Event, Kind } from '../../records/kind.js';
-import { LakeBatch } from './batch.js';
-import { LakeManifest, type SettledFile } from './manifest.js';
-import { readEventIds } from './parquet.js';
+import type { Kind } from '../../records/kind.js';
 import type { Batching, Sink } from '../sink.js';
-
-export const lakeOptions = z.strictObject({
-  flush_rows: option.integer(1, 1_000_000).default(100_000).describe('Write files once this many events of a kind are waiting.'),
-  flush_mb: option.integer(1, 500).default(48).describe('Or once they take this much as JSON.'),
-  flush_age: option.duration('10ms', '1h').prefault('60s').describe('Or once the first of them has waited this long.'),
-});
-
-export type LakeOptions = z.infer<typeof lakeOptions>;
+import { LakeBatch } from './batch.js';
+import { noteChanged } from './dates.js';
+import { claimFolderOf, dayFolder, dayOf, isMerged, nameOf } from './layout.js';
+import { LakeManifest, type SettledFile } from './manifest.js';
+import { mergedRowsOf, storedFiles } from './merges.js';
+import type { LakeOptions } from './options.js';
+import { DamagedLakeFile, GoneLakeFile, ParquetFile } from './parquet.js';
 
 const UPLOADS_AT_ONCE = 8;
-
-export const rootOf = (kind: Kind): string => `lake/${kind.name}/v1/`;
-const dayFolder = (kind: Kind, day: string): string => `${rootOf(kind)}dt=${day}/`;
-
-/** A month stands for its first day. `LakeBatch` has the same rule in SQL. */
-export function folderOf(kind: Kind, event: Event): string {
-  return dayFolder(kind, `${(event[kind.datedBy] ?? event.observed_at) as string}-01`.slice(0, 10));
-}
-
-/** The folder whose claims must be complete before a file is written into `folder`. */
-export const claimFolderOf = (kind: Kind, folder: string): string => (kind.timeMayVary ? rootOf(kind) : folder);
 
 /** The deployment that the lake belongs to. */
 export interface LakeOwner {
@@ -46,16 +29,13 @@ export interface LakeOwner {
   advance(): Promise<void>;
 }
 
-export class DamagedLakeFile extends Failure {
-  constructor(
-    readonly key: string,
-    cause: unknown,
-  ) {
-    super('damaged', `The lake file ${key} cannot be read: ${describe(cause)}`, {
-      remedy: 'Run `threatweir audit --repair`. Until then its kind is not written to the lake, since that might double events.',
-      cause,
-    });
-  }
+function explainPause(error: unknown): never {
+  if (!(error instanceof DamagedLakeFile)) throw error;
+  throw new DamagedLakeFile(
+    error.key,
+    error.reason,
+    ' Until then its kind is not written to the lake, since that might double events.',
+  );
 }
 
 export class LakeSink implements Sink {
@@ -82,11 +62,11 @@ export class LakeSink implements Sink {
         const stored = claims.flatMap(({ id, settled }) => (settled ? id : []));
         if (stored.length === notUploaded.length) return;
         const unsettled = new Set(claims.flatMap(({ file, settled }) => (settled ? [] : file)));
-        await this.manifest.settle(await mapConcurrently(unsettled, UPLOADS_AT_ONCE, (key) => this.createFile(key, batch)));
+        await this.settle(kind, await mapConcurrently(unsettled, UPLOADS_AT_ONCE, (key) => this.createFile(kind, key, batch)));
         await batch.remove(stored);
         await batch.hold([]);
       }
-    });
+    }).catch(explainPause);
   }
 
   prune(): Promise<void> {
@@ -97,7 +77,9 @@ export class LakeSink implements Sink {
   private async upload(kind: Kind, batch: LakeBatch): Promise<void> {
     const days = await batch.days();
     if (days.length === 0) return;
-    const generations = await this.rebuildClaims([...new Set(days.map((day) => claimFolderOf(kind, dayFolder(kind, day))))]);
+    const generations = await this.rebuildClaims(kind, [
+      ...new Set(days.map((day) => claimFolderOf(kind, dayFolder(kind, day)))),
+    ]);
 
     const name = `${new Date().toISOString().replace(/\W/g, '')}-${randomUUID()}.parquet`;
     const keyOf = (day: string): string => dayFolder(kind, day) + name;
@@ -112,8 +94,8 @@ export class LakeSink implements Sink {
     const toUpload = claimedElsewhere.length > 0 ? await batch.days() : days;
     await this.manifest.removeFiles(days.filter((day) => !toUpload.includes(day)).map(keyOf));
 
-    const settled = await mapConcurrently(toUpload, UPLOADS_AT_ONCE, (day) => this.createFile(keyOf(day), batch, day));
-    await this.manifest.settle(settled);
+    const settled = await mapConcurrently(toUpload, UPLOADS_AT_ONCE, (day) => this.createFile(kind, keyOf(day), batch, day));
+    await this.settle(kind, settled);
     await batch.removeDays(toUpload.filter((_, index) => settled[index]?.rows !== 0));
   }
 
@@ -121,32 +103,68 @@ export class LakeSink implements Sink {
    * Writes a date's file, or an empty one, unless the key exists. Resolves to the row count of whichever file has the key, which
    * can no longer change.
    */
-  private async createFile(key: string, batch: LakeBatch, day?: string): Promise<SettledFile> {
-    const { body, rows } = await batch.parquet(day);
-    return { key, rows: (await this.backends.objects.create(key, body)) ? rows : (await this.eventIdsIn(key)).length };
+  private async createFile(kind: Kind, key: string, batch: LakeBatch, day?: string): Promise<SettledFile> {
+    const { objects } = this.backends;
+    const { body, rows: own } = await batch.parquet(day);
+    const rows = (await objects.create(key, body)) ? own : await this.rowsIn(key);
+    // An empty file proves nothing if `lake.keep_files` has deleted the real one.
+    return { key, rows: rows || (await mergedRowsOf(objects, kind, key)) };
+  }
+
+  private async rowsIn(key: string): Promise<number> {
+    const { objects } = this.backends;
+    const bytes = (await objects.get(key))?.length;
+    if (bytes === undefined) throw new GoneLakeFile(key);
+    return (await ParquetFile.open(objects, { key, bytes }, 'footer')).rows;
+  }
+
+  /** The committer is told first, because a file that is settled is never looked at again. */
+  private async settle(kind: Kind, files: SettledFile[]): Promise<void> {
+    await this.tellCommitter(
+      kind,
+      files.filter(({ rows }) => rows > 0),
+    );
+    await this.manifest.settle(files);
+  }
+
+  private async tellCommitter(kind: Kind, files: { key: string }[]): Promise<void> {
+    const days = new Set(files.map(({ key }) => dayOf(key)).filter((day) => day));
+    await noteChanged(this.backends.database, await this.owner.scope(), kind.name, [...days]);
   }
 
   /**
    * Rebuilds the claims of the folders whose claims are incomplete, and resolves to every folder's generation. Claims are only a
    * cache of the files, so a fresh database does not duplicate the events of an existing lake.
    */
-  private async rebuildClaims(folders: string[]): Promise<number[]> {
+  private async rebuildClaims(kind: Kind, folders: string[]): Promise<number[]> {
     const states = await this.manifest.registerFolders(folders);
     const incomplete = states.filter(({ claimed }) => !claimed);
-    await mapConcurrently(incomplete, UPLOADS_AT_ONCE, async ({ folder }) => {
-      for await (const { key } of this.backends.objects.list(folder)) {
-        if (key.endsWith('.parquet')) await this.manifest.recordExistingFile({ key, eventIds: await this.eventIdsIn(key) });
-      }
-    });
-    if (incomplete.length > 0) await this.manifest.markClaimsComplete(incomplete.map(({ generation }) => generation));
+    if (incomplete.length > 0) {
+      const files = await storedFiles(
+        this.backends.objects,
+        kind,
+        incomplete.map(({ folder }) => folder),
+      );
+      // One of them may be from a writer that died before it could tell.
+      await this.tellCommitter(
+        kind,
+        files.filter((file) => !isMerged(file)),
+      );
+      await mapConcurrently(files, UPLOADS_AT_ONCE, (file) => this.recordClaimsOf(kind, file));
+      await this.manifest.markClaimsComplete(incomplete.map(({ generation }) => generation));
+    }
     return states.map(({ generation }) => generation);
   }
 
-  private async eventIdsIn(key: string): Promise<string[]> {
-    const file = await this.backends.objects.get(key);
-    if (!file) throw new Failure('unavailable', `The lake file ${key} was there a moment ago, and is gone`);
-    return readEventIds(file).catch((error: unknown) => {
-      throw new DamagedLakeFile(key, error);
-    });
+  private async recordClaimsOf(kind: Kind, file: StoredObject): Promise<void> {
+    const parquet = await ParquetFile.open(this.backends.objects, file, isMerged(file) ? 'footer' : 'rows');
+    const idsIn = async (group: number): Promise<string[]> =>
+      ((await parquet.readColumns(group, { columns: ['event_id'] })).get('event_id') ?? []) as string[];
+    const groups = [...parquet.groupRows.keys()];
+    if (!isMerged(file))
+      return this.manifest.recordExistingFile({ key: file.key, eventIds: (await mapConcurrently(groups, 1, idsIn)).flat() });
+    // A merged file may be huge, so each row group is recorded by itself. Its key is in the date's folder, to be forgotten with that.
+    const key = dayFolder(kind, dayOf(file.key)) + nameOf(file.key);
+    for (const group of groups) await this.manifest.recordExistingFile({ key: `${key}#${group}`, eventIds: await idsIn(group) });
   }
 }

@@ -21,9 +21,10 @@ export interface SettledFile {
   rows: number;
 }
 
-/** Makes the next write to each of a lake's folders rebuild that folder's claims from its files. */
+/** Makes the next write to each of a lake's folders rebuild that folder's claims from its files, and the committer survey them. */
 export async function distrustClaims(sql: Sql, scope: string): Promise<void> {
   await sql.query("DELETE FROM threatweir.lake_folders WHERE starts_with(folder, $1 || 'lake/')", [scope]);
+  await sql.query('UPDATE threatweir.lake_tables SET surveyed_at = NULL WHERE scope = $1', [scope]);
 }
 
 export class LakeManifest {

@@ -1,38 +1,46 @@
 // Decodes Parquet. It is a thread so that it can be ended, because hyparquet loops for ever on some damaged files.
 import { gunzipSync } from 'node:zlib';
 import { decompress } from 'fzstd';
-import { parquetMetadata, parquetReadObjects } from 'hyparquet';
+import { parquetRead, type FileMetaData } from 'hyparquet';
 
-export interface GroupRequest {
-  file: ArrayBuffer;
-  /** The number of a row group, from 0. */
-  group: number;
+/** The values of each column, by its name. */
+export type Columns = Map<string, unknown[]>;
+
+export interface Selection {
+  /** Default: all. */
   columns?: string[];
+  /** Only the rows that have one of these values in any of these columns. */
+  anyOf?: Map<string, Set<unknown>>;
 }
 
-export interface Group {
-  rows: Record<string, unknown>[];
-  /** How many row groups the file has, and how many rows. */
-  total: { groups: number; rows: number };
+export interface GroupRequest extends Selection {
+  /** The file's footer, with only the row group that is to be read. */
+  metadata: FileMetaData;
+  /** The part of the file that holds the columns, and its offset. */
+  bytes: ArrayBuffer;
+  start: number;
 }
 
 /** Release 0.1.0 wrote gzip. */
 const compressors = {
   GZIP: (bytes: Uint8Array): Uint8Array => gunzipSync(bytes),
-  ZSTD: (bytes: Uint8Array): Uint8Array => decompress(bytes),
+  ZSTD: (bytes: Uint8Array, size: number): Uint8Array => decompress(bytes, new Uint8Array(size)),
 };
 
-export default async function decode({ file, group, columns }: GroupRequest): Promise<Group> {
-  const metadata = parquetMetadata(file);
-  const sizes = metadata.row_groups.map(({ num_rows }) => Number(num_rows));
-  const rowStart = sizes.slice(0, group).reduce((sum, size) => sum + size, 0);
-  const rows = await parquetReadObjects({
-    file,
-    metadata,
-    columns,
-    compressors,
-    rowStart,
-    rowEnd: rowStart + (sizes[group] ?? 0),
+export default async function decode({ metadata, bytes, start, columns, anyOf }: GroupRequest): Promise<Columns> {
+  const byteLength = start + bytes.byteLength;
+  const file = { byteLength, slice: (from: number, to = byteLength) => bytes.slice(from - start, to - start) };
+  const decoded: Columns = new Map();
+  await parquetRead({
+    ...{ file, metadata, compressors, columns },
+    onChunk: ({ columnName, columnData }) =>
+      decoded.set(columnName, (decoded.get(columnName) ?? []).concat(Array.from(columnData))),
   });
-  return { rows, total: { groups: sizes.length, rows: Number(metadata.num_rows) } };
+  for (const [name, { length }] of decoded)
+    if (length !== Number(metadata.num_rows))
+      throw new Error(`${name} has ${length} of ${metadata.num_rows} values in a row group`);
+  if (!anyOf) return decoded;
+  const wanted = new Set<number>();
+  for (const [name, values] of anyOf) decoded.get(name)?.forEach((value, row) => values.has(value) && wanted.add(row));
+  return new Map(Array.from(decoded, ([name, values]) => [name, Array.from(wanted, (row) => values[row])]));
 }

@@ -39,7 +39,14 @@ function withEnrichments(raw: string, enrichments: object[]): string {
 function enrichmentOf({ field, text, level, indicator }: Match, { tlp, showLevel }: ReaderOptions): object {
   return {
     indicator: (level === 'host' ? ecsHost : ecsIndicator)(indicator, tlp),
-    matched: { atomic: text, field, id: idOf(indicator), type: 'indicator_match_rule', level: showLevel ? level : undefined },
+    matched: {
+      atomic: text,
+      field,
+      id: idOf(indicator),
+      type: 'indicator_match_rule',
+      level: showLevel ? level : undefined,
+      index: indicator.history && 'history',
+    },
   };
 }
 
