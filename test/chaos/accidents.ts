@@ -85,6 +85,8 @@ async function runSecondAccount(campaign) {
     sources: { family_feed: config.sources.family_feed },
   };
   const [{ count }] = await deployment.sql('SELECT count(*) FROM detections');
+  // The feed cannot be paged within its last minute, so a full page that ends there leaves the rest to the next poll.
+  campaign.simulator.clock.advance(120);
   await withSettings(campaign, second, async () => {
     await deployment.runOnce();
     const rows = await deployment.rows('audit');

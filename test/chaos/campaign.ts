@@ -5,9 +5,11 @@ import { expect, onTestFailed, onTestFinished } from 'vitest';
 import { groupBy } from '../../src/core/collections.js';
 import { sleep } from '../../src/core/retry.js';
 import { MINUTE } from '../../src/core/time.js';
+import { KINDS } from '../../src/records/index.js';
 import { SeededRandom } from '../../src/simulator/seeded-random.js';
 import { stack, temporaryDirectory } from '../support/backends.js';
-import { deploy } from '../support/deployment.js';
+import { deploy, expectSameKeys } from '../support/deployment.js';
+import { tableIds } from '../support/tables.js';
 import { check, describeProblems } from './checker.js';
 import { Witness } from './oracle-snapshots.js';
 import { Replica } from './replica.js';
@@ -37,7 +39,7 @@ function settings({ config }, firstDay, brokenBuild) {
   config.cloud = { ...config.cloud, ...impatient, rate_limits: { management: 50 } };
   config.workers = config.workers.filter(({ name }) => name !== UNPOLLED_WORKER).map((worker) => ({ ...worker, ...impatient }));
   config.takeover = '4s';
-  config.lake = { flush_age: '3s' };
+  config.lake = { flush_age: '3s', compact_after: '2s' };
   // The rolling audit would report a broken build's faults itself, and it is the checker that is to find them.
   config.audit = { settle: brokenBuild ? '1d' : '20s' };
   return config;
@@ -50,6 +52,8 @@ export class Campaign {
   /** The name of each fault so far. */
   injected = [];
   timeline = [];
+  /** The ids that each table had when it was last scanned. */
+  inTables = {};
 
   static async start({ names, brokenBuild, prepare }) {
     const campaign = new Campaign();
@@ -116,6 +120,7 @@ export class Campaign {
       await Promise.allSettled(ends);
       await Promise.all(ends);
       await this.expectRecovery();
+      await this.expectTablesToGrow();
       const due = accidents.filter((_, index) => round === 0 || (round % 7 === 0 && index === (round / 7) % accidents.length));
       for (const [name, accident] of due) await this.inject(name, accident, round);
       if (due.length > 0) await this.expectRecovery();
@@ -145,6 +150,17 @@ export class Campaign {
       const allSucceeded = async () =>
         (idle = (await read()).map(({ state }) => state).filter((state) => idle.includes(state))).length === 0;
       await this.until(() => `a poll of ${idle.join(', ')}`, allSucceeded, 500);
+    });
+  }
+
+  /** Scans the tables while they are being committed. None may repeat an event, or lose one that it had. */
+  expectTablesToGrow() {
+    return this.deployment.withBackends(async ({ objects }) => {
+      for (const { name } of KINDS) {
+        const ids = await tableIds(objects, name);
+        expectSameKeys(`The table ${name}`, ids, [...new Set([...ids, ...(this.inTables[name] ?? [])])]);
+        this.inTables[name] = ids;
+      }
     });
   }
 
@@ -186,10 +202,10 @@ export class Campaign {
       expect(status, stderr.slice(-2000)).toBe(0);
   }
 
-  async check({ atRest, kinds }) {
+  async check({ atRest, kinds, withTables }) {
     this.note('(check)');
     const claimsWell = atRest && (await this.passesStatusCheck());
-    return this.deployment.withBackends((backends) => check(backends, this.witness, { atRest, claimsWell, kinds }));
+    return this.deployment.withBackends((backends) => check(backends, this.witness, { atRest, claimsWell, kinds, withTables }));
   }
 
   /** The problems that are on record are accepted first, or they alone would fail the check. */
@@ -229,9 +245,9 @@ export class Campaign {
     await this.calmDown();
     await this.expectAllToLand();
     await this.stop();
-    // One replica may publish after the other has drained the sinks.
-    if (this.replicas.length > 1) await this.deployment.rows('run', '--once', '--roles', 'sinks');
-    const { problems, figures } = await this.check({ atRest: true });
+    // One replica may publish after the other has drained the sinks, and the last files wait for a commit.
+    await this.deployment.rows('run', '--once', '--roles', 'sinks');
+    const { problems, figures } = await this.check({ atRest: true, withTables: true });
     const redeliveries = this.redeliveries();
     console.log(
       `\nSeed ${SEED}, on the ${stack ? 'stack' : 'embedded backends'}: ${this.injected.length} faults in ${this.seconds()} s`,

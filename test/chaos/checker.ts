@@ -72,9 +72,9 @@ export function compareStores({ Postgres, lake }, flag) {
 /**
  * Resolves to the problems, each with its examples, and to figures for each kind. While the pipeline runs, telemetry keeps
  * coming, so the two stores are compared with each other only `atRest`. `claimsWell` says that `status --check` has passed.
- * With `kinds`, no others are checked but the gaps.
+ * With `kinds`, no others are checked but the gaps. `withTables` checks the Iceberg tables too, which must be committed.
  */
-export async function check(backends, witness, { atRest, claimsWell, kinds }) {
+export async function check(backends, witness, { atRest, claimsWell, kinds, withTables }) {
   const { simulator } = witness;
   await witness.askForEverything();
   const [problems, figures] = [{}, {}];
@@ -82,10 +82,11 @@ export async function check(backends, witness, { atRest, claimsWell, kinds }) {
 
   async function checkKind(kind, compare) {
     if (kinds && kind !== 'gaps' && !kinds.includes(kind)) return;
-    const stores = await readStores(backends, kind);
+    const stores = await readStores(backends, kind, withTables);
     const [tally] = Object.entries(stores).map(([store, rows]) => compare(rows, store, flagIn(store, kind)));
     if (atRest) compareStores(stores, flagIn('lake', kind));
-    figures[kind] = { Postgres: stores.Postgres.length, lake: stores.lake.length, ...tally };
+    if (withTables) compareStores({ ...stores, lake: stores.table }, flagIn('table', kind));
+    figures[kind] = { Postgres: stores.Postgres.length, lake: stores.lake.length, table: stores.table?.length, ...tally };
   }
 
   const gaps = {};

@@ -12,7 +12,7 @@ const stack = (...args) => promisify(execFile)('bash', ['scripts/stack.sh', ...a
 const WRITES = {
   postgres: [/^COPY/, /UPDATE threatweir.streams/, /INSERT INTO threatweir.streams/, /lake_files/, /url_queue/],
   kafka: [/^Produce/, /^Produce.*(url_|usage|account)/, /^OffsetCommit/],
-  s3: [/PUT.*\/raw\//, /PUT.*\/lake\//, /PUT.*\/pending\//, /DELETE.*\/pending\//],
+  s3: [/PUT.*\/raw\//, /PUT.*\/lake\//, /PUT.*\/iceberg\//, /PUT.*\/pending\//, /DELETE.*\/pending\//],
 };
 
 /** Calls `act` between one such write by one of the replicas and its acknowledgement, which is dropped if `act` returns true. */
@@ -44,6 +44,9 @@ async function killAtWrite(campaign, backend, pattern) {
   await atWrite(campaign, [campaign.victim], backend, pattern, (victim) => Boolean(victim.stop('SIGKILL')));
   await killAndStart(campaign);
 }
+
+/** The writes of a commit, and of a merge. */
+const COMMITTER_WRITES = [/PUT.*\/iceberg\/.*avro/, /PUT.*\/iceberg\/.*metadata/, /PUT.*\/iceberg\/.*(parquet|sources|index)/];
 
 /** Every upload of the victim's is cut off at its marker, so a page that it has fetched is nowhere but in its memory. */
 async function killBeforeArchive(campaign) {
@@ -112,6 +115,7 @@ export const SIGNALS = lane({
 export const AIMED_KILLS = lane({
   'SIGKILL between fetch and archive': killBeforeArchive,
   'SIGKILL after an upload to the lake': (campaign) => killAtWrite(campaign, 's3', /PUT.*\/lake\/detections/),
+  'SIGKILL of the committer': (campaign) => killAtWrite(campaign, 's3', campaign.dice.pick(COMMITTER_WRITES)),
 });
 
 export const SIGNALS_AT_WRITES = lane({
