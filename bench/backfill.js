@@ -20,7 +20,17 @@ function measure(feed, work, then) {
 }
 
 /** One `run --once`. `then` may go on with what it has stored. */
-export const backfill = (feed, then) => measure(feed, (deployment) => deployment.start(['run', '--once']).ended, then);
+export function backfill(feed, then) {
+  return measure(
+    feed,
+    (deployment) => deployment.start(['run', '--once']).ended,
+    async (deployment) => {
+      const [{ rows }] = await query(deployment.url, "SELECT rows FROM threatweir.lake_tables WHERE kind = 'detections'");
+      expectCount('detections in the table', rows, feed.count);
+      await then?.(deployment);
+    },
+  );
+}
 
 /** `run`, which is stopped once its TAXII feed has every indicator. */
 export function backfillWithTaxii(feed) {

@@ -7,6 +7,7 @@ import { backfill, backfillWithTaxii } from './backfill.js';
 import { measureCallbacks } from './callbacks.js';
 import { installDlt, loadWithDlt } from './dlt.js';
 import { measureEnrich } from './enrich.js';
+import { measureLake } from './lake.js';
 import { measureReaders } from './readers.js';
 import { measureServing } from './serving.js';
 import { measureSink } from './sink.js';
@@ -26,6 +27,9 @@ const TARGETS = {
   rate_at_10x: { least: 0.85 },
   memory_at_10x: { most: 1.15 },
   peak_megabytes: { most: 768 },
+  history_vs_scan: { least: 20 },
+  history_miss_share: { most: 0.01 },
+  compaction_memory_at_10x: { most: 1.25 },
 };
 
 let plainRate;
@@ -94,6 +98,7 @@ const PARTS = {
       medians,
     };
   },
+  lake: (plan) => measureLake({ ...plan, count: plan.count * 5, days: 365 }),
   async scale({ runs, directory, count }) {
     const medians = await sideBySide(runs, {
       small: () => backfill({ directory, count: count / 2 }),

@@ -20,17 +20,19 @@ const FAMILIES = [
   'CVE-2099-0001',
 ];
 
-/** The service's clock stands still, at the start of today. */
-const NOW = Math.floor(Date.now() / 1000 / DAY) * DAY;
-const START = NOW - 30 * DAY;
+const TODAY = Math.floor(Date.now() / 1000 / DAY) * DAY;
 
-function render(folder, count, format) {
+/** The service's clock stands still, at the start of today. A year includes today, to stay inside what the service keeps. */
+const spanOf = (days) =>
+  days < 365 ? { start: TODAY - days * DAY, now: TODAY } : { start: TODAY - 363.75 * DAY, now: TODAY + DAY };
+
+function render(folder, count, format, { start, now }) {
   mkdirSync(folder, { recursive: true });
   for (const name of FAMILIES) {
     const family = new Family(name, 1);
-    family.scatter(count / FAMILIES.length, START, NOW - 3600);
-    for (let from = START; from < NOW;) {
-      const { entries, to } = buildPage(family, from, NOW, 1000, 'paging');
+    family.scatter(count / FAMILIES.length, start, now - 3600);
+    for (let from = start; from < now;) {
+      const { entries, to } = buildPage(family, from, now, 1000, 'paging');
       const feed = {
         name: 'Simulated family feed',
         family_name: name,
@@ -46,14 +48,15 @@ function render(folder, count, format) {
   writeFileSync(join(folder, 'done'), '');
 }
 
-/** Lends `work` the part of a config that reads `count` entries, of eight families and 30 days. */
-export async function withFeed({ directory, count, format = 'json' }, work) {
-  const folder = join(directory, `feed-${NOW}-${count}-${format}`);
-  if (!existsSync(join(folder, 'done'))) render(folder, count, format);
+/** Lends `work` the part of a config that reads `count` entries, of eight families. */
+export async function withFeed({ directory, count, format = 'json', days = 30 }, work) {
+  const span = spanOf(days);
+  const folder = join(directory, `feed-${TODAY}-${count}-${format}-${days}`);
+  if (!existsSync(join(folder, 'done'))) render(folder, count, format, span);
   const server = createServer(async ({ url }, response) => {
     const [, family, from] = /\/search\/([\w-]+)\/from\/timestamp\/(\d+)/.exec(url) ?? [];
     const page = await readFile(join(folder, `${family}-${from}`)).catch(() => undefined);
-    response.writeHead(page ? 200 : 404, { date: new Date(NOW * 1000).toUTCString() }).end(page);
+    response.writeHead(page ? 200 : 404, { date: new Date(span.now * 1000).toUTCString() }).end(page);
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   try {
@@ -65,7 +68,7 @@ export async function withFeed({ directory, count, format = 'json' }, work) {
         format,
         proxy: 'none',
       },
-      sources: { family_feed: { families: FAMILIES, start: String(START) } },
+      sources: { family_feed: { families: FAMILIES, start: String(span.start) } },
     });
   } finally {
     server.close();

@@ -104,6 +104,7 @@ export function withDeployment(more, work) {
     const deployment = {
       url,
       file,
+      backends,
       /** Change it freely: it is written out before each command. */
       config,
       start(args, options) {
