@@ -43,9 +43,10 @@ test(
     notifications.timeline.scatter(BULK.late, now - HOUR, now - 1, HOUR);
 
     for (const expire of BULK.expiries) {
-      const before = polls(cloud).length;
+      const pages = () => polls(cloud).filter(({ status }) => status !== 400).length;
+      const before = pages();
       const running = deployment.spawn('run');
-      await expect.poll(() => polls(cloud).length, { interval: 10 }).toBeGreaterThan(before + POLLS_PER_LIFE);
+      await expect.poll(pages, { interval: 10 }).toBeGreaterThan(before + POLLS_PER_LIFE);
       await running.stop('SIGKILL');
       if (expire) notifications.expireTokens();
     }
