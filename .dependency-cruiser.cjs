@@ -4,6 +4,7 @@ const layers = [
   ['server'],
   ['monitoring'],
   ['operations'],
+  ['destinations'],
   ['intel', 'billing'],
   ['pipeline'],
   ['config', 'views'],

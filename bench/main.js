@@ -8,6 +8,7 @@ import { measureCallbacks } from './callbacks.js';
 import { installDlt, loadWithDlt } from './dlt.js';
 import { measureEnrich } from './enrich.js';
 import { measureLake } from './lake.js';
+import { measureCallbackToReceiver, measurePush } from './push.js';
 import { measureReaders } from './readers.js';
 import { measureServing } from './serving.js';
 import { measureSink } from './sink.js';
@@ -27,6 +28,7 @@ const TARGETS = {
   rate_at_10x: { least: 0.85 },
   memory_at_10x: { most: 1.15 },
   peak_megabytes: { most: 768 },
+  push_vs_bulk: { least: 0.5 },
   history_vs_scan: { least: 20 },
   history_miss_share: { most: 0.01 },
   compaction_memory_at_10x: { most: 1.25 },
@@ -97,6 +99,10 @@ const PARTS = {
       callback_rows_vs_backfill: medians.callbacks.rows_per_second / (await backfillRate(plan)),
       medians,
     };
+  },
+  async push(plan) {
+    const medians = await measurePush({ ...plan, count: Math.max(2000, plan.count / 5) });
+    return { push_vs_bulk: medians.push.rate / medians.bulk.rate, ...(await measureCallbackToReceiver()), medians };
   },
   lake: (plan) => measureLake({ ...plan, count: plan.count * 5, days: 365 }),
   async scale({ runs, directory, count }) {

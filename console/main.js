@@ -1,4 +1,5 @@
 import { poll } from './api.js';
+import { destinationsPanel } from './destinations.js';
 import { startDetections } from './detections.js';
 import { h, show } from './dom.js';
 import { findingsPanel } from './findings.js';
@@ -63,6 +64,7 @@ watch('health', () => 'v1/console/health', LIVE_MS);
 watch('sinks', () => 'v1/console/sinks', LIVE_MS);
 panel('sources', LIVE_MS, sourcesPanel);
 panel('findings', LIVE_MS, findingsPanel);
+panel('destinations', LIVE_MS, destinationsPanel);
 panel('gaps', LIVE_MS, gapsPanel);
 panel('dead-letters', LIVE_MS, deadLettersPanel);
 panel('fleet', LIVE_MS, fleetPanel);

@@ -41,6 +41,20 @@ groups:
         annotations:
           summary: "An Iceberg table is behind the lake, or cannot be committed"
 
+      - alert: ThreatweirDestinationFailing
+        expr: max by (job, destination) (threatweir_destination_failing) == 1
+        for: 10m
+        labels: { severity: critical }
+        annotations:
+          summary: "Deliveries to {{ $labels.destination }} are failing"
+
+      - alert: ThreatweirDestinationLagging
+        expr: max by (job, destination) (threatweir_destination_lag_seconds) > 3600
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.destination }} is {{ $value | humanizeDuration }} behind"
+
       - alert: ThreatweirAuditBehind
         expr: max by (job) (threatweir_health{part="audit"}) == 1
         for: 30m

@@ -32,6 +32,9 @@ sources:
   # worker_tasks: {}
   # worker_telemetry: {}
 
+# destinations:
+#   - { name: elastic, type: elasticsearch, url: "https://es.example:9200", api_key: "${ELASTIC_KEY}" }
+
 # billing: { rate_card: ./rates.yaml }
 
 server:

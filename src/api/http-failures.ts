@@ -12,6 +12,8 @@ export interface Service {
   /** What to do about a 401, and about a 403. */
   credentialsRemedy: string;
   forbiddenRemedy: string;
+  /** What to do about a 404. Default: check the address and the wire names. */
+  notFoundRemedy?: string;
 }
 
 /** The start of a body, fit for one line of a log. */
@@ -35,7 +37,7 @@ function retryAfterMs({ headers, serviceTime }: HttpResponse): number | undefine
 export function statusFailure(service: Service, response: HttpResponse): Failure {
   const { status, body, request } = response;
   const message = `${service.name} answered ${status} to ${request}${body.length > 0 ? `: ${excerpt(body)}` : ''}`;
-  const addressRemedy = `If it should be there, check ${service.configKey}.url and wire_names.`;
+  const addressRemedy = service.notFoundRemedy ?? `If it should be there, check ${service.configKey}.url and wire_names.`;
   if (status === 401) return new Failure('credentials', message, { status, remedy: service.credentialsRemedy });
   if (status === 403) return new Failure('forbidden', message, { status, remedy: service.forbiddenRemedy });
   if (status === 404) return new Failure('not_found', message, { status, remedy: addressRemedy });

@@ -21,6 +21,8 @@ export interface HttpRequest {
   method?: 'GET' | 'POST' | 'PUT' | 'DELETE';
   /** The path relative to the service's URL, already percent-encoded. */
   path: string;
+  /** What messages call the path, if it may hold a secret. */
+  shownPath?: string;
   query?: Record<string, string | number | boolean | undefined>;
   headers?: Record<string, string | undefined>;
   body?: string | FormData;
@@ -69,6 +71,8 @@ export interface HttpSettings extends ConnectionOptions {
   bursts?: Record<string, number>;
   /** The account that the rate limits belong to, since one host may serve several customers. */
   account?: string;
+  /** How many redirects of a GET are followed, within the origin. Default: 5. */
+  redirects?: number;
 }
 
 export function basicAuthorization(username: string, password: string): string {
@@ -200,7 +204,7 @@ export class HttpClient {
 
   /** Makes one attempt, including its redirects, within the time-out. */
   private async sendOnce(request: HttpRequest): Promise<HttpResponse> {
-    const { service } = this.settings;
+    const { service, redirects = MAX_REDIRECTS } = this.settings;
     const { timeout = this.settings.timeout } = request;
     const abort = new AbortController();
     const cancel = (): void => abort.abort(request.signal?.reason);
@@ -213,7 +217,7 @@ export class HttpClient {
     const began = performance.now();
     let outcome = 'error';
     try {
-      const response = await this.sendAndFollowRedirects(request, this.targetOf(request), abort.signal, MAX_REDIRECTS);
+      const response = await this.sendAndFollowRedirects(request, this.targetOf(request), abort.signal, redirects);
       outcome = String(response.status);
       this.hooks.log?.debug({ request: response.request, status: response.status, bytes: response.body.length }, 'Request');
       return response;
@@ -239,7 +243,7 @@ export class HttpClient {
     redirectsLeft: number,
   ): Promise<HttpResponse> {
     const { service, authorization, max_body_mb } = this.settings;
-    const { method = 'GET' } = request;
+    const { method = 'GET', shownPath = target } = request;
     const began = performance.now();
     const encoding = request.saveTo ? 'identity' : 'gzip';
     const headers = { authorization, 'accept-encoding': encoding, 'user-agent': `threatweir/${VERSION}`, ...request.headers };
@@ -259,21 +263,21 @@ export class HttpClient {
     if (request.saveTo && answer.statusCode < 300) await pipeline(answer.body, request.saveTo);
     const body = await readBody(answer, max_body_mb * 1e6, () => {
       const remedy = `Raise ${service.configKey}.max_body_mb.`;
-      return new Failure('too_large', `${service.name} answered ${method} ${target} with more than ${max_body_mb} MB`, {
+      return new Failure('too_large', `${service.name} answered ${method} ${shownPath} with more than ${max_body_mb} MB`, {
         remedy,
       });
     });
 
     const { location } = answer.headers;
     if (![301, 302, 303, 307, 308].includes(answer.statusCode) || typeof location !== 'string') {
-      return { request: `${method} ${target}`, status: answer.statusCode, headers: answer.headers, body, serviceTime };
+      return { request: `${method} ${shownPath}`, status: answer.statusCode, headers: answer.headers, body, serviceTime };
     }
     const next = URL.parse(location, this.base.origin + target);
-    if (!next) throw new Failure('bad_response', `${service.name} redirects ${method} ${target} to an invalid address`);
+    if (!next) throw new Failure('bad_response', `${service.name} redirects ${method} ${shownPath} to an invalid address`);
     if (next.origin !== this.base.origin || method !== 'GET' || redirectsLeft === 0) {
       throw new Failure(
         'refused',
-        `${service.name} redirects ${method} ${target} to ${next.origin}${next.pathname}, which is not followed`,
+        `${service.name} redirects ${method} ${shownPath} to ${next.origin}${next.pathname}, which is not followed`,
         {
           remedy: `Credentials go only to ${service.configKey}.url. If the service has moved, change that.`,
         },

@@ -14,6 +14,7 @@ const GROUPS: [names: string[], load: () => Promise<AddCommands>][] = [
   [['findings'], async () => (await import('./commands/findings.js')).addFindingsCommands],
   [['enrich', 'hunt'], async () => (await import('./commands/logs.js')).addLogCommands],
   [['export'], async () => (await import('./commands/export.js')).addExportCommand],
+  [['destinations'], async () => (await import('./commands/destinations.js')).addDestinationCommands],
   [['billing'], async () => (await import('./commands/billing.js')).addBillingCommands],
   [['lake'], async () => (await import('./commands/lake.js')).addLakeCommands],
   [['audit', 'replay', 'adopt', 'backfill'], async () => (await import('./commands/repair.js')).addRepairCommands],

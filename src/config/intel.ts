@@ -29,13 +29,13 @@ export const intelOptions = z.strictObject({
     .pipe(z.enum(['CLEAR', 'GREEN', 'AMBER', 'AMBER+STRICT', 'RED']))
     .prefault('amber')
     .describe('The marking of all that is exported: clear, green, amber, amber+strict or red.'),
-  taxii: option.flag.prefault(true).describe('Serve TAXII. That keeps a table of the indicators up to date.'),
+  taxii: option.flag.prefault(true).describe('Serve TAXII and the MISP feed. That keeps a table of the indicators up to date.'),
   indicator_topic: topic.optional().describe('A compacted Kafka topic to keep the active indicators in, as ECS documents.'),
   refresh: option
     .duration('1s', '29d')
     .prefault('7d')
-    .describe('How often each is sent to that topic again, with a new @timestamp.'),
-  publish_private: option.flag.prefault(false).describe("Put your Workers' findings in TAXII and in that topic too."),
+    .describe('How often each is sent to that topic and to Elasticsearch again, with a new @timestamp.'),
+  publish_private: option.flag.prefault(false).describe("Put your Workers' findings in TAXII, the MISP feed and that topic too."),
   enrich: z
     .array(enrichment)
     .max(100)

@@ -9,6 +9,9 @@ export interface Outline {
   required?: string[];
   items?: Outline;
   anyOf?: Outline[];
+  /** The forms of a section whose `type` decides which keys it has. */
+  oneOf?: Outline[];
+  const?: unknown;
 }
 
 export function outlineOf(schema: z.ZodType): Outline {
@@ -22,4 +25,11 @@ export function keysOf(outline: Outline | undefined): Record<string, Outline> {
 
 export function childOf(outline: Outline | undefined, key: PropertyKey): Outline | undefined {
   return typeof key === 'number' ? outline?.items : keysOf(outline)[String(key)];
+}
+
+/** The form that a section's `type` names, or the outline itself if it has only one. */
+export function formOf(outline: Outline | undefined, section: unknown): Outline | undefined {
+  return (
+    outline?.oneOf?.find((form) => form.properties?.type?.const === (section as { type?: unknown } | undefined)?.type) ?? outline
+  );
 }

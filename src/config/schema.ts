@@ -10,6 +10,7 @@ import { lakeOptions } from '../sinks/lake/options.js';
 import type { CallbackOptions } from '../sources/workers/callback.js';
 import { auditOptions } from './audit.js';
 import { CATALOG, type Catalog } from './catalog.js';
+import { destinationsOptions } from './destinations.js';
 import { intelOptions } from './intel.js';
 import { isLoopback, serverOptions } from './server.js';
 
@@ -51,6 +52,7 @@ const sections = z.strictObject({
     .describe('The Workers, Hubs and Managers.'),
   sources: sourceSections(CATALOG),
   intel: intelOptions.prefault({}).describe('Lookups, enrichment and exports.'),
+  destinations: destinationsOptions.default([]).describe('The SIEMs and webhooks that indicators and findings are sent to.'),
   billing: z
     .strictObject({
       rate_card: option.path.optional().describe('A YAML file of prices and customers. Without it, statements show quantities.'),

@@ -6,7 +6,7 @@ import type { z } from 'zod';
 import { Failure } from '../core/failure.js';
 import { isJsonObject, nestsDeeperThan } from '../core/json.js';
 import { readTextFile } from '../core/text-file.js';
-import { childOf, keysOf, outlineOf, type Outline } from './outline.js';
+import { childOf, formOf, keysOf, outlineOf, type Outline } from './outline.js';
 
 const MAX_BYTES = 4_000_000;
 const MAX_DEPTH = 20;
@@ -65,16 +65,23 @@ function substitute(text: string, path: Path, environment: NodeJS.ProcessEnv, pr
   });
 }
 
-function describeIssue(issue: z.core.$ZodIssue, root: Outline): string[] {
+function outlineAt([key, ...rest]: Path, outline: Outline | undefined, value: unknown): Outline | undefined {
+  const form = formOf(outline, value);
+  return key === undefined
+    ? form
+    : outlineAt(rest, childOf(form, key), (value as Record<PropertyKey, unknown> | undefined)?.[key]);
+}
+
+function describeIssue(issue: z.core.$ZodIssue, root: Outline, data: unknown): string[] {
   const where = nameOf(issue.path);
   // If a value may take several forms, and one of them is a section with a mistake inside, report only that form's errors.
   const sectionErrors =
     issue.code === 'invalid_union' &&
     issue.errors.find((form) => form.some(({ code, path }) => code === 'unrecognized_keys' || path.length > 0));
   if (sectionErrors)
-    return sectionErrors.flatMap((inner) => describeIssue({ ...inner, path: [...issue.path, ...inner.path] }, root));
+    return sectionErrors.flatMap((inner) => describeIssue({ ...inner, path: [...issue.path, ...inner.path] }, root, data));
   if (issue.code !== 'unrecognized_keys') return [`${where || 'the file'}: ${issue.message}`];
-  const known = Object.keys(keysOf(issue.path.reduce<Outline | undefined>(childOf, root)));
+  const known = Object.keys(keysOf(outlineAt(issue.path, root, data)));
   return issue.keys.map((key) => {
     // Only the first word of the key is quoted. If a ": " is missing, the rest is a value, which may be a secret.
     const word = /^[\w-]{0,60}/.exec(key)?.[0] ?? '';
@@ -106,7 +113,7 @@ export function loadYamlFile<T>(file: string, schema: z.ZodType<T>, remedyIfMiss
     if (value == null && outline?.format === 'path') return outline.default && prepare(outline.default, outline, path);
     // A key without a value counts as an empty section if it names a section, and as absent otherwise.
     if (value === null) return outline?.properties ? prepare({}, outline, path) : undefined;
-    if (Array.isArray(value)) return value.map((item, index) => prepare(item, outline?.items, [...path, index]));
+    if (Array.isArray(value)) return value.map((item, index) => prepare(item, formOf(outline?.items, item), [...path, index]));
     if (isJsonObject(value)) {
       const pathKeys = Object.keys(keysOf(outline)).filter((key) => childOf(outline, key)?.format === 'path');
       const keys = new Set([...Object.keys(value), ...pathKeys]);
@@ -124,7 +131,7 @@ export function loadYamlFile<T>(file: string, schema: z.ZodType<T>, remedyIfMiss
   const prepared = prepare(written, outline, []);
   stopOnProblems();
   const result = schema.safeParse(prepared, { error: issueMessage });
-  problems.push(...(result.error?.issues.flatMap((issue) => describeIssue(issue, outline)) ?? []).slice(0, 100));
+  problems.push(...(result.error?.issues.flatMap((issue) => describeIssue(issue, outline, prepared)) ?? []).slice(0, 100));
   stopOnProblems();
   return result.data as T;
 }

@@ -7,6 +7,7 @@ import { startEnrichment } from './enrich-topic.js';
 import { pruneFeed, type FeedWriter } from './feed-writer.js';
 import { recordFindings } from './findings/record.js';
 import { startIndicatorFeed } from './indicator-topic.js';
+import { pruneEvents } from './misp/events.js';
 import { addUrlKeys } from './url-keys.js';
 
 const POLL_MS = 2000;
@@ -50,6 +51,9 @@ export function intelExtension(services: Services, feed: FeedWriter, enabled: En
         stages.push(...intel.enrich.map((route) => startEnrichment(route, userTopics, counters, services)));
       return stages;
     },
-    prune: () => pruneFeed(database, BOOKKEEPING_SECONDS, intel),
+    async prune() {
+      await pruneFeed(database, BOOKKEEPING_SECONDS, intel);
+      await pruneEvents(database, BOOKKEEPING_SECONDS);
+    },
   };
 }

@@ -1,17 +1,16 @@
 // Keeps `feed_objects` up to date with the records. Each sink transaction queues the subjects (file hashes and URLs) that it
 // writes, and feed writers take from that queue under one lock. So `added` rises in commit order, however many sinks and writers
 // there are.
-import { z } from 'zod';
 import type { Database, Sql } from '../backends/database/database.js';
 import type { IntelOptions, Tlp } from '../config/intel.js';
 import { chunks } from '../core/collections.js';
 import { stringifyJson } from '../core/json.js';
-import { lazy } from '../core/lazy.js';
-import { assessAll, readInputs, splitValues } from './find.js';
+import { assessAll, readInputs, subjectsOf } from './find.js';
 import { indicatorId } from './formats/format.js';
-import { entriesOf, type Entry } from './formats/stix.js';
-import { facts as factsSchema, isActive, subjectOf, typeOf, type Facts, type Indicator } from './indicator.js';
-import { byIndex, resolveHashes } from './sightings.js';
+import { entriesOf, firstCreated, type Entry } from './formats/stix.js';
+import { bareFacts, endedAt, factsOf, isActive, subjectOf, typeOf, type Facts, type Indicator } from './indicator.js';
+import { byIndex } from './sightings.js';
+import { knownCreated, removeFromFeed } from './stix-created.js';
 
 const SUBJECTS_AT_ONCE = 1000;
 
@@ -20,8 +19,6 @@ const SUBJECTS_IN_A_BATCH = 5000;
 
 /** How long a request that reaches the end of the feed waits for the feed writer to add queued changes. */
 export const CATCH_UP_MS = 2000;
-
-const onlyFacts = lazy(() => z.compile(factsSchema));
 
 async function takeSubjects(sql: Sql): Promise<string[] | undefined> {
   const taken = await sql.query<{ subjects: (string | null)[] }>(
@@ -41,23 +38,15 @@ type Settings = Pick<IntelOptions, 'active_for' | 'tlp' | 'publish_private' | 'i
 const idsOf = (facts: Facts, ...types: string[]): string[] =>
   entriesOf(facts, 'RED').flatMap(({ id, data }) => (types.includes(data.type) ? id : []));
 
-function expireAt(facts: Facts, nowMs: number): Facts {
-  if (!isActive(facts, nowMs)) return facts;
-  const active_until = new Date(nowMs).toISOString();
-  // STIX requires `valid_until` to be after `valid_from`, even if the service's clock is ahead of ours.
-  const first_seen =
-    facts.first_seen && facts.first_seen < active_until ? facts.first_seen : new Date(nowMs - 1000).toISOString();
-  return { ...facts, first_seen, active_until };
-}
-
 /**
- * Returns a final, expired version of each of `subjects` that the feed has published. A subject that is missing from `indicators`
- * may have been private, so its final version keeps only its identifier and its TLP marking.
+ * Returns a final, expired version of each of `subjects` that the feed has published. If that may have been private, the final
+ * version keeps only its identifier, its times and its TLP marking.
  */
 async function finalVersions(
   sql: Sql,
   subjects: string[],
   indicators: Map<string, Indicator>,
+  withPrivate: boolean,
   nowMs: number,
 ): Promise<{ facts: Facts; tlp: Tlp }[]> {
   if (subjects.length === 0) return [];
@@ -65,23 +54,15 @@ async function finalVersions(
     'SELECT data FROM threatweir.feed_objects WHERE id = ANY ($1)',
     [subjects.map(indicatorId)],
   );
-  const unknown = shown.filter(({ data }) => !indicators.has(subjectOf(data.facts)));
-  if (unknown.length > 0)
-    await sql.query('DELETE FROM threatweir.feed_objects WHERE id = ANY ($1)', [
-      unknown.flatMap(({ data }) => idsOf(data.facts, 'relationship')),
-    ]);
+  const isHidden = (facts: Facts): boolean =>
+    !indicators.has(subjectOf(facts)) || (!withPrivate && facts.sources.includes('workers'));
+  const links = shown.flatMap(({ data: { facts } }) => (isHidden(facts) ? idsOf(facts, 'relationship') : []));
+  if (links.length > 0) await sql.query(removeFromFeed('id = ANY ($1)'), [links]);
   return shown.map(({ data: { facts, tlp } }) => {
-    const verdict = indicators.get(subjectOf(facts))?.verdict;
-    const redacted = {
-      ...(facts.sha1 && { sha256: null, md5: null }),
-      size: null,
-      sources: [],
-      families: [],
-      actors: [],
-      cves: [],
-      threat_names: [],
-    };
-    return { tlp, facts: { ...expireAt(facts, nowMs), verdict: verdict ?? 'unknown', ...(!verdict && redacted) } };
+    const subject = subjectOf(facts);
+    const { first_seen, last_seen, active_until, ...rest } = endedAt(facts, nowMs);
+    const verdict = indicators.get(subject)?.verdict ?? 'unknown';
+    return { tlp, facts: { ...(isHidden(facts) ? bareFacts(subject) : rest), verdict, first_seen, last_seen, active_until } };
   });
 }
 
@@ -93,7 +74,8 @@ async function store(sql: Sql, entries: string, nowMs: number): Promise<void> {
     `WITH changed AS (
        INSERT INTO threatweir.feed_objects AS object (id, collection, added, created, modified, data, publish_at)
        SELECT id, collection, (SELECT greatest(last_added, $2) FROM threatweir.feed_state) + row_number() OVER (ORDER BY place),
-         least(created, $3::timestamptz), $3, data, CASE WHEN data ? 'facts' THEN now() END
+         coalesce(${knownCreated('entry.id COLLATE "C"')}, created),
+         CASE data ->> 'type' WHEN 'marking-definition' THEN created ELSE $3::timestamptz END, data, CASE WHEN data ? 'facts' THEN now() END
        FROM ROWS FROM (jsonb_to_recordset($1::text::jsonb) AS (id text, collection text, created timestamptz, data jsonb))
          WITH ORDINALITY AS entry (id, collection, created, data, place)
        WHERE data IS DISTINCT FROM (SELECT data FROM threatweir.feed_objects WHERE (id, collection) = (entry.id, entry.collection))
@@ -105,15 +87,17 @@ async function store(sql: Sql, entries: string, nowMs: number): Promise<void> {
   );
 }
 
-function addEntries(entries: Entries, facts: Facts, tlp: Tlp, withFamilies: boolean): void {
-  const [collection, created] = [typeOf(facts), facts.first_seen ?? ''];
+function addEntries(entries: Entries, facts: Facts, tlp: Tlp, now: string, withFamilies: boolean): void {
+  const collection = typeOf(facts);
   for (const { id, data } of entriesOf(facts, tlp))
-    if (withFamilies || data.type === 'indicator') entries.set(id + collection, { id, collection, created, data });
+    if (withFamilies || (data.type !== 'malware' && data.type !== 'relationship'))
+      entries.set(id + collection, { id, collection, created: firstCreated(data, now), data });
 }
 
 /** Writes the subjects in parts. While Postgres stores one part's entries, this process makes the next part's. */
 async function writeSubjects(sql: Sql, subjects: string[], { active_for, tlp, publish_private }: Settings): Promise<void> {
   const nowMs = Date.now();
+  const now = new Date(nowMs).toISOString();
   let unstored = '';
   for (const part of chunks(subjects, SUBJECTS_AT_ONCE)) {
     const inputs = await readInputs(sql, part, publish_private);
@@ -123,11 +107,12 @@ async function writeSubjects(sql: Sql, subjects: string[], { active_for, tlp, pu
     const ended: string[] = [];
     for (const subject of part) {
       const indicator = indicators.get(subject);
-      if (indicator && isActive(indicator, nowMs)) addEntries(entries, onlyFacts().parse(indicator), tlp, true);
+      if (indicator && isActive(indicator, nowMs)) addEntries(entries, factsOf(indicator), tlp, now, true);
       else ended.push(subject);
     }
     await storing;
-    for (const last of await finalVersions(sql, ended, indicators, nowMs)) addEntries(entries, last.facts, last.tlp, false);
+    for (const last of await finalVersions(sql, ended, indicators, publish_private, nowMs))
+      addEntries(entries, last.facts, last.tlp, now, false);
     unstored = stringifyJson([...entries.values()]);
   }
   if (unstored) await store(sql, unstored, nowMs);
@@ -154,14 +139,38 @@ export async function pruneFeed(database: Database, seconds: number, { taxii, in
         [before, !indicator_topic],
       );
       const ids = ended.flatMap(({ facts }) => idsOf(facts, 'indicator', 'relationship'));
-      await sql.query(
-        `WITH pruned AS (DELETE FROM threatweir.feed_objects WHERE id = ANY ($1) RETURNING added)
-         UPDATE threatweir.feed_state SET pruned_added = greatest(pruned_added, (SELECT max(added) FROM pruned)) WHERE EXISTS (SELECT FROM pruned)`,
-        [ids],
-      );
+      const [pruned] = await sql.query<{ added: number | null }>(removeFromFeed('id = ANY ($1)'), [ids]);
+      if (pruned?.added)
+        await sql.query('UPDATE threatweir.feed_state SET pruned_added = greatest(pruned_added, $1)', [pruned.added]);
       return ended.length === SUBJECTS_AT_ONCE;
     });
   }
+}
+
+const isPrivate = (object: string): string => `${object}.data -> 'facts' -> 'sources' ? 'workers'`;
+
+/**
+ * Removes the families and relationships that may have come from a Worker, and puts the indicators that did first in the queue.
+ * The writer adds again what public sources have said too.
+ */
+async function removePrivate(sql: Sql): Promise<void> {
+  const all = 'threatweir.feed_objects';
+  await sql.query(
+    removeFromFeed(`data ->> 'type' = 'relationship' AND NOT EXISTS (
+      SELECT FROM ${all} AS indicator, ${all} AS family
+      WHERE indicator.id = object.data ->> 'source_ref' AND family.id = object.data ->> 'target_ref'
+        AND indicator.data -> 'facts' -> 'families' ? (family.data ->> 'name') AND NOT ${isPrivate('indicator')})`),
+  );
+  await sql.query(
+    removeFromFeed(`data ->> 'type' = 'malware' AND (id, collection) NOT IN (
+      SELECT DISTINCT data ->> 'target_ref', collection FROM ${all} WHERE data ->> 'type' = 'relationship')`),
+  );
+  await sql.query(
+    `INSERT INTO threatweir.feed_queue (due_at, subjects)
+     SELECT '-infinity', array_agg(coalesce(facts ->> 'sha1', facts ->> 'sha256', facts ->> 'md5')) FROM (
+       SELECT data -> 'facts' AS facts, row_number() OVER () / ${SUBJECTS_AT_ONCE} AS part FROM ${all} AS object WHERE ${isPrivate('object')}
+     ) AS parts GROUP BY part`,
+  );
 }
 
 export class FeedWriter {
@@ -172,7 +181,7 @@ export class FeedWriter {
     private readonly database: Database,
     private readonly options: IntelOptions,
     /** A command passes true, so that it stores its settings only if the feed has none. */
-    private adopted = false,
+    public adopted = false,
   ) {}
 
   private get settings(): string {
@@ -202,6 +211,7 @@ export class FeedWriter {
             UNION ALL SELECT url FROM threatweir.url_reports WHERE verdict IN ('malicious', 'suspicious')) AS bad) AS parts
         GROUP BY part;
         UPDATE threatweir.feed_objects SET publish_at = now() WHERE publish_at > now()`);
+      if (!this.options.publish_private) await removePrivate(sql);
     });
     this.adopted = true;
   }
@@ -235,14 +245,6 @@ export class FeedWriter {
     this.adopted = !!state?.settings;
     const queued = state?.settings && (await takeSubjects(sql));
     if (!queued || !state.settings) return;
-    const settings = JSON.parse(state.settings) as Settings;
-    const { hashes, urls } = splitValues(queued);
-    // The allow-list may name a file by any of its hashes.
-    const others = await resolveHashes(
-      sql,
-      hashes.filter(({ length }) => length !== 40),
-    );
-    const subjects = [...new Set([...hashes, ...others.map(({ subject }) => subject), ...urls])];
-    await writeSubjects(sql, subjects, settings);
+    await writeSubjects(sql, await subjectsOf(sql, queued), JSON.parse(state.settings) as Settings);
   }
 }

@@ -20,6 +20,16 @@ export function splitValues(values: Iterable<string>): { hashes: string[]; urls:
   return { hashes: split.get(true) ?? [], urls: split.get(false) ?? [] };
 }
 
+/** The subjects that these hashes and URLs stand for. The allow-list may name a file by any of its hashes. */
+export async function subjectsOf(sql: Sql, values: string[]): Promise<string[]> {
+  const { hashes, urls } = splitValues(values);
+  const others = await resolveHashes(
+    sql,
+    hashes.filter(({ length }) => length !== 40),
+  );
+  return [...new Set([...hashes, ...others.map(({ subject }) => subject), ...urls])];
+}
+
 /** A file is allow-listed if any of its hashes is, even one that only a Worker has reported. */
 function namesOf(sightings: Sighting[]): string[] {
   const names = new Set<string>();

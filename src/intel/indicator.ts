@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { groupBy, sum } from '../core/collections.js';
 import { hashTypeOf } from '../core/hashes.js';
 import type { Json } from '../core/json.js';
+import { lazy } from '../core/lazy.js';
 import { isoTime } from '../core/time.js';
 import { normaliseUrl } from '../core/url.js';
 import { isBad, isWorse, VERDICTS, type Verdict } from '../records/verdict.js';
@@ -67,6 +68,38 @@ export const subjectOf = ({ url, sha1, sha256, md5 }: Facts): string => url ?? s
 export const typeOf = ({ url }: Facts): 'file' | 'url' => (url === null ? 'file' : 'url');
 export const isActive = ({ active_until }: Facts, nowMs: number): boolean =>
   active_until !== null && Date.parse(active_until) > nowMs;
+
+const onlyFacts = lazy(() => z.compile(facts));
+export const factsOf = (indicator: Indicator): Facts => onlyFacts().parse(indicator);
+
+/** The facts of a subject of which nothing is known. */
+export function bareFacts(subject: string): Facts {
+  const type = hashTypeOf(subject);
+  return {
+    ...{ verdict: 'unknown', sha1: null, sha256: null, md5: null, size: null, url: null, host: null },
+    ...(type ? { [type]: subject } : { url: subject, host: normaliseUrl(subject).host }),
+    ...{
+      sources: [],
+      families: [],
+      actors: [],
+      cves: [],
+      threat_names: [],
+      first_seen: null,
+      last_seen: null,
+      active_until: null,
+    },
+  };
+}
+
+/** The same facts, active until `nowMs` at the latest. */
+export function endedAt(given: Facts, nowMs: number): Facts {
+  if (given.active_until && !isActive(given, nowMs)) return given;
+  const active_until = new Date(nowMs).toISOString();
+  // STIX requires `valid_until` to be after `valid_from`, even if the service's clock is ahead of ours.
+  const first_seen =
+    given.first_seen && given.first_seen < active_until ? given.first_seen : new Date(nowMs - 1000).toISOString();
+  return { ...given, first_seen, active_until };
+}
 
 export const isCve = (text: string): boolean => /^CVE-\d{4}-\d+$/i.test(text);
 const LAST_DAY = Date.parse('9999-12-31') / 1000;

@@ -1,8 +1,10 @@
 import { pendingMigrations } from '../backends/database/migrate.js';
 import { probeObjects } from '../backends/objects/probe.js';
 import { describeDurability } from '../backends/topics/durability.js';
+import type { Destination } from '../config/destinations.js';
 import { explain } from '../core/failure.js';
 import { withTimeout } from '../core/retry.js';
+import { openReceiver } from '../destinations/receivers/index.js';
 import { openSources } from '../pipeline/polling/open-sources.js';
 import type { Services } from '../pipeline/services.js';
 
@@ -25,6 +27,11 @@ export function runChecks(checks: Record<string, () => Promise<unknown>>, limitM
 }
 
 const CHECK_LIMIT_MS = 60_000;
+
+async function checkDestination({ config, backends }: Services, destination: Destination): Promise<string> {
+  const receiver = openReceiver(destination, { intel: config.intel, database: backends.database, hooks: {} });
+  return receiver.check().finally(() => receiver.close());
+}
 
 /** Tries every connection that the config names, each once. */
 export async function checkConnections(services: Services): Promise<CheckResult[]> {
@@ -53,6 +60,7 @@ export async function checkConnections(services: Services): Promise<CheckResult[
         return `${s3 ? `S3 bucket ${s3.bucket}` : `A directory in ${data_dir}`}; can write, read, list and delete`;
       },
       ...Object.fromEntries([...configured.polled.values()].flatMap(({ checks }) => Object.entries(checks))),
+      ...Object.fromEntries(config.destinations.map((one) => [`destination ${one.name}`, () => checkDestination(services, one)])),
     },
     CHECK_LIMIT_MS,
   );

@@ -2,6 +2,7 @@
 import type { Database } from '../backends/database/database.js';
 import { explain } from '../core/failure.js';
 import { withTimeout } from '../core/retry.js';
+import { readDestinations } from '../destinations/progress.js';
 import type { Services } from '../pipeline/services.js';
 import type { StatusRow } from '../sources/source.js';
 import { agreementRows, auditRows, databaseRows, objectRows, sinkRows, tableRows } from './backend-health.js';
@@ -52,6 +53,13 @@ async function sourceRows(services: Services, stalls: Stalls): Promise<Row[]> {
   return [...rows, ...(await readSourceRows(services, streams))];
 }
 
+async function destinationRows(services: Services): Promise<Row[]> {
+  return (await readDestinations(services)).map(({ name, state, position, delivered, lag, detail }) => ({
+    ...{ part: 'destination', name, state, position, records: delivered, lag, detail },
+    well: state !== 'failing' && position !== null,
+  }));
+}
+
 async function problemRows({ backends }: Services): Promise<Row[]> {
   const counts = await countProblems(backends.database);
   return (['gaps', 'dead_letters'] as const).flatMap((part): Row[] => {
@@ -77,6 +85,7 @@ export async function readStatus(services: Services, stalls: Stalls): Promise<He
     read('sources', 'all', sourceRows(services, stalls)),
     read('sink', 'all', sinkRows(services)),
     read('tables', 'all', tableRows(services)),
+    read('destination', 'all', destinationRows(services)),
     read('backend', 'database', databaseRows(services)),
     read('backend', 'objects', objectRows(services)),
     read('backend', 'agreement', agreementRows(services)),

@@ -2,6 +2,8 @@
 import { describe, Failure, isFailure } from '../core/failure.js';
 import { lazy } from '../core/lazy.js';
 import { DAY } from '../core/time.js';
+import { DESTINATIONS_SOURCE } from '../destinations/progress.js';
+import { retryDelivery } from '../destinations/retry.js';
 import { TOPICS_SOURCE } from '../pipeline/consuming/write.js';
 import { readMessage, readOverflow, storedEventsOf } from '../pipeline/publishing/messages.js';
 import type { Services } from '../pipeline/services.js';
@@ -59,6 +61,7 @@ export function deadLetterRetry(services: Services): Retry {
     const page = set?.pages[Number(place)];
     if (!set || !page) return { obstacle: `Its page ${problem.raw_ref} is not in the archive` };
     if (page.type === 'reject' && problem.source === TOPICS_SOURCE) return retryMessage(services, problem.stream, page.body);
+    if (problem.source === DESTINATIONS_SOURCE) return retryDelivery(services, problem.stream, page);
     const outcome = await retryInSource(services, problem, page);
     if (outcome) return outcome;
     last.rejected ??= await rejectedIn(services, set, key);

@@ -11,6 +11,10 @@ export class Metrics {
     'sink',
     'kind',
   ]);
+  readonly delivered = this.counter('deliveries_total', 'Messages sent to a destination: accepted, refused, or up for a retry', [
+    'destination',
+    'outcome',
+  ]);
   readonly badFields = this.counter('bad_fields_total', 'Values that were left out of their records', ['source']);
   readonly requests = this.counter('requests_total', 'Requests to the service, by HTTP status or "error"', ['group', 'outcome']);
   readonly quotaSpent = this.counter('quota_spent_total', "The cloud's quota that this process has used", ['group']);

@@ -123,7 +123,8 @@ export class Pipeline {
       });
     }
     await this.waitForSinks();
-    for (const stage of this.stages) await (once ? stage.catchUp().then(() => this.waitForSinks()) : stage.finish?.());
+    if (once) return this.catchUpStages();
+    for (const stage of this.stages) await stage.finish?.();
   }
 
   /** Stops everything without further retries. The next process is given whatever is not committed by now. */
@@ -131,6 +132,21 @@ export class Pipeline {
     this.services.shutdown.close();
     const running = [...this.consumers, ...this.stages];
     await Promise.all([...this.stopTimers(), ...running.map((part) => part.stop()), ...this.watchers.map((stop) => stop())]);
+  }
+
+  /** A stage that is refused does not keep the later ones from their work. An outage of a backend would hold up them all. */
+  private async catchUpStages(): Promise<void> {
+    const refusals: Failure[] = [];
+    for (const stage of this.stages) {
+      await stage.catchUp().catch((error: unknown) => {
+        if (!isFailure(error, 'refused')) throw error;
+        refusals.push(error);
+      });
+      await this.waitForSinks();
+    }
+    const [first, ...others] = refusals;
+    for (const error of others) this.services.log.error({ error }, 'The run has left other work undone too');
+    if (first) throw first;
   }
 
   /** Makes `drain` wait for `poll`. */

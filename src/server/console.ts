@@ -8,6 +8,7 @@ import type { Scope } from '../config/server.js';
 import { stringifyJson } from '../core/json.js';
 import { packagePath } from '../core/package.js';
 import { withTimeout } from '../core/retry.js';
+import { readDestinations } from '../destinations/progress.js';
 import { RANGES, readAppliances, readDetections, readFindings, readProblems, sinkReader } from '../monitoring/console-data.js';
 import { Rates } from '../monitoring/rates.js';
 import { readSourceHealth } from '../monitoring/source-health.js';
@@ -87,6 +88,7 @@ export function consoleRoutes(
   panel('sources', 'ops', LIVE_MS, () => readSourceHealth(services, stalls, sourceRates));
   panel('health', 'ops', LIVE_MS, async () => (await health()).filter(({ well, part }) => !well || part === 'audit'));
   panel('sinks', 'ops', LIVE_MS, sinkReader(services, new Rates()));
+  panel('destinations', 'ops', LIVE_MS, () => readDestinations(services));
   panel('fleet', 'ops', LIVE_MS, () => readAppliances(config, database));
   panel('findings', 'intel', COSTLY_MS, () => readFindings(database));
   panel('gaps', 'ops', COSTLY_MS, () => readProblems(database, 'gaps'));

@@ -14,6 +14,7 @@ import { healthRoutes } from './health.js';
 import { icebergRoutes } from './iceberg.js';
 import { intelRoutes } from './intel.js';
 import { metricsRoute } from './metrics.js';
+import { mispRoutes } from './misp.js';
 import { openReaders } from './readers.js';
 import { taxiiRoutes } from './taxii.js';
 
@@ -49,7 +50,7 @@ export async function startServer(services: Services, feed: FeedWriter, isStarte
   healthRoutes(server, services, isStarted);
   const { readers, scrapers } = openReaders(services);
   intelRoutes(server, services, readers, feed);
-  if (config.intel.taxii) taxiiRoutes(server, services, readers, feed);
+  if (config.intel.taxii) for (const addRoutes of [taxiiRoutes, mispRoutes]) addRoutes(server, services, readers, feed);
   if (config.lake.tables) icebergRoutes(server, services);
   const stalls = new Stalls(services.sources.polled);
   const monitored = readingThrough(scrapers.database, services);

@@ -1,9 +1,9 @@
 // The request schemas of the routes under /v1. The OpenAPI document is generated from them too.
 import { z } from 'zod';
+import { filterOptions } from '../config/export-filter.js';
 import * as option from '../core/options.js';
 import { parseTimeSpec } from '../core/time.js';
 import { MAX_FINDINGS_LISTED, parseCursor } from '../intel/findings/list.js';
-import { EXPORT_TYPES } from '../intel/formats/format.js';
 import { MAX_LOOKUPS } from '../intel/lookup.js';
 
 export const MAX_BODY_BYTES = 32_000_000;
@@ -35,18 +35,8 @@ export const lookupBody = z.object(
   'send {"indicators": […]}',
 );
 
-export const exportQuery = z.strictObject({
-  family: z
-    .union([option.text, z.array(option.text)])
-    .transform((given) => [given].flat().flatMap((names) => names.split(',')))
-    .optional()
-    .describe('Families or CVEs, with commas between them'),
-  type: z.enum(EXPORT_TYPES).optional(),
-  since: since.describe('Last seen at this time or later: a date, an ISO time, Unix seconds or an age such as 30d'),
+export const exportQuery = filterOptions.extend({
   after: cursor.describe('Only what has changed since the export whose X-Next-Cursor header gave this. Start with 0.'),
-  verdict: z.enum(['malicious', 'suspicious']).optional(),
-  include_inactive: option.flag.optional(),
-  include_private: option.flag.optional().describe("Your Workers' findings too"),
 });
 
 export const flaggedQuery = z.strictObject({

@@ -1,11 +1,11 @@
 import { finished } from 'node:stream';
 import type { FastifyInstance, FastifyReply } from 'fastify';
+import type { ExportFilter } from '../config/export-filter.js';
 import { Failure } from '../core/failure.js';
 import { nestsDeeperThan, stringifyJson } from '../core/json.js';
 import { resolveTime } from '../core/time.js';
 import { exportChanges } from '../intel/export/changes.js';
 import { exportIndicators } from '../intel/export/export.js';
-import type { ExportFilter } from '../intel/export/filter.js';
 import { CATCH_UP_MS, type FeedWriter } from '../intel/feed-writer.js';
 import { listFindings } from '../intel/findings/list.js';
 import { FORMAT_NAMES, FORMATS, type FormatName } from '../intel/formats/index.js';

@@ -5,6 +5,7 @@ import { accountOf } from '../config/index.js';
 import { startOf } from '../core/calendar.js';
 import { groupBy } from '../core/collections.js';
 import { DAY } from '../core/time.js';
+import { DESTINATIONS_SOURCE, readDestinations } from '../destinations/progress.js';
 import { enrichmentGroup } from '../intel/enrich-topic.js';
 import { countFindings } from '../intel/findings/list.js';
 import { runChecks } from '../monitoring/doctor.js';
@@ -69,6 +70,12 @@ export function metricsRoute(
     committed_at: tableGauge('last_commit_seconds', 'When files were last committed to a table, in Unix time; 0 if never'),
     waited: tableGauge('lag_seconds', 'How long a table has lacked a file of the lake'),
   };
+  const destinationGauge = (name: string, help: string): Gauge => metrics.gauge(`destination_${name}`, help, ['destination']);
+  const destinations = {
+    lag: destinationGauge('lag', 'Changes and findings that a destination has yet to get'),
+    waited: destinationGauge('lag_seconds', 'How long the oldest of those has waited'),
+    failing: destinationGauge('failing', '1 if messages wait for a retry, or if nothing moves although changes wait'),
+  };
   const up = metrics.gauge('backend_up', '0 if the gauges that come from a backend could not be read, and are stale', [
     'backend',
   ]);
@@ -121,11 +128,16 @@ export function metricsRoute(
         const values = { ...table, committed_at: Number(table.committed_at) / 1000 };
         for (const name of Object.keys(tables) as (keyof typeof tables)[]) tables[name].set({ kind: table.kind }, values[name]);
       }
+      for (const { name: destination, state, lag: waiting, position } of await readDestinations(services)) {
+        destinations.lag.set({ destination }, waiting ?? 0);
+        destinations.waited.set({ destination }, waiting && position ? Math.max(0, Date.now() - position.getTime()) / 1000 : 0);
+        destinations.failing.set({ destination }, state === 'failing' ? 1 : 0);
+      }
       findings.set(await countFindings(backends.database));
       const counts = await countProblems(backends.database);
       Object.values(problems).forEach((gauge) => gauge.reset());
       // Each series starts at zero, so that an alert on its increase fires for the first gap or dead letter.
-      for (const source of [...Object.keys(config.sources), 'topics', AUDIT_SOURCE])
+      for (const source of [...Object.keys(config.sources), 'topics', AUDIT_SOURCE, DESTINATIONS_SOURCE])
         Object.values(problems).forEach((gauge) => gauge.set({ source }, 0));
       for (const { problem, source, count } of counts) problems[problem].set({ source }, count);
     },

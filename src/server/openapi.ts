@@ -66,6 +66,15 @@ export function openApiDocument(): object {
           parameters: parametersOf(flaggedQuery),
         }),
       },
+      '/v1/misp/manifest.json': { get: operation('mispManifest', "The MISP feed's events", json({ type: 'object' })) },
+      '/v1/misp/hashes.csv': {
+        get: operation('mispHashes', "The MD5 of each of its values, with its event's UUID", { 'text/csv': {} }),
+      },
+      '/v1/misp/{uuid}.json': {
+        get: operation('mispEvent', 'One of its events', json({ type: 'object' }), {
+          parameters: [{ name: 'uuid', in: 'path', required: true, schema: { type: 'string', format: 'uuid' } }],
+        }),
+      },
       '/v1/openapi.json': { get: operation('openApi', 'This document', json({ type: 'object' })) },
     },
     components: {

@@ -51,7 +51,14 @@ function readToken(next: string): FeedFilter {
   }
 }
 
-export function readTaxiiQuery(query: unknown): { filter: FeedFilter; limit: number } {
+export interface TaxiiQuery {
+  filter: FeedFilter;
+  limit: number;
+  /** Whether an earlier page has said that there is more. */
+  isNext: boolean;
+}
+
+export function readTaxiiQuery(query: unknown): TaxiiQuery {
   const given = taxiiQuery.parse(query);
   const filter = {
     after: given.added_after,
@@ -59,5 +66,6 @@ export function readTaxiiQuery(query: unknown): { filter: FeedFilter; limit: num
     types: given['match[spec_version]']?.includes('2.1') === false ? [] : given['match[type]'],
     versions: given['match[version]']?.map((ms) => new Date(ms).toISOString()),
   };
-  return { filter: given.next ? readToken(given.next) : filter, limit: Math.min(MAX_PAGE, Number(given.limit ?? DEFAULT_PAGE)) };
+  const limit = Math.min(MAX_PAGE, Number(given.limit ?? DEFAULT_PAGE));
+  return { filter: given.next ? readToken(given.next) : filter, limit, isNext: !!given.next };
 }

@@ -1,13 +1,14 @@
 // TAXII 2.1, read-only.
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
+import type { Sql } from '../backends/database/database.js';
 import { Failure } from '../core/failure.js';
 import { readFeed, type FeedObject } from '../intel/feed-reader.js';
 import { CATCH_UP_MS, type FeedWriter } from '../intel/feed-writer.js';
-import { stixBundle, stixObject } from '../intel/formats/stix.js';
+import { STIX_MEDIA_TYPE, stixObject } from '../intel/formats/stix.js';
 import type { Services } from '../pipeline/services.js';
 import { explainError } from './errors.js';
 import type { Readers } from './readers.js';
-import { nextToken, readTaxiiQuery } from './taxii-query.js';
+import { nextToken, readTaxiiQuery, type TaxiiQuery } from './taxii-query.js';
 
 const MEDIA_TYPE = 'application/taxii+json;version=2.1';
 const ROOT = '/taxii2/intel';
@@ -28,7 +29,7 @@ function collectionOf({ params }: Request): (typeof COLLECTIONS)[number] {
 }
 
 function asCollection({ id, alias, title }: (typeof COLLECTIONS)[number]): object {
-  return { id, alias, title, can_read: true, can_write: false, media_types: [stixBundle.mediaType] };
+  return { id, alias, title, can_read: true, can_write: false, media_types: [STIX_MEDIA_TYPE] };
 }
 
 function isAcceptable(accept = '*/*'): boolean {
@@ -47,8 +48,28 @@ function asManifest(object: FeedObject): object {
     id: object.id,
     date_added: dateAdded(object),
     version: object.modified.toISOString(),
-    media_type: stixBundle.mediaType,
+    media_type: STIX_MEDIA_TYPE,
   };
+}
+
+/** OpenCTI starts over if a page with `more` is followed by an empty one, so `more` is said only of an object that is there. */
+async function readPage(
+  sql: Sql,
+  feed: FeedWriter,
+  collection: string,
+  { filter, limit, isNext }: TaxiiQuery,
+): Promise<{ objects: FeedObject[]; more: boolean }> {
+  const catchUp = (): Promise<boolean> => feed.catchUp(AbortSignal.timeout(CATCH_UP_MS), sql);
+  // The feed may still go by settings under which it held private findings.
+  if (!feed.adopted) await catchUp();
+  let found = await readFeed(sql, collection, filter, limit + 1);
+  if (found.length <= limit && (await catchUp())) found = await readFeed(sql, collection, filter, limit + 1);
+  // The promised objects have been removed since. A repeat of the last one does no harm.
+  if (found.length === 0 && isNext)
+    return { objects: await readFeed(sql, collection, { ...filter, after: 0 }, 1, 'DESC'), more: false };
+  // While changes wait for the writer, the last object is kept for the next page, so that the client asks again.
+  const keepsLast = found.length > limit || (found.length > 1 && !filter.ids && (await feed.isBehind(sql)));
+  return { objects: keepsLast ? found.slice(0, -1) : found, more: keepsLast };
 }
 
 function routes(scope: FastifyInstance, { log }: Services, readers: Readers, feed: FeedWriter): void {
@@ -59,20 +80,17 @@ function routes(scope: FastifyInstance, { log }: Services, readers: Readers, fee
       readers.answer(async (database) => {
         const { type } = collectionOf(request);
         const { id } = request.params;
-        const { filter, limit } = readTaxiiQuery(request.query);
+        const query = readTaxiiQuery(request.query);
+        const { filter } = query;
         if (id?.includes('\0')) throw httpError(404, 'There is no such object');
         if (id) filter.ids = [id];
-        let found = await readFeed(database, type, filter, limit + 1);
-        if (found.length <= limit && (await feed.catchUp(AbortSignal.timeout(CATCH_UP_MS), database)))
-          found = await readFeed(database, type, filter, limit + 1);
-        const objects = found.slice(0, limit);
+        const { objects, more } = await readPage(database, feed, type, query);
         const [first, last] = [objects[0], objects.at(-1)];
         if (!first || !last) {
           if (id && (await readFeed(database, type, { after: 0, ids: [id] }, 1)).length === 0)
             throw httpError(404, 'There is no such object');
           return { more: false };
         }
-        const more = found.length > limit || (!filter.ids && (await feed.isBehind(database)));
         void reply.headers({ 'x-taxii-date-added-first': dateAdded(first), 'x-taxii-date-added-last': dateAdded(last) });
         return { more, next: more ? nextToken({ ...filter, after: last.added }) : undefined, [key]: objects.map(show) };
       });

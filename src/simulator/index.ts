@@ -5,7 +5,9 @@ import { FamilyFeeds } from './family-feeds.js';
 import { faultSchema } from './faults.js';
 import { Fleet } from './fleet.js';
 import { Management } from './management.js';
-import { json, HttpError, type Call, type Route } from './protocol.js';
+import { control, HttpError, jsonOf, type Route } from './protocol.js';
+import { RECEIVERS, type ReceiverType } from './receivers/index.js';
+import type { SimulatedReceiver } from './receivers/receiver.js';
 import { Samples } from './samples.js';
 import { SimulatedServer, type ListenOptions } from './server.js';
 import { UrlNotifications } from './url-notifications.js';
@@ -29,8 +31,6 @@ const restatement = z.strictObject({
   products: z.record(z.string(), z.strictObject({ queries: z.int(), bytes: z.int().optional() })),
 });
 
-const bodyOf = ({ body }: Call): unknown => JSON.parse(body.toString());
-
 /** The simulated cloud and appliances. They have no data until a test or `populate` adds some. */
 export class Simulator {
   readonly clock = new Clock();
@@ -42,9 +42,10 @@ export class Simulator {
   readonly usage: Usage;
   readonly fleet: Fleet;
   readonly cloud: SimulatedServer;
+  readonly receivers: SimulatedReceiver[] = [];
   readonly credentials: { username: string; password: string };
 
-  private constructor(options: SimulatorOptions) {
+  private constructor(private readonly options: SimulatorOptions) {
     const { seed = 1, wireNames = 'neutral', username = 'simulated', password = 'not-a-secret' } = options;
     const { envelope, pathWord, labelHeader, cloudName } = { ...WIRE_NAMES[wireNames], ...options };
     const token = 'simulatedWorkerTokenNotASecret00';
@@ -71,19 +72,21 @@ export class Simulator {
     return simulator;
   }
 
-  async close(): Promise<void> {
-    await Promise.all([this.cloud.close(), this.fleet.close()]);
+  /** Starts a stand-in for a destination, on a free port. */
+  async addReceiver(type: ReceiverType): Promise<SimulatedReceiver> {
+    const receiver = new RECEIVERS[type](this.clock);
+    await receiver.server.listen({ host: this.options.host });
+    this.receivers.push(receiver);
+    return receiver;
   }
 
-  /** The `/_simulator/` routes, which give other programs the controls that tests use through this object. */
+  async close(): Promise<void> {
+    await Promise.all([this.cloud.close(), this.fleet.close(), ...this.receivers.map(({ server }) => server.close())]);
+  }
+
   private controls(): Route[] {
-    const control = (method: string, name: string, act: (call: Call) => unknown): Route => ({
-      method,
-      pattern: new RegExp(`^/_simulator/${name}$`),
-      answer: (call) => json(act(call) ?? {}),
-    });
     return [
-      control('POST', 'faults', (call) => this.cloud.faults.add(faultSchema.parse(bodyOf(call)))),
+      control('POST', 'faults', (call) => this.cloud.faults.add(faultSchema.parse(jsonOf(call)))),
       control('DELETE', 'faults', () => this.cloud.faults.clear()),
       control('GET', 'served', () => ({
         detections: this.feeds.served(),
@@ -91,11 +94,11 @@ export class Simulator {
         tasks: this.fleet.workers.flatMap((worker) => worker.history.map((task) => worker.information(task))),
       })),
       control('POST', 'usage', (call) => {
-        const { day, username, products } = restatement.parse(bodyOf(call));
+        const { day, username, products } = restatement.parse(jsonOf(call));
         this.usage.restate(day, username, products);
       }),
       control('POST', 'clock', (call) => {
-        const { set, freeze, advance = 0 } = clockChange.parse(bodyOf(call));
+        const { set, freeze, advance = 0 } = clockChange.parse(jsonOf(call));
         if (set !== undefined) this.clock.set(set);
         if (freeze !== undefined) this.clock.freeze(freeze);
         this.clock.advance(advance);

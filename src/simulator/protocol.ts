@@ -50,6 +50,13 @@ export function json(value: unknown): Reply {
   return { headers: { 'content-type': 'application/json' }, body: stringify(value) ?? '' };
 }
 
+export const jsonOf = ({ body }: Call): unknown => JSON.parse(body.toString());
+
+/** A route under `/_simulator/`. Those give other programs the controls that tests use directly. */
+export function control(method: string, name: string, act: (call: Call) => unknown): Route {
+  return { method, pattern: new RegExp(`^/_simulator/${name}$`), answer: (call) => json(act(call) ?? {}) };
+}
+
 /** Wraps `content` in the envelope. Like the real cloud, it answers in XML unless JSON is requested. */
 export function enveloped(envelope: string, content: unknown, format: string | null): Reply {
   if (format === 'json') return json({ [envelope]: content });

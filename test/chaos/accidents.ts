@@ -83,6 +83,7 @@ async function runSecondAccount(campaign) {
     s3,
     cloud: { ...config.cloud, account: uniqueName(), retries: 20 },
     sources: { family_feed: config.sources.family_feed },
+    destinations: [],
   };
   const [{ count }] = await deployment.sql('SELECT count(*) FROM detections');
   // The feed cannot be paged within its last minute, so a full page that ends there leaves the rest to the next poll.

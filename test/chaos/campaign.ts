@@ -10,7 +10,7 @@ import { SeededRandom } from '../../src/simulator/seeded-random.js';
 import { stack, temporaryDirectory } from '../support/backends.js';
 import { deploy, expectSameKeys } from '../support/deployment.js';
 import { tableIds } from '../support/tables.js';
-import { check, describeProblems } from './checker.js';
+import { check, checkReceiver, describeProblems } from './checker.js';
 import { Witness } from './oracle-snapshots.js';
 import { Replica } from './replica.js';
 import { CALLBACK_TOKEN, FAMILIES, Traffic, UNPOLLED_WORKER } from './traffic.js';
@@ -67,6 +67,8 @@ export class Campaign {
     Object.assign(campaign, { deployment, simulator, replicas, victim: replicas[0], traffic, config, witness });
     onTestFailed(() => campaign.keepLogs());
 
+    campaign.receiver = await simulator.addReceiver('elasticsearch');
+    config.destinations = [{ name: 'siem', ...campaign.receiver.settings, send: ['indicators', 'findings'], timeout: '3s' }];
     prepare?.(config);
     for (const replica of replicas) await replica.configure(config);
     for (const replica of replicas) replica.start();
@@ -169,6 +171,7 @@ export class Campaign {
     const { simulator, replicas, traffic } = this;
     this.note('(calm)');
     for (const server of [simulator.cloud, ...simulator.fleet.workers.map(({ server }) => server)]) server.faults.clear();
+    this.receiver.clearFaults();
     for (const replica of replicas) replica.clock.set(0);
     await this.expectRecovery();
     clearInterval(this.flow);
@@ -267,6 +270,7 @@ export class Campaign {
     console.log('The rows that were compared with the oracle, and the records that are rightly absent:');
     console.table(figures);
     expect(describeProblems(problems)).toEqual([]);
+    console.log('What the destination holds:', await checkReceiver(this.receiver, this.deployment));
     await this.deployment.rows('audit');
     // Accepting the problems on record has published resolutions, and a lag that stands for minutes fails the status check.
     await this.deployment.rows('run', '--once', '--roles', 'sinks');

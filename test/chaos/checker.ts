@@ -1,5 +1,6 @@
 // Compares Postgres and the lake with the oracle. Each comparison calls `flag` with what is wrong, and an example.
 import { groupBy } from '../../src/core/collections.js';
+import { expectSameKeys } from '../support/deployment.js';
 import { factsOf, isRealGap } from './oracle-facts.js';
 import { readStores } from './stores.js';
 import { differences, plain, textOf, textOfAll, without } from './values.js';
@@ -106,3 +107,23 @@ export async function check(backends, witness, { atRest, claimsWell, kinds, with
 
 export const describeProblems = (problems) =>
   Object.entries(problems).map(([what, examples]) => `${what} (${examples.length}), such as ${examples[0]}`);
+
+/** The stand-in for Elasticsearch must hold the documents of `export`, and each finding. Resolves to their numbers. */
+export async function checkReceiver(receiver, { command, rows }) {
+  // These two fields say when a document was written, and when we last heard of its indicator.
+  const textOfDocument = (document) =>
+    JSON.stringify(document, (key, value) => (['@timestamp', 'modified_at'].includes(key) ? 0 : value));
+  const exported = (await command(['export', '--format', 'ecs'])).stdout.trim().split('\n');
+  const [indicators, findings, withdrawn] = ['indicator', 'finding', 'withdrawal'].map((type) => receiver.held(type));
+  expectSameKeys(
+    "The destination's indicators",
+    indicators.map(({ document }) => textOfDocument(document)),
+    exported.map((line) => textOfDocument(JSON.parse(line))),
+  );
+  expectSameKeys(
+    "The destination's findings",
+    findings.map(({ document }) => document.event.id),
+    (await rows('findings', 'list')).map(({ event_id }) => event_id),
+  );
+  return { indicators: indicators.length, findings: findings.length, withdrawn: withdrawn.length };
+}

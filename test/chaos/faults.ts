@@ -151,6 +151,23 @@ export const BAD_ANSWERS = lane(
   2,
 );
 
+const misreceive =
+  (choose) =>
+  async ({ receiver: { server }, dice, until }) => {
+    const met = server.faults.triggered;
+    server.faults.add({ path: '_bulk', times: dice.between(1, 3), ...choose(dice) });
+    await until('a delivery', () => server.faults.triggered > met);
+  };
+
+export const BAD_RECEIVER = lane({
+  'destination answers 429 or 5xx': misreceive((dice) => ({ status: dice.pick([429, 500, 503]) })),
+  'destination takes a batch late, or cuts its answer': misreceive((dice) =>
+    dice.pick([{ delay_ms: 6000, times: 1 }, { damage: 'cut' }]),
+  ),
+  'destination answers 429 for single items': ({ receiver, dice }) =>
+    receiver.failItems({ status: 429, times: dice.between(1, 20) }),
+});
+
 export const OUR_CLOCKS = lane({ 'our clock jumps forward': skew(1), 'our clock jumps back': skew(-1) }, 2);
 
 export const SERVICE_CLOCKS = lane({

@@ -8,6 +8,7 @@ const LANES = [
   faults.RESTARTS,
   faults.CUTS,
   faults.BAD_ANSWERS,
+  faults.BAD_RECEIVER,
   [...faults.OUR_CLOCKS, ...faults.SERVICE_CLOCKS],
 ];
 

@@ -1,6 +1,7 @@
 // Keeps fresh data coming for all eight sources.
 import { DAY } from '../../src/core/time.js';
 import { SeededRandom } from '../../src/simulator/seeded-random.js';
+import { file } from '../support/intel.js';
 
 export const FAMILIES = ['ExampleLocker', 'CVE-2099-0001'];
 export const CALLBACK_TOKEN = 'for-the-workers';
@@ -46,6 +47,7 @@ export class Traffic {
     this.addUrls();
     this.changeUsage();
     this.changeAccount();
+    this.addFinding();
     return this.addTasks();
   }
 
@@ -94,6 +96,14 @@ export class Traffic {
     if (this.rounds % 30 === 0 && users.length < MAX_USERS) management.addUser(`joined${this.rounds}`);
     if (management.limits.size >= 5) management.limits.delete([...management.limits.keys()][0]);
     management.addLimit({ strain: 'PRODUCTS', license_id: 1, usernames: [dice.pick(users).username], limit: ++this.serial });
+  }
+
+  /** A Worker lets a file pass, and five rounds later a feed lists it. */
+  addFinding() {
+    const { feeds, fleet, clock } = this.simulator;
+    const hashes = file(Math.floor(this.rounds / 10));
+    if (this.rounds % 10 === 1) fleet.workers[0].add({ submitted: this.latest, hashes, classification: 1 });
+    if (this.rounds % 10 === 6) feeds.family(FAMILIES[0]).add(clock.now(), { fields: hashes });
   }
 
   addTasks() {

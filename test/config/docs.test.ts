@@ -4,18 +4,36 @@ import { keysOf, outlineOf } from '../../src/config/outline.js';
 import { configSchema } from '../../src/config/schema.js';
 import { KINDS } from '../../src/records/index.js';
 
+/** The keys that all the forms share come first, and then each form's own, under its `type`. */
+function formRows(forms, prefix) {
+  const isShared = (name) =>
+    name !== 'type' && forms.every((form) => form.properties[name]?.description === forms[0].properties[name]?.description);
+  const part = (form, keeps) => ({
+    ...form,
+    properties: Object.fromEntries(Object.entries(form.properties).filter(([name]) => keeps(name))),
+  });
+  const types = forms.map(({ properties }) => properties.type.const);
+  return [
+    `| \`${prefix}[].type\` | required | One of ${types.map((type) => `\`${type}\``).join(', ')}. |`,
+    ...referenceRows(part(forms[0], isShared), `${prefix}[].`),
+    ...forms.flatMap((form, index) =>
+      referenceRows(
+        part(form, (name) => name !== 'type' && !isShared(name)),
+        `${prefix}[${types[index]}].`,
+      ),
+    ),
+  ];
+}
+
 function referenceRows(outline, prefix) {
   return Object.entries(keysOf(outline)).flatMap(([name, child]) => {
     const given =
       typeof child.default === 'object' || child.default === undefined || child.default === '' ? '' : `\`${child.default}\``;
     const row = `| \`${prefix}${name}\` | ${outline.required?.includes(name) ? 'required' : given} | ${child.description ?? ''} |`;
+    if (child.items?.oneOf) return [row, ...formRows(child.items.oneOf, prefix + name)];
+    if (child.items) return [row, ...referenceRows(child.items, `${prefix}${name}[].`)];
     // The forms of an option such as kafka.ssl are told in its own row.
-    const nested = child.items
-      ? referenceRows(child.items, `${prefix}${name}[].`)
-      : child.anyOf
-        ? []
-        : referenceRows(child, `${prefix}${name}.`);
-    return [row, ...nested];
+    return [row, ...(child.anyOf ? [] : referenceRows(child, `${prefix}${name}.`))];
   });
 }
 

@@ -5,7 +5,7 @@ import { expect, test } from 'vitest';
 import { lookUp } from '../../src/intel/lookup.js';
 import { kafkaClient, withKafkaAdmin } from '../support/backends.js';
 import { deploy, expectSameKeys } from '../support/deployment.js';
-import { databaseWith, defaults, enriched, exported, file, iso, pages, store, variety } from '../support/intel.js';
+import { AWKWARD_URL, databaseWith, defaults, enriched, exported, file, iso, pages, store, variety } from '../support/intel.js';
 import { readTopic } from '../support/kafka.js';
 import { fileOf, python } from '../support/validators.js';
 
@@ -197,4 +197,20 @@ test('lookups, enrichment and an export of the last hour use indexes at a millio
   expect(plans.length - lookups).toBeLessThan(500);
   expect(plans.join('\n')).toMatch(/Index.* detections/);
   expect(plans.filter((line) => /Seq Scan on (detections|url_reports)/.test(line))).toEqual([]);
+});
+
+test('pymisp loads the MISP feed, and the validator takes a bundle with the definition of AMBER+STRICT', async () => {
+  const deployment = await deploy(
+    {},
+    { server: { listen: '127.0.0.1:0', api_tokens: ['a-token'] }, intel: { tlp: 'amber+strict' } },
+  );
+  const { url } = await deployment.run();
+  await deployment.withBackends(({ database }) => store(database, ...variety()));
+  const load = async () => (await python('read-misp.py', `${url}/v1/misp/`, 'a-token')).flatMap(({ attributes }) => attributes);
+  const hashes = Object.entries(file(1));
+  expect(await load()).toEqual(expect.arrayContaining([...hashes, ['url', AWKWARD_URL]].map((pair) => [...pair, true])));
+  await deployment.rows('allow', 'add', file(1).md5, '--reason', 'ours');
+  expect((await load()).filter(([, , to_ids]) => !to_ids).sort()).toEqual(hashes.map((pair) => [...pair, false]).sort());
+  const { stdout } = await deployment.command(['export', '--format', 'stix']);
+  expect([await problems('stix', stdout), JSON.parse(stdout).objects[0].type]).toEqual([[], 'marking-definition']);
 });

@@ -11,7 +11,7 @@ test('the runbook has one entry for each alert', () => {
 });
 
 test('/metrics has every metric that an alert names, with the labels that it uses', async () => {
-  const { simulator, run, runOnce, now, feeds } = await deploy(
+  const { simulator, run, runOnce, now, feeds, config } = await deploy(
     {
       family_feed: { families: ['Examplebot'], schedule: '* * * * * *' },
       usage: { start: '2d' },
@@ -20,6 +20,7 @@ test('/metrics has every metric that an alert names, with the labels that it use
     },
     { workers: 1, cloud: { rate_limits: { management: 1000, usage: 10_000 } } },
   );
+  config.destinations = [{ name: 'elastic', ...(await simulator.addReceiver('elasticsearch')).settings }];
   populateAccount(simulator);
   simulator.usage.quotas[0].limit = 1;
   await runOnce();

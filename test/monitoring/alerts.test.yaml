@@ -146,3 +146,22 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning }
             exp_annotations: { summary: "An Iceberg table is behind the lake, or cannot be committed" }
+
+  - name: a destination fails, and falls behind
+    interval: 1m
+    input_series:
+      - { series: 'threatweir_destination_failing{destination="elastic"}', values: 0x9 1x100 }
+      - { series: 'threatweir_destination_lag_seconds{destination="elastic"}', values: 0x9 0+60x100 }
+    alert_rule_test:
+      - { alertname: ThreatweirDestinationFailing, eval_time: 15m }
+      - alertname: ThreatweirDestinationFailing
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: { severity: critical, destination: elastic }
+            exp_annotations: { summary: "Deliveries to elastic are failing" }
+      - { alertname: ThreatweirDestinationLagging, eval_time: 80m }
+      - alertname: ThreatweirDestinationLagging
+        eval_time: 100m
+        exp_alerts:
+          - exp_labels: { severity: warning, destination: elastic }
+            exp_annotations: { summary: "elastic is 1h 30m 0s behind" }

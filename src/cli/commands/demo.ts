@@ -59,7 +59,9 @@ async function isFree(port: number): Promise<boolean> {
   );
 }
 
-async function demoConfig({ cloud, credentials, fleet }: Simulator): Promise<object> {
+async function demoConfig(simulator: Simulator): Promise<object> {
+  const { cloud, credentials, fleet } = simulator;
+  const siem = await simulator.addReceiver('elasticsearch');
   return {
     data_dir: './data',
     cloud: { url: cloud.url, ...credentials, proxy: 'none', rate_limits: { management: 50 } },
@@ -75,6 +77,7 @@ async function demoConfig({ cloud, credentials, fleet }: Simulator): Promise<obj
       worker_tasks: { schedule: '*/10 * * * * *' },
       worker_telemetry: { schedule: '*/30 * * * * *' },
     },
+    destinations: [{ name: 'siem', ...siem.settings, send: ['indicators', 'findings'], proxy: 'none' }],
     billing: { rate_card: './rates.yaml' },
     server: { listen: `127.0.0.1:${(await isFree(USUAL_PORT)) ? USUAL_PORT : 0}` },
   };
@@ -94,6 +97,7 @@ function sayWhatToTry(cli: Cli, { dir }: DemoOptions, configFile: string, url?: 
     `${command} findings list`,
     `${command} hunt ${quoted(join(dir, 'logs'))}`,
     `${command} export --format csv --family FauxRAT --since 1h`,
+    `${command} destinations status`,
     `${command} billing report --month ${lastMonth()} --format html > statements.html`,
     `${command} billing forecast`,
     ...(url ? [`${command} worker --worker hub submit ${quoted(configFile)} --wait`] : []),
@@ -117,7 +121,7 @@ async function demo(cli: Cli, options: DemoOptions): Promise<void> {
   claimDirectory(options.dir, configFile);
   const unlock = await lockForRun(join(options.dir, 'data'));
   cli.say(
-    `The demo runs the pipeline against a simulated cloud and two simulated Workers. Its made-up data stays in ${options.dir}.`,
+    `The demo runs the pipeline against a simulated cloud, two simulated Workers and a simulated SIEM. Its made-up data stays in ${options.dir}.`,
   );
   cli.say('The simulator serves one overfull second and one broken entry on purpose: watch for a gap and a dead letter.');
   const simulator = await Simulator.start();

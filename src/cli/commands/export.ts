@@ -1,11 +1,10 @@
 import { Option, type Command } from 'commander';
+import { type ExportFilter, EXPORT_TYPES } from '../../config/export-filter.js';
 import { parseTimeSpec } from '../../core/time.js';
 import { exportChanges } from '../../intel/export/changes.js';
 import { exportIndicators } from '../../intel/export/export.js';
-import type { ExportFilter } from '../../intel/export/filter.js';
 import { FeedWriter } from '../../intel/feed-writer.js';
 import { parseCursor } from '../../intel/findings/list.js';
-import { EXPORT_TYPES } from '../../intel/formats/format.js';
 import { FORMAT_NAMES, type FormatName } from '../../intel/formats/index.js';
 import { argument, commaList } from '../arguments.js';
 import type { Cli } from '../cli.js';

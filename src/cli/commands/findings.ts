@@ -5,7 +5,16 @@ import type { Cli } from '../cli.js';
 import { withTables } from '../context.js';
 import { formatOption, printRows, type Printing } from '../output.js';
 
-const TABLE_COLUMNS = ['cursor', 'found_at', 'verdict', 'families', 'sha1', 'task_key', 'file_path', 'custom_data'];
+const TABLE_COLUMNS: typeof FINDING_COLUMNS = [
+  'cursor',
+  'found_at',
+  'verdict',
+  'families',
+  'sha1',
+  'task_key',
+  'file_path',
+  'custom_data',
+];
 
 export function addFindingsCommands(program: Command, cli: Cli): void {
   program

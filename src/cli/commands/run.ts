@@ -3,6 +3,7 @@ import { InvalidArgumentError, type Command } from 'commander';
 import { sum } from '../../core/collections.js';
 import { Failure } from '../../core/failure.js';
 import { every } from '../../core/retry.js';
+import { destinationsExtension } from '../../destinations/extension.js';
 import { intelExtension } from '../../intel/extension.js';
 import { FeedWriter } from '../../intel/feed-writer.js';
 import { summarise } from '../../monitoring/run-summary.js';
@@ -79,7 +80,8 @@ async function runRoles(cli: Cli, services: Services, options: RunOptions): Prom
   const recovery = parts.sources || parts.sinks ? [recoveryExtension(services, parts)] : [];
   const reread = parts.sinks ? [rereadExtension(services)] : [];
   const tables = parts.sinks && config.lake.tables ? [tablesExtension(services)] : [];
-  const pipeline = new Pipeline(services, { ...parts, extensions: [...reread, ...recovery, intel, ...tables] });
+  const destinations = parts.sinks ? [destinationsExtension(services)] : [];
+  const pipeline = new Pipeline(services, { ...parts, extensions: [...reread, ...recovery, intel, ...destinations, ...tables] });
   const cleanups: (() => Promise<void>)[] = [() => pipeline.close()];
   void cli.host.stopRequested().then(() => {
     log.info('Stopping once the sinks are drained. Another signal stops at once, and loses nothing');

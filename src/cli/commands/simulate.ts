@@ -12,6 +12,7 @@ import {
   startCallbacks,
   type Scenario,
 } from '../../simulator/populate.js';
+import { RECEIVERS, type ReceiverType } from '../../simulator/receivers/index.js';
 import { WIRE_NAMES } from '../../simulator/wire-names.js';
 import { argument, wholeNumber } from '../arguments.js';
 import type { Cli } from '../cli.js';
@@ -26,6 +27,7 @@ interface SimulateOptions extends Scenario {
   now?: TimeSpec;
   workers: number;
   callback?: string;
+  receivers: boolean;
 }
 
 /** The simulator holds every entry in memory. */
@@ -53,6 +55,11 @@ async function simulate(cli: Cli, options: SimulateOptions): Promise<void> {
   cli.print(`CLOUD_URL=${simulator.cloud.url}\nCLOUD_USER=${username}\nCLOUD_PASSWORD=${password}`);
   for (const { name, url } of simulator.fleet.addresses) cli.print(`${name.toUpperCase().replace('-', '_')}_URL=${url}`);
   if (options.workers > 0) cli.print(`WORKER_TOKEN=${simulator.fleet.addresses[0]?.token}`);
+  for (const type of options.receivers ? (Object.keys(RECEIVERS) as ReceiverType[]) : []) {
+    const { settings } = await simulator.addReceiver(type);
+    for (const [key, value] of Object.entries(settings))
+      if (key !== 'type') cli.print(`${`${type}_${key}`.toUpperCase()}=${value}`);
+  }
   cli.say(`Serving made-up feeds for ${options.families.join(', ')}. Ctrl-C stops it.`);
   await stopping;
   await simulator.close();
@@ -90,5 +97,6 @@ export function addSimulateCommand(program: Command, cli: Cli): void {
     .option('--tls-key <file>', 'its private key')
     .option('--workers <number>', 'Workers, which come with a Hub, each on a free port', wholeNumber(0, 50), 2)
     .option('--callback <url>', "where the Workers send their reports; {worker} stands for each one's name")
+    .option('--receivers', 'also serve a stand-in for each type of destination, each on a free port', false)
     .action((options: SimulateOptions) => simulate(cli, options));
 }

@@ -1,7 +1,9 @@
 // Finds the subjects that an export may hold. The caller reads their indicators, and filters those.
 import type { Sql } from '../../backends/database/database.js';
+import type { ExportFilter } from '../../config/export-filter.js';
 import { chunks } from '../../core/collections.js';
-import type { ExportFilter } from './filter.js';
+import { isoTime } from '../../core/time.js';
+import { sinceOf } from './filter.js';
 
 const PAGE = 2000;
 const BAD = "verdict IN ('malicious', 'suspicious')";
@@ -106,8 +108,10 @@ async function recentSubjects(sql: Sql, { type, include_private }: ExportFilter,
   return [...subjects].sort();
 }
 
-/** `since` is the filter's, as a time, or ''. `activeSince` is the earliest that an indicator may have been called bad. */
-export async function* candidates(sql: Sql, filter: ExportFilter, since: string, activeSince: string): AsyncGenerator<string[]> {
+/** `now` is a Unix second, and `activeFor` is how many seconds ago an indicator may last have been called bad. */
+export async function* candidates(sql: Sql, filter: ExportFilter, now: number, activeFor: number): AsyncGenerator<string[]> {
+  const since = sinceOf(filter, now);
+  const activeSince = isoTime(filter.include_inactive ? 0 : Math.max(0, now - activeFor));
   const recent = since ? await recentSubjects(sql, filter, since) : undefined;
   yield* recent ? chunks(recent, PAGE) : walk(sql, filter, filter.family?.map((name) => name.toLowerCase()) ?? [], activeSince);
 }

@@ -1,13 +1,15 @@
 // Exports what has changed after a cursor. The cursor is the feed's `added`, which rises in the order of our own commits.
 import type { Sql } from '../../backends/database/database.js';
+import type { ExportFilter } from '../../config/export-filter.js';
 import type { IntelOptions } from '../../config/intel.js';
 import { Failure } from '../../core/failure.js';
 import { isoTime } from '../../core/time.js';
 import { readFeed, type FeedObject } from '../feed-reader.js';
+import type { Exported } from '../formats/format.js';
 import { FORMATS, type FormatName } from '../formats/index.js';
 import { isActive } from '../indicator.js';
 import { framed, typeFor } from './export.js';
-import { hasType, matcher, type ExportFilter } from './filter.js';
+import { hasType, matcher } from './filter.js';
 
 const PAGE = 2000;
 
@@ -74,15 +76,20 @@ export async function exportChanges(
   const isWanted = matcher({ ...given, type }, now);
   const writer = FORMATS[name].open({ tlp, now: isoTime(now), type, hasWithdrawals: true });
 
-  function render({ data, modified }: FeedObject): string {
-    if (data.type !== 'indicator') return '';
-    const indicator = { ...data.facts, updated_at: modified.toISOString() };
+  async function render(objects: FeedObject[]): Promise<string> {
+    const indicators = objects.flatMap(({ data, modified }) =>
+      data.type === 'indicator' ? { ...data.facts, updated_at: modified.toISOString() } : [],
+    );
+    await writer.prepare?.(sql, indicators);
+    return indicators.map(renderOne).join('');
+  }
+  function renderOne(indicator: Exported): string {
     if (isWanted(indicator)) return writer.write(indicator);
     if (after === 0 || isActive(indicator, now * 1000) || !hasType(indicator, type)) return '';
     if (!writer.withdraw) changes.unsaid++;
     return writer.withdraw?.(indicator) ?? '';
   }
   const pages = pagesOf(sql, type ? [type === 'url' ? 'url' : 'file'] : ['file', 'url'], after, state.last_added);
-  const changes = { cursor: state.last_added, unsaid: 0, text: framed(writer, pages, (objects) => objects.map(render).join('')) };
+  const changes = { cursor: state.last_added, unsaid: 0, text: framed(writer, pages, render) };
   return changes;
 }

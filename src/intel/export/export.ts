@@ -1,12 +1,13 @@
 import type { Sql } from '../../backends/database/database.js';
+import type { ExportType, ExportFilter } from '../../config/export-filter.js';
 import type { IntelOptions } from '../../config/intel.js';
 import { Failure } from '../../core/failure.js';
 import { isoTime } from '../../core/time.js';
 import { readIndicators } from '../find.js';
-import type { ExportFormat, ExportType, Writer } from '../formats/format.js';
+import type { ExportFormat, Writer } from '../formats/format.js';
 import { FORMATS, type FormatName } from '../formats/index.js';
 import { candidates } from './candidates.js';
-import { matcher, sinceOf, type ExportFilter } from './filter.js';
+import { matcher } from './filter.js';
 
 /** The type that an export in this format holds. Throws if the format does not support the one that was asked for. */
 export function typeFor(name: FormatName, asked?: ExportType): ExportType | undefined {
@@ -19,7 +20,7 @@ export function typeFor(name: FormatName, asked?: ExportType): ExportType | unde
 
 /** The header is held back until the database has answered, so that an outage gives an error and not an empty list. */
 export async function* framed<Page>(
-  writer: Writer,
+  writer: Pick<Writer, 'head' | 'tail'>,
   pages: AsyncIterable<Page>,
   render: (page: Page) => Promise<string> | string,
 ): AsyncGenerator<string> {
@@ -42,9 +43,10 @@ export function exportIndicators(
   const now = Date.now() / 1000;
   const isWanted = matcher(filter, now);
   const writer = FORMATS[name].open({ tlp, now: isoTime(now), type: filter.type });
-  const activeSince = isoTime(filter.include_inactive ? 0 : Math.max(0, now - active_for));
-  return framed(writer, candidates(sql, filter, sinceOf(filter, now), activeSince), async (subjects) => {
+  return framed(writer, candidates(sql, filter, now, active_for), async (subjects) => {
     const indicators = await readIndicators(sql, subjects, { active_for, private: !!filter.include_private });
-    return [...indicators.values()].map((indicator) => (isWanted(indicator) ? writer.write(indicator) : '')).join('');
+    const wanted = [...indicators.values()].filter(isWanted);
+    await writer.prepare?.(sql, wanted);
+    return wanted.map((indicator) => writer.write(indicator)).join('');
   });
 }

@@ -1,17 +1,9 @@
-import { isoTime, resolveTime, type TimeSpec } from '../../core/time.js';
+import type { ExportFilter, ExportType } from '../../config/export-filter.js';
+import { isoTime, resolveTime } from '../../core/time.js';
 import { isBad } from '../../records/verdict.js';
-import { hashesOf, type ExportType } from '../formats/format.js';
+import { factsOfFinding, type ListedFinding } from '../findings/list.js';
+import { hashesOf } from '../formats/format.js';
 import { isActive, type Facts } from '../indicator.js';
-
-export interface ExportFilter {
-  /** Families or CVEs, in any case. */
-  family?: string[];
-  type?: ExportType;
-  since?: TimeSpec;
-  verdict?: 'malicious' | 'suspicious';
-  include_inactive?: boolean;
-  include_private?: boolean;
-}
 
 /** The filter's `since` as an ISO time, or '' if it has none. */
 export const sinceOf = ({ since }: ExportFilter, now: number): string =>
@@ -32,4 +24,17 @@ export function matcher(filter: ExportFilter, now: number): (facts: Facts) => bo
     (facts.last_seen ?? '') >= since &&
     hasType(facts, filter.type) &&
     (families.length === 0 || [...facts.families, ...facts.cves].some((name) => families.includes(name.toLowerCase())));
+}
+
+/** The Unix millisecond from which an indicator that matches now no longer does, unless it changes. */
+export function matchesUntil({ since, include_inactive }: ExportFilter, { active_until, last_seen }: Facts): number {
+  const isAge = since && 'ago' in since && last_seen;
+  const tooOld = isAge ? Date.parse(last_seen) + (since.ago + 1) * 1000 : Infinity;
+  return Math.min(tooOld, include_inactive || !active_until ? Infinity : Date.parse(active_until));
+}
+
+/** The same test for a finding, which never stops being active. `since` goes by when it was made. */
+export function findingMatcher(filter: ExportFilter, now: number): (finding: ListedFinding) => boolean {
+  const isWanted = matcher({ ...filter, include_inactive: true }, now);
+  return (finding) => isWanted(factsOfFinding(finding));
 }

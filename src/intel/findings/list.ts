@@ -1,7 +1,9 @@
 import type { Sql } from '../../backends/database/database.js';
 import { Failure } from '../../core/failure.js';
+import type { Finding } from '../../records/finding.js';
+import { bareFacts, type Facts } from '../indicator.js';
 
-export const FINDING_COLUMNS = [
+export const FINDING_COLUMNS: (keyof ListedFinding)[] = [
   'cursor',
   'found_at',
   'verdict',
@@ -21,6 +23,14 @@ export const FINDING_COLUMNS = [
   'event_id',
 ];
 
+export type ListedFinding = Omit<Finding, 'cursor' | 'found_at' | 'submitted' | 'families' | 'file_key'> & {
+  cursor: number;
+  found_at: Date;
+  submitted: Date;
+  families: string[];
+  event_id: string;
+};
+
 export const MAX_FINDINGS_LISTED = 100_000;
 
 /** Whether a database that is new, or came from a backup, has yet to catch up with the archive. */
@@ -36,7 +46,7 @@ export function parseCursor(text: string): number {
 }
 
 /** The findings after a cursor, oldest first. One is listed only once all before it can be. */
-export async function listFindings(sql: Sql, after: number, limit: number): Promise<Record<string, unknown>[]> {
+export async function listFindings(sql: Sql, after: number, limit: number): Promise<ListedFinding[]> {
   if (await isRestoring(sql))
     throw new Failure('unavailable', 'The database is being restored from the archive, so findings may be missing', {
       remedy: 'Try again once `threatweir run` or `threatweir replay` has done that.',
@@ -49,6 +59,17 @@ export async function listFindings(sql: Sql, after: number, limit: number): Prom
   );
 }
 
+export function findingsAt(sql: Sql, cursors: number[]): Promise<ListedFinding[]> {
+  return sql.query(`SELECT ${FINDING_COLUMNS.join(', ')} FROM threatweir.findings WHERE cursor = ANY ($1) ORDER BY cursor`, [
+    cursors,
+  ]);
+}
+
 export async function countFindings(sql: Sql): Promise<number> {
   return (await sql.query<{ count: number }>('SELECT count(*) FROM threatweir.findings'))[0]?.count ?? 0;
+}
+
+export function factsOfFinding({ verdict, sha1, sha256, md5, families, found_at }: ListedFinding): Facts {
+  const seen = found_at.toISOString();
+  return { ...bareFacts(sha1 ?? sha256 ?? md5 ?? ''), verdict, sha1, sha256, md5, families, first_seen: seen, last_seen: seen };
 }

@@ -1,8 +1,11 @@
 // Elastic Common Schema 9.4.
 import { isIP } from 'node:net';
 import type { Tlp } from '../../config/intel.js';
+import { factsOfFinding, type ListedFinding } from '../findings/list.js';
 import { subjectOf, typeOf } from '../indicator.js';
 import { hashesOf, idOf, PROVIDER, summaryOf, unlessEmpty, type Exported, type RenderOptions } from './format.js';
+
+const ECS_VERSION = '9.4.0';
 
 /** The fields under `threat.indicator`, and under the `indicator` of an enrichment. */
 export function ecsIndicator(indicator: Exported, tlp: Tlp): object {
@@ -41,7 +44,7 @@ export function ecsDocument(indicator: Exported, { tlp, now }: RenderOptions): o
   const { verdict, families, actors, cves, active_until } = indicator;
   return {
     '@timestamp': now,
-    ecs: { version: '9.4.0' },
+    ecs: { version: ECS_VERSION },
     event: {
       id: idOf(indicator),
       kind: 'enrichment',
@@ -59,5 +62,33 @@ export function ecsDocument(indicator: Exported, { tlp, now }: RenderOptions): o
       group: actors[0] && { name: actors[0], alias: unlessEmpty(actors.slice(1)) },
     },
     vulnerability: cves[0] && { id: cves },
+  };
+}
+
+/** A finding as an alert. The whole of it is under `threatweir`. */
+export function ecsFinding(finding: ListedFinding): object {
+  const { found_at, event_id, worker, task_key, file_name, file_path, verdict, families } = finding;
+  const facts = factsOfFinding(finding);
+  return {
+    '@timestamp': found_at,
+    ecs: { version: ECS_VERSION },
+    message: `The task ${task_key} let pass a ${summaryOf(facts)}`,
+    event: {
+      id: event_id,
+      kind: 'alert',
+      category: ['malware'],
+      type: ['info'],
+      module: PROVIDER,
+      dataset: `${PROVIDER}.finding`,
+    },
+    tags: [verdict],
+    observer: { name: worker },
+    file: {
+      name: file_name ?? undefined,
+      path: file_path ?? undefined,
+      hash: Object.fromEntries(hashesOf(facts).map(({ type, hash }) => [type, hash])),
+    },
+    threat: families[0] && { software: { name: families[0], alias: unlessEmpty(families.slice(1)), type: 'Malware' } },
+    [PROVIDER]: finding,
   };
 }

@@ -1,12 +1,11 @@
 import { hash } from 'node:crypto';
+import type { Sql } from '../../backends/database/database.js';
+import type { ExportType } from '../../config/export-filter.js';
 import type { Tlp } from '../../config/intel.js';
 import type { HashType } from '../../core/hashes.js';
 import { subjectOf, typeOf, type Facts } from '../indicator.js';
 
 export const PROVIDER = 'threatweir';
-
-export const EXPORT_TYPES = ['file', 'url', 'md5', 'sha1', 'sha256'] as const;
-export type ExportType = (typeof EXPORT_TYPES)[number];
 
 export interface RenderOptions {
   tlp: Tlp;
@@ -22,6 +21,8 @@ export type Exported = Facts & { updated_at: string };
 
 export interface Writer {
   head?: string;
+  /** Called with each page of indicators before any of them is written. */
+  prepare?(sql: Sql, indicators: Facts[]): Promise<void>;
   write: (indicator: Exported) => string;
   /** Says that an indicator is no longer active. It is absent if the format's readers would take that for a threat. */
   withdraw?: (indicator: Exported) => string;

@@ -2,7 +2,7 @@ import { ecsDocument } from './ecs.js';
 import { jsonLines, type ExportFormat } from './format.js';
 import { csv, splunk, suricata, zeek } from './lists.js';
 import { ocsfEvent } from './ocsf.js';
-import { stixBundle } from './stix.js';
+import { stixBundle } from './stix-bundle.js';
 
 /** Every export format. */
 export const FORMATS = {

@@ -1,0 +1,40 @@
+import type { Command } from 'commander';
+import { readDestinations } from '../../destinations/progress.js';
+import { findDestination, requestResend } from '../../destinations/registry.js';
+import type { Services } from '../../pipeline/services.js';
+import type { Cli } from '../cli.js';
+import { withServices, withTables } from '../context.js';
+import { formatOption, printRows, type Printing } from '../output.js';
+
+const COUNTS = ['lag', 'retrying', 'delivered', 'dead_letters'] as const;
+
+export function addDestinationCommands(program: Command, cli: Cli): void {
+  const run = (work: (services: Services) => Promise<void>): Promise<void> =>
+    withTables(cli, (context) => withServices(context, work));
+  const group = program.command('destinations').description('inspect the deliveries to SIEMs and webhooks');
+  group
+    .command('status')
+    .description("show each destination's position, lag and last error")
+    .option('--check', 'exit 1 unless every destination has everything', false)
+    .addOption(formatOption())
+    .action(({ format, check }: Printing & { check: boolean }) =>
+      run(async (services) => {
+        const rows = await readDestinations(services);
+        printRows(cli, ['name', 'type', 'state', 'position', ...COUNTS, 'last_error_at', 'last_error', 'detail'], rows, format);
+        if (rows.length === 0) cli.say('The config has no destinations. See docs/destinations.md.');
+        if (check && rows.some(({ state, dead_letters }) => state !== 'ok' || dead_letters > 0)) cli.exitStatus = 1;
+      }),
+    );
+  group
+    .command('resend')
+    .summary('send everything to a destination again')
+    .description('Have every active indicator and every finding sent again, as after the receiver has lost its data.')
+    .argument('<name>', 'its name in the config')
+    .action((given: string) =>
+      run(async ({ config, backends, deployment }) => {
+        const { name } = findDestination(config, given);
+        await requestResend(backends.database, await deployment.scope(), name);
+        cli.say(`Everything is to be sent to ${name} again. A running pipeline does that now, and otherwise the next run does.`);
+      }),
+    );
+}

@@ -1,0 +1,60 @@
+// Splunk's HTTP Event Collector. It cannot delete, so a withdrawal is an event with a later version.
+import { randomUUID } from 'node:crypto';
+import { z } from 'zod';
+import type { HttpResponse } from '../../api/response.js';
+import type { DestinationOf } from '../../config/destinations.js';
+import { stringifyJson } from '../../core/json.js';
+import { PROVIDER } from '../../intel/formats/format.js';
+import { Connection } from './connection.js';
+import { plainData } from './plain.js';
+import { ACCEPTED, type Message, type Outcome, type Receiver, type ReceiverContext } from './receiver.js';
+
+const answer = z.object({ code: z.int(), text: z.string().default(''), 'invalid-event-number': z.int().min(0).optional() });
+
+const ACCEPTED_CODES = [0, 24, 25];
+const NO_DATA = 5;
+
+/** An invalid format, a missing or blank event, or invalid indexed fields. The other codes blame the token or the index. */
+const EVENT_FAULTS = [6, 12, 13, 15];
+
+export function openSplunk(options: DestinationOf<'splunk_hec'>, { intel, hooks }: ReceiverContext): Receiver {
+  const { token, index, sourcetype, findings_sourcetype } = options;
+  const url = options.url.replace(/\/services\/collector(\/event(\/1\.0)?)?\/*$/, '');
+  const endpoint = { url, authorization: `Splunk ${token}`, credentials: 'token', rights: 'the index, and is enabled' };
+  const connection = new Connection(options, endpoint, hooks);
+  // A token with indexer acknowledgement refuses requests without a channel.
+  const headers = { 'content-type': 'application/json', 'x-splunk-request-channel': randomUUID() };
+  const post = (body: string, signal?: AbortSignal): Promise<HttpResponse> =>
+    connection.request({ path: '/services/collector/event', headers, body, signal });
+
+  function eventOf(message: Message): object {
+    const isFinding = message.type === 'finding';
+    return {
+      time: (isFinding ? message.finding.found_at.getTime() : message.version) / 1000,
+      source: PROVIDER,
+      sourcetype: isFinding ? findings_sourcetype : sourcetype,
+      index,
+      event: plainData(message, intel.tlp),
+    };
+  }
+
+  return {
+    limits: { messages: 1000, bytes: 1_000_000, batch: 1000 },
+    encode: (messages) => messages.map((message) => ({ ...message, text: `${stringifyJson(eventOf(message))}\n` })),
+    async send(messages, signal) {
+      const response = await post(messages.map(({ text }) => text).join(''), signal);
+      const { code, text, 'invalid-event-number': invalid } = connection.read(response, answer, [400]);
+      if (response.status < 300 && ACCEPTED_CODES.includes(code)) return messages.map(() => ACCEPTED);
+      if (!EVENT_FAULTS.includes(code) || invalid === undefined || invalid >= messages.length) throw connection.failure(response);
+      const refusal: Outcome = { state: 'refused', reason: `${text} (code ${code})` };
+      return messages.map((_, place) => (place < invalid ? ACCEPTED : place === invalid ? refusal : { state: 'unread' }));
+    },
+    async check() {
+      const response = await post('');
+      if (![NO_DATA, ...ACCEPTED_CODES].includes(connection.read(response, answer, [400]).code))
+        throw connection.failure(response);
+      return 'It accepts the token. The right to the index was not tried.';
+    },
+    close: () => connection.close(),
+  };
+}
