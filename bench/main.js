@@ -4,6 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { backfill, backfillWithTaxii } from './backfill.js';
+import { measureBilling } from './billing.js';
 import { measureCallbacks } from './callbacks.js';
 import { installDlt, loadWithDlt } from './dlt.js';
 import { measureEnrich } from './enrich.js';
@@ -28,6 +29,7 @@ const TARGETS = {
   rate_at_10x: { least: 0.85 },
   memory_at_10x: { most: 1.15 },
   peak_megabytes: { most: 768 },
+  billing_time_at_10x: { most: 10 },
   push_vs_bulk: { least: 0.5 },
   history_vs_scan: { least: 20 },
   history_miss_share: { most: 0.01 },
@@ -103,6 +105,11 @@ const PARTS = {
   async push(plan) {
     const medians = await measurePush({ ...plan, count: Math.max(2000, plan.count / 5) });
     return { push_vs_bulk: medians.push.rate / medians.bulk.rate, ...(await measureCallbackToReceiver()), medians };
+  },
+  async billing(plan) {
+    const medians = await measureBilling(plan);
+    const [small, large] = Object.values(medians).map(({ report, close, rerate }) => report + close + rerate);
+    return { billing_time_at_10x: large / small, billing_close_seconds: medians.billing_large.close, medians };
   },
   lake: (plan) => measureLake({ ...plan, count: plan.count * 5, days: 365 }),
   async scale({ runs, directory, count }) {

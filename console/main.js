@@ -1,4 +1,5 @@
 import { poll } from './api.js';
+import { billingPanel } from './billing.js';
 import { destinationsPanel } from './destinations.js';
 import { startDetections } from './detections.js';
 import { h, show } from './dom.js';
@@ -69,6 +70,7 @@ panel('gaps', LIVE_MS, gapsPanel);
 panel('dead-letters', LIVE_MS, deadLettersPanel);
 panel('fleet', LIVE_MS, fleetPanel);
 panel('quotas', SLOW_MS, quotasPanel);
+panel('billing', SLOW_MS, billingPanel);
 
 const range = () => document.querySelector('[name=range]:checked').value;
 const refreshDetections = panel('detections', LIVE_MS, startDetections(), () => `detections/${range()}`);

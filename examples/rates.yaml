@@ -1,6 +1,8 @@
 # A rate card, with made-up prices for the simulator's users. docs/billing.md explains it.
 currency: USD
 issuer: Example Security Operations
+issuer_address: [1 Example Street, Exampleton]
+issuer_reference: VAT XX000000000
 
 prices:
   - product: TCA-0101
@@ -13,9 +15,14 @@ prices:
   - { product: TCA-0403, per: query, price: 0.008, to: 2025-12-31 }
   - { product: TCA-0403, per: query, price: 0.01, from: 2026-01-01 }
   - { product: TCA-0407, per: query, price: 0.002 }
+  - { product: workers, per: task, price: 0.05 }
 
 customers:
   - name: Example Bank
+    address: [Accounts Payable, 2 Sample Square, Exampleton]
+    reference: PO-4711
+    tax: { name: VAT, percent: 20 }
+    tasks: [{ label: bank }]
     users:
       - u/example/soc
       - u/example/triage
@@ -30,3 +37,4 @@ customers:
   - name: Research
     users: [u/example/research]
     minimum_fee: 500
+    cost_center: RD-100

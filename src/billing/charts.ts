@@ -10,7 +10,7 @@ export interface Point {
 
 /** A palette that colour-blind readers can tell apart. The last colour is for all the smaller series together. */
 const COLOURS = ['#0072b2', '#e69f00', '#009e73', '#cc79a7', '#56b4e9', '#8a94a0'];
-const [WIDTH, HEIGHT, LEFT, TOP, BOTTOM] = [720, 190, 52, 10, 22];
+const [WIDTH, HEIGHT, LEFT, TOP, BOTTOM] = [720, 130, 52, 10, 22];
 
 const short = (value: number): string => value.toLocaleString('en', { notation: 'compact', maximumSignificantDigits: 3 });
 

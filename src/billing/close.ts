@@ -5,16 +5,23 @@ import { readLags } from '../pipeline/consuming/lag.js';
 import type { Services } from '../pipeline/services.js';
 import { rawPage, type PageSet } from '../records/page.js';
 import { usage } from '../records/usage.js';
-import type { RateCard } from './rate-card.js';
-import { closingKey, readStatements, type Statement } from './statements.js';
+import { Books, readStatements, type LoadCard } from './books.js';
+import { closingKey } from './closed-months.js';
+import { BILLING_SOURCE } from './journal.js';
+import type { Statement } from './statement.js';
 
-const SOURCE = 'billing';
 const MAX_REASONS = 5;
 
-/** Numbers a complete month's statements, and returns them as a page for the archive. Rejects if the month cannot be closed. */
-async function buildClosingPage(services: Services, month: string, card: () => RateCard | null): Promise<PageSet> {
-  const { config, backends } = services;
-  const account = accountOf(config);
+export interface Closing {
+  month: string;
+  card: LoadCard;
+  author: string;
+  /** Is given the draft, and rejects if the month is not to be closed with it. */
+  review(statements: Statement[]): Promise<void>;
+}
+
+/** Drafts the month's statements. Rejects if it is incomplete. */
+async function completeDraft(services: Services, books: Books, { month, card }: Closing): Promise<Statement[]> {
   const refuse = (reasons: string[], remedy: string): Failure =>
     new Failure(
       'refused',
@@ -25,14 +32,28 @@ async function buildClosingPage(services: Services, month: string, card: () => R
       ['Some usage has been fetched, and has not reached the database.'],
       'Let `threatweir run` catch up, and try again.',
     );
-  const statements = await readStatements(backends, account, month, card);
-  if (statements.some(({ number }) => number)) throw new Failure('refused', `${month} is closed already`);
+  if (books.closings.has(month)) throw new Failure('refused', `${month} is closed already`);
+  const statements = await books.statements(month, card);
   const reasons = new Set(statements.flatMap(({ notes }) => notes.flatMap(({ incomplete, text }) => (incomplete ? text : []))));
-  if (reasons.size > 0)
-    throw refuse(
-      [...reasons],
-      'Run the usage source once the month has ended; `threatweir status` shows what fails. For days before its start, run `threatweir backfill usage`.',
-    );
+  if (reasons.size === 0) return statements;
+  throw refuse(
+    [...reasons],
+    'Run the usage source once the month has ended; `threatweir status` shows what fails. For days before its start, run `threatweir backfill usage`.',
+  );
+}
+
+/** Ends the month's journal, and resolves to the statements that have all its entries. */
+async function seal(services: Services, closing: Closing): Promise<Statement[]> {
+  const { month, author } = closing;
+  const books = await Books.open(services, month);
+  const statements = await completeDraft(services, books, closing);
+  await closing.review(statements);
+  const isSealed =
+    books.journal.isSealed(month) || (await books.journal.add(services, month, { type: 'close', author, reason: null }));
+  return isSealed ? statements : seal(services, closing);
+}
+
+function closingPage(account: string, month: string, statements: Statement[]): PageSet {
   const closed_at = new Date().toISOString();
   const prefix = account === 'default' ? month : `${account}-${month}`;
   const numbered = statements.map((statement, index) => ({
@@ -41,25 +62,22 @@ async function buildClosingPage(services: Services, month: string, card: () => R
     month_statements: statements.length,
     closed_at,
   }));
-  return { source: SOURCE, stream: account, pages: [rawPage('closed_month', {}, Buffer.from(stringifyJson(numbered)))] };
+  return { source: BILLING_SOURCE, stream: account, pages: [rawPage('closed_month', {}, Buffer.from(stringifyJson(numbered)))] };
 }
 
 /** Closes a month. A month that was closed before is restored from the archive instead, and then `fresh` is false. */
-export async function closeMonth(
-  services: Services,
-  month: string,
-  card: () => RateCard | null,
-): Promise<{ statements: Statement[]; fresh: boolean }> {
-  const { config, backends, archive, recorder } = services;
+export async function closeMonth(services: Services, closing: Closing): Promise<{ statements: Statement[]; fresh: boolean }> {
+  const { config, archive, recorder } = services;
+  const { month, card } = closing;
   const account = accountOf(config);
   const key = closingKey(account, month);
-  const earlier = await archive.read(key);
+  let earlier = await archive.read(key);
   const unlessClosedMeanwhile = async (error: unknown): Promise<PageSet> => {
-    const closed = await archive.read(key);
-    if (closed) return closed;
+    if ((earlier = await archive.read(key))) return earlier;
     throw error;
   };
-  const offered = earlier ?? (await buildClosingPage(services, month, card).catch(unlessClosedMeanwhile));
+  const offered =
+    earlier ?? (await seal(services, closing).then((draft) => closingPage(account, month, draft), unlessClosedMeanwhile));
   const set = await recorder.record(offered, key);
-  return { statements: await readStatements(backends, account, month, card), fresh: !earlier && set === offered };
+  return { statements: await readStatements(services, month, card), fresh: !earlier && set === offered };
 }

@@ -2,16 +2,28 @@
 import Big from 'big.js';
 import type { Table } from '../backends/database/database.js';
 import { addDays, firstDayOf, lastDayOf } from '../core/calendar.js';
-import type { Line } from './lines.js';
+import { UNITS, type Line, type Unit } from './lines.js';
 import { rounded } from './money.js';
-import { statusOf, type Statement } from './statements.js';
+import { statusOf, type Statement } from './statement.js';
 
 const DESCRIPTIONS: Record<Line['charge'], string> = {
   usage: 'Usage',
   unpriced: 'Usage without a price, which is not billed',
   unattributed: 'Company usage that no user accounts for, which is not billed',
   minimum_fee: 'The rest of the minimum fee',
+  adjustment: 'Adjustment',
+  tax: 'Tax',
 };
+
+const UNIT_NAMES: Record<Unit, string> = { query: 'Requests', gb: 'B', task: 'Tasks', file: 'Files' };
+
+function classOf({ charge, amount }: Line): { category: string; frequency: string; service?: string } {
+  if (charge === 'minimum_fee') return { category: 'Adjustment', frequency: 'Recurring', service: 'Minimum fee' };
+  if (charge === 'tax') return { category: 'Tax', frequency: 'Recurring', service: 'Tax' };
+  if (charge !== 'adjustment') return { category: 'Usage', frequency: 'Usage-Based' };
+  const category = amount?.startsWith('-') ? 'Credit' : 'Adjustment';
+  return { category, frequency: 'One-Time', service: category };
+}
 
 /** ISO 4217's code for no currency. */
 const NO_CURRENCY = 'XXX';
@@ -27,9 +39,11 @@ const decimal = (value: Big.BigSource): string =>
 function focusRow(statement: Statement, line: Line): Record<string, unknown> {
   const { account, month, number, customer, currency, rates } = statement;
   const { charge, corrects, day, product, username, queries, used_bytes } = line;
-  const isUsage = charge !== 'minimum_fee';
-  const inBytes = line.per ? line.per === 'gb' : !queries && !!used_bytes;
-  const consumed = Big(String((inBytes ? used_bytes : queries) ?? 0));
+  const { category, frequency, service } = classOf(line);
+  const isUsage = category === 'Usage';
+  const unit = line.per ?? (Object.keys(UNITS) as Unit[]).find((name) => line[UNITS[name]]) ?? 'query';
+  const inBytes = unit === 'gb';
+  const consumed = Big(String(line[UNITS[unit]] ?? 0));
   const gigabyte = rates?.bytes_per_gb ?? '1000000000';
   // FOCUS allows no null cost. The x_Charge column distinguishes a cost of zero from a missing one.
   const cost = decimal(line.amount ?? 0);
@@ -46,27 +60,28 @@ function focusRow(statement: Statement, line: Line): Record<string, unknown> {
     BillingPeriodEnd: midnight(addDays(lastDayOf(month), 1)),
     ChargePeriodStart: midnight(day ?? firstDayOf(corrects ?? month)),
     ChargePeriodEnd: midnight(addDays(day ?? lastDayOf(corrects ?? month), 1)),
-    ChargeCategory: isUsage ? 'Usage' : 'Adjustment',
+    ChargeCategory: category,
     ChargeClass: corrects && 'Correction',
-    ChargeDescription: DESCRIPTIONS[charge] + (corrects ? `: a correction to ${corrects}` : ''),
-    ChargeFrequency: isUsage ? 'Usage-Based' : 'Recurring',
+    ChargeDescription: (line.description ?? DESCRIPTIONS[charge]) + (corrects ? `: a correction to ${corrects}` : ''),
+    ChargeFrequency: frequency,
     ConsumedQuantity: isUsage ? decimal(consumed) : null,
-    ConsumedUnit: isUsage ? (inBytes ? 'B' : 'Requests') : null,
+    ConsumedUnit: isUsage ? UNIT_NAMES[unit] : null,
     PricingQuantity: isUsage ? decimal(inBytes ? rounded(consumed, 12, gigabyte) : consumed) : null,
-    PricingUnit: isUsage ? (inBytes ? (gigabyte === String(2 ** 30) ? 'GiB' : 'GB') : 'Requests') : null,
+    PricingUnit: isUsage ? (inBytes ? (gigabyte === String(2 ** 30) ? 'GiB' : 'GB') : UNIT_NAMES[unit]) : null,
     InvoiceId: number,
     InvoiceIssuerName: issuer,
     ProviderName: rates?.provider ?? issuer,
     PublisherName: rates?.provider ?? issuer,
     ServiceCategory: 'Security',
     ServiceSubcategory: 'Other (Security)',
-    ServiceName: product ?? 'Minimum fee',
+    ServiceName: product ?? service,
     SubAccountId: username,
     SubAccountName: username,
     x_Charge: charge,
     x_Status: statusOf(statement),
     x_Queries: isUsage ? queries : null,
     x_UsedBytes: used_bytes,
+    x_CostCenter: statement.cost_center,
   };
 }
 

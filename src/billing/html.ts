@@ -2,13 +2,13 @@
 import { daysOf, firstDayOf, lastDayOf } from '../core/calendar.js';
 import { Html, markup } from '../core/html.js';
 import { dailyChart, shareBar } from './charts.js';
-import { totalsBy, type Count, type Line } from './lines.js';
-import { covers, type Price } from './rate-card.js';
-import { grandTotals, type Breakdown } from './report.js';
-import { statusOf, type Statement } from './statements.js';
+import { totalsBy, type Count, type Line, type Unit } from './lines.js';
+import { covers, isWorkerProduct, type Price } from './rate-card.js';
+import { grandTotals, inPrintedOrder, type Breakdown } from './report.js';
+import { statusOf, type Statement } from './statement.js';
 
 const STYLE = new Html(`
-  @page { margin: 16mm }
+  @page { margin: 13mm 15mm }
   * { box-sizing: border-box; print-color-adjust: exact }
   body { margin: 0; background: #eef1f4; color: #1b2430; font: 14px/1.45 system-ui, sans-serif; overflow-wrap: anywhere }
   article { max-width: 820px; margin: 24px auto; padding: 40px 48px; background: #fff; border: 1px solid #d9dee4 }
@@ -26,6 +26,9 @@ const STYLE = new Html(`
   .name { width: 25% }
   .total td { border-top: 1px solid; border-bottom: 0; font-weight: 650 }
   .share { width: 15%; padding-right: 0; vertical-align: middle }
+  .sum td { border-bottom: 0 }
+  .parties { display: flex; justify-content: space-between; gap: 24px; margin-top: 14px }
+  .parties div + div { text-align: right }
   .bar { display: block; height: 8px; background: #0072b2 }
   aside { margin-top: 18px; padding: 10px 14px; background: #fdf6e3; border-left: 3px solid #e69f00 }
   aside p + p { margin-top: 4px }
@@ -33,7 +36,14 @@ const STYLE = new Html(`
   svg { width: 100%; font-size: 10px } svg line { stroke: #e3e7ec } svg text { fill: #556170 }
   figcaption span { margin-right: 14px; font-size: 12px; white-space: nowrap }
   figcaption i { display: inline-block; width: 9px; height: 9px; margin-right: 5px }
-  @media print { body { background: none; font-size: 12px } article { margin: 0; padding: 0; border: 0; max-width: none } article + article { break-before: page } }
+  @media print {
+    body { background: none; font-size: 11px; line-height: 1.3 }
+    article { margin: 0; padding: 0; border: 0; max-width: none }
+    article + article { break-before: page }
+    header { padding-bottom: 8px } h1, .due { font-size: 20px } h2 { margin: 12px 0 2px; font-size: 12px }
+    th, td { padding-block: 2px } th, small, figcaption span { font-size: 9.5px }
+    aside, .parties { margin-top: 8px } aside { padding: 5px 10px } aside p + p { margin-top: 1px }
+  }
   @media screen and (max-width: 640px) { article { padding: 16px; overflow-x: auto } }`);
 
 const CHARGES: Record<Line['charge'], string> = {
@@ -41,6 +51,8 @@ const CHARGES: Record<Line['charge'], string> = {
   unpriced: 'no price',
   unattributed: 'no user',
   minimum_fee: 'Rest of the minimum fee',
+  adjustment: 'Adjustment',
+  tax: 'Tax',
 };
 
 const STATES = { open: 'Draft: the month is not closed', incomplete: 'Draft: the month is incomplete', closed: '' };
@@ -54,29 +66,62 @@ const money = (total: string | null, currency: string | null): string =>
 
 const HEADINGS = { product: 'Product', username: 'User', day: 'Day' };
 
-function breakdown({ lines, products, total, currency }: Statement, key: keyof typeof HEADINGS): Html | false {
-  const rows = totalsBy(lines, [key, 'charge', 'corrects']).sort((a, b) => +!!a.corrects - +!!b.corrects);
+const QUANTITIES = { queries: 'Queries', tasks: 'Tasks', files: 'Files', used_bytes: 'Bytes' };
+
+/** The table by product ends in the net, the tax and the total. The others break down the net. */
+function breakdown({ lines, products, net, total, currency }: Statement, key: keyof typeof HEADINGS): Html | false {
+  const isMain = key === 'product';
+  const [charges, tax] = [lines.filter(({ charge }) => charge !== 'tax'), lines.find(({ charge }) => charge === 'tax')];
+  const rows = inPrintedOrder(totalsBy(charges, [key, 'charge', 'corrects', ...(isMain ? (['description'] as const) : [])]));
+  const quantities = (Object.keys(QUANTITIES) as (keyof typeof QUANTITIES)[]).filter((name) => rows.some((row) => row[name]));
   const weight = (row: (typeof rows)[number]): number => Number(total === null ? row.queries : row.amount);
   const most = rows.reduce((top, row) => Math.max(top, weight(row)), 0);
   const body = rows.map((row) => {
-    const isFee = row.charge === 'minimum_fee';
-    return markup`<tr><td>${row[key] ?? (isFee ? CHARGES.minimum_fee : !row.corrects && 'No user')}
-      ${key === 'product' && Object.hasOwn(products, row.product ?? '') && products[row.product ?? '']}
+    const isUsage = row.charge !== 'minimum_fee' && row.charge !== 'adjustment';
+    const code = isMain ? (row.product ?? '') : '';
+    return markup`<tr><td>${!isWorkerProduct(code) && (row[key] ?? (isUsage ? !row.corrects && 'No user' : CHARGES[row.charge]))}
+      ${Object.hasOwn(products, code) && products[code]} ${row.description && markup`<small>${row.description}</small>`}
       ${row.corrects && markup`<small>correction to ${monthName(row.corrects)}</small>`}</td>
-      <td class="number">${!isFee && withThousands(row.queries)}</td><td class="number">${withThousands(row.used_bytes)}</td>
+      ${quantities.map((name) => markup`<td class="number">${!!row[name] && withThousands(row[name])}</td>`)}
       <td class="number">${row.amount === null ? markup`<small>${CHARGES[row.charge]}</small>` : withThousands(row.amount)}</td>
       <td class="share">${shareBar(weight(row), most)}</td></tr>`;
   });
+  const sum = (style: string, label?: string | null, amount?: string | null): Html | false =>
+    !!amount &&
+    markup`<tr class="${style}"><td colspan="${1 + quantities.length}">${label}</td><td class="number">${withThousands(amount)}</td><td></td></tr>`;
+  const sums =
+    tax && isMain
+      ? [sum('sum', 'Net', net), sum('sum', tax.description, tax.amount), sum('total', 'Total', total)]
+      : sum('total', tax ? 'Net' : 'Total', net);
   return (
     rows.length > 0 &&
-    markup`<h2>By ${HEADINGS[key].toLowerCase()}</h2><table><thead><tr><th>${HEADINGS[key]}</th><th class="number">Queries</th>
-      <th class="number">Bytes</th><th class="number">Amount${currency && `, ${currency}`}</th><td class="share"></td></tr></thead>
-      <tbody>${body}${total && markup`<tr class="total"><td colspan="3">Total</td><td class="number">${withThousands(total)}</td><td></td></tr>`}</tbody></table>`
+    markup`<h2>By ${HEADINGS[key].toLowerCase()}</h2><table><thead><tr><th>${HEADINGS[key]}</th>
+      ${quantities.map((name) => markup`<th class="number">${QUANTITIES[name]}</th>`)}
+      <th class="number">Amount${currency && `, ${currency}`}</th><td class="share"></td></tr></thead><tbody>${body}${sums}</tbody></table>`
   );
 }
 
+function parties({ customer, addressee, cost_center, rates }: Statement): Html | false {
+  const block = (heading: string, name: string | undefined, details: (string | null | undefined)[]): Html =>
+    markup`<div>${details.some(Boolean) && markup`<p class="quiet">${heading}</p>${[name, ...details].map((line) => line && markup`<p>${line}</p>`)}`}</div>`;
+  const { address = [], reference } = addressee ?? {};
+  const to = [...address, reference && `Reference: ${reference}`, cost_center && `Cost centre: ${cost_center}`];
+  const from = [...(rates?.issuer_address ?? []), rates?.issuer_reference && `Reference: ${rates.issuer_reference}`];
+  return (
+    [...to, ...from].some(Boolean) &&
+    markup`<div class="parties">${block('To', customer, to)}${block('From', rates?.issuer, from)}</div>`
+  );
+}
+
+const UNIT_NAMES: Record<Unit, [one: string, many: string]> = {
+  query: ['query', 'queries'],
+  gb: ['GB', 'GB'],
+  task: ['task', 'tasks'],
+  file: ['file', 'files'],
+};
+
 function describePrice({ per, price, tiers, included }: Price): string {
-  const [one, many] = per === 'gb' ? ['GB', 'GB'] : ['query', 'queries'];
+  const [one, many] = UNIT_NAMES[per];
   const steps = tiers
     ?.map((tier) => `${tier.price} ${tier.up_to ? `up to ${withThousands(tier.up_to)} ${many}` : 'beyond'}`)
     .join(', ');
@@ -100,7 +145,7 @@ function priceList({ month, rates, lines }: Statement): Html | false {
       price.from && price.from > firstDayOf(month) && `from ${price.from}`,
       price.to && price.to < lastDayOf(month) && `to ${price.to}`,
     ];
-    return markup`<tr><td class="name">${price.product} <small>${dates.filter(Boolean).join(' ')}</small></td><td>${describePrice(price)}</td></tr>`;
+    return markup`<tr><td class="name">${isWorkerProduct(price.product) ? 'Workers' : price.product} <small>${dates.filter(Boolean).join(' ')}</small></td><td>${describePrice(price)}</td></tr>`;
   });
   if (own?.minimum_fee) rows.push(markup`<tr><td>Minimum fee</td><td>${withThousands(own.minimum_fee)} a month.</td></tr>`);
   return (
@@ -120,7 +165,7 @@ function statementArticle(statement: Statement, by: Breakdown): Html {
   return markup`<article><header>
     <div><p class="quiet">Usage statement${rates?.issuer && ` from ${rates.issuer}`}</p><h1>${customer}</h1><p>${monthName(month)}</p></div>
     <div><p class="quiet">Total</p><p class="due">${money(total, currency)}</p>
-      <p>${number ? `No. ${number}, closed on ${closed_at?.slice(0, 10)}` : STATES[statusOf(statement)]}</p></div></header>
+      <p>${number ? `No. ${number}, closed on ${closed_at?.slice(0, 10)}` : STATES[statusOf(statement)]}</p></div></header>${parties(statement)}
     ${notes.length > 0 && markup`<aside>${notes.map(({ text }) => markup`<p>${text}</p>`)}</aside>`}
     ${lines.length === 0 && markup`<h2>No usage</h2>`}
     ${breakdown(statement, 'product')}
@@ -131,7 +176,9 @@ function statementArticle(statement: Statement, by: Breakdown): Html {
 function overview(statements: Statement[], title: string): Html {
   const most = statements.reduce((top, { total }) => Math.max(top, Number(total)), 0);
   const rows = statements.map(
-    (statement) => markup`<tr><td>${statement.customer}</td><td>${statement.number ?? statusOf(statement)}</td>
+    (
+      statement,
+    ) => markup`<tr><td>${statement.customer} <small>${statement.cost_center}</small></td><td>${statement.number ?? statusOf(statement)}</td>
       <td class="number">${money(statement.total, statement.currency)}</td><td class="share">${shareBar(Number(statement.total), most)}</td></tr>`,
   );
   const totals = grandTotals(statements).map(

@@ -14,22 +14,44 @@ export type Count = number | bigint;
 export interface Quantities {
   queries: Count;
   used_bytes: Count | null;
+  /** Of the Workers. */
+  tasks?: Count | null;
+  files?: Count | null;
 }
+
+/** Each unit that a price can be per, with the quantity that it counts. */
+export const UNITS = { query: 'queries', gb: 'used_bytes', task: 'tasks', file: 'files' } as const;
+export type Unit = keyof typeof UNITS;
 
 /** The smallest part of a statement. Closed statements hold it in this form, so fields may only be added. */
 export interface Line extends Quantities {
   customer: string;
   /** `unpriced` and `unattributed` usage has no amount. */
-  charge: 'usage' | 'unpriced' | 'unattributed' | 'minimum_fee';
+  charge: 'usage' | 'unpriced' | 'unattributed' | 'minimum_fee' | 'adjustment' | 'tax';
   /** The closed month that this line corrects. */
   corrects: string | null;
   day: string | null;
+  /** For the Workers' tasks, what made them the customer's. */
   username: string | null;
   product: string | null;
-  per: 'query' | 'gb' | null;
+  per: Unit | null;
   amount: string | null;
   currency: string | null;
+  /** The reason for an adjustment, or the name and rate of a tax. */
+  description?: string | null;
+  author?: string;
 }
+
+export const BLANK_LINE = {
+  corrects: null,
+  day: null,
+  username: null,
+  product: null,
+  per: null,
+  queries: 0,
+  used_bytes: null,
+  amount: null,
+};
 
 export type Totals = Quantities & Pick<Line, 'amount'>;
 
@@ -37,14 +59,23 @@ export function sumQuantities(all: Quantities[]): Quantities {
   return {
     queries: sumCounts(all.map(({ queries }) => queries)) ?? 0,
     used_bytes: sumCounts(all.map(({ used_bytes }) => used_bytes)),
+    tasks: sumCounts(all.map(({ tasks }) => tasks ?? null)),
+    files: sumCounts(all.map(({ files }) => files ?? null)),
   };
 }
 
-export function negateQuantities({ queries, used_bytes }: Quantities): Quantities {
-  return { queries: -queries, used_bytes: used_bytes && -used_bytes };
+export function negateQuantities({ queries, used_bytes, tasks, files }: Quantities): Quantities {
+  return { queries: -queries, used_bytes: used_bytes && -used_bytes, tasks: tasks && -tasks, files: files && -files };
 }
 
-export const isZero = ({ queries, used_bytes }: Quantities): boolean => !queries && !used_bytes;
+export const isZero = ({ queries, used_bytes, tasks, files }: Quantities): boolean => !queries && !used_bytes && !tasks && !files;
+
+/** Whether the quantities only take back what an earlier statement had. */
+export const isReversal = (all: Quantities): boolean =>
+  !isZero(all) && Object.values(UNITS).every((name) => (all[name] ?? 0) <= 0);
+
+export const isUnpriced = (line: Line): boolean => line.charge === 'unpriced' && !isReversal(line);
+export const isUnassigned = (line: Line): boolean => line.customer === UNASSIGNED && !isReversal(line);
 
 /** Orders by code unit, which is the same on every host, with null last. */
 export function byKeys<T>(...keys: (keyof T)[]): (a: T, b: T) => number {

@@ -21,10 +21,12 @@ export function share(amount: Big, weights: bigint[], decimals: number): Big[] {
   });
 }
 
+export const decimalsOf = (amount: string): number => amount.split('.')[1]?.length ?? 0;
+
 /** Adds up amounts, keeping their number of decimals. Returns null if there are none, since unpriced is not the same as free. */
 export function sumAmounts(amounts: (string | null)[]): string | null {
   const given = amounts.filter((amount) => amount !== null);
-  const decimals = given.reduce((most, amount) => Math.max(most, amount.split('.')[1]?.length ?? 0), 0);
+  const decimals = given.reduce((most, amount) => Math.max(most, decimalsOf(amount)), 0);
   return given.length > 0 ? given.reduce((sum, amount) => sum.plus(amount), Big(0)).toFixed(decimals) : null;
 }
 

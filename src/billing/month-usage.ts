@@ -1,5 +1,5 @@
 import type { Sql } from '../backends/database/database.js';
-import { firstDayOf, lastDayOf, startOf } from '../core/calendar.js';
+import { firstDayOf, lastDayOf, monthOf, startOf } from '../core/calendar.js';
 import { groupBy } from '../core/collections.js';
 import type { Json } from '../core/json.js';
 import { DAY } from '../core/time.js';
@@ -78,6 +78,15 @@ export async function fingerprintOf(sql: Sql, account: string, month: string): P
     [account, firstDayOf(month), lastDayOf(month)],
   );
   return row?.fingerprint ?? '';
+}
+
+/** The first and the last month with usage figures, if there are any. */
+export async function usageMonths(sql: Sql, account: string): Promise<{ first?: string; last?: string }> {
+  const [{ first, last } = {}] = await sql.query<{ first?: string; last?: string }>(
+    'SELECT min(day) AS first, max(day) AS last FROM threatweir.usage_snapshots WHERE account = $1',
+    [account],
+  );
+  return first && last ? { first: monthOf(first), last: monthOf(last) } : {};
 }
 
 export async function readCoverage(sql: Sql, account: string): Promise<Coverage> {

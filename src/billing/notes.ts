@@ -1,9 +1,11 @@
 // The notes on a statement, which warn its reader of missing, inconsistent or unpriced figures.
 import { addDays, daysOf, lastDayOf, startOf } from '../core/calendar.js';
-import { groupBy } from '../core/collections.js';
+import { groupBy, sum } from '../core/collections.js';
 import { DAY } from '../core/time.js';
 import {
   byKeys,
+  isReversal,
+  isUnassigned,
   isZero,
   negateQuantities,
   sumQuantities,
@@ -14,8 +16,9 @@ import {
   type Quantities,
 } from './lines.js';
 import type { Coverage, MonthUsage, Subject } from './month-usage.js';
-import type { RateCard } from './rate-card.js';
+import { WORKER_PRODUCTS, type RateCard } from './rate-card.js';
 import { customerFinder } from './rating.js';
+import { CLAIMED_TWICE, type WorkerUse } from './worker-usage.js';
 
 export interface Note {
   /** The customer whose statement gets the note, or null for every customer. */
@@ -40,9 +43,39 @@ function formatDayRanges(days: string[]): string {
     .join(', ');
 }
 
-function formatQuantities({ queries, used_bytes }: Quantities): string {
-  const parts = [queries || !used_bytes ? `${queries} queries` : '', used_bytes ? `${used_bytes} bytes` : ''];
-  return parts.filter(Boolean).join(' and ');
+export function formatQuantities({ queries, used_bytes, tasks, files }: Quantities): string {
+  const parts = Object.entries({ queries, tasks, files, bytes: used_bytes }).flatMap(([unit, count]) =>
+    count ? `${count} ${unit}` : [],
+  );
+  return parts.join(' and ') || '0 queries';
+}
+
+const note = (customer: string | null, text: string): Note => ({ customer, text, incomplete: false });
+
+/** For a month that has only the Workers' tasks to bill. */
+export function checkEnded(month: string): Note[] {
+  const hasEnded = Date.now() / 1000 >= startOf(lastDayOf(month)) + DAY;
+  return hasEnded ? [] : [{ customer: null, text: 'The month has not ended.', incomplete: true }];
+}
+
+/** Returns notes on the Workers' tasks that may be missing, that have no size to be billed by, or that two customers claim. */
+export function checkTasks(uses: WorkerUse[], lines: Line[], problems: { gaps: number; dead_letters: number }): Note[] {
+  const open = Object.entries(problems).flatMap(([kind, count]) =>
+    count > 0 ? `${count} open ${kind.replace('_', ' ').slice(0, count > 1 ? undefined : -1)}` : [],
+  );
+  const byBytes = new Set(lines.flatMap(({ customer, product }) => (product === WORKER_PRODUCTS.gb ? customer : [])));
+  const unsized = groupBy(
+    uses.filter((use) => use.unsized > 0 && byBytes.has(use.customer)),
+    ({ customer }) => customer,
+  );
+  const twice = sum(uses.map(({ mark, tasks }) => (mark === CLAIMED_TWICE ? tasks : 0)));
+  return [
+    ...(open.length > 0 ? [note(null, `Some of the Workers' tasks may be missing: the month has ${open.join(' and ')}.`)] : []),
+    ...[...unsized].map(([customer, own]) =>
+      note(customer, `${sum(own.map((use) => use.unsized))} tasks have no known size, and count for no data.`),
+    ),
+    ...(twice > 0 ? [note(UNASSIGNED, `The rate card gives ${twice} tasks to more than one customer, so they go to none.`)] : []),
+  ];
 }
 
 /**
@@ -102,14 +135,13 @@ export function checkFigures(usage: MonthUsage, coverage: Coverage, card: RateCa
 
 /** Returns notes on usage that has no price or no customer. */
 export function checkLines(lines: Line[], card: RateCard | null): Note[] {
-  const note = (customer: string | null, text: string): Note => ({ customer, text, incomplete: false });
   const totals = totalsBy(lines, ['customer', 'product', 'charge', 'corrects']);
-  const unassigned = [...new Set(lines.flatMap(({ customer, username }) => (customer === UNASSIGNED && username) || []))].sort();
+  const unassigned = [...new Set(lines.flatMap((line) => (isUnassigned(line) && line.username) || []))].sort();
   const notes = totals.flatMap((total) => {
     const product = `${total.product}${total.corrects ? ` in the correction to ${total.corrects}` : ''}`;
     if (total.charge === 'unattributed')
       return note(total.customer, `No user accounts for ${formatQuantities(total)} of the company's ${product}.`);
-    if (total.charge !== 'unpriced' || !card) return [];
+    if (total.charge !== 'unpriced' || !card || isReversal(total)) return [];
     return note(total.customer, `No price applies to ${formatQuantities(total)} of ${product}, so the total leaves them out.`);
   });
   if (!card) return [note(null, 'There is no rate card, so this shows quantities only.'), ...notes];

@@ -1,23 +1,31 @@
 import Big from 'big.js';
 import { z } from 'zod';
 import { splitProduct } from '../api/cloud/usage-documents.js';
+import type { Config } from '../config/index.js';
 import { loadYamlFile } from '../config/yaml-file.js';
-import { isDay } from '../core/calendar.js';
+import { firstDayOf, lastDayOf } from '../core/calendar.js';
 import { groupBy } from '../core/collections.js';
 import * as option from '../core/options.js';
+import { readDay, readDecimal } from './spellings.js';
+
+/** Enough for 10,000 customers with their addresses and prices. */
+const MAX_BYTES = 16_000_000;
 
 const name = option.text
   .max(200)
   .trim()
   .min(1, 'is empty')
   .regex(/^\P{Cc}*$/u, 'must be one line of text');
-const day = z.string().refine(isDay, 'must be a date such as 2026-01-31');
+const day = z.string().max(100).transform(option.parsedBy(readDay));
 
 /** A decimal stays text, so that it never passes through floating point. */
-const decimal = z.string().regex(/^\d{1,18}(\.\d{1,18})?$/, {
-  abort: true,
-  error: 'must be a plain number such as 1200 or 0.25, without signs, separators or units',
-});
+const decimal = z.string().transform(option.parsedBy(readDecimal));
+
+/** Several lines, as a list or as one text. */
+const address = z.preprocess(
+  (given) => (typeof given === 'string' ? given.split('\n').filter((line) => line.trim()) : given),
+  z.array(name).max(10, 'may have up to 10 lines'),
+);
 
 const dated = { from: day.optional(), to: day.optional() };
 
@@ -27,7 +35,7 @@ export interface Dated {
   to?: string;
 }
 
-export const overlap = (a: Dated, b: Dated): boolean => (a.from ?? '') <= (b.to ?? '9999') && (b.from ?? '') <= (a.to ?? '9999');
+const overlap = (a: Dated, b: Dated): boolean => (a.from ?? '') <= (b.to ?? '9999') && (b.from ?? '') <= (a.to ?? '9999');
 export const covers = (dates: Dated, on: string): boolean => overlap(dates, { from: on, to: on });
 
 const IN_ORDER = { path: ['to'], message: 'is before from' };
@@ -46,13 +54,24 @@ const tiers = z
     },
   );
 
+/** The product code for each unit of the Workers' work. A card names all three `workers`. */
+export const WORKER_PRODUCTS = { task: 'worker_tasks', file: 'worker_files', gb: 'worker_bytes' } as const;
+export const WORKER_PRODUCT_NAMES = {
+  worker_tasks: 'Tasks analysed',
+  worker_files: 'Files analysed',
+  worker_bytes: 'Data analysed',
+};
+export const isWorkerProduct = (code: string | null): boolean => Object.hasOwn(WORKER_PRODUCT_NAMES, code ?? '');
+const isWorkers = (product: string): boolean => /^workers?$/i.test(product);
+
 const price = z
   .strictObject({
     product: name.transform((product) => splitProduct(product).product_code),
     per: z
       .string()
       .toLowerCase()
-      .pipe(z.enum(['query', 'gb']))
+      .overwrite((unit) => unit.replace(/ies$/, 'y').replace(/s$/, ''))
+      .pipe(z.enum(['query', 'gb', 'task', 'file']))
       .default('query'),
     price: decimal.optional(),
     tiers: tiers.optional(),
@@ -60,7 +79,15 @@ const price = z
     ...dated,
   })
   .refine((given) => (given.price === undefined) !== (given.tiers === undefined), 'needs either price or tiers')
-  .refine(inOrder, IN_ORDER);
+  .refine(inOrder, IN_ORDER)
+  .refine(({ product, per }) => (isWorkers(product) ? per !== 'query' : per === 'query' || per === 'gb'), {
+    path: ['per'],
+    message: 'must be task, file or GB for the product workers, and query or GB for any other',
+  })
+  .refine(({ product }) => !isWorkerProduct(product), { path: ['product'], message: 'must be workers, with the unit in per' })
+  .overwrite((given) =>
+    isWorkers(given.product) && given.per !== 'query' ? { ...given, product: WORKER_PRODUCTS[given.per] } : given,
+  );
 
 /** The first of the items that shares a day with an earlier one of the same key. */
 function firstOverlap<T extends Dated>(items: T[], keyOf: (item: T) => string): T | undefined {
@@ -84,24 +111,62 @@ const assignment = z.preprocess(
   z.strictObject({ name, ...dated }).refine(inOrder, IN_ORDER),
 );
 
-const customer = z.strictObject({
-  name: name.refine((text) => !/^\(.*\)$/.test(text), 'must not be in parentheses, which mark usage without a customer'),
-  users: z.array(assignment).min(1, 'must name a user').max(10_000),
-  prices,
-  minimum_fee: decimal.optional(),
+const taskClaim = z.preprocess(
+  (value) => (typeof value === 'string' ? { label: value } : value),
+  z
+    .strictObject({ label: name.optional(), custom_data: z.record(name, name).optional(), ...dated })
+    .refine(
+      ({ label, custom_data = {} }) => Object.keys(custom_data).length + (label ? 1 : 0) === 1,
+      'needs either a label, or custom_data with one key and its value',
+    )
+    .refine(inOrder, IN_ORDER),
+);
+
+/** What a task must carry to meet a claim, as text. */
+export function markOf({ label, custom_data = {} }: Pick<z.infer<typeof taskClaim>, 'label' | 'custom_data'>): string {
+  return label === undefined ? `custom_data.${Object.entries(custom_data).flat().join('=')}` : `label=${label}`;
+}
+
+const tax = z.strictObject({
+  name,
+  percent: z
+    .string()
+    .overwrite((text) => text.replace(/\s?%$/, ''))
+    .pipe(decimal)
+    .refine((percent) => Big(percent).lte(100), 'must be from 0 to 100'),
 });
+
+const customer = z
+  .strictObject({
+    name: name.refine((text) => !/^\(.*\)$/.test(text), 'must not be in parentheses, which mark usage without a customer'),
+    users: z.array(assignment).max(10_000).default([]),
+    tasks: z.array(taskClaim).max(10_000).optional(),
+    prices,
+    minimum_fee: decimal.optional(),
+    tax: tax.optional(),
+    cost_center: name.optional(),
+    address: address.optional(),
+    reference: name.optional(),
+  })
+  .refine(({ users, tasks = [] }) => users.length + tasks.length > 0, {
+    path: ['users'],
+    message: 'must name a user, unless tasks is given',
+  });
 
 const rateCard = z
   .strictObject({
     currency: z
       .string()
+      .trim()
+      .toUpperCase()
       .refine((code) => Intl.supportedValuesOf('currency').includes(code), 'must be an ISO 4217 code such as USD'),
     decimals: option.integer(0, 8).optional(),
     issuer: name.optional(),
+    issuer_address: address.optional(),
+    issuer_reference: name.optional(),
     provider: name.optional(),
-    bytes_per_gb: z
-      .string()
-      .regex(/^[1-9]\d{0,14}$/, 'must be a whole number such as 1073741824')
+    bytes_per_gb: decimal
+      .pipe(z.string().regex(/^[1-9]\d{0,14}$/, 'must be a whole number such as 1073741824'))
       .default('1000000000'),
     prices,
     customers: z.array(customer).max(10_000).default([]),
@@ -115,6 +180,11 @@ const rateCard = z
       (user) => user.name,
     );
     if (shared) report(`the user ${shared.name} is assigned twice on one day. End the earlier assignment with "to".`);
+    const claimed = firstOverlap(
+      customers.flatMap(({ tasks = [] }) => tasks),
+      markOf,
+    );
+    if (claimed) report(`the tasks with ${markOf(claimed)} are assigned twice on one day. End the earlier assignment with "to".`);
   })
   .transform(({ decimals, ...card }) => ({
     ...card,
@@ -129,6 +199,16 @@ export type RateCard = z.infer<typeof rateCard>;
 export type Price = RateCard['prices'][number];
 export type Customer = RateCard['customers'][number];
 
-export function loadRateCard(file: string): RateCard {
-  return loadYamlFile(file, rateCard, 'Name yours in billing.rate_card, or leave that key out to report quantities only.');
+/** Returns the customers that have a user or a claim on tasks on some day of the month. */
+export function activeCustomers(card: RateCard | null, month: string): Customer[] {
+  const dates = { from: firstDayOf(month), to: lastDayOf(month) };
+  return card?.customers.filter(({ users, tasks = [] }) => [...users, ...tasks].some((held) => overlap(held, dates))) ?? [];
 }
+
+export function loadRateCard(file: string): RateCard {
+  const remedy = 'Name yours in billing.rate_card, or leave that key out to report quantities only.';
+  return loadYamlFile(file, rateCard, remedy, process.env, MAX_BYTES);
+}
+
+export const configuredCard = ({ billing }: Config): RateCard | null =>
+  billing.rate_card ? loadRateCard(billing.rate_card) : null;

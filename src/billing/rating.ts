@@ -1,25 +1,27 @@
 // Turns a month's figures into lines. The code is pure, so a closed month can be rated again with the rate card stored in it.
 import Big from 'big.js';
-import { firstDayOf, lastDayOf } from '../core/calendar.js';
 import { groupBy } from '../core/collections.js';
-import { byKeys, isZero, negateQuantities, sumQuantities, UNASSIGNED, UNATTRIBUTED, type Line } from './lines.js';
+import {
+  BLANK_LINE,
+  byKeys,
+  isZero,
+  negateQuantities,
+  sumQuantities,
+  UNASSIGNED,
+  UNATTRIBUTED,
+  UNITS,
+  type Line,
+} from './lines.js';
 import { rounded, share, sumAmounts } from './money.js';
 import type { MonthUsage, Use } from './month-usage.js';
-import { covers, overlap, type Customer, type Price, type RateCard } from './rate-card.js';
-
-const BLANK = { corrects: null, day: null, username: null, product: null, per: null, queries: 0, used_bytes: null, amount: null };
+import { activeCustomers, covers, WORKER_PRODUCTS, type Customer, type Price, type RateCard } from './rate-card.js';
+import type { WorkerUse } from './worker-usage.js';
 
 /** Finds the customer that a user belongs to on a day. */
 export function customerFinder(card: RateCard | null): (username: string, day: string) => string {
   const all = card?.customers.flatMap(({ name, users }) => users.map((user) => ({ ...user, customer: name }))) ?? [];
   const byUser = groupBy(all, ({ name }) => name);
   return (username, day) => byUser.get(username)?.find((dates) => covers(dates, day))?.customer ?? UNASSIGNED;
-}
-
-/** Returns the customers that have a user on some day of the month. */
-export function activeCustomers(card: RateCard | null, month: string): Customer[] {
-  const dates = { from: firstDayOf(month), to: lastDayOf(month) };
-  return card?.customers.filter(({ users }) => users.some((user) => overlap(user, dates))) ?? [];
 }
 
 /**
@@ -39,12 +41,12 @@ function costOf({ price = '0', tiers = [{ price }], included }: Price, from: big
 
 /** Rates one customer's use of one product. Its tiers go on counting when the price changes within the month. */
 function rateProduct(lines: Line[], prices: Price[], { bytes_per_gb, decimals }: RateCard): Line[] {
-  const priceOf = ({ day, queries, used_bytes }: Line): Price | undefined => {
-    const price = prices.find((dates) => covers(dates, day ?? ''));
-    return (price?.per === 'gb' ? used_bytes === null : !queries) ? undefined : price;
+  const quantityOf = (line: Line, { per }: Price): bigint => BigInt(line[UNITS[per]] ?? 0);
+  const priceOf = (line: Line): Price | undefined => {
+    const price = prices.find((dates) => covers(dates, line.day ?? ''));
+    return price && (price.per === 'gb' ? line.used_bytes !== null : quantityOf(line, price) !== 0n) ? price : undefined;
   };
-  const quantityOf = (line: Line, { per }: Price): bigint => BigInt((per === 'gb' ? line.used_bytes : line.queries) ?? 0);
-  const counted = { query: 0n, gb: 0n };
+  const counted = { query: 0n, gb: 0n, task: 0n, file: 0n };
   const costs = new Map<Price, Big>();
   for (const line of lines.toSorted(byKeys('day'))) {
     const price = priceOf(line);
@@ -73,21 +75,38 @@ function rateProduct(lines: Line[], prices: Price[], { bytes_per_gb, decimals }:
   });
 }
 
-function rateCustomer(lines: Line[], customer: Customer | undefined, card: RateCard): Line[] {
-  const prices = [...(customer?.prices ?? []), ...card.prices];
-  const rated = [...groupBy(lines, ({ product }) => product)].flatMap(([product, used]) =>
-    rateProduct(
-      used,
-      prices.filter((price) => price.product === product),
-      card,
-    ),
+type PriceList = (product: string | null) => Price[];
+
+/** One line for each unit of the Workers' work that has a price on that day, or else one for the tasks. */
+function workerLines({ day, customer, mark, tasks, files, bytes }: WorkerUse, pricesOf: PriceList, currency: string): Line[] {
+  const all = [
+    { product: WORKER_PRODUCTS.task, tasks },
+    { product: WORKER_PRODUCTS.file, files },
+    { product: WORKER_PRODUCTS.gb, used_bytes: bytes },
+  ].map((own): Line => ({ ...BLANK_LINE, ...own, day, customer, username: mark, charge: 'unpriced', currency }));
+  const priced = all.filter(({ product }) => pricesOf(product).some((price) => covers(price, day)));
+  return (priced.length > 0 ? priced : all.slice(0, 1)).filter((line) => !isZero(line));
+}
+
+function rateCustomer(
+  lines: Line[],
+  workers: WorkerUse[],
+  customer: Customer | undefined,
+  card: RateCard,
+  general: Map<string | null, Price[]>,
+): Line[] {
+  const own = groupBy(customer?.prices ?? [], ({ product }): string | null => product);
+  const pricesOf: PriceList = (product) => [...(own.get(product) ?? []), ...(general.get(product) ?? [])];
+  const all = [...lines, ...workers.flatMap((use) => workerLines(use, pricesOf, card.currency))];
+  const rated = [...groupBy(all, ({ product }) => product)].flatMap(([product, used]) =>
+    rateProduct(used, pricesOf(product), card),
   );
   const shortfall = rounded(Big(customer?.minimum_fee ?? 0), card.decimals).minus(
     sumAmounts(rated.map(({ amount }) => amount)) ?? 0,
   );
   if (!customer || shortfall.lte(0)) return rated;
   const amount = shortfall.toFixed(card.decimals);
-  return [...rated, { ...BLANK, customer: customer.name, charge: 'minimum_fee', amount, currency: card.currency }];
+  return [...rated, { ...BLANK_LINE, customer: customer.name, charge: 'minimum_fee', amount, currency: card.currency }];
 }
 
 /** Returns the company's usage minus its users', for each day on which the company's figures are known. */
@@ -99,22 +118,25 @@ function unattributed({ daily, days }: MonthUsage): Use[] {
   });
 }
 
-export function rateMonth(usage: MonthUsage, card: RateCard | null): Line[] {
+export function rateMonth(usage: MonthUsage, card: RateCard | null, workers: WorkerUse[] = []): Line[] {
   const currency = card?.currency ?? null;
   const customerOf = customerFinder(card);
   const used = usage.daily.flatMap(({ username, ...use }): Line[] =>
     username === null || isZero(use)
       ? []
-      : [{ ...BLANK, ...use, username, customer: customerOf(username, use.day), charge: 'unpriced', currency }],
+      : [{ ...BLANK_LINE, ...use, username, customer: customerOf(username, use.day), charge: 'unpriced', currency }],
   );
   const byCustomer = groupBy(used, ({ customer }) => customer);
+  const workersOf = groupBy(workers, ({ customer }) => customer);
+  const general = groupBy(card?.prices ?? [], ({ product }): string | null => product);
   const rated = card
-    ? [...activeCustomers(card, usage.month), undefined].flatMap((customer) =>
-        rateCustomer(byCustomer.get(customer?.name ?? UNASSIGNED) ?? [], customer, card),
-      )
+    ? [...activeCustomers(card, usage.month), undefined].flatMap((customer) => {
+        const name = customer?.name ?? UNASSIGNED;
+        return rateCustomer(byCustomer.get(name) ?? [], workersOf.get(name) ?? [], customer, card, general);
+      })
     : used;
   const rest = unattributed(usage).map((use): Line => ({
-    ...BLANK,
+    ...BLANK_LINE,
     ...use,
     customer: UNATTRIBUTED,
     charge: 'unattributed',

@@ -58,6 +58,10 @@ export function formatOption(...more: string[]): Option {
   return new Option('--format <format>', 'how to print the rows').choices([...Object.keys(FORMATS), ...more]).default('table');
 }
 
+export function* tableLines(content: Table, format: Format): Iterable<string> {
+  for (const line of FORMATS[format](content)) yield `${line}\n`;
+}
+
 export function printTable(terminal: Terminal, content: Table, format: Format): void {
   for (const lines of chunks(FORMATS[format](content), 1000)) terminal.print(lines.join('\n'));
 }

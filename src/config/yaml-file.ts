@@ -103,7 +103,13 @@ function issueMessage(issue: z.core.$ZodRawIssue): string | undefined {
 }
 
 /** Reads `file`, fills in `${NAME}` from the environment, resolves paths against the file, and checks it against `schema`. */
-export function loadYamlFile<T>(file: string, schema: z.ZodType<T>, remedyIfMissing: string, environment = process.env): T {
+export function loadYamlFile<T>(
+  file: string,
+  schema: z.ZodType<T>,
+  remedyIfMissing: string,
+  environment = process.env,
+  maxBytes = MAX_BYTES,
+): T {
   const problems: string[] = [];
   const stopOnProblems = (): void => {
     if (problems.length > 0) throw new Failure('usage', [`${file} is not valid:`, ...problems.slice(0, 20)].join('\n  '));
@@ -126,7 +132,7 @@ export function loadYamlFile<T>(file: string, schema: z.ZodType<T>, remedyIfMiss
   }
 
   const outline = outlineOf(schema);
-  const written = parseYaml(readTextFile(file, MAX_BYTES, remedyIfMissing), problems);
+  const written = parseYaml(readTextFile(file, maxBytes, remedyIfMissing), problems);
   stopOnProblems();
   const prepared = prepare(written, outline, []);
   stopOnProblems();

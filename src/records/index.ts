@@ -8,7 +8,7 @@ import type { Kind } from './kind.js';
 import { resolutions } from './resolution.js';
 import { sampleDeletions } from './sample-deletion.js';
 import { urlAnalyses, urlFiles, urlReports } from './url.js';
-import { accountChanges, billingStatements, usage } from './usage.js';
+import { accountChanges, billingEntries, billingStatements, usage } from './usage.js';
 import { workerFiles, workerTaskLabels, workerTasks } from './worker-task.js';
 import { workerCounters, workerMetrics, workerStatus } from './worker-telemetry.js';
 
@@ -28,6 +28,7 @@ export const KINDS: Kind[] = [
   usage,
   accountChanges,
   billingStatements,
+  billingEntries,
   allowDecisions,
   findings,
   gaps,

@@ -59,17 +59,46 @@ export const billingStatements = defineKind({
     closed_at: time,
     customer: text,
     currency: optional(text),
-    /** A decimal number, as text. */
+    /** With tax. Like every amount, it is a decimal number as text. */
     total: optional(text),
     lines: json,
     products: json,
     notes: json,
     /** The rate card, without the other customers. */
     rates: optional(json),
-    /** For each month that the statement accounts for, a fingerprint of the usage that was stored. */
+    /** For each month that the statement accounts for, a fingerprint of what it was rated from. */
     basis: json,
+    net: optional(text),
+    tax: optional(text),
+    cost_center: optional(text),
+    /** The customer's `address` and `reference`. */
+    addressee: optional(json),
   },
   identity: (row) => [row.account, row.number],
+  key: (row) => `${row.account}/${row.month}`,
+  datedBy: 'month',
+});
+
+/** A clerk's decision in an open month: an `adjustment`, a `rerate` of a closed month, or its `close`. */
+export const billingEntries = defineKind({
+  name: 'billing_entries',
+  columns: {
+    account: text,
+    month: text,
+    /** Counts the month's entries, from 1. */
+    sequence: integer,
+    type: text,
+    decided_at: time,
+    author: text,
+    reason: optional(text),
+    customer: optional(text),
+    amount: optional(text),
+    currency: optional(text),
+    /** The month that was rated again, and the card that it goes by since. */
+    corrects: optional(text),
+    rates: optional(json),
+  },
+  identity: (row) => [row.account, row.month, Number(row.sequence)],
   key: (row) => `${row.account}/${row.month}`,
   datedBy: 'month',
 });
@@ -77,3 +106,4 @@ export const billingStatements = defineKind({
 export type UsageFigure = EventOf<typeof usage>;
 export type AccountChange = EventOf<typeof accountChanges>;
 export type BillingStatement = EventOf<typeof billingStatements>;
+export type BillingEntry = EventOf<typeof billingEntries>;

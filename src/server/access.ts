@@ -5,8 +5,8 @@ import { isLoopback, type Scope } from '../config/server.js';
 
 declare module 'fastify' {
   interface FastifyContextConfig {
-    /** Who may call the route. Default: a token with the scope `ops`. */
-    access?: Scope | 'anyone' | 'callback';
+    /** Who may call the route. Of a list of scopes, any will do. Default: a token with the scope `ops`. */
+    access?: Scope | Scope[] | 'anyone' | 'callback';
   }
 }
 
@@ -65,8 +65,9 @@ export function guard({
     const matching = api_tokens.filter(({ token }) => sameToken(given, token));
     if (matching.length === 0)
       return unauthorised(reply, 'Send one of server.api_tokens, as a Bearer token or as a Basic password.');
-    if (!matching.some(({ scopes }) => scopes.length === 0 || scopes.includes(access))) {
-      return reply.code(403).send({ error: `This token lacks the scope ${access}.` });
+    const allowed = [access].flat();
+    if (!matching.some(({ scopes }) => scopes.length === 0 || allowed.some((scope) => scopes.includes(scope)))) {
+      return reply.code(403).send({ error: `This token lacks the scope ${allowed.join(' or ')}.` });
     }
   };
 }

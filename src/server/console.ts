@@ -3,6 +3,7 @@ import { createRequire } from 'node:module';
 import { extname } from 'node:path';
 import type { FastifyInstance } from 'fastify';
 import { readForecast } from '../billing/forecast.js';
+import { readOpenMonth } from '../billing/months.js';
 import { accountOf } from '../config/index.js';
 import type { Scope } from '../config/server.js';
 import { stringifyJson } from '../core/json.js';
@@ -15,6 +16,7 @@ import { readSourceHealth } from '../monitoring/source-health.js';
 import type { Stalls } from '../monitoring/stalls.js';
 import type { HealthRow } from '../monitoring/status.js';
 import type { Services } from '../pipeline/services.js';
+import { servedCard } from './billing.js';
 import { cachedRead } from './cached-read.js';
 
 const PANEL_TIMEOUT_MS = 5000;
@@ -95,5 +97,6 @@ export function consoleRoutes(
   panel('dead-letters', 'ops', COSTLY_MS, () => readProblems(database, 'dead_letters'));
   for (const range of Object.keys(RANGES) as (keyof typeof RANGES)[])
     panel(`detections/${range}`, 'ops', COSTLY_MS, () => readDetections(database, range));
+  panel('billing', 'usage', COSTLY_MS, () => readOpenMonth(services, servedCard(config)));
   panel('quotas', 'usage', COSTLY_MS, async () => (config.sources.usage ? readForecast(database, accountOf(config)) : []));
 }

@@ -1,11 +1,11 @@
 import { fastify } from 'fastify';
-import type { Database } from '../backends/database/database.js';
 import { describe, Failure } from '../core/failure.js';
 import type { FeedWriter } from '../intel/feed-writer.js';
 import { Stalls } from '../monitoring/stalls.js';
 import { readStatus } from '../monitoring/status.js';
 import type { Services } from '../pipeline/services.js';
 import { guard } from './access.js';
+import { billingRoutes } from './billing.js';
 import { cachedRead } from './cached-read.js';
 import { callbackRoutes } from './callbacks.js';
 import { consoleRoutes } from './console.js';
@@ -15,7 +15,7 @@ import { icebergRoutes } from './iceberg.js';
 import { intelRoutes } from './intel.js';
 import { metricsRoute } from './metrics.js';
 import { mispRoutes } from './misp.js';
-import { openReaders } from './readers.js';
+import { openReaders, readingThrough } from './readers.js';
 import { taxiiRoutes } from './taxii.js';
 
 export interface Server {
@@ -28,10 +28,6 @@ const RETRY_AFTER_SECONDS = 5;
 
 /** The longest time for which a judgement of health is kept. */
 const HEALTH_MS = 15_000;
-
-function readingThrough(database: Database, services: Services): Services {
-  return { ...services, backends: { ...services.backends, database: { ...services.backends.database, ...database } } };
-}
 
 /** `isStarted` tells whether the pipeline has started. The server listens before that, so that it can take callbacks in an outage. */
 export async function startServer(services: Services, feed: FeedWriter, isStarted: () => boolean): Promise<Server> {
@@ -51,6 +47,7 @@ export async function startServer(services: Services, feed: FeedWriter, isStarte
   const { readers, scrapers } = openReaders(services);
   intelRoutes(server, services, readers, feed);
   if (config.intel.taxii) for (const addRoutes of [taxiiRoutes, mispRoutes]) addRoutes(server, services, readers, feed);
+  billingRoutes(server, services, readers);
   if (config.lake.tables) icebergRoutes(server, services);
   const stalls = new Stalls(services.sources.polled);
   const monitored = readingThrough(scrapers.database, services);

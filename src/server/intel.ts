@@ -46,7 +46,7 @@ export function intelRoutes(server: FastifyInstance, services: Services, readers
   const lookUpAll = (values: unknown[], history?: boolean): Promise<LookupResult[]> =>
     readers.answer((sql) => lookUp(sql, values, intel.active_for, history ? past.open(sql) : undefined));
 
-  server.get('/v1/openapi.json', route, openApiDocument);
+  server.get('/v1/openapi.json', { config: { access: ['intel', 'usage'] } }, openApiDocument);
 
   server.get('/v1/lookup', route, async ({ query }, reply) => {
     const { q, history } = lookupQuery.parse(query);

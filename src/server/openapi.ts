@@ -3,6 +3,7 @@ import { outlineOf } from '../config/outline.js';
 import { VERSION } from '../core/package.js';
 import { FORMAT_NAMES, FORMATS } from '../intel/formats/index.js';
 import { lookupResult } from '../intel/lookup.js';
+import { statementsQuery } from './billing.js';
 import { exportQuery, findingsQuery, flaggedQuery, historyQuery, lookupBody, lookupQuery } from './intel-requests.js';
 
 const json = (schema: object): object => ({ 'application/json': { schema } });
@@ -31,12 +32,43 @@ function operation(operationId: string, summary: string, content: object, more: 
   };
 }
 
+const record = (properties: Record<string, object>): object => ({
+  type: 'object',
+  required: Object.keys(properties),
+  properties,
+});
+const list = (items: object): object => ({ type: 'array', items });
+const [text, optionalText] = [{ type: 'string' }, { type: ['string', 'null'] }];
+const amount = { ...optionalText, description: 'An exact decimal. It is null where there is no price.' };
+const sums = { currency: optionalText, net: amount, tax: amount, total: amount };
+
+const MONTH = record({ month: text, status: { enum: ['closed', 'open'] }, closed_at: optionalText, totals: list(record(sums)) });
+
+const STATEMENT = record({
+  ...{
+    month: text,
+    number: optionalText,
+    status: { enum: ['closed', 'open', 'incomplete'] },
+    customer: text,
+    cost_center: optionalText,
+    ...sums,
+  },
+  lines: list(
+    record({ charge: text, corrects: optionalText, day: optionalText, username: optionalText, product: optionalText, amount }),
+  ),
+  notes: list(record({ text, incomplete: { type: 'boolean' } })),
+});
+
 export function openApiDocument(): object {
   const format = { name: 'format', in: 'path', required: true, schema: { enum: FORMAT_NAMES } };
   const exports = Object.fromEntries(Object.values(FORMATS).map(({ mediaType }) => [mediaType, {}]));
   return {
     openapi: '3.1.0',
-    info: { title: 'threatweir', version: VERSION, description: 'Every route needs a token with the scope intel.' },
+    info: {
+      title: 'threatweir',
+      version: VERSION,
+      description: 'The routes under /v1/billing need a token with the scope usage, and the others with intel.',
+    },
     security: [{ bearer: [] }, { basic: [] }],
     paths: {
       '/v1/lookup': {
@@ -74,6 +106,25 @@ export function openApiDocument(): object {
         get: operation('mispEvent', 'One of its events', json({ type: 'object' }), {
           parameters: [{ name: 'uuid', in: 'path', required: true, schema: { type: 'string', format: 'uuid' } }],
         }),
+      },
+      '/v1/billing/months': {
+        get: operation('billingMonths', 'Every month, with the totals of those that are closed', results(MONTH)),
+      },
+      '/v1/billing/statements/{month}': {
+        get: operation(
+          'billingStatements',
+          "A closed month's statements, or an open month's drafts",
+          { ...results(STATEMENT), 'text/csv': {}, 'text/html': {} },
+          {
+            parameters: [
+              { name: 'month', in: 'path', required: true, schema: { type: 'string', pattern: '^\\d{4}-\\d\\d$' } },
+              ...parametersOf(statementsQuery),
+            ],
+          },
+        ),
+      },
+      '/v1/billing/forecast': {
+        get: operation('billingForecast', 'What is left of each quota, and when it runs out', results({ type: 'object' })),
       },
       '/v1/openapi.json': { get: operation('openApi', 'This document', json({ type: 'object' })) },
     },

@@ -108,3 +108,8 @@ export function openReaders({ config, backends, metrics }: Services): Record<'re
     scrapers: new Readers(backends.database, { ...share, connections: 1 }),
   };
 }
+
+/** The same services, whose statements go through `database`. */
+export function readingThrough(database: Database, services: Services): Services {
+  return { ...services, backends: { ...services.backends, database: { ...services.backends.database, ...database } } };
+}

@@ -4,7 +4,7 @@ import { findings } from '../records/finding.js';
 import { gaps } from '../records/gap.js';
 import type { Kind } from '../records/kind.js';
 import { resolutions } from '../records/resolution.js';
-import { billingStatements } from '../records/usage.js';
+import { billingEntries, billingStatements } from '../records/usage.js';
 import { familyFeed } from './family-feed.js';
 import { sampleDeletion } from './sample-deletion.js';
 import type { Transform, Transforms } from './transform.js';
@@ -32,6 +32,7 @@ export const TRANSFORMS: Transforms = {
   account_listing: accountListing,
   account_removals: accountRemovals,
   closed_month: rowsOf(billingStatements),
+  billing_entry: rowsOf(billingEntries),
   allow: rowsOf(allowDecisions),
   findings: rowsOf(findings),
   resolutions: rowsOf(resolutions),

@@ -1,19 +1,10 @@
-import { writeFileSync } from 'node:fs';
-import { join } from 'node:path';
 import Big from 'big.js';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { negateQuantities, totalsBy } from '../../src/billing/lines.js';
 import { negated, rounded, share } from '../../src/billing/money.js';
-import { loadRateCard } from '../../src/billing/rate-card.js';
 import { rateMonth } from '../../src/billing/rating.js';
-import { temporaryDirectory } from '../support/backends.js';
-
-function cardOf(text) {
-  const file = join(temporaryDirectory(), 'rates.yaml');
-  writeFileSync(file, text);
-  return loadRateCard(file);
-}
+import { cardOf } from '../support/billing.js';
 
 /** Rates `[date, queries, bytes]` of one user and product in March. */
 function rate(text, ...uses) {

@@ -81,9 +81,9 @@ test('the routes answer with the right token alone', async () => {
     call('/v1/lookup', undefined, { method: 'POST', body: typeof body === 'string' ? body : JSON.stringify(body) });
 
   const { paths } = await (await call('/v1/openapi.json')).json();
-  const routes = Object.entries(paths).flatMap(([path, methods]) =>
-    Object.keys(methods).map((method) => [path, method.toUpperCase()]),
-  );
+  const routes = Object.entries(paths)
+    .filter(([path]) => !/billing|openapi/.test(path))
+    .flatMap(([path, methods]) => Object.keys(methods).map((method) => [path, method.toUpperCase()]));
   const others = [
     '/',
     '/metrics',

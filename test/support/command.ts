@@ -54,11 +54,12 @@ function observe(args, launch, end) {
   return running;
 }
 
-/** Starts a command in this process. `stop` asks it to end, as SIGTERM would. */
-export function start(args, { input } = {}) {
+/** Starts a command in this process. `stop` asks it to end, as SIGTERM would. `typed` is input from a terminal. */
+export function start(args, { typed, input = typed } = {}) {
   let requestStop;
   const stopping = new Promise((resolve) => (requestStop = resolve));
   const stdin = Readable.from(input ? [Buffer.from(input)] : [], { objectMode: false });
+  stdin.isTTY = !!typed;
   const launch = (stdout, stderr) => runCommand(args, { stdin, stdout, stderr, stopRequested: () => stopping });
   const running = observe(args, launch, requestStop);
   running.stop = (signal) => {

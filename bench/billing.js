@@ -1,0 +1,65 @@
+// A month's billing for many customers, each with one user who uses two products every day.
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { stringify } from 'yaml';
+import { figuresStream, userListStream } from '../dist/sources/account/usage-streams.js';
+import { sideBySide } from './support/figures.js';
+import { expectCount, query, settle, withDeployment } from './support/stack.js';
+
+const MONTH = '2026-01';
+
+/** The rows and the cursors that the usage source would have stored. */
+async function storeUsage({ backends: { database } }, users) {
+  await database.query(
+    `INSERT INTO threatweir.usage_snapshots (event_id, schema_version, observed_at, raw_ref, account, period, day, username, reported_at,
+       snapshot_rows, product_code, queries, allocation)
+     SELECT md5(concat(day, username, product)), 1, now(), '', 'default', 'day', day, username, now(), 2, product,
+       CASE WHEN username IS NULL THEN cardinality($1::text[]) ELSE 1 END * (100 + extract(day FROM day)), '[]'
+     FROM generate_series('${MONTH}-01'::date, '${MONTH}-31', '1 day') AS day, unnest($1::text[] || NULL::text) AS username, unnest(ARRAY['P', 'Q']) AS product`,
+    [users],
+  );
+  await database.query(
+    `INSERT INTO threatweir.streams (source, stream, position, cursor)
+     SELECT 'usage', stream, now(), CASE WHEN stream = $2 THEN $3::text::jsonb END FROM unnest($1::text[] || $2::text) AS stream`,
+    [[null, ...users].map((user) => figuresStream('default', user)), userListStream('default'), JSON.stringify({ users })],
+  );
+  await database.script('ANALYZE');
+}
+
+function bill(directory, count) {
+  const rate_card = join(directory, 'rates.yaml');
+  const users = Array.from({ length: count }, (_, index) => `u/bench/${index}`);
+  const customers = users.map((user, index) => ({ name: `Customer ${index}`, users: [user], tax: { name: 'VAT', percent: 20 } }));
+  const setCard = (price) => {
+    const prices = [
+      { product: 'P', price },
+      { product: 'Q', tiers: [{ up_to: 1000, price }, { price: 0.001 }] },
+    ];
+    writeFileSync(rate_card, stringify({ currency: 'USD', prices, customers }));
+  };
+  return withDeployment({ billing: { rate_card } }, async (deployment) => {
+    await deployment.start(['run', '--once']).ended;
+    await storeUsage(deployment, users);
+    await settle();
+    const run = (...args) => deployment.start(['billing', ...args, '--month', MONTH, '--format', 'csv']).ended;
+    setCard(0.01);
+    const [report, close] = [await run('report'), await run('close')];
+    setCard(0.02);
+    const rerate = await run('rerate', '--yes');
+    expectCount(
+      'statements',
+      (await query(deployment.url, 'SELECT count(*) FROM threatweir.billing_statements'))[0].count,
+      count,
+    );
+    const megabytes = Math.max(...[report, close, rerate].map((one) => one.megabytes));
+    return { report: report.seconds, close: close.seconds, rerate: rerate.seconds, megabytes };
+  });
+}
+
+export function measureBilling({ runs, directory, count }) {
+  const customers = Math.min(10_000, count / 100);
+  return sideBySide(runs, {
+    billing_small: () => bill(directory, customers / 10),
+    billing_large: () => bill(directory, customers),
+  });
+}
