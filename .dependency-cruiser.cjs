@@ -9,7 +9,8 @@ const layers = [
   ['pipeline'],
   ['config', 'views'],
   ['sources', 'transforms', 'sinks'],
-  ['api', 'records', 'backends'],
+  ['records', 'backends'],
+  ['api'],
   ['core'],
 ];
 

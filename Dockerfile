@@ -20,7 +20,7 @@ USER node
 WORKDIR /var/lib/threatweir
 VOLUME /var/lib/threatweir
 ENV THREATWEIR_CONFIG=/etc/threatweir/threatweir.yaml
-EXPOSE 8480
+EXPOSE 8480 8481
 HEALTHCHECK --interval=10s --start-period=30s \
   CMD ["node", "-e", "fetch('http://127.0.0.1:8480/readyz').then(({ ok }) => process.exit(ok ? 0 : 1))"]
 ENTRYPOINT ["threatweir"]

@@ -8,7 +8,7 @@ services:
     build: .
     init: true
     restart: unless-stopped
-    stop_grace_period: 1m
+    stop_grace_period: 3m
     environment:
       API_TOKEN: ${API_TOKEN:?choose a token for the HTTP server}
       CLOUD_URL: ${CLOUD_URL:-http://simulator:8481}

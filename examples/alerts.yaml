@@ -106,6 +106,13 @@ groups:
         annotations:
           summary: 'The cloud licence {{ $labels.licence }} has {{ $value | printf "%.0f" }} days left'
 
+      - alert: ThreatweirSecretRefused
+        expr: max by (job) (threatweir_secrets_refused) == 1
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "A process has refused a new secret, and goes on with the old one"
+
       # These two say when the rules above are blind.
       - alert: ThreatweirBackendDown
         expr: min by (job, backend) (threatweir_backend_up) == 0

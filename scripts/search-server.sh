@@ -32,6 +32,7 @@ mkdir -p "$home"
 [ -O "$home" ] || fail "$home belongs to another user. Set TMPDIR to a directory of your own."
 PATH=$home/conda/bin:$PATH
 [ -e "$home/server" ] || (cd "$home" && "install_$engine")
+mkdir -p "$home/server/plugins" "$home/server/logs"
 
 mkdir -p "$data/config" "$data/tmp"
 printf '%s\n' 'appender.console.type=Console' 'appender.console.name=console' 'rootLogger.level=warn' \
@@ -46,7 +47,7 @@ path.data: $data/data
 path.logs: $data/logs
 cluster.routing.allocation.disk.threshold_enabled: false
 YAML
-[ "$engine" = opensearch ] || printf '%s\n' 'xpack.security.enabled: false' 'telemetry.agent.enabled: false' >>"$data/config/$engine.yml"
+[ "$engine" = opensearch ] || printf '%s\n' 'xpack.security.enabled: false' 'telemetry.tracing.enabled: false' 'telemetry.metrics.enabled: false' >>"$data/config/$engine.yml"
 
 # Both refuse to run as root.
 as=(env)

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the standards' own validators and the vendor's SDK, which the stack tests run, and prints the directory of their programs.
+# Installs the standards' own validators, helm and the vendor's SDK, which the stack tests run, and prints the directory of their programs.
 set -euo pipefail
 
 requirements=$(cd "$(dirname "$0")" && pwd)/validators.txt
@@ -13,7 +13,7 @@ mkdir -p "$dir"
 if ! cmp -s "$requirements" "$dir/installed.txt"; then
   rm -rf "$dir/python"
   if command -v micromamba >/dev/null; then
-    micromamba create --quiet --yes --prefix "$dir/python" --override-channels --channel conda-forge python=3.12 pip >&2
+    micromamba create --quiet --yes --prefix "$dir/python" --override-channels --channel conda-forge python=3.12 pip kubernetes-helm=4.2 >&2
   else
     python3.12 -m venv "$dir/python" || fail "Python 3.12 is missing. Install it, or install micromamba and this script will."
   fi

@@ -62,8 +62,12 @@ export interface ClientHooks {
   onQuotaSpent?: (group: string, cost: number) => void;
 }
 
+export type Secrets = Pick<HttpSettings, 'authorization' | 'tls' | 'proxy'>;
+
 export interface HttpSettings extends ConnectionOptions {
   service: Service;
+  /** Gives the secrets for each request, if they can be renewed. */
+  secrets?: () => Secrets;
   authorization?: string;
   /** Requests a second, by group. */
   rate_limits?: Record<string, number>;
@@ -105,7 +109,7 @@ function createDispatcher({ proxy, tls, timeout }: ConnectionOptions): Dispatche
 /** An HTTP client with retries and rate limits. It sends requests to one origin only, even when it is redirected. */
 export class HttpClient {
   private readonly base: URL;
-  private readonly dispatcher: Dispatcher;
+  private connection: Pick<Secrets, 'tls' | 'proxy'> & { dispatcher: Dispatcher };
   private readonly slots: Slots;
   private readonly throttles = new Map<string, Throttle>();
   /** The service's clock minus the monotonic clock, in seconds. A change of this host's time therefore does not affect `now`. */
@@ -117,7 +121,7 @@ export class HttpClient {
     private readonly hooks: ClientHooks = {},
   ) {
     this.base = new URL(settings.url);
-    this.dispatcher = createDispatcher(settings);
+    this.connection = { tls: settings.tls, proxy: settings.proxy, dispatcher: createDispatcher(settings) };
     this.slots = hooks.slots ?? localSlots();
   }
 
@@ -158,7 +162,16 @@ export class HttpClient {
   }
 
   close(): Promise<void> {
-    return this.dispatcher.destroy();
+    return this.connection.dispatcher.destroy();
+  }
+
+  /** With a new certificate or proxy the connections are made anew. Requests that are under way finish on the old ones. */
+  private dispatcherFor({ tls, proxy }: Secrets): Dispatcher {
+    const { connection } = this;
+    if (tls === connection.tls && proxy === connection.proxy) return connection.dispatcher;
+    this.connection = { tls, proxy, dispatcher: createDispatcher({ ...this.settings, tls, proxy }) };
+    void connection.dispatcher.close().catch(() => undefined);
+    return this.connection.dispatcher;
   }
 
   private throttleOf(group: string): Throttle {
@@ -242,12 +255,14 @@ export class HttpClient {
     signal: AbortSignal,
     redirectsLeft: number,
   ): Promise<HttpResponse> {
-    const { service, authorization, max_body_mb } = this.settings;
+    const { service, max_body_mb } = this.settings;
+    const secrets = this.settings.secrets?.() ?? this.settings;
+    const { authorization } = secrets;
     const { method = 'GET', shownPath = target } = request;
     const began = performance.now();
     const encoding = request.saveTo ? 'identity' : 'gzip';
     const headers = { authorization, 'accept-encoding': encoding, 'user-agent': `threatweir/${VERSION}`, ...request.headers };
-    const answer = await this.dispatcher.request({
+    const answer = await this.dispatcherFor(secrets).request({
       origin: this.base.origin,
       path: target,
       method,

@@ -207,7 +207,7 @@ export function activeCustomers(card: RateCard | null, month: string): Customer[
 
 export function loadRateCard(file: string): RateCard {
   const remedy = 'Name yours in billing.rate_card, or leave that key out to report quantities only.';
-  return loadYamlFile(file, rateCard, remedy, process.env, MAX_BYTES);
+  return loadYamlFile(file, rateCard, remedy, { maxBytes: MAX_BYTES });
 }
 
 export const configuredCard = ({ billing }: Config): RateCard | null =>

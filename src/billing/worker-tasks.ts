@@ -89,10 +89,14 @@ export function tasksOf(rows: TaskRows): Task[] {
       const { worker = '' } = own.snapshots[0] ?? own.labels[0] ?? {};
       own.hostname = own.snapshots.find(({ worker_hostname }) => worker_hostname)?.worker_hostname ?? hostnames.get(worker);
       const same = tasks.find((task) => isSameTask(task, own));
-      if (!same) tasks.push(own);
-      same?.snapshots.push(...own.snapshots);
-      same?.submittedFiles.push(...own.submittedFiles);
-      same?.labels.push(...own.labels);
+      if (!same) {
+        tasks.push(own);
+        continue;
+      }
+      same.hostname ??= own.hostname;
+      same.snapshots.push(...own.snapshots);
+      same.submittedFiles.push(...own.submittedFiles);
+      same.labels.push(...own.labels);
     }
     return tasks.flatMap(toTask);
   });

@@ -13,4 +13,6 @@ export interface Host {
   stderr: Output;
   /** Resolves when the user asks the command to stop. Only a command that can stop cleanly calls this. */
   stopRequested(): Promise<void>;
+  /** Calls `listener` whenever the user asks for the secrets to be read again. */
+  onReloadRequest?(listener: () => void): void;
 }

@@ -30,6 +30,7 @@ const host: Host = {
   stdout,
   stderr,
   stopRequested,
+  onReloadRequest: (listener) => void process.on('SIGHUP', listener),
 };
 
 keepHeapHeadroom();

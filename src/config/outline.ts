@@ -9,9 +9,10 @@ export interface Outline {
   required?: string[];
   items?: Outline;
   anyOf?: Outline[];
-  /** The forms of a section whose `type` decides which keys it has. */
+  /** The forms of a section in which one key decides which others it has. */
   oneOf?: Outline[];
   const?: unknown;
+  enum?: unknown[];
 }
 
 export function outlineOf(schema: z.ZodType): Outline {
@@ -27,9 +28,19 @@ export function childOf(outline: Outline | undefined, key: PropertyKey): Outline
   return typeof key === 'number' ? outline?.items : keysOf(outline)[String(key)];
 }
 
-/** The form that a section's `type` names, or the outline itself if it has only one. */
+/** The key whose value chooses among a section's forms. */
+export const choiceOf = ({ oneOf }: Outline): string =>
+  Object.keys(oneOf?.[0]?.properties ?? {}).find((key) => ['type', 'mechanism'].includes(key)) ?? '';
+
+/** The values of that key which choose `form`. */
+export function choicesOf(form: Outline, key: string): unknown[] {
+  const { const: only, enum: several } = form.properties?.[key] ?? {};
+  return several ?? [only];
+}
+
+/** The form that `section` has chosen, or the outline itself if it has only one. */
 export function formOf(outline: Outline | undefined, section: unknown): Outline | undefined {
-  return (
-    outline?.oneOf?.find((form) => form.properties?.type?.const === (section as { type?: unknown } | undefined)?.type) ?? outline
-  );
+  if (!outline?.oneOf) return outline;
+  const chosen = String((section as Record<string, unknown> | undefined)?.[choiceOf(outline)]).toLowerCase();
+  return outline.oneOf.find((form) => choicesOf(form, choiceOf(outline)).includes(chosen)) ?? outline;
 }

@@ -80,7 +80,7 @@ function checkAcrossSections(config: Config, context: z.RefinementCtx): void {
   if (lake.glue && !(lake.tables && s3)) report('lake.glue', 'needs lake.tables and an s3 section');
   if (!kafka && intel.indicator_topic) report('intel.indicator_topic', 'needs a kafka section');
   if (!kafka && intel.enrich.length > 0) report('intel.enrich', 'needs a kafka section');
-  if (server.api_tokens.some(({ token }) => token === callback?.token)) {
+  if (server.api_tokens.some(({ token }) => callback?.token.includes(token))) {
     report('sources.worker_callback.token', 'must differ from every API token, since each Worker holds it');
   }
 }

@@ -2,6 +2,7 @@ import { isIPv4 } from 'node:net';
 import { z } from 'zod';
 import { Failure } from '../core/failure.js';
 import * as option from '../core/options.js';
+import { serverTlsOptions } from '../core/tls.js';
 
 export const SCOPES = ['intel', 'usage', 'lake', 'ops'] as const;
 export type Scope = (typeof SCOPES)[number];
@@ -46,6 +47,11 @@ export const serverOptions = z.strictObject({
     .transform(option.parsedBy(parseAddress))
     .prefault('127.0.0.1:8480')
     .describe('HOST:PORT. Port 0 takes a free one.'),
+  health_listen: option.text
+    .transform(option.parsedBy(parseAddress))
+    .optional()
+    .describe('HOST:PORT for /healthz, /readyz and /metrics alone, in every role, over plain HTTP and without a token.'),
+  tls: serverTlsOptions.optional().describe('Serve HTTPS at `listen`.'),
   api_tokens: z.array(apiToken).max(1000).default([]).describe('Each is a token, or a section with the keys below.'),
   readers: readerOptions.prefault({}).describe('Limits on lookups, exports, TAXII and the console.'),
 });

@@ -3,12 +3,14 @@ import { dirname, resolve } from 'node:path';
 import { closest, distance } from 'fastest-levenshtein';
 import { LineCounter, parseDocument, visit, type Document } from 'yaml';
 import type { z } from 'zod';
-import { Failure } from '../core/failure.js';
+import { describe, Failure } from '../core/failure.js';
 import { isJsonObject, nestsDeeperThan } from '../core/json.js';
 import { readTextFile } from '../core/text-file.js';
+import { isPem } from '../core/tls.js';
 import { childOf, formOf, keysOf, outlineOf, type Outline } from './outline.js';
 
 const MAX_BYTES = 4_000_000;
+const MAX_VALUE_BYTES = 1_000_000;
 const MAX_DEPTH = 20;
 
 type Path = PropertyKey[];
@@ -53,15 +55,13 @@ function parseYaml(text: string, problems: string[]): unknown {
   }
 }
 
-function substitute(text: string, path: Path, environment: NodeJS.ProcessEnv, problems: string[]): string {
+/** Replaces each `${NAME}` and `${file:PATH}` by what `read` gives for it. */
+function substitute(text: string, read: (reference: { name?: string; fallback?: string; file?: string }) => string): string {
   // The pattern also matches an unclosed `${`. Otherwise the search for `}` would restart at every later `${`, in quadratic time.
-  return text.replace(/\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}?/g, (reference, escaped, name: string, fallback?: string) => {
+  const pattern = /\$(\$?)\{(?:file:(?!-)([^}]*)|([A-Za-z_]\w*)(?::-([^}]*))?)\}?/g;
+  return text.replace(pattern, (reference, escaped, file?: string, name?: string, fallback?: string) => {
     if (!reference.endsWith('}')) return reference;
-    if (escaped) return reference.slice(1);
-    const value = Object.hasOwn(environment, name) ? environment[name] : undefined;
-    if (value === undefined && fallback === undefined)
-      problems.push(`${nameOf(path)}: the environment variable ${name} is not set`);
-    return value || (fallback ?? '');
+    return escaped ? reference.slice(1) : read({ name, fallback, file });
   });
 }
 
@@ -102,36 +102,61 @@ function issueMessage(issue: z.core.$ZodRawIssue): string | undefined {
   return issue.input === undefined ? 'is missing' : `must be ${SHAPES[issue.expected] ?? issue.expected}`;
 }
 
-/** Reads `file`, fills in `${NAME}` from the environment, resolves paths against the file, and checks it against `schema`. */
-export function loadYamlFile<T>(
-  file: string,
-  schema: z.ZodType<T>,
-  remedyIfMissing: string,
-  environment = process.env,
-  maxBytes = MAX_BYTES,
-): T {
+interface LoadOptions {
+  environment?: NodeJS.ProcessEnv;
+  maxBytes?: number;
+  /** Is told of `file`, and of each file that it names for a value or for TLS. */
+  onFile?: (file: string) => unknown;
+}
+
+/** Reads `file`, fills in `${NAME}` and `${file:PATH}`, resolves paths against the file, and checks it against `schema`. */
+export function loadYamlFile<T>(file: string, schema: z.ZodType<T>, remedyIfMissing: string, options: LoadOptions = {}): T {
+  const { environment = process.env, maxBytes = MAX_BYTES, onFile } = options;
   const problems: string[] = [];
   const stopOnProblems = (): void => {
     if (problems.length > 0) throw new Failure('usage', [`${file} is not valid:`, ...problems.slice(0, 20)].join('\n  '));
   };
 
+  function readValue(
+    path: Path,
+    { name = '', fallback, file: named }: { name?: string; fallback?: string; file?: string },
+  ): string {
+    if (named === undefined) {
+      const value = Object.hasOwn(environment, name) ? environment[name] : undefined;
+      if (value === undefined && fallback === undefined)
+        problems.push(`${nameOf(path)}: the environment variable ${name} is not set`);
+      return value || (fallback ?? '');
+    }
+    const source = resolve(dirname(file), named.trim());
+    onFile?.(source);
+    try {
+      return readTextFile(source, MAX_VALUE_BYTES, 'A relative path begins at this file.').replace(/\n$/, '');
+    } catch (error) {
+      problems.push(`${nameOf(path)}: ${describe(error)}`);
+      return '';
+    }
+  }
+
   function prepare(value: unknown, outline: Outline | undefined, path: Path): unknown {
     if (value == null && outline?.format === 'path') return outline.default && prepare(outline.default, outline, path);
     // A key without a value counts as an empty section if it names a section, and as absent otherwise.
     if (value === null) return outline?.properties ? prepare({}, outline, path) : undefined;
-    if (Array.isArray(value)) return value.map((item, index) => prepare(item, formOf(outline?.items, item), [...path, index]));
+    if (Array.isArray(value)) return value.map((item, index) => prepare(item, outline?.items, [...path, index]));
     if (isJsonObject(value)) {
+      outline = formOf(outline, value);
       const pathKeys = Object.keys(keysOf(outline)).filter((key) => childOf(outline, key)?.format === 'path');
       const keys = new Set([...Object.keys(value), ...pathKeys]);
       return Object.fromEntries([...keys].map((key) => [key, prepare(value[key], childOf(outline, key), [...path, key])]));
     }
     if (typeof value !== 'string') return value;
-    const text = substitute(value, path, environment, problems);
+    const text = substitute(value, (reference) => readValue(path, reference));
     if (text === '') return prepare(null, outline, path);
-    return outline?.format === 'path' ? resolve(dirname(file), text) : text;
+    if (outline?.format === 'pem' && !isPem(text)) onFile?.(resolve(dirname(file), text));
+    return outline?.format === 'path' || (outline?.format === 'pem' && !isPem(text)) ? resolve(dirname(file), text) : text;
   }
 
   const outline = outlineOf(schema);
+  onFile?.(file);
   const written = parseYaml(readTextFile(file, maxBytes, remedyIfMissing), problems);
   stopOnProblems();
   const prepared = prepare(written, outline, []);

@@ -6,7 +6,7 @@ const SHORTEST_SECRET = 4;
 
 /** Registers a value for redaction for the life of the process, with its base64, URL and JSON encodings. Returns the value. */
 export function registerSecret(value: string): string {
-  if (value.length < SHORTEST_SECRET) return value;
+  if (value.length < SHORTEST_SECRET || secrets.has(value)) return value;
   const base64 = Buffer.from(value).toString('base64').replace(/=+$/, '');
   const percentEncoded = encodeURIComponent(Buffer.from(value).toString());
   for (const form of [value, base64, percentEncoded, JSON.stringify(value).slice(1, -1)]) secrets.add(form);

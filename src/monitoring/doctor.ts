@@ -33,37 +33,61 @@ async function checkDestination({ config, backends }: Services, destination: Des
   return receiver.check().finally(() => receiver.close());
 }
 
-/** Tries every connection that the config names, each once. */
-export async function checkConnections(services: Services): Promise<CheckResult[]> {
-  const { config, catalog } = services;
-  const { database, topics, objects, qualify } = services.backends;
+export interface Check {
+  name: string;
+  /** The part of the config whose address and secrets it tries. */
+  section: string;
+  run: () => Promise<unknown>;
+}
+
+function backendChecks({ config, catalog, backends }: Services): Check[] {
+  const { database, topics, userTopics, objects, qualify } = backends;
   const { postgres, kafka, s3, data_dir } = config;
+  async function checkDatabase(): Promise<string> {
+    const pending = await pendingMigrations(database);
+    return `${postgres ? 'PostgreSQL' : `PGlite in ${data_dir}`}; ${pending.length > 0 ? '`run` will migrate it' : 'migrated'}`;
+  }
+  async function checkTopics(): Promise<string> {
+    if (!kafka) return 'In the database';
+    const partitions = Object.keys(await topics.endOffsets(catalog.kinds.map(qualify))).length;
+    const durability = await describeDurability(userTopics, catalog.kinds.map(qualify));
+    return `Kafka; ${partitions > 0 ? `${partitions} partitions` : '`run` will create the topics'}${durability}`;
+  }
+  async function checkObjects(): Promise<string> {
+    await probeObjects(objects);
+    await objects.list('probe/')[Symbol.asyncIterator]().next();
+    return `${s3 ? `S3 bucket ${s3.bucket}` : `A directory in ${data_dir}`}; can write, read, list and delete`;
+  }
+  return [
+    { name: 'database', section: 'postgres', run: checkDatabase },
+    { name: 'topics', section: 'kafka', run: checkTopics },
+    { name: 'objects', section: 's3', run: checkObjects },
+  ];
+}
+
+/** Lends `work` a check of every connection that the config names. None of them retries. */
+export async function withChecks<T>(services: Services, work: (checks: Check[]) => Promise<T>): Promise<T> {
+  const { config } = services;
   const cloud = config.cloud && { ...config.cloud, retries: 0 };
   const workers = config.workers.map((worker) => ({ ...worker, retries: 0 }));
-  // These sources do not retry, and keep their rate limits out of the database, which may be down or not migrated.
+  // These sources keep their rate limits out of the database, which may be down or not migrated.
   const configured = openSources({ ...services, config: { ...config, cloud, workers } });
-  const results = await runChecks(
-    {
-      async database() {
-        const pending = await pendingMigrations(database);
-        return `${postgres ? 'PostgreSQL' : `PGlite in ${data_dir}`}; ${pending.length > 0 ? '`run` will migrate it' : 'migrated'}`;
-      },
-      async topics() {
-        if (!kafka) return 'In the database';
-        const partitions = Object.keys(await topics.endOffsets(catalog.kinds.map(qualify))).length;
-        const durability = await describeDurability(services.backends.userTopics, catalog.kinds.map(qualify));
-        return `Kafka; ${partitions > 0 ? `${partitions} partitions` : '`run` will create the topics'}${durability}`;
-      },
-      async objects() {
-        await probeObjects(objects);
-        await objects.list('probe/')[Symbol.asyncIterator]().next();
-        return `${s3 ? `S3 bucket ${s3.bucket}` : `A directory in ${data_dir}`}; can write, read, list and delete`;
-      },
-      ...Object.fromEntries([...configured.polled.values()].flatMap(({ checks }) => Object.entries(checks))),
-      ...Object.fromEntries(config.destinations.map((one) => [`destination ${one.name}`, () => checkDestination(services, one)])),
-    },
-    CHECK_LIMIT_MS,
+  const ofSources = [...configured.polled.values()]
+    .flatMap(({ checks }) => Object.entries(checks))
+    .map(([name, run]) => {
+      const [, worker] = name.split(' ');
+      return { name, section: worker ? `workers[${worker}]` : 'cloud', run };
+    });
+  const ofDestinations = config.destinations.map((one) => ({
+    name: `destination ${one.name}`,
+    section: `destinations[${one.name}]`,
+    run: () => checkDestination(services, one),
+  }));
+  return work([...backendChecks(services), ...ofSources, ...ofDestinations]).finally(() => configured.close());
+}
+
+export function checkConnections(services: Services): Promise<CheckResult[]> {
+  return withChecks(services, (checks) =>
+    runChecks(Object.fromEntries(checks.map(({ name, run }) => [name, run])), CHECK_LIMIT_MS),
   );
-  await configured.close();
-  return results;
 }

@@ -28,8 +28,8 @@ function tokenOf({ headers }: FastifyRequest): string {
  * Checks the Host and Origin headers, so that a web page cannot use its visitor's browser to reach a server that has no tokens,
  * either directly or by DNS rebinding.
  */
-function isLocalRequest({ headers: { host = '', origin } }: FastifyRequest): boolean {
-  const addressed = URL.parse(`http://${host}`);
+function isLocalRequest({ protocol = 'http', headers: { host = '', origin } }: FastifyRequest): boolean {
+  const addressed = URL.parse(`${protocol}://${host}`);
   return !!addressed && isLoopback(addressed.hostname) && (origin === undefined || origin === addressed.origin);
 }
 
@@ -38,18 +38,16 @@ function unauthorised(reply: FastifyReply, error: string): FastifyReply {
 }
 
 /** Returns the hook that authorises each request before its body is read. */
-export function guard({
-  server: { api_tokens, listen },
-  sources,
-}: Config): (request: FastifyRequest, reply: FastifyReply) => Promise<unknown> {
+export function guard({ server, sources }: Config): (request: FastifyRequest, reply: FastifyReply) => Promise<unknown> {
   return async (request, reply) => {
+    const { api_tokens, listen } = server;
     const { access = 'ops' } = request.routeOptions.config;
     if (access === 'anyone') return;
     if (access === 'callback') {
       // The token may also be in the URL, for a Worker that cannot be configured to send a header.
       const { token } = request.query as { token?: unknown };
-      const wanted = sources.worker_callback?.token;
-      if (wanted && [tokenOf(request), token].some((given) => typeof given === 'string' && sameToken(given, wanted))) return;
+      const offered = [tokenOf(request), token].filter((given) => typeof given === 'string');
+      if (sources.worker_callback?.token.some((wanted) => offered.some((given) => sameToken(given, wanted)))) return;
       return unauthorised(
         reply,
         'Send sources.worker_callback.token: as a Bearer or Token authorization, as a Basic password, or as ?token=.',

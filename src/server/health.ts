@@ -8,7 +8,7 @@ const CHECK_LIMIT_MS = 3000;
 /** `/readyz` needs no token, so its result is cached for this long to protect the backends. */
 const CACHE_MS = 1000;
 
-export function healthRoutes(server: FastifyInstance, services: Services, isStarted: () => boolean): void {
+export function healthRoutes(services: Services, isStarted: () => boolean): (server: FastifyInstance) => void {
   const { database, objects } = services.backends;
 
   async function requireTopics(): Promise<void> {
@@ -28,11 +28,13 @@ export function healthRoutes(server: FastifyInstance, services: Services, isStar
 
   const latest = cachedRead(readiness, CACHE_MS);
   const config = { access: 'anyone' } as const;
-  server.get('/healthz', { config }, () => ({ status: 'ok' }));
-  server.get<{ Querystring: { for?: string } }>('/readyz', { config }, async ({ query }, reply) => {
-    const checks = await latest();
-    // Callbacks need only the archive, and a load balancer that turned them away in any other outage would lose reports.
-    const ready = (query.for === 'callbacks' ? [checks.objects] : Object.values(checks)).every((state) => state === 'ok');
-    return reply.code(ready ? 200 : 503).send({ status: ready ? 'ok' : 'unavailable', checks });
-  });
+  return (server) => {
+    server.get('/healthz', { config }, () => ({ status: 'ok' }));
+    server.get<{ Querystring: { for?: string } }>('/readyz', { config }, async ({ query }, reply) => {
+      const checks = await latest();
+      // Callbacks need only the archive, and a load balancer that turned them away in any other outage would lose reports.
+      const ready = (query.for === 'callbacks' ? [checks.objects] : Object.values(checks)).every((state) => state === 'ok');
+      return reply.code(ready ? 200 : 503).send({ status: ready ? 'ok' : 'unavailable', checks });
+    });
+  };
 }

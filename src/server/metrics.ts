@@ -22,11 +22,10 @@ const READ_LIMIT_MS = 5000;
 
 /** The counters are this process's own. The gauges are read from the backends on each scrape, so every replica shows the same. */
 export function metricsRoute(
-  server: FastifyInstance,
   services: Services,
   stalls: Stalls,
   health: () => Promise<HealthRow[]>,
-): void {
+): (server: FastifyInstance) => void {
   const { metrics, backends, config } = services;
   const { registry } = metrics;
   collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: 100 });
@@ -162,11 +161,12 @@ export function metricsRoute(
     },
   };
 
-  server.get('/metrics', async (_, reply) => {
-    for (const { check, state } of await runChecks(readers, READ_LIMIT_MS)) {
-      if (check !== 'health') up.set({ backend: check }, state === 'ok' ? 1 : 0);
-      else if (state !== 'ok') healthy.set(0);
-    }
-    return reply.type(registry.contentType).send(await registry.metrics());
-  });
+  return (server) =>
+    server.get('/metrics', async (_, reply) => {
+      for (const { check, state } of await runChecks(readers, READ_LIMIT_MS)) {
+        if (check !== 'health') up.set({ backend: check }, state === 'ok' ? 1 : 0);
+        else if (state !== 'ok') healthy.set(0);
+      }
+      return reply.type(registry.contentType).send(await registry.metrics());
+    });
 }

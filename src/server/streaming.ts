@@ -1,4 +1,5 @@
 import { Readable } from 'node:stream';
+import { TLSSocket } from 'node:tls';
 import type { FastifyReply } from 'fastify';
 import type { Log } from '../core/log.js';
 
@@ -11,7 +12,9 @@ export function sendStream(reply: FastifyReply, parts: AsyncIterable<string>, st
   function cut(why: string, error?: unknown): void {
     if (!response.socket || response.socket.destroyed) return;
     log.warn({ error }, `An export ${why}, and its connection was cut`);
-    response.socket.resetAndDestroy();
+    // A TLS socket cannot be reset. Destroying it leaves out TLS's own closing message, which says the same.
+    if (response.socket instanceof TLSSocket) response.socket.destroy();
+    else response.socket.resetAndDestroy();
   }
   // With nothing waiting to be sent, the silence is the server's own.
   response.setTimeout(stallMs, () => response.writableLength > 0 && cut('was no longer being read'));

@@ -61,7 +61,7 @@ export class Simulator {
       (api) => api.routes,
     );
     this.cloud = new SimulatedServer(this.clock, [...routes, ...this.controls()], (authorization) => {
-      if (authorization !== `Basic ${Buffer.from(`${username}:${password}`).toString('base64')}`)
+      if (authorization !== `Basic ${Buffer.from(`${username}:${this.credentials.password}`).toString('base64')}`)
         throw new HttpError(401, 'bad credentials');
     });
   }

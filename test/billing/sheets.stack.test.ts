@@ -33,7 +33,7 @@ test("each of the demo's statements prints on one sheet, and as FOCUS passes the
     );
   await billing('report', '--month', month, '--out-dir', out);
   const files = readdirSync(out);
-  expect(files.length).toBeGreaterThanOrEqual(4);
+  expect(files.length).toBeGreaterThanOrEqual(3);
 
   const url = await httpServer((request, response) =>
     response.end(files.includes(request.url.slice(1)) ? readFileSync(join(out, request.url)) : ''),

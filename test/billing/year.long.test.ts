@@ -116,6 +116,7 @@ test.each(sized({ full: [1, 2], small: [3, 4, 5] }))(
     const before = await print();
     await sql('DROP SCHEMA threatweir CASCADE');
     await rows('replay');
+    await runOnce();
     expect(await print()).toEqual(before);
   },
 );

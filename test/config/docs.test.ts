@@ -1,25 +1,28 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { keysOf, outlineOf } from '../../src/config/outline.js';
+import { choiceOf, choicesOf, keysOf, outlineOf } from '../../src/config/outline.js';
 import { configSchema } from '../../src/config/schema.js';
 import { KINDS } from '../../src/records/index.js';
 
-/** The keys that all the forms share come first, and then each form's own, under its `type`. */
-function formRows(forms, prefix) {
-  const isShared = (name) =>
-    name !== 'type' && forms.every((form) => form.properties[name]?.description === forms[0].properties[name]?.description);
+/** The keys that all the forms share come first, and then each form's own, under the value that chooses it. */
+function formRows(outline, path) {
+  const [forms, choice] = [outline.oneOf, choiceOf(outline)];
+  const isShared = (name) => forms.every((form) => form.properties[name]?.description === forms[0].properties[name]?.description);
   const part = (form, keeps) => ({
     ...form,
-    properties: Object.fromEntries(Object.entries(form.properties).filter(([name]) => keeps(name))),
+    properties: Object.fromEntries(Object.entries(form.properties).filter(([name]) => name !== choice && keeps(name))),
   });
-  const types = forms.map(({ properties }) => properties.type.const);
+  const choices = forms.map((form) => choicesOf(form, choice));
   return [
-    `| \`${prefix}[].type\` | required | One of ${types.map((type) => `\`${type}\``).join(', ')}. |`,
-    ...referenceRows(part(forms[0], isShared), `${prefix}[].`),
+    `| \`${path}.${choice}\` | required | One of ${choices
+      .flat()
+      .map((one) => `\`${one}\``)
+      .join(', ')}. |`,
+    ...referenceRows(part(forms[0], isShared), `${path}.`),
     ...forms.flatMap((form, index) =>
       referenceRows(
-        part(form, (name) => name !== 'type' && !isShared(name)),
-        `${prefix}[${types[index]}].`,
+        part(form, (name) => !isShared(name)),
+        `${path.replace('[]', '')}[${choices[index].join(', ')}].`,
       ),
     ),
   ];
@@ -30,7 +33,8 @@ function referenceRows(outline, prefix) {
     const given =
       typeof child.default === 'object' || child.default === undefined || child.default === '' ? '' : `\`${child.default}\``;
     const row = `| \`${prefix}${name}\` | ${outline.required?.includes(name) ? 'required' : given} | ${child.description ?? ''} |`;
-    if (child.items?.oneOf) return [row, ...formRows(child.items.oneOf, prefix + name)];
+    if (child.items?.oneOf) return [row, ...formRows(child.items, `${prefix}${name}[]`)];
+    if (child.oneOf) return [row, ...formRows(child, prefix + name)];
     if (child.items) return [row, ...referenceRows(child.items, `${prefix}${name}[].`)];
     // The forms of an option such as kafka.ssl are told in its own row.
     return [row, ...(child.anyOf ? [] : referenceRows(child, `${prefix}${name}.`))];

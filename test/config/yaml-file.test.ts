@@ -16,7 +16,7 @@ function loader(load) {
   return (content, ...more) => (writeFileSync(file, content), outcomeOf(() => load(file, ...more)));
 }
 
-const loadAny = (file, environment) => loadYamlFile(file, z.object({ value: z.string().default('') }), '', environment);
+const loadAny = (file, environment) => loadYamlFile(file, z.object({ value: z.string().default('') }), '', { environment });
 
 test('each ${NAME} is filled in once, and what it brings is never read again', () => {
   const load = loader(loadAny);
@@ -60,8 +60,8 @@ test('a price keeps every digit, and one that could be read in two ways is refus
     (price) => price.replace('.', ','),
     (price) => `-${price}`,
     (price) => `$${price}`,
-    (price) => `${price}e3`,
-    (price) => `1,${price}`,
+    (price) => `${price}.5`,
+    (price) => `1,2,${price}`,
   ];
   return forSome(fc.stringMatching(/^\d{1,18}\.\d{1,18}$/), fc.constantFrom(...spoilers), (price, spoil) => {
     expect(load(card(price)).value.prices[0].price).toBe(price);

@@ -1,7 +1,7 @@
 import { expect, test, vi } from 'vitest';
 import { pruneDestinations } from '../../src/destinations/registry.js';
 import { indicatorId } from '../../src/intel/formats/format.js';
-import { deployDestinations, listings, news, TYPES } from '../support/destinations.js';
+import { deployDestinations, listedNow, listings, news, TYPES } from '../support/destinations.js';
 import { AWKWARD_URL, file, pages, variety } from '../support/intel.js';
 
 const DAY_MS = 86_400_000;
@@ -111,7 +111,7 @@ test.each([false, true])(
     pass(2, { fileName: 'payroll.xlsx' });
     await runOnce();
     await learn(pages.analysed('worker-9', 5, 3), pages.analysed('worker-9', 1, 3), pages.listed('Emotet', file(1)));
-    await learn(pages.listed('Emotet', file(2), 0));
+    await learn(listedNow('Emotet', 2));
     await deliver(deployment);
     expect([await expectAsExported(plain), await expectAsExported(trusted, '--include-private')]).toEqual([2, 3]);
     expect(onCall.received).toMatchObject([{ type: 'finding', document: { file_name: 'payroll.xlsx', sha1: file(2).sha1 } }]);
@@ -134,7 +134,7 @@ test('findings reach each type once, with exact numbers, and by the filters', as
   pass(1, { customData: { ticket: 9007199254740993n } });
   pass(2);
   await runOnce();
-  await learn(pages.listed('Emotet', file(1), 0), pages.listed('Other', file(2), 0));
+  await learn(listedNow('Emotet', 1), listedNow('Other', 2));
   for (let run = 0; run < 2; run++) await deliver(deployment);
   for (const { received } of receivers) {
     expect(received).toMatchObject([{ type: 'finding' }]);

@@ -5,18 +5,21 @@ import { populateAccount } from '../../src/simulator/populate.js';
 import { deploy } from '../support/deployment.js';
 
 const [{ rules }] = parse(readFileSync('examples/alerts.yaml', 'utf8')).groups;
+const { panels } = JSON.parse(readFileSync('deploy/helm/threatweir/files/dashboard.json', 'utf8'));
+const queries = [...rules, ...panels.flatMap(({ targets }) => targets)].map(({ expr }) => expr);
 
 test('the runbook has one entry for each alert', () => {
   expect(readFileSync('docs/runbook.md', 'utf8').match(/(?<=^## ).*/gm)).toEqual(rules.map(({ alert }) => alert));
 });
 
-test('/metrics has every metric that an alert names, with the labels that it uses', async () => {
+test('/metrics has every metric that an alert or a panel of the dashboard names, with the labels that it uses', async () => {
   const { simulator, run, runOnce, now, feeds, config } = await deploy(
     {
       family_feed: { families: ['Examplebot'], schedule: '* * * * * *' },
       usage: { start: '2d' },
       account: {},
       worker_telemetry: {},
+      worker_callback: { token: 'for-workers' },
     },
     { workers: 1, cloud: { rate_limits: { management: 1000, usage: 10_000 } } },
   );
@@ -25,14 +28,19 @@ test('/metrics has every metric that an alert names, with the labels that it use
   simulator.usage.quotas[0].limit = 1;
   await runOnce();
   feeds.family('Examplebot').add(now - 5);
+  simulator.cloud.faults.add({ path: '/Examplebot/', status: 404 });
   const { url } = await run();
+  await fetch(`${url}/callbacks`, { method: 'POST' });
 
   async function missing() {
     const text = await (await fetch(`${url}/metrics`)).text();
-    return rules.flatMap(({ expr }) => {
-      const labels = [...expr.matchAll(/by \(job, (.*?)\)/g)].flatMap(([, names]) => names.split(', '));
-      return expr.match(/threatweir_\w+/g).filter((name) => {
-        const sample = text.split('\n').find((line) => line.startsWith(`${name}{`));
+    return queries.flatMap((expr) => {
+      // Prometheus itself adds the job and the instance.
+      const labels = [...expr.matchAll(/by \((.*?)\)/g)]
+        .flatMap(([, names]) => names.split(', '))
+        .filter((name) => !['job', 'instance'].includes(name));
+      return expr.match(/(threatweir|process)_\w+/g).filter((name) => {
+        const sample = text.split('\n').find((line) => new RegExp(`^${name}[{ ]`).test(line));
         return !sample || !labels.every((label) => new RegExp(`[{,]${label}="`).test(sample));
       });
     });

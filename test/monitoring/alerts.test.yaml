@@ -165,3 +165,15 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning, destination: elastic }
             exp_annotations: { summary: "elastic is 1h 30m 0s behind" }
+
+  - name: a new secret is refused
+    interval: 1m
+    input_series:
+      - { series: threatweir_secrets_refused, values: 0x9 1x20 }
+    alert_rule_test:
+      - { alertname: ThreatweirSecretRefused, eval_time: 20m }
+      - alertname: ThreatweirSecretRefused
+        eval_time: 28m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations: { summary: "A process has refused a new secret, and goes on with the old one" }

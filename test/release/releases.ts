@@ -1,6 +1,6 @@
 /**
  * Every release, oldest first. Each has a list in surface/released/, and is built from its commit for the upgrade test.
- * docs/upgrading.md says how to add one.
+ * docs/testing.md says how to add one.
  */
 export const RELEASES = [
   // One line for each release.

@@ -10,6 +10,9 @@ export const TYPES = ['elasticsearch', 'splunk_hec', 'sentinel', 'webhook'];
 export const listings = (count, first = 100) =>
   Array.from({ length: count }, (_, index) => pages.listed('Emotet', file(first + index)));
 
+/** A page that lists the file, and is fetched after every task so far. */
+export const listedNow = (family, number) => ({ ...pages.listed(family, file(number), 0), observed_at: new Date().toISOString() });
+
 /** The rows of `export --format csv` with these flags. */
 export async function exportedRows({ command }, ...flags) {
   const { status, stdout, stderr } = await command(['export', '--format', 'csv', ...flags]);
@@ -35,7 +38,7 @@ export async function deployDestinations(more) {
 
     /** Has the Worker let a file pass. It becomes a finding once the file is listed. */
     pass: (number, given) =>
-      fleet.workers[0].add({ submitted: clock.now() - 60, hashes: file(number), classification: 1, ...given }),
+      fleet.workers[0].add({ submitted: clock.now() - 60, hashes: file(number), classification: 1, files: 1, ...given }),
 
     async expectAsExported(receiver, ...flags) {
       const wanted = (await exportedRows(deployment, ...flags)).map(({ id }) => id);

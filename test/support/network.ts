@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { createServer as createHttpServer } from 'node:http';
@@ -69,7 +70,7 @@ export async function certificate(dates) {
     { name: 'basicConstraints', cA: true },
     { name: 'subjectAltName', altNames: [{ type: 7, ip: '127.0.0.1' }] },
   ];
-  const { cert, private: key } = await generate([{ name: 'commonName', value: 'test' }], {
+  const { cert, private: key } = await generate([{ name: 'commonName', value: randomUUID() }], {
     algorithm: 'sha256',
     extensions,
     ...dates,

@@ -1,6 +1,6 @@
 import type { z } from 'zod';
 import { readEnvelope, type Answer } from '../document.js';
-import { basicAuthorization, HttpClient, type HttpRequest, type ClientHooks } from '../http.js';
+import { basicAuthorization, HttpClient, type HttpRequest, type ClientHooks, type Secrets } from '../http.js';
 import type { Service } from '../http-failures.js';
 import { wireNamesOptions, type CloudOptions, type WireNames } from '../options.js';
 import type { HttpResponse } from '../response.js';
@@ -33,10 +33,8 @@ export class Cloud {
     this.account = options.account;
     this.username = options.username;
     this.private = options.private ?? true;
-    this.http = new HttpClient(
-      { ...options, service, bursts: BURSTS, authorization: basicAuthorization(options.username, options.password) },
-      hooks,
-    );
+    const secrets = (): Secrets => ({ ...options, authorization: basicAuthorization(options.username, options.password) });
+    this.http = new HttpClient({ ...options, ...secrets(), service, bursts: BURSTS, secrets }, hooks);
   }
 
   /** The cloud's clock, in Unix seconds. */

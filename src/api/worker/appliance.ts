@@ -25,7 +25,7 @@ export class Appliance {
     const remedy = `Check ${configKey}.token, or the one for this API in ${configKey}.tokens.`;
     const service = { name: `The appliance ${name}`, configKey, credentialsRemedy: remedy, forbiddenRemedy: remedy };
     this.name = name;
-    this.http = new HttpClient({ ...options, service }, hooks);
+    this.http = new HttpClient({ ...options, service, secrets: () => options }, hooks);
   }
 
   /** `{word}` in the path stands for `wire_names.path_word`. */

@@ -29,6 +29,11 @@ const REFUSALS: [RegExp, FailureCode, string][] = [
     'credentials',
     'If the server takes only TLS, add sslmode=verify-full to postgres.url. Otherwise allow this host and user in pg_hba.conf.',
   ],
+  [
+    /^28.*PAM authentication/,
+    'credentials',
+    'Check postgres.iam, that the user has the role rds_iam, and that the policy allows rds-db:connect.',
+  ],
   [/^28|^08P01 .*(authentication failed|no such user)|^ SASL: .*password must be/, 'credentials', CREDENTIALS],
   [/^3D000|^08P01 no such database/, 'not_found', 'Create the database, or correct postgres.url.'],
   [/^08P01 .*statement pooling/, 'refused', "Set PgBouncer's pool_mode to transaction or session."],
@@ -37,7 +42,7 @@ const REFUSALS: [RegExp, FailureCode, string][] = [
 
 /** Turns the error of a connection into a `Failure`. It has no SQLSTATE, which a sink might blame on its rows. */
 export function throwConnectionFailure(cause: unknown): never {
-  if (isProgrammingError(cause)) throw cause;
+  if (isProgrammingError(cause) || cause instanceof Failure) throw cause;
   const [, code = 'unavailable', remedy = 'Check postgres.url, and that the server is up.'] =
     REFUSALS.find(([pattern]) => pattern.test(`${errorCode(cause)} ${describe(cause)}`)) ?? [];
   throw new Failure(code, `Postgres: ${describe(cause).trim()}`, { remedy, cause });

@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { describe, errorCode, Failure } from '../../core/failure.js';
 import { packagePath } from '../../core/package.js';
 import type { Database, Sql } from './database.js';
+import { refuseBesideOldRelease } from './old-release.js';
 
 interface Migration {
   name: string;
@@ -49,7 +50,9 @@ export async function pendingMigrations(sql: Sql, directory = packagePath('sql')
 
 /** Applies the pending migrations in one transaction, and returns their names. Replicas that start together take turns. */
 export async function migrate(database: Database, directory?: string): Promise<string[]> {
-  if ((await pendingMigrations(database, directory)).length === 0) return [];
+  const { length } = await pendingMigrations(database, directory);
+  await refuseBesideOldRelease(database);
+  if (length === 0) return [];
   try {
     return await database.transaction(async (sql) => {
       await sql.script(`
@@ -69,7 +72,7 @@ export async function migrate(database: Database, directory?: string): Promise<s
     // SQLSTATE class 42 means a missing privilege, or a clash with an object that exists already.
     if (!errorCode(error).startsWith('42')) throw error;
     throw new Failure('refused', `The database cannot be migrated: ${describe(error)}`, {
-      remedy: 'The user in postgres.url must own the schema threatweir, or be allowed to create it.',
+      remedy: 'Run `threatweir migrate` as a user that owns the schema threatweir, or is allowed to create it.',
       cause: error,
     });
   }

@@ -2,8 +2,10 @@ import { finished } from 'node:stream/promises';
 import pg from 'pg';
 import { from as copyFrom } from 'pg-copy-streams';
 import { describe, errorCode, Failure } from '../../core/failure.js';
+import { rdsToken } from '../aws-tokens.js';
 import { throwConnectionFailure } from './connection-failure.js';
 import { createDatabase, type DatabasePool, type Session } from './database.js';
+import { MARK_SESSION } from './old-release.js';
 import { PARSERS } from './parsers.js';
 import type { PostgresOptions } from './postgres-options.js';
 import { COMMON_SETTINGS, setStatements, type Settings } from './settings.js';
@@ -48,6 +50,7 @@ async function inspect(client: pg.PoolClient): Promise<Connection> {
   const { rows } = await client.query<{ pid: number; version: string }>('SELECT pg_backend_pid() AS pid, version()');
   // A server announces its own process id when a client connects. A pooler has to invent one.
   const pooled = rows[0]?.pid !== Reflect.get(client, 'processID');
+  if (!pooled) await client.query(MARK_SESSION);
   return { pooled, checksClient: !/windows|mingw|msvc|visual c/i.test(rows[0]?.version ?? '') };
 }
 
@@ -80,6 +83,19 @@ class TidyClient extends pg.Client {
   }
 }
 
+/** Each new connection takes the credentials as they are then. */
+function clientClass(options: PostgresOptions): typeof pg.Client {
+  return class extends TidyClient {
+    constructor(config?: string | pg.ClientConfig) {
+      const { url, password, iam } = options;
+      super({ ...(config as pg.ClientConfig), connectionString: withExplicitSslMode(url) });
+      const login = { hostname: this.host, port: this.port, username: this.user ?? '' };
+      // pg lets an address without a password override the option, so the password is set afterwards.
+      if (iam ?? password) Object.assign(this, { password: iam ? () => rdsToken(iam, login) : password });
+    }
+  };
+}
+
 /** The pool parses its address, and reads the files named there, before it returns a promise. */
 function takeClient(pool: pg.Pool): Promise<pg.PoolClient> {
   try {
@@ -92,12 +108,12 @@ function takeClient(pool: pg.Pool): Promise<pg.PoolClient> {
   }
 }
 
-export function openPostgres({ url, max_connections: max }: PostgresOptions): DatabasePool {
+export function openPostgres(options: PostgresOptions): DatabasePool {
+  const { url, max_connections: max } = options;
   const types = new pg.TypeOverrides();
   for (const [type, parse] of Object.entries(PARSERS)) types.setTypeParser(Number(type), parse);
   const pool = new pg.Pool({
-    connectionString: withExplicitSslMode(url),
-    Client: TidyClient,
+    Client: clientClass(options),
     max,
     types,
     connectionTimeoutMillis: 15_000,

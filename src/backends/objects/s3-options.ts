@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import * as option from '../../core/options.js';
+import { awsKeys, BOTH_KEYS, hasBothKeys } from '../aws.js';
 
 export const s3Options = z
   .strictObject({
@@ -13,15 +14,14 @@ export const s3Options = z
     region: option.text.optional().describe("Otherwise AWS_REGION, or us-east-1. AWS redirects to the bucket's own."),
     endpoint: option.httpUrl.optional().describe('For a store other than AWS.'),
     force_path_style: option.flag.prefault(false).describe('Put the bucket in the path, as MinIO wants.'),
-    access_key_id: option.text.optional().describe('Otherwise the usual AWS credential chain is used.'),
-    secret_access_key: option.secret.optional().describe('Goes with access_key_id.'),
+    ...awsKeys,
     server_side_encryption: z
       .enum(['AES256', 'aws:kms', 'aws:kms:dsse'])
       .optional()
       .describe("Otherwise the bucket's own default."),
     kms_key_id: option.text.optional().describe('The KMS key. It implies aws:kms.'),
   })
-  .refine((s3) => !s3.access_key_id === !s3.secret_access_key, 'needs both access_key_id and secret_access_key, or neither')
+  .refine(hasBothKeys, BOTH_KEYS)
   .refine((s3) => !(s3.kms_key_id && s3.server_side_encryption === 'AES256'), 'cannot use kms_key_id with AES256');
 
 export type S3Options = z.infer<typeof s3Options>;

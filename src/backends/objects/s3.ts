@@ -15,6 +15,7 @@ import {
 import { errorCode } from '../../core/failure.js';
 import { hashOfFile } from '../../core/scratch.js';
 import { asBuffer } from '../../core/thread.js';
+import { configuredCredentials, silenceAwsNotice, type AwsCredentials } from '../aws.js';
 import type { ByteRange, Objects, StoredObject } from './objects.js';
 import { statusOf, translateS3Error } from './s3-failure.js';
 import type { S3Options } from './s3-options.js';
@@ -24,23 +25,18 @@ const withMd5 = (Body: Uint8Array): Partial<PutObjectCommandInput> => ({ Body, C
 interface AwsSettings {
   endpoint?: string;
   region: string;
-  credentials?: { accessKeyId: string; secretAccessKey: string };
+  credentials?: AwsCredentials;
   requestHandler: { connectionTimeout: number; socketTimeout: number };
 }
 
 /** What a client of any AWS service is made with. */
-export function awsSettings({
-  endpoint,
-  region,
-  access_key_id: accessKeyId,
-  secret_access_key: secretAccessKey,
-}: S3Options): AwsSettings {
-  // The SDK is pinned to a release that supports Node 20; its notice about later ones would break the JSON log.
-  process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
+export function awsSettings(options: S3Options): AwsSettings {
+  const { endpoint, region } = options;
+  silenceAwsNotice();
   return {
     endpoint,
     region: region ?? (process.env.AWS_REGION || process.env.AWS_DEFAULT_REGION || 'us-east-1'),
-    credentials: accessKeyId && secretAccessKey ? { accessKeyId, secretAccessKey } : undefined,
+    credentials: configuredCredentials(options),
     requestHandler: { connectionTimeout: 10_000, socketTimeout: 60_000 },
   };
 }

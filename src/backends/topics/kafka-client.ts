@@ -1,7 +1,7 @@
-import type { ICustomPartitioner, Kafka, Producer, SASLOptions } from 'kafkajs';
+import type { ICustomPartitioner, Kafka, Producer } from 'kafkajs';
 import { causeChain, describe, Failure, isBug, type FailureCode } from '../../core/failure.js';
 import type { Log } from '../../core/log.js';
-import { loadTls } from '../../core/tls.js';
+import { saslOf, tlsOf } from './kafka-login.js';
 import type { KafkaOptions } from './kafka-options.js';
 import { murmur2 } from './kafka-records.js';
 import { kafkajs } from './kafkajs.js';
@@ -17,12 +17,12 @@ export const createPartitioner: ICustomPartitioner = () => {
   };
 };
 
-export function createKafkaClient({ brokers, ssl, sasl }: KafkaOptions, log: Log): Kafka {
+export function createKafkaClient(options: KafkaOptions, log: Log): Kafka {
   return new kafkajs.Kafka({
     clientId: 'threatweir',
-    brokers,
-    sasl: sasl as SASLOptions | undefined,
-    ssl: typeof ssl === 'boolean' ? ssl : loadTls(ssl),
+    brokers: options.brokers,
+    sasl: saslOf(options),
+    ssl: tlsOf(options),
     connectionTimeout: 10_000,
     // Callers retry for as long as an outage lasts, and report it. These retries only ride out a change of leader.
     retry: { retries: 4, initialRetryTime: 150, maxRetryTime: 2000 },

@@ -1,10 +1,40 @@
 import { z } from 'zod';
+import { isJsonObject } from '../../core/json.js';
 import * as option from '../../core/options.js';
 import { tlsOptions } from '../../core/tls.js';
+import { awsKeys, BOTH_KEYS, hasBothKeys } from '../aws.js';
 
 const broker = option.text.regex(/^[^\s/,]+:\d{1,5}$/, 'must be host:port');
 
 export const DEFAULT_TOPIC_PREFIX = 'threatweir';
+
+const LOGINS = [
+  z.strictObject({
+    mechanism: z.enum(['plain', 'scram-sha-256', 'scram-sha-512']),
+    username: option.text.describe('The SASL user.'),
+    password: option.secret.describe('Its password.'),
+  }),
+  z.strictObject({
+    mechanism: z.literal('oauthbearer'),
+    token_url: option.httpUrl.describe(
+      "The identity provider's token endpoint. The authorities of kafka.ssl.ca are trusted there too.",
+    ),
+    client_id: option.text.describe('For the client credentials grant.'),
+    client_secret: option.secret.describe('Its secret.'),
+    scope: option.text.optional().describe('What the token is asked for.'),
+  }),
+  z
+    .strictObject({ mechanism: z.literal('aws-msk-iam'), region: option.text.describe("The cluster's region."), ...awsKeys })
+    .refine(hasBothKeys, BOTH_KEYS),
+] as const;
+
+const MECHANISMS = 'must be one of plain, scram-sha-256, scram-sha-512, oauthbearer, aws-msk-iam';
+
+const sasl = z.preprocess(
+  (given) =>
+    isJsonObject(given) && typeof given.mechanism === 'string' ? { ...given, mechanism: given.mechanism.toLowerCase() } : given,
+  z.discriminatedUnion('mechanism', LOGINS, { error: ({ code }) => (code === 'invalid_union' ? MECHANISMS : undefined) }),
+);
 
 export const kafkaOptions = z
   .strictObject({
@@ -29,18 +59,7 @@ export const kafkaOptions = z
       .union([option.flag, tlsOptions], 'must be true, false, or a section with ca, cert and key')
       .default(false)
       .describe('true for TLS with the public authorities, or a section with the keys of cloud.tls.'),
-    sasl: z
-      .strictObject({
-        mechanism: z
-          .string()
-          .toLowerCase()
-          .pipe(z.enum(['plain', 'scram-sha-256', 'scram-sha-512']))
-          .describe('plain, scram-sha-256 or scram-sha-512.'),
-        username: option.text.describe('The SASL user.'),
-        password: option.secret.describe('Its password.'),
-      })
-      .optional()
-      .describe('Authentication to the brokers.'),
+    sasl: sasl.optional().describe('Authentication to the brokers.'),
   })
   .refine(
     ({ min_insync_replicas = 1, replication_factor = Infinity }) => min_insync_replicas <= replication_factor,

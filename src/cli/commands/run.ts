@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import { statSync } from 'node:fs';
 import { InvalidArgumentError, type Command } from 'commander';
 import { sum } from '../../core/collections.js';
 import { Failure } from '../../core/failure.js';
@@ -7,12 +8,14 @@ import { destinationsExtension } from '../../destinations/extension.js';
 import { intelExtension } from '../../intel/extension.js';
 import { FeedWriter } from '../../intel/feed-writer.js';
 import { summarise } from '../../monitoring/run-summary.js';
+import { SecretWatch } from '../../monitoring/secret-watch.js';
 import { rereadExtension } from '../../operations/reread.js';
 import { recoveryExtension } from '../../operations/recovery.js';
 import { tablesExtension } from '../../operations/tables/extension.js';
 import { Pipeline, type PollFailures } from '../../pipeline/pipeline.js';
 import { lockForRun } from '../../pipeline/run-lock.js';
 import type { Services } from '../../pipeline/services.js';
+import type { Server } from '../../server/listen.js';
 import type { Cli } from '../cli.js';
 import { readSettings, withBackends, withServices, type Context } from '../context.js';
 import { formatOption, printRows, type Format } from '../output.js';
@@ -26,6 +29,8 @@ export interface RunOptions {
   /** Whether to end once every source is caught up. */
   once: boolean;
   format: Format;
+  /** The config's file, if its secrets are to be renewed from there. */
+  watch?: string;
   /** What a single run does instead of polling every source. */
   poll?: (pipeline: Pipeline, services: Services) => Promise<PollFailures>;
   /** Called once the sinks are running, with the server's address if there is one. */
@@ -82,17 +87,27 @@ async function runRoles(cli: Cli, services: Services, options: RunOptions): Prom
   const tables = parts.sinks && config.lake.tables ? [tablesExtension(services)] : [];
   const destinations = parts.sinks ? [destinationsExtension(services)] : [];
   const pipeline = new Pipeline(services, { ...parts, extensions: [...reread, ...recovery, intel, ...destinations, ...tables] });
-  const cleanups: (() => Promise<void>)[] = [() => pipeline.close()];
+  const cleanups: (() => unknown)[] = [() => pipeline.close()];
   void cli.host.stopRequested().then(() => {
     log.info('Stopping once the sinks are drained. Another signal stops at once, and loses nothing');
     shutdown.stop();
   });
   try {
-    const server = serves
-      ? await (await import('../../server/index.js')).startServer(services, feed, () => pipeline.started)
-      : undefined;
-    if (server) cleanups.push(() => server.close());
-    if (server) log.info({ url: server.url }, 'Listening');
+    let server: Server | undefined;
+    if (options.watch) {
+      const watch = new SecretWatch(services, options.watch, () => server?.useCertificate(config.server.tls));
+      cli.host.onReloadRequest?.(() => watch.request());
+      cleanups.push(() => watch.stop());
+    }
+    if (!options.once && (serves || config.server.health_listen)) {
+      const servers = new (await import('../../server/index.js')).Servers(services, () => pipeline.started);
+      const probes = await servers.startProbes();
+      if (probes) cleanups.unshift(() => probes.close());
+      if (probes) log.info({ health_url: probes.url }, 'Serving the probes and the metrics');
+      if (serves) server = await servers.start(feed);
+      if (server) cleanups.push(() => server?.close());
+      if (server) log.info({ url: server.url }, 'Listening');
+    }
     await pipeline.start();
     log.info({ roles, sources: pipeline.runners.map(({ name }) => name) }, 'Started');
     if (cli.host.stderr.isTTY) cleanups.push(showCatchUp(cli, services, pipeline));
@@ -126,7 +141,9 @@ export function addRunCommand(program: Command, cli: Cli): void {
   program
     .command('run')
     .summary('run the pipeline')
-    .description('Run the pipeline, migrating the database first. SIGTERM or Ctrl-C drains the sinks, and then ends it.')
+    .description(
+      'Run the pipeline, migrating the database first. SIGTERM or Ctrl-C drains the sinks, and then ends it. SIGHUP has the secrets read again.',
+    )
     .option(
       '--once',
       'poll every source until it is caught up, drain the sinks, print a summary and end; exit 1 if a source failed',
@@ -136,7 +153,10 @@ export function addRunCommand(program: Command, cli: Cli): void {
     .addOption(formatOption())
     .action(async (options: RunOptions) => {
       const settings = readSettings(cli);
+      // A config that came through a pipe cannot be read again.
+      const { config: file } = cli.globalOptions();
+      const watch = statSync(file).isFile() ? file : undefined;
       const unlock = settings.config.postgres ? undefined : await lockForRun(settings.config.data_dir);
-      await withBackends(settings, (context) => runPipeline(cli, context, options)).finally(unlock);
+      await withBackends(settings, (context) => runPipeline(cli, context, { ...options, watch })).finally(unlock);
     });
 }

@@ -1,6 +1,6 @@
 import type { z } from 'zod';
 import { statusFailure, type Service } from '../../api/http-failures.js';
-import { HttpClient, type ClientHooks, type HttpRequest } from '../../api/http.js';
+import { HttpClient, type ClientHooks, type HttpRequest, type Secrets } from '../../api/http.js';
 import { connectionOptions } from '../../api/options.js';
 import type { HttpResponse } from '../../api/response.js';
 import type { Destination } from '../../config/destinations.js';
@@ -12,7 +12,7 @@ interface Endpoint {
   credentials: string;
   /** The rights that the credentials need. */
   rights: string;
-  authorization?: string;
+  authorization?: () => string | undefined;
   /** The receiver's own limit, in requests a second. */
   perSecond?: number;
   /** Destinations of one account share the rate limit. Default: the destination's name. */
@@ -24,12 +24,13 @@ const GROUP = 'destinations';
 /** The statuses whose bodies may say which message is at fault, or how long to wait. */
 const READ_STATUSES = [400, 413, 422, 429];
 
-/** The HTTP connection to one of a destination's hosts. It does not retry, and follows no redirect. */
+/** The HTTP connection to a destination. It does not retry, and follows no redirect. */
 export class Connection {
   private readonly service: Service;
   private readonly http: HttpClient;
 
-  constructor({ name, timeout, proxy, tls, rate_limit }: Destination, endpoint: Endpoint, hooks: ClientHooks) {
+  constructor(destination: Destination, endpoint: Endpoint, hooks: ClientHooks) {
+    const { name, timeout, rate_limit } = destination;
     const { url, credentials, rights, authorization, account = name } = endpoint;
     const configKey = `destinations[${name}]`;
     this.service = {
@@ -42,7 +43,8 @@ export class Connection {
     const perSecond = Math.min(rate_limit ?? Infinity, endpoint.perSecond ?? Infinity);
     const rate_limits = perSecond < Infinity ? { [GROUP]: perSecond } : undefined;
     const usual = connectionOptions.parse({ url, retries: 0 });
-    const settings = { ...usual, timeout, proxy, tls, service: this.service, authorization, rate_limits, account, redirects: 0 };
+    const secrets = (): Secrets => ({ tls: destination.tls, proxy: destination.proxy, authorization: authorization?.() });
+    const settings = { ...usual, ...secrets(), timeout, service: this.service, secrets, rate_limits, account, redirects: 0 };
     this.http = new HttpClient(settings, hooks);
   }
 

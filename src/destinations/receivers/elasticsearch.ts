@@ -34,7 +34,12 @@ function authorizationOf({ api_key, username, password }: Options): string | und
 export function openElasticsearch(options: Options, { intel, hooks }: ReceiverContext): Receiver {
   const { url, index, findings_index, send } = options;
   const rights = 'create_index, index and delete on its indices, and manage_index_templates unless template is off';
-  const endpoint = { url, authorization: authorizationOf(options), credentials: 'api_key or username and password', rights };
+  const endpoint = {
+    url,
+    authorization: () => authorizationOf(options),
+    credentials: 'api_key or username and password',
+    rights,
+  };
   const connection = new Connection(options, endpoint, hooks);
   const indices = send.map((contents) => (contents === 'findings' ? findings_index : index));
   const templatePath = (name: string): string => `/_index_template/${encodeURIComponent(name)}`;

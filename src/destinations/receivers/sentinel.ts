@@ -1,5 +1,6 @@
 // Microsoft Sentinel's upload API. It takes STIX indicators, and a withdrawal is a later version whose `valid_until` has passed.
 import { z } from 'zod';
+import { AccessTokens } from '../../api/oauth.js';
 import type { HttpResponse } from '../../api/response.js';
 import type { DestinationOf } from '../../config/destinations.js';
 import { Failure, isFailure } from '../../core/failure.js';
@@ -7,7 +8,6 @@ import { PROVIDER } from '../../intel/formats/format.js';
 import { stixFinding, stixIndicator } from '../../intel/formats/stix.js';
 import { creationTimes } from '../../intel/stix-created.js';
 import { Connection } from './connection.js';
-import { EntraTokens } from './entra.js';
 import { ACCEPTED, type Receiver, type ReceiverContext } from './receiver.js';
 
 const answer = z.object({ errors: z.array(z.object({ recordIndex: z.int(), errorMessages: z.array(z.string()) })).nullish() });
@@ -19,13 +19,14 @@ export function openSentinel(options: DestinationOf<'sentinel'>, { intel, databa
   const rights = 'the role Microsoft Sentinel Contributor on the workspace';
   const limit = { perSecond: REQUESTS_A_MINUTE / 60, account: options.client_id };
   const connection = new Connection(options, { url, credentials: 'client_id and workspace_id', rights, ...limit }, hooks);
-  const tokens = new EntraTokens(options, hooks);
+  const token_url = `${options.login_url.replace(/\/+$/, '')}/${options.tenant_id}/oauth2/v2.0/token`;
+  const tokens = new AccessTokens(`destinations[${options.name}]`, () => ({ ...options, token_url }), hooks);
 
   async function post(objects: string[], signal?: AbortSignal): Promise<HttpResponse> {
     return connection.request({
       path: `/workspaces/${workspace_id}/threat-intelligence-stix-objects:upload`,
       query: { 'api-version': '2024-02-01-preview' },
-      headers: { 'content-type': 'application/json', authorization: `Bearer ${await tokens.get(signal)}` },
+      headers: { 'content-type': 'application/json', authorization: `Bearer ${await tokens.get()}` },
       body: `{"sourcesystem":"${PROVIDER}","stixobjects":[${objects.join(',')}]}`,
       signal,
     });
@@ -75,6 +76,6 @@ export function openSentinel(options: DestinationOf<'sentinel'>, { intel, databa
       await upload([]);
       return 'Entra gives a token, and the workspace does not refuse it. No object was uploaded.';
     },
-    close: () => Promise.all([connection.close(), tokens.close()]),
+    close: () => connection.close(),
   };
 }

@@ -18,9 +18,14 @@ const NO_DATA = 5;
 const EVENT_FAULTS = [6, 12, 13, 15];
 
 export function openSplunk(options: DestinationOf<'splunk_hec'>, { intel, hooks }: ReceiverContext): Receiver {
-  const { token, index, sourcetype, findings_sourcetype } = options;
+  const { index, sourcetype, findings_sourcetype } = options;
   const url = options.url.replace(/\/services\/collector(\/event(\/1\.0)?)?\/*$/, '');
-  const endpoint = { url, authorization: `Splunk ${token}`, credentials: 'token', rights: 'the index, and is enabled' };
+  const endpoint = {
+    url,
+    authorization: () => `Splunk ${options.token}`,
+    credentials: 'token',
+    rights: 'the index, and is enabled',
+  };
   const connection = new Connection(options, endpoint, hooks);
   // A token with indexer acknowledgement refuses requests without a channel.
   const headers = { 'content-type': 'application/json', 'x-splunk-request-channel': randomUUID() };

@@ -20,15 +20,15 @@ function keyOf(secret: string): Buffer {
 const messageId = ({ type, id, version }: Message): string => (type === 'finding' ? `msg_${id}` : `msg_${id}_${version}`);
 
 export function openWebhook(options: DestinationOf<'webhook'>, { intel, hooks }: ReceiverContext): Receiver {
-  const { origin, pathname, search } = new URL(options.url);
+  const { origin } = new URL(options.url);
   const connection = new Connection(options, { url: origin, credentials: 'url and secret', rights: 'the right to post' }, hooks);
-  const key = keyOf(options.secret);
 
   function post(id: string, body: string, signal?: AbortSignal): Promise<HttpResponse> {
     const timestamp = String(Math.floor(Date.now() / 1000));
-    const signature = createHmac('sha256', key).update(`${id}.${timestamp}.${body}`).digest('base64');
+    const signature = createHmac('sha256', keyOf(options.secret)).update(`${id}.${timestamp}.${body}`).digest('base64');
     const signed = { 'webhook-id': id, 'webhook-timestamp': timestamp, 'webhook-signature': `v1,${signature}` };
     const headers = { 'content-type': 'application/json', ...signed };
+    const { pathname, search } = new URL(options.url);
     return connection.request({ path: pathname + search, shownPath: 'its url', headers, body, signal });
   }
 

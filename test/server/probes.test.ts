@@ -1,0 +1,20 @@
+import { expect, test } from 'vitest';
+import { deploy } from '../support/deployment.js';
+
+test('health_listen serves the probes and the metrics in every role, without a token, and nothing else', async () => {
+  const server = { listen: '127.0.0.1:0', health_listen: '127.0.0.1:0', api_tokens: ['a-token'] };
+  const { run } = await deploy({ worker_callback: { token: 'for-workers' } }, { server });
+  for (const role of ['sources', 'sinks', 'server', 'enrich']) {
+    const running = await run('--roles', role);
+    const { health_url } = running.logs().find((line) => line.health_url);
+    const status = async (path, init) => (await fetch(health_url + path, init)).status;
+    expect(await Promise.all(['/healthz', '/readyz', '/metrics'].map((path) => status(path))), role).toEqual([200, 200, 200]);
+    const withToken = { headers: { authorization: 'Bearer a-token' } };
+    const others = ['/', '/v1/lookup?q=a.example', '/v1/console/health', '/taxii2/'].map((path) => status(path, withToken));
+    expect(await Promise.all([...others, status('/callbacks?token=for-workers', { method: 'POST', body: '{}' })])).toEqual(
+      Array(5).fill(404),
+    );
+    expect(running.url && (await fetch(`${running.url}/metrics`)).status).toBe(role === 'server' ? 401 : undefined);
+    expect(await running.stop()).toMatchObject({ status: 0 });
+  }
+});
