@@ -37,8 +37,8 @@ export default defineConfig({
     maxWorkers: 3,
     // A file's suffix says where it runs. See docs/testing.md.
     projects: [
-      suite('embedded', ['test/**/*.test.ts'], { exclude: ['**/*.{long,stack,chaos,engine}.test.ts'] }),
-      suite('long', ['test/**/*.long.test.ts'], { globalSetup: 'test/support/setup/embedded.ts' }),
+      suite('embedded', ['test/**/*.test.ts'], { exclude: ['**/*.{long,long-embedded,stack,chaos,engine}.test.ts'] }),
+      suite('long', ['test/**/*.{long,long-embedded}.test.ts'], { globalSetup: 'test/support/setup/embedded.ts' }),
       suite('stack', ['test/**/*.{both,long,stack}.test.ts']),
       project('engines', ['test/**/*.engine.test.ts'], { globalSetup: 'test/support/setup/engines.ts', testTimeout: 1_800_000 }),
       campaign('chaos-stack', ['stack', 'broken-builds'], 'test/support/setup/addresses.ts'),

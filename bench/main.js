@@ -111,7 +111,7 @@ const PARTS = {
     const [small, large] = Object.values(medians).map(({ report, close, rerate }) => report + close + rerate);
     return { billing_time_at_10x: large / small, billing_close_seconds: medians.billing_large.close, medians };
   },
-  lake: (plan) => measureLake({ ...plan, count: plan.count * 5, days: 365 }),
+  lake: (plan) => measureLake({ ...plan, count: plan.count * 5, days: Math.min(365, plan.count / 200) }),
   async scale({ runs, directory, count }) {
     const medians = await sideBySide(runs, {
       small: () => backfill({ directory, count: count / 2 }),

@@ -34,7 +34,9 @@ for source in "$tarball" "git+file://$work/repository"; do
   served=0
   node --input-type=module --eval "
     for (const path of ['', 'console/main.js', 'console/uplot.js']) if (!(await fetch('${url##* }' + path)).ok) process.exit(1);
-    console.log('The console is served.');" || served=$?
+    console.log('The console is served.');
+    // The unread bodies would keep it waiting.
+    process.exit(0);" || served=$?
   kill "$demo" && wait "$demo"
   [ "$served" = 0 ]
 done

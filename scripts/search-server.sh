@@ -47,7 +47,11 @@ path.data: $data/data
 path.logs: $data/logs
 cluster.routing.allocation.disk.threshold_enabled: false
 YAML
-[ "$engine" = opensearch ] || printf '%s\n' 'xpack.security.enabled: false' 'telemetry.tracing.enabled: false' 'telemetry.metrics.enabled: false' >>"$data/config/$engine.yml"
+if [ "$engine" = opensearch ]; then
+  echo "-javaagent:$home/server/agent/opensearch-agent.jar" >>"$data/config/jvm.options"
+else
+  printf '%s.enabled: false\n' xpack.security telemetry.tracing telemetry.metrics >>"$data/config/$engine.yml"
+fi
 
 # Both refuse to run as root.
 as=(env)

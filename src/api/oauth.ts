@@ -17,6 +17,8 @@ const answer = z.object({ access_token: z.string().regex(/^[!-~]+$/), expires_in
 
 /** A token is renewed when this part of its life is over. */
 const RENEW_AFTER = 0.8;
+/** Or when this is all that is left. kafkajs logs in again 10 seconds before a token ends, and goes on trying if it gets the same one. */
+const LEAST_SECONDS_LEFT = 15;
 
 export class AccessTokens {
   private current?: { token: Promise<string>; renewAtMs: number; secret: string };
@@ -35,7 +37,7 @@ export class AccessTokens {
     const renew = async (askedAtMs: number): Promise<string> => {
       try {
         const { access_token, expires_in } = await this.fetch(grant);
-        next.renewAtMs = askedAtMs + expires_in * 1000 * RENEW_AFTER;
+        next.renewAtMs = askedAtMs + 1000 * Math.min(expires_in * RENEW_AFTER, expires_in - LEAST_SECONDS_LEFT);
         return access_token;
       } catch (error) {
         next.renewAtMs = 0;

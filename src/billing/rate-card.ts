@@ -82,9 +82,9 @@ const price = z
   .refine(inOrder, IN_ORDER)
   .refine(({ product, per }) => (isWorkers(product) ? per !== 'query' : per === 'query' || per === 'gb'), {
     path: ['per'],
-    message: 'must be task, file or GB for the product workers, and query or GB for any other',
+    error: 'must be task, file or GB for the product workers, and query or GB for any other',
   })
-  .refine(({ product }) => !isWorkerProduct(product), { path: ['product'], message: 'must be workers, with the unit in per' })
+  .refine(({ product }) => !isWorkerProduct(product), { path: ['product'], error: 'must be workers, with the unit in per' })
   .overwrite((given) =>
     isWorkers(given.product) && given.per !== 'query' ? { ...given, product: WORKER_PRODUCTS[given.per] } : given,
   );
@@ -150,7 +150,7 @@ const customer = z
   })
   .refine(({ users, tasks = [] }) => users.length + tasks.length > 0, {
     path: ['users'],
-    message: 'must name a user, unless tasks is given',
+    error: 'must name a user, unless tasks is given',
   });
 
 const rateCard = z

@@ -47,7 +47,11 @@ function grantAcls(principal, prefix) {
         permissionType: AclPermissionTypes.ALLOW,
       }));
     });
-  return withKafkaAdmin((admin) => admin.createAcls({ acl }));
+  return withKafkaAdmin(async (admin) => {
+    await admin.createAcls({ acl });
+    // The broker learns of them a moment after its controller.
+    await expect.poll(async () => (await admin.describeAcls(acl.at(-1))).resources).toHaveLength(1);
+  });
 }
 
 test("the pipeline runs with only the examples' grants and ACLs, by OAUTHBEARER, through a change of every password", async () => {

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { expectSameKeys } from '../support/deployment.js';
-import { deployDestinations, exportedRows, listings } from '../support/destinations.js';
+import { deployDestinations, exportedRows, listedNow, listings } from '../support/destinations.js';
 import { AWKWARD_URL, file, pages, variety } from '../support/intel.js';
 import { searchServer } from '../support/search-server.js';
 
@@ -39,7 +39,7 @@ test.each(['elasticsearch', 'opensearch'])(
     pass(20, { customData: { a: 1 } });
     pass(21, { customData: { a: { b: 'another shape' } } });
     await runOnce();
-    await learn(pages.listed('Emotet', file(20), 0), pages.listed('Emotet', file(21), 0));
+    await learn(listedNow('Emotet', 20), listedNow('Emotet', 21));
     const destination = { name: 'elastic', type: 'elasticsearch', url, send: ['indicators', 'findings'] };
     config.destinations = [destination];
     expect(await rows('doctor')).toContainEqual(expect.objectContaining({ check: 'destination elastic', state: 'ok' }));

@@ -9,13 +9,21 @@ import { follow } from '../support/manual.js';
 
 test("the guides' commands print what the guides show, beside a running demo", { timeout: 600_000 }, async () => {
   const cwd = temporaryDirectory();
-  await spawn(['demo', '--once'], { cwd }).succeeded();
-  const demo = spawn(['demo'], { cwd });
-  await expect.poll(() => demo.stderr).toContain('The console is at');
-  const [, address] = /console is at http:\/\/(.*)\//.exec(demo.stderr);
+  let demo, address;
+  async function keepDemoRunning(command) {
+    if (demo || command.includes('demo --once')) return;
+    demo = spawn(['demo'], { cwd });
+    await expect.poll(() => demo.stderr).toContain('The console is at');
+    [, address] = /console is at http:\/\/(.*)\//.exec(demo.stderr);
+  }
   const env = { THREATWEIR_CONFIG: 'threatweir-demo/threatweir.yaml', MONTH: addMonths(monthOf(dayOf(Date.now() / 1000)), -1) };
   for (const page of ['start.md', 'guide-lake.md', 'guide-siem.md', 'guide-billing.md'])
-    await follow(page, { cwd, env, rewrite: (command) => command.replaceAll('127.0.0.1:8480', address) });
+    await follow(page, {
+      cwd,
+      env,
+      before: keepDemoRunning,
+      rewrite: (command) => command.replaceAll('127.0.0.1:8480', address),
+    });
   expect(await demo.stop()).toMatchObject({ status: 0 });
 });
 

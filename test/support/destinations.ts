@@ -11,7 +11,10 @@ export const listings = (count, first = 100) =>
   Array.from({ length: count }, (_, index) => pages.listed('Emotet', file(first + index)));
 
 /** A page that lists the file, and is fetched after every task so far. */
-export const listedNow = (family, number) => ({ ...pages.listed(family, file(number), 0), observed_at: new Date().toISOString() });
+export const listedNow = (family, number) => ({
+  ...pages.listed(family, file(number), 0),
+  observed_at: new Date().toISOString(),
+});
 
 /** The rows of `export --format csv` with these flags. */
 export async function exportedRows({ command }, ...flags) {

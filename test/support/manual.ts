@@ -52,6 +52,6 @@ export async function follow(page, { cwd, env, rewrite = (command) => command, b
       maxBuffer: 1e9,
     };
     const { stdout, stderr } = await promisify(execFile)('bash', ['-c', rewrite(command)], options);
-    for (const line of shown) expect(stdout + stderr, `${page}: ${command}`).toMatch(patternOf(line));
+    for (const line of shown) expect.soft(stdout + stderr, `${page}: ${command}`).toMatch(patternOf(line));
   }
 }

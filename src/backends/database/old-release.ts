@@ -9,22 +9,37 @@ const MARK = { classid: 1953000000, objid: 2 };
 /** Marks a session that is ours alone. It must run before the session is named. */
 export const MARK_SESSION = `SELECT pg_advisory_lock_shared(${MARK.classid}, ${MARK.objid})`;
 
-/** Another role's `state` is hidden. A pooler's sessions bear our name only inside a transaction, and through one nothing can be told. */
+/** Another role's `state` is hidden. Through a pooler nothing can be told. A session that has long been silent may have lost its client. */
 const UNMARKED = `
   WITH marked AS (SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND (classid, objid) = (${MARK.classid}, ${MARK.objid}))
-  SELECT pid, host(client_addr) AS host FROM pg_stat_activity
+  SELECT pid, host(client_addr) AS host, coalesce(state = 'idle', true) AS "isIdle" FROM pg_stat_activity
   WHERE datname = current_database() AND application_name = 'threatweir' AND pid NOT IN (SELECT pid FROM marked)
-    AND coalesce(state = 'idle' AND state_change > now() - interval '1 minute', true) AND pg_backend_pid() IN (SELECT pid FROM marked)`;
+    AND coalesce(state_change > now() - interval '1 minute', true) AND pg_backend_pid() IN (SELECT pid FROM marked)`;
 
-/** A session that is only just being opened or closed is gone by the second look. */
-const SECOND_LOOK_MS = 1000;
+interface Unmarked {
+  pid: number;
+  host: string | null;
+  isIdle: boolean;
+}
+
+const LOOKS = 20;
+const LOOK_EVERY_MS = 250;
+
+/** A pooler's session bears our name only inside a transaction, and one that is being opened or closed is not seen twice. */
+async function findOldSession(sql: Sql): Promise<Unmarked | undefined> {
+  let wereIdle: number[] = [];
+  for (let look = 0; look < LOOKS; look++) {
+    const sessions = await sql.query<Unmarked>(UNMARKED);
+    const found = sessions.find(({ pid }) => wereIdle.includes(pid));
+    if (found ?? sessions.length === 0) return found;
+    wereIdle = sessions.filter(({ isIdle }) => isIdle).map(({ pid }) => pid);
+    await sleep(LOOK_EVERY_MS);
+  }
+  return undefined;
+}
 
 export async function refuseBesideOldRelease(sql: Sql): Promise<void> {
-  const look = (): Promise<{ pid: number; host: string | null }[]> => sql.query(UNMARKED);
-  const first = await look();
-  if (first.length === 0) return;
-  await sleep(SECOND_LOOK_MS);
-  const found = (await look()).find(({ pid }) => first.some((one) => one.pid === pid));
+  const found = await findOldSession(sql);
   if (!found) return;
   throw new Failure(
     'refused',

@@ -6,7 +6,6 @@ import { rateMonth } from '../../src/billing/rating.js';
 import { addMonths } from '../../src/core/calendar.js';
 import { groupBy } from '../../src/core/collections.js';
 import { SeededRandom } from '../../src/simulator/seeded-random.js';
-import { sized } from '../support/backends.js';
 import { at, deployUsage, whole } from '../support/billing.js';
 
 const USERS = ['ann', 'bob', 'eve'];
@@ -41,7 +40,7 @@ function sums(rows) {
   return Object.fromEntries(totals.filter(([, total]) => total !== '0'));
 }
 
-test.each(sized({ full: [1, 2], small: [3, 4, 5] }))(
+test.each([1, 2, 3])(
   'all that was ever billed for a month is that month rated once under its last card, with its adjustments and tax: seed %i',
   async (seed) => {
     const dice = new SeededRandom(seed, 'billing');
