@@ -28,5 +28,5 @@ CREATE TABLE threatweir.misp_members (
 CREATE INDEX ON threatweir.misp_members (event, ends, id);
 
 -- The `added` up to which those two follow `feed_objects`.
-CREATE TABLE threatweir.misp_state (last_added bigint NOT NULL);
+CREATE TABLE threatweir.misp_state (last_added bigint PRIMARY KEY);
 INSERT INTO threatweir.misp_state VALUES (0);

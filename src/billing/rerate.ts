@@ -1,6 +1,6 @@
 // A rerate changes the card that a closed month goes by. The next open month then corrects it, as it does after a restatement.
 import { Failure } from '../core/failure.js';
-import { stringifyJson, withSortedKeys, type Json } from '../core/json.js';
+import { stringifyJson, withSortedKeys } from '../core/json.js';
 import type { Services } from '../pipeline/services.js';
 import { Books, differences, hasLostDays } from './books.js';
 import { byKeys, type Line } from './lines.js';
@@ -29,7 +29,7 @@ const cardFor = (card: RateCard, month: string): RateCard => ({
 });
 
 const textOf = (card: RateCard | null, month: string): string =>
-  stringifyJson(withSortedKeys((card && cardFor(card, month)) as Json));
+  stringifyJson(withSortedKeys((card && cardFor(card, month))));
 
 export async function rerate(services: Services, request: RerateRequest): Promise<Rerate> {
   const { month, card, author, reason = null } = request;

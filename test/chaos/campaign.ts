@@ -2,7 +2,7 @@ import { mkdtempSync, readFileSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFailed, onTestFinished } from 'vitest';
-import { groupBy } from '../../src/core/collections.js';
+import { groupBy, sum } from '../../src/core/collections.js';
 import { sleep } from '../../src/core/retry.js';
 import { MINUTE } from '../../src/core/time.js';
 import { KINDS } from '../../src/records/index.js';
@@ -22,7 +22,8 @@ export const FAULTS = Number(process.env.CHAOS_FAULTS ?? 0);
 const PATIENCE_MS = 240_000;
 const ROUND_MS = 1000;
 
-const [often, seldom] = [2, 5].map((seconds) => `*/${seconds} * * * * *`);
+// Much more often, and two cores are so busy that every start and every replay takes several times as long.
+const [often, seldom] = [3, 10].map((seconds) => `*/${seconds} * * * * *`);
 const impatient = { timeout: '3s', retries: 2, retry_delay: '100ms', quota_backoff: '2s' };
 
 function settings({ config }, firstDay, brokenBuild) {
@@ -39,7 +40,7 @@ function settings({ config }, firstDay, brokenBuild) {
   config.cloud = { ...config.cloud, ...impatient, rate_limits: { management: 50 } };
   config.workers = config.workers.filter(({ name }) => name !== UNPOLLED_WORKER).map((worker) => ({ ...worker, ...impatient }));
   config.takeover = '4s';
-  config.lake = { flush_age: '3s', compact_after: '2s' };
+  config.lake = { flush_age: '5s', compact_after: '4s' };
   // The rolling audit would report a broken build's faults itself, and it is the checker that is to find them.
   config.audit = { settle: brokenBuild ? '1d' : '20s' };
   return config;
@@ -49,7 +50,7 @@ function settings({ config }, firstDay, brokenBuild) {
 export class Campaign {
   directory = temporaryDirectory();
   began = performance.now();
-  /** The name of each fault so far. */
+  /** The name of each fault so far, and how long it took. */
   injected = [];
   timeline = [];
   /** The ids that each table had when it was last scanned. */
@@ -99,8 +100,9 @@ export class Campaign {
   async inject(name, fault, label = '') {
     const dice = new SeededRandom(SEED, name, label);
     this.note(name);
+    const began = this.seconds();
     await fault(Object.assign(Object.create(this), { dice }));
-    this.injected.push(name);
+    this.injected.push({ name, seconds: this.seconds() - began });
     await sleep(dice.between(0, 800));
   }
 
@@ -255,14 +257,9 @@ export class Campaign {
     console.log(
       `\nSeed ${SEED}, on the ${stack ? 'stack' : 'embedded backends'}: ${this.injected.length} faults in ${this.seconds()} s`,
     );
-    console.table(
-      Object.fromEntries(
-        [...lanes.flat(), ...accidents].map(([name]) => [
-          name,
-          { faults: this.injected.filter((other) => other === name).length },
-        ]),
-      ),
-    );
+    const byName = groupBy(this.injected, ({ name }) => name);
+    const totalOf = (faults) => ({ faults: faults.length, seconds: sum(faults.map(({ seconds }) => seconds)) });
+    console.table(Object.fromEntries([...lanes.flat(), ...accidents].map(([name]) => [name, totalOf(byName.get(name))])));
     const logs = this.replicas.flatMap(({ lives }) => lives.flatMap(({ stderr }) => stderr.split('\n')));
     console.log(['What the rolling audit restored:', ...logs.filter((line) => line.includes('The audit restored'))].join('\n'));
     console.log('What the sinks were handed:');
@@ -283,6 +280,7 @@ export class Campaign {
   }
 
   note(step) {
+    if (process.env.CHAOS_TRACE) console.log(this.seconds(), step);
     this.timeline.push(`${new Date().toISOString()} ${step}\n`);
   }
 

@@ -47,7 +47,7 @@ const ACCESS = [
   [/^\/iceberg\//, 'lake'],
   [/^\/(healthz|readyz)$/, 'anyone'],
   [/^\/callbacks/, 'callbacks'],
-  [/^\/v1\/console\/quotas$/, 'usage'],
+  [/^\/v1\/(billing\/|console\/(quotas|billing)$)/, 'usage'],
   [/^\/v1\/console\/findings$/, 'intel'],
   [/^\/(taxii2|v1\/(?!console\/))/, 'intel'],
 ];
