@@ -79,6 +79,8 @@ async function compare({ runs }, deployment, url, call) {
     });
   }
   async function push(index) {
+    // Or else the run would also audit the backfill.
+    deployment.config.audit = { settle: '1d' };
     deployment.config.destinations = [{ name: index, type: 'elasticsearch', url, index, proxy: 'none' }];
     return (await deployment.start(['run', '--once', '--roles', 'sinks']).ended).seconds;
   }

@@ -3,12 +3,15 @@ import { expect, test } from 'vitest';
 import { sum } from '../src/core/collections.js';
 import { DAY } from '../src/core/time.js';
 import { FeedWriter } from '../src/intel/feed-writer.js';
+import { followFeed } from '../src/intel/misp/events.js';
 import { CATALOG } from '../src/config/catalog.js';
 import { parseRawKey, RawArchive } from '../src/pipeline/publishing/archive.js';
 import { transformPages } from '../src/pipeline/publishing/messages.js';
 import { KINDS } from '../src/records/index.js';
 import { deploy } from '../test/support/deployment.js';
 import { defaults } from '../test/support/intel.js';
+
+const BOOKKEEPING = ['lake_claims', 'url_queue', 'feed_objects', 'deliveries', 'stix_created', 'misp_members'];
 
 async function bytesIn(objects, folder) {
   let total = 0;
@@ -36,10 +39,16 @@ test('sizes', { timeout: 1_800_000 }, async () => {
   for (const worker of fleet.workers) for (let count = 0; count < 200; count++) worker.add();
   for (let count = 0; count < 200; count++) simulator.management.addUser(`person${count}`);
   simulator.usage.flowing = true;
+  const receiver = await simulator.addReceiver('elasticsearch');
+  deployment.config.destinations = [{ name: 'siem', ...receiver.settings }];
   await deployment.runOnce();
+  await deployment.rows('lake', 'compact');
+  await deployment.command(['export', '--format', 'stix']);
 
   await deployment.withBackends(async ({ database, objects }) => {
-    await new FeedWriter(database, defaults).catchUp(new AbortController().signal);
+    const { signal } = new AbortController();
+    await new FeedWriter(database, defaults).catchUp(signal);
+    await followFeed(database, signal);
     const archive = new RawArchive(objects);
     const [messageBytes, raw] = [{}, {}];
     for (const key of await archive.keys({})) {
@@ -53,10 +62,7 @@ test('sizes', { timeout: 1_800_000 }, async () => {
     const measure = async (table) =>
       (await database.query(`SELECT count(*) AS rows, pg_total_relation_size('${table}') AS bytes FROM ${table}`))[0];
     const kinds = {};
-    for (const { name, table } of [
-      ...KINDS,
-      ...['lake_claims', 'url_queue', 'feed_objects'].map((table) => ({ name: table, table })),
-    ]) {
+    for (const { name, table } of [...KINDS, ...BOOKKEEPING.map((table) => ({ name: table, table }))]) {
       const { rows, bytes } = await measure(table);
       const each = (total) => total && Math.round(total / rows);
       if (rows > 0)
@@ -65,6 +71,7 @@ test('sizes', { timeout: 1_800_000 }, async () => {
           postgres: each(bytes),
           topic: each(messageBytes[name]),
           lake: each(await bytesIn(objects, `lake/${name}/`)),
+          iceberg: each(await bytesIn(objects, `iceberg/${name}/`)),
         };
     }
     console.table(kinds);

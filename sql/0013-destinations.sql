@@ -68,7 +68,8 @@ CREATE TABLE threatweir.deliveries (
   -- Set until the receiver has answered for good.
   retry_at timestamptz,
   attempts integer NOT NULL DEFAULT 0,
-  PRIMARY KEY (destination, id)
+  -- The statistics do not know a new destination. With it first, Postgres would read all its rows to find a few ids.
+  PRIMARY KEY (id, destination)
 );
 CREATE INDEX ON threatweir.deliveries (destination, due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX ON threatweir.deliveries (destination, retry_at) WHERE retry_at IS NOT NULL;

@@ -1,4 +1,5 @@
 import { accountOf } from '../config/index.js';
+import { chunks } from '../core/collections.js';
 import { Failure } from '../core/failure.js';
 import { stringifyJson } from '../core/json.js';
 import { readLags } from '../pipeline/consuming/lag.js';
@@ -11,6 +12,9 @@ import { BILLING_SOURCE } from './journal.js';
 import type { Statement } from './statement.js';
 
 const MAX_REASONS = 5;
+
+/** A page is read as one string, whose length is limited. */
+const LINES_IN_A_PAGE = 10_000;
 
 export interface Closing {
   month: string;
@@ -53,7 +57,7 @@ async function seal(services: Services, closing: Closing): Promise<Statement[]> 
   return isSealed ? statements : seal(services, closing);
 }
 
-function closingPage(account: string, month: string, statements: Statement[]): PageSet {
+function closingPages(account: string, month: string, statements: Statement[]): PageSet {
   const closed_at = new Date().toISOString();
   const prefix = account === 'default' ? month : `${account}-${month}`;
   const numbered = statements.map((statement, index) => ({
@@ -62,7 +66,10 @@ function closingPage(account: string, month: string, statements: Statement[]): P
     month_statements: statements.length,
     closed_at,
   }));
-  return { source: BILLING_SOURCE, stream: account, pages: [rawPage('closed_month', {}, Buffer.from(stringifyJson(numbered)))] };
+  const pages = [...chunks(numbered, LINES_IN_A_PAGE, ({ lines }) => lines.length + 1)].map((some) =>
+    rawPage('closed_month', {}, Buffer.from(stringifyJson(some))),
+  );
+  return { source: BILLING_SOURCE, stream: account, pages };
 }
 
 /** Closes a month. A month that was closed before is restored from the archive instead, and then `fresh` is false. */
@@ -77,7 +84,7 @@ export async function closeMonth(services: Services, closing: Closing): Promise<
     throw error;
   };
   const offered =
-    earlier ?? (await seal(services, closing).then((draft) => closingPage(account, month, draft), unlessClosedMeanwhile));
+    earlier ?? (await seal(services, closing).then((draft) => closingPages(account, month, draft), unlessClosedMeanwhile));
   const set = await recorder.record(offered, key);
   return { statements: await readStatements(services, month, card), fresh: !earlier && set === offered };
 }

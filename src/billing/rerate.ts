@@ -28,8 +28,7 @@ const cardFor = (card: RateCard, month: string): RateCard => ({
   customers: activeCustomers(card, month).sort(byKeys('name')),
 });
 
-const textOf = (card: RateCard | null, month: string): string =>
-  stringifyJson(withSortedKeys((card && cardFor(card, month))));
+const textOf = (card: RateCard | null, month: string): string => stringifyJson(withSortedKeys(card && cardFor(card, month)));
 
 export async function rerate(services: Services, request: RerateRequest): Promise<Rerate> {
   const { month, card, author, reason = null } = request;

@@ -138,9 +138,10 @@ export class Planner {
       const ends = type === 'indicator' ? matchesUntil(filter, facts) : Infinity;
       const due = type === 'indicator' ? Math.min(ends, nowMs + (receiver.refreshSeconds ?? Infinity) * 1000) : Infinity;
       const updated_at = indicator?.updated_at ?? new Date(version).toISOString();
-      const sent = { ...(type === 'indicator' ? facts : endedAt(facts, Math.min(nowMs, version))), updated_at };
-      const times = { due_ms: due < Infinity ? due : null, ends_ms: ends < Infinity ? ends : null };
-      return { id, type, subject, digest: content, version, attempts, ...times, message: { id, type, version, indicator: sent } };
+      const sent = { updated_at, ...(type === 'indicator' ? facts : endedAt(facts, Math.min(nowMs, version))) };
+      const [due_ms, ends_ms] = [due < Infinity ? due : null, ends < Infinity ? ends : null];
+      const message = { id, type, version, indicator: sent } as const;
+      return { id, type, subject, digest: content, version, attempts, due_ms, ends_ms, message };
     });
   }
 }

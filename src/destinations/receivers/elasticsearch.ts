@@ -54,14 +54,14 @@ export function openElasticsearch(options: Options, { intel, hooks }: ReceiverCo
 
   function encode(message: Message, now: string): Encoded {
     const { type, id, version } = message;
-    const target = type === 'finding' ? { _index: findings_index, _id: id } : { _index: index, _id: `indicator--${id}` };
-    const action = JSON.stringify({ ...target, version, version_type: 'external' });
+    const [_index, _id] = type === 'finding' ? [findings_index, id] : [index, `indicator--${id}`];
+    const action = JSON.stringify({ _index, _id, version, version_type: 'external' });
     if (type === 'withdrawal') return { ...message, text: `{"delete":${action}}\n` };
     const document =
       message.type === 'finding'
         ? stringifyJson(ecsFinding(message.finding))
         : JSON.stringify(ecsDocument(message.indicator, { tlp: intel.tlp, now }));
-    return { ...message, text: `{"index":${action}}\n${document}\n` };
+    return { text: `{"index":${action}}\n${document}\n`, ...message };
   }
 
   return {

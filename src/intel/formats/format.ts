@@ -53,10 +53,9 @@ export const idOf = (facts: Facts): string => indicatorId(subjectOf(facts));
 
 /** The file's hashes, or only that of the `type` that was asked for. */
 export function hashesOf(facts: Facts, only?: ExportType): { type: HashType; hash: string }[] {
-  return (['sha256', 'sha1', 'md5'] as const).flatMap((type) => {
-    const hash = facts[type];
-    return hash && (only === type || only === 'file' || !only) ? [{ type, hash }] : [];
-  });
+  return (['sha256', 'sha1', 'md5'] as const)
+    .filter((type) => facts[type] && (only === type || only === 'file' || !only))
+    .map((type) => ({ type, hash: facts[type] as string }));
 }
 
 /** A one-line description, such as "malicious file: Emotet". */

@@ -1,7 +1,7 @@
-import { groupBy } from '../../core/collections.js';
+import { chunks, groupBy } from '../../core/collections.js';
+import { toLines } from '../../records/lines.js';
 import type { Recorder } from '../../records/recorder.js';
 import { PostgresSink } from '../../sinks/postgres.js';
-import { writeEvents } from '../../sinks/sink.js';
 import { newRawKey } from './archive.js';
 import { storedEventsOf } from './messages.js';
 import type { Publisher, PublisherContext } from './publisher.js';
@@ -13,8 +13,8 @@ export function createRecorder(publisher: Publisher, { backends, catalog }: Publ
       const set = await publisher.publishFirst(key, offered);
       // No sink may be running. When the Postgres sink reads these events later, it finds them stored and ignores them.
       for (const [kind, ofKind] of groupBy(await storedEventsOf(set, key, catalog), (one) => one.kind)) {
-        const events = ofKind.map(({ event }) => event);
-        await writeEvents(postgres, kind, events);
+        const lines = ofKind.map(({ event }) => toLines([event]));
+        for (const batch of chunks(lines, postgres.batching.bytes, ({ length }) => length)) await postgres.write(kind, batch);
       }
       return set;
     },
