@@ -280,7 +280,6 @@ export class Campaign {
   }
 
   note(step) {
-    if (process.env.CHAOS_TRACE) console.log(this.seconds(), step);
     this.timeline.push(`${new Date().toISOString()} ${step}\n`);
   }
 
