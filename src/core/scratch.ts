@@ -39,9 +39,11 @@ export async function withScratch<T>(work: (folder: string) => Promise<T>): Prom
 /** Another user's folders cannot be deleted, and are left. */
 export async function deleteAbandonedScratch(): Promise<void> {
   const folders = (await readdir(tmpdir())).filter((name) => name.startsWith(PREFIX)).map((name) => join(tmpdir(), name));
+  // The time of the latest change in TMPDIR. It is by the clock that dates the folders, which ours may be ahead of.
+  const { mtimeMs: nowMs } = await stat(tmpdir());
   await Promise.allSettled(
     folders.map(async (folder) => {
-      if (Date.now() - (await stat(folder)).mtimeMs > ABANDONED_MS) await rm(folder, { recursive: true });
+      if (nowMs - (await stat(folder)).mtimeMs > ABANDONED_MS) await rm(folder, { recursive: true });
     }),
   );
 }

@@ -52,7 +52,7 @@ test('close shows what is unpriced or unassigned, asks on a terminal, and warns 
 });
 
 test("a rerate bills what was closed without a price, once, and later restatements go by the rerate's card", async () => {
-  const { billing, close, report, setCard, usage, clock, runOnce, sql } = await deployed();
+  const { billing, close, report, setCard, usage, clock, runOnce, sql } = await deployed({ source: { reread: '60d' } });
   expect(await billing('rerate', '2026-01', '--yes')).toMatchObject({ status: 2, stderr: expect.stringContaining('not closed') });
   await close('2026-01');
   const frozen = await report('2026-01');

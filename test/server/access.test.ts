@@ -47,6 +47,7 @@ const ACCESS = [
   [/^\/iceberg\//, 'lake'],
   [/^\/(healthz|readyz)$/, 'anyone'],
   [/^\/callbacks/, 'callbacks'],
+  [/^\/v1\/openapi.json$/, 'intel', 'usage'],
   [/^\/v1\/(billing\/|console\/(quotas|billing)$)/, 'usage'],
   [/^\/v1\/console\/findings$/, 'intel'],
   [/^\/(taxii2|v1\/(?!console\/))/, 'intel'],
@@ -66,7 +67,7 @@ test('each route of the surface takes the token of its own scope, and no other',
       await response.arrayBuffer();
       if (![401, 403].includes(response.status)) letIn.push(caller);
     }
-    const access = ACCESS.find(([pattern]) => pattern.test(path))?.[1] ?? 'ops';
-    expect(letIn, route).toEqual(access === 'anyone' ? callers : [access]);
+    const access = ACCESS.find(([pattern]) => pattern.test(path))?.slice(1) ?? ['ops'];
+    expect(letIn, route).toEqual(access[0] === 'anyone' ? callers : access);
   }
 });

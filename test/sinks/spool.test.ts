@@ -18,6 +18,7 @@ test('a spool leaves no file, whatever its directory is called, and one that a d
 
   for (const name of ['threatweir-spool-new', 'threatweir-spool-old', 'other']) mkdirSync(join(directory, name));
   for (const name of ['threatweir-spool-old', 'other']) utimesSync(join(directory, name), 0, 0);
+  vi.setSystemTime(Date.now() + 7_200_000);
   await deleteAbandonedScratch();
   expect(readdirSync(directory)).toEqual(['other', 'threatweir-spool-new']);
 });

@@ -97,12 +97,11 @@ export async function expectSameAsPostgres({ withBackends }, rowsOf, relations =
       const select = columns.map(({ name, type }) => `"${name}"${type === 'jsonb' ? '::text' : ''}`);
       const [wanted, found] = [await database.query(`SELECT ${select} FROM ${relation}`), await rowsOf(relation, columns)];
       expect.soft(wanted.length, `The rows of ${relation} in Postgres`).toBeGreaterThan(0);
+      // A column that a kind has gained comes after `ingested_at` in Postgres, and before it in the lake.
+      const inOrder = (names) => names.toSorted((a, b) => (a === 'ingested_at') - (b === 'ingested_at'));
       expect
-        .soft(
-          Object.keys(found[0] ?? {}).filter((name) => name !== 'dt'),
-          relation,
-        )
-        .toEqual(columns.map(({ name }) => name));
+        .soft(inOrder(Object.keys(found[0] ?? {}).filter((name) => name !== 'dt')), relation)
+        .toEqual(inOrder(columns.map(({ name }) => name)));
       expect
         .soft(found.map((row) => spell(row, columns)).sort(), relation)
         .toEqual(wanted.map((row) => spell(row, columns)).sort());
