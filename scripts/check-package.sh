@@ -12,7 +12,9 @@ git -C "$checkout" ls-files -z --cached --others --exclude-standard |
 git -C "$work/repository" add --all
 git -C "$work/repository" -c user.name=check -c user.email=check@localhost commit --quiet --message snapshot
 
-tarball=$work/$(cd "$checkout" && npm pack --silent --pack-destination "$work" | tail -n 1)
+# Packing builds the package anew, so it is not done in the checkout, whose build may be in use.
+ln -s "$checkout/node_modules" "$work/repository/node_modules"
+tarball=$work/$(cd "$work/repository" && npm pack --silent --pack-destination "$work" | tail -n 1)
 
 for source in "$tarball" "git+file://$work/repository"; do
   cd "$(mktemp -d "$work/user-XXXX")"

@@ -75,7 +75,7 @@ up_postgres() {
 up_s3() {
   need minio minio-server
   MINIO_ROOT_USER=$user MINIO_ROOT_PASSWORD=$password MINIO_UPDATE=off MINIO_BROWSER=off MINIO_CALLHOME_ENABLE=off \
-    MINIO_KMS_SECRET_KEY="stack:$(printf '%032d' 0 | base64)" \
+    MINIO_SCANNER_SPEED=slowest MINIO_KMS_SECRET_KEY="stack:$(printf '%032d' 0 | base64)" \
     launch s3 "$s3_port" minio server "$data/s3" --quiet --address "127.0.0.1:$s3_port" --certs-dir "$data/s3-certs"
 }
 

@@ -1,11 +1,13 @@
 import { expect, test } from 'vitest';
+import { sized } from '../support/backends.js';
 import { at, deployUsage, whole } from '../support/billing.js';
 import { focusFailures } from '../support/validators.js';
 
-const names = Array.from({ length: 50 }, (_, index) => `person${index}`);
+const USERS = sized({ full: 50, small: 10 });
+const names = Array.from({ length: USERS }, (_, index) => `person${index}`);
 const MOVED = '2026-01-17';
 const CUSTOMERS = ['Alpha', 'Beta', 'Gamma', 'Small'];
-const customerOf = (index, day) => (index === 49 ? 'Small' : index === 0 && day >= MOVED ? 'Beta' : CUSTOMERS[index % 3]);
+const customerOf = (index, day) => (index === USERS - 1 ? 'Small' : index === 0 && day >= MOVED ? 'Beta' : CUSTOMERS[index % 3]);
 
 const cardWith = (urlPrice) => ({
   currency: 'USD',
@@ -60,70 +62,74 @@ function centsOf(rows) {
 
 const combined = (work, ...all) => Object.fromEntries(CUSTOMERS.map((name) => [name, work(...all.map((cents) => cents[name]))]));
 
-test('400 days of 50 users are billed to the cent, with restatements across a closed month', { timeout: 600_000 }, async () => {
-  const deployment = await deployUsage({
-    now: '2026-02-04T12:00',
-    start: '2025-01-01',
-    users: names,
-    card: cardWith('0.0091'),
-    source: { reread: '70d' },
-  });
-  const { usage, clock, cloud, runOnce, report, close, command, setCard, sql, lake } = deployment;
-  usage.flowing = true;
-  await runOnce();
-  expect(
-    cloud.requests.filter(({ url }) => /daily.*person7&/.test(url)).map(({ url }) => /from=.*to=[\d-]+/.exec(url)[0]),
-  ).toEqual(['from=2025-01-01&to=2025-12-31', 'from=2026-01-01&to=2026-02-04']);
-  for (let number = 1; number <= 12; number++) {
-    const month = `2025-${String(number).padStart(2, '0')}`;
-    expect(centsOf(await report(month)), month).toEqual(expectedCents(usage, month));
-  }
-  const billed = expectedCents(usage, '2026-01');
-  for (const by of ['customer', 'user', 'product', 'day'])
-    expect(centsOf(await report('2026-01', '--by', by)), by).toEqual(billed);
-  await close('2026-01');
-  const frozen = await report('2026-01', '--by', 'day');
-
-  const restate = (queries) => {
-    for (const index of [0, 1, 2, 49]) {
-      usage.restate('2026-01-05', whole(names[index]), {
-        'TCA-0101 File Reputation': { queries },
-        'TCA-0403 URL Report': { queries },
-      });
-      usage.restate('2026-01-25', whole(names[index]), {});
+test(
+  `400 days of ${USERS} users are billed to the cent, with restatements across a closed month`,
+  { timeout: 600_000 },
+  async () => {
+    const deployment = await deployUsage({
+      now: '2026-02-04T12:00',
+      start: '2025-01-01',
+      users: names,
+      card: cardWith('0.0091'),
+      source: { reread: '70d' },
+    });
+    const { usage, clock, cloud, runOnce, report, close, command, setCard, sql, lake } = deployment;
+    usage.flowing = true;
+    await runOnce();
+    expect(
+      cloud.requests.filter(({ url }) => /daily.*person7&/.test(url)).map(({ url }) => /from=.*to=[\d-]+/.exec(url)[0]),
+    ).toEqual(['from=2025-01-01&to=2025-12-31', 'from=2026-01-01&to=2026-02-04']);
+    for (let number = 1; number <= 12; number++) {
+      const month = `2025-${String(number).padStart(2, '0')}`;
+      expect(centsOf(await report(month)), month).toEqual(expectedCents(usage, month));
     }
-  };
-  restate(77_777);
-  setCard(cardWith('5'));
-  clock.freeze(at('2026-03-02T12:00'));
-  await runOnce();
-  const [february, restated] = [expectedCents(usage, '2026-02'), expectedCents(usage, '2026-01')];
-  expect(restated).not.toEqual(billed);
-  expect(centsOf(await report('2026-02'))).toEqual(
-    combined((own, now, before) => own + now - before, february, restated, billed),
-  );
-  await close('2026-02');
+    const billed = expectedCents(usage, '2026-01');
+    for (const by of ['customer', 'user', 'product', 'day'])
+      expect(centsOf(await report('2026-01', '--by', by)), by).toEqual(billed);
+    await close('2026-01');
+    const frozen = await report('2026-01', '--by', 'day');
 
-  restate(3);
-  await runOnce();
-  const [march, again] = [expectedCents(usage, '2026-03'), expectedCents(usage, '2026-01')];
-  expect(centsOf(await report('2026-03', '--by', 'user'))).toEqual(
-    combined((own, now, before) => own + now - before, march, again, restated),
-  );
-  expect(await report('2026-01', '--by', 'day')).toEqual(frozen);
+    const restate = (queries) => {
+      for (const index of [0, 1, 2, USERS - 1]) {
+        usage.restate('2026-01-05', whole(names[index]), {
+          'TCA-0101 File Reputation': { queries },
+          'TCA-0403 URL Report': { queries },
+        });
+        usage.restate('2026-01-25', whole(names[index]), {});
+      }
+    };
+    restate(77_777);
+    setCard(cardWith('5'));
+    clock.freeze(at('2026-03-02T12:00'));
+    await runOnce();
+    const [february, restated] = [expectedCents(usage, '2026-02'), expectedCents(usage, '2026-01')];
+    expect(restated).not.toEqual(billed);
+    expect(centsOf(await report('2026-02'))).toEqual(
+      combined((own, now, before) => own + now - before, february, restated, billed),
+    );
+    await close('2026-02');
 
-  const counts = 'SELECT count(*)::int AS events, count(DISTINCT event_id)::int AS ids, sum(queries)::text AS queries FROM';
-  expect(await lake('usage', `${counts} lake`)).toEqual(await sql(`${counts} usage_snapshots`));
+    restate(3);
+    await runOnce();
+    const [march, again] = [expectedCents(usage, '2026-03'), expectedCents(usage, '2026-01')];
+    expect(centsOf(await report('2026-03', '--by', 'user'))).toEqual(
+      combined((own, now, before) => own + now - before, march, again, restated),
+    );
+    expect(await report('2026-01', '--by', 'day')).toEqual(frozen);
 
-  const focus = (month, env) => command(['billing', 'report', '--month', month, '--format', 'focus'], { env });
-  for (const month of ['2026-02', '2026-03']) {
-    const { stdout } = await focus(month, { TZ: 'Pacific/Kiritimati' });
-    expect((await focus(month, { TZ: 'Pacific/Pago_Pago' })).stdout).toBe(stdout);
-    for (const part of [',Correction,', ',unpriced,', ',minimum_fee,']) expect(stdout).toContain(part);
-    expect(await focusFailures(stdout)).toEqual([]);
-  }
-  const { stdout } = await focus('2026-01');
-  expect(await focusFailures(stdout.replaceAll(',Security,', ',Insecurity,'))).not.toEqual([]);
-  deployment.config.billing = undefined;
-  expect(await focusFailures((await focus('2025-06')).stdout)).toEqual([]);
-});
+    const counts = 'SELECT count(*)::int AS events, count(DISTINCT event_id)::int AS ids, sum(queries)::text AS queries FROM';
+    expect(await lake('usage', `${counts} lake`)).toEqual(await sql(`${counts} usage_snapshots`));
+
+    const focus = (month, env) => command(['billing', 'report', '--month', month, '--format', 'focus'], { env });
+    for (const month of ['2026-02', '2026-03']) {
+      const { stdout } = await focus(month, { TZ: 'Pacific/Kiritimati' });
+      expect((await focus(month, { TZ: 'Pacific/Pago_Pago' })).stdout).toBe(stdout);
+      for (const part of [',Correction,', ',unpriced,', ',minimum_fee,']) expect(stdout).toContain(part);
+      expect(await focusFailures(stdout)).toEqual([]);
+    }
+    const { stdout } = await focus('2026-01');
+    expect(await focusFailures(stdout.replaceAll(',Security,', ',Insecurity,'))).not.toEqual([]);
+    deployment.config.billing = undefined;
+    expect(await focusFailures((await focus('2025-06')).stdout)).toEqual([]);
+  },
+);

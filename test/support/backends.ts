@@ -19,8 +19,8 @@ process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = 'true';
 process.env.AWS_EC2_METADATA_DISABLED = 'true';
 process.env.KAFKAJS_NO_PARTITIONER_WARNING = '1';
 
-/** The size of a bulk case: `full` on the stack, and `small` on the embedded backends. */
-export const sized = ({ full, small }) => (stack ? full : small);
+/** The size of a bulk case: `full` on the stack with FULL_SIZE=1, and otherwise `small`. */
+export const sized = ({ full, small }) => (stack && process.env.FULL_SIZE ? full : small);
 
 export const silentLog = createLog('silent');
 export const uniqueName = () => `t${randomBytes(6).toString('hex')}`;

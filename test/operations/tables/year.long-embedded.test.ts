@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { keysIn, sized } from '../../support/backends.js';
+import { keysIn } from '../../support/backends.js';
 import { metadataOf, tableFiles, tableIds } from '../../support/tables.js';
 import { detectionsOn, idsOf, openLake } from './lake.js';
 
@@ -20,7 +20,7 @@ test('after a year of commits a table has a file for each date, a manifest for e
     await lake.step();
   }
 
-  const days = Array.from({ length: 365 }, (_, day) => day).filter((day) => day % sized({ full: 3, small: 7 }) === 0);
+  const days = Array.from({ length: 365 }, (_, day) => day).filter((day) => day % 7 === 0);
   for (const day of days) for (const hour of [3, 15]) await arrive(start + (24 * day + hour) * HOUR_MS);
   expect((await metadataOf(objects, 'detections')).snapshots).toHaveLength(2);
   expect(await count('metadata')).toBeLessThanOrEqual(52);
