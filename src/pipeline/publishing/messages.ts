@@ -86,12 +86,14 @@ export async function readOverflow(kind: Kind, key: string, objects: Objects): P
   return reading && !('overflow' in reading) ? reading : { problem: `The message points to ${key}, which is not there` };
 }
 
+/** Each line of one kind, without its line break. */
+export const linesOfKind = ({ parts }: Transformed, { name }: Kind): Buffer[] =>
+  parts.flatMap((part) => (part.kind === name ? splitLines(part.lines) : []));
+
 /** The events of the pages that are archived under `key`, from the index `first` on, just as the sinks would get them. */
 export async function storedEventsOf(set: PageSet, key: string, catalog: Catalog, first = 0): Promise<KindEvent[]> {
-  const { parts } = await transformPages(set, key, catalog, first);
+  const transformed = await transformPages(set, key, catalog, first);
   return catalog.kinds.flatMap((kind) =>
-    parts
-      .flatMap((part) => (part.kind === kind.name ? splitLines(part.lines) : []))
-      .map((line) => ({ kind, event: parseJson(line.toString()) as unknown as Event })),
+    linesOfKind(transformed, kind).map((line) => ({ kind, event: parseJson(line.toString()) as unknown as Event })),
   );
 }
