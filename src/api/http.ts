@@ -1,15 +1,14 @@
 import type { Writable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
-import type { Dispatcher, FormData } from 'undici';
+import type { FormData } from 'undici';
 import { describe, Failure, isFailure, isRetryable } from '../core/failure.js';
 import { stringifyJson } from '../core/json.js';
-import { loadPackage } from '../core/lazy.js';
 import type { Log } from '../core/log.js';
 import { VERSION } from '../core/package.js';
 import { retry } from '../core/retry.js';
 import { registerSecret } from '../core/secrets.js';
 import { DAY, isoTime, readTime } from '../core/time.js';
-import { loadTls } from '../core/tls.js';
+import { Connections } from './connections.js';
 import { excerpt, statusFailure, translateTransportError, type Service } from './http-failures.js';
 import type { ConnectionOptions } from './options.js';
 import { readBody, type HttpResponse } from './response.js';
@@ -91,25 +90,10 @@ export function tokenAuthorization(token: string): string {
 const MAX_RETRY_AFTER_MS = 120_000;
 const MAX_REDIRECTS = 5;
 
-function createDispatcher({ proxy, tls, timeout }: ConnectionOptions): Dispatcher {
-  const { Agent, EnvHttpProxyAgent } = loadPackage('undici') as typeof import('undici');
-  const material = loadTls(tls);
-  // The request's own deadline covers the headers and the body.
-  const options = { connect: { ...material, timeout: timeout * 1000 }, headersTimeout: 0, bodyTimeout: 0 };
-  if (proxy === 'none') return new Agent(options);
-  return new EnvHttpProxyAgent({
-    ...options,
-    httpProxy: proxy,
-    httpsProxy: proxy,
-    requestTls: material,
-    proxyTls: { ca: material.ca },
-  });
-}
-
 /** An HTTP client with retries and rate limits. It sends requests to one origin only, even when it is redirected. */
 export class HttpClient {
   private readonly base: URL;
-  private connection: Pick<Secrets, 'tls' | 'proxy'> & { dispatcher: Dispatcher };
+  private readonly connections: Connections;
   private readonly slots: Slots;
   private readonly throttles = new Map<string, Throttle>();
   /** The service's clock minus the monotonic clock, in seconds. A change of this host's time therefore does not affect `now`. */
@@ -121,7 +105,7 @@ export class HttpClient {
     private readonly hooks: ClientHooks = {},
   ) {
     this.base = new URL(settings.url);
-    this.connection = { tls: settings.tls, proxy: settings.proxy, dispatcher: createDispatcher(settings) };
+    this.connections = new Connections(settings);
     this.slots = hooks.slots ?? localSlots();
   }
 
@@ -162,16 +146,7 @@ export class HttpClient {
   }
 
   close(): Promise<void> {
-    return this.connection.dispatcher.destroy();
-  }
-
-  /** With a new certificate or proxy the connections are made anew. Requests that are under way finish on the old ones. */
-  private dispatcherFor({ tls, proxy }: Secrets): Dispatcher {
-    const { connection } = this;
-    if (tls === connection.tls && proxy === connection.proxy) return connection.dispatcher;
-    this.connection = { tls, proxy, dispatcher: createDispatcher({ ...this.settings, tls, proxy }) };
-    void connection.dispatcher.close().catch(() => undefined);
-    return this.connection.dispatcher;
+    return this.connections.close();
   }
 
   private throttleOf(group: string): Throttle {
@@ -262,7 +237,7 @@ export class HttpClient {
     const began = performance.now();
     const encoding = request.saveTo ? 'identity' : 'gzip';
     const headers = { authorization, 'accept-encoding': encoding, 'user-agent': `threatweir/${VERSION}`, ...request.headers };
-    const answer = await this.dispatcherFor(secrets).request({
+    const answer = await this.connections.dispatcherFor(secrets).request({
       origin: this.base.origin,
       path: target,
       method,
