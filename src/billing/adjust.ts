@@ -1,7 +1,7 @@
 import Big from 'big.js';
 import { closest } from 'fastest-levenshtein';
 import { accountOf } from '../config/index.js';
-import { addMonths, dayOf, monthOf } from '../core/calendar.js';
+import { addMonths, thisMonth } from '../core/calendar.js';
 import { Failure } from '../core/failure.js';
 import type { Services } from '../pipeline/services.js';
 import { Books } from './books.js';
@@ -40,7 +40,7 @@ function checkedAmount({ customer, amount }: Adjustment, { customers, currency, 
 
 async function requirePlausible({ backends, config }: Services, month: string): Promise<void> {
   const { first = month } = await usageMonths(backends.database, accountOf(config));
-  const last = addMonths(monthOf(dayOf(Date.now() / 1000)), MONTHS_AHEAD);
+  const last = addMonths(thisMonth(), MONTHS_AHEAD);
   if (month < first) refuse(`${month} is before the first usage, which is of ${first}`, 'Check --month.');
   if (month > last) refuse(`${month} is more than ${MONTHS_AHEAD} months ahead`, 'Check --month.');
 }

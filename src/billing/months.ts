@@ -1,6 +1,6 @@
 // Overviews for the routes and the console.
 import { accountOf } from '../config/index.js';
-import { dayOf, monthOf, periodsBetween } from '../core/calendar.js';
+import { periodsBetween, thisMonth } from '../core/calendar.js';
 import { groupBy } from '../core/collections.js';
 import { Books, type LoadCard } from './books.js';
 import { isUnpriced, totalsBy } from './lines.js';
@@ -16,8 +16,6 @@ export interface MonthSummary {
   /** One for each currency. An open month has none, since it would have to be rated. */
   totals: { currency: string; statements: number; net: string; tax: string | null; total: string }[];
 }
-
-const thisMonth = (): string => monthOf(dayOf(Date.now() / 1000));
 
 /** Every month from the first with usage or a statement to the present one. */
 export async function listMonths(stores: BillingStores): Promise<MonthSummary[]> {

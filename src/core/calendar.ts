@@ -4,6 +4,7 @@ import { DAY, isoTime, readTime } from './time.js';
 
 export const dayOf = (seconds: number): string => isoTime(seconds).slice(0, 10);
 export const monthOf = (day: string): string => day.slice(0, 7);
+export const thisMonth = (): string => monthOf(dayOf(Date.now() / 1000));
 export const firstDayOf = (month: string): string => `${month}-01`;
 
 /** The Unix second at which a day begins. */

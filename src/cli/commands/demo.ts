@@ -6,7 +6,7 @@ import type { Command } from 'commander';
 import { stringify } from 'yaml';
 import { CATALOG } from '../../config/catalog.js';
 import { loadConfig } from '../../config/index.js';
-import { addMonths, dayOf, firstDayOf, monthOf } from '../../core/calendar.js';
+import { addMonths, firstDayOf, thisMonth } from '../../core/calendar.js';
 import { Failure } from '../../core/failure.js';
 import { packagePath } from '../../core/package.js';
 import { every } from '../../core/retry.js';
@@ -39,7 +39,7 @@ const USUAL_PORT = 8480;
 const WORKERS = 2;
 const CALLBACK_TOKEN = 'demo-callback-token';
 
-const lastMonth = (): string => addMonths(monthOf(dayOf(Date.now() / 1000)), -1);
+const lastMonth = (): string => addMonths(thisMonth(), -1);
 
 /** The demo takes only a directory that is empty or its own, so that its data never mixes with real data. */
 function claimDirectory(directory: string, configFile: string): void {

@@ -2,10 +2,15 @@
 import { isIP } from 'node:net';
 import type { Tlp } from '../../config/intel.js';
 import { factsOfFinding, type ListedFinding } from '../findings/list.js';
-import { subjectOf, typeOf } from '../indicator.js';
+import { subjectOf, typeOf, type Facts } from '../indicator.js';
 import { hashesOf, idOf, PROVIDER, summaryOf, unlessEmpty, type Exported, type RenderOptions } from './format.js';
 
 const ECS_VERSION = '9.4.0';
+
+const ecsHashes = (facts: Facts): object => Object.fromEntries(hashesOf(facts).map(({ type, hash }) => [type, hash]));
+
+const ecsSoftware = ([name, ...others]: string[]): object | undefined =>
+  name ? { name, alias: unlessEmpty(others), type: 'Malware' } : undefined;
 
 /** The fields under `threat.indicator`, and under the `indicator` of an enrichment. */
 export function ecsIndicator(indicator: Exported, tlp: Tlp): object {
@@ -21,7 +26,7 @@ export function ecsIndicator(indicator: Exported, tlp: Tlp): object {
     modified_at: updated_at,
     marking: { tlp },
     ...(url === null
-      ? { file: { hash: Object.fromEntries(hashesOf(indicator).map(({ type, hash }) => [type, hash])), size: size ?? undefined } }
+      ? { file: { hash: ecsHashes(indicator), size: size ?? undefined } }
       : { url: { original: url, full: url, domain: host ?? undefined } }),
   };
 }
@@ -58,7 +63,7 @@ export function ecsDocument(indicator: Exported, { tlp, now }: RenderOptions): o
     threat: {
       feed: { name: PROVIDER },
       indicator: ecsIndicator(indicator, tlp),
-      software: families[0] && { name: families[0], alias: unlessEmpty(families.slice(1)), type: 'Malware' },
+      software: ecsSoftware(families),
       group: actors[0] && { name: actors[0], alias: unlessEmpty(actors.slice(1)) },
     },
     vulnerability: cves[0] && { id: cves },
@@ -86,9 +91,9 @@ export function ecsFinding(finding: ListedFinding): object {
     file: {
       name: file_name ?? undefined,
       path: file_path ?? undefined,
-      hash: Object.fromEntries(hashesOf(facts).map(({ type, hash }) => [type, hash])),
+      hash: ecsHashes(facts),
     },
-    threat: families[0] && { software: { name: families[0], alias: unlessEmpty(families.slice(1)), type: 'Malware' } },
+    threat: families[0] && { software: ecsSoftware(families) },
     [PROVIDER]: finding,
   };
 }
