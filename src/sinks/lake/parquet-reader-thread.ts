@@ -1,7 +1,7 @@
 // Decodes Parquet. It is a thread so that it can be ended, because hyparquet loops for ever on some damaged files.
 import { gunzipSync } from 'node:zlib';
-import { decompress } from 'fzstd';
 import { parquetRead, type FileMetaData } from 'hyparquet';
+import { ZSTDDecoder } from 'zstddec';
 
 /** The values of each column, by its name. */
 export type Columns = Map<string, unknown[]>;
@@ -21,13 +21,23 @@ export interface GroupRequest extends Selection {
   start: number;
 }
 
+const MAX_PAGE_BYTES = 2 ** 30;
+
+// It is several times as fast as the fzstd of Kafka's batches, but cannot tell too large an input from a damaged one.
+const zstd = new ZSTDDecoder();
+
 /** Release 0.1.0 wrote gzip. */
 const compressors = {
   GZIP: (bytes: Uint8Array): Uint8Array => gunzipSync(bytes),
-  ZSTD: (bytes: Uint8Array, size: number): Uint8Array => decompress(bytes, new Uint8Array(size)),
+  ZSTD(bytes: Uint8Array, size: number): Uint8Array {
+    // Given a size that it cannot allocate, the decoder would overwrite its own tables, and fail on sound files too.
+    if (!(size >= 0 && size <= MAX_PAGE_BYTES)) throw new Error(`a page claims to have ${size} bytes`);
+    return zstd.decode(bytes, size);
+  },
 };
 
 export default async function decode({ metadata, bytes, start, columns, anyOf }: GroupRequest): Promise<Columns> {
+  await zstd.init();
   const byteLength = start + bytes.byteLength;
   const file = { byteLength, slice: (from: number, to = byteLength) => bytes.slice(from - start, to - start) };
   const decoded: Columns = new Map();
