@@ -42,6 +42,8 @@ export interface Census {
   pending: Set<string>;
   /** The raw objects and lake files that are damaged or gone, each with the reason. */
   unreadable: Map<string, string>;
+  /** The lake files that could not be read to their end. The copies from them do not count. */
+  unfinished: Set<string>;
 }
 
 function eventIdIn(value: Buffer | null): string {
@@ -91,7 +93,7 @@ function* archivedIds(copies: Spill<Copy>): Iterable<string> {
 export async function takeCensus(services: Services, slice: Slice, copies: Spill<Copy>, options: CensusOptions): Promise<Census> {
   const { archive, backends, catalog, config, retryBackend } = services;
   const { signal, onProgress } = options;
-  const census: Census = { read: new Set(), pending: new Set(), unreadable: new Map() };
+  const census: Census = { read: new Set(), pending: new Set(), unreadable: new Map(), unfinished: new Set() };
   const toReread = new Set<string>();
   if (options.findInFlight) {
     for (const key of await keysToReread(backends.database)) toReread.add(key);
@@ -129,7 +131,9 @@ export async function takeCensus(services: Services, slice: Slice, copies: Spill
   const files = isWhole
     ? await listFiles(services, new Map(catalog.kinds.map((kind) => [rootOf(kind), kind])))
     : await listFilesOf(services, lakeFolders, archivedIds(copies));
-  for (const [file, problem] of await scanLake(services, files, (copy) => copies.add(copy), options))
+  for (const [file, problem] of await scanLake(services, files, (copy) => copies.add(copy), options)) {
     census.unreadable.set(file, problem);
+    census.unfinished.add(file);
+  }
   return census;
 }

@@ -49,7 +49,10 @@ export class Comparison {
       const events = (byKind.get(kind.name) ?? []).map((copies) => ({
         kind,
         id: copies[0].id,
-        places: groupBy(copies, ({ place }) => place),
+        places: groupBy(
+          copies.filter(({ file = '' }) => !this.census.unfinished.has(file)),
+          ({ place }) => place,
+        ),
       }));
       const missing = (place: Place): Located[] => events.filter((event) => isMissingFrom(event, place));
       await this.findOtherRows(kind, missing('postgres'));

@@ -5,14 +5,11 @@ import type { Services } from '../../pipeline/services.js';
 import type { Kind } from '../../records/kind.js';
 import { LakeManifest } from '../../sinks/lake/manifest.js';
 import { storedFiles } from '../../sinks/lake/merges.js';
-import { DamagedLakeFile, GoneLakeFile, ParquetFile } from '../../sinks/lake/parquet.js';
+import { DamagedLakeFile, GoneLakeFile, ParquetFile, type Row } from '../../sinks/lake/parquet.js';
 import { copyOf, type Copy } from './copy.js';
 
 const FILES_AT_ONCE = 4;
 const KEYS_AT_ONCE = 5000;
-
-/** A file's rows are passed on once all have been read, so that a damaged one adds none. A larger file's go in parts of this size. */
-const MOST_ROWS_HELD = 100_000;
 
 export type KindsByFolder = Map<string, Kind>;
 
@@ -70,22 +67,19 @@ async function scanFile(
     return result;
   }
   const parquet = await patiently(() => ParquetFile.open(backends.objects, file, 'rows'));
-  const copies: Copy[] = [];
-  for (const group of parquet.groupRows.keys()) {
-    const rows = await patiently(() => parquet.read(group));
+  function copyIn(row: Row): Copy {
     try {
-      for (const row of rows) copies.push({ ...copyOf(file.kind, row, 'lake'), file: file.key });
+      return { ...copyOf(file.kind, row, 'lake'), file: file.key };
     } catch (error) {
       throw new DamagedLakeFile(file.key, describe(error));
     }
-    if (copies.length > MOST_ROWS_HELD) copies.splice(0).forEach(onCopy);
   }
-  copies.forEach(onCopy);
+  for (const group of parquet.groupRows.keys()) for (const row of await patiently(() => parquet.read(group))) onCopy(copyIn(row));
 }
 
 /**
- * Passes each row of these files to `onCopy`. Resolves to the files that cannot be read, each with the reason. It rejects with
- * `GoneLakeFile` for a file that does not exist, unless `gone` has it.
+ * Passes each row of these files to `onCopy`. Resolves to the files that cannot be read, each with the reason. Their first rows may
+ * have been passed on. It rejects with `GoneLakeFile` for a file that does not exist, unless `gone` has it.
  */
 export async function scanLake(
   services: Services,

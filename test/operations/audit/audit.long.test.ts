@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { parquetMetadata } from 'hyparquet';
 import { expect, test, vi } from 'vitest';
 import { DirectoryObjects } from '../../../src/backends/objects/directory.js';
 import { S3Objects } from '../../../src/backends/objects/s3.js';
@@ -61,6 +62,27 @@ test('a repair sets a damaged lake file aside, and restores all its events, also
   expect(await command(['audit'])).toMatchObject({ status: 1, stdout: expect.stringContaining(`${file}: cannot be read`) });
   await rows('audit', '--repair', '--since', isoTime(since));
   expect(await objects((store) => store.get(`quarantine/${file}`))).toEqual(damaged);
+  await deployment.expectComplete();
+});
+
+test('none of the rows of a lake file count if only its last row group is damaged', async () => {
+  const deployment = await deployFamily();
+  const { command, rows, objects, keys } = deployment;
+  for (let page = 0; page < 3; page++) deployment.arrive(700);
+  await deployment.runOnce();
+  const regrouped = join(temporaryDirectory(), 'regrouped.parquet');
+  await deployment.lake(
+    'detections',
+    `COPY (SELECT * EXCLUDE (dt) FROM lake) TO '${regrouped}' (COMPRESSION zstd, ROW_GROUP_SIZE 2048)`,
+  );
+  const body = readFileSync(regrouped);
+  const [, { columns }] = parquetMetadata(new Uint8Array(body).buffer).row_groups;
+  const at = Number(columns[0].meta_data.data_page_offset);
+  const [file, ...others] = await keys('lake/detections/');
+  await deployment.deleteObjects(others);
+  await objects((store) => store.put(file, body.fill(0, at, at + 200)));
+  expect((await command(['audit'])).stdout).toMatch(/^family_feed +\S+ +2100 +2100 +0 /m);
+  await rows('audit', '--repair');
   await deployment.expectComplete();
 });
 
