@@ -1,10 +1,10 @@
 // Keeps the Iceberg tables in step with lake/. Every step can be repeated, and can be run by two processes at once.
+import { monthOf } from '../../core/calendar.js';
 import { explain, isFailure } from '../../core/failure.js';
 import type { Services } from '../../pipeline/services.js';
 import type { Kind } from '../../records/kind.js';
 import { commit, CommitConflict, deleteUnreferenced } from '../../sinks/lake/iceberg/commit.js';
 import { DamagedTable, latestVersion, Table } from '../../sinks/lake/iceberg/table.js';
-import { monthOf } from '../../sinks/lake/layout.js';
 import { isPartial } from '../../sinks/lake/merges.js';
 import { auditAgain } from '../audit/progress.js';
 import { mergedSources } from './date-state.js';

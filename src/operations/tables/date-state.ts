@@ -1,8 +1,9 @@
 // Compares what a table lists for one date with what the object store holds.
 import type { StoredObject } from '../../backends/objects/objects.js';
+import { monthOf } from '../../core/calendar.js';
 import type { DataFile } from '../../sinks/lake/iceberg/manifests.js';
 import { DamagedTable, type Table } from '../../sinks/lake/iceberg/table.js';
-import { isMerged, monthOf, nameOf } from '../../sinks/lake/layout.js';
+import { isMerged, nameOf } from '../../sinks/lake/layout.js';
 import { holdsAll, readRecord, type MergeRecord } from '../../sinks/lake/merges.js';
 
 export interface DateState {

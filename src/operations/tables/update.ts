@@ -1,6 +1,7 @@
 // Brings some dates of a table up to date in one commit: appends their new files, merges them, and deletes what `keep_files` allows.
 import { withWorkspace } from '../../backends/duckdb.js';
 import { listAll } from '../../backends/objects/objects.js';
+import { monthOf } from '../../core/calendar.js';
 import { groupBy, mapConcurrently, sum } from '../../core/collections.js';
 import { describe, explain, Failure } from '../../core/failure.js';
 import { DAY } from '../../core/time.js';
@@ -8,7 +9,7 @@ import type { Services } from '../../pipeline/services.js';
 import { commit, CommitConflict } from '../../sinks/lake/iceberg/commit.js';
 import { dataFileOf, fitsTable, type DataFile, type MonthIndex } from '../../sinks/lake/iceberg/manifests.js';
 import { latestVersion, OBJECTS_AT_ONCE, type Table } from '../../sinks/lake/iceberg/table.js';
-import { dayFolder, isMerged, mergedFolder, monthOf } from '../../sinks/lake/layout.js';
+import { dayFolder, isMerged, mergedFolder } from '../../sinks/lake/layout.js';
 import { checksumOf, isIntact, isPartial, markPartial } from '../../sinks/lake/merges.js';
 import { DamagedLakeFile, ParquetFile } from '../../sinks/lake/parquet.js';
 import { auditAgain } from '../audit/progress.js';

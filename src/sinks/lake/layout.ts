@@ -20,7 +20,6 @@ export const isMerged = ({ key }: { key: string }): boolean => key.startsWith('i
 
 /** The date in the key of a file or a folder, or '' if it has none. */
 export const dayOf = (key: string): string => /\/dt=(\d{4}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12]\d|3[01]))\//.exec(key)?.[1] ?? '';
-export const monthOf = (day: string): string => day.slice(0, 7);
 export const nameOf = (key: string): string => key.slice(key.lastIndexOf('/') + 1);
 
 export interface LakeColumn extends Field {

@@ -1,10 +1,11 @@
 // A commit creates the next version's metadata file with a write that fails if the key exists, so that of two committers only one
 // succeeds. The other starts again, and never uses the objects that it had written.
 import { randomInt } from 'node:crypto';
+import { monthOf } from '../../../core/calendar.js';
 import { groupBy, mapConcurrently, sum } from '../../../core/collections.js';
 import { Failure } from '../../../core/failure.js';
 import { HOUR } from '../../../core/time.js';
-import { dayOf, isMerged, monthOf, tableRootOf } from '../layout.js';
+import { dayOf, isMerged, tableRootOf } from '../layout.js';
 import { encodeManifest, encodeManifestList, type DataFile, type MonthIndex, type NewSnapshot } from './manifests.js';
 import { metadataOf, withColumnsOf, type Schema, type Snapshot } from './metadata.js';
 import { latestVersion, metadataKey, OBJECTS_AT_ONCE, Table, versionIn } from './table.js';

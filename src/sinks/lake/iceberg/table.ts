@@ -2,10 +2,11 @@
 import { randomBytes } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
 import { listAll, type Objects } from '../../../backends/objects/objects.js';
+import { monthOf } from '../../../core/calendar.js';
 import { mapConcurrently } from '../../../core/collections.js';
 import { describe, Failure } from '../../../core/failure.js';
 import type { Kind } from '../../../records/kind.js';
-import { dayOf, monthOf, nameOf, tableRootOf } from '../layout.js';
+import { dayOf, nameOf, tableRootOf } from '../layout.js';
 import { decodeManifest, decodeManifestList, type DataFile, type ManifestFile, type Month } from './manifests.js';
 import { blankState, tableState, type Snapshot, type TableState } from './metadata.js';
 
