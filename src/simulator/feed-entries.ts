@@ -38,15 +38,12 @@ export class Family {
     }
   }
 
-  /** Spreads `count` entries over a range, in bursts that share a second, so that ties fall across page boundaries. */
+  /**
+   * Spreads `count` entries over a range, in bursts that share a second, so that ties fall across page boundaries.
+   * The bursts do not depend on when the range begins, so a test meets the same ones in every run.
+   */
   scatter(count: number, from: number, to: number, maxLateBy = 0): void {
-    const random = new SeededRandom(this.seed, this.name, from);
-    const bursts: { second: number; count: number }[] = [];
-    for (let left = count; left > 0; left -= bursts.at(-1)?.count ?? 0) {
-      bursts.push({ second: random.between(from, to), count: Math.min(left, random.chance(0.1) ? random.between(2, 40) : 1) });
-    }
-    for (const { second, count } of bursts.sort((a, b) => a.second - b.second))
-      this.add(second, { count, lateBy: random.between(0, maxLateBy) });
+    this.addBursts(new SeededRandom(this.seed, this.name, count, to - from), count, from, to, maxLateBy);
   }
 
   /** Generates entries as the clock runs. A given hour has the same entries whenever the simulator is started. */
@@ -58,7 +55,8 @@ export class Family {
   *visible(from: number, now: number): Generator<Entry> {
     for (const { flow } = this; flow && flow.nextHour <= now; flow.nextHour += HOUR) {
       const busyness = 0.2 + 1.6 * new SeededRandom(this.seed, this.name, Math.floor(flow.nextHour / DAY)).fraction();
-      this.scatter(Math.round(flow.perHour * busyness), flow.nextHour, flow.nextHour + HOUR - 1, 30);
+      const random = new SeededRandom(this.seed, this.name, flow.nextHour);
+      this.addBursts(random, Math.round(flow.perHour * busyness), flow.nextHour, flow.nextHour + HOUR - 1, 30);
     }
     for (let index = this.indexOf(from), entry; (entry = this.entries[index]) && entry.recordOn <= now; index++) {
       if (entry.visibleAt <= now) yield entry;
@@ -87,6 +85,15 @@ export class Family {
       tags: random.chance(0.4) ? { actors: [random.pick(['Imaginary Ibis', 'Pretend Panther', 'Fictional Ferret'])] } : {},
       ...fields,
     };
+  }
+
+  private addBursts(random: SeededRandom, count: number, from: number, to: number, maxLateBy: number): void {
+    const bursts: { second: number; count: number }[] = [];
+    for (let left = count; left > 0; left -= bursts.at(-1)?.count ?? 0) {
+      bursts.push({ second: random.between(from, to), count: Math.min(left, random.chance(0.1) ? random.between(2, 40) : 1) });
+    }
+    for (const { second, count } of bursts.sort((a, b) => a.second - b.second))
+      this.add(second, { count, lateBy: random.between(0, maxLateBy) });
   }
 
   /** The index of the first entry at or after `second`. */

@@ -1,6 +1,6 @@
 import { fetch } from 'undici';
 import { expect, test } from 'vitest';
-import { DAY } from '../../src/core/time.js';
+import { DAY, HOUR } from '../../src/core/time.js';
 import { populate } from '../../src/simulator/populate.js';
 import { simulate } from '../support/simulator.js';
 
@@ -43,4 +43,13 @@ test('a seed fixes the data', async () => {
   }
   expect(await dataOf(7)).toEqual(await dataOf(7));
   expect(await dataOf(7)).not.toEqual(await dataOf(8));
+});
+
+test('scattered entries have the same ties and delays at any time of day', async () => {
+  async function shapeAt(now) {
+    const family = (await simulate()).feeds.family('Examplebot');
+    family.scatter(600, now - HOUR, now, HOUR);
+    return [...family.visible(0, Infinity)].map(({ recordOn, visibleAt }) => [recordOn - now, visibleAt - now]);
+  }
+  expect(await shapeAt(1_767_225_601)).toEqual(await shapeAt(1_767_225_600));
 });
