@@ -120,8 +120,10 @@ export class WorkerTasks {
       );
       return isCut ? kept.concat((await this.readLake(kind, day, columns, flag)) as T[]) : kept;
     };
+    const snapshots: TaskRows['snapshots'] = await read(workerTasks, 'event_id status file_count worker_hostname custom_data');
+    if (snapshots.length === 0) return [];
     return tasksOf({
-      snapshots: await read(workerTasks, 'event_id status file_count worker_hostname custom_data'),
+      snapshots,
       submittedFiles: await read(workerFiles, 'sha1 sha256 size', 'is_submitted'),
       labels: await read(workerTaskLabels, 'label'),
     });
