@@ -59,7 +59,9 @@ export function withWorkspace<T>(
 
 export const sqlText = (text: string): string => `'${text.replaceAll("'", "''")}'`;
 
-/** A table expression of local Parquet files, which may differ in their columns. `options` are those of `read_parquet`. */
+export const sqlList = (texts: string[]): string => `[${texts.map(sqlText).join(', ')}]`;
+
+/** A table expression of local Parquet files. `options` are those of `read_parquet`. */
 export function parquetSource(paths: string[], options = 'hive_partitioning = false'): string {
-  return `read_parquet([${paths.map(sqlText).join(', ')}], union_by_name = true, ${options})`;
+  return `read_parquet(${sqlList(paths)}, ${options})`;
 }

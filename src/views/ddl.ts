@@ -33,6 +33,6 @@ export function filesSource(kind: Kind, paths: string[]): string {
   const columns = [...lakeColumns(kind), DATE_COLUMN].map(
     ({ name, type }) => `NULL::${DUCKDB.types[type === 'json' ? 'text' : type]} AS "${name}"`,
   );
-  const files = `FROM ${parquetSource(paths, "hive_partitioning = true, hive_types = {'dt': DATE}")} UNION ALL BY NAME `;
+  const files = `FROM ${parquetSource(paths, "union_by_name = true, hive_partitioning = true, hive_types = {'dt': DATE}")} UNION ALL BY NAME `;
   return `(${paths.length > 0 ? files : ''}SELECT ${columns.join(', ')} WHERE false)`;
 }

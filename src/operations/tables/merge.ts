@@ -1,7 +1,7 @@
 // Makes the merged copy of a date, and its month's index. DuckDB sorts on disk, so memory does not grow with the date.
 import { mkdir, readdir, rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import { parquetSource, sqlText, type Workspace } from '../../backends/duckdb.js';
+import { parquetSource, sqlList, sqlText, type Workspace } from '../../backends/duckdb.js';
 import type { StoredObject } from '../../backends/objects/objects.js';
 import { mapConcurrently, sum } from '../../core/collections.js';
 import { describe, Failure } from '../../core/failure.js';
@@ -87,9 +87,7 @@ export class Merger {
   /** Resolves to the files that hold the first copy of each event in `paths`, in their order. */
   private async sort(paths: string[], folder: string): Promise<string[]> {
     const { kind } = this.table;
-    await this.run(
-      `CREATE OR REPLACE VIEW inputs AS FROM ${parquetSource(paths, 'hive_partitioning = false, filename = _file, file_row_number = true')}`,
-    );
+    await this.run(`CREATE OR REPLACE VIEW inputs AS ${await this.selectAll(paths)}`);
     const present = new Set((await this.run('DESCRIBE inputs')).map(([name]) => name));
     const columns = lakeColumns(kind).map(
       ({ name, type }) =>
@@ -111,6 +109,16 @@ export class Merger {
       ) TO ${sqlText(output)} (${parquetOptions(kind)}, ${MERGED_PARQUET}, FILE_SIZE_BYTES ${this.fileBytes}, FILENAME_PATTERN '{i}', OVERWRITE)`);
     const names = (await readdir(output)).sort((a, b) => Number.parseInt(a) - Number.parseInt(b));
     return names.map((name) => join(output, name));
+  }
+
+  /** Files with the same columns are read together, one after the other. `union_by_name` would keep them all open, at 0.1 MB each. */
+  private async selectAll(paths: string[]): Promise<string> {
+    const groups = await this.run<string[]>(`SELECT list(file_name) FROM (
+        SELECT file_name, list([name, type, converted_type, logical_type]) AS columns
+        FROM parquet_schema(${sqlList(paths)}) GROUP BY file_name
+      ) GROUP BY columns`);
+    const options = 'hive_partitioning = false, filename = _file, file_row_number = true';
+    return groups.map(([files = []]) => `FROM ${parquetSource(files, options)}`).join(' UNION ALL BY NAME ');
   }
 
   /** DuckDB's errors seldom say which file is at fault. */
@@ -157,12 +165,12 @@ export class Merger {
     return join(this.workspace.folder, `entries-${day}`);
   }
 
-  private async run(statement: string, megabytes = MEMORY_MB.least): Promise<string[][]> {
+  private async run<Value = string>(statement: string, megabytes = MEMORY_MB.least): Promise<Value[][]> {
     const { connection } = this.workspace;
     await connection.run(`SET memory_limit = '${megabytes}MB'`);
     this.signal.throwIfAborted();
     try {
-      return (await connection.runAndReadAll(statement)).getRowsJS() as string[][];
+      return (await connection.runAndReadAll(statement)).getRowsJS() as Value[][];
     } catch (error) {
       if (megabytes >= MEMORY_MB.most || !describe(error).includes('Out of Memory Error')) throw error;
       return this.run(statement, 2 * megabytes);
