@@ -146,6 +146,8 @@ test("Trino has the rows that Postgres has, with its own views and with Athena's
   const deployment = await deployCatalog();
   const { ddl, scans, expectScanned } = deployment;
   const run = await startTrino(deployment);
+  // Trino says that it has started some seconds before it gives its own node any work.
+  await expect.poll(() => run('SELECT event_id FROM threatweir.threatweir.detections LIMIT 1')).toHaveLength(1);
   const results = [];
   for (const query of scans((time) => `from_iso8601_timestamp('${time}')`)) results.push(await run(query));
   expectScanned(results);
