@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers/promises';
 import PQueue from 'p-queue';
 import { Piscina } from 'piscina';
 import { packagePath } from './package.js';
@@ -35,7 +36,9 @@ export function inThread<Input, Output>(name: string): Call<Input, Output> {
       })
       .finally(() => clearInterval(timer));
   };
-  return (...call) => (call[2] ? turns.add(() => run(...call)) : run(...call));
+  // Node reads a thread's answers for as long as they keep coming, and meanwhile runs no timer and serves no request.
+  const runAndYield: Call<Input, Output> = async (...call) => setImmediate(await run(...call));
+  return (...call) => (call[2] ? turns.add(() => runAndYield(...call)) : runAndYield(...call));
 }
 
 /** Views the bytes as a Buffer, without copying. A Buffer arrives in another thread as a plain Uint8Array. */
