@@ -27,3 +27,15 @@ test("a slice's rows include the early and late pages of its raw objects, and no
   for await (const copies of scanPostgres(database, detections, noon, noon + 10)) found.push(...copies.map(({ id }) => id));
   expect(events.map(({ event_id }) => found.includes(event_id))).toEqual(rows.map(({ inSlice }) => inSlice));
 });
+
+test('the rows of one busy second are read in parts', async () => {
+  const { database } = await openMigrated();
+  const events = someDetections(0, 5001).map((event) => ({ ...event, observed_at: '2026-03-01T12:00:00.000Z' }));
+  await writeEvents(new PostgresSink(database), detections, events);
+
+  const noon = Date.parse('2026-03-01T12:00:00Z') / 1000;
+  const parts = [];
+  for await (const copies of scanPostgres(database, detections, noon, noon)) parts.push(copies.map(({ id }) => id));
+  expect(parts.map(({ length }) => length)).toEqual([5000, 1]);
+  expect(parts.flat().sort()).toEqual(events.map(({ event_id }) => event_id).sort());
+});
