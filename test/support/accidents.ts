@@ -1,5 +1,6 @@
 // What operators do to the backends. Each function takes a deployment's config.
-import { onTestFinished } from 'vitest';
+import kafkajs from 'kafkajs';
+import { expect, onTestFinished } from 'vitest';
 import { retry } from '../../src/core/retry.js';
 import { asAdministrator, uniqueName, withKafkaAdmin } from './backends.js';
 
@@ -32,6 +33,24 @@ export const createTopic = (config) =>
   withKafkaAdmin((admin) =>
     admin.createTopics({ topics: [{ topic: topicOf(config), numPartitions: 3 }], waitForLeaders: false }),
   );
+
+/**
+ * Makes a topic refuse every message, until the function that this resolves to is called. Deleting the topic would not do that,
+ * since a running process creates it again.
+ */
+export async function refuseMessages(config, kind) {
+  const [topic, name] = [{ type: kafkajs.ConfigResourceTypes.TOPIC, name: topicOf(config, kind) }, 'max.message.bytes'];
+  const limitTo = (value) =>
+    withKafkaAdmin(async (admin) => {
+      await admin.alterConfigs({ resources: [{ ...topic, configEntries: [{ name, value }] }] });
+      // The controller answers before the broker has the new setting.
+      await expect
+        .poll(() => admin.describeConfigs({ resources: [{ ...topic, configNames: [name] }] }))
+        .toMatchObject({ resources: [{ configEntries: [{ configValue: value }] }] });
+    });
+  await limitTo('1');
+  return () => limitTo('1048588');
+}
 
 /** Moves both sinks' groups to the end of the topic. No sink may be running. */
 export function skipToEnd(config, kind) {

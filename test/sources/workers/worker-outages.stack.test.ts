@@ -1,6 +1,6 @@
 import { fetch } from 'undici';
 import { expect, test } from 'vitest';
-import { withKafkaAdmin } from '../../support/backends.js';
+import { refuseMessages, topicOf } from '../../support/accidents.js';
 import { deploy } from '../../support/deployment.js';
 import { deadPort, switchedLine } from '../../support/network.js';
 import { expectAllReports } from '../../support/workers.js';
@@ -37,13 +37,16 @@ test('the reconciler goes on archiving reports while they cannot be published', 
   const deployment = await deploy({ worker_tasks: { schedule: '* * * * * *' } }, { workers: 1 });
   const [worker] = deployment.fleet.workers;
   const running = await deployment.spawnRun('--roles', 'sources');
-  await withKafkaAdmin((admin) => admin.deleteTopics({ topics: [`${deployment.config.kafka.topic_prefix}.worker_tasks`] }));
+  const acceptMessages = await refuseMessages(deployment.config, 'worker_tasks');
   for (const records of [1, 2, 3]) {
     worker.add();
     await expect.poll(() => deployment.sql('SELECT records FROM streams')).toEqual([{ records }]);
+    await expect.poll(() => running.stderr).toContain('Publishing failed');
   }
-  await expect.poll(() => running.stderr).toContain('Publishing failed');
   await running.stop('SIGKILL');
+  const ends = await deployment.withBackends(({ topics }) => topics.endOffsets([topicOf(deployment.config, 'worker_tasks')]));
+  expect(Object.values(ends)).toEqual([0, 0, 0]);
+  await acceptMessages();
   deployment.clock.advance(3600);
   await deployment.runOnce();
   await expectAllReports(deployment);
