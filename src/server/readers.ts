@@ -86,8 +86,12 @@ export class Readers {
   /** Gives the pipeline as much time as a slow statement took from it. Otherwise it would get one statement between each two. */
   private giveWayAfter(tookMs: number): void {
     const { exclusive, limitMs } = this.share;
-    if (exclusive && tookMs > limitMs / 3)
-      void this.turns.add(() => sleep(Math.min(tookMs, limitMs), undefined, { ref: false }), { priority: Infinity });
+    const giveWay = async (): Promise<void> => {
+      // Ending a statement takes PGlite down. This waits out its recovery, during which the pipeline cannot work either.
+      await this.limited.query('SELECT 1').catch(() => undefined);
+      await sleep(Math.min(tookMs, limitMs), undefined, { ref: false });
+    };
+    if (exclusive && tookMs > limitMs / 3) void this.turns.add(giveWay, { priority: Infinity });
   }
 }
 

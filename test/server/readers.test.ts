@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test, vi } from 'vitest';
 import { Readers } from '../../src/server/readers.js';
 
@@ -45,4 +46,19 @@ test('a late request runs nothing more, but its statement keeps the connection; 
   expect(await secondPage).toBe('second page');
   expect(started).toEqual(['first page', 'slow', 'second page']);
   expect(refusals).toEqual(['busy', 'time_limit', 'time_limit', 'time_limit']);
+});
+
+test("on PGlite the pipeline's turn after a slow statement begins once the database has recovered", async () => {
+  let recoveredAt;
+  async function query(statement) {
+    await recoveredAt;
+    if (statement !== 'slow') return performance.now();
+    await sleep(100);
+    recoveredAt = sleep(300).then(() => performance.now());
+  }
+  const share = { connections: 1, queue: 2, limitMs: 100, exclusive: true };
+  const stream = new Readers({ withTimeLimit: () => ({ query }) }, share).forStream();
+  await stream.query('first');
+  await stream.query('slow');
+  expect((await stream.query('next')) - (await recoveredAt)).toBeGreaterThan(50);
 });
