@@ -15,6 +15,8 @@ const MAX_WARNINGS = 100;
 
 const HOSTNAMES_FRESH_MS = 2000;
 const HOSTNAMES_LIMIT_MS = 1000;
+/** The first read gets longer, since without it a task would be stored under a second name of its Worker. */
+const FIRST_HOSTNAMES_LIMIT_MS = 10_000;
 
 interface QueuedCallback {
   page: RawPage;
@@ -28,6 +30,7 @@ export class Inbox {
   private writers = 0;
   private learned: LearnedHostnames = new Map();
   private learning?: Promise<unknown>;
+  private learningLimitMs = FIRST_HOSTNAMES_LIMIT_MS;
   private readonly workers: WorkerOptions[];
 
   constructor(private readonly context: SourceContext) {
@@ -87,8 +90,11 @@ export class Inbox {
     const read = async (): Promise<void> => {
       this.learned = await learnedHostnames(this.context);
     };
-    return (this.learning ??= withTimeout(HOSTNAMES_LIMIT_MS, 'Reading host names', read())
+    return (this.learning ??= withTimeout(this.learningLimitMs, 'Reading host names', read())
       .catch(() => undefined)
-      .finally(() => setTimeout(() => (this.learning = undefined), HOSTNAMES_FRESH_MS).unref()));
+      .finally(() => {
+        this.learningLimitMs = HOSTNAMES_LIMIT_MS;
+        setTimeout(() => (this.learning = undefined), HOSTNAMES_FRESH_MS).unref();
+      }));
   }
 }

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { gzipSync } from 'node:zlib';
 import { request } from 'undici';
 import { expect, test } from 'vitest';
@@ -118,7 +119,7 @@ test('a report past the limit gets 413, and past the bytes in flight 503, while 
   expect(await running.stop()).toMatchObject({ status: 0 });
 });
 
-test('a callback that names only its host joins the task that the reconciler fetched', async () => {
+test('a callback that names only its host joins the task that the reconciler fetched, also if the database is slow after a start', async () => {
   const deployment = await deploy({ worker_callback: { token }, worker_tasks: {} }, { workers: 2 });
   const [worker] = deployment.fleet.workers;
   worker.add();
@@ -126,7 +127,15 @@ test('a callback that names only its host joins the task that the reconciler fet
   const running = await deployment.run('--roles', 'server,sinks');
   worker.callback = { url: `${running.url}/callbacks?token=${token}` };
   worker.add();
-  await worker.sendCallbacks();
+  let sent;
+  await deployment.withBackends(({ database }) =>
+    database.transaction(async (sql) => {
+      await sql.script('LOCK threatweir.streams');
+      sent = worker.sendCallbacks();
+      await sleep(2000);
+    }),
+  );
+  await sent;
   await running.stop();
   await expectAllReports(deployment);
 });
