@@ -25,7 +25,7 @@ function feedClient(settings, around) {
 
 test('passing failures are retried until the retries are used up', async () => {
   const { settings, faults, cloud } = await simulate();
-  const ask = feedClient({ ...settings, retries: 4, timeout: '2s' });
+  const ask = feedClient({ ...settings, retries: 4, timeout: '5s' });
   for (const fault of [{ status: 503 }, { damage: 'reset' }, { body: 'OK' }, { delay_ms: 60_000 }]) faults.add(fault);
   expect([await ask(), cloud.requests.length]).toEqual(['ok', 5]);
   faults.add({ status: 500, times: 100 });

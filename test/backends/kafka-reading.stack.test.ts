@@ -8,7 +8,7 @@ import { createTopic, writeLarge, writeTopic } from '../support/kafka.js';
 const CODECS = ['gzip', 'snappy', 'lz4', 'zstd'];
 
 async function oneTopic(settings) {
-  const { topics, qualify } = await open(await freshBackends());
+  const { topics, qualify } = await open({ ...(await freshBackends()), takeover: '20s' });
   const [topic, group] = ['topic', 'group'].map((name) => qualify({ name }));
   await createTopic(topic, settings);
   return {

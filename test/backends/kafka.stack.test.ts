@@ -5,6 +5,7 @@ import { DAY } from '../../src/core/time.js';
 import { kafkaClient, openMigrated, stack, withKafkaAdmin } from '../support/backends.js';
 import { deploy } from '../support/deployment.js';
 import { someDetections } from '../support/events.js';
+import { createTopic } from '../support/kafka.js';
 
 async function deployFeed(entries, more) {
   const deployment = await deploy({ family_feed: { families: ['Examplebot'] } }, more);
@@ -139,7 +140,7 @@ test("a clock far ahead of the broker's is an outage that names the clock", asyn
 test('a topic that exists is used as it is', async () => {
   const deployment = await deployFeed(100);
   deployment.config.kafka.compression = 'gzip';
-  await withKafkaAdmin((admin) => admin.createTopics({ topics: [{ topic: deployment.topic, numPartitions: 1 }] }));
+  await createTopic(deployment.topic);
   await deployment.runOnce();
   await deployment.expectDetections();
   expect(await withKafkaAdmin((admin) => admin.fetchTopicOffsets(deployment.topic))).toMatchObject([

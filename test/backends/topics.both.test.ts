@@ -1,9 +1,10 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { MAX_MESSAGE_BYTES } from '../../src/backends/topics/topics.js';
-import { openMigrated } from '../support/backends.js';
+import { freshBackends, openMigrated } from '../support/backends.js';
 
-async function setUp() {
-  const { topics, qualify } = await openMigrated();
+/** A consumer that stalls for `takeover` rightly gets its batch again, so the default is long. */
+async function setUp(takeover = '20s') {
+  const { topics, qualify } = await openMigrated({ ...(await freshBackends()), takeover });
   const [topic, other, first, second] = ['topic', 'other', 'first', 'second'].map((name) => qualify({ name }));
   await topics.ensure([topic, other], [first, second]);
   const publish = (values, to = topic) =>
@@ -70,7 +71,7 @@ test('a consumer comes back by itself after its subscriber has failed', async ()
 });
 
 test('a slow subscriber keeps its place', async () => {
-  const { first, publish, lag, consume } = await setUp();
+  const { first, publish, lag, consume } = await setUp('4s');
   await publish(['a1']);
   const { values } = consume(first, async (batch) => {
     // Longer than `takeover`.

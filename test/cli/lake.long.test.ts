@@ -1,12 +1,12 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { request } from 'undici';
 import { expect, test } from 'vitest';
 import { sleep } from '../../src/core/retry.js';
 import { DAY } from '../../src/core/time.js';
 import { KINDS } from '../../src/records/index.js';
 import { freshDatabase } from '../support/backends.js';
 import { deployFamily } from '../support/feed.js';
+import { scrapeUntil } from '../support/metrics.js';
 import { tableFiles, tableIds } from '../support/tables.js';
 
 /** 100 detections on each of two past dates, in the table and not merged. */
@@ -101,12 +101,11 @@ test('a committer that is behind shows in `status` and the metrics, and `lake qu
   config.lake = {};
   expect(await rows('lake', 'query', 'SELECT count(*) AS rows FROM detections')).toEqual([{ rows: 210 }]);
   expect(await troubles()).toEqual([]);
-  await sql("UPDATE lake_dates SET waiting_since = waiting_since - interval '1 hour'");
+  await sql("UPDATE lake_dates SET waiting_since = now() - interval '1 hour' WHERE waiting_since IS NOT NULL");
   expect(await troubles()).toEqual([expect.stringMatching(/^tables detections: .* is behind.* 60 minutes/)]);
   expect((await command(['lake', 'status', '--check'])).status).toBe(1);
   const running = await run('--roles', 'server');
-  const metrics = await (await request(`${running.url}/metrics`)).body.text();
-  expect(metrics).toContain('threatweir_health{part="tables"} 2');
+  const metrics = await scrapeUntil(running.url, 'threatweir_health{part="tables"} 2');
   expect(metrics).toMatch(/threatweir_table_lag_seconds\{kind="detections"\} 36\d\d/);
   expect(metrics).toContain('threatweir_table_files{kind="detections"} 2');
   await running.stop();

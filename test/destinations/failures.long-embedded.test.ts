@@ -164,13 +164,16 @@ test("requests keep to the receivers' limits of size and rate, and Sentinel's to
   await learn(...listings(450));
   const [splunk, sentinel] = [await add('splunk_hec'), await add('sentinel')];
   splunk.maxBytes = 50_000;
-  sentinel.tokenSeconds = 2;
+  // A token with no more than this to live is renewed for each request.
+  sentinel.tokenSeconds = 15;
   await rows(...ONCE);
   for (const receiver of [splunk, sentinel])
     expect([await expectAsExported(receiver), receiver.received.length]).toEqual([450, 450]);
   expect(posts(splunk).filter(({ status }) => status === 413).length).toBeLessThan(5);
   const uploads = posts(sentinel).filter(({ status }) => status === 200);
-  expect([uploads.length, uploads.at(-1).atMs - uploads[0].atMs > 4 * 600, sentinel.tokens.size > 1]).toEqual([5, true, true]);
+  // The first upload may arrive long after its turn began, but the request for its token comes before that.
+  const spanMs = uploads.at(-1).atMs - sentinel.server.requests[0].atMs;
+  expect([uploads.length, spanMs > 4 * 600, sentinel.tokens.size > 1]).toEqual([5, true, true]);
 
   sentinel.server.faults.add({ path: 'upload', status: 401 });
   await learn(pages.listed('Emotet', file(1)));
@@ -179,10 +182,10 @@ test("requests keep to the receivers' limits of size and rate, and Sentinel's to
 });
 
 test('what was sent just before a kill is withdrawn, although the answer was never seen', async () => {
-  const { add, learn, rows, spawnRun } = await deployDestinations({ own: true, takeover: '2s' });
+  const { add, learn, rows, spawn } = await deployDestinations({ own: true, takeover: '2s' });
   await learn(...listings(1));
   const receiver = await add('splunk_hec');
-  const running = await spawnRun('--roles', 'sinks');
+  const running = spawn('run', '--roles', 'sinks');
   receiver.server.onAnswer = () => running.signal('SIGKILL');
   await running.ended;
   await learn(pages.allowed(file(100).md5));

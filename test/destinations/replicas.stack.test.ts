@@ -17,8 +17,8 @@ test('a replica that wakes up after its successor has sent a withdrawal does not
   const { add, learn, spawnRun, run } = await deployDestinations();
   await learn(...listings(2));
   const receiver = await add('webhook');
-  const frozen = await spawnRun('--roles', 'sinks');
   receiver.server.faults.add({ delay_ms: 200 });
+  const frozen = await spawnRun('--roles', 'sinks');
   await expect.poll(() => receiver.server.requests.length, { interval: 5 }).toBe(1);
   frozen.signal('SIGSTOP');
   await learn(pages.allowed(file(100).md5), pages.allowed(file(101).md5));

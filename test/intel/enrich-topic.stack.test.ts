@@ -68,7 +68,7 @@ test('an event that is too large for the output topic goes on unenriched or as a
   ];
   await send(from, [...small('before'), ...large, ...small('after')]);
   const running = await deployment.run();
-  await expect.poll(() => refusalsCounted(running), { timeout: 30_000 }).toEqual({ unenriched: 1, dead_letter: 2 });
+  await expect.poll(() => refusalsCounted(running)).toEqual({ unenriched: 1, dead_letter: 2 });
   await running.stop();
   await deployment.runOnce();
 
@@ -99,10 +99,12 @@ test('neither a timestamp nor a missing key that the output topic refuses blocks
     { key: 'new', value: matching(), timestamp: String(now - 1000) },
   ]);
   const running = await deployment.run();
-  await expect.poll(() => refusalsCounted(running), { timeout: 30_000 }).toEqual({ restamped: 1, dead_letter: 1 });
+  await expect.poll(() => refusalsCounted(running)).toEqual({ restamped: 1, dead_letter: 1 });
   expect([byKey(to).new.ts, byKey(to).old.ts >= now]).toEqual([now - 1000, true]);
 
   await withKafkaAdmin((admin) => admin.deleteTopics({ topics: [to] }));
+  // The controller answers before the broker has deleted the topic.
+  await expect.poll(() => withKafkaAdmin((admin) => admin.listTopics())).not.toContain(to);
   await send(from, [{ key: 'later', value: matching() }]);
   await expect.poll(() => Object.keys(byKey(to))).toEqual(['later']);
 });

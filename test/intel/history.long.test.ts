@@ -2,11 +2,12 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { request } from 'undici';
 import { describe, expect, test } from 'vitest';
+import { DAY, isoTime } from '../../src/core/time.js';
 import { LakeHistory } from '../../src/intel/history/history.js';
 import { detections } from '../../src/records/detection.js';
 import { detectionsOn, openLake } from '../operations/tables/lake.js';
 import { deploy } from '../support/deployment.js';
-import { daysAgo, file, iso, page, pages, storeInBoth } from '../support/intel.js';
+import { daysAgo, file, page, pages, storeInBoth } from '../support/intel.js';
 
 const [URL, NOTIFIED] = ['https://old.example/a', 'https://notified.example/'];
 const notification = { url: NOTIFIED, analysis_id: '1', analysis_time: daysAgo(300) };
@@ -60,11 +61,12 @@ test('a lookup with the history gives what it gave before retention, whether the
 });
 
 test('a miss says how far back it looked', async () => {
+  // Midnight may pass during the test.
+  const day = `(${[0, 300].map((later) => isoTime(Date.now() / 1000 + later - 180 * DAY).slice(0, 10)).join('|')})`;
   const { config, command, rows, whole, sql, runOnce } = await deployHistory();
   expect(whole.some(({ searched_since }) => searched_since)).toBe(false);
-  const day = iso(180).slice(0, 10);
   expect(await rows('lookup', file(1).sha1, file(5).sha1)).toMatchObject([
-    { found: false, searched_since: expect.stringContaining(day) },
+    { found: false, searched_since: expect.stringMatching(day) },
     { found: true },
   ]);
   const note = expect.stringMatching(new RegExp(`back to ${day}.*--history`));

@@ -100,7 +100,7 @@ test('the routes answer with the right token alone', async () => {
     );
     expect(statuses, path).toEqual([401, 401, 403]);
   }
-  for (const path of ['/healthz', '/readyz']) expect((await call(path, '')).status).toBe(200);
+  for (const path of ['/healthz', '/readyz']) await expect.poll(async () => (await call(path, '')).status).toBe(200);
 
   expect(await (await call(`/v1/lookup?q=${file(1).md5}`)).json()).toMatchObject({
     found: true,

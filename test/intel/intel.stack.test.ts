@@ -150,13 +150,14 @@ test('the indicator topic is compacted, refreshed, and withdraws what expires, t
 
   await deployment.run();
   const since = new Date().toISOString();
-  const almostExpired = { ...file(9), record_on: Math.floor(Date.now() / 1000) - 90 * 86_400 + 12 };
+  const almostExpired = { ...file(9), record_on: Math.floor(Date.now() / 1000) - 90 * 86_400 + 25 };
   await add(
     pages.listed('Emotet', almostExpired),
     pages.url('https://odd.example/', 'known', 0.5),
     pages.allowed(file(1).sha256, iso(-1)),
   );
-  await expect.poll(names).toContain(file(9).sha1);
+  // kcat blocks this process, in which the pipeline runs too.
+  await expect.poll(names, { interval: 1000 }).toContain(file(9).sha1);
   await expect
     .poll(() =>
       names()

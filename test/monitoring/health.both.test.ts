@@ -6,6 +6,7 @@ import { HOUR, MINUTE } from '../../src/core/time.js';
 import { newRawKey, RawArchive } from '../../src/pipeline/publishing/archive.js';
 import { stack } from '../support/backends.js';
 import { deployFamily } from '../support/feed.js';
+import { scrapeUntil } from '../support/metrics.js';
 
 const Store = stack ? S3Objects : DirectoryObjects;
 
@@ -40,11 +41,12 @@ test('a lag that has not moved for two minutes fails in status, the console and 
   );
 
   const { url, stop } = await run('--roles', 'server');
-  const { data } = await (await fetch(`${url}/v1/console/health`)).json();
-  expect(data.filter(({ well }) => !well).map(({ name }) => name)).toEqual(['postgres', 'lake']);
-  const metrics = await (await fetch(`${url}/metrics`)).text();
-  for (const line of ['threatweir_healthy 0', 'threatweir_health{part="sink"} 2', 'threatweir_health{part="backend"} 0'])
-    expect(metrics).toContain(line);
+  const panel = async () => (await (await fetch(`${url}/v1/console/health`)).json()).data;
+  await expect
+    .poll(async () => (await panel()).filter(({ well }) => !well).map(({ name }) => name))
+    .toEqual(['postgres', 'lake']);
+  const metrics = await scrapeUntil(url, 'threatweir_health{part="backend"} 0');
+  for (const line of ['threatweir_healthy 0', 'threatweir_health{part="sink"} 2']) expect(metrics).toContain(line);
   await stop();
   vi.useRealTimers();
   await deployment.runOnce();

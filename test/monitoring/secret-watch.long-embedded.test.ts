@@ -44,12 +44,8 @@ test('tokens and the certificate are renewed while callbacks keep coming, and ba
   })();
 
   const CALLBACK = 'sources.worker_callback';
-  await expectAfter(
-    running,
-    () => (secretFile(config, 'old', 'token-one'), secretFile(config, 'new', 'token-two')),
-    RENEWED,
-    CALLBACK,
-  );
+  await expectAfter(running, () => secretFile(config, 'old', 'token-one'), RENEWED, CALLBACK);
+  await expectAfter(running, () => secretFile(config, 'new', 'token-two'), RENEWED, CALLBACK);
   token = 'token-two';
   await expectAfter(running, () => secretFile(config, 'old', ''), RENEWED, CALLBACK);
   await expectAfter(running, () => secretFile(config, 'new', ''), 'The config cannot be read again, so the old secrets stay');

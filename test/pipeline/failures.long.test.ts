@@ -12,6 +12,8 @@ test('a 429 on page 2 of 3 is waited out, with Retry-After in seconds, as a date
   const families = ['Seconds', 'Date', 'Absent'];
   const deployment = await deploy({ family_feed: { families } });
   const { feeds, faults, cloud, now } = deployment;
+  // An age would be asked for twice once our clock is 5 s past the simulator's, which stands still.
+  deployment.config.sources.family_feed.start = String(now - 30 * DAY);
   const headers = [{ 'retry-after': '1' }, { 'retry-after': new Date((now + 1) * 1000).toUTCString() }, {}];
   for (const [index, name] of families.entries()) {
     feeds.family(name).scatter(2500, now - 20 * DAY, now - DAY);

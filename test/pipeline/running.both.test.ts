@@ -11,7 +11,7 @@ async function get(url, headers = {}) {
 test('while run is running it polls on its schedule, and status, query, doctor and the server answer', async () => {
   const deployment = await deploy(
     { family_feed: { families: ['Examplebot'], schedule: '* * * * * *' } },
-    { lake: { flush_age: '500ms' } },
+    { lake: { flush_age: '500ms' }, takeover: '20s' },
   );
   const { feeds, clock, now } = deployment;
   feeds.family('Examplebot').add(now - DAY, { count: 1001 });

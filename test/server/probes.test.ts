@@ -8,7 +8,7 @@ test('health_listen serves the probes and the metrics in every role, without a t
     const running = await run('--roles', role);
     const { health_url } = running.logs().find((line) => line.health_url);
     const status = async (path, init) => (await fetch(health_url + path, init)).status;
-    expect(await Promise.all(['/healthz', '/readyz', '/metrics'].map((path) => status(path))), role).toEqual([200, 200, 200]);
+    for (const path of ['/healthz', '/readyz', '/metrics']) await expect.poll(() => status(path), { message: role }).toBe(200);
     const withToken = { headers: { authorization: 'Bearer a-token' } };
     const others = ['/', '/v1/lookup?q=a.example', '/v1/console/health', '/taxii2/'].map((path) => status(path, withToken));
     expect(await Promise.all([...others, status('/callbacks?token=for-workers', { method: 'POST', body: '{}' })])).toEqual(

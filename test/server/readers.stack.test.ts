@@ -6,6 +6,7 @@ import { SCAN_ROWS } from '../../src/intel/export/candidates.js';
 import { open } from '../support/backends.js';
 import { deploy } from '../support/deployment.js';
 import { report } from '../support/events.js';
+import { scrapeUntil } from '../support/metrics.js';
 import { otherClient } from '../support/postgres.js';
 
 const LOOKUP = `/v1/lookup?q=${'a'.repeat(40)}`;
@@ -58,9 +59,8 @@ test('readers take only their share, and the sinks, the callbacks and the probes
   });
   expect(callback.status).toBe(200);
   await expect.poll(() => deployment.sql('SELECT task_id FROM worker_tasks')).toHaveLength(1);
-  expect((await get('/readyz')).status).toBe(200);
-  const metrics = await (await get('/metrics')).text();
-  expect(metrics).toContain('threatweir_backend_up{backend="database"} 1');
+  await expect.poll(async () => (await get('/readyz')).status).toBe(200);
+  const metrics = await scrapeUntil(running.url, 'threatweir_backend_up{backend="database"} 1');
   expect(metrics).toMatch(/threatweir_reads_refused_total\{reason="busy"\} [1-9]/);
   expect(await blocked()).toHaveLength(4);
   await unlock();
@@ -81,8 +81,8 @@ test('every reading route ends at the time limit', async () => {
 });
 
 test('TAXII requests wait within the share, also for the feed to catch up', async () => {
-  const { get, lock, blocked } = await start({ connections: 2, time_limit: '2s' });
-  expect((await get(TAXII)).status).toBe(200);
+  const { get, lock, blocked } = await start({ connections: 2, time_limit: '5s' });
+  await expect.poll(async () => (await get(TAXII)).status).toBe(200);
   await lock('feed_state');
   const answers = Promise.all(Array.from({ length: 20 }, () => expectRefused(get(TAXII), /time limit/)));
   await expect.poll(async () => (await blocked()).length).toBeGreaterThanOrEqual(2);

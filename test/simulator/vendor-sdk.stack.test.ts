@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { parse } from 'yaml';
+import * as scenarios from '../../src/simulator/populate.js';
 import { start } from '../support/command.js';
 import { deploy } from '../support/deployment.js';
 import { certificate } from '../support/network.js';
@@ -8,6 +9,12 @@ import { fileOf, python } from '../support/validators.js';
 
 test("the vendor's SDK works against `simulate`, and it and threatweir find each other's labelled tasks", async () => {
   const { files } = await certificate();
+  // The last hour of the steady flow may be empty.
+  const { populate } = scenarios;
+  vi.spyOn(scenarios, 'populate').mockImplementation((simulator, scenario) => {
+    populate(simulator, scenario);
+    simulator.notifications.timeline.add(simulator.clock.now() - 60, { count: 4 });
+  });
   const simulator = start([
     ...['simulate', '--listen', '127.0.0.1:0', '--days', '1', '--per-hour', '60', '--workers', '1'],
     ...['--wire-names', 'reversinglabs', '--tls-cert', files.cert, '--tls-key', files.key],

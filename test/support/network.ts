@@ -1,4 +1,4 @@
-import { randomUUID } from 'node:crypto';
+import { randomInt, randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { createServer as createHttpServer } from 'node:http';
@@ -34,11 +34,18 @@ export async function httpServer(handle) {
   return `http://127.0.0.1:${(await listen(createHttpServer(handle))).port}`;
 }
 
+// Below the ports that the kernel hands out, so that no other test's server or connection takes one meanwhile.
+let nextPort = randomInt(20_000, 32_000);
+
 /** An address at which nothing listens: a port of our own, given back. */
 export async function deadPort() {
-  const server = createServer();
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  const { port } = server.address();
+  const [server, port] = [createServer(), nextPort++];
+  try {
+    await once(server.listen(port, '127.0.0.1'), 'listening');
+  } catch (error) {
+    if (error.code === 'EADDRINUSE') return deadPort();
+    throw error;
+  }
   await once(server.close(), 'close');
   return port;
 }

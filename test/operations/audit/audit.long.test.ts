@@ -8,6 +8,7 @@ import { isoTime } from '../../../src/core/time.js';
 import { parseRawKey } from '../../../src/pipeline/publishing/archive.js';
 import { stack, temporaryDirectory } from '../../support/backends.js';
 import { deployFamily } from '../../support/feed.js';
+import { scrapeUntil } from '../../support/metrics.js';
 
 const ROLLING = { audit: { settle: '1s' }, lake: { flush_age: '100ms' } };
 
@@ -146,9 +147,8 @@ test('the rolling audit verifies what has settled, and restores what goes missin
   const last = await timeOfLast(deployment);
   await expect.poll(() => verifiedOf(deployment)).toBeGreaterThan(last);
   await deployment.expectComplete();
-  const metrics = await (await fetch(`${url}/metrics`)).text();
+  const metrics = await scrapeUntil(url, /^threatweir_healthy 1$/m);
   expect(Number(/^threatweir_verified_until_seconds (\d+)/m.exec(metrics)[1])).toBeGreaterThan(last);
-  expect(metrics).toMatch(/^threatweir_healthy 1$/m);
 
   await deleteObjects(await keys('lake/'));
   const recheckNow = () => sql('UPDATE deployments SET recheck_after = NULL');

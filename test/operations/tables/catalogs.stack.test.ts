@@ -55,10 +55,7 @@ async function startMoto(port) {
 test("Glue follows each commit, catches up after an outage, and never has another's table overwritten", async () => {
   const port = await deadPort();
   const glue = { database: 'threatweir', endpoint: `http://127.0.0.1:${port}` };
-  const { config, arrive, runOnce, rows, sql, troubles, expectRefusal } = await deployFamily({
-    lake: { glue },
-    outage_limit: '1s',
-  });
+  const { config, arrive, runOnce, rows, sql, troubles, expectRefusal } = await deployFamily({ lake: { glue } });
   arrive();
   await expectRefusal(['run', '--once'], "Glue's database threatweir was not updated");
   expect(await rows('lake', 'query', 'SELECT count(*) AS rows FROM detections')).toEqual([{ rows: 100 }]);

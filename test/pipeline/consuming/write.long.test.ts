@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { DAY } from '../../../src/core/time.js';
 import { deployFamily } from '../../support/feed.js';
 
 const QUICK = { schedule: '* * * * * *', lake: { flush_age: '100ms', flush_rows: 1 } };
@@ -34,14 +35,17 @@ test('a limit of one row is still a dead letter', async () => {
 });
 
 test('a dead letter that Postgres refuses never becomes another one', async () => {
-  const deployment = await deployFamily({ outage_limit: '1s' });
+  const deployment = await deployFamily();
   const { sql, lake, arrive, runOnce } = deployment;
   await runOnce();
+  deployment.config.outage_limit = '1s';
   await sql('ALTER TABLE dead_letters ADD CONSTRAINT refuses_all CHECK (false)');
   addBadEntry(deployment);
   arrive(1);
-  await deployment.expectRefusal(['run', '--once'], 'A dead letter cannot be stored');
-  deployment.config.outage_limit = '1m';
+  const running = await deployment.run();
+  await expect.poll(() => running.stderr).toContain('A dead letter cannot be stored');
+  expect(await running.stop()).toMatchObject({ status: 1 });
+  delete deployment.config.outage_limit;
   await sql("ALTER TABLE dead_letters DROP CONSTRAINT refuses_all, ADD CHECK (payload = '')");
   await runOnce();
   const ids = await lake('dead_letters', 'SELECT event_id FROM lake');
@@ -50,7 +54,9 @@ test('a dead letter that Postgres refuses never becomes another one', async () =
 
 test('an unreadable lake file pauses its own kind alone, is named, and a repair ends the pause', async () => {
   const deployment = await deployFamily(QUICK);
-  const { sql, lake, arrive, keys, objects, troubles, feeds } = deployment;
+  const { sql, lake, arrive, keys, objects, troubles, feeds, clock } = deployment;
+  // The next batch must fall on the date of the damaged file.
+  if ((clock.now() + 1) % DAY >= DAY - 120) clock.advance(120);
   arrive(1);
   await deployment.runOnce();
   const [file] = await keys('lake/detections/');

@@ -1,4 +1,6 @@
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
+import { KafkaTopics } from '../../../src/backends/topics/kafka.js';
+import { Failure } from '../../../src/core/failure.js';
 import { backUpDatabase, createTopic, deleteTopic, expireMessages, skipToEnd } from '../../support/accidents.js';
 import { freshBackends, freshDatabase, keysIn } from '../../support/backends.js';
 import { shiftedClock } from '../../support/clock.js';
@@ -104,7 +106,8 @@ test.each(Object.keys(TOPIC_ACCIDENTS))('unread messages land all the same when 
   const deployment = await deployed();
   await deployment.arriveUnread();
   await TOPIC_ACCIDENTS[name](deployment);
-  if (!name.includes('grows')) expect(await deployment.troubles()).toContainEqual(expect.stringContaining('backend agreement'));
+  if (!name.includes('grows'))
+    await expect.poll(deployment.troubles).toContainEqual(expect.stringContaining('backend agreement'));
   deployment.arrive();
   await deployment.runOnce();
   await deployment.expectComplete();
@@ -128,11 +131,15 @@ test('a topic that is deleted under a running pipeline makes it unready, and is 
   const deployment = await deployed({ ...EVERY_SECOND, takeover: '8s' });
   const { url, stop } = await deployment.run();
   const ready = async () => (await fetch(`${url}/readyz`)).status;
+  // The pipeline could otherwise create the topic again before a probe has missed it.
+  const ensure = vi.spyOn(KafkaTopics.prototype, 'ensure').mockRejectedValue(new Failure('unavailable', 'Held back'));
   await deleteTopic(deployment.config);
   deployment.arrive();
-  await expect.poll(ready, { interval: 50 }).toBe(503);
+  await expect.poll(ready).toBe(503);
+  ensure.mockRestore();
   await expect.poll(() => stored(deployment)).toEqual([200, 200]);
-  expect([await ready(), (await stop()).status]).toEqual([200, 0]);
+  await expect.poll(ready).toBe(200);
+  expect(await stop()).toMatchObject({ status: 0 });
   await deployment.runOnce();
   await deployment.expectComplete();
 });

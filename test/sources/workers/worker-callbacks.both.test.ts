@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { gzipSync } from 'node:zlib';
 import { request } from 'undici';
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { RawArchive } from '../../../src/pipeline/publishing/archive.js';
+import { BodyReader } from '../../../src/server/callback-body.js';
 import { keysIn } from '../../support/backends.js';
 import { deploy } from '../../support/deployment.js';
 import { report, reportedFile } from '../../support/events.js';
@@ -104,8 +105,10 @@ test('a report past the limit gets 413, and past the bytes in flight 503, while 
     await new Promise((resolve) => (finish = resolve));
   }
   const address = `${running.url}/callbacks/one?token=${token}`;
+  const read = vi.spyOn(BodyReader.prototype, 'read');
   const slow = request(address, { method: 'POST', body: slowBody() });
-  await expect.poll(() => finish).toBeDefined();
+  // Until the server has read all that, it is the slow upload that another one could push past the limit.
+  await expect.poll(() => finish && read.mock.contexts[0].inFlight).toBe(3_900_000);
   const large = () => request(address, { method: 'POST', body: padded(3, 2_000_000) });
   await expect.poll(large, { interval: 500 }).toMatchObject({ statusCode: 503, headers: { 'retry-after': '5' } });
   expect(await send('/callbacks/one', padded(4, 300_000))).toBe(200);
