@@ -171,9 +171,7 @@ test("requests keep to the receivers' limits of size and rate, and Sentinel's to
     expect([await expectAsExported(receiver), receiver.received.length]).toEqual([450, 450]);
   expect(posts(splunk).filter(({ status }) => status === 413).length).toBeLessThan(5);
   const uploads = posts(sentinel).filter(({ status }) => status === 200);
-  // The first upload may arrive long after its turn began, but the request for its token comes before that.
-  const spanMs = uploads.at(-1).atMs - sentinel.server.requests[0].atMs;
-  expect([uploads.length, spanMs > 4 * 600, sentinel.tokens.size > 1]).toEqual([5, true, true]);
+  expect([uploads.length, uploads.at(-1).atMs - uploads[0].atMs > 4 * 600, sentinel.tokens.size > 1]).toEqual([5, true, true]);
 
   sentinel.server.faults.add({ path: 'upload', status: 401 });
   await learn(pages.listed('Emotet', file(1)));

@@ -35,17 +35,14 @@ test('a limit of one row is still a dead letter', async () => {
 });
 
 test('a dead letter that Postgres refuses never becomes another one', async () => {
-  const deployment = await deployFamily();
+  const deployment = await deployFamily({ outage_limit: '12s' });
   const { sql, lake, arrive, runOnce } = deployment;
   await runOnce();
-  deployment.config.outage_limit = '1s';
   await sql('ALTER TABLE dead_letters ADD CONSTRAINT refuses_all CHECK (false)');
   addBadEntry(deployment);
   arrive(1);
-  const running = await deployment.run();
-  await expect.poll(() => running.stderr).toContain('A dead letter cannot be stored');
-  expect(await running.stop()).toMatchObject({ status: 1 });
-  delete deployment.config.outage_limit;
+  await deployment.expectRefusal(['run', '--once'], 'A dead letter cannot be stored');
+  deployment.config.outage_limit = '1m';
   await sql("ALTER TABLE dead_letters DROP CONSTRAINT refuses_all, ADD CHECK (payload = '')");
   await runOnce();
   const ids = await lake('dead_letters', 'SELECT event_id FROM lake');
