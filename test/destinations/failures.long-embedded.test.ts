@@ -2,6 +2,7 @@ import { expect, test } from 'vitest';
 import { indicatorId } from '../../src/intel/formats/format.js';
 import { deployDestinations, listings, news, TYPES } from '../support/destinations.js';
 import { file, pages } from '../support/intel.js';
+import { scrapeUntil } from '../support/metrics.js';
 import { httpServer } from '../support/network.js';
 
 const ONCE = ['run', '--once', '--roles', 'sinks'];
@@ -43,7 +44,7 @@ test('a message that keeps failing holds up no other, even inside a 200, and is 
   await expect
     .poll(() => rows('destinations', 'status'))
     .toMatchObject([{ ...failing, last_error: expect.stringContaining('429') }, failing]);
-  await expect.poll(async () => (await fetch(`${url}/metrics`)).text()).toMatch(/destination_failing\{destination="webhook"\} 1/);
+  await scrapeUntil(url, /destination_failing\{destination="webhook"\} 1/);
   await expect.poll(() => receivers[1].last.body).toContain(file(100).sha1);
   const attempt = receivers[1].last;
 

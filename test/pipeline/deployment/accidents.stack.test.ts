@@ -128,7 +128,7 @@ test('unread messages land all the same when the topics move from the database t
 });
 
 test('a topic that is deleted under a running pipeline makes it unready, and is made anew', async () => {
-  const deployment = await deployed({ ...EVERY_SECOND, takeover: '8s' });
+  const deployment = await deployed(EVERY_SECOND);
   const { url, stop } = await deployment.run();
   const ready = async () => (await fetch(`${url}/readyz`)).status;
   // The pipeline could otherwise create the topic again before a probe has missed it.
