@@ -59,3 +59,15 @@ export async function queryTable(objects, kind, sql, snapshot?) {
 
 export const tableIds = async (objects, kind = 'detections', snapshot?) =>
   (await queryTable(objects, kind, 'SELECT event_id FROM lake ORDER BY 1', snapshot)).map(({ event_id }) => event_id);
+
+/** The only names that Trino's Glue catalog takes, with the whole UUID that pyiceberg looks for. */
+export const CATALOG_NAME = /\/\d+-[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}\.metadata\.json$/;
+
+/** Gives a table's metadata files the names that they had up to format version 2. */
+export async function renameAsReleased(objects, kind) {
+  for (const key of await keysIn(objects, `iceberg/${kind}/metadata/`)) {
+    const body = await objects.get(key);
+    await objects.delete(key);
+    await objects.put(key.replace(/(\/\d+)[^/]*$/, '$1.metadata.json'), body);
+  }
+}

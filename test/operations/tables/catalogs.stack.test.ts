@@ -1,10 +1,11 @@
 import { spawn } from 'node:child_process';
 import { join } from 'node:path';
-import { CreateTableCommand, DeleteTableCommand, GetTableCommand, GlueClient } from '@aws-sdk/client-glue';
+import { CreateTableCommand, DeleteTableCommand, GetTableCommand, GlueClient, UpdateTableCommand } from '@aws-sdk/client-glue';
 import { expect, inject, onTestFinished, test } from 'vitest';
 import { awsSettings } from '../../../src/backends/objects/s3.js';
 import { deployFamily } from '../../support/feed.js';
 import { deadPort } from '../../support/network.js';
+import { CATALOG_NAME, renameAsReleased } from '../../support/tables.js';
 import { python } from '../../support/validators.js';
 import { deployWithChanges, timeFilters } from '../../views/scenario.js';
 
@@ -55,7 +56,7 @@ async function startMoto(port) {
 test("Glue follows each commit, catches up after an outage, and never has another's table overwritten", async () => {
   const port = await deadPort();
   const glue = { database: 'threatweir', endpoint: `http://127.0.0.1:${port}` };
-  const { config, arrive, runOnce, rows, sql, troubles, expectRefusal } = await deployFamily({ lake: { glue } });
+  const { config, arrive, runOnce, rows, sql, troubles, expectRefusal, withBackends } = await deployFamily({ lake: { glue } });
   arrive();
   await expectRefusal(['run', '--once'], "Glue's database threatweir was not updated");
   expect(await rows('lake', 'query', 'SELECT count(*) AS rows FROM detections')).toEqual([{ rows: 100 }]);
@@ -63,17 +64,31 @@ test("Glue follows each commit, catches up after an outage, and never has anothe
 
   await startMoto(port);
   const client = new GlueClient(awsSettings({ ...config.s3, endpoint: glue.endpoint }));
+  const held = async (Name) => (await client.send(new GetTableCommand({ DatabaseName: 'threatweir', Name }))).Table;
   for (let round = 0; round < 2; round++) {
     await runOnce();
-    const { Table } = await client.send(new GetTableCommand({ DatabaseName: 'threatweir', Name: 'detections' }));
+    const Table = await held('detections');
     const [{ metadata }] = await rows('lake', 'status');
     expect(Table).toMatchObject({
       TableType: 'EXTERNAL_TABLE',
       Parameters: { table_type: 'ICEBERG', metadata_location: metadata },
     });
     expect(Table.StorageDescriptor.Columns).toContainEqual(expect.objectContaining({ Name: 'record_on', Type: 'timestamp' }));
-    arrive();
+    if (round === 0) arrive();
   }
+
+  // A table of an earlier release gets a name that Trino takes, although nothing arrives, and even if it is empty.
+  const kinds = ['detections', 'gaps'];
+  for (const kind of kinds) {
+    await withBackends(({ objects }) => renameAsReleased(objects, kind));
+    const { Name, Owner, StorageDescriptor, Parameters } = await held(kind);
+    Parameters.metadata_location = Parameters.metadata_location.replace(/(\/\d+)[^/]*$/, '$1.metadata.json');
+    const TableInput = { Name, Owner, StorageDescriptor, Parameters };
+    await client.send(new UpdateTableCommand({ DatabaseName: 'threatweir', TableInput }));
+  }
+  await runOnce();
+  for (const kind of kinds) expect((await held(kind)).Parameters.metadata_location).toMatch(CATALOG_NAME);
+
   const own = {
     'glue.endpoint': glue.endpoint,
     'glue.region': 'us-east-1',

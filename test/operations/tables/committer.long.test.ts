@@ -14,7 +14,7 @@ import { LakeManifest } from '../../../src/sinks/lake/manifest.js';
 import { freshDatabase, keysIn, openMigrated, temporaryDirectory } from '../../support/backends.js';
 import { feedEvents } from '../../support/events.js';
 import { copyLake, lakeRows, queryLake } from '../../support/lake.js';
-import { metadataOf, queryTable, tableFiles, tableIds } from '../../support/tables.js';
+import { CATALOG_NAME, metadataOf, queryTable, renameAsReleased, tableFiles, tableIds } from '../../support/tables.js';
 import { detectionsOn, digestOf, idsOf, openLake, watched } from './lake.js';
 
 const [DAY, OTHER_DAY, TODAY] = ['2026-01-31', '2026-02-01', new Date().toISOString().slice(0, 10)];
@@ -336,6 +336,29 @@ describe('keep_files', () => {
     expect(await tableIds(lake.objects)).toEqual(idsOf(first, second, late));
     expect(await keysIn(lake.objects, `iceberg/detections/${folder}/`)).not.toEqual([]);
   });
+});
+
+test('a table whose metadata has the names of an earlier release goes on under a name that Trino takes, with no new data', async () => {
+  const lake = await mergedLake();
+  const { objects } = lake;
+  await renameAsReleased(objects, 'detections');
+  const [before, [{ metadata: released }]] = [await metadataOf(objects, 'detections'), await readTableStatus(lake.services)];
+  expect(released).toMatch(/\/\d+\.metadata\.json$/);
+
+  await Promise.all([lake.step(), lake.step()]);
+  await lake.compact();
+  expect(await readTableStatus(lake.services)).toMatchObject([{ state: 'ok', metadata: expect.stringMatching(CATALOG_NAME) }]);
+  expect(await metadataOf(objects, 'detections')).toEqual({ ...before, 'last-updated-ms': expect.any(Number) });
+  // A catalog may still point at the earlier file.
+  const names = async () => (await keysIn(objects, 'iceberg/detections/metadata/')).map((key) => objects.location + key);
+  expect(await names()).toEqual([released, expect.stringMatching(CATALOG_NAME)]);
+
+  await lake.write(late);
+  await lake.compact();
+  expect(await tableIds(objects)).toEqual(idsOf(first, second, late));
+  later(7);
+  await lake.compact();
+  expect((await names()).filter((name) => !CATALOG_NAME.test(name))).toEqual([]);
 });
 
 describe('after an accident', () => {

@@ -8,7 +8,7 @@ import { HOUR } from '../../../core/time.js';
 import { dayOf, isMerged, tableRootOf } from '../layout.js';
 import { encodeManifest, encodeManifestList, type DataFile, type MonthIndex, type NewSnapshot } from './manifests.js';
 import { metadataOf, withColumnsOf, type Schema, type Snapshot } from './metadata.js';
-import { latestVersion, metadataKey, OBJECTS_AT_ONCE, Table, versionIn } from './table.js';
+import { latestVersion, metadataKey, metadataKeys, OBJECTS_AT_ONCE, Table, versionIn } from './table.js';
 import { mergeNameOf } from '../merges.js';
 
 /** A snapshot that has been replaced stays for the readers that are using it, within both of these limits. */
@@ -106,8 +106,8 @@ function withoutExpired(snapshots: Snapshot[], nowMs: number, oldestVersion = 0)
 }
 
 /**
- * Commits the changes, with any that the table needs of itself: its creation, new columns, a new location, and the expiry of
- * snapshots. If there are none it writes nothing. Resolves to the table as it is then.
+ * Commits the changes, with any that the table needs of itself: its creation, new columns, a new location or name, and the
+ * expiry of snapshots. If there are none it writes nothing. Resolves to the table as it is then.
  */
 export async function commit(table: Table, changes: Changes = {}): Promise<Table> {
   const { objects, kind, state } = table;
@@ -117,7 +117,8 @@ export async function commit(table: Table, changes: Changes = {}): Promise<Table
   const hasNewFiles = !!changes.dates?.size || !!changes.indexes?.size || (table.hasMoved && !!table.snapshot);
   const added = hasNewFiles ? [await writeSnapshot(table, changes, schemas.at(-1) as Schema, timeMs)] : [];
   const snapshots = withoutExpired([...(table.hasMoved ? [] : state.snapshots), ...added], timeMs, changes.oldestVersion);
-  if (!hasNewFiles && !table.hasMoved && schemas === state.schemas && snapshots.length === state.snapshots.length) return table;
+  const isOutdated = table.hasMoved || table.hasOldName || schemas !== state.schemas;
+  if (!hasNewFiles && !isOutdated && snapshots.length === state.snapshots.length) return table;
 
   const next = { ...state, location: Table.locationOf(objects, kind), 'last-updated-ms': timeMs, schemas, snapshots };
   const [version, body] = [table.version + 1, Buffer.from(JSON.stringify(metadataOf(next)))];
@@ -137,7 +138,7 @@ export async function deleteUnreferenced(table: Table): Promise<void> {
   if (!oldest) return;
   const months = await table.months(oldest);
   const referenced = new Set([
-    metadataKey(kind, oldest['sequence-number']),
+    ...metadataKeys(kind, oldest['sequence-number']),
     table.keyOf(oldest['manifest-list']),
     ...[...(await table.manifests(oldest)).values()].map(({ manifest_path }) => table.keyOf(manifest_path)),
     ...months.flatMap(({ index }) => index?.key ?? []),

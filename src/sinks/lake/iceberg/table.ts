@@ -23,7 +23,16 @@ export const versionIn = (key: string): number => Number.parseInt(nameOf(key));
 
 const numbered = (version: number): string => String(version).padStart(10, '0');
 const metadataFolder = (kind: Kind): string => `${tableRootOf(kind)}metadata/`;
-export const metadataKey = (kind: Kind, version: number): string => `${metadataFolder(kind)}${numbered(version)}.metadata.json`;
+
+/** Trino's Glue catalog needs a UUID after the version. It is always the same, so that two committers compete for one key. */
+export const metadataKey = (kind: Kind, version: number): string =>
+  `${metadataFolder(kind)}${numbered(version)}-00000000-0000-0000-0000-000000000000.metadata.json`;
+
+/** The keys that a version's metadata file may have: today's, and the one without a UUID that earlier releases wrote. */
+export const metadataKeys = (kind: Kind, version: number): string[] => [
+  metadataKey(kind, version),
+  `${metadataFolder(kind)}${numbered(version)}.metadata.json`,
+];
 
 export class DamagedTable extends Failure {
   constructor(
@@ -47,10 +56,15 @@ export async function readPart<T>(objects: Objects, key: string, decode: (bytes:
   }
 }
 
+async function latestMetadataKey(objects: Objects, kind: Kind): Promise<string | undefined> {
+  const keys = (await listAll(objects, metadataFolder(kind))).map(({ key }) => key);
+  const last = keys.findLast((key) => metadataKeys(kind, versionIn(key)).includes(key));
+  return last && metadataKeys(kind, versionIn(last)).find((key) => keys.includes(key));
+}
+
 /** Zero if there is no table. */
 export async function latestVersion(objects: Objects, kind: Kind): Promise<number> {
-  const keys = (await listAll(objects, metadataFolder(kind))).map(({ key }) => key);
-  return versionIn(keys.findLast((key) => key === metadataKey(kind, versionIn(key))) ?? '0');
+  return versionIn((await latestMetadataKey(objects, kind)) ?? '0');
 }
 
 export class Table {
@@ -59,14 +73,15 @@ export class Table {
     readonly kind: Kind,
     readonly version: number,
     readonly state: TableState = blankState(Table.locationOf(objects, kind)),
+    private readonly key = metadataKey(kind, version),
   ) {}
 
   /** If there is no table, this is an empty one of version 0. */
   static async load(objects: Objects, kind: Kind): Promise<Table> {
-    const version = await latestVersion(objects, kind);
-    if (version === 0) return new Table(objects, kind, 0);
-    const state = await readPart(objects, metadataKey(kind, version), (bytes) => tableState.parse(JSON.parse(bytes.toString())));
-    return new Table(objects, kind, version, state);
+    const key = await latestMetadataKey(objects, kind);
+    if (!key) return new Table(objects, kind, 0);
+    const state = await readPart(objects, key, (bytes) => tableState.parse(JSON.parse(bytes.toString())));
+    return new Table(objects, kind, versionIn(key), state, key);
   }
 
   static locationOf(objects: Objects, kind: Kind): string {
@@ -79,7 +94,12 @@ export class Table {
 
   /** The URI of this version's metadata file, which is what a catalog holds. */
   get metadataLocation(): string {
-    return this.objects.location + metadataKey(this.kind, this.version);
+    return this.objects.location + this.key;
+  }
+
+  /** Whether an earlier release named this version's metadata file, in a way that Trino's Glue catalog refuses. */
+  get hasOldName(): boolean {
+    return this.key !== metadataKey(this.kind, this.version);
   }
 
   /** Whether the store has been moved or copied since this version was written, so that the paths in it are wrong. */
