@@ -4,7 +4,11 @@ import { lazy } from '../core/lazy.js';
 import { configuredCredentials, silenceAwsNotice, type AwsCredentials, type AwsKeys } from './aws.js';
 
 /** One chain serves the process, because it keeps a role's credentials until they are about to expire. */
-const usualChain = lazy(async () => (await import('@aws-sdk/credential-providers')).fromNodeProviderChain());
+const usualChain = lazy(async () => {
+  const { fromNodeProviderChain } = await import('@aws-sdk/credential-providers');
+  // The SDK would name each session of a web identity after the time, and Kafka ends a connection whose principal changes.
+  return fromNodeProviderChain({ roleSessionName: process.env.AWS_ROLE_SESSION_NAME || 'threatweir' });
+});
 
 async function signed(keys: AwsKeys, configKey: string, sign: (credentials: AwsCredentials) => Promise<string>): Promise<string> {
   silenceAwsNotice();

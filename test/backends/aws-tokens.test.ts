@@ -1,8 +1,13 @@
+import { fromNodeProviderChain } from '@aws-sdk/credential-providers';
 import { expect, test, vi } from 'vitest';
+import { translateKafkaError } from '../../src/backends/topics/kafka-client.js';
 import { saslOf } from '../../src/backends/topics/kafka-login.js';
 import { kafkaOptions } from '../../src/backends/topics/kafka-options.js';
+import { kafkajs } from '../../src/backends/topics/kafkajs.js';
 import { open } from '../support/backends.js';
 import { passwordCatcher, verifyPresigned } from '../support/logins.js';
+
+vi.mock('@aws-sdk/credential-providers', { spy: true });
 
 const keys = { region: 'eu-west-1', access_key_id: 'AKIDEXAMPLE', secret_access_key: 'not-a-secret' };
 
@@ -44,7 +49,22 @@ test("MSK's token is signed with the keys as they are then: the config's, or the
   };
   expect([sasl.mechanism, await tokenOf(sasl, keys.secret_access_key)]).toMatchObject(['oauthbearer', wanted]);
   options.sasl = { mechanism: 'aws-msk-iam', region: 'eu-west-1' };
+  vi.stubEnv('AWS_ROLE_SESSION_NAME', undefined);
   vi.stubEnv('AWS_ACCESS_KEY_ID', 'AKIDOTHER');
   vi.stubEnv('AWS_SECRET_ACCESS_KEY', 'from-the-environment');
   expect(await tokenOf(sasl, 'from-the-environment')).toMatchObject({ ...wanted, keyId: 'AKIDOTHER' });
+  expect(fromNodeProviderChain).toHaveBeenCalledWith({ roleSessionName: 'threatweir' });
+});
+
+test.each([
+  ['Cannot change principals during re-authentication from IAM.a: IAM.b', 'unavailable'],
+  ['[7f3c]: Session too short', 'unavailable'],
+  ['[7f3c]: Too many connects', 'unavailable'],
+  ['Closed connection', 'unavailable'],
+  ['Connection error: read ECONNRESET', 'unavailable'],
+  ['Request SaslAuthenticate(key: 36, version: 1) timed out', 'unavailable'],
+  ['[7f3c]: Access denied', 'credentials'],
+])('a login to Kafka that fails with "%s" counts as %s', (reason, code) => {
+  const error = new kafkajs.KafkaJSSASLAuthenticationError(`SASL OAUTHBEARER authentication failed: ${reason}`);
+  expect(translateKafkaError(error)).toMatchObject({ code });
 });

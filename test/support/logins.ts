@@ -3,9 +3,9 @@ import { createHmac, hash } from 'node:crypto';
 import { createServer } from 'node:net';
 import { httpServer, listen } from './network.js';
 
-/** An identity provider whose tokens the stack's broker takes, which checks no signature. `secret` and `seconds` may be changed. */
+/** An identity provider whose tokens the stack's broker takes, which checks no signature. Its fields may be changed. */
 export async function identityProvider(principal) {
-  const provider = { secret: 'client-secret-one', seconds: 3600, issued: 0 };
+  const provider = { principal, secret: 'client-secret-one', seconds: 3600, issued: 0 };
   const encoded = (part) => Buffer.from(JSON.stringify(part)).toString('base64url');
   const url = await httpServer(async (request, response) => {
     const form = new URLSearchParams(Buffer.concat(await request.toArray()).toString());
@@ -13,7 +13,7 @@ export async function identityProvider(principal) {
       return response.writeHead(401).end('{"error":"invalid_client"}');
     const iat = Math.floor(Date.now() / 1000) - 1;
     provider.issued++;
-    const access_token = `${encoded({ alg: 'none' })}.${encoded({ sub: principal, iat, exp: iat + 1 + provider.seconds })}.`;
+    const access_token = `${encoded({ alg: 'none' })}.${encoded({ sub: provider.principal, iat, exp: iat + 1 + provider.seconds })}.`;
     response.end(JSON.stringify({ access_token, expires_in: provider.seconds }));
   });
   const sasl = { mechanism: 'OAUTHBEARER', token_url: `${url}/token`, client_id: principal, client_secret: provider.secret };

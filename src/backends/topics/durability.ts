@@ -8,7 +8,8 @@ export async function describeDurability(kafka: UserTopics | undefined, topics: 
     if (weak.length === 0) return '';
     return `; ${weak.length} topics, such as ${weak[0]}, can lose messages with one broker: give them 3 replicas and min.insync.replicas=2`;
   } catch (error) {
-    if (isFailure(error, 'forbidden')) return '; min.insync.replicas was not checked, since this user may not read topic configs';
+    if (isFailure(error, 'forbidden'))
+      return '; min.insync.replicas was not checked, since the cluster does not show it to this user';
     throw error;
   }
 }

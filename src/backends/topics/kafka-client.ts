@@ -36,6 +36,13 @@ export function protocolError(error: unknown): string {
   return causeChain(error).find((link) => link instanceof kafkajs.KafkaJSProtocolError)?.type ?? '';
 }
 
+/**
+ * Failed logins that say nothing of the credentials, and that a new connection mends. Kafka refuses a second login under another
+ * principal, MSK refuses credentials that are about to expire and a burst of connections, and a broker may stop during a login.
+ */
+const PASSING_LOGIN_FAULTS =
+  /re-authentication|Session too short|Too many connects|Closed connection|Connection (error|closed)|Not connected|timed out/i;
+
 /** Turns an error from kafkajs into a `Failure`. A bug, or a `Failure` that a subscriber threw, is returned as it was thrown. */
 export function translateKafkaError(error: unknown): Error {
   const cause = error instanceof kafkajs.KafkaJSAggregateError ? error.errors[0] : error;
@@ -44,7 +51,10 @@ export function translateKafkaError(error: unknown): Error {
   if (original instanceof Failure || isBug(original)) return original;
   const message = `Kafka: ${describe(cause)}`;
   const failure = (code: FailureCode, remedy: string): Failure => new Failure(code, message, { remedy, cause });
-  if (/SASL|authenticat/i.test(message)) return failure('credentials', 'Check kafka.sasl.');
+  if (/SASL|authenticat/i.test(message))
+    return PASSING_LOGIN_FAULTS.test(message)
+      ? failure('unavailable', 'The next attempt logs in on a new connection. If this lasts, check that the brokers are up.')
+      : failure('credentials', 'Check kafka.sasl.');
   if (/authoriz/i.test(message))
     return failure('forbidden', 'Allow this user to create, write and read the topics and groups under kafka.topic_prefix.');
   if (/certificate/i.test(message)) return failure('certificate', "Name the brokers' CA in kafka.ssl.ca.");

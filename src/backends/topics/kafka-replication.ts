@@ -1,6 +1,6 @@
 // Creates topics that survive the loss of a broker, and finds the ones that do not.
 import type { IResourceConfigEntry } from 'kafkajs';
-import { Failure, isFailure } from '../../core/failure.js';
+import { describe, Failure, isFailure } from '../../core/failure.js';
 import type { Log } from '../../core/log.js';
 import { retry } from '../../core/retry.js';
 import type { KafkaAdmin } from './kafka-admin.js';
@@ -10,6 +10,8 @@ import { kafkajs } from './kafkajs.js';
 
 const DEFAULT_FACTOR = 3;
 const MIN_INSYNC = 'min.insync.replicas';
+
+const isRefusedSetting = (error: unknown): boolean => ['INVALID_CONFIG', 'POLICY_VIOLATION'].includes(protocolError(error));
 
 /**
  * How many brokers the cluster is meant to have, or undefined if that cannot be told. The brokers that are up do not show it,
@@ -44,13 +46,26 @@ export async function createMissing(
   /** Resolves to false if the cluster has too few brokers. */
   async function create(replicationFactor: number): Promise<boolean> {
     const minInsync = min_insync_replicas ?? Math.ceil(replicationFactor / 2);
-    const configEntries = [...settings, { name: MIN_INSYNC, value: String(minInsync) }];
+    const createWith = (configEntries: IResourceConfigEntry[]): Promise<void> =>
+      admin.createTopics(missing.map((topic) => ({ topic, numPartitions, replicationFactor, configEntries })));
     try {
-      await admin.createTopics(missing.map((topic) => ({ topic, numPartitions, replicationFactor, configEntries })));
+      await createWith([...settings, { name: MIN_INSYNC, value: String(minInsync) }]).catch(async (error: unknown) => {
+        // A managed cluster such as MSK Serverless decides this setting itself.
+        if (min_insync_replicas !== undefined || !isRefusedSetting(error)) throw error;
+        await createWith(settings);
+        log.warn(
+          { topics: missing },
+          `The Kafka cluster does not let a topic set ${MIN_INSYNC}, so the cluster's value applies.`,
+        );
+      });
       return true;
     } catch (error) {
       if (protocolError(error) === 'INVALID_REPLICATION_FACTOR') return false;
-      throw error;
+      if (!isRefusedSetting(error)) throw error;
+      throw new Failure('refused', `The topic ${missing[0]} was not created. ${describe(error)}`, {
+        remedy: "Fit kafka.partitions, kafka.replication_factor and kafka.min_insync_replicas to the cluster's rules.",
+        cause: error,
+      });
     }
   }
 
@@ -80,13 +95,14 @@ export async function createMissing(
   await retry(checkReady, { retries: 6, firstDelayMs: 100 });
 }
 
-/** Those of the topics that acknowledge a message while only one broker has it. */
+/** Those of the topics that acknowledge a message while only one broker has it. Rejects as `forbidden` if that is hidden. */
 export async function weakAmong(admin: KafkaAdmin, topics: string[]): Promise<string[]> {
   const firsts = (await admin.partitions(topics)).filter(({ partition }) => partition === 0);
   const settings = await admin.settings(
     firsts.map(({ topic }) => ({ type: kafkajs.ConfigResourceTypes.TOPIC, name: topic, configNames: [MIN_INSYNC] })),
   );
-  return firsts
-    .filter(({ replicas }, index) => replicas < 2 || !(Number(settings[index]?.[MIN_INSYNC]) >= 2))
-    .map(({ topic }) => topic);
+  const minima = settings.map((one) => one[MIN_INSYNC]);
+  const weak = firsts.filter(({ replicas }, index) => replicas < 2 || Number(minima[index] ?? Infinity) < 2);
+  if (weak.length === 0 && !minima.every(Boolean)) throw new Failure('forbidden', `Kafka does not show ${MIN_INSYNC}`);
+  return weak.map(({ topic }) => topic);
 }
