@@ -1,5 +1,7 @@
 -- Three roles for threatweir's database. Run this in that database as an administrator: once before `threatweir migrate`,
 -- and again after each one, so that analysts get any new view. Then give each role a password, or on RDS `GRANT rds_iam`.
+BEGIN;
+
 DO $$
 DECLARE
   name text;
@@ -12,7 +14,8 @@ BEGIN
   EXECUTE format('GRANT TEMPORARY ON DATABASE %I TO threatweir_pipeline', current_database());
 END $$;
 
--- `threatweir migrate` runs as this role, which owns every table. An administrator who is no superuser must be its member.
+-- `threatweir migrate` runs as this role, which owns every table. An administrator who is no superuser must be its member
+-- for the statements below.
 GRANT threatweir_migration TO CURRENT_USER;
 CREATE SCHEMA IF NOT EXISTS threatweir AUTHORIZATION threatweir_migration;
 
@@ -36,3 +39,7 @@ BEGIN
   END LOOP;
 END $$;
 ALTER ROLE threatweir_analyst SET search_path = threatweir;
+
+-- On RDS, a member of a role that has rds_iam can no longer log in with a password.
+REVOKE threatweir_migration FROM CURRENT_USER;
+COMMIT;

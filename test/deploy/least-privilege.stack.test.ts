@@ -58,7 +58,7 @@ test("the pipeline runs with only the examples' grants and ACLs, by OAUTHBEARER,
   // Roles belong to the whole server, so the test's have names of their own. They are dropped last, once their database is gone.
   const name = uniqueName();
   const roles = ['migration', 'pipeline', 'analyst'].map((role) => `${name}_${role}`);
-  onTestFinished(() => asAdministrator(`DROP ROLE IF EXISTS ${roles.join(', ')}`));
+  onTestFinished(() => asAdministrator(`DROP ROLE IF EXISTS ${roles.join(', ')}, ${name}_master`));
   const often = { schedule: '* * * * * *' };
   const sources = {
     url_notifications: often,
@@ -82,11 +82,17 @@ test("the pipeline runs with only the examples' grants and ACLs, by OAUTHBEARER,
   const { url } = config.postgres;
   const as = (role, password = 'first') => url.replace(/\/\/.*@/, `//${name}_${role}${password && `:${password}`}@`);
   const administrator = await otherClient(url);
-  const grant = () =>
-    administrator(readFileSync('examples/least-privilege/postgres-roles.sql', 'utf8').replaceAll('threatweir_', `${name}_`));
+  // The master user of RDS is no superuser. It would lose its password if it inherited `rds_iam` from one of the roles.
+  await administrator(`CREATE ROLE ${name}_master LOGIN CREATEROLE PASSWORD 'first'`);
+  await administrator(`ALTER DATABASE ${/\w+$/.exec(url)} OWNER TO ${name}_master`);
+  const master = await otherClient(as('master'));
+  async function grant() {
+    await master(readFileSync('examples/least-privilege/postgres-roles.sql', 'utf8').replaceAll('threatweir_', `${name}_`));
+    expect(await master(`SELECT role FROM unnest('{${roles}}'::name[]) AS role WHERE pg_has_role(role, 'USAGE')`)).toEqual([]);
+  }
   await administrator(`REVOKE ALL ON DATABASE ${/\w+$/.exec(url)} FROM PUBLIC`);
   await grant();
-  for (const role of roles) await administrator(`ALTER ROLE ${role} PASSWORD 'first'`);
+  for (const role of roles) await master(`ALTER ROLE ${role} PASSWORD 'first'`);
 
   const provider = await identityProvider(name);
   const sasl = { ...provider.sasl, client_secret: secretFile(config, 'client', provider.secret) };
@@ -166,4 +172,6 @@ test("the example's IAM policy lets the pipeline delete whatever it deletes, and
   expect(await keys('raw/')).not.toEqual([]);
   const { Rules } = JSON.parse(readFileSync('examples/least-privilege/bucket-lifecycle.json', 'utf8'));
   expect(Rules.filter(({ Expiration }) => Expiration?.Days ?? Expiration?.Date)).toEqual([]);
+  // Glacier bills a smaller object as if it had 128 kB.
+  expect(Rules.filter(({ Transitions }) => Transitions)).toMatchObject([{ Filter: { And: { ObjectSizeGreaterThan: 131_072 } } }]);
 });
