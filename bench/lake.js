@@ -8,7 +8,7 @@ import { LakeHistory } from '../dist/intel/history/history.js';
 import { KINDS } from '../dist/records/index.js';
 import { backfill } from './backfill.js';
 import { sideBySide, timed } from './support/figures.js';
-import { expectCount, query, withDeployment } from './support/stack.js';
+import { API_HEADERS, expectCount, query, withDeployment } from './support/stack.js';
 
 const LOOKUPS = 15;
 const HASHES = ['sha1', 'sha256', 'md5'];
@@ -38,7 +38,7 @@ async function scan({ objects }, files, folder, { type, hash }) {
 /** Resolves to the milliseconds of one lookup over HTTP. */
 async function lookUp(url, hash, found) {
   const seconds = await timed(async () => {
-    const result = await (await fetch(`${url}/v1/lookup?history=true&q=${hash}`)).json();
+    const result = await (await fetch(`${url}/v1/lookup?history=true&q=${hash}`, { headers: API_HEADERS })).json();
     if (result.found !== found || !!result.history !== found)
       throw new Error(`The lookup of ${hash} gave ${JSON.stringify(result)}`);
   });

@@ -4,14 +4,14 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Pool } from 'undici';
 import { percentile, sideBySide, timed } from './support/figures.js';
 import { CALLBACK_TOKEN, post, report } from './support/reports.js';
-import { query } from './support/stack.js';
+import { API_HEADERS, query } from './support/stack.js';
 
 const LOOKUPS = 2000;
 const CALLBACKS = 50;
 const IDLE_SECONDS = 20;
 
 async function isKnown(pool, value) {
-  const { body } = await pool.request({ method: 'GET', path: '/v1/lookup', query: { q: value } });
+  const { body } = await pool.request({ method: 'GET', path: '/v1/lookup', query: { q: value }, headers: API_HEADERS });
   return (await body.json()).found;
 }
 

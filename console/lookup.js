@@ -26,7 +26,8 @@ function listing(title, headings, items, cellsOf) {
 }
 
 function standingOf({ found, active, verdict, allowed, counts }) {
-  if (allowed) return `Allow-listed by ${allowed.author}${allowed.reason ? `: ${allowed.reason}` : ''}`;
+  if (allowed)
+    return `Allow-listed${allowed.author ? ` by ${allowed.author}` : ''}${allowed.reason ? `: ${allowed.reason}` : ''}`;
   if (!found) return 'No source has reported this. That does not make it safe.';
   if (counts) return `${number(counts.files)} files, served by ${number(counts.urls)} URLs`;
   if (!verdict) return 'Malicious or suspicious URLs are known on it.';

@@ -6,6 +6,8 @@ import { sourceName } from './sources.js';
 
 function problemsPanel({ count, latest }, now, { none, command, title, details }) {
   if (count === 0) return { body: empty(none) };
+  const note = badge('warn', `${number(count)} open`);
+  if (!latest) return { note, body: empty('This token lacks the scope private, which listing them needs.') };
   const view = (row) =>
     h(
       'li',
@@ -21,7 +23,7 @@ function problemsPanel({ count, latest }, now, { none, command, title, details }
       ),
     );
   return {
-    note: badge('warn', `${number(count)} open`),
+    note,
     body: [
       h('ul.rows', latest.map(view)),
       count > latest.length &&

@@ -39,5 +39,5 @@ sources:
 
 server:
   listen: 127.0.0.1:8480
-  # Needed for any address but loopback.
+  # Without this, `run` makes a token, which `threatweir token` prints.
   # api_tokens: ["${API_TOKEN}"]

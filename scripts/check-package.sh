@@ -35,7 +35,9 @@ for source in "$tarball" "git+file://$work/repository"; do
   done
   served=0
   node --input-type=module --eval "
-    for (const path of ['', 'console/main.js', 'console/uplot.js']) if (!(await fetch('${url##* }' + path)).ok) process.exit(1);
+    const [url, token] = '${url##* }'.split('#token=');
+    for (const path of ['', 'console/main.js', 'console/uplot.js', 'v1/findings'])
+      if (!(await fetch(url + path, { headers: { authorization: 'Bearer ' + token } })).ok) process.exit(1);
     console.log('The console is served.');
     // The unread bodies would keep it waiting.
     process.exit(0);" || served=$?

@@ -21,6 +21,9 @@ const stack = parseEnv(execFileSync('bash', ['scripts/stack.sh', 'env'], { encod
 const credentials = { accessKeyId: stack.AWS_ACCESS_KEY_ID, secretAccessKey: stack.AWS_SECRET_ACCESS_KEY };
 const s3 = new S3Client({ endpoint: stack.S3_ENDPOINT, region: 'us-east-1', forcePathStyle: true, credentials });
 
+const API_TOKEN = 'the-token-of-the-benchmark';
+export const API_HEADERS = { authorization: `Bearer ${API_TOKEN}` };
+
 export async function query(url, statement) {
   const client = new pg.Client(url);
   await client.connect();
@@ -95,7 +98,7 @@ export function withDeployment(more, work) {
         access_key_id: credentials.accessKeyId,
         secret_access_key: credentials.secretAccessKey,
       },
-      server: { listen: '127.0.0.1:0' },
+      server: { listen: '127.0.0.1:0', api_tokens: [API_TOKEN] },
       ...more,
     };
     await s3.send(new CreateBucketCommand({ Bucket: name }));

@@ -8,7 +8,7 @@ const GROUPS: [names: string[], load: () => Promise<AddCommands>][] = [
   [['run'], async () => (await import('./commands/run.js')).addRunCommand],
   [['demo'], async () => (await import('./commands/demo.js')).addDemoCommand],
   [['simulate'], async () => (await import('./commands/simulate.js')).addSimulateCommand],
-  [['init', 'migrate'], async () => (await import('./commands/setup.js')).addSetupCommands],
+  [['init', 'migrate', 'token'], async () => (await import('./commands/setup.js')).addSetupCommands],
   [['status', 'query', 'doctor'], async () => (await import('./commands/inspect.js')).addInspectCommands],
   [['lookup', 'flagged-later', 'allow'], async () => (await import('./commands/lookup.js')).addLookupCommands],
   [['findings'], async () => (await import('./commands/findings.js')).addFindingsCommands],

@@ -12,7 +12,7 @@ import { auditOptions } from './audit.js';
 import { CATALOG, type Catalog } from './catalog.js';
 import { destinationsOptions } from './destinations.js';
 import { intelOptions } from './intel.js';
-import { isLoopback, serverOptions } from './server.js';
+import { serverOptions } from './server.js';
 
 /** The options of each configured source. Only the source's own type knows their shape, but the server needs the callback's. */
 type SourceSections = Record<string, unknown> & { worker_callback?: CallbackOptions };
@@ -69,9 +69,6 @@ function checkAcrossSections(config: Config, context: z.RefinementCtx): void {
   const { server, intel, kafka, postgres, s3, lake, retention = Infinity } = config;
   const callback = config.sources.worker_callback;
   const report = (path: string, message: string): void => context.addIssue({ code: 'custom', path: path.split('.'), message });
-  if (server.api_tokens.length === 0 && !callback && !isLoopback(server.listen.host)) {
-    report('server.listen', 'must be a loopback address, unless server.api_tokens names at least one token');
-  }
   if (postgres && (server.readers.connections ?? 0) > postgres.max_connections - 3)
     report('server.readers.connections', 'must leave 3 of postgres.max_connections for the pipeline and its metrics');
   if (retention < intel.active_for)

@@ -1,10 +1,11 @@
 import { isIPv4 } from 'node:net';
 import { z } from 'zod';
 import { Failure } from '../core/failure.js';
+import { isJsonObject } from '../core/json.js';
 import * as option from '../core/options.js';
 import { serverTlsOptions } from '../core/tls.js';
 
-export const SCOPES = ['intel', 'usage', 'lake', 'ops'] as const;
+export const SCOPES = ['intel', 'usage', 'lake', 'ops', 'private'] as const;
 export type Scope = (typeof SCOPES)[number];
 
 export interface Address {
@@ -22,12 +23,22 @@ export function isLoopback(host: string): boolean {
   return ['localhost', '::1', '[::1]'].includes(host) || (isIPv4(host) && host.startsWith('127.'));
 }
 
+function asTokenSection(value: unknown): unknown {
+  if (typeof value === 'string') return { token: value };
+  // The loader reads `scopes:` without a value as undefined, which must not grant every scope as a missing key does.
+  return isJsonObject(value) && 'scopes' in value ? { ...value, scopes: value.scopes ?? [] } : value;
+}
+
 const apiToken = z.preprocess(
-  (value) => (typeof value === 'string' ? { token: value } : value),
+  asTokenSection,
   z.strictObject({
     name: option.text.optional().describe('Who uses it.'),
-    token: option.secret.describe('Sent as a Bearer token, or as a Basic password.'),
-    scopes: z.array(z.enum(SCOPES)).default([]).describe('Any of intel, usage, lake and ops. Naming none grants all.'),
+    token: option.token.describe('At least 16 characters. Sent as a Bearer token, or as a Basic password.'),
+    scopes: z
+      .array(z.enum(SCOPES))
+      .min(1, `is empty. Name some of ${SCOPES.join(', ')}, or leave the key out for all of them.`)
+      .default([...SCOPES])
+      .describe('Any of intel, usage, lake, ops and private.'),
   }),
 );
 
@@ -52,6 +63,10 @@ export const serverOptions = z.strictObject({
     .optional()
     .describe('HOST:PORT for /healthz, /readyz and /metrics alone, in every role, over plain HTTP and without a token.'),
   tls: serverTlsOptions.optional().describe('Serve HTTPS at `listen`.'),
-  api_tokens: z.array(apiToken).max(1000).default([]).describe('Each is a token, or a section with the keys below.'),
+  api_tokens: z
+    .array(apiToken)
+    .max(1000)
+    .default([])
+    .describe('Each is a token with every scope, or a section with the keys below. Without any, `run` makes one.'),
   readers: readerOptions.prefault({}).describe('Limits on lookups, exports, TAXII and the console.'),
 });

@@ -12,6 +12,11 @@ export const text = z.string().min(1, 'is empty').max(MAX_TEXT);
 
 export const secret = text.overwrite(registerSecret);
 
+const MIN_TOKEN = 16;
+
+/** A secret that opens our own server, and so must be too long to guess. */
+export const token = secret.min(MIN_TOKEN, `must have at least ${MIN_TOKEN} characters. \`openssl rand -hex 24\` makes one.`);
+
 /** The loader resolves every option that is marked like this against the directory of the config file. */
 export const path = text.meta({ format: 'path' });
 

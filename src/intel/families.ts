@@ -36,7 +36,7 @@ export async function familyNames(sql: Sql, words: string[], isLikely: (word: st
 }
 
 /** Undefined if no file has been called bad under this name, in any letter case. */
-export async function readFamily(sql: Sql, name: string): Promise<Family | undefined> {
+export async function readFamily(sql: Sql, name: string, withPrivate: boolean): Promise<Family | undefined> {
   const latest = (column: string): string =>
     `(SELECT coalesce(jsonb_agg(${column} ORDER BY at DESC NULLS LAST, ${column}), '[]') FROM (
         SELECT ${column}, max(last_seen) AS at FROM named WHERE ${column} IS NOT NULL GROUP BY 1 ORDER BY 2 DESC NULLS LAST, 1 LIMIT ${LATEST}) AS latest)`;
@@ -44,14 +44,14 @@ export async function readFamily(sql: Sql, name: string): Promise<Family | undef
     `WITH named AS MATERIALIZED (
        SELECT coalesce(sha1, sha256, md5) AS file, CASE WHEN source = 'url_files' THEN origin END AS url, source, first_seen, last_seen,
          CASE WHEN lower(family) = lower($1) THEN family WHEN lower(origin) = lower($1) THEN origin ELSE upper($1) END AS name
-       FROM threatweir.file_sightings WHERE verdict IN ('malicious', 'suspicious')
+       FROM threatweir.file_sightings WHERE verdict IN ('malicious', 'suspicious') AND ($3 OR source <> 'workers')
          AND (lower(family) = lower($1) OR (source = 'family_feed' AND lower(origin) = lower($1))
            OR ($2 AND (tags -> 'cve' ?| ARRAY[upper($1), lower($1)] OR tags -> 'cves' ?| ARRAY[upper($1), lower($1)]))))
      SELECT mode() WITHIN GROUP (ORDER BY name) AS name, jsonb_agg(DISTINCT source) AS sources,
        jsonb_build_object('files', count(DISTINCT file), 'urls', count(DISTINCT url)) AS counts,
        min(first_seen) AS first_seen, max(last_seen) AS last_seen, ${latest('file')} AS files, ${latest('url')} AS urls
      FROM named HAVING count(*) > 0`,
-    [name, isCve(name)],
+    [name, isCve(name), withPrivate],
   );
   return family;
 }

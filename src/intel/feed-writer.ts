@@ -216,6 +216,15 @@ export class FeedWriter {
     this.adopted = true;
   }
 
+  /** Whether the feed holds what our Workers have found. This process's settings are stored first, if that is due. */
+  async isPrivate(sql: Sql): Promise<boolean> {
+    const [state] = await sql.query<{ settings: string | null }>('SELECT settings FROM threatweir.feed_state');
+    if (this.adopted && state?.settings) return (JSON.parse(state.settings) as Settings).publish_private;
+    this.adopted = false;
+    await this.catchUp(AbortSignal.timeout(CATCH_UP_MS), sql);
+    return this.options.publish_private;
+  }
+
   async isBehind(sql: Sql): Promise<boolean> {
     return (
       (

@@ -121,13 +121,17 @@ export async function findIndicators(
   const past = (await options.history?.(hashes.filter((hash) => !isEmptyFileHash(hash)))) ?? [];
   const pastLinks = [...past].flatMap(([hash, events]) => events.map(({ subject }) => ({ hash, subject })));
   const links = [...(await resolveHashes(sql, hashes)), ...pastLinks, ...urls.map((url) => ({ hash: url, subject: url }))];
-  const indicators = await readIndicators(
+  const inputs = await readInputs(
     sql,
     links.map(({ subject }) => subject),
-    options,
+    options.private,
+    options.history,
   );
+  const indicators = assessAll(inputs, options.active_for);
   const found = new Map<string, Indicator>();
   for (const { hash, subject } of links) {
+    // That a hash belongs to a public file is private, if only a Worker has said so.
+    if (!options.private && !namesOf(inputs.get(subject)?.sightings ?? []).includes(hash)) continue;
     const indicator = mostSevere([found.get(hash), indicators.get(subject)]);
     if (indicator) found.set(hash, indicator);
   }

@@ -52,7 +52,10 @@ export const context = z.object({
   files: z
     .array(z.object({ sha1: z.string(), sha256: optionalText, verdict, threat_name: optionalText }))
     .describe("That the URL served, or a family's latest"),
-  allowed: z.object({ value: z.string(), author: z.string(), reason: optionalText, expires_at: time }).nullable(),
+  allowed: z
+    .object({ value: z.string(), author: optionalText, reason: optionalText, expires_at: time })
+    .nullable()
+    .describe('The author and the reason need the scope private'),
   history: z.literal(true).optional().describe('Present if some of the evidence came from the lake'),
 });
 

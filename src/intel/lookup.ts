@@ -1,11 +1,11 @@
 import { z } from 'zod';
 import type { Sql } from '../backends/database/database.js';
 import { groupBy } from '../core/collections.js';
+import { isEmptyFileHash } from '../core/hashes.js';
 import { retainedSince } from '../pipeline/retention.js';
 import { isBad, VERDICTS } from '../records/verdict.js';
 import { familyNames, MAX_FAMILIES, readFamily, type Family } from './families.js';
 import { findIndicators, mostSevere, type IndicatorOptions } from './find.js';
-import type { History } from './history/past.js';
 import { context, facts, isActive, isCve, formatAllowEntry, type Indicator } from './indicator.js';
 import { readAllowEntries, badUrlsOn, MAX_RELATED } from './sightings.js';
 import { similarUrls } from './url-keys.js';
@@ -141,7 +141,7 @@ async function withFamilies(sql: Sql, results: LookupResult[], options: Indicato
   const answers = new Map<string, Partial<LookupResult>>();
   for (const [index, name] of [...names].entries()) {
     const type = isCve(name) ? 'cve' : 'family';
-    const family = index < MAX_FAMILIES && (await readFamily(sql, name));
+    const family = index < MAX_FAMILIES && (await readFamily(sql, name, options.private));
     if (family) answers.set(name, { type, ...(await describeFamily(sql, family, options)) });
     else if (family === false)
       answers.set(name, { type: null, error: `At most ${MAX_FAMILIES} families or CVEs are looked up at once.` });
@@ -161,9 +161,13 @@ async function withReach(sql: Sql, results: LookupResult[], hasHistory: boolean)
   return searched_since ? results.map((result) => (isShort(result) ? { ...result, searched_since } : result)) : results;
 }
 
+/** Who allowed a value, and why, is private. So is the hash that the entry names, which only a Worker may have reported. */
+function publicAllowance({ forms: [value] }: Value, { allowed }: Partial<LookupResult>): Pick<LookupResult, 'allowed'> {
+  return { allowed: allowed ? { ...allowed, ...(!isEmptyFileHash(value) && { value, author: null, reason: null }) } : null };
+}
+
 /** One result for each query, in their order. */
-export async function lookUp(sql: Sql, queries: unknown[], active_for: number, history?: History): Promise<LookupResult[]> {
-  const options = { active_for, private: true, history };
+export async function lookUp(sql: Sql, queries: unknown[], options: IndicatorOptions): Promise<LookupResult[]> {
   const values = queries.map((query) => (typeof query === 'string' ? readValue(query) : undefined));
   const describe = await readValues(
     sql,
@@ -174,10 +178,10 @@ export async function lookUp(sql: Sql, queries: unknown[], active_for: number, h
     const query = queries[index];
     const known = value && describe(value);
     if (known && (!value.maybeSeveral || known.found || known.allowed))
-      return { query, type: value.type, ...EMPTY_RESULT, ...known };
+      return { query, type: value.type, ...EMPTY_RESULT, ...known, ...(!options.private && publicAllowance(value, known)) };
     return { query, type: null, ...EMPTY_RESULT, error: value ? SEVERAL_VALUES : NO_INDICATOR };
   });
-  return withReach(sql, await withFamilies(sql, results, { active_for, private: true }), !!history);
+  return withReach(sql, await withFamilies(sql, results, { ...options, history: undefined }), !!options.history);
 }
 
 export const FLAGGED_COLUMNS = [

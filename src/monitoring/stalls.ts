@@ -4,7 +4,10 @@ import { HOUR, MINUTE } from '../core/time.js';
 import type { StreamId, StreamState } from '../pipeline/polling/checkpoints.js';
 
 /** A configured stream, with its stored state if it has ever been polled. */
-export type ConfiguredStream = StreamId & Partial<StreamState>;
+export interface ConfiguredStream extends StreamId, Partial<Omit<StreamState, keyof StreamId>> {
+  /** Set if the stream is not in the config. Its name then comes from the service, and may be a user's. */
+  isDiscovered?: boolean;
+}
 
 const GRACE = 10 * MINUTE;
 const HOURS_IN_A_WEEK = 168;

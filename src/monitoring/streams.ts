@@ -22,7 +22,12 @@ const REMEDIES = {
 export async function readStreams({ sources, checkpoints }: Services): Promise<ConfiguredStream[]> {
   const states = new Map((await checkpoints.states()).map((state) => [`${state.source}/${state.stream}`, state]));
   const named = [...sources.polled].map(async ([source, opened]) =>
-    (await allStreams(opened)).map((stream) => states.get(`${source}/${stream}`) ?? { source, stream }),
+    (await allStreams(opened)).map((stream) => ({
+      source,
+      stream,
+      ...states.get(`${source}/${stream}`),
+      isDiscovered: !opened.streams.includes(stream),
+    })),
   );
   return (await Promise.all(named)).flat();
 }

@@ -1,12 +1,22 @@
 import { hash, timingSafeEqual } from 'node:crypto';
 import type { FastifyReply, FastifyRequest } from 'fastify';
+import type { Sql } from '../backends/database/database.js';
 import type { Config } from '../config/index.js';
-import { isLoopback, type Scope } from '../config/server.js';
+import { SCOPES, type Scope } from '../config/server.js';
+import { Failure } from '../core/failure.js';
+import type { FeedWriter } from '../intel/feed-writer.js';
+import { ownToken } from './own-token.js';
 
 declare module 'fastify' {
   interface FastifyContextConfig {
     /** Who may call the route. Of a list of scopes, any will do. Default: a token with the scope `ops`. */
     access?: Scope | Scope[] | 'anyone' | 'callback';
+    /** Set if all that the route serves is private, so that it needs the scope `private` too. */
+    isPrivate?: boolean;
+  }
+  interface FastifyRequest {
+    /** Whether the request's token has the scope `private`. */
+    seesPrivate?: boolean;
   }
 }
 
@@ -24,24 +34,26 @@ function tokenOf({ headers }: FastifyRequest): string {
   return ['bearer', 'token'].includes(scheme.toLowerCase()) ? value : '';
 }
 
-/**
- * Checks the Host and Origin headers, so that a web page cannot use its visitor's browser to reach a server that has no tokens,
- * either directly or by DNS rebinding.
- */
-function isLocalRequest({ protocol = 'http', headers: { host = '', origin } }: FastifyRequest): boolean {
-  const addressed = URL.parse(`${protocol}://${host}`);
-  return !!addressed && isLoopback(addressed.hostname) && (origin === undefined || origin === addressed.origin);
-}
-
 function unauthorised(reply: FastifyReply, error: string): FastifyReply {
   return reply.code(401).header('www-authenticate', 'Basic realm="threatweir"').send({ error });
 }
 
+/** The refusal of a request for private data whose token lacks the scope. `remedy` names another way out. */
+export const lacksPrivate = (remedy?: string): Failure =>
+  new Failure('usage', 'This token lacks the scope private', { status: 403, remedy });
+
+/** The feed behind TAXII, MISP and export cursors has one version of each indicator, so a private feed is private as a whole. */
+export async function admitToFeed({ seesPrivate }: FastifyRequest, feed: FeedWriter, sql: Sql): Promise<void> {
+  if ((await feed.isPrivate(sql)) && !seesPrivate)
+    throw lacksPrivate("With intel.publish_private, this holds your Workers' findings. Give the token that scope.");
+}
+
 /** Returns the hook that authorises each request before its body is read. */
-export function guard({ server, sources }: Config): (request: FastifyRequest, reply: FastifyReply) => Promise<unknown> {
+export function guard(config: Config): (request: FastifyRequest, reply: FastifyReply) => Promise<unknown> {
+  const { server, sources } = config;
+  const own = ownToken(config);
   return async (request, reply) => {
-    const { api_tokens, listen } = server;
-    const { access = 'ops' } = request.routeOptions.config;
+    const { access = 'ops', isPrivate } = request.routeOptions.config;
     if (access === 'anyone') return;
     if (access === 'callback') {
       // The token may also be in the URL, for a Worker that cannot be configured to send a header.
@@ -53,19 +65,20 @@ export function guard({ server, sources }: Config): (request: FastifyRequest, re
         'Send sources.worker_callback.token: as a Bearer or Token authorization, as a Basic password, or as ?token=.',
       );
     }
-    if (api_tokens.length === 0) {
-      if (isLoopback(listen.host) && isLocalRequest(request)) return;
-      return reply
-        .code(403)
-        .send({ error: 'Without server.api_tokens, this is answered only by a server on loopback, to its own origin.' });
-    }
+    // The config's tokens may be renewed while the server runs. The first of them replaces the one that `run` made.
+    const usesOwn = own && server.api_tokens.length === 0;
     const given = tokenOf(request);
-    const matching = api_tokens.filter(({ token }) => sameToken(given, token));
-    if (matching.length === 0)
-      return unauthorised(reply, 'Send one of server.api_tokens, as a Bearer token or as a Basic password.');
-    const allowed = [access].flat();
-    if (!matching.some(({ scopes }) => scopes.length === 0 || allowed.some((scope) => scopes.includes(scope)))) {
-      return reply.code(403).send({ error: `This token lacks the scope ${allowed.join(' or ')}.` });
+    const scopes = (usesOwn ? [{ token: own, scopes: [...SCOPES] }] : server.api_tokens).flatMap((known) =>
+      sameToken(given, known.token) ? known.scopes : [],
+    );
+    if (scopes.length === 0) {
+      const wanted = usesOwn ? 'the token that `threatweir token` prints' : 'one of server.api_tokens';
+      return unauthorised(reply, `Send ${wanted}, as a Bearer token or as a Basic password.`);
     }
+    const allowed = [access].flat();
+    if (!allowed.some((scope) => scopes.includes(scope)))
+      return reply.code(403).send({ error: `This token lacks the scope ${allowed.join(' or ')}.` });
+    request.seesPrivate = scopes.includes('private');
+    if (isPrivate && !request.seesPrivate) throw lacksPrivate();
   };
 }

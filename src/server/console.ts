@@ -1,11 +1,10 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { extname } from 'node:path';
-import type { FastifyInstance } from 'fastify';
+import type { FastifyContextConfig, FastifyInstance } from 'fastify';
 import { readForecast } from '../billing/forecast.js';
 import { readOpenMonth } from '../billing/months.js';
 import { accountOf } from '../config/index.js';
-import type { Scope } from '../config/server.js';
 import { stringifyJson } from '../core/json.js';
 import { packagePath } from '../core/package.js';
 import { withTimeout } from '../core/retry.js';
@@ -16,6 +15,7 @@ import { readSourceHealth } from '../monitoring/source-health.js';
 import type { Stalls } from '../monitoring/stalls.js';
 import type { HealthRow } from '../monitoring/status.js';
 import type { Services } from '../pipeline/services.js';
+import * as publicly from './public-panels.js';
 import { servedCard } from './billing.js';
 import { cachedRead } from './cached-read.js';
 
@@ -42,7 +42,7 @@ const PAGE_HEADERS = {
   'cache-control': 'no-cache',
 };
 
-/** Each file has a route of its own, so no path from a request ever reaches the file system. */
+/** The files hold no data, so they need no token. Each has a route of its own, so no path from a request reaches the file system. */
 function pageRoutes(server: FastifyInstance): void {
   const require = createRequire(import.meta.url);
   const own = readdirSync(packagePath('console')).map((name): [string, string] => [
@@ -57,7 +57,7 @@ function pageRoutes(server: FastifyInstance): void {
     const type = MEDIA_TYPES[extname(file)];
     if (!type) continue;
     const content = readFileSync(file);
-    server.get(url, (_, reply) => reply.headers(PAGE_HEADERS).type(type).send(content));
+    server.get(url, { config: { access: 'anyone' } }, (_, reply) => reply.headers(PAGE_HEADERS).type(type).send(content));
   }
 }
 
@@ -71,12 +71,20 @@ export function consoleRoutes(
   const { backends, config, log } = services;
   const { database } = backends;
 
-  function panel(name: string, access: Scope, maxAgeMs: number, read: () => Promise<unknown>): void {
-    const latest = cachedRead(async () => stringifyJson({ data: await read(), as_of: new Date() }), maxAgeMs);
-    server.get(`/v1/console/${name}`, { config: { access } }, async (_, reply) => {
+  /** `withoutPrivate` gives what a token without the scope `private` gets. */
+  function panel<T>(
+    name: string,
+    access: FastifyContextConfig,
+    maxAgeMs: number,
+    read: () => Promise<T>,
+    withoutPrivate = (data: T): unknown => data,
+  ): void {
+    const latest = cachedRead(async () => ({ data: await read(), as_of: new Date() }), maxAgeMs);
+    server.get(`/v1/console/${name}`, { config: access }, async ({ seesPrivate }, reply) => {
       void reply.header('cache-control', 'no-store').type('application/json');
       try {
-        return await withTimeout(PANEL_TIMEOUT_MS, 'Reading', latest());
+        const { data, as_of } = await withTimeout(PANEL_TIMEOUT_MS, 'Reading', latest());
+        return stringifyJson({ data: seesPrivate ? data : withoutPrivate(data), as_of });
       } catch (error) {
         // This is only a debug line, because an open console polls every few seconds and the pipeline already logs outages.
         log.debug({ panel: name, error }, 'A panel of the console could not be read');
@@ -87,16 +95,18 @@ export function consoleRoutes(
 
   pageRoutes(server);
   const sourceRates = new Rates();
-  panel('sources', 'ops', LIVE_MS, () => readSourceHealth(services, stalls, sourceRates));
-  panel('health', 'ops', LIVE_MS, async () => (await health()).filter(({ well, part }) => !well || part === 'audit'));
-  panel('sinks', 'ops', LIVE_MS, sinkReader(services, new Rates()));
-  panel('destinations', 'ops', LIVE_MS, () => readDestinations(services));
-  panel('fleet', 'ops', LIVE_MS, () => readAppliances(config, database));
-  panel('findings', 'intel', COSTLY_MS, () => readFindings(database));
-  panel('gaps', 'ops', COSTLY_MS, () => readProblems(database, 'gaps'));
-  panel('dead-letters', 'ops', COSTLY_MS, () => readProblems(database, 'dead_letters'));
+  const [ops, usage] = [{ access: 'ops' }, { access: 'usage' }] as const;
+  const readHealth = async (): Promise<HealthRow[]> => (await health()).filter(({ well, part }) => !well || part === 'audit');
+  panel('sources', ops, LIVE_MS, () => readSourceHealth(services, stalls, sourceRates), publicly.sources);
+  panel('health', ops, LIVE_MS, readHealth, publicly.health);
+  panel('destinations', ops, LIVE_MS, () => readDestinations(services), publicly.destinations);
+  panel('gaps', ops, COSTLY_MS, () => readProblems(database, 'gaps'), publicly.problems);
+  panel('dead-letters', ops, COSTLY_MS, () => readProblems(database, 'dead_letters'), publicly.problems);
+  panel('findings', { access: 'intel', isPrivate: true }, COSTLY_MS, () => readFindings(database));
+  panel('sinks', ops, LIVE_MS, sinkReader(services, new Rates()));
+  panel('fleet', ops, LIVE_MS, () => readAppliances(config, database));
   for (const range of Object.keys(RANGES) as (keyof typeof RANGES)[])
-    panel(`detections/${range}`, 'ops', COSTLY_MS, () => readDetections(database, range));
-  panel('billing', 'usage', COSTLY_MS, () => readOpenMonth(services, servedCard(config)));
-  panel('quotas', 'usage', COSTLY_MS, async () => (config.sources.usage ? readForecast(database, accountOf(config)) : []));
+    panel(`detections/${range}`, ops, COSTLY_MS, () => readDetections(database, range));
+  panel('billing', usage, COSTLY_MS, () => readOpenMonth(services, servedCard(config)));
+  panel('quotas', usage, COSTLY_MS, async () => (config.sources.usage ? readForecast(database, accountOf(config)) : []));
 }

@@ -55,6 +55,8 @@ export class Servers {
     const { config, log } = services;
     const server = createServer(log, config.server.tls);
     server.addHook('onRequest', guard(config));
+    if (config.server.api_tokens.length === 0)
+      log.info('The config has no server.api_tokens, so a token was made. `threatweir token` prints it');
     for (const addRoutes of this.probes) addRoutes(server);
     intelRoutes(server, services, readers, feed);
     if (config.intel.taxii) for (const addRoutes of [taxiiRoutes, mispRoutes]) addRoutes(server, services, readers, feed);

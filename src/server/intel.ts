@@ -12,6 +12,7 @@ import { FORMAT_NAMES, FORMATS, type FormatName } from '../intel/formats/index.j
 import { LakeHistory } from '../intel/history/history.js';
 import { flaggedLater, lookUp, type LookupResult } from '../intel/lookup.js';
 import type { Services } from '../pipeline/services.js';
+import { admitToFeed, lacksPrivate } from './access.js';
 import {
   exportQuery,
   findingsQuery,
@@ -43,14 +44,17 @@ export function intelRoutes(server: FastifyInstance, services: Services, readers
   const limits = config.server.readers;
   const route = { config: { access: 'intel' } } as const;
   const past = new LakeHistory(services, services.catalog.kinds);
-  const lookUpAll = (values: unknown[], history?: boolean): Promise<LookupResult[]> =>
-    readers.answer((sql) => lookUp(sql, values, intel.active_for, history ? past.open(sql) : undefined));
+  const privateRoute = { config: { access: 'intel', isPrivate: true } } as const;
+  const lookUpAll = (values: unknown[], seesPrivate = false, history = false): Promise<LookupResult[]> =>
+    readers.answer((sql) =>
+      lookUp(sql, values, { active_for: intel.active_for, private: seesPrivate, history: history ? past.open(sql) : undefined }),
+    );
 
   server.get('/v1/openapi.json', { config: { access: ['intel', 'usage'] } }, openApiDocument);
 
-  server.get('/v1/lookup', route, async ({ query }, reply) => {
+  server.get('/v1/lookup', route, async ({ query, seesPrivate }, reply) => {
     const { q, history } = lookupQuery.parse(query);
-    const [result] = await lookUpAll([q], history);
+    const [result] = await lookUpAll([q], seesPrivate, history);
     return reply.code(result?.error ? 400 : 200).send(result);
   });
 
@@ -60,9 +64,9 @@ export function intelRoutes(server: FastifyInstance, services: Services, readers
     scope.addContentTypeParser('*', { parseAs: 'string', bodyLimit: MAX_BODY_BYTES }, (_request, text, parsed) =>
       parsed(null, text),
     );
-    scope.post<{ Body?: string }>('/v1/lookup', route, async ({ body = '', query }) => {
+    scope.post<{ Body?: string }>('/v1/lookup', route, async ({ body = '', query, seesPrivate }) => {
       const { indicators, history = historyQuery.parse(query).history } = lookupBody.parse(parseBody(body));
-      return { results: await lookUpAll(indicators, history) };
+      return { results: await lookUpAll(indicators, seesPrivate, history) };
     });
     done();
   });
@@ -73,20 +77,29 @@ export function intelRoutes(server: FastifyInstance, services: Services, readers
     filter: ExportFilter,
     reply: FastifyReply,
   ): Promise<AsyncIterable<string>> {
-    const isBehind = await readers.answer(
-      async (sql) => (await feed.catchUp(AbortSignal.timeout(CATCH_UP_MS), sql)) && feed.isBehind(sql),
+    const isBehind = await readers.answer(async (sql) => {
+      await admitToFeed(reply.request, feed, sql);
+      return (await feed.catchUp(AbortSignal.timeout(CATCH_UP_MS), sql)) && feed.isBehind(sql);
+    });
+    const { cursor, text } = await exportChanges(
+      readers.forStream(),
+      name,
+      after,
+      filter,
+      intel,
+      reply.request.seesPrivate ?? false,
     );
-    const { cursor, text } = await exportChanges(readers.forStream(), name, after, filter, intel);
     void reply.headers({ 'x-next-cursor': cursor, 'x-more': String(isBehind) });
     return text;
   }
 
   let openExports = 0;
-  server.get<{ Params: { format: string } }>('/v1/export/:format', route, async ({ params, query }, reply) => {
+  server.get<{ Params: { format: string } }>('/v1/export/:format', route, async ({ params, query, seesPrivate }, reply) => {
     const name = FORMAT_NAMES.find((known) => known === params.format);
     if (!name)
       throw new Failure('usage', 'There is no such format', { status: 404, remedy: `Choose from ${FORMAT_NAMES.join(', ')}.` });
     const { after, ...filter } = exportQuery.parse(query);
+    if (filter.include_private && !seesPrivate) throw lacksPrivate('Leave out include_private.');
     const parts =
       after === undefined
         ? exportIndicators(readers.forStream(), name, filter, intel)
@@ -98,13 +111,13 @@ export function intelRoutes(server: FastifyInstance, services: Services, readers
     return sendStream(reply, parts, limits.stall_limit * 1000, log);
   });
 
-  server.get('/v1/findings', route, async ({ query }, reply) => {
+  server.get('/v1/findings', privateRoute, async ({ query }, reply) => {
     const { after = 0, limit } = findingsQuery.parse(query);
     const results = await readers.answer((sql) => listFindings(sql, after, limit));
     return reply.type('application/json').send(stringifyJson({ results }));
   });
 
-  server.get('/v1/flagged-later', route, async ({ query }, reply) => {
+  server.get('/v1/flagged-later', privateRoute, async ({ query }, reply) => {
     const { since = { at: 0 }, limit } = flaggedQuery.parse(query);
     const results = await readers.answer((sql) => flaggedLater(sql, resolveTime(since, Date.now() / 1000), limit));
     return reply.type('application/json').send(stringifyJson({ results }));

@@ -18,7 +18,9 @@ const CLOSE_LIMIT_MS = 10_000;
 const RETRY_AFTER_SECONDS = 5;
 
 export function createServer(log: Log, tls?: TlsOptions): FastifyInstance {
-  const options = { requestTimeout: 300_000, routerOptions: { ignoreTrailingSlash: true, maxParamLength: 1000 } };
+  // MISP joins its feed's address and a file's name with a slash, even if the address ends in one.
+  const routerOptions = { ignoreTrailingSlash: true, ignoreDuplicateSlashes: true, maxParamLength: 1000 };
+  const options = { requestTimeout: 300_000, routerOptions };
   const server = (tls ? fastify({ ...options, https: loadTls(tls) }) : fastify(options)) as FastifyInstance;
   server.addHook('onSend', (_, reply, payload, next) => {
     if (reply.statusCode === 503) void reply.header('retry-after', RETRY_AFTER_SECONDS);

@@ -106,11 +106,14 @@ export function metricsRoute(
       const late = stalls.find(states);
       // A stream that is gone, such as a deleted user's, must not keep an alert firing.
       for (const gauge of [cursorAge, failing, stalled]) gauge.reset();
-      for (const state of states) {
-        const { source, stream, position, error } = state;
-        stalled.set({ source, stream }, late.get(state) === 'stalled' ? 1 : 0);
-        if (position) cursorAge.set({ source, stream }, (Date.now() - position.getTime()) / 1000);
-        failing.set({ source, stream }, error ? 1 : 0);
+      // Metrics are served without a token, so the streams of a source's users share one series, which shows the worst of them.
+      for (const [source, ofSource] of groupBy(states, (state) => state.source)) {
+        for (const [stream, own] of groupBy(ofSource, (state) => (state.isDiscovered ? 'all_users' : state.stream))) {
+          const oldestMs = own.reduce((least, { position }) => Math.min(least, position?.getTime() ?? Infinity), Infinity);
+          if (oldestMs < Infinity) cursorAge.set({ source, stream }, (Date.now() - oldestMs) / 1000);
+          stalled.set({ source, stream }, own.some((state) => late.get(state) === 'stalled') ? 1 : 0);
+          failing.set({ source, stream }, own.some(({ error }) => error) ? 1 : 0);
+        }
       }
       for (const { worker, availability, licence_expires } of await readConfiguredFleet(backends.database, config)) {
         if (availability) available.set({ worker }, availability === 'available' ? 1 : 0);

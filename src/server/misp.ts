@@ -1,11 +1,12 @@
 // A MISP feed of the indicators that TAXII serves.
-import type { FastifyInstance } from 'fastify';
+import type { FastifyInstance, FastifyRequest } from 'fastify';
 import { Failure } from '../core/failure.js';
 import { sleep } from '../core/retry.js';
 import { CATCH_UP_MS, type FeedWriter } from '../intel/feed-writer.js';
 import { eventText, hashesText, manifest } from '../intel/misp/documents.js';
 import { followFeed, readEvents } from '../intel/misp/events.js';
 import type { Services } from '../pipeline/services.js';
+import { admitToFeed } from './access.js';
 import type { Readers } from './readers.js';
 import { sendStream } from './streaming.js';
 
@@ -18,11 +19,13 @@ export function mispRoutes(server: FastifyInstance, services: Services, readers:
   const { config, backends, shutdown, log } = services;
   const { tlp } = config.intel;
   const stallMs = config.server.readers.stall_limit * 1000;
-  const route = { config: { access: 'intel' } } as const;
   let sorting: Promise<void> | undefined;
 
-  async function catchUp(): Promise<void> {
-    await readers.answer((sql) => feed.catchUp(AbortSignal.timeout(CATCH_UP_MS), sql));
+  async function catchUp(request: FastifyRequest): Promise<void> {
+    await readers.answer(async (sql) => {
+      await admitToFeed(request, feed, sql);
+      await feed.catchUp(AbortSignal.timeout(CATCH_UP_MS), sql);
+    });
     sorting ??= followFeed(backends.database, shutdown.stopping).finally(() => (sorting = undefined));
     const waiting = new AbortController();
     const late = sleep(SORTING_MS, waiting.signal).then(() => {
@@ -31,17 +34,18 @@ export function mispRoutes(server: FastifyInstance, services: Services, readers:
     await Promise.race([sorting, late]).finally(() => waiting.abort());
   }
 
-  server.get('/v1/misp/manifest.json', route, () => catchUp().then(() => readers.answer((sql) => manifest(sql, tlp))));
+  const route = { config: { access: 'intel' }, preHandler: catchUp } as const;
 
-  server.get('/v1/misp/hashes.csv', route, async (_, reply) => {
-    await catchUp();
-    return sendStream(reply.type('text/csv'), hashesText(readers.forStream()), stallMs, log);
-  });
+  server.get('/v1/misp/manifest.json', route, () => readers.answer((sql) => manifest(sql, tlp)));
 
-  server.get<{ Params: { file: string } }>('/v1/misp/:file', route, async ({ params }, reply) => {
+  server.get('/v1/misp/hashes.csv', route, ({ seesPrivate }, reply) =>
+    sendStream(reply.type('text/csv'), hashesText(readers.forStream(), seesPrivate), stallMs, log),
+  );
+
+  server.get<{ Params: { file: string } }>('/v1/misp/:file', route, async ({ params, seesPrivate }, reply) => {
     const id = EVENT_FILE.exec(params.file)?.[1];
-    const [event] = id ? await catchUp().then(() => readers.answer((sql) => readEvents(sql, id))) : [];
+    const [event] = id ? await readers.answer((sql) => readEvents(sql, id)) : [];
     if (!event) throw new Failure('usage', 'There is no such event', { status: 404, remedy: 'manifest.json lists them.' });
-    return sendStream(reply.type('application/json'), eventText(readers.forStream(), event, tlp), stallMs, log);
+    return sendStream(reply.type('application/json'), eventText(readers.forStream(), event, tlp, seesPrivate), stallMs, log);
   });
 }

@@ -67,7 +67,9 @@ export function openApiDocument(): object {
     info: {
       title: 'threatweir',
       version: VERSION,
-      description: 'The routes under /v1/billing need a token with the scope usage, and the others with intel.',
+      description:
+        'The routes under /v1/billing need a token with the scope usage, and the others with intel. ' +
+        'What your Workers found needs the scope private too: without it, lookups leave that out, and findings are refused.',
     },
     security: [{ bearer: [] }, { basic: [] }],
     paths: {

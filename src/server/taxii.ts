@@ -6,6 +6,7 @@ import { readFeed, type FeedObject } from '../intel/feed-reader.js';
 import { CATCH_UP_MS, type FeedWriter } from '../intel/feed-writer.js';
 import { STIX_MEDIA_TYPE, stixObject } from '../intel/formats/stix.js';
 import type { Services } from '../pipeline/services.js';
+import { admitToFeed } from './access.js';
 import { explainError } from './errors.js';
 import type { Readers } from './readers.js';
 import { nextToken, readTaxiiQuery, type TaxiiQuery } from './taxii-query.js';
@@ -60,8 +61,6 @@ async function readPage(
   { filter, limit, isNext }: TaxiiQuery,
 ): Promise<{ objects: FeedObject[]; more: boolean }> {
   const catchUp = (): Promise<boolean> => feed.catchUp(AbortSignal.timeout(CATCH_UP_MS), sql);
-  // The feed may still go by settings under which it held private findings.
-  if (!feed.adopted) await catchUp();
   let found = await readFeed(sql, collection, filter, limit + 1);
   if (found.length <= limit && (await catchUp())) found = await readFeed(sql, collection, filter, limit + 1);
   // The promised objects have been removed since. A repeat of the last one does no harm.
@@ -84,10 +83,12 @@ function routes(scope: FastifyInstance, { log }: Services, readers: Readers, fee
         const { filter } = query;
         if (id?.includes('\0')) throw httpError(404, 'There is no such object');
         if (id) filter.ids = [id];
-        const { objects, more } = await readPage(database, feed, type, query);
+        await admitToFeed(request, feed, database);
+        const withPrivate = request.seesPrivate;
+        const { objects, more } = await readPage(database, feed, type, { ...query, filter: { ...filter, withPrivate } });
         const [first, last] = [objects[0], objects.at(-1)];
         if (!first || !last) {
-          if (id && (await readFeed(database, type, { after: 0, ids: [id] }, 1)).length === 0)
+          if (id && (await readFeed(database, type, { after: 0, ids: [id], withPrivate }, 1)).length === 0)
             throw httpError(404, 'There is no such object');
           return { more: false };
         }

@@ -8,6 +8,7 @@ import { freshDatabase, open, silentLog, temporaryDirectory } from '../support/b
 import { deploy } from '../support/deployment.js';
 import { certificate } from '../support/network.js';
 import { otherClient, pgBouncer, postgresWithTls } from '../support/postgres.js';
+import { ask } from '../support/http.js';
 
 const openAt = async (url) => (await open({ postgres: { url } })).database;
 const selectAt = async (url) => (await openAt(url)).query('SELECT 1 AS one');
@@ -21,7 +22,7 @@ async function deployFeed() {
 
 async function expectServedByTaxii(deployment) {
   const running = await deployment.run();
-  const objects = async () => (await (await fetch(`${running.url}/taxii2/intel/collections/files/objects`)).json()).objects ?? [];
+  const objects = async () => (await (await ask(`${running.url}/taxii2/intel/collections/files/objects`)).json()).objects ?? [];
   await expect.poll(async () => (await objects()).filter(({ type }) => type === 'indicator')).toHaveLength(3);
   expect(await running.stop()).toMatchObject({ status: 0 });
   expect(running.logs().filter(({ level }) => level !== 'info')).toEqual([]);

@@ -171,11 +171,12 @@ test('--out-dir writes one file for each customer, with nothing of the others', 
 });
 
 test('the routes give months, statements and the forecast to a token with the scope usage', async () => {
-  const api_tokens = ['usage', 'intel'].map((scope) => ({ token: `for-${scope}`, scopes: [scope] }));
+  const api_tokens = ['usage', 'intel'].map((scope) => ({ token: `the-token-for-${scope}`, scopes: [scope] }));
   const { run, close, billing, setCard } = await deployed({ server: { listen: '127.0.0.1:0', api_tokens } });
   await close('2026-01');
   const { url } = await run('--roles', 'server');
-  const call = (path, scope = 'usage') => fetch(`${url}/v1/${path}`, { headers: { authorization: `Bearer for-${scope}` } });
+  const call = (path, scope = 'usage') =>
+    fetch(`${url}/v1/${path}`, { headers: { authorization: `Bearer the-token-for-${scope}` } });
   const get = async (path) => (await call(path)).json();
   const paths = Object.keys((await get('openapi.json')).paths).filter((path) => path.includes('billing'));
   for (const path of [...paths.map((one) => one.slice(4).replace('{month}', '2026-01')), 'console/billing'])

@@ -33,7 +33,10 @@ const brief = (rows) =>
 
 test("the Workers' tasks are billed once each, to their customers, whatever retention has deleted", async () => {
   const deployment = withCard(
-    await deploy({ worker_tasks: { labels: ['bank', 'stray'] }, worker_callback: { token: 'for-workers' } }, { workers: 1 }),
+    await deploy(
+      { worker_tasks: { labels: ['bank', 'stray'] }, worker_callback: { token: 'the-token-for-workers' } },
+      { workers: 1 },
+    ),
     card,
   );
   const { fleet, clock, config, run, runOnce, report, close, command, sql, rows, withBackends } = deployment;
@@ -43,7 +46,7 @@ test("the Workers' tasks are billed once each, to their customers, whatever rete
   async function callBack(path, ...tasks) {
     const { url, stop } = await run();
     for (const task of tasks)
-      await fetch(`${url}/callbacks/${path}?token=for-workers`, {
+      await fetch(`${url}/callbacks/${path}?token=the-token-for-workers`, {
         method: 'POST',
         body: JSON.stringify(worker.information(task)),
       });

@@ -6,6 +6,7 @@ import { shiftedClock } from '../support/clock.js';
 import { spawn } from '../support/command.js';
 import * as protocols from './protocols.js';
 import { proxy } from './proxy.js';
+import { ask } from '../support/http.js';
 
 const preload = (file) => JSON.stringify(packagePath(`test/chaos/preload/${file}`));
 
@@ -66,7 +67,7 @@ export class Replica {
 
   /** The events that this process has polled, and has written to each sink. Nothing, if it does not answer. */
   async work() {
-    const text = await fetch(`${this.url}/metrics`, { signal: AbortSignal.timeout(10_000) }).then(
+    const text = await ask(`${this.url}/metrics`, { signal: AbortSignal.timeout(10_000) }).then(
       (answer) => answer.text(),
       () => undefined,
     );

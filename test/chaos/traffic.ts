@@ -4,7 +4,7 @@ import { SeededRandom } from '../../src/simulator/seeded-random.js';
 import { file } from '../support/intel.js';
 
 export const FAMILIES = ['ExampleLocker', 'CVE-2099-0001'];
-export const CALLBACK_TOKEN = 'for-the-workers';
+export const CALLBACK_TOKEN = 'the-token-for-workers';
 
 /** It is not in the config, so no reconciler makes up for a callback that is lost. */
 export const UNPOLLED_WORKER = 'only-calls-back';

@@ -6,7 +6,7 @@ import { DAY } from '../../src/core/time.js';
 import { KINDS } from '../../src/records/index.js';
 import { freshDatabase } from '../support/backends.js';
 import { deployFamily } from '../support/feed.js';
-import { scrapeUntil } from '../support/metrics.js';
+import { scrapeUntil } from '../support/http.js';
 import { tableFiles, tableIds } from '../support/tables.js';
 
 /** 100 detections on each of two past dates, in the table and not merged. */

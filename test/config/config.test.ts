@@ -68,7 +68,12 @@ test.each([
   ['sources: { famly_feed: {} }', 'sources.famly_feed: unknown key. Did you mean family_feed?'],
   ['kafka: { brokers: ["k:1"], ssl: { cA: x } }', 'kafka.ssl.cA: unknown key. Did you mean ca?'],
   ['server: { api_tokens: [{ token: abc, scope: [ops] }] }', 'server.api_tokens[0].scope: unknown key. Did you mean scopes?'],
-  ['server: { listen: "0.0.0.0:8480" }', 'must be a loopback address, unless server.api_tokens'],
+  ['server: { api_tokens: [abcd] }', 'server.api_tokens[0].token: must have at least 16 characters'],
+  ['sources: { worker_callback: { token: abcd } }', 'sources.worker_callback.token[0]: must have at least 16 characters'],
+  ...['[]', '', '"${S:-}"'].map((scopes) => [
+    `server: { api_tokens: [{ token: long-enough-to-pass, scopes: ${scopes} }] }`,
+    'server.api_tokens[0].scopes: is empty',
+  ]),
   ['server: { api_tokens: ["${T:-}"] }', 'server.api_tokens[0].token: is missing'],
   ['postgres:\n', 'postgres.url: is missing'],
   [cloud('password: "${UNSET}"'), 'cloud.password: the environment variable UNSET is not set'],

@@ -48,10 +48,11 @@ test.each([
 });
 
 test('the callback token is one or a list, without those that are empty', () => {
+  const [a, b, api] = ['a', 'b', 'c'].map((letter) => letter.repeat(16));
   const tokens = (given) =>
-    load(`sources: { worker_callback: { token: ${given} } }\nserver: { api_tokens: [for-api] }`, {}, { OLD: '' }).sources
+    load(`sources: { worker_callback: { token: ${given} } }\nserver: { api_tokens: [${api}] }`, {}, { OLD: '' }).sources
       .worker_callback.token;
-  expect([tokens('a'), tokens('[a, "${OLD}", b]')]).toEqual([['a'], ['a', 'b']]);
+  expect([tokens(a), tokens(`[${a}, "\${OLD}", ${b}]`)]).toEqual([[a], [a, b]]);
   expect(() => tokens('["${OLD}"]')).toThrow('is empty');
-  expect(() => tokens('[a, for-api]')).toThrow('must differ from every API token');
+  expect(() => tokens(`[${a}, ${api}]`)).toThrow('must differ from every API token');
 });

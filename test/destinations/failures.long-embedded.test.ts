@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { indicatorId } from '../../src/intel/formats/format.js';
 import { deployDestinations, listings, news, TYPES } from '../support/destinations.js';
 import { file, pages } from '../support/intel.js';
-import { scrapeUntil } from '../support/metrics.js';
+import { scrapeUntil } from '../support/http.js';
 import { httpServer } from '../support/network.js';
 
 const ONCE = ['run', '--once', '--roles', 'sinks'];

@@ -3,6 +3,7 @@ import { kafkaClient, withKafkaAdmin } from '../support/backends.js';
 import { deploy } from '../support/deployment.js';
 import { file, store, variety } from '../support/intel.js';
 import { createTopic, readTopic, writeTopic } from '../support/kafka.js';
+import { ask } from '../support/http.js';
 
 async function deployRoute({ input, output } = {}) {
   const deployment = await deploy({}, { outage_limit: '15s' });
@@ -25,7 +26,7 @@ const matching = (padding = 0) => JSON.stringify({ hash: file(1).md5, padding: '
 const byKey = (topic) => Object.fromEntries(readTopic(topic).map((message) => [message.key, message]));
 
 async function refusalsCounted({ url }) {
-  const metrics = await (await fetch(`${url}/metrics`)).text();
+  const metrics = await (await ask(`${url}/metrics`)).text();
   const counted = metrics.matchAll(/enrichment_refusals_total\{.*outcome="(\w+)".*\} ([1-9]\d*)/g);
   return Object.fromEntries([...counted].map(([, outcome, count]) => [outcome, Number(count)]));
 }

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { lookUp } from '../../src/intel/lookup.js';
-import { databaseWith, defaults, file, iso, pages } from '../support/intel.js';
+import { databaseWith, lookingUp, file, iso, pages } from '../support/intel.js';
 
 test('a family or a CVE is answered with its counts, its times, and its latest files and URLs', async () => {
   const url = 'http://evil.example/x.bin';
@@ -11,7 +11,7 @@ test('a family or a CVE is answered with its counts, its times, and its latest f
     pages.served(url, { ...file(20), classification: 'MALICIOUS', malware_family: 'Emotet' }, 1),
   );
   const queries = ['emotet ', 'Agent.Tesla', 'cve-2099-0002', 'CVE-2099-0003', 'Emotat', 'other.example'];
-  const [emotet, ...others] = await lookUp(database, queries, defaults.active_for);
+  const [emotet, ...others] = await lookUp(database, queries, lookingUp);
   expect(emotet).toMatchObject({
     ...{ type: 'family', found: true, verdict: null, families: ['Emotet'], sources: ['family_feed', 'url_files'] },
     ...{ counts: { files: 13, urls: 1 }, first_seen: iso(13), last_seen: iso(1), urls: [{ url, verdict: 'malicious' }] },

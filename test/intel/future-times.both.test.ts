@@ -7,7 +7,7 @@ import { applyRetention, keptUntil } from '../../src/pipeline/retention.js';
 import { openServices } from '../../src/pipeline/services.js';
 import { silentLog } from '../support/backends.js';
 import { report, reportedFile } from '../support/events.js';
-import { databaseWith, daysAgo, defaults, exported, file, iso, pages } from '../support/intel.js';
+import { databaseWith, daysAgo, defaults, lookingUp, exported, file, iso, pages } from '../support/intel.js';
 
 const AHEAD = -20_000;
 const seen = (age, page) => ({ ...page, observed_at: iso(age) });
@@ -38,7 +38,7 @@ const SUBJECTS = [...[1, 2, 3, 4].map((number) => file(number).sha1), ...[1, 2, 
 
 test('no time from outside keeps an indicator active for longer than from when we saw it', async () => {
   const database = await databaseWith(...datedAhead(10), pages.listed('Emotet', { ...file(9), last_seen_on: iso(-0.01) }));
-  const results = await lookUp(database, [...SUBJECTS, file(9).sha1], defaults.active_for);
+  const results = await lookUp(database, [...SUBJECTS, file(9).sha1], lookingUp);
   expect(results.map(({ active_until }) => active_until)).toEqual([...SUBJECTS.map(() => iso(-80)), iso(-90.01)]);
   expect(await database.query('SELECT last_seen_on FROM detections WHERE sha1 = $1', [file(1).sha1])).toEqual([
     { last_seen_on: new Date(iso(AHEAD)) },
@@ -62,7 +62,7 @@ test('a time in the future does not outrank what came later', async () => {
     ...[snapshot(3, daysAgo(AHEAD), 5), snapshot(1, daysAgo(2), 2)],
     ...[seen(1, pages.listed('Emotet', file(2), AHEAD)), seen(5, pages.analysed('worker-1', 2, 1, AHEAD - 1))],
   );
-  expect(await lookUp(database, [file(1).sha1, file(7).sha1], defaults.active_for)).toMatchObject([
+  expect(await lookUp(database, [file(1).sha1, file(7).sha1], lookingUp)).toMatchObject([
     { verdict: 'known' },
     { verdict: 'known' },
   ]);

@@ -1,6 +1,5 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { request } from 'undici';
 import { describe, expect, test } from 'vitest';
 import { DAY, isoTime } from '../../src/core/time.js';
 import { LakeHistory } from '../../src/intel/history/history.js';
@@ -8,6 +7,7 @@ import { detections } from '../../src/records/detection.js';
 import { detectionsOn, openLake } from '../operations/tables/lake.js';
 import { deploy } from '../support/deployment.js';
 import { daysAgo, file, page, pages, storeInBoth } from '../support/intel.js';
+import { ask } from '../support/http.js';
 
 const [URL, NOTIFIED] = ['https://old.example/a', 'https://notified.example/'];
 const notification = { url: NOTIFIED, analysis_id: '1', analysis_time: daysAgo(300) };
@@ -124,7 +124,7 @@ test('enrich, hunt and the lookup routes search the history when asked, and mark
 
   const { url } = await run('--roles', 'server');
   const ask = async (query, body?) =>
-    (await request(`${url}/v1/lookup?${query}`, body && { method: 'POST', body: JSON.stringify(body) })).body.json();
+    (await ask(`${url}/v1/lookup?${query}`, body && { method: 'POST', body: JSON.stringify(body) })).json();
   const [q, indicators, found] = [`q=${file(1).sha256}`, [file(1).sha256], { found: true, verdict: 'malicious', history: true }];
   expect(await ask(q)).toMatchObject({ found: false, searched_since: expect.any(String) });
   for (const flag of ['history=true', 'history']) expect(await ask(`${q}&${flag}`)).toMatchObject(found);

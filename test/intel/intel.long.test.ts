@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { deploy } from '../support/deployment.js';
 import { file, pages, store, variety } from '../support/intel.js';
+import { ask } from '../support/http.js';
 
 const TAXII = 'application/taxii+json;version=2.1';
 const COLLECTIONS = '/taxii2/intel/collections';
@@ -70,13 +71,14 @@ test('lookup, enrich, export and allow work from the command line, and never cal
 
 test('the routes answer with the right token alone', async () => {
   const api_tokens = [
-    { token: 'for-intel', scopes: ['intel'] },
-    { token: 'for-usage', scopes: ['usage'] },
+    { token: 'the-token-for-intel', scopes: ['intel', 'private'] },
+    { token: 'the-token-for-usage', scopes: ['usage'] },
   ];
   const deployment = await deployIntel({ server: { listen: '127.0.0.1:0', api_tokens } });
-  deployment.config.sources = { worker_callback: { token: 'for-workers' } };
+  deployment.config.sources = { worker_callback: { token: 'the-token-for-workers' } };
   const { url } = await deployment.run();
-  const call = (path, token = 'for-intel', init) => fetch(url + path, { headers: { authorization: `Bearer ${token}` }, ...init });
+  const call = (path, token = 'the-token-for-intel', init) =>
+    fetch(url + path, { headers: { authorization: `Bearer ${token}` }, ...init });
   const post = (body) =>
     call('/v1/lookup', undefined, { method: 'POST', body: typeof body === 'string' ? body : JSON.stringify(body) });
 
@@ -85,7 +87,6 @@ test('the routes answer with the right token alone', async () => {
     .filter(([path]) => !/billing|openapi/.test(path))
     .flatMap(([path, methods]) => Object.keys(methods).map((method) => [path, method.toUpperCase()]));
   const others = [
-    '/',
     '/metrics',
     '/taxii2/',
     '/taxii2/intel/',
@@ -96,7 +97,7 @@ test('the routes answer with the right token alone', async () => {
   ];
   for (const [path, method] of [...routes, ...others.map((path) => [path, 'GET']), [`${COLLECTIONS}/files/objects`, 'POST']]) {
     const statuses = await Promise.all(
-      ['', 'for-workers', 'for-usage'].map(async (token) => (await call(path, token, { method })).status),
+      ['', 'the-token-for-workers', 'the-token-for-usage'].map(async (token) => (await call(path, token, { method })).status),
     );
     expect(statuses, path).toEqual([401, 401, 403]);
   }
@@ -136,7 +137,7 @@ test('the routes answer with the right token alone', async () => {
 test('TAXII pages by a token that outlives a restart, and tells when a verdict ends', async () => {
   const deployment = await deployIntel();
   let server = await deployment.run();
-  const call = (path, init) => fetch(`${server.url}${COLLECTIONS}/${path}`, { headers: { accept: TAXII }, ...init });
+  const call = (path, init) => ask(`${server.url}${COLLECTIONS}/${path}`, { headers: { accept: TAXII }, ...init });
   const get = async (path) => (await call(path)).json();
 
   const first = await call('files/objects/?match[type]=indicator&limit=1');

@@ -5,9 +5,22 @@ import { expect, test } from 'vitest';
 import { lookUp } from '../../src/intel/lookup.js';
 import { kafkaClient, withKafkaAdmin } from '../support/backends.js';
 import { deploy, expectSameKeys } from '../support/deployment.js';
-import { AWKWARD_URL, databaseWith, defaults, enriched, exported, file, iso, pages, store, variety } from '../support/intel.js';
+import {
+  AWKWARD_URL,
+  databaseWith,
+  defaults,
+  lookingUp,
+  enriched,
+  exported,
+  file,
+  iso,
+  pages,
+  store,
+  variety,
+} from '../support/intel.js';
 import { readTopic } from '../support/kafka.js';
 import { fileOf, python } from '../support/validators.js';
+import { ask } from '../support/http.js';
 
 const problems = (standard, text) => python('validate.py', standard, fileOf('data', text));
 
@@ -22,7 +35,7 @@ test(
       url_reports: { schedule: '* * * * * *' },
     };
     const deployment = await deploy(sources, {
-      server: { listen: '127.0.0.1:0', api_tokens: ['a-token'] },
+      server: { listen: '127.0.0.1:0', api_tokens: ['a-token-for-the-api'] },
       cloud: { rate_limits: { feed: 4 } },
     });
     const { feeds, simulator, clock, now, config, sql, rows } = deployment;
@@ -35,7 +48,7 @@ test(
     clock.freeze(now - 60 * 86_400);
     const [{ url }] = await Promise.all([deployment.run(), deployment.run()]);
     const stopFile = join(config.data_dir, 'stop');
-    const polling = python('poll-taxii.py', `${url}/taxii2/`, 'a-token', stopFile);
+    const polling = python('poll-taxii.py', `${url}/taxii2/`, 'a-token-for-the-api', stopFile);
     // Most of it comes only once the client has reached the end of the feed, and must go on by added_after.
     await expect.poll(() => existsSync(`${stopFile}.polled`)).toBe(true);
     clock.freeze(now);
@@ -70,7 +83,7 @@ test(
     expect(
       await problems('stix', JSON.stringify({ type: 'bundle', id: `bundle--${crypto.randomUUID()}`, objects: sample })),
     ).toEqual([]);
-    const document = await fetch(`${url}/v1/openapi.json`, { headers: { authorization: 'Bearer a-token' } });
+    const document = await fetch(`${url}/v1/openapi.json`, { headers: { authorization: 'Bearer a-token-for-the-api' } });
     expect(await problems('openapi', await document.text())).toEqual([]);
   },
 );
@@ -105,7 +118,7 @@ test('two replicas enrich a topic, and lose no event when one is killed', async 
     deployment.spawnRun('--roles', 'enrich,server'),
     deployment.run('--roles', 'enrich,server'),
   ]);
-  const works = async ({ url }) => /enriched_events_total\{.*\} [1-9]/.test(await (await fetch(`${url}/metrics`)).text());
+  const works = async ({ url }) => /enriched_events_total\{.*\} [1-9]/.test(await (await ask(`${url}/metrics`)).text());
   await expect.poll(async () => (await send(100), (await works(first)) && works(second)), { interval: 500 }).toBe(true);
   await send(4000, [
     { key: 'broken', value: '{cut' },
@@ -189,8 +202,7 @@ test('lookups, enrichment and an export of the last hour use indexes at a millio
   };
   const many = Array.from({ length: 9990 }, (_, index) => file(100 + index)[['md5', 'sha256'][index % 2]]);
   const few = [file(777).md5, file(777).sha256, file(777).sha256.slice(0, 40), 'h5.example/', 'h5.example'];
-  for (const values of [few, many])
-    expect((await lookUp(watched, values, defaults.active_for)).filter(({ found }) => !found)).toEqual([]);
+  for (const values of [few, many]) expect((await lookUp(watched, values, lookingUp)).filter(({ found }) => !found)).toEqual([]);
   expect(await enriched(watched, many.join('\n'), {}, 1e6)).toMatchObject({ matched: many.length });
   const lookups = plans.length;
   expect((await exported(watched, 'suricata', { since: { ago: 3600 } })).split('\n').length).toBeGreaterThan(1000);
@@ -203,11 +215,12 @@ test('lookups, enrichment and an export of the last hour use indexes at a millio
 test('pymisp loads the MISP feed, and the validator takes a bundle with the definition of AMBER+STRICT', async () => {
   const deployment = await deploy(
     {},
-    { server: { listen: '127.0.0.1:0', api_tokens: ['a-token'] }, intel: { tlp: 'amber+strict' } },
+    { server: { listen: '127.0.0.1:0', api_tokens: ['a-token-for-the-api'] }, intel: { tlp: 'amber+strict' } },
   );
   const { url } = await deployment.run();
   await deployment.withBackends(({ database }) => store(database, ...variety()));
-  const load = async () => (await python('read-misp.py', `${url}/v1/misp/`, 'a-token')).flatMap(({ attributes }) => attributes);
+  const load = async () =>
+    (await python('read-misp.py', `${url}/v1/misp/`, 'a-token-for-the-api')).flatMap(({ attributes }) => attributes);
   const hashes = Object.entries(file(1));
   expect(await load()).toEqual(expect.arrayContaining([...hashes, ['url', AWKWARD_URL]].map((pair) => [...pair, true])));
   await deployment.rows('allow', 'add', file(1).md5, '--reason', 'ours');

@@ -1,9 +1,9 @@
 import { randomBytes } from 'node:crypto';
 import { expect, test } from 'vitest';
 import { flaggedLater, lookUp } from '../../src/intel/lookup.js';
-import { databaseWith, defaults, file, iso, pages, store } from '../support/intel.js';
+import { databaseWith, lookingUp, file, iso, pages, store } from '../support/intel.js';
 
-const ask = (database, ...values) => lookUp(database, values, defaults.active_for);
+const ask = (database, ...values) => lookUp(database, values, lookingUp);
 const brief = async (database, ...values) =>
   (await ask(database, ...values)).map(({ verdict, active }) => `${verdict} ${active ? 'active' : 'inactive'}`);
 const URL = 'https://evil.example/Get?x=1';

@@ -3,6 +3,7 @@ import { expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { populateAccount } from '../../src/simulator/populate.js';
 import { deploy } from '../support/deployment.js';
+import { ask } from '../support/http.js';
 
 const [{ rules }] = parse(readFileSync('examples/alerts.yaml', 'utf8')).groups;
 const { panels } = JSON.parse(readFileSync('deploy/helm/threatweir/files/dashboard.json', 'utf8'));
@@ -19,7 +20,7 @@ test('/metrics has every metric that an alert or a panel of the dashboard names,
       usage: { start: '2d' },
       account: {},
       worker_telemetry: {},
-      worker_callback: { token: 'for-workers' },
+      worker_callback: { token: 'the-token-for-workers' },
     },
     { workers: 1, cloud: { rate_limits: { management: 1000, usage: 10_000 } } },
   );
@@ -33,7 +34,7 @@ test('/metrics has every metric that an alert or a panel of the dashboard names,
   await fetch(`${url}/callbacks`, { method: 'POST' });
 
   async function missing() {
-    const text = await (await fetch(`${url}/metrics`)).text();
+    const text = await (await ask(`${url}/metrics`)).text();
     return queries.flatMap((expr) => {
       // Prometheus itself adds the job and the instance.
       const labels = [...expr.matchAll(/by \((.*?)\)/g)]

@@ -6,7 +6,7 @@ import { HOUR, MINUTE } from '../../src/core/time.js';
 import { newRawKey, RawArchive } from '../../src/pipeline/publishing/archive.js';
 import { stack } from '../support/backends.js';
 import { deployFamily } from '../support/feed.js';
-import { scrapeUntil } from '../support/metrics.js';
+import { ask, scrapeUntil } from '../support/http.js';
 
 const Store = stack ? S3Objects : DirectoryObjects;
 
@@ -41,7 +41,7 @@ test('a lag that has not moved for two minutes fails in status, the console and 
   );
 
   const { url, stop } = await run('--roles', 'server');
-  const panel = async () => (await (await fetch(`${url}/v1/console/health`)).json()).data;
+  const panel = async () => (await (await ask(`${url}/v1/console/health`)).json()).data;
   await expect
     .poll(async () => (await panel()).filter(({ well }) => !well).map(({ name }) => name))
     .toEqual(['postgres', 'lake']);

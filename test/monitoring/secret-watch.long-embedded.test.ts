@@ -14,11 +14,13 @@ test('tokens and the certificate are renewed while callbacks keep coming, and ba
   ]);
   const deployment = await deployFamily({ own: true });
   const { config, spawnRun, sql } = deployment;
-  config.sources = { worker_callback: { token: [secretFile(config, 'new', 'token-one'), secretFile(config, 'old', '')] } };
+  config.sources = {
+    worker_callback: { token: [secretFile(config, 'new', 'long-enough-token-one'), secretFile(config, 'old', '')] },
+  };
   config.server = {
     ...config.server,
     tls: first.files,
-    api_tokens: [secretFile(config, 'api', 'api-one')],
+    api_tokens: [secretFile(config, 'api', 'long-enough-api-one')],
     health_listen: '127.0.0.1:0',
   };
   const running = await spawnRun();
@@ -36,7 +38,7 @@ test('tokens and the certificate are renewed while callbacks keep coming, and ba
     };
   }
   const call = trusting(first, second);
-  let [sent, token, isSending] = [0, 'token-one', true];
+  let [sent, token, isSending] = [0, 'long-enough-token-one', true];
   const callBack = (given) => call('/callbacks/w', given, JSON.stringify(report(++sent, [reportedFile(sent)])));
   const statuses = new Set();
   const sending = (async () => {
@@ -44,16 +46,16 @@ test('tokens and the certificate are renewed while callbacks keep coming, and ba
   })();
 
   const CALLBACK = 'sources.worker_callback';
-  await expectAfter(running, () => secretFile(config, 'old', 'token-one'), RENEWED, CALLBACK);
-  await expectAfter(running, () => secretFile(config, 'new', 'token-two'), RENEWED, CALLBACK);
-  token = 'token-two';
+  await expectAfter(running, () => secretFile(config, 'old', 'long-enough-token-one'), RENEWED, CALLBACK);
+  await expectAfter(running, () => secretFile(config, 'new', 'long-enough-token-two'), RENEWED, CALLBACK);
+  token = 'long-enough-token-two';
   await expectAfter(running, () => secretFile(config, 'old', ''), RENEWED, CALLBACK);
   await expectAfter(running, () => secretFile(config, 'new', ''), 'The config cannot be read again, so the old secrets stay');
-  expect(await call('/callbacks/w', 'token-one', '{}')).toBe(401);
+  expect(await call('/callbacks/w', 'long-enough-token-one', '{}')).toBe(401);
 
   await expectAfter(
     running,
-    () => (secretFile(config, 'new', 'token-two'), writeFileSync(first.files.cert, second.cert)),
+    () => (secretFile(config, 'new', 'long-enough-token-two'), writeFileSync(first.files.cert, second.cert)),
     REFUSED,
     'server',
   );
@@ -63,15 +65,15 @@ test('tokens and the certificate are renewed while callbacks keep coming, and ba
   await expectAfter(running, install(expired), REFUSED, 'server');
   const { health_url } = running.logs().find((line) => line.health_url);
   const refused = async () => /^threatweir_secrets_refused (\d)/m.exec(await (await fetch(`${health_url}/metrics`)).text())[1];
-  expect([await trusting(first)('/v1/findings', 'api-one'), await refused()]).toEqual([200, '1']);
+  expect([await trusting(first)('/v1/findings', 'long-enough-api-one'), await refused()]).toEqual([200, '1']);
   await expectAfter(running, install(second), RENEWED, 'server');
-  await expectAfter(running, () => secretFile(config, 'api', 'api-two'), RENEWED, 'server');
+  await expectAfter(running, () => secretFile(config, 'api', 'long-enough-api-two'), RENEWED, 'server');
   const onlyNew = trusting(second);
-  expect([await onlyNew('/v1/findings', 'api-one'), await onlyNew('/v1/findings', 'api-two'), await refused()]).toEqual([
-    401,
-    200,
-    '0',
-  ]);
+  expect([
+    await onlyNew('/v1/findings', 'long-enough-api-one'),
+    await onlyNew('/v1/findings', 'long-enough-api-two'),
+    await refused(),
+  ]).toEqual([401, 200, '0']);
   await expectAfter(running, () => running.signal('SIGHUP'), 'Reading the secrets again');
 
   isSending = false;

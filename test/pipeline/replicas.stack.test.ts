@@ -4,6 +4,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { DAY, isoTime } from '../../src/core/time.js';
 import { detections } from '../../src/records/detection.js';
 import { deploy } from '../support/deployment.js';
+import { ask } from '../support/http.js';
 
 const YEARLY = '0 0 1 1 *';
 
@@ -17,7 +18,7 @@ test(
     const { feeds, now, cloud, sql, rows, expectDetections } = deployment;
     for (const family of families) feeds.family(family).scatter(8000, now - 9 * DAY, now - 100);
     const [killed, frozen, survivor] = await Promise.all([1, 2, 3].map(() => deployment.spawnRun()));
-    const published = async ({ url }) => /records_published_total\{.*\} [1-9]/.test(await (await fetch(`${url}/metrics`)).text());
+    const published = async ({ url }) => /records_published_total\{.*\} [1-9]/.test(await (await ask(`${url}/metrics`)).text());
     await expect.poll(() => Promise.all([killed, frozen, survivor].map(published))).toEqual([true, true, true]);
     const stored = async () => (await sql('SELECT count(*) FROM detections'))[0].count;
     await expect.poll(stored).toBeGreaterThan(0);

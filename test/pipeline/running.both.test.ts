@@ -2,8 +2,9 @@ import { request } from 'undici';
 import { expect, test } from 'vitest';
 import { DAY } from '../../src/core/time.js';
 import { deploy } from '../support/deployment.js';
+import { API_TOKEN } from '../support/http.js';
 
-async function get(url, headers = {}) {
+async function get(url, headers = { authorization: `Bearer ${API_TOKEN}` }) {
   const { statusCode, body } = await request(url, { headers });
   return { status: statusCode, text: await body.text() };
 }
@@ -77,23 +78,15 @@ test('while run is running it polls on its schedule, and status, query, doctor a
   ).toEqual([]);
 });
 
-test('without tokens, the server answers only requests that are local in host and origin', async () => {
-  const { url } = await (await deploy({})).run('--roles', 'server');
-  const statusWith = async (headers) => (await get(`${url}/metrics`, headers)).status;
-  expect(await statusWith({ origin: url })).toBe(200);
-  expect(await statusWith({ host: 'rebound.example' })).toBe(403);
-  expect(await statusWith({ origin: 'https://elsewhere.example' })).toBe(403);
-});
-
 test('with tokens, only the health checks answer without one', async () => {
-  const api_tokens = ['opens-everything', { name: 'siem', token: 'opens-intel', scopes: ['intel'] }];
+  const api_tokens = ['opens-everything', { name: 'siem', token: 'opens-only-intel', scopes: ['intel'] }];
   const { url } = await (await deploy({}, { server: { listen: '127.0.0.1:0', api_tokens } })).run('--roles', 'server');
   const statusOf = async (path, authorization) => (await get(url + path, { authorization })).status;
   expect([await statusOf('/healthz'), await statusOf('/readyz'), await statusOf('/metrics'), await statusOf('/absent')]).toEqual([
     200, 200, 401, 401,
   ]);
   expect(await statusOf('/metrics', 'Bearer wrong')).toBe(401);
-  expect(await statusOf('/metrics', 'Bearer opens-intel')).toBe(403);
+  expect(await statusOf('/metrics', 'Bearer opens-only-intel')).toBe(403);
   expect(await statusOf('/metrics', 'Bearer opens-everything')).toBe(200);
   expect(await statusOf('/metrics', `Basic ${btoa('anyone:opens-everything')}`)).toBe(200);
 });

@@ -5,8 +5,12 @@ import { openPage } from '../support/browser.js';
 import { deploy } from '../support/deployment.js';
 import { file, pages, store } from '../support/intel.js';
 import { deadPort, switchedLine } from '../support/network.js';
+import { API_TOKEN, ask } from '../support/http.js';
 
 const feed = (...families) => ({ family_feed: { families, schedule: '* * * * * *' } });
+
+/** Opens the console by a link like the demo's. */
+const openConsole = (url, options) => openPage(`${url}/#token=${API_TOKEN}`, options);
 
 async function lookUp(page, value) {
   await page.fill('#query', value);
@@ -20,7 +24,7 @@ test('it follows the pipeline without a reload, and keeps the focus and what is 
   );
   feeds.family('Examplebot').add(now - HOUR, { count: 1001 });
   feeds.family('Examplebot').add(now - 500, { fields: { sha1: 'first' } });
-  const { page, sees } = await openPage((await run()).url);
+  const { page, sees } = await openConsole((await run()).url);
   await sees('#detections').toMatch(/Examplebot\s+1,000/);
   await sees('#sources').toMatch(/Family feed\s+Healthy/);
   await sees('#fleet').toMatch(/worker-1\s+Available/);
@@ -46,7 +50,7 @@ test('200 stalled families take one line, with the remedy, and the chart names t
   families.forEach((name, index) => feeds.family(name).add(now - HOUR, { count: index < 6 ? 10 : 1 }));
   await runOnce();
   const { url } = await run('--roles', 'server');
-  const { page, sees } = await openPage(url);
+  const { page, sees } = await openConsole(url);
   await sees('#sources').toContain('All 200 streams are polled on schedule');
   await sees('#detections').toMatch(/254[^]*Family5\s+10\s+194 more\s+194/);
 
@@ -54,7 +58,7 @@ test('200 stalled families take one line, with the remedy, and the chart names t
   await sees('#sources').toMatch(/Stalled[^]*3 h ago[^]*and 195 more: No process is polling it[^]*threatweir run/);
   await sees('#health').toBe('1 source stalled');
   expect(await page.locator('.trouble').count()).toBe(1);
-  expect(await (await fetch(`${url}/metrics`)).text()).toContain('stream_stalled{source="family_feed",stream="Family0"} 1');
+  expect(await (await ask(`${url}/metrics`)).text()).toContain('stream_stalled{source="family_feed",stream="Family0"} 1');
 });
 
 test('hostile text is shown as text, and URLs are defanged and never links', async () => {
@@ -64,7 +68,7 @@ test('hostile text is shown as text, and URLs are defanged and never links', asy
   const bad = 'https://evil.example/<b>a</b>?next=http://worse.example/';
   const { feeds, now, run, withBackends, sql } = await deploy(feed('Examplebot'));
   feeds.family('Examplebot').add(now - 500, { fields: { sha1: bad } });
-  const { page, sees, text, response } = await openPage((await run()).url);
+  const { page, sees, text, response } = await openConsole((await run()).url);
   await withBackends(({ database }) =>
     store(
       database,
@@ -108,7 +112,7 @@ test('a finding appears with its evidence, and a family can be looked up', async
     fileName: 'a.docx',
     customData: { ticket: 7 },
   });
-  const { page, sees } = await openPage((await run()).url);
+  const { page, sees } = await openConsole((await run()).url);
   await sees('#findings').toContain('No file that a Worker let pass');
   feeds.family('Examplebot').add(now + 1, { fields: file(1) });
   clock.advance(120);
@@ -124,7 +128,7 @@ test('it works from the keyboard, in light and dark, and in a narrow window', as
   feeds.family('Examplebot').add(now - 48 * HOUR, { count: 3 });
   feeds.family('Examplebot').add(now - HOUR, { fields: file(1) });
   feeds.family('Examplebot').add(now - 500, { fields: { sha1: 'x'.repeat(500) } });
-  const { page, sees } = await openPage((await run()).url, { colorScheme: 'light' });
+  const { page, sees } = await openConsole((await run()).url, { colorScheme: 'light' });
   const { keyboard } = page;
   const tabTo = async (selector) => {
     for (let presses = 0; presses < 20 && (await page.locator(`${selector}:focus`).count()) === 0; presses++)
@@ -166,11 +170,11 @@ test('it works from the keyboard, in light and dark, and in a narrow window', as
   await expect.poll(() => page.evaluate(() => document.documentElement.scrollWidth)).toBeLessThanOrEqual(360);
 });
 
-test('everything needs a token, and a panel whose scope it lacks says so', async () => {
+test('all data needs a token, and a panel whose scope it lacks says so', async () => {
   const api_tokens = [
-    { token: 'for-everything' },
-    { token: 'for-ops', scopes: ['ops'] },
-    { token: 'for-intel', scopes: ['intel'] },
+    { token: 'the-token-for-everything' },
+    { token: 'the-token-for-ops', scopes: ['ops'] },
+    { token: 'the-token-for-intel', scopes: ['intel'] },
   ];
   const { simulator, run, runOnce } = await deploy(
     { usage: { start: '2d' } },
@@ -180,22 +184,30 @@ test('everything needs a token, and a panel whose scope it lacks says so', async
   await runOnce();
   const { url } = await run();
 
-  const all = await openPage(url, { httpCredentials: { username: 'anyone', password: 'for-everything' } });
+  const all = await openPage(url, { httpCredentials: { username: 'anyone', password: 'the-token-for-everything' } });
   await all.sees('#quotas').toMatch(/TCA-0101[^]*of 220,000 queries/);
   await lookUp(all.page, file(1).sha1);
   await all.sees('#lookup').toContain('No source has reported this');
   const asked = await all.page.evaluate(() => performance.getEntriesByType('resource').map(({ name }) => name));
-  for (const address of new Set([url, ...asked.filter((name) => !/readyz|lookup|findings/.test(name))])) {
+  for (const address of new Set(asked.filter((name) => /v1\/console\/(?!findings)/.test(name)))) {
     const statusWith = async (token) => (await fetch(address, { headers: { authorization: `Bearer ${token}` } })).status;
-    expect([await statusWith('wrong'), await statusWith('for-intel')], address).toEqual([401, 403]);
+    expect([await statusWith('wrong'), await statusWith('the-token-for-intel')], address).toEqual([401, 403]);
   }
 
-  const ops = await openPage(url.replace('//', '//anyone:for-ops@'));
+  const ops = await openPage(url.replace('//', '//anyone:the-token-for-ops@'));
   await ops.sees('#sources').toMatch(/Usage\s+Healthy/);
+  await ops.sees('#gaps').toContain('No open gaps');
   await ops.sees('#quotas').toContain('This token lacks the scope usage');
   await ops.sees('#findings').toContain('This token lacks the scope intel');
   await lookUp(ops.page, file(1).sha1);
   await ops.sees('#lookup').toContain('This token lacks the scope intel');
+
+  // A link's token leaves the address bar, and outlives a reload.
+  const linked = await openPage(`${url}/#token=the-token-for-everything`);
+  await linked.sees('#quotas').toContain('TCA-0101');
+  expect(linked.page.url()).toBe(`${url}/`);
+  await linked.page.reload();
+  await linked.sees('#quotas').toContain('TCA-0101');
 });
 
 test('an outage is told in words over the last figures, and the page recovers by itself', async () => {
@@ -204,7 +216,7 @@ test('an outage is told in words over the last figures, and the page recovers by
   config.postgres = { url: database.url };
   feeds.family('Examplebot').add(now - HOUR, { count: 12 });
   const server = await switchedLine((await run()).url);
-  const { sees, text } = await openPage(server.url);
+  const { sees, text } = await openConsole(server.url);
   await sees('#detections').toMatch(/Examplebot\s+12/);
 
   for (const [line, words] of [

@@ -5,11 +5,13 @@ import { pruneEvents } from '../../src/intel/misp/events.js';
 import { expectSameKeys } from '../support/deployment.js';
 import { deployDestinations, listings } from '../support/destinations.js';
 import { defaults, file, iso, pages } from '../support/intel.js';
+import { ask } from '../support/http.js';
 
 /** Follows the feed as MISP does: it fetches an event, and takes an attribute, only if its timestamp has risen. */
 async function follower(deployment) {
   const { url } = await deployment.run('--roles', 'server');
-  const get = (name) => fetch(`${url}/v1/misp/${name}`);
+  // MISP adds a slash to the feed's address, which ends in one.
+  const get = (name) => ask(`${url}/v1/misp//${name}`);
   const [events, attributes] = [{}, new Map()];
   async function pull() {
     for (const [uuid, { timestamp }] of Object.entries(await (await get('manifest.json')).json())) {

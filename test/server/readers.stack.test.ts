@@ -6,7 +6,7 @@ import { SCAN_ROWS } from '../../src/intel/export/candidates.js';
 import { open } from '../support/backends.js';
 import { deploy } from '../support/deployment.js';
 import { report } from '../support/events.js';
-import { scrapeUntil } from '../support/metrics.js';
+import { API_TOKEN, ask, scrapeUntil } from '../support/http.js';
 import { otherClient } from '../support/postgres.js';
 
 const LOOKUP = `/v1/lookup?q=${'a'.repeat(40)}`;
@@ -18,7 +18,7 @@ async function start(readers, more) {
   const sources = { family_feed: { families: ['Examplebot'], schedule: '* * * * * *' }, worker_callback: { token: TOKEN } };
   const deployment = await deploy(sources, { kafka: undefined, server: { listen: '127.0.0.1:0', readers }, ...more });
   const running = await deployment.run();
-  const get = (path) => fetch(`${running.url}${path}`);
+  const get = (path) => ask(`${running.url}${path}`);
   async function expectStored(count) {
     deployment.feeds.family('Examplebot').scatter(count, deployment.clock.now() - 50, deployment.clock.now() - 1);
     deployment.clock.advance(120);
@@ -112,7 +112,7 @@ test('a large export outlasts the time limit and finds every row, and one that n
   expect(await numbersIn(await get('/v1/export/csv?family=rare'))).toEqual(rare);
 
   const socket = connect(Number(new URL(running.url).port), '127.0.0.1').on('error', () => {});
-  socket.write('GET /v1/export/stix HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n');
+  socket.write(`GET /v1/export/stix HTTP/1.1\r\nHost: 127.0.0.1\r\nAuthorization: Bearer ${API_TOKEN}\r\n\r\n`);
   await once(socket, 'readable');
   await expectRefused(get('/v1/export/csv'), /busy/);
   expect((await get(LOOKUP)).status).toBe(200);
@@ -139,7 +139,7 @@ test('an export that fails midway does not look complete, even in HTTP/1.0', asy
   await running.logged('An export failed midway, and its connection was cut');
 
   const socket = connect(Number(new URL(running.url).port), '127.0.0.1').resume();
-  socket.write('GET /v1/export/csv HTTP/1.0\r\nHost: 127.0.0.1\r\n\r\n');
+  socket.write(`GET /v1/export/csv HTTP/1.0\r\nHost: 127.0.0.1\r\nAuthorization: Bearer ${API_TOKEN}\r\n\r\n`);
   await expect(once(socket, 'close')).rejects.toMatchObject({ code: 'ECONNRESET' });
 });
 

@@ -2,11 +2,12 @@ import { expect, test } from 'vitest';
 import { pruneFeed } from '../../src/intel/feed-writer.js';
 import { deployDestinations, listings } from '../support/destinations.js';
 import { daysAgo, defaults, file, pages } from '../support/intel.js';
+import { ask } from '../support/http.js';
 
 async function serve(deployment) {
   const { url, stop } = await deployment.run('--roles', 'server');
   const get = async (query = '', collection = 'files') =>
-    (await fetch(`${url}/taxii2/intel/collections/${collection}/objects/?${query}`)).json();
+    (await ask(`${url}/taxii2/intel/collections/${collection}/objects/?${query}`)).json();
   return { get, stop };
 }
 

@@ -7,6 +7,7 @@ import { parseJson } from '../../src/core/json.js';
 import { openBackends } from '../../src/backends/index.js';
 import { freshBackends, silentLog } from './backends.js';
 import { command, spawn, start } from './command.js';
+import { API_TOKEN } from './http.js';
 import { queryLake } from './lake.js';
 import { detectionKey, simulate } from './simulator.js';
 
@@ -23,10 +24,10 @@ export async function deploy(sources, { simulator: simulatorOptions, blank, own,
   const file = join(stores.data_dir, 'threatweir.yaml');
   const config = {
     ...stores,
-    server: { listen: '127.0.0.1:0' },
     workers: service.fleet.addresses,
     sources,
     ...more,
+    server: { listen: '127.0.0.1:0', api_tokens: [API_TOKEN], ...more.server },
     cloud: { ...service.settings, ...more.cloud },
   };
   const withFile = (args) => (writeFileSync(file, stringify(config)), ['--config', file, ...args]);

@@ -105,6 +105,9 @@ export async function databaseWith(...all) {
 
 export const defaults = intelOptions.parse({});
 
+/** The options with which the `lookup` command calls `lookUp`. */
+export const lookingUp = { active_for: defaults.active_for, private: true };
+
 export const AWKWARD_URL = `http://evil.example/it's\\a,"b"\tc?é=%27`;
 
 /** Something of every kind that is exported, and of every kind that is not. */

@@ -9,7 +9,7 @@ import { temporaryDirectory } from '../support/backends.js';
 import { deadPort } from '../support/network.js';
 import { deployWithChanges, expectSameAsPostgres, RELATIONS, timeFilters } from './scenario.js';
 
-const TOKEN = 'the-lake-token';
+const TOKEN = 'the-token-for-the-lake';
 const programs = join(inject('engines'), 'programs');
 const JAVA_HOME = join(programs, 'lib/jvm');
 

@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { copyFileSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { chmodSync, copyFileSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
 import type { Command } from 'commander';
@@ -12,6 +12,7 @@ import { packagePath } from '../../core/package.js';
 import { every } from '../../core/retry.js';
 import { lockForRun } from '../../pipeline/run-lock.js';
 import type { Services } from '../../pipeline/services.js';
+import { newToken, ownToken } from '../../server/own-token.js';
 import { Simulator } from '../../simulator/index.js';
 import {
   FLAGGED_FILE,
@@ -37,7 +38,6 @@ const HEADING = '# Written anew by each `threatweir demo`. All the data in this 
 const DAYS = 3;
 const USUAL_PORT = 8480;
 const WORKERS = 2;
-const CALLBACK_TOKEN = 'demo-callback-token';
 
 const lastMonth = (): string => addMonths(thisMonth(), -1);
 
@@ -59,7 +59,7 @@ async function isFree(port: number): Promise<boolean> {
   );
 }
 
-async function demoConfig(simulator: Simulator): Promise<object> {
+async function demoConfig(simulator: Simulator, callbackToken: string): Promise<object> {
   const { cloud, credentials, fleet } = simulator;
   const siem = await simulator.addReceiver('elasticsearch');
   return {
@@ -73,7 +73,7 @@ async function demoConfig(simulator: Simulator): Promise<object> {
       url_reports: { schedule: '*/10 * * * * *' },
       usage: { start: firstDayOf(lastMonth()), schedule: '* * * * *' },
       account: { schedule: '* * * * *' },
-      worker_callback: { token: CALLBACK_TOKEN },
+      worker_callback: { token: callbackToken },
       worker_tasks: { schedule: '*/10 * * * * *' },
       worker_telemetry: { schedule: '*/30 * * * * *' },
     },
@@ -102,7 +102,7 @@ function sayWhatToTry(cli: Cli, { dir }: DemoOptions, configFile: string, url?: 
     `${command} billing forecast`,
     ...(url ? [`${command} worker --worker hub submit ${quoted(configFile)} --wait`] : []),
     `ls ${join(dir, 'data/objects/lake/detections/v1')}`,
-    ...(url ? [`curl ${url}/metrics`] : []),
+    ...(url ? [`curl -H "Authorization: Bearer $(${command} token)" ${url}/metrics`] : []),
   ];
   cli.say(`\nTry these${url ? ' in another terminal' : ''}:\n${suggestions.map((line) => `  ${line}\n`).join('')}`);
 }
@@ -133,13 +133,15 @@ async function demo(cli: Cli, options: DemoOptions): Promise<void> {
     await populateFleet(simulator, WORKERS);
     mkdirSync(join(options.dir, 'logs'), { recursive: true });
     for (const [name, text] of Object.entries(madeUpLogs(simulator))) writeFileSync(join(options.dir, 'logs', name), text);
-    writeFileSync(configFile, HEADING + stringify(await demoConfig(simulator)));
+    const callbackToken = newToken();
+    writeFileSync(configFile, HEADING + stringify(await demoConfig(simulator, callbackToken)));
+    chmodSync(configFile, 0o600);
     const log = cli.openLog(cli.globalOptions().logLevel ?? 'warn', true);
     const onStarted = (services: Services, url?: string): void => {
       if (options.once) return;
-      startCallbacks(simulator, `${url}/callbacks/{worker}?token=${CALLBACK_TOKEN}`);
+      startCallbacks(simulator, `${url}/callbacks/{worker}?token=${callbackToken}`);
       sayWhatToTry(cli, options, configFile, url);
-      cli.say(`The console is at ${url}/`);
+      cli.say(`The console is at ${url}/#token=${ownToken(services.config)}`);
       cli.say('Ctrl-C stops the demo.\n');
       stopReporting = reportArrivals(cli, services);
     };

@@ -24,7 +24,7 @@ async function writeExport(cli: Cli, { config, backends: { database } }: Context
   const filter = { ...options, include_inactive: options.includeInactive, include_private: options.includePrivate };
   if (after === undefined) return writeOut(cli, exportIndicators(database, format, filter, config.intel), output);
   await new FeedWriter(database, config.intel, true).catchUp(new AbortController().signal);
-  const changes = await exportChanges(database, format, after, filter, config.intel);
+  const changes = await exportChanges(database, format, after, filter, config.intel, true);
   await writeOut(cli, changes.text, output);
   if (changes.unsaid > 0)
     cli.say(`Withdrawals that ${format} cannot say: ${changes.unsaid}. A whole export leaves them out, and csv lists them.`);

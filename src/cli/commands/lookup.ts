@@ -129,7 +129,9 @@ export function addLookupCommands(program: Command, cli: Cli): void {
         const history = options.history ? await openHistory(context) : undefined;
         const results: LookupResult[] = [];
         for (const some of chunks(values, MAX_LOOKUPS))
-          results.push(...(await lookUp(backends.database, some, config.intel.active_for, history)));
+          results.push(
+            ...(await lookUp(backends.database, some, { active_for: config.intel.active_for, private: true, history })),
+          );
         printResults(cli, results, format);
         const since = results.find(({ searched_since }) => searched_since)?.searched_since;
         if (since)

@@ -4,6 +4,7 @@ import type { Command } from 'commander';
 import { migrate } from '../../backends/database/migrate.js';
 import { errorCode, Failure } from '../../core/failure.js';
 import { packagePath } from '../../core/package.js';
+import { ownToken } from '../../server/own-token.js';
 import type { Cli } from '../cli.js';
 import { readSettings, withBackends } from '../context.js';
 
@@ -43,4 +44,15 @@ export function addSetupCommands(program: Command, cli: Cli): void {
         cli.print(applied.length > 0 ? `Applied ${applied.join(', ')}.` : 'The database is up to date.');
       }),
     );
+
+  program
+    .command('token')
+    .summary("print the server's API token")
+    .description('Print the token that `run` makes in data_dir when the config has no server.api_tokens. It has every scope.')
+    .action(() => {
+      const token = ownToken(readSettings(cli).config);
+      if (!token)
+        throw new Failure('usage', 'The server takes only the tokens of server.api_tokens', { remedy: 'Use one of those.' });
+      cli.print(token);
+    });
 }

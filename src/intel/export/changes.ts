@@ -4,7 +4,7 @@ import type { ExportFilter } from '../../config/export-filter.js';
 import type { IntelOptions } from '../../config/intel.js';
 import { Failure } from '../../core/failure.js';
 import { isoTime } from '../../core/time.js';
-import { readFeed, type FeedObject } from '../feed-reader.js';
+import { readFeed, type FeedFilter, type FeedObject } from '../feed-reader.js';
 import type { Exported } from '../formats/format.js';
 import { FORMATS, type FormatName } from '../formats/index.js';
 import { isActive } from '../indicator.js';
@@ -46,10 +46,10 @@ function refuseUnservable(after: number, filter: ExportFilter, { last_added, pru
     );
 }
 
-async function* pagesOf(sql: Sql, collections: string[], from: number, upTo: number): AsyncGenerator<FeedObject[]> {
+async function* pagesOf(sql: Sql, collections: string[], filter: FeedFilter): AsyncGenerator<FeedObject[]> {
   for (const collection of collections) {
-    for (let after: number | undefined = from; after !== undefined;) {
-      const objects: FeedObject[] = await readFeed(sql, collection, { after, upTo }, PAGE);
+    for (let after: number | undefined = filter.after; after !== undefined;) {
+      const objects: FeedObject[] = await readFeed(sql, collection, { ...filter, after }, PAGE);
       yield objects;
       after = objects[PAGE - 1]?.added;
     }
@@ -58,7 +58,7 @@ async function* pagesOf(sql: Sql, collections: string[], from: number, upTo: num
 
 /**
  * Gives the indicators that are new or changed, and the withdrawals. A withdrawal is filtered only by its type. The cursor 0
- * gives everything that is active.
+ * gives everything that is active. `withPrivate` says whether the reader may see what only our Workers have found.
  */
 export async function exportChanges(
   sql: Sql,
@@ -66,6 +66,7 @@ export async function exportChanges(
   after: number,
   given: ExportFilter,
   { tlp }: IntelOptions,
+  withPrivate: boolean,
 ): Promise<Changes> {
   const type = typeFor(name, given.type);
   const [state] = (await sql.query<FeedState>(
@@ -89,7 +90,11 @@ export async function exportChanges(
     if (!writer.withdraw) changes.unsaid++;
     return writer.withdraw?.(indicator) ?? '';
   }
-  const pages = pagesOf(sql, type ? [type === 'url' ? 'url' : 'file'] : ['file', 'url'], after, state.last_added);
+  const pages = pagesOf(sql, type ? [type === 'url' ? 'url' : 'file'] : ['file', 'url'], {
+    after,
+    upTo: state.last_added,
+    withPrivate,
+  });
   const changes = { cursor: state.last_added, unsaid: 0, text: framed(writer, pages, render) };
   return changes;
 }

@@ -4,6 +4,7 @@ import type { Sql } from '../../backends/database/database.js';
 import type { Tlp } from '../../config/intel.js';
 import { isBad } from '../../records/verdict.js';
 import { framed } from '../export/export.js';
+import { IS_PUBLIC } from '../feed-reader.js';
 import { hashesOf, PROVIDER, summaryOf, uuidOf } from '../formats/format.js';
 import type { Facts } from '../indicator.js';
 import { readEvents, type MispEvent } from './events.js';
@@ -22,15 +23,16 @@ interface Member {
 }
 
 /** Pages through the indicators of one event, or of all. */
-async function* membersOf(sql: Sql, event?: string): AsyncGenerator<Member[]> {
+async function* membersOf(sql: Sql, withPrivate: boolean, event?: string): AsyncGenerator<Member[]> {
   for (let after: unknown[] | undefined = [event ?? '00000000-0000-0000-0000-000000000000', -1, '']; after;) {
     const page: (Omit<Member, 'facts'> & { facts: Facts | null })[] = await sql.query(
       `SELECT member.*, modified, facts FROM (
          SELECT * FROM threatweir.misp_members WHERE (event, ends, id) > ($1, $2, $3) AND ($4::uuid IS NULL OR event <= $4)
          ORDER BY event, ends, id LIMIT ${MEMBERS_AT_ONCE}) AS member
-       LEFT JOIN LATERAL (SELECT modified, data -> 'facts' AS facts FROM threatweir.feed_objects WHERE id = member.id LIMIT 1) AS object ON true
+       LEFT JOIN LATERAL (SELECT modified, data -> 'facts' AS facts FROM threatweir.feed_objects
+         WHERE id = member.id AND ($5 OR ${IS_PUBLIC}) LIMIT 1) AS object ON true
        ORDER BY event, ends, id`,
-      [...after, event ?? null],
+      [...after, event ?? null, withPrivate],
     );
     yield page.filter((member): member is Member => member.facts !== null);
     const last = page[MEMBERS_AT_ONCE - 1];
@@ -74,7 +76,7 @@ export async function manifest(sql: Sql, tlp: Tlp): Promise<object> {
   return Object.fromEntries((await readEvents(sql)).map((event) => [event.id, headOf(event, tlp)]));
 }
 
-export function eventText(sql: Sql, event: MispEvent, tlp: Tlp): AsyncGenerator<string> {
+export function eventText(sql: Sql, event: MispEvent, tlp: Tlp, withPrivate = false): AsyncGenerator<string> {
   const head = JSON.stringify({
     uuid: event.id,
     ...headOf(event, tlp),
@@ -89,10 +91,10 @@ export function eventText(sql: Sql, event: MispEvent, tlp: Tlp): AsyncGenerator<
     return `${written.add(member.id).size > 1 ? ',' : ''}\n${attributes.join(',\n')}`;
   }
   const frame = { head: `{"Event":${head.slice(0, -1)},"Attribute":[`, tail: () => '\n]}}\n' };
-  return framed(frame, membersOf(sql, event.id), (page) => page.map(render).join(''));
+  return framed(frame, membersOf(sql, withPrivate, event.id), (page) => page.map(render).join(''));
 }
 
-export function hashesText(sql: Sql): AsyncGenerator<string> {
+export function hashesText(sql: Sql, withPrivate = false): AsyncGenerator<string> {
   const linesOf = ({ facts, event }: Member): string[] => valuesOf(facts).map(({ value }) => `${hash('md5', value)},${event}\n`);
-  return framed({}, membersOf(sql), (page) => page.flatMap(linesOf).join(''));
+  return framed({}, membersOf(sql, withPrivate), (page) => page.flatMap(linesOf).join(''));
 }

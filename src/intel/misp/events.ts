@@ -48,7 +48,8 @@ async function followPage(sql: Sql): Promise<boolean> {
     'SELECT last_added AS after, (SELECT last_added FROM threatweir.feed_state) AS "upTo" FROM threatweir.misp_state FOR UPDATE',
   );
   if (after >= upTo) return false;
-  const read = (collection: string): Promise<FeedObject[]> => readFeed(sql, collection, { after, upTo }, OBJECTS_AT_ONCE);
+  const read = (collection: string): Promise<FeedObject[]> =>
+    readFeed(sql, collection, { after, upTo, withPrivate: true }, OBJECTS_AT_ONCE);
   const pages = [await read('file'), await read('url')];
   const end = Math.min(upTo, ...pages.map((page) => page[OBJECTS_AT_ONCE - 1]?.added ?? upTo));
   await sql.query(

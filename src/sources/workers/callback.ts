@@ -11,7 +11,7 @@ const options = z
       .preprocess(
         (given) =>
           Array.isArray(given) ? given.filter((one) => one !== undefined) : typeof given === 'string' ? [given] : given,
-        z.array(option.secret).min(1, 'is empty').max(100),
+        z.array(option.token).min(1, 'is empty').max(100),
       )
       .describe('What the Workers send: one token, or a list of which any will do. It opens only the callback routes.'),
     max_report_mb: option.integer(1, 500).default(128).describe('The largest report, as sent and as inflated.'),

@@ -3,6 +3,7 @@ import { expect, test } from 'vitest';
 import { pruneFeed } from '../../../src/intel/feed-writer.js';
 import { deploy } from '../../support/deployment.js';
 import { defaults, file, pages, store } from '../../support/intel.js';
+import { ask } from '../../support/http.js';
 
 const URL = 'http://turns.example/';
 
@@ -39,7 +40,7 @@ test('a cursor gives what we learned of late, and the withdrawals in each format
 
   await learn(pages.listed('Emotet', file(3)));
   const { url } = await run('--roles', 'server');
-  const answer = await fetch(`${url}/v1/export/suricata?after=${second.cursor}`);
+  const answer = await ask(`${url}/v1/export/suricata?after=${second.cursor}`);
   expect([await answer.text(), answer.headers.get('x-more')]).toEqual([`${file(3).sha256}\n`, 'false']);
   expect((await changes(answer.headers.get('x-next-cursor'))).rows).toEqual([]);
 });

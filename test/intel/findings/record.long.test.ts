@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import { deployFamily } from '../../support/feed.js';
 import { file } from '../../support/intel.js';
+import { ask } from '../../support/http.js';
 
 async function deployed(more) {
   const deployment = await deployFamily({ workers: 1, sources: { worker_tasks: {} }, ...more });
@@ -49,7 +50,7 @@ test('findings are events in the order in which they were found, and a replay re
   await rows('audit');
 
   const { url } = await run('--roles', 'server');
-  const get = async (path) => (await fetch(url + path)).text();
+  const get = async (path) => (await ask(url + path)).text();
   expect(JSON.parse(await get(`/v1/findings?after=${all[0].cursor}`))).toEqual({ results: [all[1]] });
   expect(await get('/metrics')).toContain('threatweir_findings 2');
 });

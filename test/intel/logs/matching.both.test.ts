@@ -6,7 +6,7 @@ import { catchUpOldRows } from '../../../src/backends/database/catch-ups.js';
 import { EMPTY_FILE } from '../../../src/core/hashes.js';
 import { lookUp } from '../../../src/intel/lookup.js';
 import { addUrlKeys } from '../../../src/intel/url-keys.js';
-import { databaseWith, defaults, enriched, exported, file, pages, store } from '../../support/intel.js';
+import { databaseWith, lookingUp, enriched, exported, file, pages, store } from '../../support/intel.js';
 
 const [URL, QUERY] = ['http://evil.example/dl/x.bin', 'http://evil.example/dl.php?n=1&m=2'];
 const BAD = [
@@ -152,7 +152,7 @@ test('each level includes those before it, each match names its level, and a hos
     'id.resp_h,sni,threat_verdict,threat_indicator,threat_field,threat_families,threat_sources,threat_match\n1,evil.example,,evil.example,sni,,url_reports,host\n',
   );
   expect((await enriched(database, JSON.stringify({ url: URL }))).text).not.toContain('"level"');
-  expect(await lookUp(database, [`${URL}#top`, `${URL}/`], defaults.active_for)).toMatchObject([
+  expect(await lookUp(database, [`${URL}#top`, `${URL}/`], lookingUp)).toMatchObject([
     { found: true, verdict: 'malicious', url: URL, near: [] },
     { found: false, verdict: 'unknown', near: [{ url: URL, verdict: 'malicious', active: true }] },
   ]);
@@ -299,7 +299,7 @@ test('the empty file matches nothing and is not exported, and a file that was gi
   expect(await enriched(database, log, { include_inactive: true })).toMatchObject({ matched: 1, unmatched: 3 });
   const csv = await exported(database, 'csv', { include_inactive: true });
   expect([file(2).sha1, ...Object.values(EMPTY_FILE)].map((hash) => csv.includes(hash))).toEqual([true, false, false, false]);
-  for (const result of await lookUp(database, Object.values(EMPTY_FILE), defaults.active_for))
+  for (const result of await lookUp(database, Object.values(EMPTY_FILE), lookingUp))
     expect(result).toMatchObject({ verdict: 'known', active: false, allowed: { reason: expect.stringContaining('empty file') } });
 });
 

@@ -8,7 +8,7 @@ import { isoTime } from '../../../src/core/time.js';
 import { parseRawKey } from '../../../src/pipeline/publishing/archive.js';
 import { stack, temporaryDirectory } from '../../support/backends.js';
 import { deployFamily } from '../../support/feed.js';
-import { scrapeUntil } from '../../support/metrics.js';
+import { scrapeUntil } from '../../support/http.js';
 
 const ROLLING = { audit: { settle: '1s' }, lake: { flush_age: '100ms' } };
 

@@ -21,7 +21,7 @@ const readTables = (properties, filters = {}) => python('read-tables.py', JSON.s
 test("pyiceberg reads every table through the catalog, and its rows and a time filter's are those of Postgres", async () => {
   const deployment = await deployWithChanges();
   const { config, run, sql } = deployment;
-  config.server.api_tokens = [{ token: 'the-lake-token', scopes: ['lake'] }];
+  config.server.api_tokens = [{ token: 'the-token-for-the-lake', scopes: ['lake'] }];
   const { url } = await run('--roles', 'server');
   const kinds = Object.entries(await timeFilters(deployment));
   const filters = Object.fromEntries(
@@ -33,9 +33,9 @@ test("pyiceberg reads every table through the catalog, and its rows and a time f
   );
   filters.usage.push(`dt = '${day}'`);
   wanted.usage.push(ids);
-  expect(await readTables({ type: 'rest', uri: `${url}/iceberg`, token: 'the-lake-token', ...storeOf(config) }, filters)).toEqual(
-    wanted,
-  );
+  expect(
+    await readTables({ type: 'rest', uri: `${url}/iceberg`, token: 'the-token-for-the-lake', ...storeOf(config) }, filters),
+  ).toEqual(wanted);
 });
 
 async function startMoto(port) {

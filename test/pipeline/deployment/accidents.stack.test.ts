@@ -22,13 +22,13 @@ async function stored({ sql, lake }) {
 }
 
 test('a database that is restored from a backup gets back its events, callbacks and decisions, and the lake is not doubled', async () => {
-  const deployment = await deployed({ workers: 1, sources: { worker_callback: { token: 'for-the-workers' } } });
+  const deployment = await deployed({ workers: 1, sources: { worker_callback: { token: 'the-token-for-workers' } } });
   const { config, rows, runOnce, run, sql, fleet, arrive, troubles } = deployment;
   const restore = await backUpDatabase(config);
   arrive();
   const running = await run();
   const [worker] = fleet.workers;
-  worker.callback = { url: `${running.url}/callbacks/${worker.name}?token=for-the-workers` };
+  worker.callback = { url: `${running.url}/callbacks/${worker.name}?token=the-token-for-workers` };
   worker.add();
   await worker.sendCallbacks();
   await rows('allow', 'add', 'http://ours.example/', '--reason', 'ours');

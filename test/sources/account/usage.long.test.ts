@@ -3,6 +3,7 @@ import { expect, test } from 'vitest';
 import { populateAccount } from '../../../src/simulator/populate.js';
 import { keysIn } from '../../support/backends.js';
 import { at, deployUsage, whole } from '../../support/billing.js';
+import { ask } from '../../support/http.js';
 
 const ann = whole('ann');
 const DAILY = 'SELECT day, product_code, queries, used_bytes FROM user_usage_daily ORDER BY 1, 2';
@@ -210,7 +211,7 @@ test('the forecast says when each quota runs out, as a command and as metrics', 
     { period: 'daily', used: 0, remaining: 500, runs_out: null },
   ]);
   const { url } = await run();
-  const metrics = async () => (await fetch(`${url}/metrics`)).text();
+  const metrics = async () => (await ask(`${url}/metrics`)).text();
   await expect.poll(metrics).toMatch(/threatweir_quota_spent_total\{group="usage"\} [1-9]/);
   expect(await metrics()).toMatch(/threatweir_quota_remaining\{.*period="monthly".*\} 550\n/);
   expect(await metrics()).toMatch(new RegExp(`quota_runs_out_seconds\\{.*"monthly".*\\} ${at('2026-03-16T00:00')}\n`));

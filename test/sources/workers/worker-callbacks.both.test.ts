@@ -24,7 +24,7 @@ async function receiver({ callback, sources, ...more } = {}) {
 }
 
 test('every form of callback is taken, with its token in any of four places, and none without', async () => {
-  const api = 'the-api-token';
+  const api = 'the-token-for-the-api';
   const { send, running, sql, lake } = await receiver({ server: { listen: '127.0.0.1:0', api_tokens: [api] } });
   const as = (authorization, type) => ({ headers: { authorization, 'content-type': type } });
   const accepted = [

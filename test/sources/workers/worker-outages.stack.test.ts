@@ -6,7 +6,7 @@ import { deadPort, switchedLine } from '../../support/network.js';
 import { expectAllReports } from '../../support/workers.js';
 
 test('callbacks are taken while Kafka and Postgres are down, outlive a kill, and get 503 only without the archive', async () => {
-  const deployment = await deploy({ worker_callback: { token: 'the-token' } }, { workers: 1 });
+  const deployment = await deploy({ worker_callback: { token: 'the-token-for-workers' } }, { workers: 1 });
   const { config, fleet } = deployment;
   const { postgres, kafka, s3 } = config;
   const archive = await switchedLine(s3.endpoint);
@@ -19,7 +19,7 @@ test('callbacks are taken while Kafka and Postgres are down, outlive a kill, and
   expect([(await fetch(`${url}/readyz`)).status, (await fetch(`${url}/readyz?for=callbacks`)).status]).toEqual([503, 200]);
 
   const [worker] = fleet.workers;
-  worker.callback = { url: `${url}/callbacks/worker-1?token=the-token` };
+  worker.callback = { url: `${url}/callbacks/worker-1?token=the-token-for-workers` };
   for (let count = 0; count < 100; count++) worker.add();
   await worker.sendCallbacks();
   expect(new Set(worker.history.flatMap(({ callbacks }) => callbacks))).toEqual(new Set([200]));
