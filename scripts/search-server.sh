@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Runs Elasticsearch or OpenSearch on loopback, in the foreground and without security, and installs it first if need be.
+# Runs Elasticsearch or OpenSearch on loopback, in the foreground, and installs it first if need be. Security is off, unless
+# Elasticsearch finds users in DIRECTORY/config/users. conda-forge's OpenSearch has no security plugin.
 #
 #   scripts/search-server.sh elasticsearch|opensearch PORT DIRECTORY [HEAP]
 set -euo pipefail
@@ -50,7 +51,8 @@ YAML
 if [ "$engine" = opensearch ]; then
   echo "-javaagent:$home/server/agent/opensearch-agent.jar" >>"$data/config/jvm.options"
 else
-  printf '%s.enabled: false\n' xpack.security telemetry.tracing telemetry.metrics >>"$data/config/$engine.yml"
+  printf '%s.enabled: false\n' telemetry.tracing telemetry.metrics >>"$data/config/$engine.yml"
+  echo "xpack.security.enabled: $([ -f "$data/config/users" ] && echo true || echo false)" >>"$data/config/$engine.yml"
 fi
 
 # Both refuse to run as root.

@@ -74,12 +74,16 @@ export class Deliverer {
   /** Takes a turn, unless there is nothing to do, another process is at it, or the receiver is to be left alone. */
   async takeTurn(stop: AbortSignal): Promise<void> {
     if (performance.now() < this.backOff.untilMs) return;
-    const { is_due, settings } = await this.progress();
+    const { is_due, lag, settings } = await this.progress();
+    if (settings !== this.settings) return;
+    if (!is_due) return lag === 0 ? this.prepareReceiver(stop) : undefined;
     // A database that is being restored may lack the decision that has allowed an indicator.
-    if (!is_due || settings !== this.settings || (await isRestoring(this.target.database))) return;
+    if (await isRestoring(this.target.database)) return;
     await this.withLedger((ledger) => this.work(ledger, stop)).catch((error: unknown) => {
       if (!isFailure(error, 'lease_lost') && !stop.aborted) throw error;
     });
+    // The turn may have found nothing to send, and in a single run it is the last.
+    if (!this.lastError) await this.prepareReceiver(stop);
   }
 
   /** Sends what there is to say of a subject now. Resolves to why the receiver has not accepted that, if it has not. */
@@ -102,6 +106,13 @@ export class Deliverer {
 
   async close(): Promise<void> {
     await this.target.receiver.close();
+  }
+
+  /** A new release may have something to set up at a receiver that lacks no message. */
+  private async prepareReceiver(stop: AbortSignal): Promise<void> {
+    await this.target.receiver.prepare?.(stop).catch((error: unknown) => {
+      if (!stop.aborted) this.noteSetback({ error, isOfOneMessage: false });
+    });
   }
 
   private withLedger(work: (ledger: Ledger) => Promise<void>): Promise<boolean> {

@@ -17,7 +17,7 @@ test.each(['elasticsearch', 'opensearch'])(
   'in a real %s, an indicator is found as the stock rules look for it, until it is allowed',
   { timeout: 600_000 },
   async (engine) => {
-    const [{ url, call }, deployment] = await Promise.all([searchServer(engine), deployDestinations()]);
+    const [{ url, call, login }, deployment] = await Promise.all([searchServer(engine), deployDestinations()]);
     const { config, learn, rows, command, pass, runOnce } = deployment;
     async function search(filter, index = 'logs-ti_*') {
       await call('POST', '/_refresh');
@@ -40,7 +40,9 @@ test.each(['elasticsearch', 'opensearch'])(
     pass(21, { customData: { a: { b: 'another shape' } } });
     await runOnce();
     await learn(listedNow('Emotet', 20), listedNow('Emotet', 21));
-    const destination = { name: 'elastic', type: 'elasticsearch', url, send: ['indicators', 'findings'] };
+    const destination = { name: 'elastic', type: 'elasticsearch', url, ...login, send: ['indicators', 'findings'] };
+    if (engine === 'elasticsearch')
+      expect(await call('GET', '/_cluster/health', undefined, login.username)).toMatchObject({ status: 403 });
     config.destinations = [destination];
     expect(await rows('doctor')).toContainEqual(expect.objectContaining({ check: 'destination elastic', state: 'ok' }));
     expect(await search([])).toEqual([]);
@@ -51,6 +53,12 @@ test.each(['elasticsearch', 'opensearch'])(
     expect(await search([{ terms: { 'file.hash.sha1': [file(20).sha1, file(21).sha1] } }], 'threatweir-findings')).toHaveLength(
       2,
     );
+
+    // The stock rules go by `event.ingested`, and warn of any index that does not map it.
+    const ingested = async () => (await call('GET', '/logs-ti_*/_field_caps?fields=event.ingested')).fields['event.ingested'];
+    const isRecent = { range: { 'event.ingested': { gte: 'now-1h' } } };
+    expect(Object.keys(await ingested())).toEqual(['date']);
+    expect((await search([isRecent])).length).toBe((await search([])).length);
 
     await rows('allow', 'add', file(1).md5, '--reason', 'ours');
     await runOnce();
@@ -72,6 +80,25 @@ test.each(['elasticsearch', 'opensearch'])(
     await command(['destinations', 'resend', 'elastic']);
     await runOnce();
     await expectAsExported();
+
+    // The index of an earlier release would take the new field for text. It is mended when nothing has happened, after a
+    // change that needs no message, and before a message.
+    for (const [news, sent] of [
+      [[], 0],
+      [[pages.allowed(file(11).md5)], 0],
+      [[pages.listed('Emotet', file(10))], 1],
+    ]) {
+      const { index_templates } = await call('GET', '/_index_template/logs-ti_threatweir');
+      const { mappings } = index_templates[0].index_template.template;
+      delete mappings.properties['event.ingested'];
+      await call('DELETE', '/_index_template/logs-ti_threatweir');
+      await call('DELETE', '/logs-ti_threatweir');
+      await call('PUT', '/logs-ti_threatweir', { mappings });
+      expect(await ingested()).toBeUndefined();
+      if (news.length > 0) await learn(...news);
+      await runOnce();
+      expect([Object.keys(await ingested()), (await search([isRecent])).length]).toEqual([['date'], sent]);
+    }
     expect(await rows('dead-letters', 'list')).toEqual([]);
 
     // A name that would become a data stream, in an index whose own mapping refuses one document.

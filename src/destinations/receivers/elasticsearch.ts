@@ -4,9 +4,9 @@ import { basicAuthorization, jsonBody } from '../../api/http.js';
 import type { DestinationOf } from '../../config/destinations.js';
 import { stringifyJson } from '../../core/json.js';
 import { registerSecret } from '../../core/secrets.js';
-import { ecsDocument, ecsFinding } from '../../intel/formats/ecs.js';
+import { ecsDocument, ecsFinding, type EcsDocument } from '../../intel/formats/ecs.js';
 import { Connection } from './connection.js';
-import { indexTemplate } from './index-template.js';
+import { indexTemplate, INGESTED } from './index-template.js';
 import { ACCEPTED, type Encoded, type Message, type Outcome, type Receiver, type ReceiverContext } from './receiver.js';
 
 type Options = DestinationOf<'elasticsearch'>;
@@ -19,6 +19,12 @@ const bulkAnswer = z.object({ items: z.array(z.object({ index: result.optional()
 
 /** These come with the status 400, and are faults of the index and not of the document. */
 const INDEX_FAULTS = /index_closed|invalid_index_name|validation_exception|data stream|no write index|pipeline with id/;
+
+const RIGHTS =
+  'create_index, index and delete on its indices, and on the cluster manage_index_templates ' +
+  '(in OpenSearch: cluster_manage_index_templates and indices:data/write/bulk)';
+
+const ingestedAt = (now: string, document: EcsDocument): object => ({ ...document, event: { ...document.event, ingested: now } });
 
 function outcomeOf({ type }: Message, { status, error }: z.infer<typeof result> = { status: 0 }): Outcome {
   if ((status >= 200 && status < 300) || status === 409 || (status === 404 && type === 'withdrawal')) return ACCEPTED;
@@ -33,23 +39,26 @@ function authorizationOf({ api_key, username, password }: Options): string | und
 
 export function openElasticsearch(options: Options, { intel, hooks }: ReceiverContext): Receiver {
   const { url, index, findings_index, send } = options;
-  const rights = 'create_index, index and delete on its indices, and manage_index_templates unless template is off';
   const endpoint = {
     url,
     authorization: () => authorizationOf(options),
     credentials: 'api_key or username and password',
-    rights,
+    rights: RIGHTS,
   };
   const connection = new Connection(options, endpoint, hooks);
   const indices = send.map((contents) => (contents === 'findings' ? findings_index : index));
   const templatePath = (name: string): string => `/_index_template/${encodeURIComponent(name)}`;
-  let hasTemplate = false;
+  let isPrepared = false;
 
-  async function installTemplates(signal: AbortSignal): Promise<void> {
-    for (const name of options.template ? indices : []) {
-      const request = { method: 'PUT', path: templatePath(name), ...jsonBody(indexTemplate(name)), signal } as const;
-      connection.read(await connection.request(request), z.object({}));
+  async function prepare(signal: AbortSignal): Promise<void> {
+    const put = async (path: string, body: object, accept?: number[]): Promise<object> =>
+      connection.read(await connection.request({ method: 'PUT', path, ...jsonBody(body), accept, signal }), z.object({}), accept);
+    for (const name of options.template && !isPrepared ? indices : []) {
+      await put(templatePath(name), indexTemplate(name));
+      // A template does not change an index that exists. With 404 there is none, and with 400 its owner has chosen another type.
+      await put(`/${encodeURIComponent(name)}/_mapping`, { properties: INGESTED }, [400, 404]);
     }
+    isPrepared = true;
   }
 
   function encode(message: Message, now: string): Encoded {
@@ -59,22 +68,23 @@ export function openElasticsearch(options: Options, { intel, hooks }: ReceiverCo
     if (type === 'withdrawal') return { ...message, text: `{"delete":${action}}\n` };
     const document =
       message.type === 'finding'
-        ? stringifyJson(ecsFinding(message.finding))
-        : JSON.stringify(ecsDocument(message.indicator, { tlp: intel.tlp, now }));
+        ? stringifyJson(ingestedAt(now, ecsFinding(message.finding)))
+        : JSON.stringify(ingestedAt(now, ecsDocument(message.indicator, { tlp: intel.tlp, now })));
     return { text: `{"index":${action}}\n${document}\n`, ...message };
   }
 
   return {
     limits: { messages: 2000, bytes: 5_000_000, batch: 2000 },
     refreshSeconds: intel.refresh,
+    prepare,
     encode(messages) {
       const now = new Date().toISOString();
       return messages.map((message) => encode(message, now));
     },
     async send(messages, signal) {
-      if (!hasTemplate) await installTemplates(signal);
+      await prepare(signal);
       // The server that answers after a failure may be a new one.
-      hasTemplate = false;
+      isPrepared = false;
       const response = await connection.request({
         path: '/_bulk',
         query: { filter_path: 'items.*.status,items.*.error' },
@@ -84,7 +94,7 @@ export function openElasticsearch(options: Options, { intel, hooks }: ReceiverCo
       });
       const { items } = connection.read(response, bulkAnswer);
       if (items.length !== messages.length) throw connection.failure(response);
-      hasTemplate = true;
+      isPrepared = true;
       return messages.map((message, place) => outcomeOf(message, items[place]?.index ?? items[place]?.delete));
     },
     async check() {

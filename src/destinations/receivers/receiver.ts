@@ -19,16 +19,29 @@ export type Encoded = Message & { text: string };
 export type Outcome = { state: 'accepted' | 'unread' } | { state: 'retry' | 'refused'; reason: string };
 
 export const ACCEPTED: Outcome = { state: 'accepted' };
+export const UNREAD: Outcome = { state: 'unread' };
+
+/** The answer for a message that the receiver has taken, and may yet lose. `Receiver.confirm` sets `isConfirmed`. */
+export interface Receipt {
+  state: 'taken';
+  isConfirmed: boolean;
+}
+
+export type Answer = Outcome | Receipt;
 
 export interface Receiver {
   /** The most messages and bytes in one request, and how many messages to prepare at a time. */
   limits: { messages: number; bytes: number; batch: number };
   /** How often an indicator that has not changed is sent again. Default: never. */
   refreshSeconds?: number;
+  /** Sets the receiver up, unless that has been done. It is called while there is nothing to send; `send` sees to that itself. */
+  prepare?(signal: AbortSignal): Promise<void>;
   /** Gives each message its text. */
   encode(messages: Message[]): Encoded[] | Promise<Encoded[]>;
-  /** Makes one request, and resolves to an outcome for each message. It rejects if the fault is not that of any message. */
-  send(messages: Encoded[], signal: AbortSignal): Promise<Outcome[]>;
+  /** Makes one request, and resolves to an answer for each message. It rejects if the fault is not that of any message. */
+  send(messages: Encoded[], signal: AbortSignal): Promise<Answer[]>;
+  /** Called after the last request of a batch. It waits for the batch's receipts to be confirmed, and rejects if it gives up. */
+  confirm?(signal: AbortSignal): Promise<void>;
   /** Tries the address and the key without writing an indicator. Resolves to what it has found. */
   check(): Promise<string>;
   close(): Promise<unknown>;

@@ -7,6 +7,8 @@ import { hashesOf, idOf, PROVIDER, summaryOf, unlessEmpty, type Exported, type R
 
 const ECS_VERSION = '9.4.0';
 
+export type EcsDocument = Record<string, unknown> & { event: object };
+
 const ecsHashes = (facts: Facts): object => Object.fromEntries(hashesOf(facts).map(({ type, hash }) => [type, hash]));
 
 const ecsSoftware = ([name, ...others]: string[]): object | undefined =>
@@ -45,7 +47,7 @@ export function ecsHost({ host, url }: Exported, tlp: Tlp): object {
 }
 
 /** `@timestamp` is the time of writing, because Elastic's rules look back only 30 days. */
-export function ecsDocument(indicator: Exported, { tlp, now }: RenderOptions): object {
+export function ecsDocument(indicator: Exported, { tlp, now }: RenderOptions): EcsDocument {
   const { verdict, families, actors, cves, active_until } = indicator;
   return {
     '@timestamp': now,
@@ -71,7 +73,7 @@ export function ecsDocument(indicator: Exported, { tlp, now }: RenderOptions): o
 }
 
 /** A finding as an alert. The whole of it is under `threatweir`. */
-export function ecsFinding(finding: ListedFinding): object {
+export function ecsFinding(finding: ListedFinding): EcsDocument {
   const { found_at, event_id, worker, task_key, file_name, file_path, verdict, families } = finding;
   const facts = factsOfFinding(finding);
   return {

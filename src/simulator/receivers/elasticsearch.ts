@@ -33,6 +33,7 @@ export class SimulatedElasticsearch extends SimulatedReceiver {
         ...json({ index_templates: [] }),
         status: this.templates.has(name) ? 200 : 404,
       })),
+      route('PUT', /^\/[^_/][^/]*\/_mapping$/, () => json({ acknowledged: true })),
       route('PUT', template, (call) => {
         this.templates.set(call.parts[0] ?? '', jsonOf(call));
         return json({ acknowledged: true });
