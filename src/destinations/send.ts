@@ -3,10 +3,9 @@ import { chunks, sum } from '../core/collections.js';
 import { explain, Failure } from '../core/failure.js';
 import { redact } from '../core/secrets.js';
 import type { Answered, Planned } from './ledger.js';
-import type { Outcome, Receiver } from './receivers/receiver.js';
+import { ACCEPTED, UNREAD, type Answer, type Outcome, type Receiver } from './receivers/receiver.js';
 
 const MAX_REASON = 500;
-const UNREAD: Outcome = { state: 'unread' };
 
 const bytesOf = ({ message }: Planned): number => Buffer.byteLength(message.text);
 
@@ -28,34 +27,42 @@ export class Sender {
   async send(batch: Planned[], stop: AbortSignal, abort: AbortSignal): Promise<Sent> {
     const { maxBytes } = this;
     const requests = [...chunks(batch, this.receiver.limits.messages)].flatMap((some) => [...chunks(some, maxBytes, bytesOf)]);
-    const outcomes: Outcome[] = [];
+    const answers: Answer[] = [];
     let setback: Sent['setback'];
     for (const request of requests) {
       if (setback || stop.aborted || this.maxBytes < maxBytes) break;
       const isOfOneMessage = request.length === 1 && request === requests.at(-1);
       try {
-        const answers = await this.request(request, abort);
-        outcomes.push(...answers);
-        const [first] = answers;
-        if (first?.state === 'retry' && answers.every(({ state }) => state === 'retry'))
+        const own = await this.request(request, abort);
+        answers.push(...own);
+        const [first] = own;
+        if (first?.state === 'retry' && own.every(({ state }) => state === 'retry'))
           setback = { error: new Failure('unavailable', `It took no message: ${first.reason}`), isOfOneMessage };
       } catch (error) {
         if (abort.aborted) break;
         const outcome = { state: 'retry', reason: explain(error) } as const;
-        outcomes.push(...request.map(() => outcome));
+        answers.push(...request.map(() => outcome));
         setback = { error, isOfOneMessage };
       }
     }
-    return { answered: batch.map((planned, place) => ({ planned, outcome: outcomes[place] ?? UNREAD })), setback };
+    let unconfirmed = UNREAD;
+    await this.receiver.confirm?.(abort).catch((error: unknown) => {
+      if (abort.aborted) return;
+      unconfirmed = { state: 'retry', reason: explain(error) };
+      setback ??= { error, isOfOneMessage: batch.length === 1 };
+    });
+    const outcomeOf = (answer: Answer = UNREAD): Outcome =>
+      answer.state !== 'taken' ? answer : answer.isConfirmed ? ACCEPTED : unconfirmed;
+    return { answered: batch.map((planned, place) => ({ planned, outcome: outcomeOf(answers[place]) })), setback };
   }
 
-  private async request(request: Planned[], signal: AbortSignal): Promise<Outcome[]> {
+  private async request(request: Planned[], signal: AbortSignal): Promise<Answer[]> {
     try {
-      const outcomes = await this.receiver.send(
+      const answers = await this.receiver.send(
         request.map(({ message }) => message),
         signal,
       );
-      return outcomes.map((one) => ('reason' in one ? { ...one, reason: redact(one.reason).slice(0, MAX_REASON) } : one));
+      return answers.map((one) => ('reason' in one ? { ...one, reason: redact(one.reason).slice(0, MAX_REASON) } : one));
     } catch (error) {
       if (!(error instanceof Failure) || error.details.status !== 413) throw error;
       if (request.length === 1) return [{ state: 'refused', reason: 'It is larger than the receiver takes (413)' }];

@@ -180,6 +180,49 @@ test("requests keep to the receivers' limits of size and rate, and Sentinel's to
   expect((await rows('destinations', 'status'))[1]).toMatchObject({ delivered: 451, last_error: null });
 });
 
+test("where Splunk's token has acknowledgements, only what it has indexed counts as delivered", async () => {
+  const { add, learn, rows, command, config, expectAsExported } = await deployDestinations();
+  await learn(...listings(450));
+  const names = ['slow', 'losing', 'full', 'restarted', 'refusing', 'terse'];
+  const receivers = await Promise.all(
+    names.map((name) => add('splunk_hec', { name, timeout: name === 'losing' ? '2s' : '60s' })),
+  );
+  const [slow, losing, full, restarted, refusing, terse] = receivers;
+  for (const receiver of receivers) {
+    receiver.acknowledge({ delay_ms: 200 });
+    receiver.maxBytes = 100_000;
+  }
+  slow.server.faults.add({ path: 'collector/ack', status: 503 });
+  losing.acks.lose = 1;
+  full.acks.max_pending = 2;
+  // After a restart, Splunk gives out the id of a request that it has lost.
+  const answered = (receiver) => posts(receiver).filter(({ status }) => status === 200);
+  restarted.server.onAnswer = () => {
+    if (![...restarted.channels.values()].some(({ nextId }) => nextId > 0)) return;
+    restarted.channels.clear();
+    restarted.server.onAnswer = undefined;
+  };
+  refusing.failItems({ text: file(300).sha1, times: 1e9 });
+  // This answer says that events were taken, and gives no id to ask about.
+  terse.server.faults.add({ path: 'collector/event', status: 400, body: '{"code":6,"invalid-event-number":5}' });
+  await rows(...ONCE);
+  for (const receiver of [slow, losing, full, restarted]) expect(await expectAsExported(receiver)).toBe(450);
+  expect([refusing, terse].map((receiver) => receiver.held('indicator').length)).toEqual([449, 449]);
+  expect(await rows('destinations', 'status')).toMatchObject([450, 450, 450, 450, 449, 449].map((delivered) => ({ delivered })));
+  // No request of a batch waits for the acknowledgement of another, and none is left uncollected.
+  expect(
+    answered(slow)
+      .map(({ url }) => url.split('/').at(-1))
+      .join(' '),
+  ).toMatch(/^(event ){3,}ack( ack)*$/);
+  expect([...slow.channels.values()].map(({ pending }) => pending.size)).toEqual([0]);
+
+  Object.assign(config, { destinations: [losing.options], outage_limit: '1s' });
+  losing.acks.lose = 1e9;
+  await learn(pages.listed('Emotet', file(1)));
+  expect(await command(ONCE)).toMatchObject({ status: 1, stderr: expect.stringMatching(/lacks 1 changes.*not acknowledged/) });
+});
+
 test('what was sent just before a kill is withdrawn, although the answer was never seen', async () => {
   const { add, learn, rows, spawn } = await deployDestinations({ own: true, takeover: '2s' });
   await learn(...listings(1));

@@ -1,21 +1,28 @@
 // Splunk's HTTP Event Collector. It cannot delete, so a withdrawal is an event with a later version.
-import { randomUUID } from 'node:crypto';
 import { z } from 'zod';
-import type { HttpResponse } from '../../api/response.js';
 import type { DestinationOf } from '../../config/destinations.js';
 import { stringifyJson } from '../../core/json.js';
 import { PROVIDER } from '../../intel/formats/format.js';
 import { Connection } from './connection.js';
 import { plainData } from './plain.js';
-import { ACCEPTED, type Message, type Outcome, type Receiver, type ReceiverContext } from './receiver.js';
+import { ACCEPTED, UNREAD, type Message, type Outcome, type Receiver, type ReceiverContext } from './receiver.js';
+import { SplunkChannel } from './splunk-channel.js';
 
-const answer = z.object({ code: z.int(), text: z.string().default(''), 'invalid-event-number': z.int().min(0).optional() });
+const answer = z.object({
+  code: z.int(),
+  text: z.string().default(''),
+  'invalid-event-number': z.int().min(0).optional(),
+  ackId: z.int().optional(),
+});
 
 const ACCEPTED_CODES = [0, 24, 25];
 const NO_DATA = 5;
 
 /** An invalid format, a missing or blank event, or invalid indexed fields. The other codes blame the token or the index. */
 const EVENT_FAULTS = [6, 12, 13, 15];
+
+/** With acknowledgement, each batch ends in a wait for the indexers, so more requests share that wait. */
+const BATCH = { usual: 1000, withAcks: 10_000 };
 
 export function openSplunk(options: DestinationOf<'splunk_hec'>, { intel, hooks }: ReceiverContext): Receiver {
   const { index, sourcetype, findings_sourcetype } = options;
@@ -27,10 +34,7 @@ export function openSplunk(options: DestinationOf<'splunk_hec'>, { intel, hooks 
     rights: 'the index, and is enabled',
   };
   const connection = new Connection(options, endpoint, hooks);
-  // A token with indexer acknowledgement refuses requests without a channel.
-  const headers = { 'content-type': 'application/json', 'x-splunk-request-channel': randomUUID() };
-  const post = (body: string, signal?: AbortSignal): Promise<HttpResponse> =>
-    connection.request({ path: '/services/collector/event', headers, body, signal });
+  const channel = new SplunkChannel(connection, options);
 
   function eventOf(message: Message): object {
     const isFinding = message.type === 'finding';
@@ -44,18 +48,27 @@ export function openSplunk(options: DestinationOf<'splunk_hec'>, { intel, hooks 
   }
 
   return {
-    limits: { messages: 1000, bytes: 1_000_000, batch: 1000 },
+    get limits() {
+      return { messages: 1000, bytes: 1_000_000, batch: channel.hasAcks ? BATCH.withAcks : BATCH.usual };
+    },
     encode: (messages) => messages.map((message) => ({ ...message, text: `${stringifyJson(eventOf(message))}\n` })),
     async send(messages, signal) {
-      const response = await post(messages.map(({ text }) => text).join(''), signal);
-      const { code, text, 'invalid-event-number': invalid } = connection.read(response, answer, [400]);
-      if (response.status < 300 && ACCEPTED_CODES.includes(code)) return messages.map(() => ACCEPTED);
+      const response = await channel.postEvents(messages.map(({ text }) => text).join(''), signal);
+      const { code, text, ackId, 'invalid-event-number': invalid } = connection.read(response, answer, [400]);
+      const receipt = ackId === undefined ? undefined : channel.receiptFor(ackId);
+      if (response.status < 300 && ACCEPTED_CODES.includes(code)) {
+        channel.hasAcks = !!receipt;
+        return messages.map(() => receipt ?? ACCEPTED);
+      }
       if (!EVENT_FAULTS.includes(code) || invalid === undefined || invalid >= messages.length) throw connection.failure(response);
+      // The events before the invalid one were taken. They are sent again if they need an acknowledgement and have no id.
+      const earlier = receipt ?? (invalid > 0 && (await channel.findOutIfAcks(signal)) ? UNREAD : ACCEPTED);
       const refusal: Outcome = { state: 'refused', reason: `${text} (code ${code})` };
-      return messages.map((_, place) => (place < invalid ? ACCEPTED : place === invalid ? refusal : { state: 'unread' }));
+      return messages.map((_, place) => (place < invalid ? earlier : place === invalid ? refusal : UNREAD));
     },
+    confirm: (signal) => channel.confirm(signal),
     async check() {
-      const response = await post('');
+      const response = await channel.postEvents('');
       if (![NO_DATA, ...ACCEPTED_CODES].includes(connection.read(response, answer, [400]).code))
         throw connection.failure(response);
       return 'It accepts the token. The right to the index was not tried.';
