@@ -1,6 +1,4 @@
 // The package's exports: the typed clients, and the types of the records in the topics.
-import type { ClientHooks } from './api/http.js';
-
 export { Appliance } from './api/worker/appliance.js';
 export { Cloud } from './api/cloud/cloud.js';
 export type { Answer } from './api/document.js';
@@ -49,6 +47,3 @@ export type { AccountChange, BillingEntry, BillingStatement, UsageFigure } from 
 export type { LookupResult } from './intel/lookup.js';
 export type { AllowDecision } from './records/allow.js';
 export type { Resolution } from './records/resolution.js';
-
-/** @deprecated Use `ClientHooks`. */
-export type Surroundings = ClientHooks;

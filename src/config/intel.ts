@@ -11,10 +11,7 @@ const enrichment = z.strictObject({
   from: topic.describe('Your topic of log events, each a JSON object.'),
   to: topic.describe('Where they go, enriched. It is created if it is missing.'),
   fields: z.array(option.text).max(1000).default([]).describe('The fields to search, as dotted paths. Without any, all are.'),
-  match: z
-    .enum(MATCH_LEVELS)
-    .optional()
-    .describe('As `enrich --match`. Without it, matches are exact, and do not name their level.'),
+  match: z.enum(MATCH_LEVELS).default('exact').describe('As `enrich --match`.'),
   only_matches: option.flag.prefault(false).describe('Leave out the events that match nothing.'),
 });
 

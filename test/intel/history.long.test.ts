@@ -123,14 +123,14 @@ test('enrich, hunt and the lookup routes search the history when asked, and mark
   ]);
 
   const { url } = await run('--roles', 'server');
-  const ask = async (query, body?) =>
+  const lookUp = async (query, body?) =>
     (await ask(`${url}/v1/lookup?${query}`, body && { method: 'POST', body: JSON.stringify(body) })).json();
   const [q, indicators, found] = [`q=${file(1).sha256}`, [file(1).sha256], { found: true, verdict: 'malicious', history: true }];
-  expect(await ask(q)).toMatchObject({ found: false, searched_since: expect.any(String) });
-  for (const flag of ['history=true', 'history']) expect(await ask(`${q}&${flag}`)).toMatchObject(found);
-  expect(await ask('history=1', { indicators })).toMatchObject({ results: [found] });
-  expect(await ask('', { indicators, history: true })).toMatchObject({ results: [found] });
-  expect(await ask(`${q}&history=perhaps`)).toEqual({ error: expect.stringContaining('true or false') });
+  expect(await lookUp(q)).toMatchObject({ found: false, searched_since: expect.any(String) });
+  for (const flag of ['history=true', 'history']) expect(await lookUp(`${q}&${flag}`)).toMatchObject(found);
+  expect(await lookUp('history=1', { indicators })).toMatchObject({ results: [found] });
+  expect(await lookUp('', { indicators, history: true })).toMatchObject({ results: [found] });
+  expect(await lookUp(`${q}&history=perhaps`)).toEqual({ error: expect.stringContaining('true or false') });
 });
 
 describe('the index', () => {

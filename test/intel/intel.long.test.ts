@@ -32,7 +32,7 @@ test('lookup, enrich, export and allow work from the command line, and never cal
   expect(await command(['enrich'], { input: log })).toMatchObject({
     status: 0,
     stdout: expect.stringMatching(/"tlp":"GREEN".*\n\{"h":"none"\}\nbroken\n$/),
-    stderr: '3 lines: 1 matched, 1 did not parse. Read as ndjson; looked up 1 hash and 0 URLs.\n',
+    stderr: '3 events: 1 matched, 1 did not parse. Read as ndjson; looked up 1 hash and 0 URLs.\n',
   });
   const [input, output] = ['log.ndjson', 'out.txt'].map((name) => join(config.data_dir, name));
   writeFileSync(input, log);

@@ -92,7 +92,7 @@ function huntIn(cli: Cli, paths: string[], options: HuntOptions): Promise<void> 
   return withTables(cli, async (context) => {
     const { hunt, MAX_HUNT_ROWS } = await import('../../intel/logs/hunt.js');
     const warnings = await sayLimits(cli, context, options);
-    const scanning = { ...(await scanningOf(context, options, options.logFormat)), match: options.match ?? 'exact' };
+    const scanning = await scanningOf(context, options, options.logFormat);
     const showProgress = (done: number): void => cli.showProgress(`Hunting ${progressBar(done)}`);
     const found = await hunt(context.backends.database, paths, scanning, showProgress).finally(() => cli.showProgress(''));
     const { rows, tally, files, unreadable, isCutShort } = found;

@@ -26,8 +26,6 @@ export interface Reader {
 export interface ReaderOptions {
   search: Search;
   tlp: Tlp;
-  /** Whether NDJSON and CSV name the level of each match. The other formats always do. */
-  showLevel: boolean;
   /** False if the first row of a CSV log is an event. */
   header?: boolean;
   /** Whether a CSV log is refused if it lacks a column that was named. */

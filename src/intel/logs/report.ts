@@ -5,11 +5,9 @@ const count = (number: number, one: string, many = `${one}s`): string => `${numb
 
 export function summaryOf({ counts, formats }: Tally): string {
   const { matched, unmatched, unparsed, hash, url, host } = counts;
-  // Scripts read the first sentence, which release 0.1.0 had for these two formats.
-  const unit = formats.length === 1 && formats.every((format) => format === 'ndjson' || format === 'csv') ? 'lines' : 'events';
   const lookedUp = `${count(hash, 'hash', 'hashes')} and ${count(url, 'URL')}${host > 0 ? `, and ${count(host, 'host')}` : ''}`;
   const read = formats.length > 0 ? `Read as ${formats.join(', ')}` : 'Read nothing';
-  return `${matched + unmatched + unparsed} ${unit}: ${matched} matched, ${unparsed} did not parse. ${read}; looked up ${lookedUp}.`;
+  return `${matched + unmatched + unparsed} events: ${matched} matched, ${unparsed} did not parse. ${read}; looked up ${lookedUp}.`;
 }
 
 export function warningsOf({ counts, unseen }: Tally): string[] {

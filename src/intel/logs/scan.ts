@@ -8,7 +8,7 @@ import { decoded, type LogRecord, type ReaderOptions } from './log.js';
 import { matchAll, type Match, type Matching } from './match.js';
 import { openReader, recogniseFormat, type LogFormatName } from './readers/index.js';
 
-export interface Scanning extends Matching, Omit<ReaderOptions, 'search' | 'showLevel'> {
+export interface Scanning extends Matching, Omit<ReaderOptions, 'search'> {
   fields: string[];
   /** Default: the format is recognised from the start of the log. */
   format?: LogFormatName;
@@ -48,7 +48,7 @@ export interface Matched {
 const IN_FLIGHT = 4;
 
 export function readerOptions(options: Scanning): ReaderOptions {
-  return { ...options, search: new Search(options.fields, options.match === 'host'), showLevel: options.match !== undefined };
+  return { ...options, search: new Search(options.fields, options.match === 'host') };
 }
 
 /** Looks the records up. One that did not parse is searched as plain text, so that a match in it is at least known. */

@@ -65,7 +65,7 @@ test('a line keeps its own bytes, and one that does not parse passes through and
   expect((await enriched(database, text)).text === text).toBe(true);
 });
 
-const ADDED = ['threat_verdict', 'threat_indicator', 'threat_field', 'threat_families', 'threat_sources'];
+const ADDED = ['threat_verdict', 'threat_indicator', 'threat_field', 'threat_families', 'threat_sources', 'threat_match'];
 
 test('CSV is read as spreadsheets save it', async () => {
   const database = await known();
@@ -75,8 +75,8 @@ test('CSV is read as spreadsheets save it', async () => {
       .join(ending);
   const expected = (ending) => [
     ['note', 'hash', ...ADDED],
-    [`two${ending}lines, "é"`, file(2).sha1, 'malicious', file(2).sha1, 'hash', `'=1+1,"x"\nFamily`, 'family_feed'],
-    ['short', '', '', '', '', '', ''],
+    [`two${ending}lines, "é"`, file(2).sha1, 'malicious', file(2).sha1, 'hash', `'=1+1,"x"\nFamily`, 'family_feed', 'exact'],
+    ['short', '', '', '', '', '', '', ''],
   ];
   for (const [log, delimiter, ending, more] of [
     [table(',', '\n'), ',', '\n'],

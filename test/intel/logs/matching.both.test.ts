@@ -151,7 +151,7 @@ test('each level includes those before it, each match names its level, and a hos
   expect((await enriched(database, 'id.resp_h,sni\n1,evil.example\n', { match: 'host' })).text).toBe(
     'id.resp_h,sni,threat_verdict,threat_indicator,threat_field,threat_families,threat_sources,threat_match\n1,evil.example,,evil.example,sni,,url_reports,host\n',
   );
-  expect((await enriched(database, JSON.stringify({ url: URL }))).text).not.toContain('"level"');
+  expect((await enriched(database, JSON.stringify({ url: URL }))).text).toContain('"level":"exact"');
   expect(await lookUp(database, [`${URL}#top`, `${URL}/`], lookingUp)).toMatchObject([
     { found: true, verdict: 'malicious', url: URL, near: [] },
     { found: false, verdict: 'unknown', near: [{ url: URL, verdict: 'malicious', active: true }] },
@@ -229,7 +229,7 @@ const LOGS = [
   [
     'csv',
     '1,2026/12/01 10:00:00,TRAFFIC,\n1,2026/12/01 10:00:01,THREAT,"evil.example/dl/x.bin"\n',
-    ['TRAFFIC,,,,,,\n', ',malicious,evil.example/dl/x.bin,column 4,'],
+    ['TRAFFIC,,,,,,,\n', ',malicious,evil.example/dl/x.bin,column 4,'],
   ],
   [
     'csv',

@@ -114,13 +114,9 @@ export function looksLikeCsv(
 }
 
 /** `sample` is the start of the log. */
-export function csvReader(
-  { search, header: hasHeader = true, requireColumns, showLevel }: ReaderOptions,
-  sample: string,
-): Reader {
+export function csvReader({ search, header: hasHeader = true, requireColumns }: ReaderOptions, sample: string): Reader {
   const { delimiter, width } = sniff(sample, search.named);
   const readRow = rowReader(delimiter);
-  const added = MARK_NAMES.filter((name) => showLevel || name !== 'threat_match');
   let header: string[] | undefined;
 
   const hasNamedColumn = (cells: string[]): boolean => cells.filter((cell) => search.isWanted(decoded(cell).trim())).length > 0;
@@ -154,7 +150,7 @@ export function csvReader(
       const extended = (more: string[]): string =>
         text.slice(start, end) +
         delimiter.repeat(Math.max(0, (header?.length ?? 0) - cells.length) + 1) +
-        encoded(csvLine(more.slice(0, added.length), delimiter)) +
+        encoded(csvLine(more, delimiter)) +
         text.slice(end, next);
       const fields = cells.map((cell, index): Field => [header?.[index] || `column ${index + 1}`, decoded(cell).trim()]);
       const found = search.fields(fields);
@@ -164,7 +160,7 @@ export function csvReader(
         if (/^"?sep=/i.test(raw) || (!isNamed && isTitle(cells))) return passed(raw, 'header');
         if (isNamed || !cells.some(isValue)) {
           adopt(cells.map((cell) => decoded(cell).trim()));
-          return { ...passed(raw, 'header'), enriched: () => extended(added) };
+          return { ...passed(raw, 'header'), enriched: () => extended(MARK_NAMES) };
         }
       }
       header ??= cells.map(() => '');

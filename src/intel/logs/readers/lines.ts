@@ -20,7 +20,7 @@ function readJsonLine(raw: string, options: ReaderOptions): LogRecord | undefine
   const head = raw.slice(0, start);
   if (start < 0 || /[=/"]/.test(head) || options.search.fields([[FREE_TEXT, head]]).finds.some(({ type }) => type !== 'host'))
     return undefined;
-  const record = jsonRecord(raw.slice(start), { ...options, showLevel: true });
+  const record = jsonRecord(raw.slice(start), options);
   return record.kind === 'event' ? withLead(head, record) : undefined;
 }
 

@@ -36,7 +36,7 @@ function withEnrichments(raw: string, enrichments: object[]): string {
     : append(raw, end, `"${ENRICHMENTS}":[${members(enrichments)}]`);
 }
 
-function enrichmentOf({ field, text, level, indicator }: Match, { tlp, showLevel }: ReaderOptions): object {
+function enrichmentOf({ field, text, level, indicator }: Match, { tlp }: ReaderOptions): object {
   return {
     indicator: (level === 'host' ? ecsHost : ecsIndicator)(indicator, tlp),
     matched: {
@@ -44,7 +44,7 @@ function enrichmentOf({ field, text, level, indicator }: Match, { tlp, showLevel
       field,
       id: idOf(indicator),
       type: 'indicator_match_rule',
-      level: showLevel ? level : undefined,
+      level,
       index: indicator.history && 'history',
     },
   };

@@ -57,7 +57,7 @@ export function blankState(location: string): TableState {
   return { 'table-uuid': randomUUID(), location, 'last-updated-ms': 0, schemas: [], snapshots: [] };
 }
 
-/** The schemas, with a further one if the kind has gained a column. A table never loses one, even to an older release. */
+/** The schemas, with a further one if the kind has gained a column. A kind never loses one. */
 export function withColumnsOf(kind: Kind, schemas: Schema[]): Schema[] {
   const fields = [...lakeColumns(kind), DATE_COLUMN].map(({ id, name, type }) => ({
     id,
