@@ -65,7 +65,8 @@ test('a migration that fails leaves nothing, and one that was edited is refused'
   await expect(migrate(database, directory)).rejects.toThrow('division by zero');
   writeFileSync(join(directory, '9000-next.sql'), 'CREATE TABLE threatweir.next ()');
   expect(await migrate(database, directory)).toEqual(['9000-next.sql']);
-  expect(await migrate(database)).toEqual([]);
+  await expect(migrate(database)).rejects.toThrow(/A later release.*9000-next.sql/);
+  await expect(database.query('DELETE FROM threatweir.streams')).rejects.toThrow('A later release');
   writeFileSync(join(directory, '9000-next.sql'), 'CREATE TABLE threatweir.next (n int)');
   await expect(migrate(database, directory)).rejects.toThrow('9000-next.sql differs');
 });

@@ -16,9 +16,9 @@ async function run(cwd, program, ...args) {
   return stdout;
 }
 
-const git = (...args) => run(THIS_BUILD, 'git', ...args);
+export const git = (...args) => run(THIS_BUILD, 'git', ...args);
 
-async function requireCommit({ version, commit }) {
+export async function requireCommit({ version, commit }) {
   await git('cat-file', '-e', `${commit}^{commit}`).catch((cause) => {
     const remedy = 'Run the tests in a git clone with the whole history. In a shallow one, run `git fetch --unshallow` first.';
     throw new Error(`Release ${version} is built from commit ${commit}, which git cannot find here. ${remedy}`, { cause });

@@ -17,11 +17,11 @@ export function installation(config, build) {
     output,
     rows: async (...args) => parseJson(await output(...args, '--format', 'json')),
 
-    /** Does `work` beside a `run` of these roles. That keeps the embedded database open, which saves each command a second or two. */
+    /** Does `work`, with the server's address, beside a `run` of these roles. That keeps the embedded database open, which saves each command a second or two. */
     async whileRunning(roles, work) {
       const running = launch('run', '--roles', roles);
       await running.logged('Started');
-      const result = await work();
+      const result = await work(running.logs().find(({ url }) => url)?.url);
       await running.stop();
       await running.succeeded();
       return result;

@@ -35,7 +35,7 @@ export const sha1Of = (name) => hash('sha1', name);
 export const urlOf = (name) => `https://${name}.example/`;
 
 /** Empty stores, and a service that has something for every source. */
-export async function deployEverySource() {
+export async function deployEverySource(format) {
   // For the service it is noon on a month's second day, so there is little usage to read, and no day ends during the test.
   const thisMonth = monthOf(dayOf(Date.now() / 1000 - 2 * DAY));
   const now = Date.parse(`${thisMonth}-02T12:00:00Z`) / 1000;
@@ -62,6 +62,13 @@ export async function deployEverySource() {
   const [family, worker] = [feeds.family(FAMILY), fleet.workers[0]];
   clock.freeze(now);
   populateAccount(simulator);
+  const receivers = format < 2 ? [] : await Promise.all(['elasticsearch', 'webhook'].map((type) => simulator.addReceiver(type)));
+  if (format >= 2)
+    deployment.config.destinations = receivers.map(({ settings }) => ({
+      name: settings.type,
+      ...settings,
+      send: ['indicators', 'findings'],
+    }));
 
   /** Gives the feed a file, and the notifications a malicious URL, that can be found again by `name`. */
   function announce(name, time) {
@@ -71,10 +78,16 @@ export async function deployEverySource() {
     simulator.notifications.timeline.add(time, { fields: { url, final_url: url } });
   }
 
-  /** Lets ten minutes pass, in which the feed, the notifications and the Worker each get one record called `name`. */
+  /** Lets ten minutes pass, in which the feed, the notifications and the Worker each get one record called `name`. It makes a finding. */
   function happen(name) {
     announce(name, clock.now() + 60);
-    worker.add({ submitted: clock.now() + 60, label: LABEL, customData: { name } });
+    worker.add({
+      submitted: clock.now() + 30,
+      label: LABEL,
+      customData: { name },
+      hashes: { sha1: sha1Of(name) },
+      classification: 1,
+    });
     clock.advance(600);
   }
 
@@ -102,11 +115,11 @@ export async function deployEverySource() {
 
   const restateClosedMonth = () =>
     simulator.usage.restate(firstDayOf(month), BILLED_USER, { 'TCA-0101': { queries: RESTATED_QUERIES } });
-  return { ...deployment, month, announce, happen, flawed, restateClosedMonth };
+  return { ...deployment, month, format, receivers, announce, happen, flawed, restateClosedMonth };
 }
 
 /** Makes the records that come from an operator and from no source. The sinks must be running. */
-export async function actAsOperator({ rows }, month) {
+export async function actAsOperator({ rows, output }, { month, format }) {
   async function changeTheAllowList() {
     await rows('allow', 'add', sha1Of('allowed'), urlOf('allowed'), urlOf('allowed-no-more'), '--reason', 'It is ours');
     await rows('allow', 'remove', urlOf('allowed-no-more'), '--reason', 'It was sold');
@@ -115,9 +128,15 @@ export async function actAsOperator({ rows }, month) {
     const letters = await rows('query', `SELECT event_id FROM dead_letters WHERE payload ~ 'not a hash|${sha1Of('discarded')}'`);
     await rows('dead-letters', 'discard', ...letters.map(({ event_id }) => event_id), '--note', 'It is broken');
   }
+  async function closeTheMonth() {
+    const adjustment = ['--customer', 'Example Bank', '--amount=-1.25', '--reason', 'An outage', '--yes'];
+    if (format >= 2)
+      for (const one of [month, addMonths(month, 1)]) await output('billing', 'adjust', '--month', one, ...adjustment);
+    await rows('billing', 'close', '--month', month, ...(format >= 2 ? ['--yes'] : []));
+  }
   await Promise.all([
     changeTheAllowList(),
-    rows('billing', 'close', '--month', month),
+    closeTheMonth(),
     discardTwoDeadLetters(),
     rows('samples', 'delete', '--yes', 'a'.repeat(40)),
   ]);

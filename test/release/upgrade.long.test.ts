@@ -5,6 +5,7 @@ import { queryTable } from '../support/tables.js';
 import { buildRelease } from './build.js';
 import { expectKept, readColumns, readLake, readReports, readTables, without } from './contents.js';
 import { installation } from './installation.js';
+import { expectCursorsGoOn, expectOutputsGoOn, readOutputs, takeCursors } from './readers.js';
 import { RELEASES } from './releases.js';
 import { actAsOperator, deployEverySource, leaveCallbackPending, RESTATED_QUERIES, sha1Of, urlOf } from './scenario.js';
 
@@ -13,16 +14,19 @@ const namesOf = (columns) => columns.map(({ relation, name }) => `${relation}.${
 
 /** Has the release store all that it can, and leave some work undone. Resolves to what it showed before that. */
 async function storeWithRelease(deployment, build, kinds) {
-  const { config, month, clock, happen, flawed, restateClosedMonth } = deployment;
+  const { config, month, format, clock, happen, flawed, restateClosedMonth } = deployment;
   const release = installation(config, build);
   await release.rows('run', '--once');
   const shown = await release.whileRunning('sinks', async () => {
-    const [columns] = await Promise.all([readColumns(release, kinds), actAsOperator(release, month)]);
+    const [columns] = await Promise.all([readColumns(release, kinds), actAsOperator(release, deployment)]);
     let tables;
     // A sample's deletion reaches its table only through the sink, a moment after the command has ended.
     await expect.poll(async () => (tables = await readTables(release, columns)).sample_deletions).not.toEqual([]);
     return { columns, tables, reports: await readReports(release, month) };
   });
+  if (format >= 2) await release.output('lake', 'compact');
+  const cursors = format >= 2 && (await release.whileRunning('server', takeCursors));
+  const outputs = format >= 2 && (await readOutputs(deployment, kinds));
   const lake = await readLake(deployment, kinds);
 
   // No sink of the release runs from here on, so what this poll publishes stays unread.
@@ -31,7 +35,7 @@ async function storeWithRelease(deployment, build, kinds) {
   restateClosedMonth();
   await release.rows('run', '--once', '--roles', 'sources');
   await leaveCallbackPending(deployment, build);
-  return { ...shown, lake };
+  return { ...shown, lake, cursors, outputs };
 }
 
 /** Without this, the comparisons could pass on nothing. */
@@ -57,7 +61,7 @@ function expectSameOnOpening(current, before, { month }, kinds) {
 }
 
 /** Each source fetches only what is new, and so has its checkpoint still. */
-async function expectPollsGoOn(current, { clock, announce, happen }) {
+async function expectPollsGoOn(current, { clock, format, announce, happen }) {
   // Only a poll that began again from the start would find this.
   announce('behind-the-checkpoint', clock.now() - 2 * HOUR);
   happen('new');
@@ -65,8 +69,8 @@ async function expectPollsGoOn(current, { clock, announce, happen }) {
   const records = Object.fromEntries(summary.map(({ source, records }) => [source, records]));
   // The notifications have no fixed count. Their last hour is always read again, and the sink may not have stored the unread one yet.
   expect(records, 'The records that each source fetched').toMatchObject({
-    // Beside the new entry, the two pages that held a rejected one are published again.
-    family_feed: 1 + 7 + 2,
+    // Beside the new entry, the two pages in which format 1 had a rejected one are published again.
+    family_feed: format === 1 ? 1 + 7 + 2 : 1,
     usage: 0,
     account: 0,
   });
@@ -97,14 +101,15 @@ async function expectAllOnce(current, before, deployment, kinds) {
   const stored = Object.fromEntries(kinds.map(({ table }) => [table, before.tables[table]]));
   const added = expectKept('Postgres', stored, tables);
   const names = ['new', 'unread'];
+  const recovered = (...rejected) => (deployment.format === 1 ? rejected : []);
   expect(valuesOf(added.detections, 'sha1')).toEqual(
-    [...names, 'discarded', 'bad-hash', 'bad-size', 'bad-and-unread'].map(sha1Of).sort(),
+    [...names, 'bad-and-unread', ...recovered('discarded', 'bad-hash', 'bad-size')].map(sha1Of).sort(),
   );
-  expect(valuesOf(added.url_analyses, 'url')).toEqual(['bad-notification', ...names].map(urlOf));
+  expect(valuesOf(added.url_analyses, 'url')).toEqual([...recovered('bad-notification'), ...names].map(urlOf));
   // The recovered notification's report is fetched by this poll or by the next.
   expect(without(valuesOf(added.url_reports, 'url'), [urlOf('bad-notification')])).toEqual(names.map(urlOf));
   expect(added.worker_task_snapshots.map(({ custom_data }) => custom_data?.name).sort()).toEqual([
-    'bad-file',
+    ...recovered('bad-file'),
     'new',
     'pending',
     'unread',
@@ -112,7 +117,8 @@ async function expectAllOnce(current, before, deployment, kinds) {
   expect(added.usage_snapshots.filter(({ queries }) => queries === RESTATED_QUERIES)).toHaveLength(1);
   for (const table of ['billing_statements', 'allow_decisions', 'sample_deletions', 'gaps'])
     expect(added[table], `New rows of ${table}`).toEqual([]);
-  expectRecovered(added, tables);
+  if (deployment.format === 1) expectRecovered(added, tables);
+  else expect([added.dead_letters, added.billing_entries]).toEqual([[], []]);
   expect(valuesOf(badFields, 'field')).toEqual([
     'final_url',
     'info.file.size',
@@ -146,7 +152,7 @@ async function expectAllOnce(current, before, deployment, kinds) {
 test.each(RELEASES)('what release $version stored opens whole, and the pipeline goes on from there', async (release) => {
   const build = await buildRelease(release);
   const { KINDS: kinds } = await import(join(build, 'dist/records/index.js'));
-  const deployment = await deployEverySource();
+  const deployment = await deployEverySource(release.format);
 
   const before = await storeWithRelease(deployment, build, kinds);
   expectSomeOfEverything(before, kinds);
@@ -155,6 +161,10 @@ test.each(RELEASES)('what release $version stored opens whole, and the pipeline 
   await expectSameOnOpening(current, before, deployment, kinds);
   await expectPollsGoOn(current, deployment);
   await expectAllOnce(current, before, deployment, kinds);
+  if (release.format >= 2) {
+    await current.whileRunning('server', (url) => expectCursorsGoOn(deployment, url, before.cursors));
+    await expectOutputsGoOn(deployment, before.outputs, kinds);
+  }
 
   // A URL that the release stored has been given its key, so another spelling finds it.
   const input = JSON.stringify({ url: `${urlOf('stored').replace('https', 'http')}#top` });

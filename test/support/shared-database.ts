@@ -5,7 +5,7 @@ import { dirname, join } from 'node:path';
 import { inject, onTestFinished } from 'vitest';
 import { migrate } from '../../src/backends/database/migrate.js';
 import { openPglite } from '../../src/backends/database/pglite.js';
-import { COMMON_SETTINGS, setStatements } from '../../src/backends/database/settings.js';
+import { COMMON_SETTINGS, RELEASE_SETTINGS, setStatements } from '../../src/backends/database/settings.js';
 
 const CATALOGS = ['pg_class', 'pg_attribute', 'pg_constraint', 'pg_proc', 'pg_trigger', 'pg_rewrite'];
 
@@ -35,7 +35,7 @@ class SharedDatabase {
     if (!this.version) await this.noteInitialRows();
     else if (this.version === (await this.schemaVersion())) await this.restoreRows();
     else await this.rebuild();
-    await this.database.script(`RESET ALL; ${setStatements('SESSION', COMMON_SETTINGS)}`);
+    await this.database.script(`RESET ALL; ${setStatements('SESSION', { ...COMMON_SETTINGS, ...RELEASE_SETTINGS })}`);
     this.version = await this.schemaVersion();
   }
 

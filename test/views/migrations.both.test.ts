@@ -4,6 +4,13 @@ import { VIEWS } from '../../src/views/index.js';
 import { SIGHTING_VIEWS } from '../../src/views/sightings.js';
 import { freshDatabase, openMigrated } from '../support/backends.js';
 
+test('every table refuses the writes of an older release', async () => {
+  const { database } = await openMigrated(await freshDatabase());
+  const unfenced = await database.query(`SELECT tablename FROM pg_tables WHERE schemaname = 'threatweir' AND NOT EXISTS (
+    SELECT FROM pg_trigger WHERE tgname = 'refuse_older_release' AND tgrelid = format('threatweir.%I', tablename)::regclass)`);
+  expect(unfenced, 'Call threatweir.fence for each new table').toEqual([{ tablename: 'migrations' }]);
+});
+
 test('the migrations give Postgres exactly the views that are declared', async () => {
   const { database } = await openMigrated(await freshDatabase());
   const declared = { ...VIEWS, ...SIGHTING_VIEWS };

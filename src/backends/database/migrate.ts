@@ -1,10 +1,11 @@
 import { hash } from 'node:crypto';
-import { readdirSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, errorCode, Failure } from '../../core/failure.js';
 import { packagePath } from '../../core/package.js';
+import { retry } from '../../core/retry.js';
 import type { Database, Sql } from './database.js';
-import { refuseBesideOldRelease } from './old-release.js';
+import { migrationNames } from './settings.js';
 
 interface Migration {
   name: string;
@@ -13,19 +14,16 @@ interface Migration {
 }
 
 const MIN_SERVER_VERSION = 150_000;
+const DEADLOCK = '40P01';
 
 function readMigrations(directory: string): Migration[] {
-  const names = readdirSync(directory).filter((name) => name.endsWith('.sql'));
-  return names.sort().map((name) => {
+  return migrationNames(directory).map((name) => {
     const statements = readFileSync(join(directory, name), 'utf8').replaceAll('\r\n', '\n');
     return { name, statements, checksum: hash('sha256', statements) };
   });
 }
 
-/**
- * The migrations that the database lacks. Migrations that a later release applied are ignored, because they only add to the
- * schema.
- */
+/** The migrations that the database lacks. Rejects if a later release has upgraded it. */
 export async function pendingMigrations(sql: Sql, directory = packagePath('sql')): Promise<Migration[]> {
   const [server] = await sql.query<{ version: number; encoding: string; started: boolean }>(
     `SELECT current_setting('server_version_num')::int AS version, current_setting('server_encoding') AS encoding,
@@ -37,9 +35,16 @@ export async function pendingMigrations(sql: Sql, directory = packagePath('sql')
     });
   }
   const applied = server.started ? await sql.query<Migration>('SELECT name, checksum FROM threatweir.migrations') : [];
-  return readMigrations(directory).filter(({ name, checksum }) => {
+  const known = readMigrations(directory);
+  const later = applied.find(({ name }) => !known.some((migration) => migration.name === name));
+  if (later) {
+    throw new Failure('refused', `A later release of threatweir has upgraded this database, with the migration ${later.name}`, {
+      remedy: 'Run that release. To go back to this one, restore the backup from before the upgrade.',
+    });
+  }
+  return known.filter(({ name, checksum }) => {
     const earlier = applied.find((migration) => migration.name === name);
-    if (earlier && earlier.checksum !== checksum) {
+    if (earlier && !earlier.checksum.endsWith(checksum)) {
       throw new Failure('refused', `The migration ${name} differs from the one that this database has had`, {
         remedy: 'Restore the file, and put the change in a new migration.',
       });
@@ -48,25 +53,28 @@ export async function pendingMigrations(sql: Sql, directory = packagePath('sql')
   });
 }
 
+async function applyPending(sql: Sql, directory?: string): Promise<string[]> {
+  await sql.script(`
+    SELECT pg_advisory_xact_lock(hashtext('threatweir.migrations'));
+    -- IF NOT EXISTS would ask for the right to create schemas even where an administrator has made this one.
+    DO $$ BEGIN IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = 'threatweir') THEN CREATE SCHEMA threatweir; END IF; END $$;
+    CREATE TABLE IF NOT EXISTS threatweir.migrations (
+      name text PRIMARY KEY, checksum text NOT NULL, applied_at timestamptz NOT NULL DEFAULT now())`);
+  const pending = await pendingMigrations(sql, directory);
+  for (const { name, checksum, statements } of pending) {
+    await sql.script(statements);
+    await sql.query('INSERT INTO threatweir.migrations (name, checksum) VALUES ($1, $2)', [name, checksum]);
+  }
+  return pending.map(({ name }) => name);
+}
+
 /** Applies the pending migrations in one transaction, and returns their names. Replicas that start together take turns. */
 export async function migrate(database: Database, directory?: string): Promise<string[]> {
-  const { length } = await pendingMigrations(database, directory);
-  await refuseBesideOldRelease(database);
-  if (length === 0) return [];
+  if ((await pendingMigrations(database, directory)).length === 0) return [];
   try {
-    return await database.transaction(async (sql) => {
-      await sql.script(`
-        SELECT pg_advisory_xact_lock(hashtext('threatweir.migrations'));
-        -- IF NOT EXISTS would ask for the right to create schemas even where an administrator has made this one.
-        DO $$ BEGIN IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = 'threatweir') THEN CREATE SCHEMA threatweir; END IF; END $$;
-        CREATE TABLE IF NOT EXISTS threatweir.migrations (
-          name text PRIMARY KEY, checksum text NOT NULL, applied_at timestamptz NOT NULL DEFAULT now())`);
-      const pending = await pendingMigrations(sql, directory);
-      for (const { name, checksum, statements } of pending) {
-        await sql.script(statements);
-        await sql.query('INSERT INTO threatweir.migrations (name, checksum) VALUES ($1, $2)', [name, checksum]);
-      }
-      return pending.map(({ name }) => name);
+    // An older release that is still running locks the tables in another order.
+    return await retry(() => database.transaction((sql) => applyPending(sql, directory)), {
+      shouldRetry: (error) => errorCode(error) === DEADLOCK,
     });
   } catch (error) {
     // SQLSTATE class 42 means a missing privilege, or a clash with an object that exists already.

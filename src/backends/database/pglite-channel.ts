@@ -9,8 +9,12 @@ export type Action =
   | { do: 'script'; statements: string }
   | { do: 'copy'; target: string; rows: Uint8Array };
 
-/** `limitMs` is how long the action may take before the owner's watchdog ends it. */
-export type Request = Action & { limitMs?: number };
+export type Request = Action & {
+  /** How long the action may take before the owner's watchdog ends it. */
+  limitMs?: number;
+  /** The statement that names the client's release, which may not be the owner's. Release 0.2.0 sends none. */
+  release?: string;
+};
 
 export interface Reply {
   table?: Table;

@@ -66,7 +66,11 @@ const serializers = { [types.BYTEA]: (bytes: Uint8Array): string => `\\x${Buffer
 const database = await PGlite.create(directory, { parsers: PARSERS, serializers, onStderr: endIfCrashed });
 await database.exec(setStatements('SESSION', COMMON_SETTINGS));
 
+let lastRelease: string | undefined;
+
 async function execute(request: Request): Promise<Table | undefined> {
+  if (request.release !== lastRelease) await database.exec(request.release ?? 'RESET threatweir.migration');
+  lastRelease = request.release;
   if (request.do === 'script') return void (await database.exec(request.statements));
   if (request.do === 'copy')
     return void (await database.query(`COPY ${request.target} FROM '/dev/blob' (FORMAT csv)`, [], {

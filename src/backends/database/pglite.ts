@@ -12,6 +12,7 @@ import { tryFileLock } from './file-lock.js';
 import { receive, send, type Action, type Reply } from './pglite-channel.js';
 import type { OwnerData } from './pglite-thread.js';
 import { createCountdown, tryClientLock, watch } from './pglite-watchdog.js';
+import { RELEASE_SETTINGS, setStatements } from './settings.js';
 import { sqlFailure } from './sql-failure.js';
 
 /** The longest path that a Unix socket may have, on Linux and macOS alike. */
@@ -19,6 +20,8 @@ const MAX_SOCKET_PATH = 100;
 
 /** How long another process may take to open the database, crash recovery included. */
 const OWNER_TIMEOUT_MS = 120_000;
+
+const RELEASE = setStatements('SESSION', RELEASE_SETTINGS);
 
 const sqlError = (message: string, code: string): Failure => sqlFailure(Object.assign(new Error(message), { code }));
 
@@ -34,7 +37,7 @@ async function requestSession(address: string, limitMs?: number): Promise<Sessio
   async function ask(action: Action): Promise<Table> {
     if (limitMs) unlock ??= tryClientLock(socketPath);
     const began = performance.now();
-    send(socket, { ...action, limitMs });
+    send(socket, { ...action, limitMs, release: RELEASE });
     const { value: reply } = await replies.next();
     if (!reply && performance.now() - began >= (limitMs ?? Infinity))
       throw sqlError('The statement was ended at its time limit', QUERY_CANCELED);

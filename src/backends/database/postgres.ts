@@ -5,10 +5,9 @@ import { describe, errorCode, Failure } from '../../core/failure.js';
 import { rdsToken } from '../aws-tokens.js';
 import { throwConnectionFailure } from './connection-failure.js';
 import { createDatabase, type DatabasePool, type Session } from './database.js';
-import { MARK_SESSION } from './old-release.js';
 import { PARSERS } from './parsers.js';
 import type { PostgresOptions } from './postgres-options.js';
-import { COMMON_SETTINGS, setStatements, type Settings } from './settings.js';
+import { COMMON_SETTINGS, RELEASE_SETTINGS, setStatements, type Settings } from './settings.js';
 import { sqlFailure } from './sql-failure.js';
 
 /** A pooler answers a statement with this SQLSTATE when the trouble is the connection. */
@@ -50,13 +49,13 @@ async function inspect(client: pg.PoolClient): Promise<Connection> {
   const { rows } = await client.query<{ pid: number; version: string }>('SELECT pg_backend_pid() AS pid, version()');
   // A server announces its own process id when a client connects. A pooler has to invent one.
   const pooled = rows[0]?.pid !== Reflect.get(client, 'processID');
-  if (!pooled) await client.query(MARK_SESSION);
   return { pooled, checksClient: !/windows|mingw|msvc|visual c/i.test(rows[0]?.version ?? '') };
 }
 
 function settingsOf({ checksClient }: Connection, limitMs?: number): Settings {
   return {
     ...COMMON_SETTINGS,
+    ...RELEASE_SETTINGS,
     // A frozen process must not keep others waiting on its row locks.
     idle_in_transaction_session_timeout: 30_000,
     statement_timeout: limitMs ?? 'DEFAULT',

@@ -4,6 +4,7 @@ import { RELEASES } from '../releases.js';
 import { commandEntries } from './commands.js';
 import { deploymentEntries } from './deployment.js';
 import { exportEntries } from './exports.js';
+import { documentedEntries, isListedAsRemoved } from './promised.js';
 import { recordEntries } from './records.js';
 import { settingEntries } from './settings.js';
 
@@ -19,13 +20,36 @@ const currentSurface = () => (listing ??= listSurface());
 
 const withoutNote = (entry) => entry.replace(/ # .*/, '');
 
-// Nothing regenerates a released list, so `--update` cannot make this test pass.
-test.each(RELEASES)('everything that release $version offered is still offered', async ({ version }) => {
-  const list = readFileSync(new URL(`released/${version}.txt`, import.meta.url), 'utf8');
-  const released = list.trimEnd().split('\n');
+const LAST = RELEASES.at(-1);
+
+// The release's list is read from its commit, so `--update` cannot make this test pass.
+test(`what the docs of release ${LAST.version} show is still offered, unless the changelog lists it as removed`, async () => {
+  const changelog = readFileSync('CHANGELOG.md', 'utf8');
   const current = new Set((await currentSurface()).map(withoutNote));
-  const gone = released.filter((entry) => !current.has(withoutNote(entry)));
-  expect(gone, 'Users rely on these entries. Restore them, as aliases if need be').toEqual([]);
+  const gone = (await documentedEntries(LAST)).filter(
+    (entry) => !current.has(withoutNote(entry)) && !isListedAsRemoved(entry, changelog, LAST.version),
+  );
+  expect(gone, 'Users rely on these entries. Restore them, or give the upgrade step in CHANGELOG.md').toEqual([]);
+});
+
+test('the promise covers what the docs show, and not what they leave out or say may change', async () => {
+  const promised = (await documentedEntries(LAST)).join('\n');
+  for (const start of [
+    'sql detections.sha1',
+    'sql account_users.',
+    'sql flagged_later.',
+    'sql worker_task_snapshots.',
+    'route GET /v1/lookup',
+    'export Cloud value',
+  ])
+    expect(promised).toContain(start);
+  expect(promised).not.toMatch(
+    /^sql (streams|deliveries|destination\w*|feed_\w+|lake_\w+|\w+_sightings)\.|v1\/console|Surroundings/m,
+  );
+
+  const changelog = '## 2\n- Removed `urls.host`: use `urls.url`.\n## 1\n- Removed `gaps`: it has no successor.';
+  const entries = ['sql urls.host text', 'sql urls.hostname text', 'sql urls.url text', 'sql gaps.reason text'];
+  expect(entries.filter((entry) => isListedAsRemoved(entry, changelog, '1'))).toEqual(['sql urls.host text']);
 });
 
 test('the list of the current surface is up to date', async () => {
