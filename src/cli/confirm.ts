@@ -1,6 +1,7 @@
 import { createInterface } from 'node:readline/promises';
 import { Option } from 'commander';
 import { Failure } from '../core/failure.js';
+import { printable } from './printable.js';
 import type { Terminal } from './terminal.js';
 
 export interface Confirming {
@@ -17,7 +18,7 @@ export async function confirm({ host }: Terminal, { yes }: Confirming, action: s
   if (!host.stdin.isTTY)
     throw new Failure('usage', `${action}? There is no terminal to ask on`, { remedy: 'Pass --yes to go ahead.' });
   const prompt = createInterface({ input: host.stdin, output: host.stderr });
-  const answer = await prompt.question(`${action}? [y/N] `).catch(() => '');
+  const answer = await prompt.question(`${printable(action)}? [y/N] `).catch(() => '');
   prompt.close();
   if (!/^y(es)?$/i.test(answer.trim())) throw new Failure('refused', 'Nothing was changed');
 }

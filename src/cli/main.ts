@@ -4,6 +4,7 @@ import nodeModule from 'node:module';
 import { errorCode, explain, stackOf } from '../core/failure.js';
 import { keepHeapHeadroom } from './heap.js';
 import type { Host } from './host.js';
+import { printableLines } from './printable.js';
 import { runCommand } from './program.js';
 import { CLEAR_LINE } from './terminal.js';
 
@@ -42,7 +43,7 @@ stdout.on('error', (error) => {
   if (errorCode(error) !== 'EPIPE') throw error;
 });
 process.on('uncaughtException', (error) => {
-  stderr.write(`${stderr.isTTY ? CLEAR_LINE : ''}threatweir: ${explain(error)}\n${stackOf(error)}\n`);
+  stderr.write((stderr.isTTY ? CLEAR_LINE : '') + printableLines(`threatweir: ${explain(error)}\n${stackOf(error)}\n`));
   process.exit(1);
 });
 

@@ -3,17 +3,13 @@ import type { Table } from '../backends/database/database.js';
 import { chunks } from '../core/collections.js';
 import { csvLine, toText } from '../core/csv.js';
 import { stringifyJson } from '../core/json.js';
+import { printable } from './printable.js';
 import type { Terminal } from './terminal.js';
 
 export type Format = keyof typeof FORMATS;
 
 export interface Printing {
   format: Format;
-}
-
-/** Replaces control and text-direction characters, so that text from a feed cannot move the cursor or reverse a line. */
-export function printable(text: string): string {
-  return text.replace(/[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu, (character) => (/\s/.test(character) ? ' ' : '\ufffd'));
 }
 
 /** A cell that is wider than this is printed whole, but does not widen its column. */

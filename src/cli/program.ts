@@ -6,6 +6,7 @@ import { VERSION } from '../core/package.js';
 import { Cli, type GlobalOptions } from './cli.js';
 import { addCommands } from './groups.js';
 import type { Host, Output } from './host.js';
+import { printableLines } from './printable.js';
 
 const DEFAULT_HELP_WIDTH = 80;
 
@@ -21,7 +22,7 @@ export function createProgram({ stdout, stderr }: Host): Command {
     .configureHelp({ showGlobalOptions: true })
     .configureOutput({
       writeOut: (text) => void stdout.write(text),
-      writeErr: (text) => void stderr.write(text),
+      writeErr: (text) => void stderr.write(printableLines(text)),
       getOutHelpWidth: () => helpWidth(stdout),
       getErrHelpWidth: () => helpWidth(stderr),
     })

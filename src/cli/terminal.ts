@@ -1,5 +1,6 @@
 import { createLog, type Log, type LogLevel } from '../core/log.js';
 import type { Host } from './host.js';
+import { printable, printableLines } from './printable.js';
 
 export const CLEAR_LINE = '\r\x1b[K';
 
@@ -13,10 +14,13 @@ function plainLogLine(line: string): string {
   const { time, level, msg, error, stack, ...fields } = JSON.parse(line) as Record<string, string>;
   const details = Object.entries(fields).map(([name, value]) => `${name}=${value}`);
   const parts = [time?.slice(11, 19), level?.padEnd(5), error ? `${msg}: ${error}` : msg, ...details];
-  return [parts.join(' '), ...(stack?.split('\n') ?? [])].map((text) => text.replace(/\p{Cc}/gu, ' ')).join('\n');
+  return [parts.join(' '), ...(stack?.split('\n') ?? [])].map(printable).join('\n');
 }
 
-/** Writes a command's results to the standard output, and its messages, logs and progress to the standard error. */
+/**
+ * Writes a command's results to the standard output, and its messages, logs and progress to the standard error. No control code
+ * in the text is passed on, except in results that go to a file or a pipe, where values must stay exact.
+ */
 export class Terminal {
   private progressLine = '';
 
@@ -24,24 +28,26 @@ export class Terminal {
 
   /** Writes a line to the standard output. */
   print(text = ''): void {
-    this.host.stdout.write(`${text}\n`);
+    const { stdout } = this.host;
+    stdout.write(`${stdout.isTTY ? printableLines(text) : text}\n`);
   }
 
   /** Writes a line to the standard error, above the progress line. */
   say(text: string): void {
-    this.host.stderr.write(this.progressLine ? `${CLEAR_LINE}${text}\n${this.progressLine}` : `${text}\n`);
+    const lines = `${printableLines(text)}\n`;
+    this.host.stderr.write(this.progressLine ? CLEAR_LINE + lines + this.progressLine : lines);
   }
 
   /** Replaces the progress line. An empty line removes it. Progress is shown only on a TTY. */
   showProgress(line: string): void {
     const { stderr } = this.host;
     if (!stderr.isTTY || line === this.progressLine) return;
-    this.progressLine = line.slice(0, Math.max(0, (stderr.columns || 80) - 1));
+    this.progressLine = printable(line).slice(0, Math.max(0, (stderr.columns || 80) - 1));
     stderr.write(CLEAR_LINE + this.progressLine);
   }
 
   /** By default the log is plain text on a TTY, and one JSON object a line elsewhere. */
   openLog(level: LogLevel, asPlainText = this.host.stderr.isTTY): Log {
-    return createLog(level, asPlainText ? { write: (line) => this.say(plainLogLine(line)) } : this.host.stderr);
+    return createLog(level, { write: (line) => this.say(asPlainText ? plainLogLine(line) : line.trimEnd()) });
   }
 }

@@ -3,19 +3,22 @@ import { rename, rm } from 'node:fs/promises';
 import { pipeline } from 'node:stream/promises';
 import { Option } from 'commander';
 import { describe, errorCode, Failure } from '../core/failure.js';
-import type { Cli } from './cli.js';
+import { printableStream } from './printable.js';
+import type { Terminal } from './terminal.js';
 
 export const outputOption = (): Option => new Option('-o, --output <file>', 'write there instead of to the standard output');
 
 /** Writes to `file`, or to the standard output. An existing file is replaced only once the new one is complete. */
-export async function writeOut(cli: Cli, parts: AsyncIterable<string | Buffer>, file = '-'): Promise<void> {
+export async function writeOut({ host: { stdout } }: Terminal, parts: AsyncIterable<string | Buffer>, file = '-'): Promise<void> {
   if (file === '-') {
-    return pipeline(parts, cli.host.stdout, { end: false }).catch((error: unknown) => {
+    return pipeline(stdout.isTTY ? printableStream(parts) : parts, stdout, { end: false }).catch((error: unknown) => {
       if (errorCode(error) !== 'EPIPE') throw error;
     });
   }
   const existing = statSync(file, { throwIfNoEntry: false });
-  if (existing && !existing.isFile()) return pipeline(parts, createWriteStream(file));
+  // A device such as /dev/stdout may be a terminal.
+  if (existing && !existing.isFile())
+    return pipeline(existing.isCharacterDevice() ? printableStream(parts) : parts, createWriteStream(file));
   const target = existing ? realpathSync(file) : file;
   const unfinished = `${target}.${process.pid}.part`;
   try {

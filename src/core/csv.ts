@@ -8,9 +8,12 @@ export function toText(value: unknown): string {
 }
 
 /** A spreadsheet would run text that begins like a formula, so such text gets a leading apostrophe. Negative numbers do not. */
-function csvCell(value: unknown): string {
-  const text = toText(value);
-  const safe = /^\s*[=+\-@]|^[\t\r]/.test(text) && !/^-\d+(\.\d+)?(e[+-]?\d+)?$/.test(text) ? `'${text}` : text;
+export function withoutFormula(text: string): string {
+  return /^\s*[=+\-@]|^[\t\r]/.test(text) && !/^-\d+(\.\d+)?(e[+-]?\d+)?$/.test(text) ? `'${text}` : text;
+}
+
+export function csvCell(value: unknown): string {
+  const safe = withoutFormula(toText(value));
   return /[",;|\t\r\n]/.test(safe) ? `"${safe.replaceAll('"', '""')}"` : safe;
 }
 

@@ -15,7 +15,8 @@ import { argument, authorOption, textLine } from '../arguments.js';
 import type { Cli } from '../cli.js';
 import { confirm, yesOption, type Confirming } from '../confirm.js';
 import { withPublisher } from '../context.js';
-import { formatOption, printable, printRows, type Printing } from '../output.js';
+import { formatOption, printRows, type Printing } from '../output.js';
+import { printable } from '../printable.js';
 import { monthOption } from './billing-report.js';
 
 interface DecisionOptions extends Printing, Confirming {

@@ -25,7 +25,8 @@ import { Deployment } from '../../pipeline/deployment/deployment.js';
 import { argument } from '../arguments.js';
 import type { Cli } from '../cli.js';
 import { withTables } from '../context.js';
-import { formatOption, printable, tableLines } from '../output.js';
+import { formatOption, tableLines } from '../output.js';
+import { printable } from '../printable.js';
 
 const EXTENSIONS = { table: 'txt', json: 'json', csv: 'csv', html: 'html', focus: 'focus.csv' };
 

@@ -6,7 +6,8 @@ import { readStatus } from '../../monitoring/status.js';
 import { timeLimit } from '../arguments.js';
 import type { Cli } from '../cli.js';
 import { readSettings, withBackends, withServices, withTables } from '../context.js';
-import { formatOption, printable, printRows, printTable, type Printing } from '../output.js';
+import { formatOption, printRows, printTable, type Printing } from '../output.js';
+import { printable } from '../printable.js';
 
 /** The embedded database's limit is short, because the pipeline waits while a query runs there. */
 const QUERY_SECONDS = { postgres: 600, embedded: 30 };

@@ -12,7 +12,8 @@ import { retainedSince } from '../../pipeline/retention.js';
 import { commaList } from '../arguments.js';
 import type { Cli } from '../cli.js';
 import { openHistory, withTables, type Context } from '../context.js';
-import { formatOption, printable, printRows, type Printing } from '../output.js';
+import { formatOption, printRows, type Printing } from '../output.js';
+import { printable } from '../printable.js';
 import { progressBar } from '../terminal.js';
 import { outputOption, writeOut } from '../write-out.js';
 

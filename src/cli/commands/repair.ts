@@ -15,7 +15,8 @@ import { argument, authorOption, commaList } from '../arguments.js';
 import type { Cli } from '../cli.js';
 import { confirm, yesOption, type Confirming } from '../confirm.js';
 import { readSettings, withBackends, withJoined, withServices } from '../context.js';
-import { formatOption, printable, printRows, type Printing } from '../output.js';
+import { formatOption, printRows, type Printing } from '../output.js';
+import { printable } from '../printable.js';
 import { runPipeline } from './run.js';
 import { progressBar } from '../terminal.js';
 

@@ -139,3 +139,18 @@ test('a URL is found in a command line, and a hash in a URL', async () => {
   expect(await enriched(database, log)).toMatchObject({ matched: commands.length });
   expect(await enriched(database, JSON.stringify({ command: `${url}.txt` }))).toMatchObject({ matched: 0 });
 });
+
+test.for([
+  ['w3c with commas', '#Fields: a,NAME\n', ','],
+  ['w3c with tabs', '#Fields: a NAME\n', '\t'],
+  ['w3c with spaces', '#Fields: a NAME\n', ' '],
+  ['zeek', '#fields\ta\tNAME\n', '\t'],
+])('a log in %s gains no cell that a spreadsheet would run', async ([, directive, separator]) => {
+  const database = await known();
+  for (const name of ['=1+1', '@SUM(1)', '+1+1', '-1+1', '"=1+1']) {
+    const { text, matched } = await enriched(database, `${directive.replace('NAME', name)}x${separator}${sha1}\n`);
+    const [cells] = parse(text.split('\n')[1], { delimiter: separator, relax_quotes: true });
+    expect([matched, cells.length]).toEqual([1, 8]);
+    expect(cells.filter((cell) => /^[=+@-]./.test(cell))).toEqual([]);
+  }
+});

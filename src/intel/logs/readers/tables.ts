@@ -1,4 +1,5 @@
 // Logs that declare their columns in lines that begin with #: Zeek's, and W3C's extended format. Every row gets the added columns.
+import { csvCell, withoutFormula } from '../../../core/csv.js';
 import type { Field } from '../extract/fields.js';
 import { byLine, decoded, encoded, passed, splitEnding, type Reader, type ReaderOptions } from '../log.js';
 import { MARK_NAMES, marksOf } from '../marks.js';
@@ -68,9 +69,10 @@ export function zeekReader(options: ReaderOptions): Reader {
     },
     writeCells(values: string[]): string {
       const { separator, unset } = this;
+      // The first character of what a spreadsheet would run is escaped too, and so is a quote that might hide it.
       const escaped = (value: string): string =>
         encoded(value)
-          .replace(/[^ -[\]-~]/g, hexEscape)
+          .replace(/[^ -[\]-~]|^[ "=+@-]/g, hexEscape)
           .replaceAll(separator, hexEscape);
       return values.map((value) => separator + (value ? escaped(value) : unset)).join('');
     },
@@ -105,8 +107,10 @@ export function w3cReader(options: ReaderOptions): Reader {
     },
     writeCells(values: string[], line: string): string {
       const separator = this.separatorOf(line);
-      // As in IIS, a plus sign stands for what would end the cell.
-      return values.map((value) => separator + (encoded(value.replace(/[\s\p{Cc}",]/gu, '+')) || '-')).join('');
+      // With commas, a cell is quoted as in CSV. Otherwise, as in IIS, a plus sign stands for what would end the cell.
+      const cellOf = (value: string): string =>
+        separator === ',' ? csvCell(value.replace(/\p{Cc}/gu, ' ')) : withoutFormula(value.replace(/[\s\p{Cc}",]/gu, '+'));
+      return values.map((value) => separator + (encoded(cellOf(value)) || '-')).join('');
     },
   };
   return tableReader(dialect, options);
