@@ -1,4 +1,5 @@
 import { join } from 'node:path';
+import { closeToOthers, makeDataDir } from '../core/disk.js';
 import type { Log } from '../core/log.js';
 import type { DatabasePool } from './database/database.js';
 import type { PostgresOptions } from './database/postgres-options.js';
@@ -31,6 +32,10 @@ export interface Backends {
 
 /** Nothing connects until it is used. A driver is loaded only if it is configured, which keeps commands quick to start. */
 export async function openBackends({ postgres, kafka, s3, data_dir, takeover }: BackendSettings, log: Log): Promise<Backends> {
+  if (!postgres) await makeDataDir(data_dir);
+  // An earlier release, a restored backup or Kubernetes's fsGroup may have left these folders open.
+  if (!postgres) await closeToOthers(join(data_dir, 'postgres'));
+  if (!s3) await closeToOthers(join(data_dir, 'objects'));
   const database = postgres
     ? (await import('./database/postgres.js')).openPostgres(postgres)
     : (await import('./database/pglite.js')).openPglite(data_dir);

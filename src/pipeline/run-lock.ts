@@ -1,6 +1,6 @@
-import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, Failure } from '../core/failure.js';
+import { makeDataDir } from '../core/disk.js';
+import { Failure } from '../core/failure.js';
 
 /**
  * Takes the lock that allows only one `run` command on an embedded database. The lock is held until the returned function is
@@ -8,13 +8,7 @@ import { describe, Failure } from '../core/failure.js';
  */
 export async function lockForRun(dataDir: string): Promise<() => void> {
   const { tryFileLock } = await import('../backends/database/file-lock.js');
-  try {
-    mkdirSync(dataDir, { recursive: true, mode: 0o700 });
-  } catch (error) {
-    throw new Failure('usage', `data_dir cannot be made: ${describe(error)}`, {
-      remedy: 'Name a directory that this user may write.',
-    });
-  }
+  await makeDataDir(dataDir);
   const unlock = tryFileLock(join(dataDir, 'run.lock'));
   if (unlock) return unlock;
   throw new Failure('refused', `Another threatweir is already running on ${dataDir}`, {

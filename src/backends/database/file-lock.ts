@@ -6,7 +6,7 @@ import { tryLock } from 'fs-native-extensions';
  * when the process dies.
  */
 export function tryFileLock(path: string): (() => void) | undefined {
-  const file = openSync(path, 'a');
+  const file = openSync(path, 'a', 0o600);
   if (tryLock(file)) return () => closeSync(file);
   closeSync(file);
   return undefined;

@@ -3,15 +3,17 @@ import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import { chmod, rename, rm } from 'node:fs/promises';
 import { createServer, type Socket } from 'node:net';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { setFlagsFromString } from 'node:v8';
 import { parentPort, workerData } from 'node:worker_threads';
 import { PGlite, types } from '@electric-sql/pglite';
 import PQueue from 'p-queue';
+import { flush, flushTree, makeFolder } from '../../core/disk.js';
 import { describe, errorCode, isProgrammingError } from '../../core/failure.js';
 import type { Table } from './database.js';
 import { PARSERS } from './parsers.js';
 import { receive, send, type Request } from './pglite-channel.js';
+import { durableOptions } from './pglite-durable.js';
 import { withCountdown, type Countdown } from './pglite-watchdog.js';
 import { COMMON_SETTINGS, setStatements } from './settings.js';
 
@@ -52,18 +54,23 @@ function endIfCrashed(logLine: string): boolean {
 // By default V8 optimises so much of Postgres's WebAssembly at start-up that a short command takes twice the CPU time.
 setFlagsFromString('--wasm-tiering-budget=500000000');
 
-// A new database is created under another name, so that a process that is killed meanwhile leaves no half-made one in place.
+// A new database is created under another name, so that a kill or a power loss meanwhile leaves no half-made one in place.
 if (!existsSync(directory)) {
   const unfinished = `${directory}.new`;
   await rm(unfinished, { recursive: true, force: true });
+  await makeFolder(unfinished);
   await (await PGlite.create(unfinished)).close();
+  await flushTree(unfinished);
   await rename(unfinished, directory);
+  await flush(dirname(directory));
 }
 // A statement that was terminated leaves its temporary files, and PGlite, unlike a server, does not delete them when it starts.
 await rm(join(directory, 'base/pgsql_tmp'), { recursive: true, force: true });
+// Our own lock keeps other owners away. Postgres would refuse to start if a power loss had left its lock file empty.
+await rm(join(directory, 'postmaster.pid'), { force: true });
 // PGlite's own serializer of bytea makes a string of each byte.
 const serializers = { [types.BYTEA]: (bytes: Uint8Array): string => `\\x${Buffer.from(bytes).toString('hex')}` };
-const database = await PGlite.create(directory, { parsers: PARSERS, serializers, onStderr: endIfCrashed });
+const database = await PGlite.create({ ...durableOptions(directory), parsers: PARSERS, serializers, onStderr: endIfCrashed });
 await database.exec(setStatements('SESSION', COMMON_SETTINGS));
 
 let lastRelease: string | undefined;

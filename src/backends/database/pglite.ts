@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { existsSync, mkdirSync, mkdtempSync, realpathSync, rmSync, symlinkSync } from 'node:fs';
+import { existsSync, mkdtempSync, realpathSync, rmSync, symlinkSync } from 'node:fs';
 import { connect } from 'node:net';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
@@ -106,7 +106,7 @@ function tryToOwn(dataDir: string, address: string): Ownership | undefined {
   };
 }
 
-/** The first process to need the database owns it and serves the others. When it ends, the next one takes over. */
+/** The first process to need the database owns it and serves the others. When it ends, the next one takes over. `dataDir` must exist. */
 export function openPglite(dataDir: string): DatabasePool {
   const address = join(dataDir, 'postgres.sock');
   let ownership: Ownership | undefined;
@@ -126,7 +126,6 @@ export function openPglite(dataDir: string): DatabasePool {
     );
   }
 
-  mkdirSync(dataDir, { recursive: true, mode: 0o700 });
   return createDatabase(session, async () => {
     closed = true;
     await ownership?.release();

@@ -1,8 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import { constants, createReadStream } from 'node:fs';
-import { copyFile, link, mkdir, open, readdir, readFile, rename, rm, stat, writeFile } from 'node:fs/promises';
+import { copyFile, link, open, readdir, readFile, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { dirname, join, resolve, sep } from 'node:path';
 import { buffer } from 'node:stream/consumers';
+import PQueue from 'p-queue';
+import { flush, makeFolder } from '../../core/disk.js';
 import { describe, errorCode, Failure, isBug } from '../../core/failure.js';
 import { DAY } from '../../core/time.js';
 import type { ByteRange, Objects, StoredObject } from './objects.js';
@@ -19,26 +21,22 @@ function unlessMissing<T>(work: Promise<T>): Promise<T | undefined> {
   });
 }
 
-/** Writes `body` to a new file and flushes the file to disk. Without `body`, flushes the directory at `path`. */
-async function flush(path: string, body?: Body): Promise<void> {
-  const file = await open(path, body ? 'wx' : 'r');
+/** Writes `body` to a new file and flushes the file to disk. */
+async function writeDurably(path: string, body: Body): Promise<void> {
+  const file = await open(path, 'wx', 0o600);
   try {
-    if (body) await writeFile(file, body);
+    await writeFile(file, body);
     await file.sync();
   } finally {
     await file.close();
   }
 }
 
-/** A new directory outlives a power loss only once its parent is flushed. */
-async function makeDirectory(path: string): Promise<void> {
-  const firstMade = await mkdir(path, { recursive: true });
-  for (let made = path; firstMade && made.length >= firstMade.length; made = dirname(made)) await flush(dirname(made));
-}
-
 export class DirectoryObjects implements Objects {
   readonly location: string;
   private readonly root: string;
+  /** Folders are made by one write at a time, so that no write finds a folder that another has made and not yet flushed. */
+  private readonly folderQueue = new PQueue({ concurrency: 1 });
   private stagingCleaned = false;
 
   constructor(root: string) {
@@ -92,7 +90,8 @@ export class DirectoryObjects implements Objects {
   }
 
   async delete(key: string): Promise<void> {
-    await rm(this.pathOf(key), { force: true }).catch(this.throwFailure);
+    const path = this.pathOf(key);
+    await unlessMissing(rm(path).then(() => flush(dirname(path)))).catch(this.throwFailure);
   }
 
   close(): void {}
@@ -115,11 +114,10 @@ export class DirectoryObjects implements Objects {
   private async write(key: string, body: Body, moveIntoPlace: (from: string, to: string) => Promise<void>): Promise<void> {
     const path = this.pathOf(key);
     const staged = this.pathOf(`${STAGING}/${randomUUID()}`);
-    await makeDirectory(dirname(staged));
-    await makeDirectory(dirname(path));
+    for (const file of [staged, path]) await this.folderQueue.add(() => makeFolder(dirname(file)));
     await this.cleanStagingOnce();
     try {
-      await flush(staged, body);
+      await writeDurably(staged, body);
       await moveIntoPlace(staged, path);
       await flush(dirname(path));
     } finally {
