@@ -1,4 +1,6 @@
-# The whole system, fed by the simulator:  API_TOKEN=choose-one docker compose up --build
+# The whole system, fed by the simulator. Choose two secrets, which Compose reads from .env, and start it:
+#   (umask 077; set -C; printf 'API_TOKEN=%s\nSTORE_PASSWORD=%s\n' $(openssl rand -hex 24) $(openssl rand -hex 24) >.env)
+#   docker compose up --build
 # For real data set CLOUD_URL, CLOUD_USER and CLOUD_PASSWORD, edit examples/compose.yaml, and add `--project-name real`,
 # so that it gets volumes of its own.
 name: threatweir
@@ -14,11 +16,14 @@ services:
       CLOUD_URL: ${CLOUD_URL:-http://simulator:8481}
       CLOUD_USER: ${CLOUD_USER:-simulated}
       CLOUD_PASSWORD: ${CLOUD_PASSWORD:-not-a-secret}
-      DATABASE_URL: postgres://threatweir:${STORE_PASSWORD:-compose-only}@postgres/threatweir
+      # Only the simulator may be sent a password in clear.
+      CLOUD_IS_SIMULATED: ${CLOUD_URL:+false}
+      # Postgres is reached only over Compose's own network, within this machine.
+      DATABASE_URL: postgres://threatweir:${STORE_PASSWORD:?choose a password for the stores}@postgres/threatweir?sslmode=disable
       KAFKA_BROKER: kafka:9092
       S3_ENDPOINT: http://s3:9000
       AWS_ACCESS_KEY_ID: threatweir
-      AWS_SECRET_ACCESS_KEY: ${STORE_PASSWORD:-compose-only}
+      AWS_SECRET_ACCESS_KEY: &password ${STORE_PASSWORD:?choose a password of 8 or more letters and digits for Postgres and MinIO}
     ports: ["127.0.0.1:8480:8480"]
     volumes:
       - ./examples/compose.yaml:/etc/threatweir/threatweir.yaml:ro
@@ -44,7 +49,7 @@ services:
     shm_size: 256mb
     environment:
       POSTGRES_USER: threatweir
-      POSTGRES_PASSWORD: ${STORE_PASSWORD:-compose-only}
+      POSTGRES_PASSWORD: *password
     volumes: ["postgres:/var/lib/postgresql/data"]
     healthcheck:
       test: [CMD, pg_isready, --host, 127.0.0.1, --username, threatweir]
@@ -80,7 +85,7 @@ services:
     command: [server, /data]
     environment:
       MINIO_ROOT_USER: threatweir
-      MINIO_ROOT_PASSWORD: ${STORE_PASSWORD:-compose-only}
+      MINIO_ROOT_PASSWORD: *password
       MINIO_UPDATE: "off"
       MINIO_BROWSER: "off"
     ports: ["127.0.0.1:9000:9000"]
@@ -94,7 +99,7 @@ services:
     image: *minio
     entrypoint: [mc, mb, --ignore-existing, store/intel]
     environment:
-      MC_HOST_store: http://threatweir:${STORE_PASSWORD:-compose-only}@s3:9000
+      MC_HOST_store: http://threatweir:${STORE_PASSWORD:?choose a password for the stores}@s3:9000
     depends_on:
       s3: { condition: service_healthy }
 

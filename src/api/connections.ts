@@ -1,4 +1,5 @@
 import type { Dispatcher } from 'undici';
+import { isLocalHttp } from '../core/cleartext.js';
 import { loadPackage } from '../core/lazy.js';
 import { loadTls } from '../core/tls.js';
 import type { ConnectionOptions } from './options.js';
@@ -32,6 +33,8 @@ export class Connections {
     // The request's own deadline covers the headers and the body.
     const direct = { connect: { ...material, timeout: this.options.timeout * 1000 }, headersTimeout: 0, bodyTimeout: 0 };
     const proxied = { ...direct, httpProxy: proxy, httpsProxy: proxy, requestTls: material, proxyTls: { ca: material.ca } };
-    return { tls, proxy, dispatcher: proxy === 'none' ? new Agent(direct) : new EnvHttpProxyAgent(proxied) };
+    // The environment's proxy would carry what is meant for loopback across the network, in clear.
+    const isDirect = proxy ? proxy === 'none' : isLocalHttp(this.options.url);
+    return { tls, proxy, dispatcher: isDirect ? new Agent(direct) : new EnvHttpProxyAgent(proxied) };
   }
 }

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { allowCleartext, refuseCleartext } from '../core/cleartext.js';
 import * as option from '../core/options.js';
 import { tlsOptions } from '../core/tls.js';
 
@@ -22,13 +23,14 @@ export const connectionOptions = z.strictObject({
     .optional()
     .describe('An address, or none. Otherwise HTTPS_PROXY and HTTP_PROXY apply. NO_PROXY always does.'),
   tls: tlsOptions.optional().describe('A private CA, and a client certificate.'),
+  allow_cleartext: allowCleartext,
 });
 
 export type ConnectionOptions = z.infer<typeof connectionOptions>;
 
 const perSecond = option.number(0.001, 10_000);
 
-export const cloudOptions = connectionOptions.extend({
+const cloudSection = connectionOptions.extend({
   username: option.text.regex(/^[^:]*$/, 'cannot hold a colon').describe('For HTTP Basic authentication.'),
   password: option.secret.describe('Its password.'),
   format: z.enum(['json', 'xml']).default('json').describe('What to ask for. Both give the same rows; JSON is much faster.'),
@@ -48,6 +50,8 @@ export const cloudOptions = connectionOptions.extend({
     .prefault({})
     .describe('Requests a second for each group of endpoints, over all replicas. threatweir uses four fifths of each.'),
 });
+
+export const cloudOptions = cloudSection.superRefine(refuseCleartext(({ url }) => ({ url })));
 
 export type CloudOptions = z.infer<typeof cloudOptions>;
 

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { connectionOptions } from '../api/options.js';
+import { refuseCleartext } from '../core/cleartext.js';
 import * as option from '../core/options.js';
 import { registerSecret } from '../core/secrets.js';
 import { filterOptions, type ExportFilter } from './export-filter.js';
@@ -27,7 +28,7 @@ const common = z.strictObject({
   ...filterOptions.omit({ type: true }).shape,
   indicator_type: filterOptions.shape.type.describe('As `export --type`: file, url, md5, sha1 or sha256.'),
   rate_limit: option.number(0.001, 10_000).optional().describe('The most requests a second. threatweir uses four fifths of it.'),
-  ...connectionOptions.pick({ timeout: true, proxy: true, tls: true }).shape,
+  ...connectionOptions.pick({ timeout: true, proxy: true, tls: true, allow_cleartext: true }).shape,
 });
 
 /** A header may not hold a line break, which a key that was pasted or read from a file often ends in. */
@@ -103,8 +104,14 @@ const destination = z.discriminatedUnion('type', [elasticsearch, splunk, sentine
   error: ({ code }) => (code === 'invalid_union' ? 'must be one of elasticsearch, splunk_hec, sentinel, webhook' : undefined),
 });
 
+/** Only Elasticsearch may be sent no secret. A webhook's address is often one itself. */
+const checkCleartext = refuseCleartext((one: Destination) => ({
+  url: one.type !== 'elasticsearch' || (one.api_key ?? one.password) ? one.url : undefined,
+  login_url: one.type === 'sentinel' ? one.login_url : undefined,
+}));
+
 export const destinationsOptions = z
-  .array(destination)
+  .array(destination.superRefine(checkCleartext))
   .max(MAX_DESTINATIONS, `holds more than ${MAX_DESTINATIONS}`)
   .refine((all) => new Set(all.map(({ name }) => name.toLowerCase())).size === all.length, 'has two with the same name');
 

@@ -1,4 +1,3 @@
-import { isIPv4 } from 'node:net';
 import { z } from 'zod';
 import { Failure } from '../core/failure.js';
 import { isJsonObject } from '../core/json.js';
@@ -17,10 +16,6 @@ export function parseAddress(text: string): Address {
   const [, v6, host = v6 ?? '127.0.0.1', port] = /^(?:(?:\[([\da-f:.]+)\]|([\w.-]+)):)?(\d{1,5})$/i.exec(text) ?? [];
   if (port === undefined || Number(port) > 65_535) throw new Failure('usage', 'must be HOST:PORT, such as 127.0.0.1:8480');
   return { host, port: Number(port) };
-}
-
-export function isLoopback(host: string): boolean {
-  return ['localhost', '::1', '[::1]'].includes(host) || (isIPv4(host) && host.startsWith('127.'));
 }
 
 function asTokenSection(value: unknown): unknown {

@@ -157,6 +157,14 @@ test('HTTPS_PROXY, NO_PROXY and the proxy option are honoured, with a private CA
   ]);
 });
 
+test("a password for loopback does not go in clear to the environment's proxy", async () => {
+  const { settings } = await simulate();
+  const proxy = await tunnellingProxy(Number(new URL(settings.url).port));
+  vi.stubEnv('HTTP_PROXY', proxy.url);
+  expect(await feedClient(settings)()).toBe('ok');
+  expect(proxy.tunnels).toEqual([]);
+});
+
 test("setting our clock does not move the service's", async () => {
   const { settings, now } = await simulate();
   const cloud = new Cloud(cloudOptions.parse(settings));

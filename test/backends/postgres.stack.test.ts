@@ -1,6 +1,7 @@
+import dns from 'node:dns';
 import { cpSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { endFrozenSessions } from '../../src/backends/database/frozen-sessions.js';
 import { migrate } from '../../src/backends/database/migrate.js';
 import { readOnlyQuery } from '../../src/backends/database/read-only.js';
@@ -67,6 +68,17 @@ test('TLS that cannot work fails at once, with its remedy', async () => {
   const { status, stderr } = await deployment.spawn('run').ended;
   const notJson = stderr.split('\n').filter((line) => line && !line.startsWith('{'));
   expect({ status, notJson }).toEqual({ status: 1, notJson: [expect.stringContaining('sslrootcert=FILE')] });
+});
+
+test('beyond loopback a login takes TLS, unless the address says otherwise', async () => {
+  const { lookup } = dns;
+  vi.spyOn(dns, 'lookup').mockImplementation((_, ...rest) => lookup('127.0.0.1', ...rest));
+  const near = (await freshDatabase()).postgres.url;
+  const far = near.replace('127.0.0.1', 'db.example');
+  vi.stubEnv('PGSSLMODE', 'disable');
+  for (const url of [far, `${near}?host=db.example`, `${far}?uselibpqcompat=true`])
+    await expect(selectAt(url), url).rejects.toMatchObject(refusal('certificate', 'sslmode=disable'));
+  for (const url of [near, `${far}?sslmode=disable`]) expect(await selectAt(url)).toEqual([{ one: 1 }]);
 });
 
 test('through PgBouncer in transaction mode no setting leaks, in either direction', async () => {

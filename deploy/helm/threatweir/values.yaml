@@ -15,6 +15,7 @@ secretName: threatweir
 config:
   outage_limit: 2m
   postgres:
+    # Postgres is reached over TLS. End the address in ?sslrootcert=FILE for a private authority, or in ?sslmode=disable for no TLS.
     url: ${file:secrets/postgres-url}
   kafka:
     brokers: [kafka:9092]

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { refuseCleartext } from '../../core/cleartext.js';
 import * as option from '../../core/options.js';
 import { connectionOptions, maxBodyMb } from '../options.js';
 
@@ -6,7 +7,7 @@ export const MAX_WORKER_NAME = 200;
 
 const token = (api: string): z.ZodOptional<typeof option.secret> => option.secret.optional().describe(`For ${api}.`);
 
-export const workerOptions = z.strictObject({
+const workerSection = z.strictObject({
   name: option.text
     .max(MAX_WORKER_NAME)
     .regex(/^\w[\w.-]*$/, 'may hold only letters, digits, dots, dashes and underscores')
@@ -29,6 +30,10 @@ export const workerOptions = z.strictObject({
   ...connectionOptions.shape,
   max_body_mb: maxBodyMb(128),
 });
+
+export const workerOptions = workerSection.superRefine(
+  refuseCleartext(({ url, token, tokens }) => ({ url: [token, ...Object.values(tokens)].some(Boolean) ? url : undefined })),
+);
 
 export type WorkerOptions = z.infer<typeof workerOptions>;
 

@@ -3,6 +3,7 @@ import { stat } from 'node:fs/promises';
 import { basename } from 'node:path';
 import type { FormData } from 'undici';
 import { z } from 'zod';
+import { cleartextRefusal, exposingKeys } from '../../core/cleartext.js';
 import { mapConcurrently } from '../../core/collections.js';
 import { describe, Failure } from '../../core/failure.js';
 import { isJsonObject, stringifyJson, type Json, type JsonObject } from '../../core/json.js';
@@ -111,7 +112,8 @@ export class WorkerTasksApi {
     const { hash, headers } = options;
     Object.values(headers ?? {}).forEach(registerSecret);
     const body = jsonBody({ url, hash, custom_authorization_header: headers, ...dataFields(options) });
-    return this.submit({ path: `${BASE}/submit-url`, ...body }, options, submission);
+    const hasLogin = Object.keys(headers ?? {}).length > 0 || !!URL.parse(url)?.username;
+    return this.submit({ path: `${BASE}/submit-url`, ...body }, options, submission, hasLogin);
   }
 
   submitImage(
@@ -121,7 +123,7 @@ export class WorkerTasksApi {
     const { platform, registry } = options;
     const credential_helper_authentication = registry && { Username: registry.username, Secret: registerSecret(registry.secret) };
     const body = jsonBody({ image, image_platform: platform, credential_helper_authentication, ...dataFields(options) });
-    return this.submit({ path: `${BASE}/submit-container-image`, ...body }, options, submission);
+    return this.submit({ path: `${BASE}/submit-container-image`, ...body }, options, submission, !!registry);
   }
 
   /** Lists the tasks, each once. The entries are not validated: read each with `taskListEntry`. */
@@ -188,10 +190,14 @@ export class WorkerTasksApi {
 
   private async submit<T>(
     request: Omit<ApplianceRequest, 'api'>,
-    { label }: SubmissionOptions,
+    { label, user_data }: SubmissionOptions,
     schema: z.ZodType<T>,
+    hasLogin = false,
   ): Promise<T> {
-    const { wireNames } = this.appliance;
+    const { name, options, wireNames } = this.appliance;
+    // The config's check lets a Worker without a token have any address. `user_data` may hold the passwords of an archive.
+    if ((hasLogin || user_data) && exposingKeys(options, { url: options.url }).length > 0)
+      throw new Failure('usage', `workers[${name}]: this submission ${cleartextRefusal()}`);
     const headers = { ...request.headers, [wireNames.task_label_header]: label && writtenLabel(label, wireNames) };
     try {
       return (

@@ -17,7 +17,11 @@ const REFUSALS: [RegExp, FailureCode, string][] = [
     'certificate',
     "The server's certificate is not trusted. Add sslrootcert=FILE to postgres.url, naming the PEM file of its authority.",
   ],
-  [/^ The server does not support SSL/, 'certificate', 'Turn on TLS on the server, or set sslmode=disable in postgres.url.'],
+  [
+    /^ The server does not support SSL/,
+    'certificate',
+    'Turn on TLS on the server, or set sslmode=disable in postgres.url to send the login and the data in clear.',
+  ],
   [
     /^ERR_SSL_\w*(PROTOCOL|HANDSHAKE_FAILURE|WRONG_VERSION|TOO_SMALL)|^EPROTO /,
     'certificate',

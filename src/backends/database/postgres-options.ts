@@ -5,7 +5,9 @@ import { awsKeys, BOTH_KEYS, hasBothKeys } from '../aws.js';
 export const postgresOptions = z.strictObject({
   url: option
     .secretUrl(/^postgres(ql)?:$/, 'postgres://user:password@host:5432/database')
-    .describe('PostgreSQL 15 or later. For TLS add ?sslmode=verify-full, and sslrootcert=FILE for a private CA.'),
+    .describe(
+      'PostgreSQL 15 or later. Beyond loopback it takes TLS: add ?sslrootcert=FILE for a private CA, or ?sslmode=disable.',
+    ),
   password: option.secret.optional().describe('In place of one in the url. It needs no percent-encoding.'),
   iam: z
     .strictObject({ region: option.text.describe("The database's region."), ...awsKeys })

@@ -1,6 +1,7 @@
 import { finished } from 'node:stream/promises';
 import pg from 'pg';
 import { from as copyFrom } from 'pg-copy-streams';
+import { isLoopback } from '../../core/cleartext.js';
 import { describe, errorCode, Failure } from '../../core/failure.js';
 import { rdsToken } from '../aws-tokens.js';
 import { throwConnectionFailure } from './connection-failure.js';
@@ -69,6 +70,16 @@ function withExplicitSslMode(url: string): string {
   return url.replace(/(?<=[?&]sslmode=)(prefer|require|verify-ca)(?=&|$)/g, 'verify-full');
 }
 
+/**
+ * TLS is the default beyond this machine. pg lets the address override that, so `sslmode=disable` there turns it off, while
+ * PGSSLMODE does not. pg is asked for the host, since a parameter or PGHOST may name it.
+ */
+function withDefaultTls(connectionString: string): pg.ClientConfig {
+  const { host, ssl } = new pg.Client({ connectionString });
+  const isLocal = isLoopback(host) || host.startsWith('/');
+  return ssl || isLocal ? { connectionString } : { connectionString, ssl: true };
+}
+
 /** When pg itself gives up a login, as it does without a password, it leaves the socket open, and the server waits for a minute. */
 class TidyClient extends pg.Client {
   override connect(): Promise<pg.Client>;
@@ -87,7 +98,7 @@ function clientClass(options: PostgresOptions): typeof pg.Client {
   return class extends TidyClient {
     constructor(config?: string | pg.ClientConfig) {
       const { url, password, iam } = options;
-      super({ ...(config as pg.ClientConfig), connectionString: withExplicitSslMode(url) });
+      super({ ...(config as pg.ClientConfig), ...withDefaultTls(withExplicitSslMode(url)) });
       const login = { hostname: this.host, port: this.port, username: this.user ?? '' };
       // pg lets an address without a password override the option, so the password is set afterwards.
       if (iam ?? password) Object.assign(this, { password: iam ? () => rdsToken(iam, login) : password });

@@ -1,7 +1,7 @@
 import type { ICustomPartitioner, Kafka, Producer } from 'kafkajs';
 import { causeChain, describe, Failure, isBug, type FailureCode } from '../../core/failure.js';
 import type { Log } from '../../core/log.js';
-import { saslOf, tlsOf } from './kafka-login.js';
+import { saslOf, socketsOf, tlsOf } from './kafka-login.js';
 import type { KafkaOptions } from './kafka-options.js';
 import { murmur2 } from './kafka-records.js';
 import { kafkajs } from './kafkajs.js';
@@ -23,6 +23,7 @@ export function createKafkaClient(options: KafkaOptions, log: Log): Kafka {
     brokers: options.brokers,
     sasl: saslOf(options),
     ssl: tlsOf(options),
+    socketFactory: socketsOf(options),
     connectionTimeout: 10_000,
     // Callers retry for as long as an outage lasts, and report it. These retries only ride out a change of leader.
     retry: { retries: 4, initialRetryTime: 150, maxRetryTime: 2000 },

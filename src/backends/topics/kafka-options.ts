@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { allowCleartext, cleartextRefusal, isLoopback, refuseCleartext } from '../../core/cleartext.js';
 import { isJsonObject } from '../../core/json.js';
 import * as option from '../../core/options.js';
 import { tlsOptions } from '../../core/tls.js';
@@ -36,6 +37,13 @@ const sasl = z.preprocess(
   z.discriminatedUnion('mechanism', LOGINS, { error: ({ code }) => (code === 'invalid_union' ? MECHANISMS : undefined) }),
 );
 
+/** Whether the login goes in clear without leave, so that only brokers on loopback may have it. */
+export function needsLoopback(kafka: { sasl?: unknown; ssl: unknown; allow_cleartext: boolean }): boolean {
+  return !!kafka.sasl && !kafka.ssl && !kafka.allow_cleartext;
+}
+
+export const CLEARTEXT_LOGIN = cleartextRefusal('Set kafka.ssl');
+
 export const kafkaOptions = z
   .strictObject({
     brokers: z
@@ -60,10 +68,18 @@ export const kafkaOptions = z
       .default(false)
       .describe('true for TLS with the public authorities, or a section with the keys of cloud.tls.'),
     sasl: sasl.optional().describe('Authentication to the brokers.'),
+    allow_cleartext: allowCleartext,
   })
   .refine(
     ({ min_insync_replicas = 1, replication_factor = Infinity }) => min_insync_replicas <= replication_factor,
     'cannot have a min_insync_replicas above its replication_factor',
+  )
+  .refine((kafka) => !needsLoopback(kafka) || kafka.brokers.every((address) => isLoopback(address.replace(/:\d+$/, ''))), {
+    path: ['sasl'],
+    error: CLEARTEXT_LOGIN,
+  })
+  .superRefine(
+    refuseCleartext(({ sasl }) => ({ 'sasl.token_url': sasl?.mechanism === 'oauthbearer' ? sasl.token_url : undefined })),
   );
 
 export type KafkaOptions = z.infer<typeof kafkaOptions>;
