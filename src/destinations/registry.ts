@@ -3,6 +3,7 @@ import type { Database, Sql } from '../backends/database/database.js';
 import { BOOKKEEPING_SECONDS, deleteOldRows } from '../backends/database/old-rows.js';
 import { filterOf, type Destination } from '../config/destinations.js';
 import type { Config } from '../config/index.js';
+import { addressOf } from '../config/outputs.js';
 import { Failure } from '../core/failure.js';
 import { DAY } from '../core/time.js';
 import { digest } from '../records/kind.js';
@@ -17,12 +18,6 @@ export function findDestination({ destinations }: Config, name: string): Destina
   throw new Failure('usage', `The config has no destination called ${JSON.stringify(name.slice(0, 80))}`, {
     remedy: names ? `Choose from ${names}.` : 'Add one under `destinations`. See docs/destinations.md.',
   });
-}
-
-/** A digest of where the messages end up. A new key for the same place is no new address. */
-function addressOf(destination: Destination): string {
-  const { type, url, index, findings_index, workspace_id, sourcetype } = destination as Record<string, unknown>;
-  return digest(JSON.stringify([type, String(url).replace(/\/*(\?.*)?$/, ''), index, findings_index, workspace_id, sourcetype]));
 }
 
 /** A digest of all that decides what the receiver is to hold. */

@@ -1,7 +1,8 @@
 // Makes backends that refuse each other into one deployment, at the operator's word.
+import { randomUUID } from 'node:crypto';
 import { migrate } from '../backends/database/migrate.js';
 import { Failure, isFailure } from '../core/failure.js';
-import { findDisagreements } from '../pipeline/deployment/agreement.js';
+import { notACopy } from '../pipeline/deployment/refusals.js';
 import type { Serial } from '../pipeline/deployment/serials.js';
 import { prepareBackends } from '../pipeline/prepare.js';
 import type { Services } from '../pipeline/services.js';
@@ -9,38 +10,68 @@ import { gapPage } from '../records/page.js';
 import { LakeManifest } from '../sinks/lake/manifest.js';
 import { AUDIT_SOURCE } from './audit/findings.js';
 
-/** Resolves to the reason why `run` would refuse these backends, if it would. */
-export async function findRefusal(services: Services): Promise<Failure | undefined> {
-  await migrate(services.backends.database);
-  try {
-    await findDisagreements(services);
-    return undefined;
-  } catch (error) {
-    if (isFailure(error, 'mismatch')) return error;
-    throw error;
-  }
+/** Resolves to the refusal that `check` rejects with, if it does. */
+export function refusalOf(check: Promise<unknown>): Promise<Failure | undefined> {
+  return check.then(
+    () => undefined,
+    (error: unknown) => {
+      if (isFailure(error, 'mismatch')) return error;
+      throw error;
+    },
+  );
 }
 
-/** Gives the database's record of this account, with its checkpoints, to an archive that is new. */
-async function succeed({ backends, deployment }: Services, { id }: Serial): Promise<void> {
+/** Says that these backends replace the original's, and that the cloud is the same tenant's. */
+export async function adoptMove({ backends, lease }: Services): Promise<void> {
+  await migrate(backends.database);
+  await lease.takeOver();
+}
+
+/**
+ * Makes these backends a deployment of their own, which may write to none of the original's outputs. The lease is written last, so
+ * if this is cut short, the backends are still refused and it can be run again.
+ */
+export async function adoptCopy(services: Services): Promise<void> {
+  const { backends, config, deployment, lease, positions } = services;
+  await lease.requireCopy();
+  // The embedded topics were copied with the database. Kafka's are the original's, if they have a label.
+  const [topic] = [...(await positions.readLabels())].find(([, label]) => config.kafka && label) ?? [];
+  if (topic) throw notACopy(`The topic ${topic}`, 'a kafka.topic_prefix');
+  const barred = await lease.knownOutputs();
+  const original = await deployment.serials.latest();
+  const serial = { id: randomUUID(), number: original?.number ?? 0 };
+  await succeed(services, serial, original?.id ?? '');
+  await deployment.serials.write(serial);
+  await positions.clearLabels();
+  await lease.takeOver(barred);
+}
+
+/**
+ * Gives the database's record of a deployment, with its checkpoints, to the archive that has `serial`. That is the record of
+ * `formerId` or of this account; a copy also takes the only one that there is. If the archive is new, nothing is left to audit.
+ */
+async function succeed({ backends, deployment }: Services, { id, number }: Serial, formerId = id): Promise<void> {
   await backends.database.query(
     `WITH taken AS (
-       UPDATE threatweir.deployments SET id = $1, audited_until = now(), differs_until = NULL
-       WHERE id = (SELECT id FROM threatweir.deployments WHERE account = $2 ORDER BY id = $1 DESC, registered_at DESC LIMIT 1) RETURNING scope)
-     DELETE FROM threatweir.unaudited_objects WHERE scope IN (SELECT scope FROM taken)`,
-    [id, deployment.account],
+       UPDATE threatweir.deployments SET id = $1, audited_until = CASE WHEN $4 THEN now() ELSE audited_until END,
+         differs_until = CASE WHEN NOT $4 THEN differs_until END
+       WHERE id = (SELECT id FROM threatweir.deployments WHERE id = $2 OR account = $3 OR $5 AND (SELECT count(*) FROM threatweir.deployments) = 1
+         ORDER BY id = $2 DESC, registered_at DESC LIMIT 1) RETURNING scope)
+     DELETE FROM threatweir.unaudited_objects WHERE $4 AND scope IN (SELECT scope FROM taken)`,
+    [id, formerId, deployment.account, number === 0, formerId !== id],
   );
 }
 
 /** Takes the object store as it is, and ties the database and the topics to it. What may be lost goes on record as a gap. */
-export async function adopt(services: Services, refusal: Failure): Promise<void> {
-  const { backends, deployment, positions, recorder } = services;
+export async function adoptLoss(services: Services, refusal: Failure): Promise<void> {
+  const { backends, deployment, lease, positions, recorder } = services;
   if (!(await deployment.serials.latest())) await deployment.serials.begin();
   const serial = await deployment.serials.latest();
   if (!serial) throw new Failure('unavailable', `An object that was just written to ${deployment.archive} is not listed there`);
   if (serial.number === 0) await succeed(services, serial);
   await backends.database.query('UPDATE threatweir.deployments SET stored_serial = 0 WHERE id = $1', [serial.id]);
   await positions.clearLabels();
+  await lease.renew();
   await prepareBackends(services);
   await new LakeManifest(backends.database, deployment).forget('lake/');
   const stream = `${await deployment.scope()}archive`;

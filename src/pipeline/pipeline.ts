@@ -5,7 +5,7 @@ import { every } from '../core/retry.js';
 import { openSinks } from '../sinks/index.js';
 import { catchUp } from './consuming/lag.js';
 import { SinkConsumer } from './consuming/sink-consumer.js';
-import { reconcileBackends } from './deployment/agreement.js';
+import { keepLease, reconcileBackends } from './deployment/agreement.js';
 import { Runner, type PollFailure } from './polling/runner.js';
 import { onSchedule } from './polling/schedule.js';
 import { applyRetention } from './retention.js';
@@ -58,9 +58,12 @@ export class Pipeline {
     const { services, parts } = this;
     const { backends, config, checkpoints, log } = services;
     await prepareBackends(services);
+    await services.retryBackend('Joining the backends', () => services.lease.requireOwnOutputs());
     // Only one `run` can use a PGlite directory, so any lease in it belongs to a dead process.
     if (!config.postgres && this.runners.length > 0) await checkpoints.releaseAll();
-    this.watchers.push(every(config.takeover * 500, () => this.watchBackends()));
+    // The lease has a timer of its own, so that it is renewed while the topics are down.
+    this.watchers.push(every(config.takeover * 333, () => this.watch(keepLease(services))));
+    this.watchers.push(every(config.takeover * 500, () => this.watch(this.reconcile())));
     for (const extension of parts.extensions) await extension.prepare?.();
     if (parts.sinks) this.consumers = openSinks(services).map((sink) => new SinkConsumer(sink, services));
     this.stages = parts.extensions.flatMap((extension) => extension.startStages());
@@ -159,11 +162,16 @@ export class Pipeline {
     return this.timers.splice(0).map((stop) => stop());
   }
 
-  private async watchBackends(): Promise<void> {
+  private async reconcile(): Promise<void> {
+    await reconcileBackends(this.services);
+    for (const consumer of this.consumers) consumer.restartIfStale();
+  }
+
+  /** Stops the process if `check` finds that the backends do not belong together. */
+  private async watch(check: Promise<void>): Promise<void> {
     const { shutdown, log } = this.services;
     try {
-      await reconcileBackends(this.services);
-      for (const consumer of this.consumers) consumer.restartIfStale();
+      await check;
     } catch (error) {
       // The polls and the sinks report an outage themselves.
       if (!isFailure(error, 'mismatch')) return log.debug({ error }, 'The backends could not be compared');

@@ -7,6 +7,7 @@ import type { Recorder } from '../records/recorder.js';
 import { BackendErrors } from './backend-errors.js';
 import { outageRetry, type RetryBackend } from './backend-retry.js';
 import { Deployment } from './deployment/deployment.js';
+import { ArchiveLease } from './deployment/lease.js';
 import { Positions } from './deployment/positions.js';
 import { UnauditedObjects } from './deployment/unaudited.js';
 import { Metrics } from './metrics.js';
@@ -29,6 +30,7 @@ export interface Services {
   shutdown: Shutdown;
   metrics: Metrics;
   deployment: Deployment;
+  lease: ArchiveLease;
   positions: Positions;
   unaudited: UnauditedObjects;
   backendErrors: BackendErrors;
@@ -52,6 +54,7 @@ export function openServices(given: Pick<Services, 'config' | 'catalog' | 'backe
     ...retrying,
     retryBackend,
     deployment,
+    lease: new ArchiveLease(backends, config, deployment),
     positions: new Positions({ ...given, deployment }),
     unaudited: new UnauditedObjects(backends.database, deployment),
     checkpoints: new Checkpoints(backends.database, deployment, config.takeover),

@@ -1,8 +1,17 @@
 // What operators do to the backends. These faults come between the rounds of the others, because most need the replicas stopped.
 import { expect } from 'vitest';
 import { sleep } from '../../src/core/retry.js';
-import { backUpDatabase, createTopic, deleteTopic, expireMessages, skipToEnd } from '../support/accidents.js';
+import {
+  backUpDatabase,
+  copyArchive,
+  copyDatabase,
+  createTopic,
+  deleteTopic,
+  expireMessages,
+  skipToEnd,
+} from '../support/accidents.js';
 import { freshBackends, uniqueName } from '../support/backends.js';
+import { simulate } from '../support/simulator.js';
 import { lane } from './faults.js';
 
 /** Kills every replica, has `accident` happen, and starts them again. */
@@ -122,6 +131,44 @@ const retryWithoutRawObject = (campaign) =>
       expect(await retry(source)).toMatchObject({ status: 0, stdout: expect.stringContaining('recovered') });
   });
 
+/** Staging is made from a dump while production runs, and is tried with each of production's backends in turn. */
+async function makeStaging(campaign) {
+  const { config, deployment } = campaign;
+  const own = await freshBackends();
+  const staging = { ...own, postgres: await copyDatabase(config) };
+  const [{ sha1 }] = await deployment.sql('SELECT sha1 FROM detections LIMIT 1');
+  const allowing = ['allow', 'add', sha1, '--reason', 'Only in staging'];
+  await withSettings(campaign, { ...staging, s3: config.s3 }, async () => {
+    for (const args of [['run', '--once'], allowing]) await expectRefusal(campaign, ...args);
+  });
+  await copyArchive(config, own, 'deployment/');
+  await withSettings(campaign, { ...staging, kafka: config.kafka }, async () => {
+    for (const args of [['run', '--once'], allowing]) await expectRefusal(campaign, ...args);
+    expect(await deployment.command(['adopt', '--copy'])).toMatchObject({
+      status: 1,
+      stderr: expect.stringContaining('topic_prefix'),
+    });
+  });
+  await withSettings(campaign, staging, async () => {
+    expect(await deployment.command(['adopt', '--copy'])).toMatchObject({ status: 0 });
+    await deployment.rows(...allowing);
+    await expectRefusal(campaign, 'run', '--once');
+  });
+  expect(await deployment.rows('allow', 'list')).toEqual([]);
+}
+
+async function renameAccount(campaign) {
+  await withSettings(campaign, { cloud: { ...campaign.config.cloud, account: 'renamed' } }, async () => {
+    const { status, stderr } = await campaign.deployment.command(['run', '--once']);
+    expect([status, stderr]).toEqual([1, expect.stringContaining('Change it back')]);
+  });
+}
+
+async function changeTenant(campaign) {
+  const { url } = (await simulate()).settings;
+  await withSettings(campaign, { cloud: { ...campaign.config.cloud, url } }, () => expectRefusal(campaign, 'run', '--once'));
+}
+
 export const ACCIDENTS = lane({
   'a gap is retried without its raw object': retryWithoutRawObject,
   'Postgres is restored from a backup': restoreDatabase,
@@ -133,5 +180,8 @@ export const ACCIDENTS = lane({
     deleteTopic(config, dice.pick(['detections', 'worker_tasks', 'url_analyses'])),
   'the topics move from the database to Kafka': moveToKafka,
   'topic_prefix is changed': losingUnread(({ config }) => void (config.kafka.topic_prefix += 'x')),
+  "staging is left with production's bucket, topics or SIEM": makeStaging,
+  'cloud.account is renamed': renameAccount,
+  'cloud.url is pointed at another tenant': changeTenant,
   'a second account shares the database': runSecondAccount,
 });

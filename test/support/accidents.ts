@@ -1,24 +1,45 @@
 // What operators do to the backends. Each function takes a deployment's config.
 import kafkajs from 'kafkajs';
 import { expect, onTestFinished } from 'vitest';
+import { mapConcurrently } from '../../src/core/collections.js';
 import { retry } from '../../src/core/retry.js';
-import { asAdministrator, uniqueName, withKafkaAdmin } from './backends.js';
+import { asAdministrator, keysIn, open, uniqueName, withKafkaAdmin } from './backends.js';
 
 const databaseOf = ({ postgres }) => /\w+$/.exec(postgres.url)[0];
 
-/** Takes an exact copy of the database. Resolves to a function that puts the copy in its place, even under running processes. */
-export async function backUpDatabase(config) {
+async function disconnect(name) {
+  await asAdministrator(`ALTER DATABASE ${name} ALLOW_CONNECTIONS false`);
+  await asAdministrator(`SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = '${name}'`);
+}
+
+/** Takes an exact copy of the database, and resolves to its part of a config. */
+export async function copyDatabase(config) {
   const [name, copy] = [databaseOf(config), uniqueName()];
-  const disconnect = async () => {
-    await asAdministrator(`ALTER DATABASE ${name} ALLOW_CONNECTIONS false`);
-    await asAdministrator(`SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = '${name}'`);
-  };
-  await disconnect();
+  await disconnect(name);
   await asAdministrator(`CREATE DATABASE ${copy} TEMPLATE ${name}`);
   await asAdministrator(`ALTER DATABASE ${name} ALLOW_CONNECTIONS true`);
-  onTestFinished(() => asAdministrator(`DROP DATABASE IF EXISTS ${copy}`));
+  onTestFinished(() => asAdministrator(`DROP DATABASE IF EXISTS ${copy} WITH (FORCE)`));
+  return { url: config.postgres.url.replace(/\w+$/, copy) };
+}
+
+export const dropDatabase = (config) => asAdministrator(`DROP DATABASE ${databaseOf(config)} WITH (FORCE)`);
+
+/** Copies the objects of a folder, or all, from one config's store to another's. */
+export async function copyArchive(from, to, folder = '') {
+  const [source, target] = await Promise.all(
+    [from, to].map(({ s3, data_dir }) => open({ s3, data_dir, postgres: from.postgres })),
+  );
+  await mapConcurrently(await keysIn(source.objects, folder), 8, async (key) => {
+    const body = await source.objects.get(key);
+    if (body) await target.objects.put(key, body);
+  });
+}
+
+/** Resolves to a function that puts a copy of the database in its place, even under running processes. */
+export async function backUpDatabase(config) {
+  const [name, copy] = [databaseOf(config), databaseOf({ postgres: await copyDatabase(config) })];
   return async () => {
-    await disconnect();
+    await disconnect(name);
     await asAdministrator(`ALTER DATABASE ${name} RENAME TO ${copy}_old; ALTER DATABASE ${copy} RENAME TO ${name}`);
     await asAdministrator(`DROP DATABASE ${copy}_old WITH (FORCE)`);
   };

@@ -65,7 +65,7 @@ export async function freshDatabase({ blank = false, own = false } = {}) {
   }
   const name = uniqueName();
   await asAdministrator(`CREATE DATABASE ${name}`);
-  onTestFinished(() => asAdministrator(`DROP DATABASE ${name} WITH (FORCE)`));
+  onTestFinished(() => asAdministrator(`DROP DATABASE IF EXISTS ${name} WITH (FORCE)`));
   return { data_dir, postgres: { url: stack.DATABASE_URL.replace(/\w+$/, name) } };
 }
 

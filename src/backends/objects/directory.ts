@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { constants, createReadStream } from 'node:fs';
-import { copyFile, link, open, readdir, readFile, rename, rm, stat, writeFile } from 'node:fs/promises';
+import { copyFile, link, open, readdir, readFile, realpath, rename, rm, stat, writeFile } from 'node:fs/promises';
+import { hostname } from 'node:os';
 import { dirname, join, resolve, sep } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import PQueue from 'p-queue';
@@ -92,6 +93,13 @@ export class DirectoryObjects implements Objects {
   async delete(key: string): Promise<void> {
     const path = this.pathOf(key);
     await unlessMissing(rm(path).then(() => flush(dirname(path)))).catch(this.throwFailure);
+  }
+
+  async marksOf(key: string): Promise<string[]> {
+    const [root, { ino, birthtimeMs }] = await Promise.all([realpath(this.root), stat(this.pathOf(key))]).catch(
+      this.throwFailure,
+    );
+    return [`${root} ${ino} ${birthtimeMs}`, `${root} ${hostname()}`];
   }
 
   close(): void {}

@@ -26,6 +26,11 @@ export interface Objects {
   list(folder: string, after?: string): AsyncIterable<StoredObject>;
   /** Succeeds even if the object does not exist. */
   delete(key: string): Promise<void>;
+  /**
+   * Texts that tell this store from a copy of it, by the object `key`, which must exist and never change. Two stores are the same
+   * if they have a text in common. One text outlives a change of the way to the store, and the other a restore in the same place.
+   */
+  marksOf(key: string): Promise<string[]>;
   close(): void;
 }
 

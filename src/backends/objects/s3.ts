@@ -6,6 +6,7 @@ import { pipeline } from 'node:stream/promises';
 import {
   DeleteObjectCommand,
   GetObjectCommand,
+  HeadObjectCommand,
   ListObjectsV2Command,
   NoSuchKey,
   PutObjectCommand,
@@ -119,6 +120,13 @@ export class S3Objects implements Objects {
       // AWS deletes a missing object without complaint, but some stores report it.
       if (!(error instanceof Error && error.name === 'NoSuchKey')) this.throwFailure(error);
     });
+  }
+
+  async marksOf(key: string): Promise<string[]> {
+    const { LastModified } = await this.client.send(new HeadObjectCommand(this.address(key))).catch(this.throwFailure);
+    return [LastModified?.toISOString(), URL.parse(this.options.endpoint ?? '')?.host ?? 'AWS'].map(
+      (mark) => `${this.location} ${mark}`,
+    );
   }
 
   close(): void {

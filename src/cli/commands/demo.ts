@@ -10,6 +10,7 @@ import { addMonths, firstDayOf, thisMonth } from '../../core/calendar.js';
 import { Failure } from '../../core/failure.js';
 import { packagePath } from '../../core/package.js';
 import { every } from '../../core/retry.js';
+import { adoptMove } from '../../operations/adopt.js';
 import { lockForRun } from '../../pipeline/run-lock.js';
 import type { Services } from '../../pipeline/services.js';
 import { newToken, ownToken } from '../../server/own-token.js';
@@ -24,7 +25,7 @@ import {
   startCallbacks,
 } from '../../simulator/populate.js';
 import type { Cli } from '../cli.js';
-import { withBackends } from '../context.js';
+import { withBackends, withServices } from '../context.js';
 import { formatOption, type Format } from '../output.js';
 import { ROLES, runPipeline } from './run.js';
 
@@ -145,9 +146,11 @@ async function demo(cli: Cli, options: DemoOptions): Promise<void> {
       cli.say('Ctrl-C stops the demo.\n');
       stopReporting = reportArrivals(cli, services);
     };
-    await withBackends({ config: loadConfig(configFile), catalog: CATALOG, log }, (context) =>
-      runPipeline(cli, context, { ...options, roles: ROLES, onStarted }),
-    );
+    await withBackends({ config: loadConfig(configFile), catalog: CATALOG, log }, async (context) => {
+      // The simulated cloud has a new address each time.
+      await withServices(context, adoptMove);
+      await runPipeline(cli, context, { ...options, roles: ROLES, onStarted });
+    });
     if (options.once) sayWhatToTry(cli, options, configFile);
   } finally {
     await stopReporting?.();

@@ -2,7 +2,6 @@ import type { Command } from 'commander';
 import { sum } from '../../core/collections.js';
 import { Failure } from '../../core/failure.js';
 import { parseTimeSpec, resolveTime } from '../../core/time.js';
-import { adopt, findRefusal } from '../../operations/adopt.js';
 import { audit, type Audit } from '../../operations/audit/audit.js';
 import { repair, resolveRepaired } from '../../operations/audit/repair.js';
 import { AUDIT_COUNTS } from '../../operations/audit/report.js';
@@ -13,8 +12,7 @@ import { updateTables } from '../../operations/tables/extension.js';
 import type { Services } from '../../pipeline/services.js';
 import { argument, authorOption, commaList } from '../arguments.js';
 import type { Cli } from '../cli.js';
-import { confirm, yesOption, type Confirming } from '../confirm.js';
-import { readSettings, withBackends, withJoined, withServices } from '../context.js';
+import { readSettings, withBackends, withJoined } from '../context.js';
 import { formatOption, printRows, type Printing } from '../output.js';
 import { printable } from '../printable.js';
 import { runPipeline } from './run.js';
@@ -131,18 +129,6 @@ function runBackfill(cli: Cli, source: string, options: BackfillOptions): Promis
   );
 }
 
-function runAdopt(cli: Cli, options: Confirming): Promise<void> {
-  return withBackends(readSettings(cli), (context) =>
-    withServices(context, async (services) => {
-      const refusal = await findRefusal(services);
-      if (!refusal) return cli.say('These backends belong together already, so nothing was changed.');
-      await confirm(cli, options, `${refusal.message}. Use these backends together all the same`);
-      await adopt(services, refusal);
-      cli.say('Adopted. A gap records what may be missing, and `threatweir backfill` fetches what the service still has.');
-    }),
-  );
-}
-
 export function addRepairCommands(program: Command, cli: Cli): void {
   program
     .command('audit')
@@ -168,16 +154,6 @@ export function addRepairCommands(program: Command, cli: Cli): void {
     .option('--to <time>', 'only what was archived until then', argument(endTime))
     .addOption(formatOption())
     .action((options: ReplayOptions) => runReplay(cli, options));
-
-  program
-    .command('adopt')
-    .summary('go on with backends that do not belong together')
-    .description(
-      'Tie the database and the topics to this object store, when `run` refuses them and the right archive cannot be had. ' +
-        'Stop every other process first. The streams keep their checkpoints.',
-    )
-    .addOption(yesOption())
-    .action((options: Confirming) => runAdopt(cli, options));
 
   program
     .command('backfill')

@@ -61,6 +61,7 @@ export class Committer {
       try {
         if (!outage) {
           const table = await Table.load(backends.objects, kind);
+          await this.services.lease.requireOwnOutputs();
           await (await import('./glue.js')).mirrorToGlue(config, table);
           outcome = { glue_version: table.version, glue_error: null };
         }

@@ -56,13 +56,21 @@ async function survey(services: Services): Promise<Survey> {
 
 /** Makes this process a part of the backends' deployment. Backends that have no id yet are adopted as they are. */
 export async function joinDeployment(services: Services): Promise<void> {
-  const { deployment, positions } = services;
+  const { deployment, positions, lease } = services;
+  await lease.verify(true);
   const { id: storedId, hasArchive, hasTopics, hasHistory } = await survey(services);
   if (!storedId) await deployment.serials.begin();
   const id = storedId ?? (await deployment.serials.latest())?.id;
   if (!id) throw new Failure('unavailable', `An object that was just written to ${deployment.archive} is not listed there`);
   await deployment.join(id, (scope) => !hasArchive || (scope === '' && hasHistory && hasTopics));
+  await lease.renew();
   await positions.reconcile(id);
+}
+
+/** Renews a running process's lease. Rejects if another database has taken the archive over. */
+export async function keepLease({ lease }: Services): Promise<void> {
+  await lease.verify(true);
+  await lease.renew();
 }
 
 /** Checks the backends of a running process again. It mends the topics, and requests a replay where one is needed. */
@@ -76,7 +84,8 @@ export async function reconcileBackends({ deployment, positions, unaudited }: Se
 
 /** Describes each disagreement that the next `run` would mend, and changes nothing. Rejects where `run` would refuse. */
 export async function findDisagreements(services: Services): Promise<string[]> {
-  const { deployment, positions } = services;
+  const { deployment, positions, lease } = services;
+  await lease.verify(false);
   const id = deployment.joined?.id ?? (await survey(services)).id;
   if (!id) return [];
   const lag = await deployment.findLag(id);

@@ -1,8 +1,8 @@
 import { expect, test, vi } from 'vitest';
 import { KafkaTopics } from '../../../src/backends/topics/kafka.js';
 import { Failure } from '../../../src/core/failure.js';
-import { backUpDatabase, createTopic, deleteTopic, expireMessages, skipToEnd } from '../../support/accidents.js';
-import { freshBackends, freshDatabase, keysIn } from '../../support/backends.js';
+import { backUpDatabase, copyArchive, createTopic, deleteTopic, expireMessages, skipToEnd } from '../../support/accidents.js';
+import { freshBackends, freshDatabase } from '../../support/backends.js';
 import { shiftedClock } from '../../support/clock.js';
 import { deployFamily } from '../../support/feed.js';
 
@@ -198,22 +198,18 @@ test('a changed s3.prefix is refused; once it is adopted, a backfill fills the n
   await deployment.expectComplete();
 });
 
-test('an archive that is copied to another prefix is the same deployment, but not if the copy is out of date', async () => {
+test('an archive that is moved to another prefix is the same deployment once that is said, but the old prefix is out of date', async () => {
   const deployment = await deployed();
-  const { config, objects, runOnce, arrive } = deployment;
-  async function copyTo(prefix) {
-    const all = await objects(async (store) =>
-      Promise.all((await keysIn(store, '')).map(async (key) => [key, await store.get(key)])),
-    );
-    config.s3.prefix = prefix;
-    await objects((store) => Promise.all(all.map(([key, body]) => store.put(key, body))));
-  }
-  await copyTo('moved');
+  const { config, runOnce, arrive, command, expectRefusal } = deployment;
+  await copyArchive(config, { ...config, s3: { ...config.s3, prefix: 'moved' } });
+  config.s3.prefix = 'moved';
+  await expectRefusal(['run', '--once'], 'was copied or moved', 'adopt --moved');
+  expect(await command(['adopt', '--moved'])).toMatchObject({ status: 0 });
   arrive();
   await runOnce();
   await deployment.expectComplete();
   config.s3.prefix = 'intel';
-  await deployment.expectRefusal(['run', '--once'], 'older than the database');
+  await expectRefusal(['run', '--once'], 'older than the database');
 });
 
 test('a new database beside the old archive and topics is filled before anything is polled', async () => {
