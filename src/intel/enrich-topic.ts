@@ -9,7 +9,7 @@ import { digest } from '../records/kind.js';
 import { rejectPage, type RawPage } from '../records/page.js';
 import { enrichRecord } from './logs/enrich.js';
 import { jsonRecord } from './logs/readers/ndjson.js';
-import { matchRecords, newCounts, readerOptions } from './logs/scan.js';
+import { matchRecords, newCounts, readerOptions, type Matched } from './logs/scan.js';
 
 type Route = IntelOptions['enrich'][number];
 
@@ -42,6 +42,13 @@ function fallBack(copy: Copy, refusal: Refusal): { outcome: Refused['outcome']; 
   if (refusal === 'timestamp') return { outcome: 'restamped', instead: [{ ...copy, timestamp: undefined }] };
   if (refusal === 'too_large' && copy.value !== value) return { outcome: 'unenriched', instead: [{ ...copy, value }] };
   return { outcome: 'dead_letter', instead: [] };
+}
+
+const OUTCOMES = ['matched', 'unmatched', 'unparsed', 'partial'] as const;
+
+function outcomeOf({ record, matches, isPartial }: Matched): (typeof OUTCOMES)[number] {
+  if (isPartial) return 'partial';
+  return record.kind === 'unparsed' ? 'unparsed' : matches.length > 0 ? 'matched' : 'unmatched';
 }
 
 /** The route's consumer group, without the deployment's prefix. */
@@ -105,8 +112,9 @@ export function startEnrichment(route: Route, userTopics: UserTopics, counters: 
     for (const original of deliveries)
       if (original.unreadable) refused.push({ original, outcome: 'dead_letter', reason: original.unreadable });
     await record(refused);
-    for (const outcome of ['matched', 'unmatched', 'unparsed'] as const)
-      counters.events.inc({ topic: from, outcome }, counts[outcome]);
+    const byOutcome = groupBy(matched, outcomeOf);
+    for (const outcome of OUTCOMES) counters.events.inc({ topic: from, outcome }, byOutcome.get(outcome)?.length ?? 0);
+    if (counts.partial > 0) log.warn({ topic: from, count: counts.partial }, 'Log events were searched only in part');
     await commit();
   }
 

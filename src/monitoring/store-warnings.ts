@@ -3,6 +3,7 @@ import type { Sql } from '../backends/database/database.js';
 import { DAY, HOUR, isoTime } from '../core/time.js';
 import { findIndicators } from '../intel/find.js';
 import { isActive } from '../intel/indicator.js';
+import type { Warning } from '../intel/logs/report.js';
 import { Deployment } from '../pipeline/deployment/deployment.js';
 import { Checkpoints } from '../pipeline/polling/checkpoints.js';
 import type { Services } from '../pipeline/services.js';
@@ -63,9 +64,20 @@ async function staleSources({ config, backends }: Store): Promise<string[]> {
   });
 }
 
+async function emptyStore({ backends, config }: Store, includeInactive: boolean): Promise<Warning[]> {
+  const has = (inactiveToo: boolean): Promise<boolean> => hasIndicators(backends.database, config.intel.active_for, inactiveToo);
+  if (await has(includeInactive)) return [];
+  const fails = includeInactive || !(await has(true));
+  return [
+    {
+      text: `The store has no ${fails ? '' : 'active '}indicators, so nothing can match. \`threatweir run\` fetches them.`,
+      fails,
+    },
+  ];
+}
+
 /** `hasHistory` says that the lake is searched too, and has indicators that the database has lost. */
-export async function storeWarnings(store: Store, includeInactive: boolean, hasHistory = false): Promise<string[]> {
-  const isEmpty = !hasHistory && !(await hasIndicators(store.backends.database, store.config.intel.active_for, includeInactive));
-  const empty = `The store has no ${includeInactive ? '' : 'active '}indicators, so nothing can match. \`threatweir run\` fetches them.`;
-  return [...(isEmpty ? [empty] : []), ...(await staleSources(store))];
+export async function storeWarnings(store: Store, includeInactive: boolean, hasHistory = false): Promise<Warning[]> {
+  const empty = hasHistory ? [] : await emptyStore(store, includeInactive);
+  return [...empty, ...(await staleSources(store)).map((text) => ({ text }))];
 }

@@ -1,9 +1,10 @@
+import { gzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
 import { kafkaClient, withKafkaAdmin } from '../support/backends.js';
 import { deploy } from '../support/deployment.js';
 import { file, store, variety } from '../support/intel.js';
 import { createTopic, readTopic, writeTopic } from '../support/kafka.js';
-import { ask } from '../support/http.js';
+import { ask, scrapeUntil } from '../support/http.js';
 
 async function deployRoute({ input, output } = {}) {
   const deployment = await deploy({}, { outage_limit: '15s' });
@@ -108,4 +109,17 @@ test('neither a timestamp nor a missing key that the output topic refuses blocks
   await expect.poll(() => withKafkaAdmin((admin) => admin.listTopics())).not.toContain(to);
   await send(from, [{ key: 'later', value: matching() }]);
   await expect.poll(() => Object.keys(byKey(to))).toEqual(['later']);
+});
+
+test('a route counts the events that it searched in part, and keeps one that did not parse and has a match', async () => {
+  const { from, to, config, run } = await deployRoute();
+  config.intel.enrich = [{ from, to, only_matches: true }];
+  await send(from, [
+    { key: 'many', value: JSON.stringify({ text: 'http://fine.example/ '.repeat(1001) }) },
+    { key: 'zipped', value: gzipSync(matching()) },
+    { key: 'cut', value: matching().slice(0, -3) },
+  ]);
+  const { url } = await run();
+  await scrapeUntil(url, /enriched_events_total\{.*outcome="partial".*\} 2/);
+  await expect.poll(() => Object.keys(byKey(to))).toEqual(['cut']);
 });

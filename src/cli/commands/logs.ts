@@ -2,10 +2,10 @@ import { createReadStream, statSync } from 'node:fs';
 import { Option, type Command } from 'commander';
 import { MATCH_LEVELS, type MatchLevel } from '../../config/intel.js';
 import { Failure } from '../../core/failure.js';
-import { enrichLog } from '../../intel/logs/enrich.js';
+import { enrichLog, MOST_ADDED } from '../../intel/logs/enrich.js';
 import { READ_BYTES } from '../../intel/logs/input.js';
 import { LOG_FORMATS, type LogFormatName } from '../../intel/logs/readers/index.js';
-import { summaryOf, warningsOf } from '../../intel/logs/report.js';
+import { count, summaryOf, warningsOf, type Warning } from '../../intel/logs/report.js';
 import { scanLog, type Scanning, type Tally } from '../../intel/logs/scan.js';
 import { storeWarnings } from '../../monitoring/store-warnings.js';
 import { retainedSince } from '../../pipeline/retention.js';
@@ -47,23 +47,26 @@ async function scanningOf(context: Context, options: SearchOptions, format?: Log
 }
 
 /** Says what the search will not cover, and resolves to the warnings among that. */
-async function sayLimits(cli: Cli, context: Context, options: SearchOptions): Promise<string[]> {
+async function sayLimits(cli: Cli, context: Context, options: SearchOptions, isHunt = false): Promise<Warning[]> {
   const since = await retainedSince(context.backends.database);
   if (since && !options.history)
     cli.say(`This search goes back to ${since.toISOString()}, because of retention. --history searches the lake too.`);
-  return warn(cli, await storeWarnings(context, includesInactive(options), !!(since && options.history)));
+  return warn(cli, await storeWarnings(context, isHunt || includesInactive(options), !!(since && options.history)));
 }
 
-function warn(cli: Cli, warnings: string[]): string[] {
-  for (const warning of warnings) cli.say(`Warning: ${printable(warning)}`);
+function warn(cli: Cli, warnings: Warning[]): Warning[] {
+  for (const { text } of warnings) cli.say(`Warning: ${printable(text)}`);
   return warnings;
 }
 
 /** Ends a search with its summary, which is the last line whatever the exit status. */
-function conclude(cli: Cli, tally: Tally, earlier: string[], { strict }: SearchOptions, hasFailed = false): void {
-  const warnings = [...earlier, ...warn(cli, warningsOf(tally))];
+function conclude(cli: Cli, tally: Tally, earlier: Warning[], { strict, field = [] }: SearchOptions, hasFailed = false): void {
+  const { unparsed, inactive } = tally.counts;
+  const warnings = [...earlier, ...warn(cli, warningsOf(tally, field))];
+  if (inactive > 0)
+    cli.say(`${count(inactive, 'match was', 'matches were')} left out as inactive. --include-inactive takes them too.`);
   cli.say(summaryOf(tally));
-  if (hasFailed || (strict && warnings.length + tally.counts.unparsed > 0)) cli.exitStatus = 1;
+  if (hasFailed || warnings.some(({ fails }) => fails) || (strict && warnings.length + unparsed > 0)) cli.exitStatus = 1;
 }
 
 function openLogFile(cli: Cli, file = '-'): AsyncIterable<Buffer> {
@@ -82,9 +85,13 @@ function enrich(cli: Cli, file: string | undefined, options: EnrichOptions): Pro
     const scanning = { ...(await scanningOf(context, options, options.format)), requireColumns: true };
     const { batches, tally } = scanLog(context.backends.database, openLogFile(cli, file), scanning, file);
     await writeOut(cli, enrichLog(batches, options.onlyMatches), options.output);
-    const { matchedUnparsed } = tally.counts;
-    if (matchedUnparsed > 0)
-      warn(cli, [`There is a match in ${matchedUnparsed} of the events that did not parse. \`threatweir hunt\` lists them.`]);
+    const { matchedUnparsed, crowded } = tally.counts;
+    const unmarked = [
+      matchedUnparsed > 0 &&
+        `There is a match in ${matchedUnparsed} of the events that did not parse, which are written unchanged.`,
+      crowded > 0 && `${count(crowded, 'event has', 'events have')} more matches than the ${MOST_ADDED} that are added.`,
+    ].flatMap((text) => (text ? { text: `${text} \`threatweir hunt\` lists them.` } : []));
+    warnings.push(...warn(cli, unmarked));
     conclude(cli, tally, warnings, options);
   });
 }
@@ -92,23 +99,18 @@ function enrich(cli: Cli, file: string | undefined, options: EnrichOptions): Pro
 function huntIn(cli: Cli, paths: string[], options: HuntOptions): Promise<void> {
   return withTables(cli, async (context) => {
     const { hunt, MAX_HUNT_ROWS } = await import('../../intel/logs/hunt.js');
-    const warnings = await sayLimits(cli, context, options);
+    const warnings = await sayLimits(cli, context, options, true);
     const scanning = await scanningOf(context, options, options.logFormat);
     const showProgress = (done: number): void => cli.showProgress(`Hunting ${progressBar(done)}`);
     const found = await hunt(context.backends.database, paths, scanning, showProgress).finally(() => cli.showProgress(''));
     const { rows, tally, files, unreadable, isCutShort } = found;
-    const columns = ['file', 'line', 'time', 'field', 'indicator', 'match', 'verdict', 'families', 'value'] as const;
+    const columns = ['file', 'line', 'time', 'field', 'indicator', 'match', 'verdict', 'active', 'families', 'value'] as const;
     printRows(cli, options.history ? [...columns, 'history'] : [...columns], rows, options.format);
     for (const [path, reason] of unreadable) cli.say(printable(`${path} could not be read: ${reason}`));
     if (isCutShort) cli.say(`Only ${MAX_HUNT_ROWS} matches are listed. Search fewer files at once.`);
+    if (files === 0) cli.say('There is no file to search in those paths.');
     cli.say(`Files: ${files} found, ${unreadable.size} could not be read.`);
-    // Every event that has a row counts as matched.
-    const counts = {
-      ...tally.counts,
-      matched: tally.counts.matched + tally.counts.matchedUnparsed,
-      unmatched: tally.counts.unmatched - tally.counts.matchedUnparsed,
-    };
-    conclude(cli, { ...tally, counts }, warnings, options, unreadable.size > 0 || isCutShort);
+    conclude(cli, tally, warnings, options, unreadable.size > 0 || isCutShort || files === 0);
   });
 }
 
@@ -118,7 +120,7 @@ function withSearchOptions(command: Command, formatFlag: string): Command {
     .addOption(new Option('--match <level>', 'how closely a URL must resemble a bad one (default: exact)').choices(MATCH_LEVELS))
     .addOption(new Option(`${formatFlag} <format>`, "the log's format (default: told from its start)").choices(LOG_FORMATS))
     .option('--no-header', 'the first row of the CSV is an event')
-    .option('--include-inactive', 'indicators that are no longer active too')
+    .option('--include-inactive', 'match every indicator, however long it has been inactive')
     .option('--history', 'search the lake too, for what retention has deleted; implies --include-inactive')
     .option('--strict', 'exit 1 after any warning, or any event that did not parse');
 }
@@ -137,7 +139,7 @@ export function addLogCommands(program: Command, cli: Cli): void {
   withSearchOptions(program.command('hunt'), '--log-format')
     .summary('list the matches in files and folders of logs')
     .description(
-      'Search logs, gzipped or not, and print a row for each match. Exits 1 if a file cannot be read. See docs/logs.md.',
+      'Search logs, gzipped or not, and print a row for each match. Exits 1 if anything went unsearched. See docs/logs.md.',
     )
     .argument('<paths...>', 'files, and folders with all that is below them')
     .addOption(formatOption())

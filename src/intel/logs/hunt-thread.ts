@@ -4,6 +4,7 @@ import type { MessagePort } from 'node:worker_threads';
 import type { Sql } from '../../backends/database/database.js';
 import { describe } from '../../core/failure.js';
 import type { History } from '../history/past.js';
+import { isActive } from '../indicator.js';
 import { READ_BYTES } from './input.js';
 import { verdictOf } from './match.js';
 import { scanLog, type Matched, type Scanning, type Tally } from './scan.js';
@@ -26,6 +27,8 @@ export interface HuntRow {
   indicator: string;
   match: string;
   verdict: string | null;
+  /** Whether the indicator is active now. */
+  active: boolean;
   families: string;
   /** As the log has it. */
   value: string;
@@ -71,6 +74,7 @@ function rowsOf(file: string, line: number, { record, matches }: Matched): HuntR
       indicator: name,
       match: level,
       verdict: verdictOf(match),
+      active: isActive(indicator, Date.now()),
       families,
       value: text,
       history: !!indicator.history,
@@ -88,7 +92,7 @@ export default async function hunt({ file, options, hasHistory, port }: HuntTask
     }
   }
   const { sql, history } = remote(port);
-  const { batches, tally } = scanLog(sql, read(), { ...options, history: hasHistory ? history : undefined }, file);
+  const { batches, tally } = scanLog(sql, read(), { ...options, isHunt: true, history: hasHistory ? history : undefined }, file);
   let line = 1;
   try {
     for await (const batch of batches) {

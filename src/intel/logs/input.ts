@@ -1,18 +1,16 @@
 // Turns a stream of bytes into the records of a log.
-import { pipeline, Readable } from 'node:stream';
+import { pipeline } from 'node:stream/promises';
 import { createGunzip } from 'node:zlib';
 import { getBOMEncoding } from '@exodus/bytes/encoding-lite.js';
 import { Failure } from '../../core/failure.js';
-import { MAX_RECORD_BYTES, passed, type LogRecord, type Reader } from './log.js';
+import { isBinaryFile } from './binary.js';
+import { brokenOff, MAX_RECORD_BYTES, passed, type LogRecord, type Reader } from './log.js';
 import { isTellingLine } from './readers/index.js';
 
 /** How much of a file is read at once. */
 export const READ_BYTES = 1_048_576;
 
 const UTF8_MARK = '\xef\xbb\xbf';
-
-/** The first four bytes, in hex, of zip (and so .xlsx), .xls, bzip2, xz, zstd, 7z, .evtx, Parquet, a capture, or bytes of which every other is zero. */
-const NOT_TEXT = /^(504b0304|d0cf11e0|425a683.|fd377a58|28b52ffd|377abcaf|456c6646|50415231|d4c3b2a1|..00..00|00..00..)$/;
 
 /** Reads the stream until `enough` holds. Returns the bytes that were read, and the whole stream from its start. */
 async function peek(stream: AsyncIterable<Buffer>, enough: (head: Buffer) => boolean): Promise<[Buffer, AsyncIterable<Buffer>]> {
@@ -26,17 +24,36 @@ async function peek(stream: AsyncIterable<Buffer>, enough: (head: Buffer) => boo
   return [head, whole()];
 }
 
-async function gunzipped(stream: AsyncIterable<Buffer>): Promise<AsyncIterable<Buffer>> {
+/** Unpacks a log that is gzipped. zlib stops without an error at zeros that follow a member, so what it left is checked. */
+async function* gunzipped(stream: AsyncIterable<Buffer>): AsyncGenerator<Buffer, void> {
   const [head, whole] = await peek(stream, ({ length }) => length >= 2);
-  if (head.toString('hex', 0, 2) !== '1f8b') return whole;
-  return pipeline(Readable.from(whole), createGunzip({ chunkSize: 262_144 }), () => undefined);
+  if (head.toString('hex', 0, 2) !== '1f8b') return void (yield* whole);
+  let [length, lengthWithoutPadding] = [0, 0];
+  async function* measured(): AsyncGenerator<Buffer> {
+    for await (const part of whole) {
+      const end = part.findLastIndex((byte) => byte !== 0) + 1;
+      if (end > 0) lengthWithoutPadding = length + end;
+      length += part.length;
+      yield part;
+    }
+  }
+  const gunzip = createGunzip({ chunkSize: 262_144 });
+  const fed = pipeline(measured, gunzip).then(
+    () => true,
+    () => false,
+  );
+  try {
+    yield* gunzip.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>;
+    if (!(await fed) || gunzip.bytesWritten < lengthWithoutPadding)
+      throw new Failure('refused', 'The log goes on after the end of its gzip data');
+  } finally {
+    gunzip.destroy();
+  }
 }
 
 /** Turns a log with a UTF-16 byte-order mark into UTF-8. Any other log keeps its bytes. */
 async function* withoutUtf16(stream: AsyncIterable<Buffer>): AsyncGenerator<Buffer, void> {
-  const [head, whole] = await peek(stream, ({ length }) => length >= 4);
-  if (NOT_TEXT.test(head.toString('hex', 0, 4)))
-    throw new Failure('usage', 'The log is not text', { remedy: 'Unpack it, or save it as CSV, JSON or XML in UTF-8.' });
+  const [head, whole] = await peek(stream, ({ length }) => length >= 2);
   const encoding = getBOMEncoding(head);
   if (!encoding?.startsWith('utf-16')) return void (yield* whole);
   const decoder = new TextDecoder(encoding, { ignoreBOM: true });
@@ -55,9 +72,14 @@ function showsFormat(head: Buffer): boolean {
 }
 
 /** Yields the records as their bytes arrive. `choose` is shown the start of the log. */
-export async function* readLog(stream: AsyncIterable<Buffer>, choose: (sample: string) => Reader): AsyncGenerator<LogRecord[]> {
-  const [head, whole] = await peek(withoutUtf16(await gunzipped(stream)), showsFormat);
+export async function* readLog(
+  stream: AsyncIterable<Buffer>,
+  choose: (sample: string) => Reader,
+): AsyncGenerator<LogRecord[], void> {
+  const [head, whole] = await peek(withoutUtf16(gunzipped(stream)), showsFormat);
   const sample = head.toString('latin1', 0, 262_144);
+  if (isBinaryFile(sample))
+    throw new Failure('refused', 'The log is not text', { remedy: 'Unpack it, or save it as CSV, JSON or XML in UTF-8.' });
   let skip = sample.startsWith(UTF8_MARK) ? UTF8_MARK.length : 0;
   const reader = choose(sample.slice(skip));
   if (skip) yield [passed(UTF8_MARK, 'header')];
@@ -72,12 +94,12 @@ export async function* readLog(stream: AsyncIterable<Buffer>, choose: (sample: s
     if (overlong) {
       at = text.search(/[\r\n]/) + 1 || text.length;
       overlong = !/[\r\n]/.test(text.charAt(at - 1));
-      records.push(passed(text.slice(0, at), 'filler'));
+      records.push(passed(text.slice(0, at), 'rest'));
     }
     for (let record; at < text.length && (record = reader.read(text, at, ended)); at += record.raw.length) records.push(record);
     rest = text.slice(at);
     if (rest.length > MAX_RECORD_BYTES) {
-      records.push(passed(rest, 'unparsed'));
+      records.push(brokenOff(rest, true));
       [rest, overlong] = ['', true];
     }
     return records;
@@ -85,6 +107,8 @@ export async function* readLog(stream: AsyncIterable<Buffer>, choose: (sample: s
 
   for await (const bytes of whole) yield take(bytes, false);
   const last = take(Buffer.alloc(0), true);
-  // A log that is cut off between two events has lost some all the same.
-  yield reader.isUnfinished?.() && last.at(-1)?.kind !== 'unparsed' ? [...last, passed('', 'unparsed')] : last;
+  if (!reader.isUnfinished?.()) return void (yield last);
+  // A log that is cut off has lost events, even between two of them, and the members of its wrapper were not searched.
+  const cut = last.at(-1)?.kind === 'unparsed' ? last.pop() : undefined;
+  yield [...last, { ...(cut ?? passed('', 'unparsed')), isPartial: true }];
 }

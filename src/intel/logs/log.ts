@@ -7,8 +7,10 @@ import type { Match } from './match.js';
 export interface LogRecord extends Found {
   /** The record as it was read, with its line ending. */
   raw: string;
-  /** A `header` is written even when only matches are. `filler` is a blank line, or the rest of a record that is too long. */
-  kind: 'event' | 'unparsed' | 'header' | 'filler';
+  /** A `header` is written even when only matches are. `filler` is a blank line. `rest` goes on a record that is too long, and is not searched. */
+  kind: 'event' | 'unparsed' | 'header' | 'filler' | 'rest';
+  /** Set if the format has ruled out bytes that are not text. */
+  isText?: true;
   /** The record as it is to be written. It is called in the log's order, and not for a record that is left out. Default: `raw`. */
   enriched?(matches: Match[]): string;
   /** The event's named values. */
@@ -43,6 +45,9 @@ export const encoded = (text: string): string => Buffer.from(text).toString('lat
 
 /** A record that is not searched, and is written as it was read. */
 export const passed = (raw: string, kind: LogRecord['kind']): LogRecord => ({ raw, kind, finds: [] });
+
+/** A record that does not parse. With `isPartial`, it has more bytes than `raw`, and those are not searched. */
+export const brokenOff = (raw: string, isPartial: boolean): LogRecord => ({ ...passed(raw, 'unparsed'), isPartial });
 
 /** The offset after what the sticky `pattern` matches at `at`, or -1. */
 export function after(pattern: RegExp, text: string, at: number): number {

@@ -1,12 +1,14 @@
 // Reads a log, matches its records, and keeps count. `enrich` and `hunt` differ only in what they make of the matches.
 import { Readable } from 'node:stream';
 import type { Sql } from '../../backends/database/database.js';
-import { FREE_TEXT } from './extract/fields.js';
+import { holdsBinary } from './binary.js';
+import { MOST_ADDED } from './enrich.js';
 import { Search } from './extract/search.js';
 import { readLog } from './input.js';
 import { decoded, type LogRecord, type ReaderOptions } from './log.js';
 import { matchAll, type Match, type Matching } from './match.js';
 import { openReader, recogniseFormat, type LogFormatName } from './readers/index.js';
+import { earliestTimeOf } from './time.js';
 
 export interface Scanning extends Matching, Omit<ReaderOptions, 'search'> {
   fields: string[];
@@ -14,22 +16,22 @@ export interface Scanning extends Matching, Omit<ReaderOptions, 'search'> {
   format?: LogFormatName;
 }
 
-export const newCounts = (): Record<
-  'matched' | 'unmatched' | 'unparsed' | 'matchedUnparsed' | 'partial' | 'hash' | 'url' | 'host',
-  number
-> => ({
-  matched: 0,
-  unmatched: 0,
-  unparsed: 0,
-  matchedUnparsed: 0,
-  partial: 0,
-  hash: 0,
-  url: 0,
-  host: 0,
-});
+/** Events by their outcome, and what was looked up. */
+export interface Counts extends Record<'matched' | 'unmatched' | 'unparsed' | 'hash' | 'url' | 'host', number> {
+  /** Those among `unparsed` whose text has a match. */
+  matchedUnparsed: number;
+  /** The events, of any outcome, of which some bytes were not searched. */
+  partial: number;
+  /** The events with more matches than `enrich` adds. */
+  crowded: number;
+  /** The matches that were left out because their indicator is not active. */
+  inactive: number;
+}
 
-/** Events by their outcome, and what was looked up. `matchedUnparsed` is among `unparsed`, and `partial` events met a limit. */
-export type Counts = ReturnType<typeof newCounts>;
+export const newCounts = (): Counts => ({
+  ...{ matched: 0, unmatched: 0, unparsed: 0, hash: 0, url: 0, host: 0 },
+  ...{ matchedUnparsed: 0, partial: 0, crowded: 0, inactive: 0 },
+});
 
 /** All that is known of the search of one or more logs. */
 export interface Tally {
@@ -42,6 +44,8 @@ export interface Tally {
 export interface Matched {
   record: LogRecord;
   matches: Match[];
+  /** Whether some of the record's bytes were not searched. */
+  isPartial: boolean;
 }
 
 /** How many batches are looked up while the next is parsed. */
@@ -51,22 +55,26 @@ export function readerOptions(options: Scanning): ReaderOptions {
   return { ...options, search: new Search(options.fields, options.match === 'host') };
 }
 
-/** Looks the records up. One that did not parse is searched as plain text, so that a match in it is at least known. */
+/** Looks the records up. One that did not parse has no fields, so all of it is searched as plain text. */
 export async function matchRecords(sql: Sql, records: LogRecord[], options: Scanning, counts: Counts): Promise<Matched[]> {
-  const asText = new Search([], options.match === 'host');
-  const finds = records.map(({ kind, finds, raw }) =>
-    kind === 'unparsed' && options.fields.length === 0 ? asText.fields([[FREE_TEXT, decoded(raw)]]).finds : finds,
-  );
-  const all = await matchAll(sql, finds, options);
-  return records.map((record, index) => {
-    const { kind, isPartial } = record;
-    const matches = all[index] ?? [];
+  const { search } = readerOptions(options);
+  const events = records.map((record) => {
+    const { finds, isPartial } = record.kind === 'unparsed' ? search.text(decoded(record.raw)) : record;
+    return { record, finds, isPartial, time: () => earliestTimeOf(record) };
+  });
+  const all = await matchAll(sql, events, options);
+  return events.map(({ record, finds, isPartial: metLimit }, index) => {
+    const { kind, raw } = record;
+    const { matches = [], inactive = 0 } = all[index] ?? {};
+    const isPartial = !!metLimit || !!record.isPartial || (!record.isText && kind !== 'rest' && holdsBinary(raw));
     if (kind === 'unparsed') counts.unparsed++;
     if (matches.length > 0) counts[kind === 'unparsed' ? 'matchedUnparsed' : 'matched']++;
     else if (kind === 'event') counts.unmatched++;
     if (isPartial) counts.partial++;
-    for (const { type } of finds[index] ?? []) counts[type]++;
-    return { record, matches };
+    if (matches.length > MOST_ADDED) counts.crowded++;
+    counts.inactive += inactive;
+    for (const { type } of finds) counts[type]++;
+    return { record, matches, isPartial };
   });
 }
 

@@ -1,8 +1,9 @@
-import { gzipSync } from 'node:zlib';
+import { brotliCompressSync, deflateSync, gzipSync } from 'node:zlib';
 import { parse } from 'csv-parse/sync';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { databaseWith, enriched, file, pages, variety } from '../../support/intel.js';
+import { READ_BYTES } from '../../../src/intel/logs/input.js';
+import { databaseWith, enriched, file, pages, store, variety } from '../../support/intel.js';
 
 const { md5, sha1, sha256 } = file(1);
 const known = () => databaseWith(...variety(), pages.url('http://bücher.example/é', 'malicious'));
@@ -153,4 +154,96 @@ test.for([
     expect([matched, cells.length]).toEqual([1, 8]);
     expect(cells.filter((cell) => /^[=+@-]./.test(cell))).toEqual([]);
   }
+});
+
+/** A text whose compressed form is long enough to look like any other. */
+const BULK = Array.from({ length: 50 }, (_, index) => `${file(index).sha1}\n`).join('');
+
+function tarOf(text, magic) {
+  const header = Buffer.alloc(512);
+  header.write('events.log');
+  header.write(`0000644\0${'0001750\0'.repeat(2)}${'00000004002\0'.repeat(2)}011234\0 0`, 100);
+  header.write(magic, 257);
+  return Buffer.concat([header, Buffer.from(text), Buffer.alloc(1024)]);
+}
+
+test('an archive or any other binary file is refused, also inside gzip', async () => {
+  const database = await known();
+  const files = {
+    tar: tarOf(BULK, 'ustar\x0000'),
+    'the first tar': tarOf(BULK, ''),
+    ar: `!<arch>\nevents.log/     0           0     0     644     2050      \`\n${BULK}`,
+    cpio: `070701${'0'.repeat(104)}events.log\0${BULK}`,
+    pdf: `%PDF-1.7\n1 0 obj\n${BULK}`,
+    sqlite: `SQLite format 3\0${BULK}`,
+    rar: `Rar!\x1a\x07\0${BULK}`,
+    brotli: brotliCompressSync(BULK),
+    zlib: deflateSync(BULK),
+    gzip: gzipSync(gzipSync(BULK)),
+    'UTF-16 without a mark': Buffer.from(BULK, 'utf16le'),
+    'UTF-32': Buffer.from(`\xff\xfe\0\0${BULK.replace(/[^]/g, '$&\0\0\0')}`, 'latin1'),
+  };
+  for (const [name, bytes] of Object.entries(files))
+    for (const log of [bytes, gzipSync(bytes)]) await expect.soft(enriched(database, log), name).rejects.toThrow('not text');
+  const zipped = gzipSync(`${md5}\n`);
+  for (const size of [7, 65_536]) {
+    for (const rest of [Buffer.from(BULK), Buffer.from(`\0\0${BULK}`)])
+      await expect.soft(enriched(database, Buffer.concat([zipped, rest]), {}, size)).rejects.toThrow();
+    expect(await enriched(database, Buffer.concat([zipped, zipped, Buffer.alloc(99)]), {}, size)).toMatchObject({ matched: 2 });
+  }
+  for (const log of [`\x1b[31mred\x1b[0m ${md5}\x07\n`, `a\x01b\x02c\x01${md5}\n`, `boot\n${'\0'.repeat(900)} ${md5}\n`])
+    expect(await enriched(database, log), log).toMatchObject({ matched: 1, partial: 0 });
+});
+
+test('an event of which some bytes were not searched is counted, whatever the reason', async () => {
+  const database = await known();
+  const [long, text] = ['x'.repeat(5e6), 'a line of text\n'.repeat(5000)];
+  const logs = {
+    'a long line': `{"a":1}\n{"a":"${long} ${md5}"}\n`,
+    'a long element': `[{"a":"${long} ${md5}"},{"a":1}]`,
+    'a line that does not parse and is past a limit': `{"a":1}\n{cut ${'http://fine.example/ '.repeat(1001)}\n`,
+    'a wrapper that is cut off': `{"query":"${md5}","results":[{"a":1},`,
+    'a long URL': `get http://fine.example/${'x'.repeat(200_000)} now\n`,
+    'gzip after text': Buffer.concat([Buffer.from(text), gzipSync(md5)]),
+    'UTF-16 after text': Buffer.concat([Buffer.from(text), Buffer.from(`${md5}\r\n`, 'utf16le')]),
+  };
+  for (const [name, log] of Object.entries(logs))
+    expect.soft((await enriched(database, log, {}, READ_BYTES)).partial, name).toBe(1);
+});
+
+test('a match is found where no field holds it, and --only-matches keeps its line whole', async () => {
+  const database = await known();
+  const url = `http://evil.example/${'x'.repeat(9000)}`;
+  await store(database, pages.url(url, 'malicious'));
+  const fields = ['hash'];
+  for (const [before, line, options] of [
+    ['{"hash":1}\n', `{"hash":"${md5}","cut\n`],
+    ['{"hash":1}\n', `{"hash":"${md5}","cut\n`, { fields }],
+    ['<14>gw {"hash":1}\n', `<14>gw {"hash":"${md5}","cut\n`, { fields }],
+    ['a,hash\n1,2\n', `cu1,x,${md5}\n`, { fields }],
+    ['{"hash":1}\n', `{"hash":"${md5}","a":"${'x'.repeat(5e6)}"}\n`],
+    ['#Fields: a\n1\n', `#Remark: ${md5}\n`],
+    ['<Events><Event><A>1</A></Event>', `<Note hash="${md5}"/>`],
+  ]) {
+    const { text, matched, matchedUnparsed } = await enriched(
+      database,
+      before + line,
+      { only_matches: true, ...options },
+      READ_BYTES,
+    );
+    expect.soft([matched + matchedUnparsed, text.endsWith(line)], line.slice(0, 70)).toEqual([1, true]);
+  }
+  for (const line of [
+    `{"files":{"${md5}":1}}`,
+    `{"hash":"${md5}","hash":"none"}`,
+    `get ${url} now`,
+    `<Event><!-- ${md5} --></Event>`,
+  ])
+    expect.soft(await enriched(database, line), line.slice(0, 70)).toMatchObject({ matched: 1, partial: 0 });
+});
+
+test('an event with more matches than it can be given is counted', async () => {
+  const event = Object.fromEntries(Array.from({ length: 101 }, (_, index) => [`h${index}`, md5]));
+  const { text, crowded } = await enriched(await known(), JSON.stringify(event));
+  expect([matchesOf(text).length, crowded]).toEqual([100, 1]);
 });

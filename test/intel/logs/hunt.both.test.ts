@@ -4,7 +4,7 @@ import { gzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
 import { temporaryDirectory } from '../../support/backends.js';
 import { deployFamily } from '../../support/feed.js';
-import { file, pages, store } from '../../support/intel.js';
+import { daysAgo, file, iso, pages, store } from '../../support/intel.js';
 
 const URL = 'http://evil.example/x.bin';
 const { md5 } = file(1);
@@ -52,11 +52,11 @@ test('hunt lists each match with its place, goes on past a file that it cannot r
     ...Object.values(row).slice(0, -1),
   ]);
   expect(rows).toEqual([
-    ['a/events.gz', 3, '2026-12-01T10:00:00.000Z', 'file.md5', md5, 'exact', 'malicious', 'Emotet'],
-    ['a/events.gz', 4, null, 'message', md5, 'exact', 'malicious', 'Emotet'],
-    ['a/pretty.json', 5, '2026-12-01T10:00:00.000Z', 'url', URL, 'near', 'suspicious', ''],
-    ['b/proxy.log', 1, '2026-12-01T10:00:00.500Z', 'message', 'evil.example', 'host', null, ''],
-    ['c.csv', 4, null, 'hash', md5, 'exact', 'malicious', 'Emotet'],
+    ['a/events.gz', 3, '2026-12-01T10:00:00.000Z', 'file.md5', md5, 'exact', 'malicious', true, 'Emotet'],
+    ['a/events.gz', 4, null, 'message', md5, 'exact', 'malicious', true, 'Emotet'],
+    ['a/pretty.json', 5, '2026-12-01T10:00:00.000Z', 'url', URL, 'near', 'suspicious', true, ''],
+    ['b/proxy.log', 1, '2026-12-01T10:00:00.500Z', 'message', 'evil.example', 'host', null, true, ''],
+    ['c.csv', 4, null, 'hash', md5, 'exact', 'malicious', true, 'Emotet'],
   ]);
   expect([status, stderr.match(/[\w.-]+(?= could not be read:)/g).sort()]).toEqual([1, ['cut.gz', 'no-such-file', 'sheet.xlsx']]);
   expect(lastLine(stderr)).toMatch(
@@ -90,4 +90,54 @@ test('a search that could not have found anything says so, and fails with --stri
   await sql('DELETE FROM url_reports');
   await sql("UPDATE detections SET record_on = '2020-01-01'");
   expect(await warningsOf(event)).toEqual(saying('no active indicators', 'family_feed is stale'));
+});
+
+test('a search that left bytes out, or had nothing to search or to search for, exits 1 without --strict', async () => {
+  const { command, sql } = await deployed();
+  const long = `{"a":"${'x'.repeat(5e6)} ${md5}"}\n`;
+  const folder = temporaryDirectory();
+  const path = join(temporaryDirectory(), 'long.ndjson');
+  writeFileSync(path, long);
+  const failing = (words) => ({ status: 1, stderr: expect.stringContaining(words) });
+  expect(await command(['hunt', path])).toMatchObject(failing('1 event was searched only in part'));
+  expect(await command(['hunt', folder])).toMatchObject(failing('no file'));
+  for (const [input, words, ...args] of [
+    ['http://fine.example/ '.repeat(1001), 'searched only in part'],
+    [Buffer.from('504b030414', 'hex'), 'not text'],
+    [`{"hash":"${md5}"}\n`, 'No event had the field hsah', '--field', 'hsah'],
+  ])
+    expect(await command(['enrich', ...args], { input })).toMatchObject(failing(words));
+  await sql('DELETE FROM url_reports');
+  await sql('DELETE FROM detections');
+  expect(await command(['enrich'], { input: md5 })).toMatchObject(failing('no indicators'));
+});
+
+test("hunt matches a bad hash at any time, and a URL or a host that was active at the event's time", async () => {
+  const { command, rows, withBackends } = await deployed();
+  const old = 'http://old.example/x.bin';
+  await withBackends(({ database }) => store(database, pages.url(old, 'malicious', 100), pages.listed('Emotet', file(2), 100)));
+  const [year, month, day] = iso(5).split(/[-T]/);
+  const events = [
+    { ts: iso(99), hash: file(2).sha1 },
+    { ts: iso(1), hash: file(2).sha1 },
+    { ts: daysAgo(99), url: old },
+    { url: old },
+    { ts: '20260101100000', url: old },
+    { ts: iso(10 - 0.4).slice(0, 19), url: old },
+    { ts: iso(99), query: 'old.example' },
+    { ts: iso(400), url: URL },
+    { ts: iso(5), url: old },
+    { ts: iso(5), query: 'old.example' },
+    { ts: `${year}/${month}/${day} 10:00:00`, url: old },
+    { ts: `${day}/${new Date(iso(5)).toUTCString().slice(8, 11)}/${year}:10:00:00 +0100`, url: old },
+  ];
+  const log = join(temporaryDirectory(), 'events.ndjson');
+  writeFileSync(log, events.map((event) => `${JSON.stringify(event)}\n`).join(''));
+  const { status, stdout, stderr } = await command(['hunt', log, '--match', 'host', '--format', 'json']);
+  expect(JSON.parse(stdout).map(({ line, active }) => [line, active])).toEqual(
+    [1, 2, 3, 4, 5, 6, 7, 8].map((line) => [line, line === 8]),
+  );
+  expect([status, stderr]).toEqual([0, expect.stringContaining('4 matches were left out as inactive')]);
+  expect(await rows('hunt', log, '--match', 'host', '--include-inactive')).toHaveLength(events.length);
+  expect((await command(['enrich', log])).stderr).toMatch(/9 matches were left out as inactive.*\n12 events: 1 matched/);
 });

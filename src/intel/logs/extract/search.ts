@@ -6,7 +6,7 @@ import { flatten, FREE_TEXT, MAX_JSON_DEPTH, type Field } from './fields.js';
 import { readPairs } from './pairs.js';
 import { joinUrl, plainName } from './split-urls.js';
 import { isWrapped, unwrap } from './unwrap.js';
-import { hostsIn, MOST_URLS, urlReadings, urlStarts } from './urls.js';
+import { hostsIn, isPastLimits, urlReadings, urlStarts } from './urls.js';
 
 export interface Find {
   type: 'hash' | 'url' | 'host';
@@ -64,6 +64,8 @@ function partsIn(scope: Scope): Map<string, string> {
 class EventSearch implements Found {
   finds: Find[] = [];
   isPartial = false;
+  /** How many keys of the event's own JSON were passed. */
+  keys = 0;
   /** The event's own field that is being searched. What is found in any layer inside it goes by its name. */
   private field = '';
   private layer = 0;
@@ -92,6 +94,9 @@ class EventSearch implements Found {
       else
         for (const key in value) {
           const member = value[key] ?? null;
+          if (this.layer === 0) this.keys++;
+          // An object may be keyed by hashes or URLs.
+          if (!wanted?.length && (key.length >= 32 || key.includes('/'))) this.value(path || key, key, false, scope);
           // Most values can hold nothing, and are not worth putting their path together.
           if (wanted || typeof member === 'object' || (typeof member === 'string' && this.mayHoldAny(member)))
             this.json(member, path ? `${path}.${key}` : key, wanted, scope, depth + 1);
@@ -120,7 +125,7 @@ class EventSearch implements Found {
     const hasSlash = text.includes('/');
     if (hasSlash || isUrl) {
       const starts = urlStarts(text);
-      if (starts.length > MOST_URLS) this.isPartial = true;
+      if (isPastLimits(text, starts)) this.isPartial = true;
       for (const reading of urlReadings(text, starts, isUrl)) {
         const value = readOne(reading);
         if (value?.type === 'url') this.add('url', reading, value.forms);
@@ -195,7 +200,14 @@ export class Search {
     return { finds: event.finds, isPartial: event.isPartial };
   }
 
-  json(value: Json): Found {
+  /** Searches text that has no fields, whichever were named. */
+  text(text: string): Found {
+    const event = new EventSearch(this);
+    event.fields([[FREE_TEXT, text]]);
+    return { finds: event.finds, isPartial: event.isPartial };
+  }
+
+  json(value: Json): Found & { keys: number } {
     const event = new EventSearch(this);
     event.json(value, '', this.named.length > 0 ? this.named : undefined, { value, path: '' });
     return event;

@@ -44,7 +44,7 @@ const UNWRAPPERS: Record<string, Unwrapper> = {
     unescape(inner.replaceAll('-', '%').replaceAll('_', '/')),
   ),
   'URL Defense, version 3': wrappedIn(/\/v3\/__(https?:[^\s;]{1,8192})__;/, (inner) => inner.replace(/:\/+/, '://')),
-  'Base64 that begins with "http"': wrappedIn(/(aHR0c[\w+/-]{10,8192})/, (inner) => Buffer.from(inner, 'base64').toString()),
+  'Base64 that begins with "http"': wrappedIn(/(aHR0c[\w+/-]{10}[\w+/-]*)/, (inner) => Buffer.from(inner, 'base64').toString()),
 };
 
 const ANY_SIGN = new RegExp(

@@ -1,4 +1,5 @@
 // Finds the stretches of a text that may be URLs, or host names.
+import { MAX_VALUE_LENGTH } from '../../value.js';
 
 const SCHEME = /(?:h(?:tt|xx)ps?|ftp)(?::\/\/|\[:\]\/\/|\[:\/\/\])/gi;
 
@@ -15,11 +16,21 @@ const BARE_HOST = new RegExp(String.raw`${WORD_START}${HOST}(?![\p{L}\p{N}\p{M}_
 const LIST_SEPARATORS = ',;|';
 const CLOSERS: Record<string, string> = { '"': '"', "'": "'", '>': '<' };
 
-const LONGEST_INNER_URL = 8192;
+const URL_WORD = /^[^\s"<>]*/;
 const MOST_CUTS = 8;
 
 /** The most URLs that are looked for in one text. */
-export const MOST_URLS = 1000;
+const MOST_URLS = 1000;
+
+/** How long a URL inside longer text may be. The URLs of one text share 8 MB, so that the work on it is bounded. */
+const longestUrl = (starts: number[]): number => Math.min(MAX_VALUE_LENGTH, Math.floor(8_192_000 / starts.length));
+
+/** Whether some of the URLs at `starts` are left out, or are cut short. */
+export function isPastLimits(text: string, starts: number[]): boolean {
+  const longest = longestUrl(starts);
+  const isTooLong = (start: number): boolean => URL_WORD.exec(text.slice(start, start + longest + 1))?.[0].length === longest + 1;
+  return starts.length > MOST_URLS || (text.length > longest && starts.some(isTooLong));
+}
 
 /** The offsets at which URLs begin, in order. There are more than `MOST_URLS` only if some were left out. */
 export function urlStarts(text: string): number[] {
@@ -38,10 +49,10 @@ function upToEach(pattern: RegExp, word: string): string[] {
 }
 
 /** The possible readings of the URL at `start`. Punctuation may end it, as in a sentence or a command, or be part of it. */
-function innerReadings(text: string, start: number, next = 0): string[] {
+function innerReadings(text: string, start: number, longest: number, next = 0): string[] {
   const before = text.charAt(start - 1);
-  const rest = text.slice(start, start + LONGEST_INNER_URL);
-  const [whole = ''] = /^[^\s"<>]*/.exec(rest) ?? [];
+  const rest = text.slice(start, start + longest);
+  const [whole = ''] = URL_WORD.exec(rest) ?? [];
   const isListed = next > start && LIST_SEPARATORS.includes(text.charAt(next - 1));
   const word = isListed ? whole.slice(0, next - 1 - start) : whole;
   let end = word.length;
@@ -63,7 +74,7 @@ export function urlReadings(text: string, starts: number[], isUrl: boolean): str
   for (const [index, start] of starts.entries()) {
     const next = starts[index + 1];
     if (start > 0 || /\s/.test(text) || (next && LIST_SEPARATORS.includes(text.charAt(next - 1))))
-      readings.push(...innerReadings(text, start, next));
+      readings.push(...innerReadings(text, start, longestUrl(starts), next));
   }
   return readings;
 }

@@ -163,6 +163,9 @@ export function csvReader({ search, header: hasHeader = true, requireColumns }: 
           return { ...passed(raw, 'header'), enriched: () => extended(MARK_NAMES) };
         }
       }
+      // In a row with too many or too few cells, the columns that were named may be anywhere.
+      if (search.named.length > 0 && header?.some(Boolean) && cells.length !== header.length && found.finds.length === 0)
+        return passed(raw, 'unparsed');
       header ??= cells.map(() => '');
       return {
         ...found,

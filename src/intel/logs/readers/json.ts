@@ -1,6 +1,6 @@
 // Streams JSON that is not one event to a line: an array, objects one after another, or results inside a wrapper.
 // It only finds where each event ends. JSON.parse reads the event.
-import { after, MAX_RECORD_BYTES, passed, type LogRecord, type Reader, type ReaderOptions } from '../log.js';
+import { after, brokenOff, MAX_RECORD_BYTES, passed, type LogRecord, type Reader, type ReaderOptions } from '../log.js';
 import { jsonRecord, withLead } from './ndjson.js';
 
 const WRAPPER_KEY = /"(?:results?|records|value|events|data|items|logs|entries|resources|hits|rows|alerts)"\s*:\s*$/i;
@@ -102,7 +102,7 @@ export function jsonReader(options: ReaderOptions): Reader {
     const { end, how } = bare > 0 ? { end: bare, how: 'closed' } : (scan(new Scanner(), text, at, ended, false) ?? {});
     if (end === undefined) return undefined;
     const raw = text.slice(at, end);
-    return element(within, text.slice(start, at), how === 'closed' ? jsonRecord(raw, options, true) : passed(raw, 'unparsed'));
+    return element(within, text.slice(start, at), how === 'closed' ? jsonRecord(raw, options, true) : brokenOff(raw, !!skipping));
   }
 
   /** Reads an object at the top, or with `wrapper` the rest of one whose events have been read. */
@@ -116,10 +116,12 @@ export function jsonReader(options: ReaderOptions): Reader {
     array = opens
       ? { open: scanner.open, wrapper: before.length > MAX_RECORD_BYTES ? '' : before + raw, read: 0, written: 0 }
       : undefined;
-    if (ending.how !== 'closed') return passed(raw, opens ? 'header' : 'unparsed');
+    if (opens) return passed(raw, 'header');
+    // The start of a wrapper is searched with its end, so a broken end leaves the start unsearched.
+    if (ending.how === 'broken') return brokenOff(raw, !!(skipping ?? wrapper));
     if (!wrapper) return withLead(text.slice(start, at), jsonRecord(raw.slice(at - start), options));
     const record = jsonRecord(before.replace(/^[\s,]*/, (lead) => ' '.repeat(lead.length)) + raw, options);
-    if (record.kind !== 'event') return passed(raw, 'unparsed');
+    if (record.kind !== 'event') return brokenOff(raw, true);
     // The wrapper's own members are searched too. Its start has been written, so only its end can take their matches.
     const marked = (whole = ''): string =>
       record.raw.startsWith(whole.slice(0, before.length)) ? whole.slice(before.length) : raw;
@@ -132,7 +134,7 @@ export function jsonReader(options: ReaderOptions): Reader {
       if (skipping) {
         const end = skipping.scan(text, start)?.end;
         if (end !== undefined) skipping = undefined;
-        return passed(text.slice(start, end), 'filler');
+        return passed(text.slice(start, end), 'rest');
       }
       const at = after(/[\s,]{0,900}/y, text, start);
       if (at === text.length && !ended && array) return undefined;

@@ -14,14 +14,12 @@ const SPELLINGS: Record<Pairs['syntax'], (value: string, separator: string) => s
   kv: (value) => JSON.stringify(oneLine(value)),
 };
 
-/** A JSON object behind a syslog header is enriched as JSON. */
+/** A JSON object behind a syslog header is enriched as JSON. The record is `unparsed` if the object is broken. */
 function readJsonLine(raw: string, options: ReaderOptions): LogRecord | undefined {
   const start = raw.indexOf('{"');
   const head = raw.slice(0, start);
-  if (start < 0 || /[=/"]/.test(head) || options.search.fields([[FREE_TEXT, head]]).finds.some(({ type }) => type !== 'host'))
-    return undefined;
-  const record = jsonRecord(raw.slice(start), options);
-  return record.kind === 'event' ? withLead(head, record) : undefined;
+  if (start < 0 || /[=/"]/.test(head) || options.search.text(head).finds.some(({ type }) => type !== 'host')) return undefined;
+  return withLead(head, jsonRecord(raw.slice(start), options));
 }
 
 /** With `required`, a line of another syntax in which nothing is found counts as not parsed. */
@@ -30,12 +28,14 @@ export function lineReader(options: ReaderOptions, required?: Pairs['syntax']): 
     const [line, ending] = splitEnding(raw);
     if (!line.trim()) return passed(raw, 'filler');
     const json = readJsonLine(raw, options);
-    if (json) return json;
+    if (json?.kind === 'event') return json;
     const text = decoded(line);
     const plain: Field[] = [[FREE_TEXT, text]];
     const { syntax = 'kv', separator = ' ', fields = plain } = readPairs(text) ?? {};
     const found = options.search.fields(fields);
-    if (required && syntax !== required && found.finds.length === 0) return passed(raw, 'unparsed');
+    // In a line that is not what it should be, the fields that were named may be anywhere.
+    const isOdd = (!!required && syntax !== required) || (!!json && options.search.named.length > 0);
+    if (isOdd && found.finds.length === 0) return passed(raw, 'unparsed');
     return {
       ...found,
       raw,

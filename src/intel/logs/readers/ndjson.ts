@@ -1,5 +1,6 @@
 // Reads one JSON event, and adds its matches as ECS's enrichments.
 import { findNodeAtLocation, parseTree, type Node } from 'jsonc-parser';
+import { parse } from 'lossless-json';
 import { isJsonObject, nestsDeeperThan, type Json, type JsonObject } from '../../../core/json.js';
 import { ecsHost, ecsIndicator } from '../../formats/ecs.js';
 import { idOf } from '../../formats/format.js';
@@ -53,6 +54,7 @@ function enrichmentOf({ field, text, level, indicator }: Match, { tlp }: ReaderO
 /** This is a class because closures for each event would cost more than the search does. */
 class JsonEvent implements LogRecord {
   readonly kind = 'event';
+  readonly isText = true;
 
   constructor(
     readonly raw: string,
@@ -75,11 +77,25 @@ class JsonEvent implements LogRecord {
   }
 }
 
+/** How many keys a JSON text has, at least. A quote that is escaped, or that may open a string, does not end a key. */
+function countKeys(text: string): number {
+  let count = 0;
+  for (let at = text.indexOf('":'); at >= 0; at = text.indexOf('":', at + 2))
+    if (!'\\:,[ '.includes(text.charAt(at - 1))) count++;
+  return count;
+}
+
+/** JSON.parse keeps only the last value of a key that is repeated. This makes a list of them all. */
+const parseWithRepeats = (text: string): Json =>
+  parse(text, null, { parseNumber: Number, onDuplicateKey: ({ oldValue, newValue }) => [oldValue, newValue].flat() }) as Json;
+
 /** Reads one JSON object, given as bytes. With `anyValue`, it may also be a list or a text, as an element of an array may. */
 export function jsonRecord(raw: string, options: ReaderOptions, anyValue = false): LogRecord {
   try {
-    const event = JSON.parse(decoded(raw)) as Json;
-    const { finds, isPartial } = options.search.json(event);
+    const text = decoded(raw);
+    const event = JSON.parse(text) as Json;
+    const found = options.search.json(event);
+    const { finds, isPartial } = found.keys < countKeys(text) ? options.search.json(parseWithRepeats(text)) : found;
     const isTooDeep = (isPartial || (isJsonObject(event) && event.threat)) && nestsDeeperThan(event, MAX_JSON_DEPTH + 1);
     if ((anyValue || isJsonObject(event)) && !isTooDeep) return new JsonEvent(raw, finds, isPartial, options);
   } catch {

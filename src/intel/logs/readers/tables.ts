@@ -21,7 +21,7 @@ function tableReader(dialect: Dialect, { search }: ReaderOptions): Reader {
     if (!line.trim()) return passed(raw, 'filler');
     if (line.startsWith('#')) {
       const extended = line + dialect.readDirective(line) + ending;
-      return { ...passed(raw, 'header'), enriched: () => extended };
+      return { ...passed(raw, 'header'), ...search.text(decoded(line)), enriched: () => extended };
     }
     const cells = dialect.readRow(line);
     if (cells.length !== dialect.names.length) return passed(raw, 'unparsed');

@@ -10,7 +10,7 @@ type XmlNode = Record<string, unknown> & { ':@'?: Record<string, string>; '#text
 
 const parser = lazy(() => {
   const { XMLParser } = loadPackage('fast-xml-parser') as typeof import('fast-xml-parser');
-  const raw = { parseTagValue: false, processEntities: false };
+  const raw = { parseTagValue: false, processEntities: false, commentPropName: 'comment' };
   return new XMLParser({ ...raw, preserveOrder: true, ignoreAttributes: false, attributeNamePrefix: '', jPath: false });
 });
 
@@ -58,9 +58,10 @@ function eventRecord(raw: string, { search }: ReaderOptions): LogRecord {
 }
 
 /** What stands between events. A log in UTF-16 comes out as UTF-8, and its declaration must say so. */
-function between(raw: string): LogRecord {
+function between(raw: string, { search }: ReaderOptions): LogRecord {
   if (/[^\s-]/.test(raw.replace(/<[^<>]*>/g, ''))) return passed(raw, 'unparsed');
-  return { ...passed(raw, 'header'), enriched: () => raw.replace(/(<\?xml[^>]*encoding=["'])utf-16\w*/i, '$1UTF-8') };
+  const found = search.text(decoded(raw).replace(/xmlns[\w:]{0,99}=\S*/g, ''));
+  return { ...passed(raw, 'header'), ...found, enriched: () => raw.replace(/(<\?xml[^>]*encoding=["'])utf-16\w*/i, '$1UTF-8') };
 }
 
 export function xmlReader(options: ReaderOptions): Reader {
@@ -70,7 +71,7 @@ export function xmlReader(options: ReaderOptions): Reader {
       opening.lastIndex = start;
       const open = opening.exec(text)?.index;
       if (open === undefined && !ended) return undefined;
-      if (open === undefined || text.slice(start, open).trim()) return between(text.slice(start, open));
+      if (open === undefined || text.slice(start, open).trim()) return between(text.slice(start, open), options);
       boundary.lastIndex = open + 1;
       const next = boundary.exec(text);
       if (!next?.[0].startsWith('</')) return next || ended ? passed(text.slice(start, next?.index), 'unparsed') : undefined;
