@@ -6,13 +6,13 @@ import { DAY, parseTimeSpec, readDuration } from '../core/time.js';
 
 /** Parses an option that takes comma-separated values and may be repeated. */
 export function commaList(text: string, earlier: string[] = []): string[] {
-  return [
-    ...earlier,
-    ...text
-      .split(',')
-      .map((value) => value.trim())
-      .filter(Boolean),
-  ];
+  const values = text
+    .split(',')
+    .map((value) => value.trim())
+    .filter(Boolean);
+  // An empty list, as from a variable that is not set, would select everything or nothing.
+  if (values.length === 0) throw new InvalidArgumentError('It names nothing.');
+  return [...earlier, ...values];
 }
 
 /** Wraps a parser so that commander reports its errors as an invalid argument. */

@@ -55,3 +55,9 @@ export function bisect(length: number, isPast: (index: number) => boolean): numb
   }
   return low;
 }
+
+/** Reads a list up to a limit. `more` is present if the list goes on. */
+export async function upTo<T>(limit: number, read: (most: number) => Promise<T[]>): Promise<{ results: T[]; more?: true }> {
+  const results = await read(limit + 1);
+  return results.length > limit ? { results: results.slice(0, limit), more: true } : { results };
+}

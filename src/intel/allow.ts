@@ -1,4 +1,5 @@
 import { Failure } from '../core/failure.js';
+import { isEmptyFileHash } from '../core/hashes.js';
 import { isoTime } from '../core/time.js';
 import type { Services } from '../pipeline/services.js';
 import type { AllowDecision } from '../records/allow.js';
@@ -6,7 +7,8 @@ import type { Envelope } from '../records/kind.js';
 import { recordDecisions } from '../records/recorder.js';
 import { findIndicators } from './find.js';
 import { readAllowEntries } from './sightings.js';
-import { readValue, SEVERAL_VALUES } from './value.js';
+import { similarUrls } from './url-keys.js';
+import { readValue, SEVERAL_VALUES, type Value } from './value.js';
 
 export type Decision = Omit<AllowDecision, keyof Envelope>;
 
@@ -19,35 +21,69 @@ export interface AllowChange {
   expires?: number;
 }
 
-/** The allow-list entries that a given value stands for. Removing a file removes every one of its hashes that is listed. */
+const quoted = (given: string): string => JSON.stringify(given.slice(0, 200));
+
+const wildcard = (given: string): Failure =>
+  new Failure('usage', `${quoted(given)} has a wildcard, which would allow nothing`, {
+    remedy: 'Allow each URL. `threatweir lookup HOST` lists the bad URLs on a host.',
+  });
+
+function readHashOrUrl(given: string): Value {
+  const value = readValue(given);
+  if (value && value.type !== 'host' && value.type !== 'ip') return value;
+  if (given.includes('*')) throw wildcard(given);
+  const digits = /^[\da-f]+$/i.exec(given.trim())?.[0].length;
+  throw new Failure('usage', `${quoted(given)} is not a hash or a URL`, {
+    remedy: value
+      ? 'A verdict belongs to a URL, so a whole host cannot be allowed.'
+      : `A hash has 32, 40 or 64 hex digits${digits ? `, and this has ${digits} digits` : ''}.`,
+  });
+}
+
+/**
+ * The allow-list entries that a given value stands for, and whether an indicator is held for it. As in a lookup, a URL that
+ * is not stored goes by its other spellings too. Removing a file removes every one of its hashes that is listed.
+ */
 async function entriesOf(
   { backends: { database }, config }: AllowServices,
   given: string,
   { action }: AllowChange,
-): Promise<string[]> {
-  const value = readValue(given);
-  const shown = JSON.stringify(given.slice(0, 200));
-  if (!value || value.type === 'host' || value.type === 'ip')
-    throw new Failure('usage', `${shown} is not a hash or a URL`, {
-      remedy: 'A verdict belongs to a URL, so a whole host cannot be allowed.',
-    });
-  if (action === 'add' && !value.maybeSeveral) return value.forms;
+): Promise<{ entries: string[]; isHeld: boolean }> {
+  const value = readHashOrUrl(given);
   const known = await findIndicators(database, value.forms, { active_for: config.intel.active_for, private: true });
-  if (action === 'add' && known.size > 0) return value.forms;
+  const similar = await similarUrls(database, value.type === 'url' && known.size === 0 ? value.forms : [], false);
+  const forms = [...value.forms, ...[...similar.values()].flat().map(({ url }) => url)];
+  const isHeld = known.size + similar.size > 0;
+  if (action === 'add' && !isHeld && forms.some((form) => form.includes('*'))) throw wildcard(given);
+  if (action === 'add' && (known.size > 0 || !value.maybeSeveral)) return { entries: forms, isHeld };
   const names = [...known.values()].flatMap(({ sha1, sha256, md5 }) => [sha1, sha256, md5].filter((hash) => hash !== null));
-  const listed = await readAllowEntries(database, new Set([...value.forms, ...names]));
-  if (listed.length > 0) return listed.map((entry) => entry.value);
+  if (forms.some(isEmptyFileHash)) throw new Failure('refused', 'The empty file is always allowed');
+  const listed = await readAllowEntries(database, new Set([...forms, ...names]));
+  if (listed.length > 0) return { entries: listed.map((entry) => entry.value), isHeld };
   if (value.maybeSeveral && known.size === 0)
-    throw new Failure('usage', `${shown} is not one hash or URL`, { remedy: SEVERAL_VALUES });
-  throw new Failure('not_found', `${shown} is not on the allow-list`, { remedy: '`threatweir allow list` shows what is.' });
+    throw new Failure('usage', `${quoted(given)} is not one hash or URL`, { remedy: SEVERAL_VALUES });
+  throw new Failure('not_found', `${quoted(given)} is not on the allow-list`, {
+    remedy: '`threatweir allow list` shows what is.',
+  });
 }
 
-/** Records a change to the allow-list, for all the values or for none. The change is in force as soon as this resolves. */
-export async function changeAllowList(services: AllowServices, given: string[], change: AllowChange): Promise<Decision[]> {
+/**
+ * Records a change to the allow-list, for all the values or for none. The change is in force as soon as this resolves.
+ * `unknown` quotes the values that were added although no source has reported them.
+ */
+export async function changeAllowList(
+  services: AllowServices,
+  given: string[],
+  change: AllowChange,
+): Promise<{ decisions: Decision[]; unknown: string[] }> {
   const { action, author, reason = null, expires } = change;
   const { database } = services.backends;
-  const values = new Set<string>();
-  for (const one of given) for (const value of await entriesOf(services, one, change)) values.add(value);
+  const [values, unknown] = [new Set<string>(), [] as string[]];
+  for (const one of given) {
+    const { entries, isHeld } = await entriesOf(services, one, change);
+    for (const value of entries) values.add(value);
+    if (action === 'add' && !isHeld) unknown.push(quoted(one));
+  }
   // The decision is dated after every earlier one, even one that was made on a host whose clock is ahead.
   const [last] = await database.query<{ at: Date | null }>('SELECT max(decided_at) AS at FROM threatweir.allow_decisions');
   const decided_at = new Date(Math.max(Date.now(), Number(last?.at) + 1)).toISOString();
@@ -62,5 +98,5 @@ export async function changeAllowList(services: AllowServices, given: string[], 
     expires_at,
   }));
   await recordDecisions(services.recorder, 'allow', decisions);
-  return decisions;
+  return { decisions, unknown };
 }

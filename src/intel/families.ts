@@ -1,5 +1,8 @@
 // Sums up what is held under the name of a malware family, or under a CVE.
+import { distance } from 'fastest-levenshtein';
 import type { Sql } from '../backends/database/database.js';
+import type { ExportFilter } from '../config/export-filter.js';
+import { Failure } from '../core/failure.js';
 import { isCve } from './indicator.js';
 import type { Sighting } from './sightings.js';
 
@@ -20,9 +23,19 @@ export const MAX_FAMILIES = 20;
 
 const LATEST = 10;
 
+/** The sightings that call a file bad under the name $1. $2 says that it is a CVE, and $3 that our Workers' sightings count. */
+const NAMED = `threatweir.file_sightings WHERE verdict IN ('malicious', 'suspicious') AND ($3 OR source <> 'workers')
+  AND (lower(family) = lower($1) OR (source = 'family_feed' AND lower(origin) = lower($1))
+    OR ($2 AND (tags -> 'cve' ?| ARRAY[upper($1), lower($1)] OR tags -> 'cves' ?| ARRAY[upper($1), lower($1)])))`;
+
+/** How many names one filter may have. */
+const MAX_FILTER_NAMES = 1000;
+
+const isName = (word: string): boolean => /^[^\p{Cc}\p{Cs}]{1,100}$/u.test(word);
+
 /** Which of these words may be the name of a family. `isLikely` decides while the names of old rows are still being collected. */
 export async function familyNames(sql: Sql, words: string[], isLikely: (word: string) => boolean): Promise<Set<string>> {
-  const names = words.filter((word) => /^[^\p{Cc}\p{Cs}]{1,100}$/u.test(word));
+  const names = words.filter(isName);
   if (names.length === 0) return new Set();
   const rows = await sql.query<{ word: string; is_held: boolean; is_incomplete: boolean }>(
     `SELECT word, EXISTS (SELECT FROM threatweir.family_names WHERE name = lower(word) COLLATE "C") AS is_held,
@@ -44,9 +57,7 @@ export async function readFamily(sql: Sql, name: string, withPrivate: boolean): 
     `WITH named AS MATERIALIZED (
        SELECT coalesce(sha1, sha256, md5) AS file, CASE WHEN source = 'url_files' THEN origin END AS url, source, first_seen, last_seen,
          CASE WHEN lower(family) = lower($1) THEN family WHEN lower(origin) = lower($1) THEN origin ELSE upper($1) END AS name
-       FROM threatweir.file_sightings WHERE verdict IN ('malicious', 'suspicious') AND ($3 OR source <> 'workers')
-         AND (lower(family) = lower($1) OR (source = 'family_feed' AND lower(origin) = lower($1))
-           OR ($2 AND (tags -> 'cve' ?| ARRAY[upper($1), lower($1)] OR tags -> 'cves' ?| ARRAY[upper($1), lower($1)]))))
+       FROM ${NAMED})
      SELECT mode() WITHIN GROUP (ORDER BY name) AS name, jsonb_agg(DISTINCT source) AS sources,
        jsonb_build_object('files', count(DISTINCT file), 'urls', count(DISTINCT url)) AS counts,
        min(first_seen) AS first_seen, max(last_seen) AS last_seen, ${latest('file')} AS files, ${latest('url')} AS urls
@@ -54,4 +65,39 @@ export async function readFamily(sql: Sql, name: string, withPrivate: boolean): 
     [name, isCve(name), withPrivate],
   );
   return family;
+}
+
+/** Whether a feed of this name has been polled, or a file has been called bad under the name. */
+async function isKnown(sql: Sql, name: string, withPrivate: boolean): Promise<boolean> {
+  if (!isName(name)) return false;
+  const hasRow = async (from: string, parameters: unknown[]): Promise<boolean> =>
+    (await sql.query(`SELECT FROM ${from} LIMIT 1`, parameters)).length > 0;
+  const polled = "threatweir.streams WHERE source = 'family_feed' AND lower(stream) = lower($1) AND succeeded_at IS NOT NULL";
+  if (await hasRow(polled, [name])) return true;
+  return (await familyNames(sql, [name], () => true)).size > 0 && hasRow(NAMED, [name, isCve(name), withPrivate]);
+}
+
+async function similarName(sql: Sql, name: string, withPrivate: boolean): Promise<string | undefined> {
+  if (!isName(name) || isCve(name)) return undefined;
+  const held = await sql.query<{ name: string }>('SELECT name FROM threatweir.family_names');
+  const near = held.map((row) => ({ ...row, edits: distance(name.toLowerCase(), row.name) })).filter(({ edits }) => edits <= 2);
+  for (const one of near.sort((a, b) => a.edits - b.edits)) if (await isKnown(sql, one.name, withPrivate)) return one.name;
+  return undefined;
+}
+
+/**
+ * Refuses a filter with a name that is not known, since its empty result would read as "no threats". Without
+ * `include_private`, a name that only a Worker has reported is treated like any other that is not known.
+ */
+export async function checkFamilies(sql: Sql, { family = [], include_private = false }: ExportFilter): Promise<void> {
+  if (family.length > MAX_FILTER_NAMES) throw new Failure('usage', `A filter takes at most ${MAX_FILTER_NAMES} families`);
+  for (const name of new Set(family)) {
+    if (await isKnown(sql, name, include_private)) continue;
+    const similar = await similarName(sql, name, include_private);
+    throw new Failure('usage', `No family or CVE called ${JSON.stringify(name.slice(0, 100))} is known`, {
+      remedy: similar
+        ? `Did you mean ${similar}?`
+        : 'Check its spelling. What only your Workers found counts only if it is included.',
+    });
+  }
 }

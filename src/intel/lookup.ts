@@ -16,6 +16,8 @@ export const MAX_LOOKUPS = 10_000;
 const verdict = z.enum(VERDICTS);
 const urlList = z.array(z.object({ url: z.string(), verdict, active: z.boolean() }));
 
+const LISTS = ['evidence', 'urls', 'near', 'files'] as const;
+
 export const lookupResult = z.object({
   query: z.unknown().describe('As it was given'),
   type: z.enum(['md5', 'sha1', 'sha256', 'url', 'host', 'ip', 'family', 'cve']).nullable(),
@@ -35,6 +37,10 @@ export const lookupResult = z.object({
     .datetime()
     .optional()
     .describe('Present on a miss if older events were not searched, because retention has deleted them'),
+  more: z
+    .array(z.enum(LISTS))
+    .optional()
+    .describe(`The lists that have reached their limit of ${MAX_RELATED}, and may go on. Present if there is one.`),
   error: z.string().optional(),
 });
 
@@ -57,6 +63,12 @@ function originsOf({ evidence }: Indicator, wanted: string): string[] {
 
 function summariseUrl(url: string, indicator?: Indicator): LookupResult['urls'][number] {
   return { url, verdict: indicator?.verdict ?? 'unknown', active: !!indicator && isActive(indicator, Date.now()) };
+}
+
+/** Names the lists that have reached their limit. */
+function limitsOf(lists: Partial<Record<(typeof LISTS)[number], unknown[]>>): Pick<LookupResult, 'more'> {
+  const more = LISTS.filter((name) => (lists[name]?.length ?? 0) >= MAX_RELATED);
+  return more.length > 0 ? { more } : {};
 }
 
 /** Returns what is known of each of the values. */
@@ -86,7 +98,13 @@ async function readValues(
     const [form] = value.forms;
     if (isHostOrIp(value)) {
       const urls = (byHost.get(form) ?? []).map(({ url }) => summariseRelated(url)).filter((url) => isBad(url.verdict));
-      return { host: form, found: urls.length > 0, sources: urls.length > 0 ? ['url_reports'] : [], urls };
+      return {
+        host: form,
+        found: urls.length > 0,
+        sources: urls.length > 0 ? ['url_reports'] : [],
+        urls,
+        ...limitsOf({ urls: byHost.get(form) }),
+      };
     }
     const entry = allowed.get(form);
     const resembling = value.forms.flatMap((one) => similar.get(one) ?? []);
@@ -98,7 +116,8 @@ async function readValues(
       .map((url) => summariseUrl(url, indicators.get(url)))
       .filter((other) => isBad(other.verdict) && other.url !== indicator?.url)
       .slice(0, MAX_RELATED);
-    if (!indicator) return { verdict: entry ? 'known' : 'unknown', allowed: formatAllowEntry(entry), near };
+    if (!indicator)
+      return { verdict: entry ? 'known' : 'unknown', allowed: formatAllowEntry(entry), near, ...limitsOf({ near }) };
     const { updated_at, ...shown } = indicator;
     const urls = originsOf(indicator, 'url_files').map(summariseRelated);
     return {
@@ -108,6 +127,7 @@ async function readValues(
       workers: originsOf(indicator, 'workers'),
       urls,
       near,
+      ...limitsOf({ ...shown, urls, near }),
     };
   };
 }

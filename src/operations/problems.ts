@@ -1,5 +1,6 @@
 // Reads the gaps and dead letters, which together are called problems.
 import type { Database } from '../backends/database/database.js';
+import type { Catalog } from '../config/catalog.js';
 import { Failure } from '../core/failure.js';
 
 export type ProblemKind = 'gaps' | 'dead_letters';
@@ -28,6 +29,21 @@ export interface ProblemFilter {
 const select = (kind: ProblemKind): string =>
   `SELECT problem.event_id AS id, problem.*, resolution, author, note
    FROM threatweir.${kind} AS problem LEFT JOIN threatweir.resolutions ON problem_id = problem.event_id`;
+
+/** The parts of the pipeline that record problems under a name of their own, as the sources do. */
+const OWN_SOURCES = ['audit', 'destinations', 'enrich', 'topics'];
+
+/** Refuses a name under which no problem could be listed, since its empty list would read as "no problems". */
+export async function checkSource(database: Database, source: string | undefined, catalog: Catalog): Promise<void> {
+  const names = [...Object.keys(catalog.sources), ...OWN_SOURCES];
+  if (source === undefined || names.includes(source)) return;
+  const recorded = await database.query<{ source: string }>(
+    'SELECT source FROM threatweir.gaps UNION SELECT source FROM threatweir.dead_letters',
+  );
+  const known = new Set([...names, ...recorded.map((row) => row.source)]);
+  if (!known.has(source))
+    throw new Failure('usage', `There is no source ${source}`, { remedy: `Choose from ${[...known].sort().join(', ')}.` });
+}
 
 /** Lists the latest problems first. */
 export function listProblems(

@@ -1,11 +1,13 @@
 import { finished } from 'node:stream';
 import type { FastifyInstance, FastifyReply } from 'fastify';
 import type { ExportFilter } from '../config/export-filter.js';
+import { upTo } from '../core/collections.js';
 import { Failure } from '../core/failure.js';
 import { nestsDeeperThan, stringifyJson } from '../core/json.js';
 import { resolveTime } from '../core/time.js';
 import { exportChanges } from '../intel/export/changes.js';
 import { exportIndicators } from '../intel/export/export.js';
+import { checkFamilies } from '../intel/families.js';
 import { CATCH_UP_MS, type FeedWriter } from '../intel/feed-writer.js';
 import { listFindings } from '../intel/findings/list.js';
 import { FORMAT_NAMES, FORMATS, type FormatName } from '../intel/formats/index.js';
@@ -100,6 +102,7 @@ export function intelRoutes(server: FastifyInstance, services: Services, readers
       throw new Failure('usage', 'There is no such format', { status: 404, remedy: `Choose from ${FORMAT_NAMES.join(', ')}.` });
     const { after, ...filter } = exportQuery.parse(query);
     if (filter.include_private && !seesPrivate) throw lacksPrivate('Leave out include_private.');
+    if (filter.family) await readers.answer((sql) => checkFamilies(sql, filter));
     const parts =
       after === undefined
         ? exportIndicators(readers.forStream(), name, filter, intel)
@@ -113,13 +116,14 @@ export function intelRoutes(server: FastifyInstance, services: Services, readers
 
   server.get('/v1/findings', privateRoute, async ({ query }, reply) => {
     const { after = 0, limit } = findingsQuery.parse(query);
-    const results = await readers.answer((sql) => listFindings(sql, after, limit));
-    return reply.type('application/json').send(stringifyJson({ results }));
+    const list = await readers.answer((sql) => upTo(limit, (most) => listFindings(sql, after, most)));
+    return reply.type('application/json').send(stringifyJson(list));
   });
 
   server.get('/v1/flagged-later', privateRoute, async ({ query }, reply) => {
     const { since = { at: 0 }, limit } = flaggedQuery.parse(query);
-    const results = await readers.answer((sql) => flaggedLater(sql, resolveTime(since, Date.now() / 1000), limit));
-    return reply.type('application/json').send(stringifyJson({ results }));
+    const from = resolveTime(since, Date.now() / 1000);
+    const list = await readers.answer((sql) => upTo(limit, (most) => flaggedLater(sql, from, most)));
+    return reply.type('application/json').send(stringifyJson(list));
   });
 }

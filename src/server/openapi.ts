@@ -8,8 +8,12 @@ import { exportQuery, findingsQuery, flaggedQuery, historyQuery, lookupBody, loo
 
 const json = (schema: object): object => ({ 'application/json': { schema } });
 const result = { $ref: '#/components/schemas/LookupResult' };
-const results = (items: object): object =>
-  json({ type: 'object', required: ['results'], properties: { results: { type: 'array', items } } });
+const results = (items: object, others: object = {}): object =>
+  json({ type: 'object', required: ['results'], properties: { results: { type: 'array', items }, ...others } });
+const limitedList = results(
+  { type: 'object' },
+  { more: { const: true, description: 'Present if the list goes on past the limit' } },
+);
 
 function parametersOf(query: z.ZodType): object[] {
   const { properties = {}, required = [] } = outlineOf(query);
@@ -89,14 +93,14 @@ export function openApiDocument(): object {
         get: operation(
           'findings',
           'Files that a Worker let pass and that turned out bad, in the order in which they were found',
-          results({ type: 'object' }),
+          limitedList,
           {
             parameters: parametersOf(findingsQuery),
           },
         ),
       },
       '/v1/flagged-later': {
-        get: operation('flaggedLater', 'Files that a Worker saw before a feed listed them', results({ type: 'object' }), {
+        get: operation('flaggedLater', 'Files that a Worker saw before a feed listed them', limitedList, {
           parameters: parametersOf(flaggedQuery),
         }),
       },

@@ -14,6 +14,8 @@ test('url report, files and latest ask the cloud, and their help says who else m
     { verdict: 'malicious', malware_family: 'MockStealer' },
   ]);
   expect(await rows('url', 'latest')).toHaveLength(1100);
+  simulator.notifications.timeline.add(now - 10, { fields: { analysis_time: 'never' } });
+  expect(await command(['url', 'latest'])).toMatchObject({ status: 1, stderr: expect.stringContaining('is left out') });
   expect([...simulator.urls.shared]).toEqual([]);
   config.cloud.private = false;
   await rows('url', 'report', url);

@@ -84,7 +84,7 @@ test('filters choose as they do in an export, and a new filter or address brings
   await learn(...variety());
   const receiver = await add('elasticsearch');
   const filters = [
-    [{ family: 'emotet, Other' }, 1, '--family', 'emotet,Other'],
+    [{ family: 'emotet, CVE-2099-0001' }, 1, '--family', 'emotet,CVE-2099-0001'],
     [{ indicator_type: 'url', verdict: 'suspicious' }, 1, '--type', 'url', '--verdict', 'suspicious'],
     [{ since: '10d' }, 3, '--since', '10d'],
     [{ include_inactive: true }, 5, '--include-inactive'],

@@ -1,6 +1,7 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { EMPTY_FILE } from '../../src/core/hashes.js';
 import { deploy } from '../support/deployment.js';
 import { file, pages, store, variety } from '../support/intel.js';
 import { ask } from '../support/http.js';
@@ -215,4 +216,75 @@ test('TAXII pages by a token that outlives a restart, and tells when a verdict e
     labels: ['unknown'],
     object_marking_refs: again[0].object_marking_refs,
   });
+});
+
+test('a filter that names nothing known is refused, and tells nothing that only a Worker reported', async () => {
+  const api_tokens = [{ token: 'the-token-for-intel', scopes: ['intel'] }];
+  const { command, config, run } = await deployIntel({ server: { listen: '127.0.0.1:0', api_tokens } });
+  const exporting = (...args) => command(['export', '--format', 'csv', '--family', ...args]);
+  const refusal = (words) => ({ status: 2, stdout: '', stderr: expect.stringMatching(words) });
+  expect.soft(await exporting('Emotte')).toMatchObject(refusal(/"Emotte".*Did you mean emotet/s));
+  for (const args of [['Emotet,Emotte'], ['Emotte', '--after', '0'], ['CVE-2099-0002'], ['Homegrown'], [',']])
+    expect.soft(await exporting(...args), args.join()).toMatchObject(refusal(/./));
+  for (const args of [['EMOTET,cve-2099-0001'], ['Homegrown', '--include-private']])
+    expect.soft(await exporting(...args)).toMatchObject({ status: 0, stdout: expect.stringContaining('malicious') });
+  for (const args of [
+    ['gaps', 'list'],
+    ['dead-letters', 'retry', '--all'],
+  ]) {
+    expect.soft(await command([...args, '--source', 'family_fed'])).toMatchObject(refusal(/family_fed.*family_feed/s));
+    expect.soft(await command([...args, '--source', 'family_feed'])).toMatchObject({ status: 0 });
+  }
+  expect.soft(await command(['destinations', 'status', '--check'])).toMatchObject({ status: 1 });
+  config.destinations = [{ name: 'siem', type: 'elasticsearch', url: 'http://127.0.0.1:1', family: ['Emotte'] }];
+  expect.soft((await command(['destinations', 'status'])).stderr).toMatch(/siem.*Emotte/);
+  delete config.destinations;
+
+  const { url } = await run('--roles', 'server');
+  async function answerTo(name, more = '') {
+    const headers = { authorization: `Bearer ${api_tokens[0].token}` };
+    const answer = await fetch(`${url}/v1/export/csv?family=${name}${more}`, { headers });
+    return [answer.status, (await answer.text()).replace(name, '')];
+  }
+  const unknown = await answerTo('Nonesuch');
+  expect([unknown[0], (await answerTo('Emotet'))[0]]).toEqual([400, 200]);
+  expect([await answerTo('Homegrown'), await answerTo('Homegrwn'), await answerTo('Nonesuch', '&after=0')]).toEqual(
+    Array(3).fill(unknown),
+  );
+});
+
+test('allow refuses what would change nothing, and remarks on a value that is not held', async () => {
+  const { command, rows, add } = await deployIntel();
+  const allow = (value) => command(['allow', 'add', value, '--reason', 'ours']);
+  for (const value of ['https://odd.example/*', '*.odd.example', 'https://*.odd.example/a', 'odd.example/*.exe'])
+    expect.soft(await allow(value), value).toMatchObject({ status: 2, stderr: expect.stringContaining('wildcard') });
+  expect.soft(await allow(file(1).sha1.slice(1))).toMatchObject({ status: 2, stderr: expect.stringContaining('39 digits') });
+  for (const value of [file(99).sha1, 'https://odd.example/y'])
+    expect
+      .soft(await allow(value))
+      .toMatchObject({ status: 0, stderr: expect.stringContaining(`Nothing is held on "${value}"`) });
+  expect.soft(await command(['allow', 'remove', EMPTY_FILE.md5])).toMatchObject({ status: 1 });
+  await add(pages.url('https://star.example/*', 'malicious'));
+  for (const value of [file(1).md5, 'https://star.example/*', 'https://odd.example/#top'])
+    expect.soft(await allow(value)).toMatchObject({ status: 0, stderr: '' });
+  expect.soft(await rows('lookup', 'https://odd.example/')).toMatchObject([{ verdict: 'known' }]);
+  await rows('allow', 'remove', 'https://odd.example/#top');
+  expect(await rows('lookup', 'https://odd.example/')).toMatchObject([{ verdict: 'suspicious' }]);
+});
+
+test('a list that stops at its limit says so', async () => {
+  const { command, add, run } = await deployIntel();
+  await add(
+    ...[7, 8].flatMap((number) => [pages.analysed('worker-1', number, 1, 3), pages.listed('Emotet', file(number))]),
+    ...Array.from({ length: 101 }, (_, index) => pages.url(`http://busy.example/${index}`, 'malicious')),
+  );
+  expect.soft((await command(['lookup', 'busy.example'])).stderr).toContain('first 100');
+  const { url } = await run();
+  const get = async (path) => (await ask(`${url}/v1/${path}`)).json();
+  expect.soft((await get('lookup?q=busy.example')).more).toEqual(['urls']);
+  for (const list of ['flagged-later', 'findings']) {
+    await expect.poll(async () => (await get(list)).results).toHaveLength(2);
+    expect.soft(await get(`${list}?limit=1`)).toEqual({ results: [expect.anything()], more: true });
+    expect.soft(await get(`${list}?limit=2`)).not.toHaveProperty('more');
+  }
 });

@@ -6,12 +6,18 @@ import { deploy } from '../support/deployment.js';
 const sha1s = Array.from({ length: 150 }, (_, index) => String(index).padStart(40, 'a'));
 const [md5, sha256, unknown, forbidden] = ['b'.repeat(32), 'c'.repeat(64), '0'.repeat(40), 'f'.repeat(32)];
 
+/** The rows of a command that did not do all that it was asked to. */
+function rowsOfFailed({ status, stdout }) {
+  expect(status).toBe(1);
+  return JSON.parse(stdout);
+}
+
 test('hashes in any mix are deleted in batches, only with consent, and each outcome is printed and recorded', async () => {
-  const { simulator, cloud, config, command, rows, runOnce, sql, lake } = await deploy({});
+  const { simulator, cloud, config, command, runOnce, sql, lake } = await deploy({});
   const file = join(config.data_dir, 'hashes.txt');
   writeFileSync(file, `\ufeff# to go\r\n${sha1s.join('\r\n')}\r\n"${md5}", ${unknown};${forbidden}\r\n`);
   const args = ['samples', 'delete', sha256.toUpperCase(), 'nonsense', md5, '--file', file];
-  expect((await rows(...args, '--dry-run')).slice(0, 2)).toMatchObject([
+  expect(rowsOfFailed(await command([...args, '--dry-run', '--format', 'json'])).slice(0, 2)).toMatchObject([
     { hash: sha256, hash_type: 'sha256', outcome: 'would be sent' },
     { outcome: 'invalid' },
   ]);
@@ -38,7 +44,7 @@ test('hashes in any mix are deleted in batches, only with consent, and each outc
     [forbidden]: 'forbidden',
   };
   const byHash = (found) => Object.fromEntries(found.map(({ hash, outcome }) => [hash, outcome]));
-  expect(byHash(await rows(...args, '--yes'))).toEqual(outcomes);
+  expect(byHash(rowsOfFailed(await command([...args, '--yes', '--format', 'json'])))).toEqual(outcomes);
   expect([simulator.samples.deleted.size, cloud.requests.map(({ url }) => url.includes('bulk_query'))]).toEqual([
     152,
     [true, true, true, true],
@@ -52,18 +58,17 @@ test('hashes in any mix are deleted in batches, only with consent, and each outc
 });
 
 test('one hash uses the single endpoint, and a deletion whose answer is lost is not sent again', async () => {
-  const { simulator, cloud, faults, command, rows, runOnce, sql } = await deploy({}, { cloud: { format: 'xml' } });
+  const { simulator, cloud, faults, command, runOnce, sql } = await deploy({}, { cloud: { format: 'xml' } });
   faults.add({ status: 429 });
   const piped = await command(['samples', 'delete', '--yes', '--on', '2099-01-01', '--format', 'csv'], { input: `${md5}\n` });
-  expect([piped.stdout, cloud.requests.at(-1).url]).toEqual([
+  expect([piped.status, piped.stdout, cloud.requests.at(-1).url]).toEqual([
+    0,
     `hash,hash_type,outcome,detail\n${md5},md5,deleted,\n`,
     expect.stringContaining(`/query/md5/${md5}?`),
   ]);
   expect(simulator.samples.deleted.get(md5)).toBe(Date.UTC(2099, 0) / 1000);
-  expect([await rows('samples', 'delete', '-y', unknown), await rows('samples', 'delete', '-y', forbidden)]).toMatchObject([
-    [{ outcome: 'unknown' }],
-    [{ outcome: 'forbidden' }],
-  ]);
+  const tried = async (hash) => rowsOfFailed(await command(['samples', 'delete', '-y', hash, '--format', 'json']));
+  expect([await tried(unknown), await tried(forbidden)]).toMatchObject([[{ outcome: 'unknown' }], [{ outcome: 'forbidden' }]]);
 
   faults.add({ body: '{"errors": [{"message": "rate limit"}]}' });
   expect(await command(['samples', 'delete', '-y', sha256])).toMatchObject({

@@ -1,12 +1,29 @@
 import type { Command } from 'commander';
+import { describe, isFailure } from '../../core/failure.js';
 import { readDestinations } from '../../destinations/progress.js';
 import { findDestination, requestResend } from '../../destinations/registry.js';
+import { checkFamilies } from '../../intel/families.js';
 import type { Services } from '../../pipeline/services.js';
 import type { Cli } from '../cli.js';
 import { withServices, withTables } from '../context.js';
 import { formatOption, printRows, type Printing } from '../output.js';
 
 const COUNTS = ['lag', 'retrying', 'delivered', 'dead_letters'] as const;
+
+/** Names each destination whose filter has a family that is not known. Resolves to whether there is none. */
+async function checkFilters(cli: Cli, { config, backends }: Services): Promise<boolean> {
+  let areKnown = true;
+  for (const { name, family, include_private, send } of config.destinations) {
+    try {
+      await checkFamilies(backends.database, { family, include_private: !!include_private || send.includes('findings') });
+    } catch (error) {
+      if (!isFailure(error, 'usage')) throw error;
+      cli.say(`${name}: ${describe(error)}`);
+      areKnown = false;
+    }
+  }
+  return areKnown;
+}
 
 export function addDestinationCommands(program: Command, cli: Cli): void {
   const run = (work: (services: Services) => Promise<void>): Promise<void> =>
@@ -22,7 +39,9 @@ export function addDestinationCommands(program: Command, cli: Cli): void {
         const rows = await readDestinations(services);
         printRows(cli, ['name', 'type', 'state', 'position', ...COUNTS, 'last_error_at', 'last_error', 'detail'], rows, format);
         if (rows.length === 0) cli.say('The config has no destinations. See docs/destinations.md.');
-        if (check && rows.some(({ state, dead_letters }) => state !== 'ok' || dead_letters > 0)) cli.exitStatus = 1;
+        const filtersAreKnown = await checkFilters(cli, services);
+        const hasAll = rows.length > 0 && rows.every(({ state, dead_letters }) => state === 'ok' && dead_letters === 0);
+        if (!filtersAreKnown || (check && !hasAll)) cli.exitStatus = 1;
       }),
     );
   group

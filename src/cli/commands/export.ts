@@ -3,6 +3,7 @@ import { type ExportFilter, EXPORT_TYPES } from '../../config/export-filter.js';
 import { parseTimeSpec } from '../../core/time.js';
 import { exportChanges } from '../../intel/export/changes.js';
 import { exportIndicators } from '../../intel/export/export.js';
+import { checkFamilies } from '../../intel/families.js';
 import { FeedWriter } from '../../intel/feed-writer.js';
 import { parseCursor } from '../../intel/findings/list.js';
 import { FORMAT_NAMES, type FormatName } from '../../intel/formats/index.js';
@@ -22,6 +23,7 @@ interface ExportOptions extends Pick<ExportFilter, 'family' | 'type' | 'since' |
 async function writeExport(cli: Cli, { config, backends: { database } }: Context, options: ExportOptions): Promise<void> {
   const { format, after, output } = options;
   const filter = { ...options, include_inactive: options.includeInactive, include_private: options.includePrivate };
+  await checkFamilies(database, filter);
   if (after === undefined) return writeOut(cli, exportIndicators(database, format, filter, config.intel), output);
   await new FeedWriter(database, config.intel, true).catchUp(new AbortController().signal);
   const changes = await exportChanges(database, format, after, filter, config.intel, true);

@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import { upTo } from '../../core/collections.js';
 import { FINDING_COLUMNS, listFindings, MAX_FINDINGS_LISTED, parseCursor } from '../../intel/findings/list.js';
 import { argument, wholeNumber } from '../arguments.js';
 import type { Cli } from '../cli.js';
@@ -27,9 +28,9 @@ export function addFindingsCommands(program: Command, cli: Cli): void {
     .addOption(formatOption())
     .action(({ after, limit, format }: Printing & { after: number; limit: number }) =>
       withTables(cli, async ({ backends }) => {
-        const rows = await listFindings(backends.database, after, limit);
+        const { results: rows, more } = await upTo(limit, (most) => listFindings(backends.database, after, most));
         printRows(cli, format === 'table' ? TABLE_COLUMNS : FINDING_COLUMNS, rows, format);
-        if (rows.length === limit) cli.say(`There may be more. Go on with --after ${Number(rows.at(-1)?.cursor)}.`);
+        if (more) cli.say(`There are more. Go on with --after ${Number(rows.at(-1)?.cursor)}.`);
       }),
     );
 }

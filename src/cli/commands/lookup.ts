@@ -1,10 +1,11 @@
 import { InvalidArgumentError, type Command } from 'commander';
-import { chunks } from '../../core/collections.js';
+import { chunks, upTo } from '../../core/collections.js';
 import { Failure } from '../../core/failure.js';
 import { readTextStream } from '../../core/text-file.js';
 import { parseTimeSpec, resolveTime, type TimeSpec } from '../../core/time.js';
 import { FLAGGED_COLUMNS, flaggedLater, lookUp, lookupResult, MAX_LOOKUPS, type LookupResult } from '../../intel/lookup.js';
 import { changeAllowList, type AllowChange } from '../../intel/allow.js';
+import { MAX_RELATED } from '../../intel/sightings.js';
 import { argument, authorOption, textLine, wholeNumber } from '../arguments.js';
 import type { Cli } from '../cli.js';
 import { openHistory, withPublisher, withTables } from '../context.js';
@@ -89,7 +90,10 @@ function addAllowCommands(allow: Command, cli: Cli): void {
       .action(async (operands: string[], options: Omit<AllowChange, 'action'> & Printing) => {
         const values = await readValues(cli, operands);
         await withPublisher(cli, async (services) => {
-          printRows(cli, [...columns], await changeAllowList(services, values, { ...options, action }), options.format);
+          const { decisions, unknown } = await changeAllowList(services, values, { ...options, action });
+          printRows(cli, [...columns], decisions, options.format);
+          for (const value of unknown)
+            cli.say(`Nothing is held on ${value}, so allowing it changes nothing yet. If it is mistyped, use \`allow remove\`.`);
         });
       });
   change('add', 'allow files or URLs; a file by any one of its hashes')
@@ -138,6 +142,8 @@ export function addLookupCommands(program: Command, cli: Cli): void {
           cli.say(
             `What was not found was searched for back to ${since}, because of retention. --history searches the lake for hashes and URLs.`,
           );
+        for (const { query, more } of results)
+          if (more) cli.say(`${String(query)}: only the first ${MAX_RELATED} are listed of its ${more.join(' and ')}.`);
         const invalid = results.filter(({ error }) => error);
         if (invalid[0]) throw new Failure('usage', `${invalid.length} of the values could not be looked up. ${invalid[0].error}`);
       });
@@ -151,9 +157,10 @@ export function addLookupCommands(program: Command, cli: Cli): void {
     .addOption(formatOption())
     .action(({ since = { at: 0 }, limit, format }: Printing & { since?: TimeSpec; limit: number }) =>
       withTables(cli, async ({ backends }) => {
-        const rows = await flaggedLater(backends.database, resolveTime(since, Date.now() / 1000), limit);
+        const from = resolveTime(since, Date.now() / 1000);
+        const { results: rows, more } = await upTo(limit, (most) => flaggedLater(backends.database, from, most));
         printRows(cli, FLAGGED_COLUMNS, rows, format);
-        if (rows.length === limit) cli.say(`These are the latest ${limit}. Raise --limit for more.`);
+        if (more) cli.say(`These are the latest ${limit}. Raise --limit for more.`);
       }),
     );
 

@@ -1,7 +1,16 @@
 import type { Command } from 'commander';
+import { CATALOG } from '../../config/catalog.js';
+import { upTo } from '../../core/collections.js';
 import { Failure } from '../../core/failure.js';
 import { resolveProblems } from '../../operations/decisions.js';
-import { findProblem, listProblems, type Problem, type ProblemFilter, type ProblemKind } from '../../operations/problems.js';
+import {
+  checkSource,
+  findProblem,
+  listProblems,
+  type Problem,
+  type ProblemFilter,
+  type ProblemKind,
+} from '../../operations/problems.js';
 import { deadLetterRetry, gapRetry, type Retry } from '../../operations/retry.js';
 import type { Services } from '../../pipeline/services.js';
 import { authorOption, textLine, wholeNumber } from '../arguments.js';
@@ -44,15 +53,17 @@ const GROUPS: Group[] = [
 ];
 
 async function selectProblems(
-  { backends: { database } }: Services,
+  { backends: { database }, catalog }: Services,
   kind: ProblemKind,
   ids: string[],
   { all, source }: ResolveOptions,
-): Promise<Problem[]> {
+): Promise<{ results: Problem[]; more?: true }> {
   if (ids.length > 0 === !!all) throw new Failure('usage', 'Give ids, or --all');
-  const chosen = all ? await listProblems(database, kind, { source, limit: MAX_PROBLEMS }) : [];
-  for (const id of ids) chosen.push(await findProblem(database, kind, id));
-  return chosen;
+  await checkSource(database, source, catalog);
+  if (all) return upTo(MAX_PROBLEMS, (limit) => listProblems(database, kind, { source, limit }));
+  const results: Problem[] = [];
+  for (const id of ids) results.push(await findProblem(database, kind, id));
+  return { results };
 }
 
 function addGroup(program: Command, cli: Cli, { kind, summary, columns, retry, dismiss }: Group): void {
@@ -69,13 +80,16 @@ function addGroup(program: Command, cli: Cli, { kind, summary, columns, retry, d
     .addOption(formatOption())
     .action((options: ProblemFilter & Printing) =>
       withTables(cli, async ({ backends }) => {
-        const rows = await listProblems(backends.database, kind, options);
+        await checkSource(backends.database, options.source, cli.catalog ?? CATALOG);
+        const { results: rows, more } = await upTo(options.limit, (limit) =>
+          listProblems(backends.database, kind, { ...options, limit }),
+        );
         print(
           ['id', 'source', 'stream', ...columns, 'reason', ...(options.resolved ? ['resolution', 'author', 'note'] : [])],
           rows,
           options,
         );
-        if (rows.length === options.limit) cli.say(`These are the latest ${options.limit}. Raise --limit for more.`);
+        if (more) cli.say(`These are the latest ${options.limit}. Raise --limit for more.`);
       }),
     );
 
@@ -116,7 +130,8 @@ function addGroup(program: Command, cli: Cli, { kind, summary, columns, retry, d
         withPublisher(cli, async (services) => {
           const attempt = open(services);
           const rows: { id: string; outcome: string; detail?: string }[] = [];
-          for (const problem of await selectProblems(services, kind, ids, options)) {
+          const { results: problems, more } = await selectProblems(services, kind, ids, options);
+          for (const problem of problems) {
             const detail = problem.resolution ? undefined : (await attempt(problem)).obstacle;
             rows.push({
               id: problem.id,
@@ -127,7 +142,9 @@ function addGroup(program: Command, cli: Cli, { kind, summary, columns, retry, d
           const resolved = rows.filter(({ outcome }) => outcome === resolution).map(({ id }) => id);
           await resolveProblems(services.recorder, kind, resolved, { ...options, resolution });
           print(['id', 'outcome', 'detail'], rows, options);
-          if (rows.some(({ detail }) => detail)) cli.exitStatus = 1;
+          if (rows.length === 0) cli.say('None is open, so nothing was changed.');
+          if (more) cli.say(`These are the latest ${MAX_PROBLEMS}. Run the command again for the others.`);
+          if (more ?? rows.some(({ detail }) => detail)) cli.exitStatus = 1;
         }),
       );
   addResolveCommand('retry', `${retry.summary}; exits 1 if one stays open`, 'recovered', retry.open);

@@ -89,7 +89,8 @@ function runAudit(cli: Cli, options: AuditOptions): Promise<void> {
     ].map(printable);
     if (format === 'table') cli.print(['', ...lines].join('\n'));
     else lines.forEach((line) => cli.say(line));
-    if (differences > 0) cli.exitStatus = 1;
+    const isRangeEmpty = rows.length === 0 && (options.since ?? options.until) !== undefined;
+    if (differences > 0 || isRangeEmpty) cli.exitStatus = 1;
   });
 }
 

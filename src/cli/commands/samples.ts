@@ -52,6 +52,7 @@ async function remove(cli: Cli, operands: string[], options: DeleteOptions): Pro
   if (options.dryRun) {
     // The config is read so that a dry run fails on the same mistakes as a real one.
     readSettings(cli);
+    if (!hashes.every(hashTypeOf)) cli.exitStatus = 1;
     return printRows(cli, [...COLUMNS], hashes.map(planned('would be sent')), format);
   }
 
@@ -80,7 +81,7 @@ async function remove(cli: Cli, operands: string[], options: DeleteOptions): Pro
           format,
         );
     }
-    if (stopped || [...results.values()].some(({ outcome }) => outcome === 'failed')) cli.exitStatus = 1;
+    if (hashes.some((hash) => results.get(hash)?.outcome !== 'deleted')) cli.exitStatus = 1;
   };
   await withBackends(readSettings(cli), (context) => withServices(context, send));
 }
@@ -92,7 +93,7 @@ export function addSampleCommands(program: Command, cli: Cli): void {
     .command('delete')
     .summary('delete samples that are yours alone')
     .description(
-      "Delete samples from the cloud, and print each hash's outcome: deleted, invalid, unknown or forbidden. The outcomes are recorded in sample_deletions.",
+      "Delete samples from the cloud, and print each hash's outcome: deleted, invalid, unknown or forbidden. Exits 1 unless all are deleted. The outcomes are recorded in sample_deletions.",
     )
     .argument('[hashes...]', 'MD5, SHA-1 or SHA-256, in any mix and case; without any, the standard input is read')
     .option('--file <file>', 'a text file of hashes, or - for the standard input')

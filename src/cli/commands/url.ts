@@ -49,8 +49,10 @@ async function allPages<Entry>(
     [entries, page] = await get(page);
     for (const { data, dropped = [], error } of entries.map((entry) => readFields(schema, entry))) {
       for (const { field, reason } of dropped) cli.say(`A bad field is left out: ${field}: ${reason}`);
-      if (error) cli.say(`An invalid entry is left out: ${problemsOf(error)}`);
-      else found.push(data);
+      if (error) {
+        cli.say(`An invalid entry is left out: ${problemsOf(error)}`);
+        cli.exitStatus = 1;
+      } else found.push(data);
     }
   }
   return found;

@@ -135,7 +135,10 @@ test('a slice of the audit reads only its own raw objects and lake files', async
     ).toEqual(wanted.sort());
   }
   expect(await command(['audit', '--since', '1d', '--until', '2d'])).toMatchObject({ status: 2 });
-  expect(await command(['audit', '--until', '2d'])).toMatchObject({ stdout: expect.stringContaining('nothing was compared') });
+  expect(await command(['audit', '--until', '2d'])).toMatchObject({
+    status: 1,
+    stdout: expect.stringContaining('nothing was compared'),
+  });
 });
 
 test('the rolling audit verifies what has settled, and restores what goes missing before or after that', async () => {
