@@ -80,8 +80,10 @@ class JsonEvent implements LogRecord {
 /** How many keys a JSON text has, at least. A quote that is escaped, or that may open a string, does not end a key. */
 function countKeys(text: string): number {
   let count = 0;
-  for (let at = text.indexOf('":'); at >= 0; at = text.indexOf('":', at + 2))
-    if (!'\\:,[ '.includes(text.charAt(at - 1))) count++;
+  for (let at = text.indexOf(':'); at >= 0; at = text.indexOf(':', at + 1)) {
+    const last = text[at - 1] === '"' && text[at - 2];
+    if (last && last !== '\\' && last !== ':' && last !== ',' && last !== '[' && last !== ' ') count++;
+  }
   return count;
 }
 
