@@ -26,6 +26,8 @@ export interface Billed {
 interface Rated {
   usage: MonthUsage;
   workers: WorkerUse[];
+  /** The days of which the stores have tasks, also if those are another deployment's. */
+  workedDays: Set<string>;
   lines: Line[];
 }
 
@@ -41,8 +43,7 @@ export function differences(after: Line[], before: Line[], month: string): Line[
 }
 
 /** Whether the stores have lost days that were billed. Those must not be credited. */
-export function hasLostDays(billed: Line[], { usage, workers }: Rated, card: RateCard | null): boolean {
-  const workedDays = new Set(workers.map(({ day }) => day));
+export function hasLostDays(billed: Line[], { usage, workedDays }: Rated, card: RateCard | null): boolean {
   const hasWorkers = billsWorkers(card, usage.month);
   return billed.some(({ day, username, product }) => {
     if (!day || !username) return false;
@@ -81,7 +82,7 @@ export class Books {
   async rate(month: string, card: RateCard | null): Promise<Rated> {
     const usage = await readMonthUsage(this.stores.backends.database, this.account, month);
     const workers = await readWorkerUsage(this.tasks, month, card);
-    return { usage, workers, lines: rateMonth(usage, card, workers) };
+    return { usage, workers, workedDays: this.tasks.workedDays, lines: rateMonth(usage, card, workers) };
   }
 
   /** Tax and adjustments belong to the statement that they are on, and are never corrected. */

@@ -1,19 +1,17 @@
-// The tasks that the Workers have processed, one day at a time. What retention has deleted from Postgres is read from the lake.
-import type { StoredObject } from '../backends/objects/objects.js';
+// The tasks that a deployment's Workers have processed, one day at a time. What retention has deleted from Postgres is read from the lake.
+import { listAll } from '../backends/objects/objects.js';
 import type { Config } from '../config/index.js';
 import { addDays, daysOf, firstDayOf, lastDayOf, startOf } from '../core/calendar.js';
 import { groupBy } from '../core/collections.js';
-import { parseJson, type Json } from '../core/json.js';
+import type { Json } from '../core/json.js';
 import { DAY } from '../core/time.js';
 import { retainedSince } from '../pipeline/retention.js';
-import { digest, type Kind } from '../records/kind.js';
-import { splitTaskKey, workerFiles, workerTaskLabels, workerTasks } from '../records/worker-task.js';
-import { currentFiles, whileFilesLast, type Lake } from '../sinks/lake/current-files.js';
-import { dayOf } from '../sinks/lake/layout.js';
-import { ParquetFile, type Row } from '../sinks/lake/parquet.js';
+import { digest } from '../records/kind.js';
+import type { Lake } from '../sinks/lake/current-files.js';
+import { findMainNames, TASK_KINDS, TaskRows, type DayRows, type TaskName } from '../views/task-rows.js';
 import type { Count } from './lines.js';
 
-export type BillingStores = Lake & { config: Config };
+export type BillingStores = Lake & { config: Config; deployment: { sharesDatabase(): Promise<boolean> } };
 
 export interface Task {
   labels: string[];
@@ -24,43 +22,17 @@ export interface Task {
   bytes: Count | null;
 }
 
-interface Keyed {
-  task_key: string;
-  worker: string;
-}
+type Snapshot = DayRows['snapshots'][number] & { event_id: string; status: string; file_count: Count; custom_data: Json };
+type SubmittedFile = DayRows['submittedFiles'][number] & { size: Count | null };
+type Label = TaskName & { label: string };
 
-export interface TaskRows {
-  snapshots: (Keyed & {
-    event_id: string;
-    status: string;
-    file_count: Count;
-    worker_hostname: string | null;
-    custom_data: Json;
-  })[];
-  submittedFiles: (Keyed & { sha1: string | null; sha256: string | null; size: Count | null })[];
-  labels: (Keyed & { label: string })[];
-}
+const SNAPSHOT_COLUMNS = ['event_id', 'status', 'file_count', 'custom_data'];
 
-/** What is stored under one task key, or under several that are one task. */
-interface Stored extends TaskRows {
-  hostname?: string;
-}
+const isProcessed = ({ status }: Snapshot): boolean => status === 'processed';
+const byEventId = (a: Snapshot, b: Snapshot): number => (a.event_id < b.event_id ? -1 : 1);
 
-const agree = (a: unknown, b: unknown): boolean | undefined => (a && b ? a === b : undefined);
-
-/** Two Workers may give out one id in one second. So something else must show that two keys are one task, and nothing deny it. */
-function isSameTask(a: Stored, b: Stored): boolean {
-  const hashes = (['sha1', 'sha256'] as const).map((type) =>
-    agree(...([a, b].map(({ submittedFiles }) => submittedFiles.find((file) => file[type])?.[type]) as [unknown, unknown])),
-  );
-  const signs = [agree(a.hostname, b.hostname), ...hashes];
-  return signs.includes(true) && !signs.includes(false);
-}
-
-function toTask({ snapshots, submittedFiles, labels }: Stored): Task | [] {
-  const processed = snapshots.filter(({ status }) => status === 'processed');
-  if (processed.length === 0) return [];
-  const inOrder = snapshots.toSorted((a, b) => Number(b.file_count) - Number(a.file_count) || (a.event_id < b.event_id ? -1 : 1));
+function toTask(snapshots: Snapshot[], submittedFiles: SubmittedFile[] = [], labels: Label[] = []): Task {
+  const inOrder = snapshots.toSorted((a, b) => Number(b.file_count) - Number(a.file_count) || byEventId(a, b));
   const sizes = submittedFiles.flatMap(({ size }) => (size !== null && size >= 0 ? size : []));
   return {
     labels: [...new Set(labels.map(({ label }) => label))].sort(),
@@ -70,77 +42,74 @@ function toTask({ snapshots, submittedFiles, labels }: Stored): Task | [] {
   };
 }
 
-/** Each processed task once, however many snapshots it has, and under however many names of its Worker. Rows may repeat. */
-export function tasksOf(rows: TaskRows): Task[] {
-  const byKey = <T extends Keyed>(some: T[]): Map<string, T[]> => groupBy(some, ({ task_key }) => task_key);
-  const [snapshots, files, labels] = [byKey(rows.snapshots), byKey(rows.submittedFiles), byKey(rows.labels)];
-  const hostnames = new Map(
-    rows.snapshots.flatMap(({ worker, worker_hostname }) => (worker_hostname ? [[worker, worker_hostname]] : [])),
-  );
-  const keys = [...new Set([...snapshots.keys(), ...labels.keys()])].sort();
-  return [...groupBy(keys, (key) => Object.values(splitTaskKey(key)).join()).values()].flatMap((sameId) => {
-    const tasks: Stored[] = [];
-    for (const key of sameId) {
-      const own: Stored = {
-        snapshots: snapshots.get(key) ?? [],
-        submittedFiles: files.get(key) ?? [],
-        labels: labels.get(key) ?? [],
-      };
-      const { worker = '' } = own.snapshots[0] ?? own.labels[0] ?? {};
-      own.hostname = own.snapshots.find(({ worker_hostname }) => worker_hostname)?.worker_hostname ?? hostnames.get(worker);
-      const same = tasks.find((task) => isSameTask(task, own));
-      if (!same) {
-        tasks.push(own);
-        continue;
-      }
-      same.hostname ??= own.hostname;
-      same.snapshots.push(...own.snapshots);
-      same.submittedFiles.push(...own.submittedFiles);
-      same.labels.push(...own.labels);
-    }
-    return tasks.flatMap(toTask);
-  });
-}
-
-const KINDS = [workerTasks, workerFiles, workerTaskLabels] as Kind[];
-
-/** It remembers the lake's files, so it should serve one report only. */
+/** It remembers the files of the lake and of the archive, so it should serve one report only. */
 export class WorkerTasks {
-  private listings = new Map<Kind, Map<string, StoredObject[]>>();
+  /** The days that `ofDay` has found processed tasks in, whichever deployment received them. */
+  readonly workedDays = new Set<string>();
+  private readonly rows: TaskRows;
+  private readonly rawFolders = new Map<string, Set<string>>();
 
-  constructor(private readonly stores: BillingStores) {}
+  constructor(private readonly stores: BillingStores) {
+    this.rows = new TaskRows(stores, stores.backends.database);
+  }
 
+  /** Each processed task that this deployment received, once, however many snapshots and names it has. */
   async ofDay(day: string): Promise<Task[]> {
-    const isCut = await this.mayBeCut(day);
-    const read = async <T>(kind: Kind, names: string, flag?: string): Promise<T[]> => {
-      const columns = ['task_key', 'worker', ...names.split(' ')];
-      const kept = await this.stores.backends.database.query<T>(
-        `SELECT ${columns.join(', ')} FROM threatweir.${kind.table} WHERE submitted >= $1 AND submitted < $2 AND ${flag ?? 'true'}`,
-        [day, addDays(day, 1)],
-      );
-      return isCut ? kept.concat((await this.readLake(kind, day, columns, flag)) as T[]) : kept;
-    };
-    const snapshots: TaskRows['snapshots'] = await read(workerTasks, 'event_id status file_count worker_hostname custom_data');
-    if (snapshots.length === 0) return [];
-    return tasksOf({
-      snapshots,
-      submittedFiles: await read(workerFiles, 'sha1 sha256 size', 'is_submitted'),
-      labels: await read(workerTaskLabels, 'label'),
-    });
+    const [isCut, isShared] = [await this.mayBeCut(day), await this.stores.deployment.sharesDatabase()];
+    const kept = await this.rows.inPostgres<Snapshot>('snapshots', day, SNAPSHOT_COLUMNS);
+    const inLake = isCut || isShared ? await this.rows.inLake<Snapshot>('snapshots', day, SNAPSHOT_COLUMNS) : [];
+    const snapshots = kept.concat(inLake);
+    if (!snapshots.some(isProcessed)) return [];
+    this.workedDays.add(day);
+
+    const read = async <T>(part: keyof DayRows, column: string): Promise<T[]> =>
+      (await this.rows.inPostgres<T>(part, day, [column])).concat(isCut ? await this.rows.inLake<T>(part, day, [column]) : []);
+    const [submittedFiles, labels] = [await read<SubmittedFile>('submittedFiles', 'size'), await read<Label>('labels', 'label')];
+    const names = await findMainNames(this.stores.backends.database, { snapshots, submittedFiles, labels });
+    const byTask = <T extends TaskName>(rows: T[]): Map<string, T[]> =>
+      groupBy(rows, ({ task_key }) => names.get(task_key)?.task_key ?? task_key);
+    const [filesOf, labelsOf] = [byTask(submittedFiles), byTask(labels)];
+    const [keptOf, inLakeOf] = isShared ? [byTask(kept.filter(isProcessed)), byTask(inLake.filter(isProcessed))] : [];
+
+    const tasks: Task[] = [];
+    for (const [key, own] of byTask(snapshots))
+      if (own.some(isProcessed) && (!isShared || (await this.hasReceived(keptOf?.get(key), inLakeOf?.get(key)))))
+        tasks.push(toTask(own, filesOf.get(key), labelsOf.get(key)));
+    return tasks;
   }
 
   /** It changes whenever a month gains a task's row, and at times without that. */
   async fingerprint(month: string): Promise<string> {
-    const counts = KINDS.map(
+    const counts = TASK_KINDS.map(
       ({ table }) => `(SELECT count(*) FROM threatweir.${table} WHERE submitted >= $1 AND submitted < $2)`,
     );
     const parts: unknown[] = await this.stores.backends.database.query(`SELECT concat_ws('/', ${counts.join(', ')})`, [
       firstDayOf(month),
       addDays(lastDayOf(month), 1),
     ]);
-    for (const kind of (await this.mayBeCut(firstDayOf(month))) ? KINDS : [])
-      for (const day of daysOf(month)) parts.push((await this.filesOf(kind, day)).map(({ key }) => key).sort());
+    for (const kind of (await this.mayBeCut(firstDayOf(month))) ? TASK_KINDS : [])
+      for (const day of daysOf(month)) parts.push((await this.rows.filesOf(kind, day)).map(({ key }) => key).sort());
+    if (await this.stores.deployment.sharesDatabase()) parts.push('shared');
     return digest(JSON.stringify(parts));
+  }
+
+  /**
+   * Whether a task in a shared database is this deployment's, given its reports in Postgres and in this deployment's lake. Every
+   * deployment picks the same report in Postgres, and only one archive holds its raw object, so a task that two received is billed
+   * once. The lake decides once that row has been deleted, or this deployment's raw object has expired.
+   */
+  private async hasReceived(kept: Snapshot[] = [], [inLake]: Snapshot[] = []): Promise<boolean> {
+    const [first] = kept.toSorted(byEventId);
+    if (!first || (await this.isArchived(first))) return true;
+    return inLake !== undefined && !(await this.isArchived(inLake));
+  }
+
+  private async isArchived({ raw_ref }: Snapshot): Promise<boolean> {
+    const [key = ''] = raw_ref.split('#');
+    const folder = key.slice(0, key.lastIndexOf('/') + 1);
+    if (!this.rawFolders.has(folder))
+      this.rawFolders.set(folder, new Set((await listAll(this.stores.backends.objects, folder)).map((object) => object.key)));
+    return this.rawFolders.get(folder)?.has(key) ?? false;
   }
 
   /** The day's margin is for a retention that runs while the day is read. */
@@ -148,35 +117,5 @@ export class WorkerTasks {
     const { backends, config } = this.stores;
     const cutBefore = Number((await retainedSince(backends.database)) ?? 0) / 1000;
     return startOf(day) < Math.max(cutBefore, config.retention ? Date.now() / 1000 - config.retention + DAY : 0);
-  }
-
-  private async filesOf(kind: Kind, day: string): Promise<StoredObject[]> {
-    if (!this.listings.has(kind)) {
-      const { indexed, others } = await currentFiles(this.stores, kind);
-      const files = [...indexed.flatMap(({ days }) => [...days.values()].flat()), ...others];
-      this.listings.set(
-        kind,
-        groupBy(files, ({ key }) => dayOf(key)),
-      );
-    }
-    return this.listings.get(kind)?.get(day) ?? [];
-  }
-
-  /** With `flag`, only the rows in which that column is true. */
-  private readLake(kind: Kind, day: string, columns: string[], flag?: string): Promise<Row[]> {
-    const read = async (): Promise<Row[]> => {
-      const groups: Row[][] = [];
-      for (const stored of await this.filesOf(kind, day)) {
-        const file = await ParquetFile.open(this.stores.backends.objects, stored, 'rows');
-        for (const group of file.groupRows.keys())
-          groups.push(
-            (await file.read(group, { columns: flag ? [...columns, flag] : columns })).filter((row) => !flag || row[flag]),
-          );
-      }
-      return groups
-        .flat()
-        .map((row) => (typeof row.custom_data === 'string' ? { ...row, custom_data: parseJson(row.custom_data) } : row));
-    };
-    return whileFilesLast(() => read().catch((error: unknown) => (this.listings.delete(kind), Promise.reject(error as Error))));
   }
 }

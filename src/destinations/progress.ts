@@ -40,7 +40,7 @@ export async function readProgress(sql: Sql, scope: string, { name, send }: Dest
      FROM threatweir.destinations,
        LATERAL (SELECT coalesce(sum(remaining), 0) AS count, min(greatest(queued_at, due_at)) AS since
          FROM threatweir.destination_queue WHERE destination = destinations.id AND ${IS_QUEUED}) AS queued,
-       LATERAL (SELECT count(*), min(found_at) AS since FROM threatweir.findings WHERE $3 AND cursor > finding_cursor) AS found,
+       LATERAL (SELECT count(*), min(found_at) AS since FROM threatweir.worker_findings WHERE $3 AND cursor > finding_cursor) AS found,
        LATERAL (SELECT count(*), min(due_at) AS since
          FROM threatweir.deliveries WHERE destination = destinations.id AND due_at <= $4 AND retry_at IS NULL) AS aged,
        LATERAL (SELECT count(*), count(*) FILTER (WHERE attempts > 0) AS retrying, count(*) FILTER (WHERE retry_at <= now()) AS due,

@@ -5,6 +5,7 @@ import type { Services } from '../pipeline/services.js';
 import type { Extension, Stage } from '../pipeline/stage.js';
 import { startEnrichment } from './enrich-topic.js';
 import { pruneFeed, type FeedWriter } from './feed-writer.js';
+import { resolveDuplicates } from './findings/duplicates.js';
 import { recordFindings } from './findings/record.js';
 import { startIndicatorFeed } from './indicator-topic.js';
 import { pruneEvents } from './misp/events.js';
@@ -54,6 +55,7 @@ export function intelExtension(services: Services, feed: FeedWriter, enabled: En
     async prune() {
       await pruneFeed(database, BOOKKEEPING_SECONDS, intel);
       await pruneEvents(database, BOOKKEEPING_SECONDS);
+      await resolveDuplicates(services);
     },
   };
 }

@@ -38,7 +38,7 @@ export async function readFindings(database: Database): Promise<{ count: number;
     `SELECT event_id, found_at, worker, task_id::text, submitted, coalesce(sha1, sha256, md5) AS hash, left(file_name, 200) AS file_name,
        left(file_path, 2000) AS file_path, worker_verdict, verdict, families, left(custom_data::text, 2000) AS custom_data,
        jsonb_path_query_array(evidence, '$[0 to 4]') AS evidence
-     FROM threatweir.findings ORDER BY cursor DESC LIMIT ${LATEST_PROBLEMS}`,
+     FROM threatweir.worker_findings ORDER BY cursor DESC LIMIT ${LATEST_PROBLEMS}`,
   );
   return { count: await countFindings(database), latest };
 }

@@ -4,6 +4,10 @@ import type { ColumnType } from '../records/columns.js';
 export interface Dialect {
   types: Record<ColumnType, string>;
   now: string;
+  /** Whether the engine has indexes and triggers. Only Postgres does. */
+  hasIndexes: boolean;
+  /** The date in UTC on which the task of the row `alias` was submitted. */
+  day(alias: string): string;
   quote(name: string): string;
   /** A table or a view, by its name in Postgres. */
   relation(name: string): string;
@@ -32,6 +36,8 @@ function orderBy({ keys, descending }: Parameters<Dialect['first']>[1]): string 
 
 /** What the lake's engines have in common. */
 const LAKE = {
+  hasIndexes: false,
+  day: (alias) => `${alias}.dt`,
   quote: doubleQuoted,
   relation: (name) => name,
   first(value, { keys, descending, filter }) {
@@ -49,6 +55,8 @@ const SIMPLE_TYPES = { integer: 'bigint', double: 'double', boolean: 'boolean', 
 export const POSTGRES: Dialect = {
   types: { ...SIMPLE_TYPES, double: 'double precision', text: 'text', json: 'jsonb', time: 'timestamptz' },
   now: 'now()',
+  hasIndexes: true,
+  day: (alias) => `(${alias}.submitted AT TIME ZONE 'UTC')::date`,
   quote: doubleQuoted,
   relation: (name) => `threatweir.${name}`,
   first: (value, order) =>

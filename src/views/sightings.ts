@@ -1,5 +1,7 @@
 // What each source has said of files, and of URLs, in one form. `first_seen` and `last_seen` are the service's times. `said_at` orders
 // what one source has said, and is null where it gave no verdict. Only Postgres runs these, on its own rows or on some of the lake's.
+import { workerFiles } from '../records/worker-task.js';
+import { underMainNames } from './task-names.js';
 import type { View } from './view.js';
 
 const file_sightings: View = (
@@ -22,7 +24,7 @@ SELECT 'workers', worker, sha1, sha256, md5, size, verdict, threat_name, nullif(
   CASE WHEN classification IS NOT NULL THEN
     threatweir.bounded(coalesce(threatweir.processed_rank(processed, submitted, observed_at), submitted), observed_at) END,
   observed_at, task_key
-FROM ${sql.relation('worker_file_snapshots')}`;
+FROM ${underMainNames(sql, workerFiles)} AS file`;
 
 const url_sightings: View = (sql) => `SELECT 'url_reports'::text AS source, reason AS origin, url, verdict, threat_name,
   threatweir.bounded(least(first_seen, first_analysis), observed_at) AS first_seen,

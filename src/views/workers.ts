@@ -1,5 +1,8 @@
+import { findings } from '../records/finding.js';
+import { workerFiles, workerTaskLabels, workerTasks } from '../records/worker-task.js';
 import type { Dialect } from './dialects.js';
-import { isAhead, type Views } from './view.js';
+import { ALIASES, sameIdAndSecond, searchableByKey, taskAliases, underMainNames } from './task-names.js';
+import { columnsOf, isAhead, type Views } from './view.js';
 
 /** When a snapshot counts as processed. A time that is too far ahead counts as that of the submission. */
 const PROCESSED_RANK = `CASE
@@ -37,10 +40,12 @@ const FILE_DETAILS = 'file_index sha256 md5 file_name file_path file_type file_s
 const MISSING_DETAILS = FILE_DETAILS.split(' ').map((name) => `CAST(${name} IS NULL AS int)`);
 
 export const WORKER_VIEWS: Views = {
+  [ALIASES]: (sql) => taskAliases(sql),
+
   /** A task at its fullest. No part of the ranking is the order of storing. */
   worker_tasks: (sql) =>
     merged(
-      sql.relation('worker_task_snapshots'),
+      searchableByKey(sql, workerTasks),
       'task_key, worker, task_id, submitted',
       "status = 'processed' DESC, status = 'cancelled' DESC, processed_rank DESC NULLS LAST, file_count DESC, report_values DESC",
       [
@@ -53,13 +58,13 @@ export const WORKER_VIEWS: Views = {
         ...fromBest(sql, 'worker_hostname worker_ip worker_address direct_sender forwarded_for custom_data file_link'),
         ...fromBest(sql, 'deep_cloud_analysis extra event_id observed_at raw_ref'),
       ],
-      `,\n      (SELECT ${sql.leastText('label')} FROM ${sql.relation('worker_task_labels')} WHERE task_key = snapshot.task_key) AS label`,
+      `,\n      (SELECT ${sql.leastText('label')} FROM ${searchableByKey(sql, workerTaskLabels)} AS listed WHERE listed.task_key = snapshot.task_key) AS label`,
     ),
 
   /** The same for a file. What goes with a verdict comes only from the snapshots that agree with the best one's. */
   worker_files: (sql) =>
     merged(
-      sql.relation('worker_file_snapshots'),
+      searchableByKey(sql, workerFiles),
       'task_key, worker, task_id, submitted, file_key, sha1',
       `classification IS NULL, processed_rank DESC NULLS LAST,\n      ${MISSING_DETAILS.join(' + ')}`,
       [
@@ -71,6 +76,15 @@ export const WORKER_VIEWS: Views = {
         ...fromBest(sql, 'event_id observed_at raw_ref'),
       ],
     ),
+
+  /** One finding for each file of each task: the first that was made, under the name that its task goes by. */
+  worker_findings: (sql) => `SELECT ${columnsOf(sql, findings)}
+FROM ${underMainNames(sql, findings)} AS finding
+WHERE NOT EXISTS (SELECT 1 FROM ${sql.relation('resolutions')} WHERE problem_id = finding.event_id)
+  AND NOT EXISTS (
+    SELECT 1 FROM ${underMainNames(sql, findings)} AS earlier
+    WHERE ${sameIdAndSecond('earlier', 'finding')} AND earlier.file_key = finding.file_key
+      AND earlier.worker = finding.worker AND earlier.${sql.quote('cursor')} < finding.${sql.quote('cursor')})`,
 
   /** An appliance's services each report a metric under their own `job`, most of them as zero. */
   worker_metric_totals: (sql) => `SELECT worker, sampled_at, name, labels, sum(value) AS value

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
-import { tasksOf } from '../../src/billing/worker-tasks.js';
 import { addMonths, dayOf, monthOf } from '../../src/core/calendar.js';
 import { gapPage } from '../../src/records/page.js';
+import { freshBackends, stack } from '../support/backends.js';
 import { at, withCard } from '../support/billing.js';
 import { deploy } from '../support/deployment.js';
 import { store } from '../support/intel.js';
@@ -57,7 +57,10 @@ test("the Workers' tasks are billed once each, to their customers, whatever rete
   const twice = add({ customData: { team: 'other', order: { tenant: '7' } } });
   await runOnce();
   await callBack('its-other-name', ...polled, twice);
-  expect(await sql('SELECT FROM worker_tasks')).toHaveLength(10);
+  expect(await sql('SELECT worker, count(*) FROM worker_tasks GROUP BY 1 ORDER BY 1')).toEqual([
+    { worker: 'its-other-name', count: 1 },
+    { worker: worker.name, count: 5 },
+  ]);
   const [{ size }] = await sql(
     'SELECT size FROM worker_files JOIN worker_tasks USING (task_key) WHERE is_submitted AND custom_data = \'{"order": {"tenant": 7}}\'',
   );
@@ -97,29 +100,45 @@ test("the Workers' tasks are billed once each, to their customers, whatever rete
   });
 });
 
-test('two keys are one task only if something shows it', () => {
-  const stored = (worker, worker_hostname, sha1, status = 'processed') => {
-    const keyed = { task_key: `${worker}/1/100`, worker };
-    return {
-      snapshots: status ? [{ ...keyed, event_id: worker, status, file_count: 1, worker_hostname, custom_data: null }] : [],
-      submittedFiles: sha1 ? [{ ...keyed, sha1, sha256: null, size: 5 }] : [],
-      labels: [{ ...keyed, label: worker }],
-    };
-  };
-  const labelsOf = (...all) =>
-    tasksOf(Object.fromEntries(Object.keys(all[0]).map((part) => [part, all.flatMap((one) => one[part])]))).map(({ labels }) =>
-      labels.join('+'),
-    );
-  expect(labelsOf(stored('a', 'host', 'x'), stored('b', 'host', null))).toEqual(['a+b']);
-  expect(labelsOf(stored('a', null, 'x'), stored('b', 'host', 'x'), stored('c', 'host', null, 'pending'))).toEqual(['a+b+c']);
-  expect(labelsOf(stored('a', 'one', 'x'), stored('b', 'two', 'x'))).toEqual(['a', 'b']);
-  expect(labelsOf(stored('a', 'localhost', 'x'), stored('b', 'localhost', 'y'))).toEqual(['a', 'b']);
-  expect(
-    labelsOf(
-      stored('a', null, null),
-      stored('b', null, null),
-      stored('c', null, null, null),
-      stored('d', 'd', null, 'cancelled'),
-    ),
-  ).toEqual(['a', 'b']);
+// An embedded database belongs to one data directory.
+test.runIf(stack)('accounts that share a database each bill the tasks that they received', async () => {
+  const deployment = withCard(await deploy({ worker_tasks: {} }, { workers: 2 }), {
+    currency: 'USD',
+    prices: [{ product: 'workers', per: 'task', price: 1 }],
+    customers: [],
+  });
+  const { fleet, clock, config, runOnce, report, close, sql, withBackends } = deployment;
+  const first = { ...config, workers: [config.workers[0]] };
+  const second = { ...config, ...(await freshBackends()), postgres: config.postgres, workers: [config.workers[1]] };
+  second.cloud = { ...config.cloud, account: 'second' };
+  async function billed(month) {
+    const lines = [];
+    for (const account of [first, second]) {
+      Object.assign(config, account);
+      lines.push(brief(await report(month, '--by', 'product')).join());
+    }
+    return lines;
+  }
+  for (const [index, account] of [first, second].entries()) {
+    clock.freeze(at(`${MONTH}-1${index}T12:00`));
+    for (let count = 0; count < 2 + index; count++) fleet.workers[index].add({ submitted: clock.now() - 60 });
+    Object.assign(config, account);
+    await runOnce();
+  }
+  const wanted = ['(unassigned) worker_tasks 2 2.00', '(unassigned) worker_tasks 3 3.00'];
+  expect(await billed(MONTH)).toEqual(wanted);
+
+  // The lake tells whose a task is once its raw object has expired.
+  await withBackends(async ({ objects }) => {
+    for await (const { key } of objects.list('raw/worker_tasks/')) await objects.delete(key);
+  });
+  expect(await billed(MONTH)).toEqual(wanted);
+
+  // A month that was closed with the other account's tasks on it is corrected.
+  Object.assign(config, first);
+  await sql("CREATE TABLE public.other AS SELECT * FROM deployments WHERE scope <> ''");
+  await sql("DELETE FROM deployments WHERE scope <> ''");
+  await close(MONTH);
+  await sql('INSERT INTO deployments SELECT * FROM public.other');
+  expect((await billed(NEXT))[0]).toBe(`(unassigned) worker_tasks ${MONTH} -3 -3.00`);
 });

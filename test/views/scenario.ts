@@ -42,6 +42,12 @@ const changes = () => [
   scan(2, -400, { classification: 2, result: 'Win32.Trojan.Future' }, hashesOf(2, 'sha1')),
   ...[3, 4, 5].map((id) => scan(id, 8, { classification: 1 }, hashesOf(id, 'sha1'))),
   ...['alpha', 'Zeta'].flatMap((family) => [2, 3, 4, 5].map((id) => pages.listed(family, file(id), 2))),
+  // Tasks under a second name of their Worker, joined by the file, by the host name, and by the host name of the day.
+  { ...scan(2, 8, { classification: 1 }, hashesOf(2, 'sha1')), context: { worker: 'w-again' } },
+  ...['w', 'w-listed'].map((worker) =>
+    page('worker_report', { worker }, report(6, null, { submitted: daysAgo(9), worker_hostname: 'host' }), 0),
+  ),
+  page('worker_task_list', { worker: 'w-listed', label: 'a', news: [0] }, [{ task_id: 3, submitted: daysAgo(9) }], 0),
   // One file is allowed by a hash that only the feed knows, and the allowance of another has expired.
   pages.allowed(file(3).md5),
   pages.allowed(file(4).sha1, iso(1)),
@@ -55,7 +61,7 @@ export async function deployWithChanges() {
   restate({ 'TCA-0101': { queries: 10 }, 'TCA-0999': { queries: 4321 } });
   await runOnce();
   const running = await run('--roles', 'sinks');
-  await actAsOperator(deployment, month);
+  await actAsOperator({ rows, output: (...args) => deployment.command(args) }, deployment);
   expect((await running.stop()).status).toBe(0);
 
   restate({ 'TCA-0101': { queries: 7 } });

@@ -4,6 +4,9 @@ import { groupBy } from '../../core/collections.js';
 import { hashTypeOf } from '../../core/hashes.js';
 import type { Finding } from '../../records/finding.js';
 import { isBad } from '../../records/verdict.js';
+import { workerFiles } from '../../records/worker-task.js';
+import { POSTGRES } from '../../views/dialects.js';
+import { underMainNames } from '../../views/task-names.js';
 import { findIndicators } from '../find.js';
 import { subjectOf, type Indicator } from '../indicator.js';
 import { byIndex, queryInChunks } from '../sightings.js';
@@ -17,6 +20,15 @@ const BAD = "IN ('malicious', 'suspicious')";
 /** A file without a SHA-1 is known by its other hashes. */
 const isSameFile = (one: string, other: string): string =>
   `(${one}.sha1 = ${other}.sha1 OR ((${one}.sha1 IS NULL OR ${other}.sha1 IS NULL) AND (${one}.sha256 = ${other}.sha256 OR ${one}.md5 = ${other}.md5)))`;
+
+/** A condition on `row`, which names a file of a task: that no finding of it is stored or waiting, under any of the task's keys. */
+export function isNewFinding(row: string): string {
+  const main = `coalesce((SELECT task_key FROM threatweir.task_aliases WHERE alias_key = ${row}.task_key), ${row}.task_key)`;
+  const keys = `ARRAY(SELECT alias_key FROM threatweir.task_aliases WHERE task_key = ${main}) || ${main}`;
+  const isNotIn = (table: string): string =>
+    `NOT EXISTS (SELECT FROM threatweir.${table} WHERE task_key = ANY (${keys}) AND file_key = ${row}.file_key OFFSET 0)`;
+  return `${isNotIn('findings')} AND ${isNotIn('finding_outbox')}`;
+}
 
 /** The hashes that these rows of the queue stand for. A SHA-1 that no Worker can have seen is dropped here, as nearly all of a feed's are. */
 async function queuedHashes(sql: Sql, ids: number[]): Promise<string[]> {
@@ -50,6 +62,7 @@ async function suspects(sql: Sql, hashes: string[], active_for: number): Promise
 /**
  * `news` is when a file was first called bad by a source that has not taken that back: by the source's clock, and by ours.
  * `first` is a task's first analysis of the file. A task's time has whole seconds, so within its second the order of our fetches decides.
+ * A file counts only once the snapshot of its task is stored, since that has the host name which tells two Workers apart.
  */
 const PASSED_BEFORE = `
   SELECT bad.subject, file.task_key, file.worker, file.task_id, file.submitted, task.custom_data, file.file_key, file.file_name,
@@ -65,14 +78,13 @@ const PASSED_BEFORE = `
       WHERE verdict ${BAD} AND coalesce(said_at >= cleared_at, true)
     ) AS news, LATERAL (
       SELECT DISTINCT ON (task_key, file_key) task_key, file_key, submitted, observed_at, verdict
-      FROM threatweir.worker_file_snapshots AS file WHERE ${isSameFile('file', 'bad')}
+      FROM ${underMainNames(POSTGRES, workerFiles)} AS file WHERE ${isSameFile('file', 'bad')}
+        AND EXISTS (SELECT FROM threatweir.worker_task_snapshots WHERE task_key = file.stored_key AND status = 'processed')
       ORDER BY task_key, file_key, classification IS NULL, processed NULLS LAST, verdict NOT ${BAD}, observed_at
     ) AS first
     WHERE first.verdict NOT ${BAD}
       AND (news.said_at > first.submitted OR news.learned_at > least(first.submitted + interval '1 second', first.observed_at))
-      AND EXISTS (SELECT FROM threatweir.worker_task_snapshots WHERE task_key = first.task_key AND status = 'processed')
-      AND NOT EXISTS (SELECT FROM threatweir.findings WHERE (task_key, file_key) = (first.task_key, first.file_key))
-      AND NOT EXISTS (SELECT FROM threatweir.finding_outbox WHERE (task_key, file_key) = (first.task_key, first.file_key))
+      AND ${isNewFinding('first')}
     ORDER BY place LIMIT ${FINDINGS_AT_ONCE}
   ) AS passed JOIN bad USING (subject),
   LATERAL (SELECT * FROM threatweir.worker_files WHERE task_key = passed.task_key AND file_key = passed.file_key LIMIT 1) AS file,

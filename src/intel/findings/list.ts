@@ -52,7 +52,7 @@ export async function listFindings(sql: Sql, after: number, limit: number): Prom
       remedy: 'Try again once `threatweir run` or `threatweir replay` has done that.',
     });
   return sql.query(
-    `SELECT ${FINDING_COLUMNS.join(', ')} FROM threatweir.findings
+    `SELECT ${FINDING_COLUMNS.join(', ')} FROM threatweir.worker_findings
      WHERE cursor > $1 AND cursor < (SELECT coalesce(min(cursor), ${Number.MAX_SAFE_INTEGER}) FROM threatweir.finding_outbox)
      ORDER BY cursor LIMIT $2`,
     [after, limit],
@@ -60,13 +60,14 @@ export async function listFindings(sql: Sql, after: number, limit: number): Prom
 }
 
 export function findingsAt(sql: Sql, cursors: number[]): Promise<ListedFinding[]> {
-  return sql.query(`SELECT ${FINDING_COLUMNS.join(', ')} FROM threatweir.findings WHERE cursor = ANY ($1) ORDER BY cursor`, [
-    cursors,
-  ]);
+  return sql.query(
+    `SELECT ${FINDING_COLUMNS.join(', ')} FROM threatweir.worker_findings WHERE cursor = ANY ($1) ORDER BY cursor`,
+    [cursors],
+  );
 }
 
 export async function countFindings(sql: Sql): Promise<number> {
-  return (await sql.query<{ count: number }>('SELECT count(*) FROM threatweir.findings'))[0]?.count ?? 0;
+  return (await sql.query<{ count: number }>('SELECT count(*) FROM threatweir.worker_findings'))[0]?.count ?? 0;
 }
 
 export function factsOfFinding({ verdict, sha1, sha256, md5, families, found_at }: ListedFinding): Facts {

@@ -5,7 +5,7 @@ import type { Sql } from '../../backends/database/database.js';
 import { stringifyJson } from '../../core/json.js';
 import type { Services } from '../../pipeline/services.js';
 import { rawPage } from '../../records/page.js';
-import { detectFindings, FINDINGS_AT_ONCE, type Unnumbered } from './detect.js';
+import { detectFindings, FINDINGS_AT_ONCE, isNewFinding, type Unnumbered } from './detect.js';
 import { isRestoring } from './list.js';
 
 const SOURCE = 'findings';
@@ -23,9 +23,7 @@ async function addToOutbox(sql: Sql, found: Unnumbered[]): Promise<void> {
   const found_at = new Date().toISOString();
   await sql.query(
     `INSERT INTO threatweir.finding_outbox SELECT * FROM unnest($1::bigint[], $2::text[], $3::text[], $4::text[]) AS new (cursor, task_key, file_key)
-     WHERE NOT EXISTS (SELECT FROM threatweir.findings WHERE (task_key, file_key) = (new.task_key, new.file_key))
-       AND NOT EXISTS (SELECT FROM threatweir.finding_outbox WHERE (task_key, file_key) = (new.task_key, new.file_key))
-     ORDER BY cursor ON CONFLICT DO NOTHING`,
+     WHERE ${isNewFinding('new')} ORDER BY cursor ON CONFLICT DO NOTHING`,
     [
       found.map((_, index) => last + index + 1),
       found.map(({ task_key }) => task_key),

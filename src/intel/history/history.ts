@@ -8,6 +8,7 @@ import { parseJson, stringifyJson } from '../../core/json.js';
 import type { Kind } from '../../records/kind.js';
 import { currentFiles, whileFilesLast, type CurrentFiles, type Lake } from '../../sinks/lake/current-files.js';
 import type { Row } from '../../sinks/lake/parquet.js';
+import { TaskRows, underSeveralKeys, type TaskName } from '../../views/task-rows.js';
 import { queryInChunks } from '../sightings.js';
 import type { History, PastEvent } from './past.js';
 import { LakeSearch, type Wanted } from './search.js';
@@ -30,6 +31,13 @@ function toEvent({ table, fields }: Kind, row: Row): PastEvent {
   ]);
   const subject = (row.sha1 ?? row.sha256 ?? row.md5 ?? row.url) as string;
   return { table, id: row.event_id as string, subject, json: stringifyJson(Object.fromEntries(values)) };
+}
+
+/** Gives the rows that one task has under several names of its Worker the name that the task goes by. */
+async function joinTasks(tasks: TaskRows, rows: Row[]): Promise<Row[]> {
+  const ofTasks = rows.filter((row): row is Row & TaskName => 'task_key' in row);
+  const names = await tasks.mainNames(underSeveralKeys(ofTasks).flatMap((group) => group.map(({ task_key }) => task_key)));
+  return names.size > 0 ? rows.map((row) => ({ ...row, ...names.get(row.task_key as string) })) : rows;
 }
 
 /** Keeps what it has read of the lake's files, so a process should have only one. */
@@ -86,7 +94,7 @@ export class LakeHistory {
             rows.map(({ event_id }) => event_id as string),
           );
           const ids = new Set(held.map(({ event_id }) => event_id));
-          for (const row of rows) {
+          for (const row of await joinTasks(new TaskRows(this.lake, sql), rows)) {
             const event = ids.has(row.event_id as string) ? undefined : toEvent(kind, row);
             for (const [column, some] of wanted) {
               const value = row[column] as string;

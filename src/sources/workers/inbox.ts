@@ -1,5 +1,5 @@
 import { checkReport } from '../../api/worker/report-check.js';
-import { MAX_WORKER_NAME, type WorkerOptions } from '../../api/worker/options.js';
+import type { WorkerOptions } from '../../api/worker/options.js';
 import { withTimeout } from '../../core/retry.js';
 import { LARGE_BODY_BYTES } from '../../core/thread.js';
 import type { RawPage } from '../../records/page.js';
@@ -11,12 +11,8 @@ import { learnedHostnames, type LearnedHostnames } from './stored-tasks.js';
 const ARCHIVE_LIMIT_MS = 30_000;
 
 const WRITES_AT_ONCE = 2;
-const MAX_WARNINGS = 100;
 
 const HOSTNAMES_FRESH_MS = 2000;
-const HOSTNAMES_LIMIT_MS = 1000;
-/** The first read gets longer, since without it a task would be stored under a second name of its Worker. */
-const FIRST_HOSTNAMES_LIMIT_MS = 10_000;
 
 interface QueuedCallback {
   page: RawPage;
@@ -26,11 +22,9 @@ interface QueuedCallback {
 /** Receives the Workers' callbacks. Accepting a callback needs only the object store, not the database or the topics. */
 export class Inbox {
   private readonly waiting: QueuedCallback[] = [];
-  private readonly unknownHostnames = new Set<string>();
   private writers = 0;
   private learned: LearnedHostnames = new Map();
-  private learning?: Promise<unknown>;
-  private learningLimitMs = FIRST_HOSTNAMES_LIMIT_MS;
+  private isFresh = false;
   private readonly workers: WorkerOptions[];
 
   constructor(private readonly context: SourceContext) {
@@ -40,10 +34,8 @@ export class Inbox {
   /** Resolves once the report is in the raw archive. Rejects as `checkReport` does, or because the archive is down. */
   async receive(body: Buffer, worker?: string): Promise<void> {
     const { hostnames } = await checkReport(body);
-    if (!worker && this.workers.length > 0) await this.learnHostnames();
+    if (!worker && this.workers.length > 0 && !this.isFresh) void this.learnHostnames();
     const page = callbackPage({ worker, hostnames, body }, this.workers, this.learned);
-    if (!worker && this.workers.length > 0)
-      this.warnUnknownHostname(hostnames.filter((name) => !Object.hasOwn(page.context.names as object, name)));
     // A large report is written separately, so that small ones do not wait behind it.
     if (body.length > LARGE_BODY_BYTES) return this.write([page]);
     return new Promise((done) => {
@@ -73,28 +65,13 @@ export class Inbox {
     );
   }
 
-  private warnUnknownHostname([name]: string[]): void {
-    const hostname = name?.slice(0, MAX_WORKER_NAME);
-    if (!hostname || this.unknownHostnames.has(hostname) || this.unknownHostnames.size >= MAX_WARNINGS) return;
-    this.unknownHostnames.add(hostname);
-    this.context.log.warn(
-      { hostname },
-      'A callback comes from no configured Worker. If it is one, give it this hostname, or its tasks may be stored under two names',
-    );
-  }
-
   /**
-   * Refreshes the Workers' host names from the `worker_tasks` checkpoints. If the database is down, the cached names are kept.
+   * Refreshes the Workers' host names from the `worker_tasks` checkpoints. No callback waits for them. They only save work: the
+   * reconciler fetches again a report that is stored under its host name, and the views join the two.
    */
-  private learnHostnames(): Promise<unknown> {
-    const read = async (): Promise<void> => {
-      this.learned = await learnedHostnames(this.context);
-    };
-    return (this.learning ??= withTimeout(this.learningLimitMs, 'Reading host names', read())
-      .catch(() => undefined)
-      .finally(() => {
-        this.learningLimitMs = HOSTNAMES_LIMIT_MS;
-        setTimeout(() => (this.learning = undefined), HOSTNAMES_FRESH_MS).unref();
-      }));
+  private async learnHostnames(): Promise<void> {
+    this.isFresh = true;
+    this.learned = await learnedHostnames(this.context).catch(() => this.learned);
+    setTimeout(() => (this.isFresh = false), HOSTNAMES_FRESH_MS).unref();
   }
 }

@@ -1,6 +1,7 @@
 // The queries with which the Worker sources read stored tasks and checkpoints.
 import type { Database } from '../../backends/database/database.js';
 import { isJsonObject } from '../../core/json.js';
+import { splitTaskKey } from '../../records/worker-task.js';
 import type { Activity, SourceContext } from '../source.js';
 
 const keysOf = (rows: { task_key: string }[]): Set<string> => new Set(rows.map(({ task_key }) => task_key));
@@ -9,6 +10,14 @@ const keysOf = (rows: { task_key: string }[]): Set<string> => new Set(rows.map((
 export async function tasksWithReport(database: Database, taskKeys: string[]): Promise<Set<string>> {
   const select = "SELECT task_key FROM threatweir.worker_task_snapshots WHERE task_key = ANY ($1) AND status = 'processed'";
   return keysOf(await database.query(select, [taskKeys]));
+}
+
+/** Whether a task's report is stored under its key, or has come from the host `hostname` under another name of its Worker. */
+export async function hasReport(database: Database, key: string, hostname: string | null): Promise<boolean> {
+  const { id, submitted } = splitTaskKey(key);
+  const select = `SELECT FROM threatweir.worker_task_snapshots
+    WHERE submitted = to_timestamp($1) AND task_id = $2 AND status = 'processed' AND (task_key = $3 OR worker_hostname = $4)`;
+  return (await database.query(select, [submitted, id, key, hostname])).length > 0;
 }
 
 /** Which of these tasks are stored with this label. */

@@ -15,7 +15,7 @@ import { gapPage, rawPage, sizeOf, type RawPage } from '../../records/page.js';
 import { splitTaskKey, taskKey } from '../../records/worker-task.js';
 import type { SourceType, Step } from '../source.js';
 import { fleetSource } from './per-appliance.js';
-import { tasksWithLabel, tasksWithReport } from './stored-tasks.js';
+import { hasReport, learnedHostnames, tasksWithLabel, tasksWithReport } from './stored-tasks.js';
 import { reconcile, taskLedger, wasCancelled, type ListedTask, type TaskLedger } from './task-ledger.js';
 
 const options = z
@@ -159,11 +159,14 @@ class TaskPoll {
     if (answer.document.report === 'present') this.deletable.push(key);
   }
 
-  private recordMissingTask(key: string): void {
+  private async recordMissingTask(key: string): Promise<void> {
     const { id, submitted } = splitTaskKey(key);
-    if (wasCancelled(this.ledger.tasks[key], this.ledger.listed_at, this.options.report_retention)) {
-      this.addReportPage({ cancelled: true }, Buffer.from(stringifyJson({ task_id: exactInteger(id), submitted })));
-    } else {
+    const { tasks, listed_at, hostname } = this.ledger;
+    if (wasCancelled(tasks[key], listed_at, this.options.report_retention)) {
+      // The host name joins this snapshot to a report that a callback brings under another name, and the report then outranks it.
+      const task = { task_id: exactInteger(id), submitted, worker_hostname: hostname };
+      this.addReportPage({ cancelled: true }, Buffer.from(stringifyJson(task)));
+    } else if (!(await hasReport(this.database, key, hostname))) {
       this.addGapPage('report_expired', submitted, submitted, key, `Task ${id} left the Worker before its report was fetched.`);
     }
     this.ledger.tasks[key] = 'fetched';
@@ -222,9 +225,10 @@ export const workerTasks: SourceType<Options> = {
     checkpointAfter: 'archive',
   }),
   // The Worker cannot serve an expired report again, but a late callback may have brought it.
-  async retry({ reason, subject }, { database }) {
-    if (reason !== 'report_expired') return undefined;
-    const arrived = await tasksWithReport(database, [subject ?? '']);
-    return arrived.size > 0 ? {} : { obstacle: 'The Worker no longer has the report. Submit the file again.' };
+  async retry({ reason, subject }, context) {
+    if (reason !== 'report_expired' || !subject) return undefined;
+    const hostname = (await learnedHostnames(context)).get(subject.slice(0, subject.indexOf('/')));
+    const hasArrived = await hasReport(context.database, subject, hostname ?? null);
+    return hasArrived ? {} : { obstacle: 'The Worker no longer has the report. Submit the file again.' };
   },
 };

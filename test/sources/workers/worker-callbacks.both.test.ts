@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { gzipSync } from 'node:zlib';
 import { request } from 'undici';
 import { expect, test, vi } from 'vitest';
@@ -7,7 +6,6 @@ import { BodyReader } from '../../../src/server/callback-body.js';
 import { keysIn } from '../../support/backends.js';
 import { deploy } from '../../support/deployment.js';
 import { report, reportedFile } from '../../support/events.js';
-import { expectAllReports } from '../../support/workers.js';
 
 const token = 'the-callback-token';
 
@@ -30,7 +28,10 @@ test('every form of callback is taken, with its token in any of four places, and
   const accepted = [
     await send('/callbacks/one', report(7), as(`Bearer ${token}`, 'application/json')),
     await send('/callbacks/one', gzipSync(JSON.stringify(report(7))), as(`Token ${token}`, 'application/octet-stream')),
-    await send('/callbacks/two', report(7), { ...as(`Basic ${btoa(`anyone:${token}`)}`, 'not a type'), method: 'PUT' }),
+    await send('/callbacks/two', report(7, [reportedFile(2)]), {
+      ...as(`Basic ${btoa(`anyone:${token}`)}`, 'not a type'),
+      method: 'PUT',
+    }),
     await send(
       `/callbacks/one/?token=${token}`,
       [report(8, reportedFile(1)), report(9, null)],
@@ -122,7 +123,7 @@ test('a report past the limit gets 413, and past the bytes in flight 503, while 
   expect(await running.stop()).toMatchObject({ status: 0 });
 });
 
-test('a callback that names only its host joins the task that the reconciler fetched, also if the database is slow after a start', async () => {
+test('a callback that names only its host joins the task that the reconciler fetched, and does not wait for the database', async () => {
   const deployment = await deploy({ worker_callback: { token }, worker_tasks: {} }, { workers: 2 });
   const [worker] = deployment.fleet.workers;
   worker.add();
@@ -130,15 +131,18 @@ test('a callback that names only its host joins the task that the reconciler fet
   const running = await deployment.run('--roles', 'server,sinks');
   worker.callback = { url: `${running.url}/callbacks?token=${token}` };
   worker.add();
-  let sent;
   await deployment.withBackends(({ database }) =>
     database.transaction(async (sql) => {
       await sql.script('LOCK threatweir.streams');
-      sent = worker.sendCallbacks();
-      await sleep(2000);
+      await worker.sendCallbacks();
     }),
   );
-  await sent;
   await running.stop();
-  await expectAllReports(deployment);
+  await deployment.runOnce();
+  expect(await deployment.sql('SELECT worker, count(*) FROM worker_tasks GROUP BY 1')).toEqual([
+    { worker: worker.name, count: 2 },
+  ]);
+  expect(await deployment.sql('SELECT FROM worker_files')).toHaveLength(
+    worker.history.flatMap((task) => worker.files(task)).length,
+  );
 });
