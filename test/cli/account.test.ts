@@ -24,7 +24,7 @@ test('users, limits and alerts are listed and changed', async () => {
     { strain: 'BUNDLE', id: 1 },
   ]);
   const username = 'u/example/team/new';
-  expect(await account('users create team/new --email a@example.com,b@example.com')).toEqual([
+  expect(await account('users create team/new --email a@example.com,b@example.com --yes')).toEqual([
     { username, password: management.passwords[0] },
   ]);
   expect(await account(`users update ${username} --description Changed`)).toMatchObject([
@@ -55,9 +55,10 @@ test('users, limits and alerts are listed and changed', async () => {
 test('what breaks a documented rule is not sent', async () => {
   const { attempt, cloud } = await company();
   for (const [line, reason] of [
-    ['users create myTester --email a@example.com', 'must not contain test'],
-    ['users create ann/ --email a@example.com', 'letters and digits'],
+    ['users create myTester --email a@example.com --yes', 'must not contain test'],
+    ['users create ann/ --email a@example.com --yes', 'letters and digits'],
     ['limits create --strain BUNDLE --licence 1 --users x --unlimited --limit 5', 'cannot be unlimited'],
+    ['users create ann --email a@example.com', '--yes'],
     ['limits update 1', 'nothing is to be changed'],
     ['limits delete 1', '--yes'],
     ['alerts set TCA-0101 --email a@example.com --thresholds 50,101', '1 to 100'],
@@ -70,7 +71,7 @@ test('what breaks a documented rule is not sent', async () => {
 test('a write is repeated only after a rate limit, and a password goes to standard output alone', async () => {
   const { attempt, faults, cloud, management, config } = await company();
   faults.add({ body: '{"errors": [{"message": "Rate limit exceeded"}]}' });
-  const created = await attempt('users create ann --email a@example.com');
+  const created = await attempt('users create ann --email a@example.com --yes');
   expect(created.stdout.split(management.passwords[0])).toHaveLength(2);
   expect(created.stderr).not.toContain('made-up-');
 

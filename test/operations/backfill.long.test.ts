@@ -96,6 +96,8 @@ test('gaps and dead letters are listed, retried, and put to rest', async () => {
         ),
       );
   });
+  // A mistaken discard is undone by a retry.
+  await rows('dead-letters', 'discard', readable.id);
   expect(await rows('dead-letters', 'retry', readable.id)).toMatchObject([{ outcome: 'recovered' }]);
   expect(await rows('dead-letters', 'discard', hopeless.id, '--note', 'no hash', '--author', 'tester')).toMatchObject([
     { outcome: 'discarded' },

@@ -52,23 +52,26 @@ function addUserCommands(users: Command, cli: Cli): void {
   const secret = ['username', 'password'];
   add(cli, users, 'list', 'list the users', columns, (api) => api.users());
   add(cli, users, 'show <username>', 'show a user, by the whole name: u/company/name', columns, (api, _, name) => api.user(name));
-  add<UserOptions>(
+  add<UserOptions & Confirming>(
     cli,
     users,
     'create <name>',
     "create a user, named without the company's prefix, and print the password",
     secret,
-    (api, options, username) =>
-      api.createUser({
+    async (api, options, username) => {
+      await confirm(cli, options, `Create the user ${username}, who can never be deleted`);
+      return api.createUser({
         username,
         email_addresses: options.email ?? [],
         description: options.description ?? '',
         enabled: !options.disabled,
-      }),
+      });
+    },
   )
     .addOption(emailOption().makeOptionMandatory())
     .option('--description <text>', 'what the user is for')
-    .option('--disabled', 'create it disabled');
+    .option('--disabled', 'create it disabled')
+    .addOption(yesOption());
   add<UserOptions>(
     cli,
     users,

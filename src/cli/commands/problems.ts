@@ -130,16 +130,19 @@ function addGroup(program: Command, cli: Cli, { kind, summary, columns, retry, d
         withPublisher(cli, async (services) => {
           const attempt = open(services);
           const rows: { id: string; outcome: string; detail?: string }[] = [];
+          const resolved: string[] = [];
           const { results: problems, more } = await selectProblems(services, kind, ids, options);
           for (const problem of problems) {
-            const detail = problem.resolution ? undefined : (await attempt(problem)).obstacle;
+            // A problem that was given up may still be retried, so that giving it up loses nothing for good.
+            const isDone = problem.resolution && (problem.resolution !== dismiss.resolution || resolution === dismiss.resolution);
+            const detail = isDone ? undefined : (await attempt(problem)).obstacle;
             rows.push({
               id: problem.id,
-              outcome: problem.resolution ? `already ${problem.resolution}` : detail ? 'open' : resolution,
+              outcome: isDone ? `already ${problem.resolution}` : detail ? (problem.resolution ?? 'open') : resolution,
               detail,
             });
+            if (!problem.resolution && !detail) resolved.push(problem.id);
           }
-          const resolved = rows.filter(({ outcome }) => outcome === resolution).map(({ id }) => id);
           await resolveProblems(services.recorder, kind, resolved, { ...options, resolution });
           print(['id', 'outcome', 'detail'], rows, options);
           if (rows.length === 0) cli.say('None is open, so nothing was changed.');
