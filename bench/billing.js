@@ -43,7 +43,7 @@ function bill(directory, count) {
     await settle();
     const run = (...args) => deployment.start(['billing', ...args, '--month', MONTH, '--format', 'csv']).ended;
     setCard(0.01);
-    const [report, close] = [await run('report'), await run('close')];
+    const [report, close] = [await run('report'), await run('close', '--yes')];
     setCard(0.02);
     const rerate = await run('rerate', '--yes');
     expectCount(

@@ -22,7 +22,7 @@ customers:
     address: [Accounts Payable, 2 Sample Square, Exampleton]
     reference: PO-4711
     tax: { name: VAT, percent: 20 }
-    tasks: [{ label: bank }]
+    tasks: [{ label: bank }] # The worker_tasks source collects this label.
     users:
       - u/example/soc
       - u/example/triage

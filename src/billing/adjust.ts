@@ -7,6 +7,7 @@ import type { Services } from '../pipeline/services.js';
 import { Books } from './books.js';
 import { usageMonths } from './month-usage.js';
 import type { RateCard } from './rate-card.js';
+import { twoReadings } from './spellings.js';
 
 /** A month that is further ahead is taken for a typing mistake. */
 const MONTHS_AHEAD = 12;
@@ -35,6 +36,8 @@ function checkedAmount({ customer, amount }: Adjustment, { customers, currency, 
     refuse('An amount of 0 adjusts nothing', 'Give a charge such as --amount=25, or a credit such as --amount=-25.');
   if (!Big(amount).round(decimals).eq(amount))
     refuse(`${amount} has more decimals than ${currency}`, `Give at most ${decimals}.`);
+  const problem = twoReadings(amount, decimals);
+  if (problem) refuse(`${amount} ${problem}`, 'Check --amount.');
   return Big(amount).toFixed(decimals);
 }
 

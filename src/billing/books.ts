@@ -2,11 +2,12 @@
 import Big from 'big.js';
 import { accountOf } from '../config/index.js';
 import { addMonths } from '../core/calendar.js';
+import { checkNames, respell } from './card-names.js';
 import { readClosed, readClosings, type Closings } from './closed-months.js';
 import { Journal } from './journal.js';
 import { BLANK_LINE, isZero, negateQuantities, totalsBy, type Line } from './lines.js';
 import { negated } from './money.js';
-import { fingerprintOf, readCoverage, readMonthUsage, type MonthUsage } from './month-usage.js';
+import { fingerprintOf, readCoverage, readMonthUsage, readProducts, type MonthUsage } from './month-usage.js';
 import { checkEnded, checkFigures, checkLines, checkTasks, type Note } from './notes.js';
 import { isWorkerProduct, WORKER_PRODUCT_NAMES, type Customer, type RateCard } from './rate-card.js';
 import { rateMonth } from './rating.js';
@@ -36,7 +37,12 @@ const TASKS = ' tasks ';
 
 /** The lines that turn `before` into `after`, as corrections to `month`. */
 export function differences(after: Line[], before: Line[], month: string): Line[] {
-  const credits = before.map((line) => ({ ...line, ...negateQuantities(line), amount: line.amount && negated(line.amount) }));
+  const credits = before.map((line) => ({
+    ...line,
+    ...negateQuantities(line),
+    amount: line.amount && negated(line.amount),
+    list_amount: line.list_amount && negated(line.list_amount),
+  }));
   return totalsBy([...after, ...credits], ['customer', 'charge', 'username', 'product', 'per', 'currency'])
     .filter((change) => !isZero(change) || !Big(change.amount ?? 0).eq(0))
     .map((change) => ({ ...change, day: null, corrects: month }));
@@ -83,6 +89,14 @@ export class Books {
     const usage = await readMonthUsage(this.stores.backends.database, this.account, month);
     const workers = await readWorkerUsage(this.tasks, month, card);
     return { usage, workers, workedDays: this.tasks.workedDays, lines: rateMonth(usage, card, workers) };
+  }
+
+  /** Today's card as it would rate a closed month. The month keeps its number of decimals, so that rounding books no difference. */
+  async cardToRerate(card: RateCard, before: RateCard | null): Promise<RateCard> {
+    const { database } = this.stores.backends;
+    const { subjects } = await readCoverage(database, this.account);
+    const { decimals } = before?.currency === card.currency ? before : card;
+    return { ...respell(card, await readProducts(database, this.account), subjects), decimals };
   }
 
   /** Tax and adjustments belong to the statement that they are on, and are never corrected. */
@@ -147,10 +161,12 @@ export class Books {
     });
   }
 
-  private async draft(month: string, card: RateCard | null): Promise<Statement[]> {
+  private async draft(month: string, given: RateCard | null): Promise<Statement[]> {
     const { config, backends } = this.stores;
-    const hasWorkers = billsWorkers(card, month);
     const coverage = await readCoverage(backends.database, this.account);
+    const products = await readProducts(backends.database, this.account);
+    const card = given && respell(given, products, coverage.subjects);
+    const hasWorkers = billsWorkers(card, month);
     const fingerprint = await this.fingerprint(month, hasWorkers);
     const { usage, workers, lines: rated } = await this.rate(month, card);
     const corrections = await this.corrections(month);
@@ -162,6 +178,7 @@ export class Books {
       ...(hasWorkers ? checkTasks(workers, rated, await countWorkerProblems(backends.database, month)) : []),
       ...corrections.notes,
       ...checkLines(lines, card),
+      ...(card ? checkNames(card, month, products, workers) : []),
     ];
     return assembleStatements({
       ...{ account: this.account, month, lines, notes, card, formerCustomers: corrections.customers },

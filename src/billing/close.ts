@@ -9,6 +9,7 @@ import { usage } from '../records/usage.js';
 import { Books, readStatements, type LoadCard } from './books.js';
 import { closingKey } from './closed-months.js';
 import { BILLING_SOURCE } from './journal.js';
+import { refreshMonth } from './refresh.js';
 import type { Statement } from './statement.js';
 
 const MAX_REASONS = 5;
@@ -24,33 +25,49 @@ export interface Closing {
   review(statements: Statement[]): Promise<void>;
 }
 
+function refusal(what: string, reasons: string[], remedy: string): Failure {
+  return new Failure(
+    'refused',
+    [`${what}, so it was not closed:`, ...reasons.slice(0, MAX_REASONS)].join('\n  ') + `\n${remedy}`,
+  );
+}
+
 /** Drafts the month's statements. Rejects if it is incomplete. */
-async function completeDraft(services: Services, books: Books, { month, card }: Closing): Promise<Statement[]> {
-  const refuse = (reasons: string[], remedy: string): Failure =>
-    new Failure(
-      'refused',
-      [`${month} is incomplete, so it was not closed:`, ...reasons.slice(0, MAX_REASONS)].join('\n  ') + `\n${remedy}`,
-    );
-  if ((await readLags(services)).some(({ sink, kind, lag }) => sink === 'postgres' && kind === usage.name && lag > 0))
-    throw refuse(
-      ['Some usage has been fetched, and has not reached the database.'],
-      'Let `threatweir run` catch up, and try again.',
-    );
+async function completeDraft(books: Books, { month, card }: Closing): Promise<Statement[]> {
   if (books.closings.has(month)) throw new Failure('refused', `${month} is closed already`);
   const statements = await books.statements(month, card);
   const reasons = new Set(statements.flatMap(({ notes }) => notes.flatMap(({ incomplete, text }) => (incomplete ? text : []))));
   if (reasons.size === 0) return statements;
-  throw refuse(
+  throw refusal(
+    `${month} is incomplete`,
     [...reasons],
     'Run the usage source once the month has ended; `threatweir status` shows what fails. For days before its start, run `threatweir backfill usage`.',
   );
+}
+
+/** Resolves once the database has the month's latest figures. Without the usage source, those are the last that were fetched. */
+async function bringUpToDate(services: Services, closing: Closing): Promise<void> {
+  const { month } = closing;
+  if (!services.config.sources.usage) {
+    if ((await readLags(services)).some(({ sink, kind, lag }) => sink === 'postgres' && kind === usage.name && lag > 0))
+      throw refusal(
+        `${month} is incomplete`,
+        ['Some usage has been fetched, and has not reached the database.'],
+        'Let `threatweir run` catch up, and try again.',
+      );
+    return;
+  }
+  // A month that cannot be closed anyway costs no requests.
+  await completeDraft(await Books.open(services, month), closing);
+  const failures = (await refreshMonth(services, month)).map(({ stream, error }) => `${stream}: ${error}`);
+  if (failures.length > 0) throw refusal(`${month} could not be read again`, failures, 'Try again once the service answers.');
 }
 
 /** Ends the month's journal, and resolves to the statements that have all its entries. */
 async function seal(services: Services, closing: Closing): Promise<Statement[]> {
   const { month, author } = closing;
   const books = await Books.open(services, month);
-  const statements = await completeDraft(services, books, closing);
+  const statements = await completeDraft(books, closing);
   await closing.review(statements);
   const isSealed =
     books.journal.isSealed(month) || (await books.journal.add(services, month, { type: 'close', author, reason: null }));
@@ -83,8 +100,11 @@ export async function closeMonth(services: Services, closing: Closing): Promise<
     if ((earlier = await archive.read(key))) return earlier;
     throw error;
   };
-  const offered =
-    earlier ?? (await seal(services, closing).then((draft) => closingPages(account, month, draft), unlessClosedMeanwhile));
+  const draft = async (): Promise<PageSet> => {
+    await bringUpToDate(services, closing);
+    return closingPages(account, month, await seal(services, closing));
+  };
+  const offered = earlier ?? (await draft().catch(unlessClosedMeanwhile));
   const set = await recorder.record(offered, key);
   return { statements: await readStatements(services, month, card), fresh: !earlier && set === offered };
 }

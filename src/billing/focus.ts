@@ -51,7 +51,7 @@ function focusRow(statement: Statement, line: Line): Record<string, unknown> {
   return {
     BilledCost: cost,
     EffectiveCost: cost,
-    ListCost: cost,
+    ListCost: line.list_amount === undefined ? cost : decimal(line.list_amount),
     ContractedCost: cost,
     BillingCurrency: currency ?? NO_CURRENCY,
     BillingAccountId: `${account}/${customer}`,

@@ -36,6 +36,8 @@ export interface Line extends Quantities {
   product: string | null;
   per: Unit | null;
   amount: string | null;
+  /** What priced usage costs at the card's general prices. The lines that older releases stored lack it. */
+  list_amount?: string;
   currency: string | null;
   /** The reason for an adjustment, or the name and rate of a tax. */
   description?: string | null;
@@ -53,7 +55,7 @@ export const BLANK_LINE = {
   amount: null,
 };
 
-export type Totals = Quantities & Pick<Line, 'amount'>;
+export type Totals = Quantities & Pick<Line, 'amount' | 'list_amount'>;
 
 export function sumQuantities(all: Quantities[]): Quantities {
   return {
@@ -87,6 +89,13 @@ export function byKeys<T>(...keys: (keyof T)[]): (a: T, b: T) => number {
   };
 }
 
+/** The sum is known only if every line's part of it is. */
+function sumListAmounts(lines: Line[]): Pick<Line, 'list_amount'> {
+  const parts = lines.map(({ list_amount }) => list_amount ?? null);
+  const list_amount = parts.includes(null) ? null : sumAmounts(parts);
+  return list_amount === null ? {} : { list_amount };
+}
+
 /** Groups the lines by `keys` and adds up each group. The result is sorted by `keys`. */
 export function totalsBy<Key extends keyof Line>(lines: Line[], keys: Key[]): (Pick<Line, Key> & Totals)[] {
   const groups = [...groupBy(lines, (line) => stringifyJson(keys.map((key) => line[key]))).values()];
@@ -94,6 +103,7 @@ export function totalsBy<Key extends keyof Line>(lines: Line[], keys: Key[]): (P
     ...(Object.fromEntries(keys.map((key) => [key, group[0]?.[key]])) as Pick<Line, Key>),
     ...sumQuantities(group),
     amount: sumAmounts(group.map(({ amount }) => amount)),
+    ...sumListAmounts(group),
   }));
   return rows.sort(byKeys<Pick<Line, Key>>(...keys));
 }

@@ -80,6 +80,17 @@ export async function fingerprintOf(sql: Sql, account: string, month: string): P
   return row?.fingerprint ?? '';
 }
 
+/** The code of every product that the service has ever reported. The query takes one step in the index for each. */
+export async function readProducts(sql: Sql, account: string): Promise<Set<string>> {
+  const least = 'SELECT min(product_code) FROM threatweir.usage_snapshots WHERE account = $1';
+  const rows = await sql.query<{ code: string }>(
+    `WITH RECURSIVE products (code) AS (${least} UNION ALL SELECT (${least} AND product_code > code) FROM products WHERE code IS NOT NULL)
+     SELECT code FROM products WHERE code IS NOT NULL`,
+    [account],
+  );
+  return new Set(rows.map(({ code }) => code));
+}
+
 /** The first and the last month with usage figures, if there are any. */
 export async function usageMonths(sql: Sql, account: string): Promise<{ first?: string; last?: string }> {
   const [{ first, last } = {}] = await sql.query<{ first?: string; last?: string }>(

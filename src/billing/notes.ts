@@ -30,8 +30,8 @@ export interface Note {
 
 const MAX_NAMES = 10;
 
-function listNames(names: string[]): string {
-  return names.slice(0, MAX_NAMES).join(', ') + (names.length > MAX_NAMES ? ` and ${names.length - MAX_NAMES} more` : '');
+export function listNames(names: string[], most = MAX_NAMES): string {
+  return names.slice(0, most).join(', ') + (names.length > most ? ` and ${names.length - most} more` : '');
 }
 
 function formatDayRanges(days: string[]): string {
@@ -50,7 +50,7 @@ export function formatQuantities({ queries, used_bytes, tasks, files }: Quantiti
   return parts.join(' and ') || '0 queries';
 }
 
-const note = (customer: string | null, text: string): Note => ({ customer, text, incomplete: false });
+export const note = (customer: string | null, text: string): Note => ({ customer, text, incomplete: false });
 
 /** For a month that has only the Workers' tasks to bill. */
 export function checkEnded(month: string): Note[] {

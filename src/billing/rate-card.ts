@@ -5,11 +5,16 @@ import type { Config } from '../config/index.js';
 import { loadYamlFile } from '../config/yaml-file.js';
 import { firstDayOf, lastDayOf } from '../core/calendar.js';
 import { groupBy } from '../core/collections.js';
+import { Failure } from '../core/failure.js';
 import * as option from '../core/options.js';
-import { readDay, readDecimal } from './spellings.js';
+import { currencyDecimals, isCurrency } from './currencies.js';
+import { readDay, readDecimal, twoReadings } from './spellings.js';
 
 /** Enough for 10,000 customers with their addresses and prices. */
 const MAX_BYTES = 16_000_000;
+
+/** Each label costs two requests at every poll of every Worker. */
+const MAX_LABELS = 1000;
 
 const name = option.text
   .max(200)
@@ -20,6 +25,12 @@ const day = z.string().max(100).transform(option.parsedBy(readDay));
 
 /** A decimal stays text, so that it never passes through floating point. */
 const decimal = z.string().transform(option.parsedBy(readDecimal));
+
+/** A number of units. */
+const count = decimal.superRefine((text, context) => {
+  const problem = twoReadings(text);
+  if (problem) context.addIssue(problem);
+});
 
 /** Several lines, as a list or as one text. */
 const address = z.preprocess(
@@ -35,14 +46,14 @@ export interface Dated {
   to?: string;
 }
 
-const overlap = (a: Dated, b: Dated): boolean => (a.from ?? '') <= (b.to ?? '9999') && (b.from ?? '') <= (a.to ?? '9999');
+export const overlap = (a: Dated, b: Dated): boolean => (a.from ?? '') <= (b.to ?? '9999') && (b.from ?? '') <= (a.to ?? '9999');
 export const covers = (dates: Dated, on: string): boolean => overlap(dates, { from: on, to: on });
 
 const IN_ORDER = { path: ['to'], message: 'is before from' };
 const inOrder = (dates: Dated): boolean => overlap(dates, dates);
 
 const tiers = z
-  .array(z.strictObject({ up_to: decimal.optional(), price: decimal }))
+  .array(z.strictObject({ up_to: count.optional(), price: decimal }))
   .min(1)
   .max(100)
   .refine(
@@ -63,6 +74,16 @@ export const WORKER_PRODUCT_NAMES = {
 };
 export const isWorkerProduct = (code: string | null): boolean => Object.hasOwn(WORKER_PRODUCT_NAMES, code ?? '');
 const isWorkers = (product: string): boolean => /^workers?$/i.test(product);
+const isWhole = (text: string): boolean => Big(text).mod(1).eq(0);
+
+/** What is left of a product's code without its case, its punctuation and the product's name. */
+export const productKey = (product: string): string =>
+  splitProduct(
+    product
+      .normalize('NFKC')
+      .toUpperCase()
+      .replace(/\p{Pd}/gu, '-'),
+  ).product_code.replace(/[^\p{L}\p{N}]/gu, '');
 
 const price = z
   .strictObject({
@@ -75,11 +96,15 @@ const price = z
       .default('query'),
     price: decimal.optional(),
     tiers: tiers.optional(),
-    included: decimal.default('0'),
+    included: count.default('0'),
     ...dated,
   })
   .refine((given) => (given.price === undefined) !== (given.tiers === undefined), 'needs either price or tiers')
   .refine(inOrder, IN_ORDER)
+  .refine(
+    ({ per, included, tiers = [] }) => per === 'gb' || [included, ...tiers.map(({ up_to = '0' }) => up_to)].every(isWhole),
+    { error: 'included and up_to must be whole numbers, unless the price is per GB', when: ({ issues }) => issues.length === 0 },
+  )
   .refine(({ product, per }) => (isWorkers(product) ? per !== 'query' : per === 'query' || per === 'gb'), {
     path: ['per'],
     error: 'must be task, file or GB for the product workers, and query or GB for any other',
@@ -102,7 +127,7 @@ const prices = z
   .max(10_000)
   .default([])
   .superRefine((all, context) => {
-    const twice = firstOverlap(all, ({ product }) => product);
+    const twice = firstOverlap(all, ({ product }) => productKey(product));
     if (twice) context.addIssue(`${twice.product} has two prices on one day. End the earlier one with "to".`);
   });
 
@@ -126,6 +151,10 @@ const taskClaim = z.preprocess(
 export function markOf({ label, custom_data = {} }: Pick<z.infer<typeof taskClaim>, 'label' | 'custom_data'>): string {
   return label === undefined ? `custom_data.${Object.entries(custom_data).flat().join('=')}` : `label=${label}`;
 }
+
+const labelsOf = (customers: { tasks?: { label?: string }[] }[]): string[] => [
+  ...new Set(customers.flatMap(({ tasks = [] }) => tasks.flatMap(({ label }) => label ?? []))),
+];
 
 const tax = z.strictObject({
   name,
@@ -155,11 +184,7 @@ const customer = z
 
 const rateCard = z
   .strictObject({
-    currency: z
-      .string()
-      .trim()
-      .toUpperCase()
-      .refine((code) => Intl.supportedValuesOf('currency').includes(code), 'must be an ISO 4217 code such as USD'),
+    currency: z.string().trim().toUpperCase().refine(isCurrency, 'must be an ISO 4217 code such as USD'),
     decimals: option.integer(0, 8).optional(),
     issuer: name.optional(),
     issuer_address: address.optional(),
@@ -171,7 +196,11 @@ const rateCard = z
     prices,
     customers: z.array(customer).max(10_000).default([]),
   })
-  .superRefine(({ customers }, context) => {
+  .superRefine(({ customers, currency, decimals = currencyDecimals(currency) }, context) => {
+    for (const [index, { minimum_fee = '0' }] of customers.entries()) {
+      const message = twoReadings(minimum_fee, decimals);
+      if (message) context.addIssue({ code: 'custom', path: ['customers', index, 'minimum_fee'], message });
+    }
     const report = (message: string): void => context.addIssue({ code: 'custom', path: ['customers'], message });
     const repeated = firstOverlap<Dated & { name: string }>(customers, (one) => one.name);
     if (repeated) report(`two are called ${repeated.name}`);
@@ -184,15 +213,10 @@ const rateCard = z
       customers.flatMap(({ tasks = [] }) => tasks),
       markOf,
     );
+    if (labelsOf(customers).length > MAX_LABELS) report(`may claim tasks by up to ${MAX_LABELS} labels`);
     if (claimed) report(`the tasks with ${markOf(claimed)} are assigned twice on one day. End the earlier assignment with "to".`);
   })
-  .transform(({ decimals, ...card }) => ({
-    ...card,
-    decimals:
-      decimals ??
-      new Intl.NumberFormat('en', { style: 'currency', currency: card.currency }).resolvedOptions().maximumFractionDigits ??
-      2,
-  }));
+  .transform(({ decimals, ...card }) => ({ ...card, decimals: decimals ?? currencyDecimals(card.currency) }));
 
 /** Closed statements store the rate card in this form, so fields may only be added. */
 export type RateCard = z.infer<typeof rateCard>;
@@ -205,9 +229,20 @@ export function activeCustomers(card: RateCard | null, month: string): Customer[
   return card?.customers.filter(({ users, tasks = [] }) => [...users, ...tasks].some((held) => overlap(held, dates))) ?? [];
 }
 
+const IF_MISSING = 'Name yours in billing.rate_card, or leave that key out to report quantities only.';
+
 export function loadRateCard(file: string): RateCard {
-  const remedy = 'Name yours in billing.rate_card, or leave that key out to report quantities only.';
-  return loadYamlFile(file, rateCard, remedy, { maxBytes: MAX_BYTES });
+  return loadYamlFile(file, rateCard, IF_MISSING, { maxBytes: MAX_BYTES });
+}
+
+/** A card's claims on tasks, whatever else it holds. */
+const claims = z.object({ customers: z.array(z.object({ tasks: z.array(taskClaim).optional() })).default([]) });
+
+/** Reads only the labels of a card, so that a mistake in a price costs none. `onFile` is told of each file before it is read. */
+export function loadLabels(file: string, onFile: (file: string) => unknown): string[] {
+  const labels = labelsOf(loadYamlFile(file, claims, IF_MISSING, { maxBytes: MAX_BYTES, onFile }).customers);
+  if (labels.length <= MAX_LABELS) return labels;
+  throw new Failure('usage', `${file} may claim tasks by up to ${MAX_LABELS} labels`);
 }
 
 export const configuredCard = ({ billing }: Config): RateCard | null =>

@@ -75,6 +75,13 @@ function rateProduct(lines: Line[], prices: Price[], { bytes_per_gb, decimals }:
   });
 }
 
+/** `listed` is the same use of one product at the general prices. Where it has no amount, the list amount is the billed one. */
+function withListAmounts(billed: Line[], listed: Line[]): Line[] {
+  const keyOf = ({ day, username }: Line): string => `${day} ${username}`;
+  const amounts = new Map(listed.map((line) => [keyOf(line), line.amount]));
+  return billed.map((line) => (line.amount === null ? line : { ...line, list_amount: amounts.get(keyOf(line)) ?? line.amount }));
+}
+
 type PriceList = (product: string | null) => Price[];
 
 /** One line for each unit of the Workers' work that has a price on that day, or else one for the tasks. */
@@ -98,9 +105,10 @@ function rateCustomer(
   const own = groupBy(customer?.prices ?? [], ({ product }): string | null => product);
   const pricesOf: PriceList = (product) => [...(own.get(product) ?? []), ...(general.get(product) ?? [])];
   const all = [...lines, ...workers.flatMap((use) => workerLines(use, pricesOf, card.currency))];
-  const rated = [...groupBy(all, ({ product }) => product)].flatMap(([product, used]) =>
-    rateProduct(used, pricesOf(product), card),
-  );
+  const rated = [...groupBy(all, ({ product }) => product)].flatMap(([product, used]) => {
+    const billed = rateProduct(used, pricesOf(product), card);
+    return withListAmounts(billed, own.has(product) ? rateProduct(used, general.get(product) ?? [], card) : []);
+  });
   const shortfall = rounded(Big(customer?.minimum_fee ?? 0), card.decimals).minus(
     sumAmounts(rated.map(({ amount }) => amount)) ?? 0,
   );

@@ -31,7 +31,7 @@ const cardFor = (card: RateCard, month: string): RateCard => ({
 const textOf = (card: RateCard | null, month: string): string => stringifyJson(withSortedKeys(card && cardFor(card, month)));
 
 export async function rerate(services: Services, request: RerateRequest): Promise<Rerate> {
-  const { month, card, author, reason = null } = request;
+  const { month, author, reason = null } = request;
   const books = await Books.open(services);
   if (!books.closings.has(month))
     throw new Failure('usage', `${month} is not closed`, {
@@ -39,6 +39,7 @@ export async function rerate(services: Services, request: RerateRequest): Promis
     });
   const bookedIn = books.nextOpenMonth(month);
   const billed = await books.billed(month);
+  const card = await books.cardToRerate(request.card, billed.card);
   if (textOf(billed.card, month) === textOf(card, month)) return { bookedIn };
   books.journal.requireUnsealed(bookedIn);
   const [before, after] = [await books.rate(month, billed.card), await books.rate(month, card)];

@@ -22,7 +22,17 @@ export function readDecimal(given: string): string {
   throw new Failure('usage', `must be a plain number such as 1200, 0.25 or 5E-7. ${why}`);
 }
 
-/** The same with a sign. */
+/**
+ * Says what is wrong with a number such as 5.000, whose point sets apart thousands in much of the world. `decimals` is how many
+ * are usual for the number, and three of them settle the doubt.
+ */
+export function twoReadings(decimal: string, decimals = 0): string | undefined {
+  if (decimals >= 3 || !/^-?[1-9]\d{0,2}\.\d{3}$/.test(decimal)) return undefined;
+  const short = Big(decimal).toFixed();
+  return `is ambiguous: write ${decimal.replace('.', '')} for thousands, or else ${short === decimal ? `${decimal}0` : short}`;
+}
+
+/** Like `readDecimal`, with a sign. */
 export function readSignedDecimal(given: string): string {
   const digits = given.trim().replace(/^[-−](?!\+)/, '');
   return (digits === given.trim() ? '' : '-') + readDecimal(digits);

@@ -57,7 +57,8 @@ export async function openHistory({ config, backends, catalog }: Context): Promi
 /** Runs `work` with all the services. The backends are not yet migrated or checked. `once` is as in `Services`. */
 export async function withServices(context: Context, work: (services: Services) => Promise<void>, once = true): Promise<void> {
   const { openServices, closeServices } = await import('../pipeline/services.js');
-  const services = openServices({ ...context, once });
+  const { labelReader } = await import('../billing/labels.js');
+  const services = openServices({ ...context, once, claimedLabels: labelReader(context.config) });
   await work(services).finally(() => closeServices(services));
 }
 

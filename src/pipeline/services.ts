@@ -4,6 +4,7 @@ import type { Config } from '../config/index.js';
 import type { Log } from '../core/log.js';
 import { withTimeout } from '../core/retry.js';
 import type { Recorder } from '../records/recorder.js';
+import type { SourceContext } from '../sources/source.js';
 import { BackendErrors } from './backend-errors.js';
 import { outageRetry, type RetryBackend } from './backend-retry.js';
 import { Deployment } from './deployment/deployment.js';
@@ -43,7 +44,9 @@ export interface Services {
 }
 
 /** Builds the services without connecting to anything. Call `prepareBackends` before publishing, and `closeServices` at the end. */
-export function openServices(given: Pick<Services, 'config' | 'catalog' | 'backends' | 'log' | 'once'>): Services {
+export function openServices(
+  given: Pick<Services, 'config' | 'catalog' | 'backends' | 'log' | 'once'> & Partial<Pick<SourceContext, 'claimedLabels'>>,
+): Services {
   const { config, backends, log, once } = given;
   const deployment = new Deployment(backends, config);
   const metrics = new Metrics();

@@ -32,6 +32,8 @@ export interface History {
   has?: (stream: string) => boolean;
   /** Works like `poll`, with a cursor of its own. The runner stops reading once a step's position is past `range`. */
   read(stream: string, range: Range, cursor: Json, signal: AbortSignal): AsyncIterable<Step>;
+  /** Reads a range again with the live stream's cursor, and yields whatever Postgres lacks of it, published before or not. */
+  refresh?: History['read'];
 }
 
 /** A source that fetches pages on a schedule. It knows requests and paging; the runner does the archiving and publishing. */
@@ -93,6 +95,8 @@ export interface SourceContext {
   /** The saved cursors of a source's streams, or of one of them, by the stream's name. */
   cursors(source: string, stream?: string): Promise<Map<string, Json>>;
   recorder: Recorder;
+  /** The labels by which the rate card claims the Workers' tasks now. With `error`, they are the last that could be read. */
+  claimedLabels: () => { labels: string[]; error?: unknown };
   log: Log;
 }
 

@@ -36,15 +36,16 @@ async function deployed(more) {
   return { ...deployment, billing, adjust };
 }
 
-test('close shows what is unpriced or unassigned, asks on a terminal, and warns a script', async () => {
+test('close shows what is unpriced or unassigned, asks on a terminal, and needs --yes in a script', async () => {
   const { command, billing, report } = await deployed();
   const declined = await command(['billing', 'close', '--month', '2026-01'], { typed: 'n\n' });
   expect(declined).toMatchObject({
     status: 1,
     stderr: expect.stringMatching(/Unpriced: 30 queries of NEW\n.*Unassigned: 10 queries of u\/example\/eve[^]*Close 2026-01/),
   });
+  expect(await billing('close', '2026-01')).toMatchObject({ status: 2, stderr: expect.stringContaining('Pass --yes') });
   expect((await report('2026-01'))[0].status).toBe('open');
-  expect(await billing('close', '2026-01')).toMatchObject({
+  expect(await billing('close', '2026-01', '--yes')).toMatchObject({
     status: 0,
     stderr: expect.stringMatching(/Warning[^]*billing rerate/),
   });
@@ -76,7 +77,7 @@ test("a rerate bills what was closed without a price, once, and later restatemen
   setCard(priced('999'));
   clock.freeze(at('2026-03-01T01:00'));
   await runOnce();
-  expect(await billing('close', '2026-02')).toMatchObject({ status: 0, stderr: expect.not.stringContaining('rice') });
+  expect(await billing('close', '2026-02', '--yes')).toMatchObject({ status: 0, stderr: expect.not.stringContaining('rice') });
   expect(brief(await report('2026-02'))).toEqual(corrected);
   setCard(priced('2'));
   expect(await billing('rerate', '2026-01')).toMatchObject({ status: 0, stderr: expect.stringContaining('nothing was booked') });
@@ -147,7 +148,7 @@ test('an adjustment that meets a closing is on the statement, or is refused', as
   });
   await sql('TRUNCATE billing_statements, billing_entries');
   expect(await adjust('2026-01', 16, '--yes')).toMatchObject({ status: 1, stderr: expect.stringContaining('is being closed') });
-  expect(await billing('close', '2026-01')).toMatchObject({
+  expect(await billing('close', '2026-01', '--yes')).toMatchObject({
     status: 0,
     stdout: expect.stringContaining((10.5 + booked).toFixed(2)),
   });

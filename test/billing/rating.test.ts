@@ -35,6 +35,9 @@ test.each([
     'usage 0.01',
   ],
   ['a currency without cents', 'JPY', '{product: P, price: 0.5}', [['10', 3]], 'usage 2'],
+  ['a currency whose cents are out of use, and in ISO 4217', 'IDR', '{product: P, price: 0.55}', [['10', 3]], 'usage 1.65'],
+  ['a currency with three decimals', 'IQD', '{product: P, price: 0.5555}', [['10', 1]], 'usage 0.556'],
+  ['a currency with four decimals', 'CLF', '{product: P, price: 0.5}', [['10', 1]], 'usage 0.5000'],
   ['counts beyond 2^53', 'USD', '{product: P, price: 0.01}', [['10', 2n ** 53n + 1n]], 'usage 90071992547409.93'],
   [
     'included usage counts in the tiers',

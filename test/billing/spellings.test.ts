@@ -65,6 +65,11 @@ test.each([
   ['prices: [{product: workers, price: 1}]', 'must be task, file or GB for the product workers'],
   ['prices: [{product: P, per: task, price: 1}]', 'query or GB for any other'],
   ['prices: [{product: workers, per: GB, price: 1}, {product: Workers, per: GB, price: 2}]', 'two prices on one day'],
+  ['prices: [{product: P, price: 1, included: 2.500}]', 'prices[0].included: is ambiguous: write 2500 for thousands'],
+  ['prices: [{product: P, per: GB, tiers: [{up_to: 10.240, price: 1}, {price: 1}]}]', 'tiers[0].up_to: is ambiguous'],
+  ['prices: [{product: P, price: 1, included: 2.5}]', 'must be whole numbers'],
+  ['customers: [{name: A, users: [a], minimum_fee: 1.500}]', 'customers[0].minimum_fee: is ambiguous'],
+  ['prices: [{product: TCA-0101, price: 1}, {product: tca-0101, price: 2}]', 'two prices on one day'],
   ['customers: [{name: A}]', 'must name a user'],
   ['customers: [{name: A, users: [a], tax: {name: VAT, percent: 120}}]', 'from 0 to 100'],
   ['customers: [{name: A, users: [a], tax: {name: VAT, percent: many}}]', 'plain number'],
@@ -72,6 +77,16 @@ test.each([
   ['customers: [{name: A, tasks: [{custom_data: {a: 1, b: 2}}]}]', 'one key and its value'],
 ])('a card with %s is refused', (text, reason) => {
   expect(() => cardOf(`currency: USD\n${text}`)).toThrow(reason);
+});
+
+test('a point is a decimal point where nothing else makes sense', () => {
+  const { prices, customers } = cardOf(`{ currency: KWD, customers: [{ name: A, users: [a], minimum_fee: 1.500 }],
+    prices: [{ product: P, per: GB, included: 0.500, tiers: [{ up_to: 1.1250, price: 1.005 }, { price: 1 }] }] }`);
+  expect([prices[0].included, prices[0].tiers[0], customers[0].minimum_fee]).toEqual([
+    '0.500',
+    { up_to: '1.1250', price: '1.005' },
+    '1.500',
+  ]);
 });
 
 test('no two customers get one file, on any file system, and no name leaves the directory', () => {

@@ -33,10 +33,7 @@ const brief = (rows) =>
 
 test("the Workers' tasks are billed once each, to their customers, whatever retention has deleted", async () => {
   const deployment = withCard(
-    await deploy(
-      { worker_tasks: { labels: ['bank', 'stray'] }, worker_callback: { token: 'the-token-for-workers' } },
-      { workers: 1 },
-    ),
+    await deploy({ worker_tasks: { labels: ['stray'] }, worker_callback: { token: 'the-token-for-workers' } }, { workers: 1 }),
     card,
   );
   const { fleet, clock, config, run, runOnce, report, close, command, sql, rows, withBackends } = deployment;

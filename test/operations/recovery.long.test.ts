@@ -218,7 +218,7 @@ test(
     await runOnce();
     await rows('allow', 'add', 'http://ours.example/', '--reason', 'ours');
     await rows('gaps', 'acknowledge', '--all');
-    await rows('billing', 'close', '--month', month);
+    await rows('billing', 'close', '--month', month, '--yes');
     await rows('run', '--once', '--roles', 'sinks');
 
     const contents = () =>

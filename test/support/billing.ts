@@ -26,7 +26,7 @@ export function withCard(deployment, card) {
     ...deployment,
     setCard,
     report: (month, ...args) => rows('billing', 'report', '--month', month, ...args),
-    close: (month) => rows('billing', 'close', '--month', month),
+    close: (month) => rows('billing', 'close', '--month', month, '--yes'),
   };
 }
 

@@ -5,7 +5,7 @@ import { closeMonth } from '../../billing/close.js';
 import { isUnassigned, isUnpriced, totalsBy, type Line } from '../../billing/lines.js';
 import { formatQuantities } from '../../billing/notes.js';
 import { configuredCard, type RateCard } from '../../billing/rate-card.js';
-import { notesOf } from '../../billing/report.js';
+import { grandTotals, notesOf } from '../../billing/report.js';
 import { rerate, type Rerate } from '../../billing/rerate.js';
 import { readSignedDecimal } from '../../billing/spellings.js';
 import type { Statement } from '../../billing/statement.js';
@@ -33,8 +33,8 @@ function requireCard(config: Config): RateCard {
   throw new Failure('usage', 'There is no rate card', { remedy: 'Name yours in billing.rate_card.' });
 }
 
-/** Shows the usage that closing would leave unbilled, and asks on a terminal. */
-async function reviewUnbilled(cli: Cli, options: DecisionOptions, statements: Statement[]): Promise<void> {
+/** Shows the usage that closing would leave unbilled. */
+function showUnbilled(cli: Cli, options: DecisionOptions, statements: Statement[]): void {
   const lines = statements.flatMap((statement) => statement.lines);
   const found = [
     ...totalsBy(lines.filter(isUnpriced), ['product']).map((row) => `Unpriced: ${formatQuantities(row)} of ${row.product}`),
@@ -45,13 +45,21 @@ async function reviewUnbilled(cli: Cli, options: DecisionOptions, statements: St
   for (const line of found.slice(0, LINES_SHOWN)) cli.say(`  ${printable(line)}`);
   if (found.length > LINES_SHOWN) cli.say(`  and ${found.length - LINES_SHOWN} more`);
   cli.say(`Mend the rate card first, or later run \`threatweir billing rerate --month ${options.month}\`.`);
-  if (cli.host.stdin.isTTY) await confirm(cli, options, `Close ${options.month} all the same`);
+}
+
+async function reviewDraft(cli: Cli, config: Config, options: DecisionOptions, statements: Statement[]): Promise<void> {
+  showUnbilled(cli, options, statements);
+  for (const note of notesOf(statements)) cli.say(printable(note));
+  if (!config.sources.usage && statements.some(({ lines }) => lines.some(({ queries }) => queries)))
+    cli.say('The config has no usage source, so the stored figures were not checked against the service.');
+  const totals = grandTotals(statements).map(({ total, currency }) => `${total} ${currency}`);
+  await confirm(cli, options, `Close ${options.month} for good${totals.length > 0 ? `, at ${totals.join(' and ')}` : ''}`);
 }
 
 function close(cli: Cli, options: DecisionOptions): Promise<void> {
   const { month, author, format } = options;
   return withPublisher(cli, async (services) => {
-    const review = (draft: Statement[]): Promise<void> => reviewUnbilled(cli, options, draft);
+    const review = (draft: Statement[]): Promise<void> => reviewDraft(cli, services.config, options, draft);
     const { statements, fresh } = await closeMonth(services, {
       month,
       author,
@@ -59,8 +67,7 @@ function close(cli: Cli, options: DecisionOptions): Promise<void> {
       card: () => configuredCard(services.config),
     });
     printRows(cli, ['number', 'month', 'customer', 'total', 'currency', 'net', 'tax', 'cost_center'], statements, format);
-    for (const note of fresh ? notesOf(statements) : [`${month} was closed before, and stays as it was.`])
-      cli.say(printable(note));
+    if (!fresh) cli.say(`${month} was closed before, and stays as it was.`);
   });
 }
 
@@ -122,7 +129,7 @@ export function addDecisionCommands(billing: Command, cli: Cli): void {
   add(
     'close',
     "freeze and number a month's statements",
-    "Freeze and number a complete month's statements, with their rates. On a terminal it asks first if usage is unpriced or unassigned. This cannot be undone: later changes become corrections in the next open month.",
+    'Read a complete month from the service once more, show its notes, ask, and freeze and number its statements with their rates. This cannot be undone: later changes become corrections in the next open month.',
   ).action((options: DecisionOptions) => close(cli, options));
 
   add(

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { statSync } from 'node:fs';
 import { InvalidArgumentError, type Command } from 'commander';
+import { requireLabelSource } from '../../billing/labels.js';
 import { sum } from '../../core/collections.js';
 import { Failure } from '../../core/failure.js';
 import { every } from '../../core/retry.js';
@@ -153,6 +154,7 @@ export function addRunCommand(program: Command, cli: Cli): void {
     .addOption(formatOption())
     .action(async (options: RunOptions) => {
       const settings = readSettings(cli);
+      requireLabelSource(settings.config);
       // A config that came through a pipe cannot be read again.
       const { config: file } = cli.globalOptions();
       const watch = statSync(file).isFile() ? file : undefined;

@@ -39,17 +39,23 @@ export function openCloud({ cloud, wire_names }: Config, hooks: ClientHooks, nee
   throw new Failure('usage', `${neededBy} needs the cloud`, { remedy: 'Add a cloud section with url, username and password.' });
 }
 
+interface SourceServices extends Partial<Pick<SourceContext, 'claimedLabels'>> {
+  config: Config;
+  catalog: Catalog;
+  backends: Backends;
+  checkpoints: Checkpoints;
+  recorder: Recorder;
+  log: Log;
+}
+
 /** Creates the sources that the config names. They share their connections, and none connects until it is used. */
-export function openSources(
-  services: { config: Config; catalog: Catalog; backends: Backends; checkpoints: Checkpoints; recorder: Recorder; log: Log },
-  clientHooks: ClientHooks = {},
-): OpenSources {
-  const { config, catalog, backends, checkpoints, recorder, log } = services;
+export function openSources(services: SourceServices, clientHooks: ClientHooks = {}): OpenSources {
+  const { config, catalog, backends, checkpoints, recorder, log, claimedLabels = () => ({ labels: [] }) } = services;
   const hooks = { log, ...clientHooks };
   let client: Cloud | undefined;
   const fleet = openFleet(config, hooks);
   const cursors = checkpoints.cursors.bind(checkpoints);
-  const shared = { fleet, account: accountOf(config), database: backends.database, cursors, recorder, log };
+  const shared = { fleet, account: accountOf(config), database: backends.database, cursors, recorder, claimedLabels, log };
   const sources: OpenSources = {
     polled: new Map(),
     pushed: new Map(),

@@ -15,8 +15,10 @@ export const userListCursor = z.object({ first: z.string(), users: z.array(z.str
 
 export const figuresCursor = z.object({
   first: z.string(),
-  /** The days before this one are not read again. */
+  /** Every poll reads from this day on. */
   next: z.string(),
+  /** The day of the last poll that was completed. The first poll of a day reads further back than the others. */
+  swept: z.string().optional(),
   /** The days whose latest report was invalid. They are read again however old they get. */
   refused: z.array(z.string()),
   versions,

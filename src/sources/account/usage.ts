@@ -1,20 +1,17 @@
 import { z } from 'zod';
 import type { Cloud } from '../../api/cloud/cloud.js';
-import type { ParseResult } from '../../api/document.js';
 import { fetchListing, type ListingType } from '../../api/cloud/listings.js';
-import type { Figure, UsageRange } from '../../api/cloud/usage-documents.js';
-import { MAX_RANGE_LENGTH, UsageApi } from '../../api/cloud/usage.js';
-import { addDays, addMonths, dayOf, earlier, firstDayOf, later, monthOf, periodsBetween, startOf } from '../../core/calendar.js';
+import { UsageApi } from '../../api/cloud/usage.js';
+import { addDays, dayOf, earlier } from '../../core/calendar.js';
 import { isFailure } from '../../core/failure.js';
 import type { Json } from '../../core/json.js';
 import type { Log } from '../../core/log.js';
 import * as option from '../../core/options.js';
 import { DAY, parseTimeSpec, resolveTime } from '../../core/time.js';
-import { rawPage, type RawPage } from '../../records/page.js';
-import { compare, type Comparison } from '../changes.js';
 import type { Range, SourceContext, SourceType, Step } from '../source.js';
+import { FigureReader } from './figures.js';
 import { pollListing } from './listing.js';
-import { storedCursor, storedFigures } from './stored-usage.js';
+import { storedCursor } from './stored-usage.js';
 import { figuresCursor, figuresStream, forbiddenCursor, userListCursor, userListStream } from './usage-streams.js';
 
 const options = z
@@ -31,7 +28,7 @@ const options = z
       .duration('1d', '3650d')
       .optional()
       .describe(
-        'How far back each poll looks for restated figures, even before start. Without it, to the start of the previous month.',
+        'How far back each poll reads closed months too, even before start. Without it, to the start of the previous month.',
       ),
     concurrency: option.integer(1, 64).default(4).describe('How many users are read at once.'),
   })
@@ -41,13 +38,6 @@ type Options = z.infer<typeof options>;
 
 const MAX_HISTORY_SECONDS = 3653 * DAY;
 const LISTINGS: ListingType[] = ['quotas', 'date_ranges', 'rule_sets', 'company_quotas', 'company_date_ranges'];
-
-function rangesOf(from: string, to: string): UsageRange[] {
-  return [
-    { period: 'day', from, to },
-    { period: 'month', from: monthOf(from), to: monthOf(to) },
-  ];
-}
 
 class UsageReader {
   private readonly cloud: Cloud;
@@ -67,11 +57,10 @@ class UsageReader {
 
   async *poll(stream: string, cursor: Json, signal: AbortSignal): AsyncGenerator<Step, void, void> {
     const { account } = this.cloud;
-    const userPrefix = figuresStream(account, '');
     if (stream === userListStream(account)) return yield await this.listUsers(cursor, signal);
-    if (stream.startsWith(userPrefix)) return yield* this.readFigures(stream.slice(userPrefix.length), cursor, signal);
+    if (stream.startsWith(figuresStream(account, ''))) return yield* this.readFigures(stream, cursor, signal);
     try {
-      if (stream === figuresStream(account, null)) yield* this.readFigures(null, cursor, signal);
+      if (stream === figuresStream(account, null)) yield* this.readFigures(stream, cursor, signal);
       else yield* pollListing(this.cloud, stream.slice(account.length + 1) as ListingType, cursor, signal);
     } catch (error) {
       // A 403 fails the poll only if the account could read this stream before.
@@ -81,36 +70,23 @@ class UsageReader {
     }
   }
 
-  /** Reads days that the live poll no longer rereads, and publishes those that differ from what is stored. */
+  /** Reads the days before the recent ones. */
   async *backfill(stream: string, range: Range, saved: Json, signal: AbortSignal): AsyncGenerator<Step, void, void> {
-    const { account } = this.cloud;
-    const { database } = this.context;
-    const username = stream === figuresStream(account, null) ? null : stream.slice(figuresStream(account, '').length);
     const live = await storedCursor(this.context, stream);
     if (forbiddenCursor.safeParse(live).success) return;
-    const last = earlier(dayOf(range.to), addDays(figuresCursor.safeParse(live).data?.next ?? '9999-01-01', -1));
-    for (let from = typeof saved === 'string' ? saved : dayOf(range.from); from <= last; from = addDays(from, MAX_RANGE_LENGTH)) {
-      const to = earlier(addDays(from, MAX_RANGE_LENGTH - 1), last);
-      const pages: RawPage[] = [];
-      for (const part of rangesOf(from, to)) {
-        const { document, pageOf } = await this.fetch(username, part, signal);
-        const known = compare([], await storedFigures(database, { account, username }, part), 0).after;
-        pages.push(...pageOf(compare(known, document, Date.now()).changed));
-      }
-      yield { pages, cursor: addDays(to, 1), position: startOf(to) };
-    }
+    const to = earlier(dayOf(range.to), addDays(figuresCursor.safeParse(live).data?.next ?? '9999-01-01', -1));
+    yield* this.figuresOf(stream, signal).backfill({ from: typeof saved === 'string' ? saved : dayOf(range.from), to });
   }
 
-  private async fetch(
-    username: string | null,
-    range: UsageRange,
-    signal: AbortSignal,
-  ): Promise<{ document: Map<string, ParseResult<Figure[]>>; pageOf: (changed: Comparison['changed']) => RawPage[] }> {
-    const { cloud } = this;
-    const whose = username === null ? { company: true } : username === cloud.username ? {} : { user: username };
-    const { request, body, document } = await new UsageApi(cloud).figures(range, whose, signal);
-    const context = { account: cloud.account, username, ...range, request };
-    return { document, pageOf: (changed) => (changed.length > 0 ? [rawPage('usage', { ...context, changed }, body)] : []) };
+  async *refresh(stream: string, range: Range, saved: Json, signal: AbortSignal): AsyncGenerator<Step, void, void> {
+    const known = figuresCursor.safeParse(saved).data;
+    if (known) yield* this.figuresOf(stream, signal).refresh({ from: dayOf(range.from), to: dayOf(range.to) }, known);
+  }
+
+  private figuresOf(stream: string, signal: AbortSignal): FigureReader {
+    const { account } = this.cloud;
+    const username = stream === figuresStream(account, null) ? null : stream.slice(figuresStream(account, '').length);
+    return new FigureReader(this.context, username, signal);
   }
 
   private async firstDay(signal: AbortSignal): Promise<string> {
@@ -140,37 +116,10 @@ class UsageReader {
     }
   }
 
-  private async *readFigures(username: string | null, saved: Json, signal: AbortSignal): AsyncGenerator<Step, void, void> {
-    const { cloud } = this;
-    const { reread } = this.options;
+  private async *readFigures(stream: string, saved: Json, signal: AbortSignal): AsyncGenerator<Step, void, void> {
     const known = figuresCursor.safeParse(saved).data;
     const first = known?.first ?? (await this.storedUserList())?.first ?? (await this.firstDay(signal));
-    const now = await cloud.askTime(signal);
-    const today = dayOf(now);
-    const windowStart = reread ? dayOf(now - reread) : later(first, firstDayOf(addMonths(monthOf(today), -1)));
-    let cursor: z.infer<typeof figuresCursor> = {
-      refused: [],
-      versions: [],
-      ...known,
-      first,
-      next: earlier(known?.next ?? first, windowStart),
-    };
-
-    for (let from = cursor.next; from <= today; from = addDays(from, MAX_RANGE_LENGTH)) {
-      const to = earlier(addDays(from, MAX_RANGE_LENGTH - 1), today);
-      for (const range of rangesOf(from, to)) {
-        const { document, pageOf } = await this.fetch(username, range, signal);
-        const { changed, before, after } = compare(cursor.versions, document, Date.now());
-        if (changed.length > 0) yield { pages: [], cursor: { ...cursor, versions: before } };
-        const refused = periodsBetween(from, to).filter((day) => !document.get(day)?.value);
-        const refusedOutsideRange = cursor.refused.filter((day) => day < from || day > to);
-        cursor = { ...cursor, versions: after, ...(range.period === 'day' && { refused: [...refusedOutsideRange, ...refused] }) };
-        yield { pages: pageOf(changed), cursor };
-      }
-      const next = [addDays(to, 1), windowStart, ...cursor.refused].reduce(earlier);
-      cursor = { ...cursor, next, versions: cursor.versions.filter(({ key }) => key >= monthOf(next)) };
-      yield { pages: [], cursor, position: Math.min(now, startOf(to) + DAY) };
-    }
+    yield* this.figuresOf(stream, signal).poll(known, first, this.options.reread);
   }
 }
 
@@ -191,6 +140,7 @@ export const usage: SourceType<Options> = {
         keptSeconds: MAX_HISTORY_SECONDS,
         has: (stream) => stream === figuresStream(account, null) || stream.startsWith(figuresStream(account, '')),
         read: (stream, range, cursor, signal) => reader.backfill(stream, range, cursor, signal),
+        refresh: (stream, range, cursor, signal) => reader.refresh(stream, range, cursor, signal),
       },
       checks: { usage: async () => `${(await new UsageApi(cloud).quotas()).length} quotas` },
     };

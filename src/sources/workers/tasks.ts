@@ -13,7 +13,7 @@ import * as option from '../../core/options.js';
 import { isoTime, readTime } from '../../core/time.js';
 import { gapPage, rawPage, sizeOf, type RawPage } from '../../records/page.js';
 import { splitTaskKey, taskKey } from '../../records/worker-task.js';
-import type { SourceType, Step } from '../source.js';
+import type { SourceContext, SourceType, Step } from '../source.js';
 import { fleetSource } from './per-appliance.js';
 import { hasReport, learnedHostnames, tasksWithLabel, tasksWithReport } from './stored-tasks.js';
 import { reconcile, taskLedger, wasCancelled, type ListedTask, type TaskLedger } from './task-ledger.js';
@@ -29,7 +29,7 @@ const options = z
       .array(option.text.max(200))
       .max(100)
       .default([])
-      .describe('Poll only for tasks with these labels, and record each on its tasks.'),
+      .describe("Poll only for tasks with these labels or the rate card's, and record each on its tasks."),
     report_retention: option
       .duration('1s', '30d')
       .prefault('30m')
@@ -71,6 +71,7 @@ class TaskPoll {
     appliance: Appliance,
     private readonly options: Options,
     private readonly database: Database,
+    private readonly claimed: ReturnType<SourceContext['claimedLabels']>,
     private readonly signal: AbortSignal,
   ) {
     this.api = new WorkerTasksApi(appliance);
@@ -93,8 +94,8 @@ class TaskPoll {
 
   /** Compares the Worker's task list with what is stored, and resolves to the keys of the tasks to fetch. */
   private async findTasksToFetch(before: TaskLedger | undefined): Promise<string[]> {
-    const { labels, report_retention } = this.options;
-    const listings = (await mapConcurrently(labels.length > 0 ? labels : [null], 1, (label) => this.list(label))).flat();
+    const { report_retention } = this.options;
+    const listings = await this.listAll();
     const now = Math.floor(Math.min(...listings.map(({ answer }) => answer.serviceTime)));
     const entries = listings.flatMap(({ tasks }) => tasks).filter((task) => task !== null);
     const listed = [...new Map(entries.map((task) => [task.key, task])).values()];
@@ -110,6 +111,24 @@ class TaskPoll {
       this.addGapPage('worker_unwatched', before.listed_at, now - report_retention, null, detail);
     }
     return wanted;
+  }
+
+  /** A Worker does not say which label a task has, so each label takes a list of its own. */
+  private async listAll(): Promise<Listing[]> {
+    const { labels } = this.options;
+    const all = labels.length > 0 ? [] : await this.list(null);
+    // A failure is reported at the end of the poll. Until then reports are fetched, and no task is deleted.
+    if (this.claimed.error) this.failures.push(this.claimed.error);
+    if (all[0]?.tasks.length === 0) return all;
+    const wanted = [...new Set([...labels, ...this.claimed.labels])];
+    const list = (label: string): Promise<Listing[]> =>
+      this.list(label).catch((error: unknown) => {
+        // Without the list of all tasks, those of this label would seem to have left the Worker.
+        if (all.length === 0) throw error;
+        if (this.failures.length === 0) this.failures.push(error);
+        return [];
+      });
+    return [...all, ...(await mapConcurrently(wanted, REQUESTS_AT_ONCE, list)).flat()];
   }
 
   private async list(label: string | null): Promise<Listing[]> {
@@ -210,13 +229,15 @@ class TaskPoll {
 
 export const workerTasks: SourceType<Options> = {
   options,
-  create: (settings, { fleet, database }) => ({
+  create: (settings, { fleet, database, claimedLabels }) => ({
     ...fleetSource(
       'worker_tasks',
       fleet.filter((appliance) => appliance.options.kind === 'worker'),
       {
         poll: (appliance, cursor, signal) =>
-          new TaskPoll(appliance, settings, database, signal).run(cursor === null ? undefined : taskLedger.parse(cursor)),
+          new TaskPoll(appliance, settings, database, claimedLabels(), signal).run(
+            cursor === null ? undefined : taskLedger.parse(cursor),
+          ),
         check: async (appliance) => `${(await new WorkerTasksApi(appliance).list()).document.length} tasks`,
       },
     ),
