@@ -32,7 +32,7 @@ export async function adoptMove({ backends, lease }: Services): Promise<void> {
  * if this is cut short, the backends are still refused and it can be run again.
  */
 export async function adoptCopy(services: Services): Promise<void> {
-  const { backends, config, deployment, lease, positions } = services;
+  const { config, deployment, lease, positions } = services;
   await lease.requireCopy();
   // The embedded topics were copied with the database. Kafka's are the original's, if they have a label.
   const [topic] = [...(await positions.readLabels())].find(([, label]) => config.kafka && label) ?? [];
