@@ -5,6 +5,8 @@ import { CATALOG } from '../config/catalog.js';
 import { loadConfig } from '../config/index.js';
 import { Failure } from '../core/failure.js';
 import type { History } from '../intel/history/past.js';
+import { Deployment } from '../pipeline/deployment/deployment.js';
+import { ReadGuard } from '../pipeline/deployment/read-guard.js';
 import type { Services } from '../pipeline/services.js';
 import type { Cli } from './cli.js';
 
@@ -37,10 +39,19 @@ async function requireSchema({ config, backends: { database } }: Context): Promi
   }
 }
 
-/** Runs a command that reads the tables. */
-export function withTables(cli: Cli, work: (context: Context) => Promise<void>): Promise<void> {
+/** Runs a command that reports on the database, and so must work even while that is behind the archive. */
+export function withSchema(cli: Cli, work: (context: Context) => Promise<void>): Promise<void> {
   return withBackends(readSettings(cli), async (context) => {
     await requireSchema(context);
+    await work(context);
+  });
+}
+
+/** Runs a command that reads the tables. It is refused while the database is behind the archive. */
+export function withTables(cli: Cli, work: (context: Context) => Promise<void>): Promise<void> {
+  return withSchema(cli, async (context) => {
+    const { config, backends, log } = context;
+    await new ReadGuard(backends, new Deployment(backends, config), log).admit();
     await work(context);
   });
 }
@@ -48,7 +59,6 @@ export function withTables(cli: Cli, work: (context: Context) => Promise<void>):
 /** The search of the lake for one command. */
 export async function openHistory({ config, backends, catalog }: Context): Promise<History> {
   const { LakeHistory } = await import('../intel/history/history.js');
-  const { Deployment } = await import('../pipeline/deployment/deployment.js');
   return new LakeHistory({ config, backends, deployment: new Deployment(backends, config) }, catalog.kinds).open(
     backends.database,
   );

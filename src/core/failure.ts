@@ -25,6 +25,8 @@ const RETRYABLE = {
   rate_limited: true,
   /** Our own server turns a reader away to protect the pipeline. The message is fit for the client. */
   overloaded: true,
+  /** The database has yet to catch up with the archive, so it is not read. The message is fit for a client. */
+  behind: true,
   bad_response: true,
   /** The database is up, and answered a statement with an error. `errorCode` gives the SQLSTATE. */
   query_failed: true,
@@ -67,9 +69,14 @@ export function isFailure(error: unknown, code: FailureCode): error is Failure {
   return error instanceof Failure && error.code === code;
 }
 
-/** Whether the error is an unexpected one: neither a `Failure`, nor an abort, nor an error of the operating system. */
+/** Whether the error is one that Node's streams give when their other end goes away in the middle of a message. */
+export function isHangUp(error: unknown): boolean {
+  return !(error instanceof Failure) && ['ECONNRESET', 'ERR_STREAM_PREMATURE_CLOSE'].includes(errorCode(error));
+}
+
+/** Whether the error is an unexpected one: not a `Failure`, an abort, a hang-up, or an error of the operating system. */
 export function isBug(error: unknown): error is Error {
-  if (!(error instanceof Error) || error instanceof Failure) return false;
+  if (!(error instanceof Error) || error instanceof Failure || isHangUp(error)) return false;
   if (error instanceof AggregateError) return error.errors.some(isBug);
   return !['AbortError', 'TimeoutError'].includes(error.name) && !('syscall' in error);
 }

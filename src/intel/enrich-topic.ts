@@ -96,6 +96,7 @@ export function startEnrichment(route: Route, userTopics: UserTopics, counters: 
   }
 
   async function onBatch({ deliveries, commit }: Batch): Promise<void> {
+    await retryBackend('Looking up log events', () => services.readGuard.admit());
     const events = deliveries.filter(({ unreadable }) => !unreadable);
     const records = events.map(({ value }) => jsonRecord(value?.toString('latin1') ?? '', reading));
     const counts = newCounts();

@@ -1,8 +1,10 @@
 // The rows of `status` that concern everything behind the sources: the backends, the sinks, the tables and the rolling audit.
 import { probeObjects } from '../backends/objects/probe.js';
+import type { TopicPartition } from '../backends/topics/topics.js';
 import { sum } from '../core/collections.js';
 import { HOUR, isoTime, MINUTE } from '../core/time.js';
 import { verifiedUntil } from '../operations/audit/progress.js';
+import type { Losses } from '../operations/tables/losses.js';
 import { judgeTable, Schedule } from '../operations/tables/schedule.js';
 import { readLags } from '../pipeline/consuming/lag.js';
 import { findDisagreements } from '../pipeline/deployment/agreement.js';
@@ -67,27 +69,28 @@ export async function sinkRows(services: Services): Promise<StatusRow[]> {
     if (behind.length === 0) return { ...row, state: 'ok', detail: '' };
     const patience = name === 'lake' ? Math.max(STUCK_AFTER, config.lake.flush_age + MINUTE) : STUCK_AFTER;
     const since = Date.now() / 1000 - patience;
-    const hasMoved = (kind: string): boolean =>
-      stored.some((position) => position.sink === name && position.kind === kind && Number(position.moved_at) > since * 1000);
-    const unmoved = behind.filter(({ kind }) => !hasMoved(kind)).map(({ kind }) => backends.qualify({ name: kind }));
-    const stuck = unmoved.length > 0 ? await backends.topics.unreadSince(backends.qualify({ name }), unmoved, since) : [];
+    const writtenAt = ({ topic, partition }: TopicPartition): number =>
+      stored.find(({ sink, kind }) => sink === name && backends.qualify({ name: kind }) === topic)?.written_at[partition] ?? 0;
+    const topics = behind.map(({ kind }) => backends.qualify({ name: kind }));
+    const unread = await backends.topics.unreadSince(backends.qualify({ name }), topics, since);
+    const [oldest, ...others] = unread.filter((one) => writtenAt(one) <= since).sort((a, b) => writtenAt(a) - writtenAt(b));
     const waiting = `To be written: ${behind.map(({ kind, lag }) => `${lag} ${kind}`).join(', ')}.`;
-    if (stuck.length === 0) return { ...row, state: 'waiting', detail: waiting };
+    if (!oldest) return { ...row, state: 'waiting', detail: waiting };
+    const where = config.kafka ? `partition ${oldest.partition} of ${oldest.topic}` : oldest.topic;
+    const when = writtenAt(oldest) > 0 ? `since ${isoTime(writtenAt(oldest))}` : 'yet';
+    const stuck = `Nothing of ${where} has been written ${when}${others.length > 0 ? `, and ${others.length} more are stuck` : ''}.`;
     const remedy = 'Start `threatweir run` with the role `sinks`, or read its log if it is running.';
-    return {
-      ...row,
-      state: 'failing',
-      detail: `${waiting} Nothing of ${stuck.join(', ')} was written since ${isoTime(Math.floor(since))}. ${remedy}`,
-    };
+    return { ...row, state: 'failing', detail: `${waiting} ${stuck} ${remedy}` };
   });
   return Promise.all(rows);
 }
 
-export async function tableRows(services: Services): Promise<StatusRow[]> {
+export async function tableRows(services: Services, losses: Losses): Promise<StatusRow[]> {
   if (!services.config.lake.tables) return [];
   const tables = await new Schedule(services).tables();
+  const lost = await losses.find(tables);
   const failing = tables.flatMap((table): StatusRow[] => {
-    const detail = judgeTable(table);
+    const detail = lost.get(table.kind) ?? judgeTable(table);
     return detail
       ? [{ part: 'tables', name: table.kind, state: 'failing', position: table.committed_at, lag: table.waiting, detail }]
       : [];
@@ -113,7 +116,7 @@ export async function auditRows(services: Services): Promise<StatusRow[]> {
     { part: 'audit', name: 'verified up to', state, position: verified > 0 ? new Date(verified * 1000) : null, detail },
   ];
   const repair = '`threatweir audit --repair` names them, and mends what it can.';
-  if (differs_until) return row('failing', `\`threatweir audit\` has found differences. ${repair}`);
+  if (differs_until) return row('failing', `Postgres or the lake has differences from the archive. ${repair}`);
   if (audited_until && verified < audited_until.getTime() / 1000)
     return row('failing', `There are differences from then on. ${repair}`);
 

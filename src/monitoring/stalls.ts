@@ -10,6 +10,8 @@ export interface ConfiguredStream extends StreamId, Partial<Omit<StreamState, ke
 }
 
 const GRACE = 10 * MINUTE;
+/** However dense its schedule, a poll may take this many seconds over one step. */
+const STEP_GRACE = 15;
 const HOURS_IN_A_WEEK = 168;
 
 function longestPause(cron: string, runs: number): number {
@@ -47,13 +49,18 @@ export class Stalls {
       const patience = this.patienceOf(stream.source);
       const succeeded = stream.succeeded_at ? stream.succeeded_at.getTime() / 1000 : movedAt;
       const overdue = now - succeeded > patience;
-      const isMoving = !!stream.polling && !stream.error && now - movedAt <= patience;
-      return { stream, overdue, catchingUp: isMoving && (overdue || !stream.succeeded_at) };
+      const silentFor = stream.polling && stream.stepped_at ? now - stream.stepped_at.getTime() / 1000 : 0;
+      // A poll hangs once it has saved nothing for two pauses of its schedule.
+      const hangs = silentFor > Math.max(STEP_GRACE, patience - GRACE);
+      const isMoving = !!stream.polling && !stream.error && !hangs && now - movedAt <= patience;
+      return { stream, overdue, hangs, catchingUp: isMoving && (overdue || !stream.succeeded_at) };
     });
     // While one stream of a source catches up, the others may be waiting for its slot.
     const busy = new Set(judged.filter(({ catchingUp }) => catchingUp).map(({ stream }) => stream.source));
-    const late = judged.filter(({ overdue }) => overdue);
-    return new Map(late.map(({ stream }) => [stream, busy.has(stream.source) && !stream.error ? 'behind' : 'stalled']));
+    const late = judged.filter(({ overdue, hangs }) => overdue || hangs);
+    return new Map(
+      late.map(({ stream, hangs }) => [stream, busy.has(stream.source) && !stream.error && !hangs ? 'behind' : 'stalled']),
+    );
   }
 
   private firstSeenAt({ source, stream }: ConfiguredStream, now: number): number {

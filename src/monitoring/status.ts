@@ -3,6 +3,7 @@ import type { Database } from '../backends/database/database.js';
 import { explain } from '../core/failure.js';
 import { withTimeout } from '../core/retry.js';
 import { readDestinations } from '../destinations/progress.js';
+import type { Losses } from '../operations/tables/losses.js';
 import type { Services } from '../pipeline/services.js';
 import type { StatusRow } from '../sources/source.js';
 import { agreementRows, auditRows, databaseRows, objectRows, sinkRows, tableRows } from './backend-health.js';
@@ -76,7 +77,7 @@ async function problemRows({ backends }: Services): Promise<Row[]> {
 }
 
 /** Never rejects: a part that cannot be read is a failing row. */
-export async function readStatus(services: Services, stalls: Stalls): Promise<HealthRow[]> {
+export async function readStatus(services: Services, stalls: Stalls, losses: Losses): Promise<HealthRow[]> {
   const read = (part: string, name: string, rows: Promise<Row[]>): Promise<Row[]> =>
     withTimeout(READ_LIMIT_MS, 'The check', rows).catch((error: unknown) => [
       { part, name, state: 'failing', detail: explain(error) },
@@ -84,7 +85,7 @@ export async function readStatus(services: Services, stalls: Stalls): Promise<He
   const parts = await Promise.all([
     read('sources', 'all', sourceRows(services, stalls)),
     read('sink', 'all', sinkRows(services)),
-    read('tables', 'all', tableRows(services)),
+    read('tables', 'all', tableRows(services, losses)),
     read('destination', 'all', destinationRows(services)),
     read('backend', 'database', databaseRows(services)),
     read('backend', 'objects', objectRows(services)),

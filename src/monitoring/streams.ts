@@ -14,7 +14,7 @@ export interface Judgement {
 
 const REMEDIES = {
   failing: 'It is tried again on its schedule, from where it stopped. `threatweir doctor` tries every connection.',
-  hung: 'Run `threatweir doctor`: a poll waits for as long as the topics, the database or the object store is down.',
+  hung: 'Run `threatweir doctor`: the service does not answer, or the poll waits for the topics, the database or the object store.',
   unpolled: 'Start `threatweir run` with the role `sources`, or read its log if it is running. It goes on from where it stopped.',
 };
 

@@ -32,7 +32,8 @@ function serveRequests(services: Services): Promise<boolean> {
     if (reasons.length === 0) return;
     const from = Math.max(0, Math.min((await auditedUntil(services)) - CLOCK_SKEW, await unaudited.oldest()));
     log.warn({ from: isoTime(from) }, `${reasons.join('. ')}. Replaying the archive`);
-    const { summaries } = await replay(services, { from }, { requested: true, trustClaims: true, signal: stopSignal(services) });
+    const options = { requested: true, resumes: true, trustClaims: true, signal: stopSignal(services) };
+    const { summaries } = await replay(services, { from }, options);
     log.info({ summaries }, 'Replayed the archive');
   });
 }

@@ -15,13 +15,10 @@ import { claimFolderOf, folderOf } from '../sinks/lake/layout.js';
 import { LakeManifest } from '../sinks/lake/manifest.js';
 import { DamagedLakeFile } from '../sinks/lake/parquet.js';
 import { recordDifferences, type Findings } from './audit/findings.js';
+import { SavedProgress, type Progress, type ReplaySummary } from './replay-progress.js';
 
-export interface ReplaySummary {
-  source: string;
-  objects: number;
-  events: number;
-  unreadable: number;
-}
+/** A replay writes what it has collected, and saves its progress, at least this often. */
+const FLUSH_MS = 15_000;
 
 export interface Replayed {
   summaries: ReplaySummary[];
@@ -46,6 +43,7 @@ class SinkWriter {
   private readonly waiting = new Map<Kind, { all: Buffer[]; kept: Buffer[] }>();
   private readonly forgottenFolders = new Set<string>();
   private bytes = 0;
+  private flushedAtMs = performance.now();
 
   constructor(
     private readonly services: Services,
@@ -61,7 +59,11 @@ class SinkWriter {
     waiting.all.push(lines);
     waiting.kept.push(kept.length === events.length ? lines : toLines(kept));
     this.waiting.set(kind, waiting);
-    if ((this.bytes += lines.length) >= config.lake.flush_mb * 1e6) await this.flush();
+    this.bytes += lines.length;
+  }
+
+  get isDue(): boolean {
+    return this.bytes >= this.services.config.lake.flush_mb * 1e6 || performance.now() - this.flushedAtMs >= FLUSH_MS;
   }
 
   async flush(): Promise<void> {
@@ -76,7 +78,7 @@ class SinkWriter {
       await Promise.all(writes);
     }
     this.waiting.clear();
-    this.bytes = 0;
+    [this.bytes, this.flushedAtMs] = [0, performance.now()];
   }
 
   private async forgetClaims(kind: Kind, events: Event[]): Promise<void> {
@@ -90,23 +92,52 @@ class SinkWriter {
   }
 }
 
-/** Runs these raw objects through today's transforms and into the sinks, in the order given. */
-export async function replayKeys(services: Services, keys: string[], options: ReplayOptions = {}): Promise<Replayed> {
+function noteCheckpoint({ checkpoints }: Progress, key: string, set: PageSet, records: number): void {
+  const { source, stream, cursor, sequence = parseRawKey(key).time * 1000 } = set;
+  if (cursor === undefined) return;
+  const last = checkpoints[`${source}/${stream}`];
+  const latest = last && last.sequence > sequence ? last : { source, stream, cursor, sequence };
+  checkpoints[`${source}/${stream}`] = { ...latest, records: (last?.records ?? 0) + records };
+}
+
+/**
+ * Runs these raw objects through today's transforms and into the sinks, in the order given. With `saved`, it leaves out those
+ * that an earlier attempt has finished, and the result covers both attempts.
+ */
+export async function replayKeys(
+  services: Services,
+  keys: string[],
+  options: ReplayOptions = {},
+  saved?: SavedProgress,
+): Promise<Replayed> {
   const { archive, catalog, retryBackend, log } = services;
   const writer = new SinkWriter(services, options);
-  const summaries = new Map<string, ReplaySummary>();
-  const checkpoints = new Map<string, ArchivedCheckpoint>();
-  const unreadable = new Map<string, string>();
-  let done = 0;
-  for await (const { key, source, set, problem } of archive.readAll(keys, retryBackend)) {
+  const earlier = await saved?.load();
+  let done = keys.indexOf(earlier?.lastKey ?? '') + 1;
+  const progress: Progress = earlier && done > 0 ? earlier : { summaries: {}, checkpoints: {}, unreadable: {} };
+  const { summaries, checkpoints, unreadable } = progress;
+  if (done > 0) log.info({ done, left: keys.length - done }, 'Going on with a replay that was stopped');
+
+  async function flush(): Promise<void> {
+    await writer.flush();
+    for (const error of writer.damaged.values()) {
+      if (!unreadable[error.key]) log.error({ key: error.key, error }, 'A lake file cannot be read');
+      unreadable[error.key] = describe(error);
+    }
+    // The lake lacks the events of a kind that has a damaged file, so the next attempt must read them again.
+    if (writer.damaged.size === 0) await saved?.save(progress);
+  }
+
+  for await (const { key, source, set, problem } of archive.readAll(keys.slice(done), retryBackend)) {
     options.signal?.throwIfAborted();
-    const summary = summaries.get(source) ?? { source, objects: 0, events: 0, unreadable: 0 };
-    summaries.set(source, summary);
+    if (writer.isDue) await flush();
+    const summary = (summaries[source] ??= { source, objects: 0, events: 0, unreadable: 0 });
     summary.objects++;
+    progress.lastKey = key;
     options.onProgress?.(++done / keys.length);
     if (!set) {
       summary.unreadable++;
-      unreadable.set(key, `${key}: cannot be read (${problem})`);
+      unreadable[key] = `${key}: cannot be read (${problem})`;
       log.error({ key, error: problem }, 'A raw object cannot be read');
       continue;
     }
@@ -118,30 +149,26 @@ export async function replayKeys(services: Services, keys: string[], options: Re
       );
     summary.events += all.length;
     await options.onSet?.(set);
-    const { stream, cursor, sequence = parseRawKey(key).time * 1000 } = set;
-    if (cursor === undefined) continue;
-    const id = `${set.source}/${stream}`;
-    const last = checkpoints.get(id);
-    const latest = last && last.sequence > sequence ? last : { source: set.source, stream, cursor, sequence };
-    checkpoints.set(id, { ...latest, records: (last?.records ?? 0) + all.length });
+    noteCheckpoint(progress, key, set, all.length);
   }
-  await writer.flush();
-  for (const error of writer.damaged.values()) {
-    unreadable.set(error.key, describe(error));
-    log.error({ key: error.key, error }, 'A lake file cannot be read');
-  }
-  return { summaries: [...summaries.values()], checkpoints: [...checkpoints.values()], unreadable };
+  await flush();
+  return {
+    summaries: Object.values(summaries),
+    checkpoints: Object.values(checkpoints),
+    unreadable: new Map(Object.entries(unreadable)),
+  };
 }
 
 /**
  * Replays part of the archive, with the objects that are known to have been in it. If the part reaches the present, the streams
  * that lack a checkpoint get their last archived cursor. A replay of the whole archive, or one that is `requested`, also
  * serves the open requests for a replay. After a restore of the database it then brings the old checkpoints up to date.
+ * A replay that `resumes` saves its progress, and goes on from where the same replay was stopped.
  */
 export async function replay(
   services: Services,
   selection: Selection,
-  options: ReplayOptions & { requested?: boolean } = {},
+  options: ReplayOptions & { requested?: boolean; resumes?: boolean } = {},
 ): Promise<Replayed> {
   const { archive, backends, deployment, checkpoints, unaudited, sources } = services;
   const { from, to } = selection;
@@ -154,11 +181,16 @@ export async function replay(
     const source = isRestored && sources.types.get(set.source);
     if (source) await source.type.restore?.(set.pages, source.context);
   }
-  const replayed = await replayKeys(services, inTimeOrder([...(await archive.keys(selection)), ...known]), { ...options, onSet });
+  // A later request may concern objects that an earlier attempt has passed, so it makes this another replay.
+  const task = [selection.sources, to, options.trustClaims, requests.map(({ id }) => id).sort()];
+  const saved = options.resumes ? new SavedProgress(services, task, from ?? 0) : undefined;
+  const keys = inTimeOrder([...(await archive.keys(selection)), ...known]);
+  const replayed = await replayKeys(services, keys, { ...options, onSet }, saved);
   if (to === undefined) for (const checkpoint of replayed.checkpoints) await checkpoints.restore(checkpoint, isRestored);
   for (const { type, options: settings, context } of sources.types.values()) await type.afterReplay?.(settings, context);
   if (requests.length > 0) await recordDifferences(services, replayed.unreadable);
   if (isWhole && replayed.unreadable.size === 0 && !(await deployment.sharesDatabase())) await resetCuts(services);
   await finishReplays(backends.database, requests);
+  await saved?.forget();
   return replayed;
 }

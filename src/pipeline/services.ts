@@ -10,6 +10,7 @@ import { outageRetry, type RetryBackend } from './backend-retry.js';
 import { Deployment } from './deployment/deployment.js';
 import { ArchiveLease } from './deployment/lease.js';
 import { Positions } from './deployment/positions.js';
+import { ReadGuard } from './deployment/read-guard.js';
 import { UnauditedObjects } from './deployment/unaudited.js';
 import { Metrics } from './metrics.js';
 import { Checkpoints } from './polling/checkpoints.js';
@@ -32,6 +33,7 @@ export interface Services {
   metrics: Metrics;
   deployment: Deployment;
   lease: ArchiveLease;
+  readGuard: ReadGuard;
   positions: Positions;
   unaudited: UnauditedObjects;
   backendErrors: BackendErrors;
@@ -58,6 +60,7 @@ export function openServices(
     retryBackend,
     deployment,
     lease: new ArchiveLease(backends, config, deployment),
+    readGuard: new ReadGuard(backends, deployment, log),
     positions: new Positions({ ...given, deployment }),
     unaudited: new UnauditedObjects(backends.database, deployment),
     checkpoints: new Checkpoints(backends.database, deployment, config.takeover),

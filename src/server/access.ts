@@ -13,6 +13,8 @@ declare module 'fastify' {
     access?: Scope | Scope[] | 'anyone' | 'callback';
     /** Set if all that the route serves is private, so that it needs the scope `private` too. */
     isPrivate?: boolean;
+    /** Set if the route serves no stored events, so that it answers even while the database is behind the archive. */
+    worksWhileBehind?: boolean;
   }
   interface FastifyRequest {
     /** Whether the request's token has the scope `private`. */

@@ -1,6 +1,6 @@
 import type { IncomingMessage } from 'node:http';
 import { createGunzip } from 'node:zlib';
-import { errorCode, Failure } from '../core/failure.js';
+import { errorCode, Failure, isHangUp } from '../core/failure.js';
 import { LARGE_BODY_BYTES } from '../core/thread.js';
 import type { CallbackOptions } from '../sources/workers/callback.js';
 
@@ -37,6 +37,8 @@ export class BodyReader {
       const isGzip = sent[0] === 0x1f && sent[1] === 0x8b;
       await use(isGzip ? await collect(createGunzip({ chunkSize: 65_536 }).end(sent)) : sent);
     } catch (error) {
+      if (isHangUp(error) && !request.complete)
+        throw new Failure('bad_response', 'The sender hung up before the report was whole');
       throw errorCode(error).startsWith('Z_') ? new Failure('bad_response', 'The gzip is damaged or cut short') : error;
     } finally {
       this.inFlight -= heldBytes;

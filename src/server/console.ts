@@ -96,14 +96,15 @@ export function consoleRoutes(
   pageRoutes(server);
   const sourceRates = new Rates();
   const [ops, usage] = [{ access: 'ops' }, { access: 'usage' }] as const;
+  const state = { ...ops, worksWhileBehind: true };
   const readHealth = async (): Promise<HealthRow[]> => (await health()).filter(({ well, part }) => !well || part === 'audit');
-  panel('sources', ops, LIVE_MS, () => readSourceHealth(services, stalls, sourceRates), publicly.sources);
-  panel('health', ops, LIVE_MS, readHealth, publicly.health);
-  panel('destinations', ops, LIVE_MS, () => readDestinations(services), publicly.destinations);
+  panel('sources', state, LIVE_MS, () => readSourceHealth(services, stalls, sourceRates), publicly.sources);
+  panel('health', state, LIVE_MS, readHealth, publicly.health);
+  panel('destinations', state, LIVE_MS, () => readDestinations(services), publicly.destinations);
   panel('gaps', ops, COSTLY_MS, () => readProblems(database, 'gaps'), publicly.problems);
   panel('dead-letters', ops, COSTLY_MS, () => readProblems(database, 'dead_letters'), publicly.problems);
   panel('findings', { access: 'intel', isPrivate: true }, COSTLY_MS, () => readFindings(database));
-  panel('sinks', ops, LIVE_MS, sinkReader(services, new Rates()));
+  panel('sinks', state, LIVE_MS, sinkReader(services, new Rates()));
   panel('fleet', ops, LIVE_MS, () => readAppliances(config, database));
   for (const range of Object.keys(RANGES) as (keyof typeof RANGES)[])
     panel(`detections/${range}`, ops, COSTLY_MS, () => readDetections(database, range));

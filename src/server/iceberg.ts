@@ -34,7 +34,7 @@ function refuse(
 }
 
 function catalogRoutes(scope: FastifyInstance, { backends, catalog, log }: Services): void {
-  const route = { config: { access: 'lake' } } as const;
+  const route = { config: { access: 'lake', worksWhileBehind: true } } as const;
   scope.setErrorHandler((error, _, reply) => {
     const { status, message } = explainError(error, log);
     return refuse(reply, status, message);

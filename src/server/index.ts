@@ -2,6 +2,7 @@ import type { FastifyInstance } from 'fastify';
 import type { FeedWriter } from '../intel/feed-writer.js';
 import { Stalls } from '../monitoring/stalls.js';
 import { readStatus, type HealthRow } from '../monitoring/status.js';
+import { Losses } from '../operations/tables/losses.js';
 import type { Services } from '../pipeline/services.js';
 import { guard } from './access.js';
 import { billingRoutes } from './billing.js';
@@ -36,7 +37,8 @@ export class Servers {
     const monitored = readingThrough(scrapers.database, services);
     this.readers = readers;
     this.stalls = new Stalls(services.sources.polled);
-    this.health = cachedRead(() => readStatus(monitored, this.stalls), HEALTH_MS);
+    const losses = new Losses(services);
+    this.health = cachedRead(() => readStatus(monitored, this.stalls, losses), HEALTH_MS);
     this.probes = [healthRoutes(services, isStarted), metricsRoute(monitored, this.stalls, this.health)];
   }
 
@@ -55,6 +57,10 @@ export class Servers {
     const { config, log } = services;
     const server = createServer(log, config.server.tls);
     server.addHook('onRequest', guard(config));
+    server.addHook('onRequest', async ({ is404, routeOptions }) => {
+      const { access, worksWhileBehind = access === 'anyone' || access === 'callback' } = routeOptions.config;
+      if (!is404 && !worksWhileBehind) await services.readGuard.admit();
+    });
     if (config.server.api_tokens.length === 0)
       log.info('The config has no server.api_tokens, so a token was made. `threatweir token` prints it');
     for (const addRoutes of this.probes) addRoutes(server);

@@ -52,7 +52,7 @@ export function intelRoutes(server: FastifyInstance, services: Services, readers
       lookUp(sql, values, { active_for: intel.active_for, private: seesPrivate, history: history ? past.open(sql) : undefined }),
     );
 
-  server.get('/v1/openapi.json', { config: { access: ['intel', 'usage'] } }, openApiDocument);
+  server.get('/v1/openapi.json', { config: { access: ['intel', 'usage'], worksWhileBehind: true } }, openApiDocument);
 
   server.get('/v1/lookup', route, async ({ query, seesPrivate }, reply) => {
     const { q, history } = lookupQuery.parse(query);

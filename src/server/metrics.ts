@@ -165,7 +165,7 @@ export function metricsRoute(
   };
 
   return (server) =>
-    server.get('/metrics', async (_, reply) => {
+    server.get('/metrics', { config: { worksWhileBehind: true } }, async (_, reply) => {
       for (const { check, state } of await runChecks(readers, READ_LIMIT_MS)) {
         if (check !== 'health') up.set({ backend: check }, state === 'ok' ? 1 : 0);
         else if (state !== 'ok') healthy.set(0);

@@ -136,7 +136,7 @@ test('a message counts as unread since it was published, until it is committed',
   const { topics, topic, other, first, publish, lag, consume } = await setUp();
   const unreadSince = (seconds) => topics.unreadSince(first, [topic, other], Date.now() / 1000 + seconds);
   await publish(['a1']);
-  expect([await unreadSince(-60), await unreadSince(60)]).toEqual([[], [topic]]);
+  expect([await unreadSince(-60), await unreadSince(60)]).toEqual([[], [{ topic, partition: expect.any(Number) }]]);
   consume(first);
   await expect.poll(() => lag(first)).toBe(0);
   expect(await unreadSince(60)).toEqual([]);

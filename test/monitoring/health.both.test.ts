@@ -35,10 +35,11 @@ test('a lag that has not moved for two minutes fails in status, the console and 
     { state: 'waiting' },
   ]);
   expect(await troubles()).toEqual([]);
-  skipAhead(2 * MINUTE + 5);
-  expect(await troubles()).toEqual(
-    ['postgres', 'lake'].map((sink) => expect.stringMatching(`^sink ${sink}: .*5 detections.*role .sinks`)),
-  );
+  const unreadAtMs = Date.now();
+  skipAhead(5 * MINUTE);
+  const found = await troubles();
+  expect(found).toEqual(['postgres', 'lake'].map((sink) => expect.stringMatching(`^sink ${sink}: .*5 detections.*role .sinks`)));
+  for (const [time] of found.join().matchAll(/\d{4}-\S+Z/g)) expect(Date.parse(time)).toBeLessThan(unreadAtMs);
 
   const { url, stop } = await run('--roles', 'server');
   const panel = async () => (await (await ask(`${url}/v1/console/health`)).json()).data;

@@ -6,9 +6,7 @@ import { causeChain, Failure } from '../../core/failure.js';
 import { retry } from '../../core/retry.js';
 import { protocolError, ReconnectingClient } from './kafka-client.js';
 import { createCluster, createErrorFromCode, kafkajs, type Broker, type Cluster } from './kafkajs.js';
-import type { Commit } from './topics.js';
-
-type TopicPartition = Pick<Commit, 'topic' | 'partition'>;
+import type { Commit, TopicPartition } from './topics.js';
 
 interface Partition extends TopicPartition {
   /** The leader's broker id. It is negative while there is no leader. */

@@ -13,6 +13,9 @@ export const createPartitioner: ICustomPartitioner = () => {
   const roundRobin = kafkajs.Partitioners.DefaultPartitioner();
   return (given) => {
     const { key, partition } = given.message;
+    // kafkajs would drop a message for a partition that it does not know, and report no error.
+    if (partition !== undefined && partition >= given.partitionMetadata.length)
+      throw new Failure('unavailable', `Kafka: the topic ${given.topic} has gained partitions`);
     return partition !== undefined || key == null ? roundRobin(given) : partitionOf(key, given.partitionMetadata.length);
   };
 };
@@ -91,6 +94,13 @@ export class ReconnectingClient<Client extends Pick<Producer, 'connect' | 'disco
       this.users.set(connecting, left);
       if (left === 0 && this.current !== connecting) void this.disconnect(connecting);
     }
+  }
+
+  /** Has the next call connect anew. The calls that are under way keep their connection. */
+  renew(): void {
+    const old = this.current;
+    this.current = undefined;
+    if (old && !this.users.get(old)) void this.disconnect(old);
   }
 
   async close(): Promise<void> {

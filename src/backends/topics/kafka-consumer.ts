@@ -39,6 +39,8 @@ class GroupMember {
   private generation = 0;
   private assignment: Record<string, number[]> = {};
   private leftOut: string[] = [];
+  /** The topics that the member reads, and how many partitions they had before it joined. */
+  private joined = { topics: [] as string[], partitions: 0 };
   private delivering = 0;
   private readonly uncommitted = new Map<string, TopicPartitionOffset & { generation: number }>();
   private committing = Promise.resolve();
@@ -63,7 +65,7 @@ class GroupMember {
     });
   }
 
-  /** Resolves when `stop` aborts or a topic that was left out can be read. Rejects with whatever else ends the membership. */
+  /** Resolves when `stop` aborts or there is more to read than was joined. Rejects with whatever else ends the membership. */
   async run(stop: AbortSignal): Promise<void> {
     const { consumer } = this;
     let leave = (): void => undefined;
@@ -79,12 +81,17 @@ class GroupMember {
     const stopWaiting = every(RESTART_DELAY_MS, async () => {
       if ((await this.subscription.admin.readableAmong(this.leftOut).catch(() => [])).length > 0) leave();
     });
+    // kafkajs would notice new partitions only after five minutes.
+    const stopCounting = every(this.subscription.takeoverMs / 4, async () => {
+      const { topics, partitions } = this.joined;
+      if ((await this.subscription.admin.partitions(topics).catch(() => [])).length > partitions) leave();
+    });
     try {
       await ended;
     } finally {
       stop.removeEventListener('abort', leave);
       this.generation++;
-      await Promise.all([joining, stopWatching(), stopWaiting()]);
+      await Promise.all([joining, stopWatching(), stopWaiting(), stopCounting()]);
       await consumer.disconnect();
     }
   }
@@ -98,7 +105,9 @@ class GroupMember {
     if (topics.length === 0) throw new Failure('unavailable', problem);
     if (this.leftOut.length > 0) log.warn({ group }, `${problem}. The others are read meanwhile.`);
     // Losses are reported before kafkajs fetches, because it overwrites the group's commit when that offset has expired.
-    await this.reportLosses(await this.states(topics));
+    const states = await this.states(topics);
+    await this.reportLosses(states);
+    this.joined = { topics, partitions: states.length };
     await this.consumer.connect();
     await this.consumer.subscribe({ topics, fromBeginning: true });
     await this.consumer.run({ autoCommit: false, eachBatch: (payload) => this.deliver(payload) });

@@ -16,6 +16,8 @@ const REFUSALS: Record<string, Refusal> = {
 /** Publishes to one topic. A kafkajs producer fails for all its topics when one of them is deleted or has no leader. */
 export class TopicProducer {
   private readonly producer: ReconnectingClient<Producer>;
+  /** How many partitions the topic had at the last `publishEach`. */
+  private partitions?: number;
 
   constructor(
     client: Kafka,
@@ -51,6 +53,9 @@ export class TopicProducer {
         for (const part of parts) await sendOrHalve(producer, partition, part);
       }
     };
+    // A kafkajs producer learns of new partitions when it connects, or after five minutes.
+    if (partitions !== this.partitions) this.producer.renew();
+    this.partitions = partitions;
     const forKeyless = randomInt(partitions);
     const byPartition = groupBy(all, ({ key }) => (key === null ? forKeyless : partitionOf(key, partitions)));
     const results = await Promise.allSettled(

@@ -17,6 +17,7 @@ import type {
   OnRefusal,
   PeekHandler,
   Subscriber,
+  TopicPartition,
   Topics,
   UserMessage,
   UserTopics,
@@ -85,11 +86,11 @@ export class KafkaTopics implements Topics, UserTopics {
     return Object.fromEntries(topics.map((topic) => [topic, sum(states.filter((state) => state.topic === topic).map(behind))]));
   }
 
-  async unreadSince(group: string, topics: string[], time: number): Promise<string[]> {
+  async unreadSince(group: string, topics: string[], time: number): Promise<TopicPartition[]> {
     const behind = (await this.admin.states(topics, group)).filter(({ committed, end }) => committed < end);
     const firstLater = await this.admin.offsetsAt(behind, Math.round(time * 1000));
     const old = behind.filter((state) => state.committed < (firstLater(state) ?? state.end));
-    return [...new Set(old.map(({ topic }) => topic))];
+    return old.map(({ topic, partition }) => ({ topic, partition }));
   }
 
   async commits(group: string, topics: string[]): Promise<Commit[]> {

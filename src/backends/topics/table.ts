@@ -13,6 +13,7 @@ import {
   type Message,
   type PeekHandler,
   type Subscriber,
+  type TopicPartition,
   type Topics,
 } from './topics.js';
 
@@ -130,13 +131,12 @@ export class TableTopics implements Topics {
     return Object.fromEntries(topics.map((topic) => [topic, rows.find((row) => row.topic === topic)?.lag ?? 0]));
   }
 
-  async unreadSince(group: string, topics: string[], time: number): Promise<string[]> {
-    const rows = await this.database.query<{ topic: string }>(
-      `SELECT DISTINCT topic FROM threatweir.topic_unread
+  unreadSince(group: string, topics: string[], time: number): Promise<TopicPartition[]> {
+    return this.database.query(
+      `SELECT DISTINCT topic, 0 AS partition FROM threatweir.topic_unread
        WHERE consumer_group = $1 AND topic = ANY ($2) AND published_at < to_timestamp($3)`,
       [group, topics, time],
     );
-    return rows.map(({ topic }) => topic);
   }
 
   commits(): Promise<Commit[]> {

@@ -73,10 +73,14 @@ export interface Loss extends OffsetRange {
   topic: string;
 }
 
-/** The next offset that a group will read. */
-export interface Commit {
+/** A topic without offsets has the one partition 0. */
+export interface TopicPartition {
   topic: string;
   partition: number;
+}
+
+/** The next offset that a group will read. */
+export interface Commit extends TopicPartition {
   committed: number;
 }
 
@@ -115,8 +119,8 @@ export interface Topics {
   endOffsets(topics: string[]): Promise<EndOffsets>;
   /** For each topic, the number of messages that the group has not committed. With `upTo`, only earlier messages count. */
   lag(group: string, topics: string[], upTo?: EndOffsets): Promise<Record<string, number>>;
-  /** The topics in which the group has not committed a message that was published before the Unix second `time`. */
-  unreadSince(group: string, topics: string[], time: number): Promise<string[]>;
+  /** The partitions in which the group has not committed a message that was published before the Unix second `time`. */
+  unreadSince(group: string, topics: string[], time: number): Promise<TopicPartition[]>;
   /**
    * The group's committed offset in each partition of the topics that exist, or 0 where it has none. The list is empty if the
    * topics have no offsets. It is cheap enough to call every few seconds.

@@ -3,9 +3,10 @@ import { readOnlyQuery } from '../../backends/database/read-only.js';
 import { checkConnections } from '../../monitoring/doctor.js';
 import { Stalls } from '../../monitoring/stalls.js';
 import { readStatus } from '../../monitoring/status.js';
+import { Losses } from '../../operations/tables/losses.js';
 import { timeLimit } from '../arguments.js';
 import type { Cli } from '../cli.js';
-import { readSettings, withBackends, withServices, withTables } from '../context.js';
+import { readSettings, withBackends, withSchema, withServices, withTables } from '../context.js';
 import { formatOption, printRows, printTable, type Printing } from '../output.js';
 import { printable } from '../printable.js';
 
@@ -22,9 +23,9 @@ export function addInspectCommands(program: Command, cli: Cli): void {
     .option('--check', 'exit 1 unless all is well')
     .addOption(formatOption())
     .action(({ format, check }: Printing & { check?: boolean }) =>
-      withTables(cli, (context) =>
+      withSchema(cli, (context) =>
         withServices(context, async (services) => {
-          const rows = await readStatus(services, new Stalls(services.sources.polled));
+          const rows = await readStatus(services, new Stalls(services.sources.polled), new Losses(services));
           printRows(cli, ['part', 'name', 'state', 'position', 'records', 'lag', 'detail'], rows, format);
           const unwell = rows.filter(({ well }) => !well);
           if (!check || unwell.length === 0) return;

@@ -98,7 +98,7 @@ function runReplay(cli: Cli, options: ReplayOptions): Promise<void> {
   checkOrder(options);
   return withJoined(cli, async (services) => {
     const { summaries, unreadable } = await withProgress(cli, 'replaying', (onProgress) =>
-      replay(services, { ...options, sources: options.source }, { onProgress }),
+      replay(services, { ...options, sources: options.source }, { onProgress, resumes: true }),
     );
     printRows(
       cli,
@@ -148,7 +148,7 @@ export function addRepairCommands(program: Command, cli: Cli): void {
     .command('replay')
     .summary('rebuild Postgres and the lake from the archive')
     .description(
-      'Run the raw archive through the transforms and into the sinks, without the service. What they hold already stays as it is.',
+      'Run the raw archive through the transforms and into the sinks, without the service. What they hold already stays as it is. If it is stopped, the same command goes on from there.',
     )
     .option('--source <names>', 'only these folders of raw/, with commas between them', commaList)
     .option('--from <time>', 'only what was archived since then', argument(time))

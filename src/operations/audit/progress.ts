@@ -9,6 +9,11 @@ export async function auditedUntil({ deployment }: Services): Promise<number> {
   return secondsOf((await deployment.registration())?.audited_until);
 }
 
+/** Whether a store is known to differ from the part of the archive that the audit has yet to reach. */
+export async function differs({ deployment }: Services): Promise<boolean> {
+  return !!(await deployment.registration())?.differs_until;
+}
+
 /** The time before which both stores are known to match the archive: as far as it is audited, or to the first open finding. */
 export async function verifiedUntil(services: Services): Promise<number> {
   const open = (await recordedFindings(services)).filter(({ isOpen }) => isOpen);

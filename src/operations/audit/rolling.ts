@@ -40,8 +40,10 @@ class RollingAudit {
     const floor = Math.max(0, now - (config.audit.history ?? now));
     await this.recheck(now, floor);
 
-    const audited = ((await deployment.registration())?.audited_until?.getTime() ?? 0) / 1000;
-    const settled = now - config.audit.settle - 1;
+    const { audited_until, differs_until } = (await deployment.registration()) ?? {};
+    const audited = Number(audited_until ?? 0) / 1000;
+    // What is known to differ is mended without waiting for it to settle.
+    const settled = Math.max(now - config.audit.settle - 1, Math.min(now, Number(differs_until ?? 0) / 1000));
     if (audited > settled) return false;
     const slice = await this.list(Math.max(audited, floor), settled);
     if (await this.areSinksBefore(slice.to + 1)) return false;

@@ -8,6 +8,7 @@ import { DamagedTable, latestVersion, Table } from '../../sinks/lake/iceberg/tab
 import { isPartial } from '../../sinks/lake/merges.js';
 import { auditAgain } from '../audit/progress.js';
 import { mergedSources } from './date-state.js';
+import { Losses } from './losses.js';
 import { DATES_AT_ONCE, Schedule, type TableRow } from './schedule.js';
 import { beginTable, survey } from './survey.js';
 import { DateUpdate } from './update.js';
@@ -19,6 +20,7 @@ export class Committer {
   readonly schedule: Schedule;
   /** The kinds whose table this process has seen. A new release or a moved store may have work for a table that has none due. */
   private readonly seen = new Set<string>();
+  private readonly losses: Losses;
 
   constructor(
     private readonly services: Services,
@@ -27,6 +29,17 @@ export class Committer {
     private readonly merges = true,
   ) {
     this.schedule = new Schedule(services);
+    this.losses = new Losses(services);
+  }
+
+  /** Has the next step survey, and so mend, each of these tables that has lost a part. */
+  async lookForLosses(kinds: Kind[]): Promise<void> {
+    const rows = (await this.schedule.tables()).filter((row) => !row.needs_survey && kinds.some(({ name }) => name === row.kind));
+    const lost = await this.losses.find(rows);
+    for (const kind of kinds.filter(({ name }) => lost.has(name))) {
+      this.services.log.warn({ kind: kind.name, loss: lost.get(kind.name) }, 'A table has lost a part, and is being mended');
+      await this.schedule.update(kind, { surveyed_at: null });
+    }
   }
 
   hasWork({ kind, needs_survey, due, table_error }: TableRow): boolean {

@@ -5,17 +5,15 @@ import type { Services } from '../../pipeline/services.js';
 import type { Extension, Stage } from '../../pipeline/stage.js';
 import { withWorkLease } from '../../pipeline/work-lease.js';
 import type { Kind } from '../../records/kind.js';
-import { auditedUntil } from '../audit/progress.js';
+import { auditedUntil, differs } from '../audit/progress.js';
 import { startRollingAudit } from '../audit/rolling.js';
 import { Committer } from './committer.js';
+import { secondsBetweenRounds } from './losses.js';
 import { errorOf, Schedule, type TableRow } from './schedule.js';
 
 const HELD_LEASE_POLL_MS = 300;
 
 const LAST_COMMIT_MS = 10_000;
-
-/** The tables are committed as often as the lake is flushed, within these limits. */
-const POLL_SECONDS = { least: 1, most: 60 };
 
 /** What is left to do after each kind has had one step. */
 interface Round {
@@ -56,6 +54,7 @@ export async function updateTables(
   const committer = new Committer(services, signal);
   await services.retryBackend('Committing the tables', async () => {
     const errors: unknown[] = [];
+    await committer.lookForLosses(kinds);
     for (let left = kinds; left.length > 0; signal.throwIfAborted()) {
       const round = await takeRound(services, committer, left, signal);
       if (!round) await pause(HELD_LEASE_POLL_MS, signal);
@@ -102,8 +101,18 @@ async function appendLastFiles(services: Services): Promise<Round | undefined> {
   );
 }
 
+/** Gives the audit another turn, and rejects unless that makes the stores whole. */
+async function restoreLostRows(services: Services): Promise<void> {
+  await startRollingAudit(services).catchUp();
+  await updateTables(services);
+  if (!(await differs(services))) return;
+  throw new Failure('refused', 'Postgres or the lake has differences from the archive that the rolling audit has yet to reach', {
+    remedy: '`threatweir audit --repair` mends them now.',
+  });
+}
+
 function startCommitter(services: Services): Stage {
-  const { config, catalog, shutdown, metrics, log } = services;
+  const { catalog, shutdown, metrics, log } = services;
   const signal = shutdown.stopping;
   const committer = new Committer(services, signal);
   function report(error: unknown): void {
@@ -112,6 +121,7 @@ function startCommitter(services: Services): Stage {
     log.warn({ error }, 'A table was not committed, and will be tried again');
   }
   async function work(): Promise<void> {
+    await committer.lookForLosses(catalog.kinds).catch(report);
     // The pause lets `lake compact` take the lease.
     for (let hasMore = true; hasMore && !signal.aborted; await pause(hasMore ? 2 * HELD_LEASE_POLL_MS : 0, signal)) {
       const round = await takeRound(services, committer, catalog.kinds, signal).catch(report);
@@ -119,9 +129,8 @@ function startCommitter(services: Services): Stage {
       hasMore = !!round?.unfinished.length;
     }
   }
-  const seconds = Math.min(POLL_SECONDS.most, Math.max(POLL_SECONDS.least, config.lake.flush_age));
   const first = services.once ? Promise.resolve() : work();
-  const stopPolling = every(seconds * 1000, () => first.then(work));
+  const stopPolling = every(secondsBetweenRounds(services) * 1000, () => first.then(work));
   const stop = (): Promise<void> => stopPolling().then(() => first);
   return {
     stop,
@@ -129,11 +138,8 @@ function startCommitter(services: Services): Stage {
       await stop();
       const audited = await auditedUntil(services);
       await updateTables(services);
-      // The committer has found that files are lost, after the audit had had its turn.
-      if ((await auditedUntil(services)) < audited)
-        await startRollingAudit(services)
-          .catchUp()
-          .then(() => updateTables(services));
+      // The committer may have found that files are lost, after the audit had had its turn.
+      if ((await auditedUntil(services)) < audited || (await differs(services))) await restoreLostRows(services);
       await requireNoFailures(services);
     },
     async finish() {

@@ -6,6 +6,7 @@ import type { Services } from '../../pipeline/services.js';
 import type { Kind } from '../../records/kind.js';
 import { DamagedTable, Table } from '../../sinks/lake/iceberg/table.js';
 import { ParquetFile } from '../../sinks/lake/parquet.js';
+import { findLoss } from './losses.js';
 import { judgeTable, Schedule, type TableRow } from './schedule.js';
 import { survey } from './survey.js';
 
@@ -41,7 +42,7 @@ async function statusOf({ backends, config }: Services, kind: Kind, row: TableRo
     ...{ table: kind.name, state: 'ok', files: 0, bytes: 0, rows: 0, last_commit: null, waiting: 0, unmerged: 0 },
     ...{ lake_files: 0, lake_bytes: 0, detail: '', metadata: null },
   };
-  const lost: string[] = [];
+  let broken: string | undefined;
   try {
     const table = await Table.load(backends.objects, kind);
     if (table.version > 0)
@@ -55,14 +56,14 @@ async function statusOf({ backends, config }: Services, kind: Kind, row: TableRo
       status.unmerged += date.appended.length;
       status.lake_files += date.inLake.length;
       status.lake_bytes += sum(date.inLake.map(({ bytes }) => bytes));
-      if (date.isBroken || date.lost.length > 0) lost.push(date.lost[0]?.key ?? `a part of the merge of ${date.day}`);
+      if (date.isBroken) broken = `The table has lost a part of the merge of ${date.day}. \`threatweir lake compact\` mends it.`;
     }
   } catch (error) {
     if (!(error instanceof DamagedTable)) throw error;
     return { ...status, state: 'failing', detail: describe(error) };
   }
   if (!config.lake.tables) return { ...status, state: 'off', detail: 'lake.tables is off.' };
-  const problem = lost[0] ? `The table has lost ${lost[0]}. \`threatweir lake compact\` mends it.` : judgeTable(row);
+  const problem = (await findLoss(backends.objects, kind, row)) ?? broken ?? judgeTable(row);
   if (problem) return { ...status, state: 'failing', detail: problem };
   if (status.waiting === 0 && status.metadata) return status;
   return { ...status, state: 'waiting', detail: '`threatweir run` and `threatweir lake compact` commit what waits.' };

@@ -40,6 +40,10 @@ export async function survey(table: Table): Promise<Survey> {
     ...[...manifests.values()].map(({ manifest_path }) => manifest_path),
   ];
   for (const key of paths.map((path) => table.keyOf(path))) if (!sizes.has(key)) throw new DamagedTable(key, 'it is gone');
+  for (const { manifest_path, manifest_length } of manifests.values()) {
+    const key = table.keyOf(manifest_path);
+    if (sizes.get(key) !== manifest_length) throw new DamagedTable(key, 'it has another size');
+  }
 
   const lostIndexes: string[] = [];
   for (const month of manifests.keys()) {

@@ -163,7 +163,7 @@ export class DateUpdate {
       { kind: kind.name, days: losing.map(({ due }) => due.day) },
       'Lake files are lost. The audit will restore their events',
     );
-    await auditAgain(this.services, 0);
+    await auditAgain(this.services, 0, Math.floor(Date.now() / 1000));
   }
 
   private dueIn({ state, mergeIn = Infinity, error }: Plan, deleted: Set<string>): number | undefined {

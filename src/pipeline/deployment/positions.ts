@@ -19,7 +19,8 @@ export interface Reader {
 
 interface Position extends Reader {
   offsets: Record<number, number>;
-  moved_at: Date | null;
+  /** The Unix second at which the sink last wrote a batch of each partition. */
+  written_at: Record<number, number>;
 }
 
 /** What the topics say of a reader. `label` is '' if the topic has none, or does not exist. */
@@ -110,7 +111,8 @@ export class Positions {
        ), skipped AS (
          INSERT INTO threatweir.replays (scope, reason, restore_cursors) SELECT $1, $8, false FROM before WHERE next < $6
        )
-       UPDATE threatweir.sink_positions SET moved_at = now(), offsets = offsets || jsonb_build_object($5::text, greatest(next, $7))
+       UPDATE threatweir.sink_positions SET offsets = offsets || jsonb_build_object($5::text, greatest(next, $7)),
+         written_at = written_at || jsonb_build_object($5::text, floor(extract(epoch FROM now())))
        FROM before WHERE ${matches} RETURNING 1`,
       [await deployment.scope(), reader.sink, reader.kind, reader.label, String(partition), from, to, skippedReason(reader)],
     );

@@ -30,6 +30,8 @@ export interface StreamState extends StreamId {
   polling: boolean;
   succeeded_at: Date | null;
   moved_at: Date | null;
+  /** When its last poll began or saved a step. */
+  stepped_at: Date | null;
   error: string | null;
 }
 
@@ -63,6 +65,7 @@ export class Checkpoints {
       `INSERT INTO threatweir.streams AS streams (source, stream, fence, leased_until, sequence)
        VALUES ($1, $2, 1, now() + make_interval(secs => $4), extract(epoch FROM now()) * 1000)
        ON CONFLICT (source, stream) DO UPDATE SET fence = streams.fence + 1, leased_until = excluded.leased_until,
+         stepped_at = now(),
          -- The last holder may have archived one more step than it saved.
          sequence = greatest(streams.sequence + 1, excluded.sequence)
        WHERE coalesce(${hasLapsed('$4')}, true) AND streams.tick IS DISTINCT FROM $3
@@ -86,7 +89,7 @@ export class Checkpoints {
   save(lease: Lease, { cursor, position }: Pick<Step, 'cursor' | 'position'>, records: number): Promise<void> {
     return this.update(
       lease,
-      `cursor = $4::text::json, position = coalesce(to_timestamp($5), position), sequence = $7, error = NULL,
+      `cursor = $4::text::json, position = coalesce(to_timestamp($5), position), sequence = $7, error = NULL, stepped_at = now(),
        -- A save may be retried although it has succeeded.
        records = records + CASE WHEN sequence < $7 THEN $6 ELSE 0 END,
        moved_at = CASE WHEN $6 > 0 OR coalesce(to_timestamp($5), position) IS DISTINCT FROM position THEN now() ELSE moved_at END`,
@@ -152,7 +155,7 @@ export class Checkpoints {
   async states(): Promise<StreamState[]> {
     return this.database.query(
       `SELECT ${SOURCE}, stream, position, records, coalesce(leased_until > now(), false) AS polling, succeeded_at, moved_at, error,
-         CASE WHEN records = 0 THEN cursor END AS cursor
+         stepped_at, CASE WHEN records = 0 THEN cursor END AS cursor
        FROM threatweir.streams WHERE ${IN_SCOPE} ORDER BY 1, 2`,
       [await this.owner.scope()],
     );

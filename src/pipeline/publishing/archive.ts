@@ -50,7 +50,7 @@ const folderOfKey = (key: string): string => `raw/${key.split('/')[1]}/`;
 
 /** Sorts keys of any sources, oldest first, and drops repeats. */
 export function inTimeOrder(keys: Iterable<string>): string[] {
-  const timeOf = (key: string): string => key.slice(key.indexOf('/dt='));
+  const timeOf = (key: string): string => key.slice(key.indexOf('/dt=')) + key;
   return [...new Set(keys)].sort((a, b) => (timeOf(a) < timeOf(b) ? -1 : 1));
 }
 
