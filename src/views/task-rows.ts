@@ -43,9 +43,17 @@ const given = (name: string, table = name): string =>
 const ALIASES_OF_GIVEN = taskAliases({ ...POSTGRES, relation: (table) => given(table) }, given('hosts', workerTasks.table));
 
 /** Groups rows by the id and the second of their task, and keeps the groups that have more than one key. Only those can hold an alias. */
-export function underSeveralKeys<T extends { task_key: string }>(rows: T[]): T[][] {
-  const groups = groupBy(rows, ({ task_key }) => Object.values(splitTaskKey(task_key)).join());
-  return [...groups.values()].filter((group) => group.some(({ task_key }) => task_key !== group[0]?.task_key));
+export function underSeveralKeys<T extends TaskName>(rows: T[]): T[][] {
+  const withoutName = ({ task_key, worker }: T): string => task_key.slice(worker.length);
+  const workers = new Map<string, string>();
+  const shared = new Set<string>();
+  for (const row of rows) {
+    const id = withoutName(row);
+    if ((workers.get(id) ?? row.worker) !== row.worker) shared.add(id);
+    else workers.set(id, row.worker);
+  }
+  const wanted = shared.size > 0 ? rows.filter((row) => shared.has(withoutName(row))) : [];
+  return [...groupBy(wanted, withoutName).values()];
 }
 
 const dayOfTask = (key: string): string => new Date(splitTaskKey(key).submitted * 1000).toISOString().slice(0, 10);
@@ -58,7 +66,7 @@ export async function findMainNames(sql: Sql, rows: DayRows): Promise<Map<string
     return { task_id: id, submitted: new Date(submitted * 1000).toISOString(), is_submitted: true, ...values };
   }
   const parts = Object.keys(PARTS) as (keyof DayRows)[];
-  const all = parts.flatMap((part) => rows[part].map((row) => ({ task_key: row.task_key, part, row })));
+  const all = parts.flatMap((part) => rows[part].map((row) => ({ task_key: row.task_key, worker: row.worker, part, row })));
   const byHost = new Map(rows.snapshots.map((row) => [`${row.worker}\n${row.worker_hostname}`, row]));
   const hosts = Array.from(byHost.values(), (row) => toStored('snapshots', row));
   const names = new Map<string, TaskName>();
