@@ -1,7 +1,4 @@
-import type { Matched } from './scan.js';
-
-/** The most matches that are added to one event. */
-export const MOST_ADDED = 100;
+import { MOST_ADDED, type Matched } from './scan.js';
 
 /** A record as it is to be written, or null if it is left out. One that did not parse is never changed. */
 export function enrichRecord({ record, matches }: Matched, onlyMatches = false): string | null {

@@ -2,7 +2,6 @@
 import { Readable } from 'node:stream';
 import type { Sql } from '../../backends/database/database.js';
 import { holdsBinary } from './binary.js';
-import { MOST_ADDED } from './enrich.js';
 import { Search } from './extract/search.js';
 import { readLog } from './input.js';
 import { decoded, type LogRecord, type ReaderOptions } from './log.js';
@@ -15,6 +14,9 @@ export interface Scanning extends Matching, Omit<ReaderOptions, 'search'> {
   /** Default: the format is recognised from the start of the log. */
   format?: LogFormatName;
 }
+
+/** The most matches that `enrich` adds to one event. */
+export const MOST_ADDED = 100;
 
 /** Events by their outcome, and what was looked up. */
 export interface Counts extends Record<'matched' | 'unmatched' | 'unparsed' | 'hash' | 'url' | 'host', number> {
