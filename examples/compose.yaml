@@ -9,7 +9,7 @@ cloud:
   password: "${CLOUD_PASSWORD}"
   allow_cleartext: "${CLOUD_IS_SIMULATED:-true}" # false once you give Compose a CLOUD_URL
 sources:
-  family_feed: { families: [ExampleLocker, MockStealer, CVE-2099-0001], start: 30d }
+  family_feed: { families: [ExampleLocker, MockStealer, CVE-2099-0001] }
   url_notifications: { start: 1d }
   url_reports: {}
   usage: {}

@@ -28,8 +28,7 @@ s3:
 sources:
   family_feed:
     families: [Emotet, CVE-2017-11882]
-    start: 30d
-    # Each poll of each family costs at least one query of quota.
+    # Each poll of each family costs at least two queries of quota.
     schedule: "*/15 * * * *"
   url_notifications: { start: 1d }
   url_reports: { daily_budget: 10000 }

@@ -22,7 +22,6 @@ cloud:
 sources:
   family_feed:
     families: [Emotet, CVE-2017-11882] # case-sensitive
-    start: 30d # counts only until a family has a checkpoint
     schedule: "*/5 * * * *" # cron, in UTC
   # url_notifications: { start: 1d }
   # url_reports: { daily_budget: 10000 }

@@ -43,7 +43,7 @@ export const facts = z.object({
   threat_names: names,
   first_seen: time,
   last_seen: time,
-  active_until: time.describe('Null unless it is malicious or suspicious, and the service has said when it saw it'),
+  active_until: time.describe('Null unless it is malicious or suspicious'),
 });
 
 /** The fields of an indicator that only a lookup returns. */

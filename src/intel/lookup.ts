@@ -7,6 +7,7 @@ import { isBad, VERDICTS } from '../records/verdict.js';
 import { familyNames, MAX_FAMILIES, readFamily, type Family } from './families.js';
 import { findIndicators, mostSevere, type IndicatorOptions } from './find.js';
 import { context, facts, isActive, isCve, formatAllowEntry, type Indicator } from './indicator.js';
+import { shortReaches } from './reach.js';
 import { readAllowEntries, badUrlsOn, MAX_RELATED } from './sightings.js';
 import { similarUrls } from './url-keys.js';
 import { NO_INDICATOR, readValue, SEVERAL_VALUES, type Value } from './value.js';
@@ -36,7 +37,9 @@ export const lookupResult = z.object({
   searched_since: z.iso
     .datetime()
     .optional()
-    .describe('Present on a miss if older events were not searched, because retention has deleted them'),
+    .describe(
+      'Present on a miss if older events were not searched: retention has deleted them, or the source began later than intel.active_for ago',
+    ),
   more: z
     .array(z.enum(LISTS))
     .optional()
@@ -173,12 +176,18 @@ async function withFamilies(sql: Sql, results: LookupResult[], options: Indicato
   });
 }
 
-/** Tells each miss how far back the search went, unless that is all the way. The lake is searched only for hashes and URLs. */
-async function withReach(sql: Sql, results: LookupResult[], hasHistory: boolean): Promise<LookupResult[]> {
-  const isShort = ({ found, error, type }: LookupResult): boolean =>
-    !found && !error && !(hasHistory && ['md5', 'sha1', 'sha256', 'url'].includes(type ?? ''));
-  const searched_since = results.some(isShort) ? (await retainedSince(sql))?.toISOString() : undefined;
-  return searched_since ? results.map((result) => (isShort(result) ? { ...result, searched_since } : result)) : results;
+/** Tells each miss how far back the search went, if that was cut short. The lake is searched only for hashes and URLs. */
+async function withReach(sql: Sql, results: LookupResult[], { history, active_for }: IndicatorOptions): Promise<LookupResult[]> {
+  const isMiss = ({ found, error }: LookupResult): boolean => !found && !error;
+  if (!results.some(isMiss)) return results;
+  const [retained, reaches] = [await retainedSince(sql), await shortReaches(sql, active_for)];
+  return results.map((result) => {
+    const type = result.type ?? '';
+    const source = ['url', 'host', 'ip'].includes(type) ? 'url_notifications' : 'family_feed';
+    const cut = history && ['md5', 'sha1', 'sha256', 'url'].includes(type) ? undefined : retained;
+    const sinceMs = Math.max(Number(cut ?? 0), Number(reaches.find((reach) => reach.source === source)?.since ?? 0));
+    return isMiss(result) && sinceMs > 0 ? { ...result, searched_since: new Date(sinceMs).toISOString() } : result;
+  });
 }
 
 /** Who allowed a value, and why, is private. So is the hash that the entry names, which only a Worker may have reported. */
@@ -201,7 +210,7 @@ export async function lookUp(sql: Sql, queries: unknown[], options: IndicatorOpt
       return { query, type: value.type, ...EMPTY_RESULT, ...known, ...(!options.private && publicAllowance(value, known)) };
     return { query, type: null, ...EMPTY_RESULT, error: value ? SEVERAL_VALUES : NO_INDICATOR };
   });
-  return withReach(sql, await withFamilies(sql, results, { ...options, history: undefined }), !!options.history);
+  return withReach(sql, await withFamilies(sql, results, { ...options, history: undefined }), options);
 }
 
 export const FLAGGED_COLUMNS = [

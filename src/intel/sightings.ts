@@ -96,13 +96,16 @@ interface SightingsQuery {
   aggregates?: string;
 }
 
+/** A sighting's `last_seen`. A bad verdict for which the service gives no time at all counts from when we fetched it. */
+export const LAST_SEEN = `coalesce(last_seen, first_seen, CASE WHEN verdict IN ('malicious', 'suspicious') THEN observed_at END)`;
+
 /** Groups a view's rows into sightings, newest first for each subject and source. With `past`, the view has only those events. */
 function readSightings(sql: Sql, query: SightingsQuery, subjects: Iterable<string>, past?: PastEvent[]): Promise<Sighting[]> {
   const { view, subject, where, groupColumns = '', aggregates = '' } = query;
   const { from = `threatweir.${view}`, parameter } = past ? viewOf(view, past) : {};
   const statement = `SELECT *${past ? ', true AS history' : ''} FROM (
     SELECT ${subject} AS subject, source, origin, verdict, threat_name${groupColumns}${aggregates},
-      min(first_seen) AS first_seen, max(last_seen) AS last_seen, max(said_at) AS said_at, max(observed_at) AS observed_at,
+      min(first_seen) AS first_seen, max(${LAST_SEEN}) AS last_seen, max(said_at) AS said_at, max(observed_at) AS observed_at,
       count(DISTINCT reference), threatweir.first_known(reference ORDER BY last_seen DESC NULLS LAST, reference DESC) AS reference,
       row_number() OVER (PARTITION BY ${subject}, source ORDER BY max(said_at) DESC NULLS LAST, max(reference)) AS place
     FROM ${from} WHERE ${where} GROUP BY ${subject}, source, origin, verdict, threat_name${groupColumns}

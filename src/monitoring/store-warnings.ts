@@ -4,6 +4,7 @@ import { DAY, HOUR, isoTime } from '../core/time.js';
 import { findIndicators } from '../intel/find.js';
 import { isActive } from '../intel/indicator.js';
 import type { Warning } from '../intel/logs/report.js';
+import { LAST_SEEN } from '../intel/sightings.js';
 import { Deployment } from '../pipeline/deployment/deployment.js';
 import { Checkpoints } from '../pipeline/polling/checkpoints.js';
 import type { Services } from '../pipeline/services.js';
@@ -24,7 +25,7 @@ const BAD = "verdict IN ('malicious', 'suspicious')";
 const CANDIDATES = [
   'SELECT sha1 AS subject FROM threatweir.detections WHERE record_on >= $1 ORDER BY record_on DESC',
   `SELECT url AS subject FROM threatweir.url_sightings WHERE ${BAD} AND observed_at >= $1`,
-  `SELECT coalesce(sha1, sha256, md5) AS subject FROM threatweir.file_sightings WHERE ${BAD} AND last_seen >= $1`,
+  `SELECT coalesce(sha1, sha256, md5) AS subject FROM threatweir.file_sightings WHERE ${BAD} AND ${LAST_SEEN} >= $1`,
 ];
 
 /** If this many candidates of one kind are all allowed or superseded, the rest are taken to be so too. */

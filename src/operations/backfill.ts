@@ -52,8 +52,9 @@ export async function prepareBackfill(
   const poll: PolledSource['poll'] = async function* (stream, cursor, signal) {
     for await (const step of history.read(stream, { from, to }, cursor, signal)) {
       yield step;
-      if ((step.position ?? 0) > to) return;
+      if ((step.position ?? 0) > to) break;
     }
+    await services.checkpoints.extendBack({ source: request.source, stream }, { from, to });
   };
   const ofRange = { ...source, streams: request.streams ?? known, discoverStreams: undefined, poll };
   const runner = new Runner(request.source, ofRange, services, { name: request.name, from, to });

@@ -16,6 +16,7 @@ export class Metrics {
     'outcome',
   ]);
   readonly badFields = this.counter('bad_fields_total', 'Values that were left out of their records', ['source']);
+  readonly late = this.counter('late_records_total', "Records that appeared behind their stream's cursor", ['source']);
   readonly requests = this.counter('requests_total', 'Requests to the service, by HTTP status or "error"', ['group', 'outcome']);
   readonly quotaSpent = this.counter('quota_spent_total', "The cloud's quota that this process has used", ['group']);
   private readonly errors = this.counter('errors_total', 'Failed polls, and failed tries to use a backend', [

@@ -14,6 +14,10 @@ export interface Step {
   cursor: Json;
   /** The time up to which the stream has now been read, in Unix seconds. Omit it if that has not changed. */
   position?: number;
+  /** The time at which the stream began, in Unix seconds. A search that finds nothing says so, if that is recent. */
+  since?: number | null;
+  /** How many of the step's records had appeared behind the cursor. */
+  late?: number;
   /** Whether the stream is catching up, so that the next step follows at once. The runner may then save several steps as one. */
   hasMore?: boolean;
 }
@@ -90,6 +94,8 @@ export interface SourceContext {
   fleet: Appliance[];
   /** The name of the cloud account, under which usage and budgets are stored. */
   account: string;
+  /** How many seconds an indicator stays active: `intel.active_for`. */
+  activeFor: number;
   /** For the source's own SQL. The event tables lag behind the topics, so a source may rely on them only to save work. */
   database: Database;
   /** The saved cursors of a source's streams, or of one of them, by the stream's name. */

@@ -1,5 +1,5 @@
 // Keeps fresh data coming for all eight sources.
-import { DAY } from '../../src/core/time.js';
+import { DAY, HOUR, MINUTE } from '../../src/core/time.js';
 import { SeededRandom } from '../../src/simulator/seeded-random.js';
 import { file } from '../support/intel.js';
 
@@ -45,6 +45,7 @@ export class Traffic {
     this.latest = Math.max(this.latest, this.simulator.clock.now());
     this.addDetections();
     this.addUrls();
+    if (this.rounds % 10 === 3) this.addLateEntries();
     this.changeUsage();
     this.changeAccount();
     this.addFinding();
@@ -71,6 +72,13 @@ export class Traffic {
     revisited.set(url, latest);
     urls.facts.set(url, { classification: dice.pick(VERDICTS), files: 2 });
     notifications.timeline.add(latest, { fields: { url, final_url: url } });
+  }
+
+  /** These appear now, behind the cursors. */
+  addLateEntries() {
+    const { feeds, notifications, clock } = this.simulator;
+    for (const timeline of [feeds.family(this.dice.pick(FAMILIES)), notifications.timeline])
+      timeline.add(clock.now() - this.dice.between(4 * MINUTE, 20 * HOUR));
   }
 
   changeUsage() {

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { expect, test } from 'vitest';
 import { flaggedLater, lookUp } from '../../src/intel/lookup.js';
-import { databaseWith, lookingUp, file, iso, pages, store } from '../support/intel.js';
+import { databaseWith, exported, lookingUp, file, iso, pages, store } from '../support/intel.js';
 
 const ask = (database, ...values) => lookUp(database, values, lookingUp);
 const brief = async (database, ...values) =>
@@ -111,15 +111,24 @@ test('an indicator is active from when the service saw it, not from when it was 
     ],
   );
   expect(await brief(database, file(1).sha1, file(2).sha1, URL, 'undated.example/', file(3).sha256, file(4).sha1)).toEqual([
-    ...[
-      'malicious inactive',
-      'malicious active',
-      'malicious inactive',
-      'malicious inactive',
-      'known inactive',
-      'malicious active',
-    ],
+    ...['malicious inactive', 'malicious active', 'malicious inactive', 'malicious active', 'known inactive', 'malicious active'],
   ]);
+});
+
+test('a bad verdict without any time is active from when it was fetched, in lookups and in exports', async () => {
+  const [recent, old] = ['http://recent.example/', 'http://old.example/'];
+  const database = await databaseWith(
+    pages.url(recent, 'malicious', 200),
+    pages.url(recent, 'malicious', 10, { last_seen: null }),
+    pages.url(old, 'malicious', 91, { last_seen: null }),
+    pages.served(URL, { ...file(1), classification: 'malicious', last_download: null }, 10),
+  );
+  const results = await ask(database, recent, file(1).sha1, old);
+  expect(results.map(({ active_until }) => active_until)).toEqual([iso(-80), iso(-80), iso(1)]);
+  for (const filter of [{}, { since: { ago: 11 * 86_400 } }]) {
+    const stix = await exported(database, 'stix', filter);
+    expect([recent, file(1).sha1, old].map((value) => stix.includes(value))).toEqual([true, true, false]);
+  }
 });
 
 test('values are taken as analysts paste them, and what is no indicator never matches', async () => {

@@ -62,8 +62,8 @@ function expectSameOnOpening(current, before, { month }, kinds) {
 
 /** Each source fetches only what is new, and so has its checkpoint still. */
 async function expectPollsGoOn(current, { clock, format, announce, happen }) {
-  // Only a poll that began again from the start would find this.
-  announce('behind-the-checkpoint', clock.now() - 2 * HOUR);
+  // The sweep reads a day behind the checkpoint. Only a poll that began again from the start would find this.
+  announce('behind-the-checkpoint', clock.now() - 27 * HOUR);
   happen('new');
   const summary = await current.rows('run', '--once');
   const records = Object.fromEntries(summary.map(({ source, records }) => [source, records]));

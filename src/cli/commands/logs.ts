@@ -7,6 +7,7 @@ import { READ_BYTES } from '../../intel/logs/input.js';
 import { LOG_FORMATS, type LogFormatName } from '../../intel/logs/readers/index.js';
 import { count, summaryOf, warningsOf, type Warning } from '../../intel/logs/report.js';
 import { MOST_ADDED, scanLog, type Scanning, type Tally } from '../../intel/logs/scan.js';
+import { describeReach, shortReaches } from '../../intel/reach.js';
 import { storeWarnings } from '../../monitoring/store-warnings.js';
 import { retainedSince } from '../../pipeline/retention.js';
 import { commaList } from '../arguments.js';
@@ -51,6 +52,8 @@ async function sayLimits(cli: Cli, context: Context, options: SearchOptions, isH
   const since = await retainedSince(context.backends.database);
   if (since && !options.history)
     cli.say(`This search goes back to ${since.toISOString()}, because of retention. --history searches the lake too.`);
+  for (const reach of await shortReaches(context.backends.database, context.config.intel.active_for))
+    cli.say(describeReach(reach));
   return warn(cli, await storeWarnings(context, isHunt || includesInactive(options), !!(since && options.history)));
 }
 

@@ -5,6 +5,8 @@ import { readTextStream } from '../../core/text-file.js';
 import { parseTimeSpec, resolveTime, type TimeSpec } from '../../core/time.js';
 import { FLAGGED_COLUMNS, flaggedLater, lookUp, lookupResult, MAX_LOOKUPS, type LookupResult } from '../../intel/lookup.js';
 import { changeAllowList, type AllowChange } from '../../intel/allow.js';
+import { describeReach, shortReaches } from '../../intel/reach.js';
+import { retainedSince } from '../../pipeline/retention.js';
 import { MAX_RELATED } from '../../intel/sightings.js';
 import { argument, authorOption, textLine, wholeNumber } from '../arguments.js';
 import type { Cli } from '../cli.js';
@@ -137,11 +139,14 @@ export function addLookupCommands(program: Command, cli: Cli): void {
             ...(await lookUp(backends.database, some, { active_for: config.intel.active_for, private: true, history })),
           );
         printResults(cli, results, format);
-        const since = results.find(({ searched_since }) => searched_since)?.searched_since;
-        if (since)
+        const isCited = (since: Date): boolean => results.some(({ searched_since }) => searched_since === since.toISOString());
+        const retained = await retainedSince(backends.database);
+        if (retained && isCited(retained))
           cli.say(
-            `What was not found was searched for back to ${since}, because of retention. --history searches the lake for hashes and URLs.`,
+            `What was not found was searched for back to ${retained.toISOString()}, because of retention. --history searches the lake for hashes and URLs.`,
           );
+        for (const reach of await shortReaches(backends.database, config.intel.active_for))
+          if (isCited(reach.since)) cli.say(describeReach(reach));
         for (const { query, more } of results)
           if (more) cli.say(`${String(query)}: only the first ${MAX_RELATED} are listed of its ${more.join(' and ')}.`);
         const invalid = results.filter(({ error }) => error);

@@ -3,6 +3,7 @@ import type { Sql } from '../../backends/database/database.js';
 import type { ExportFilter } from '../../config/export-filter.js';
 import { chunks } from '../../core/collections.js';
 import { isoTime } from '../../core/time.js';
+import { LAST_SEEN } from '../sightings.js';
 import { sinceOf } from './filter.js';
 
 const PAGE = 2000;
@@ -53,7 +54,7 @@ async function* walk(sql: Sql, filter: ExportFilter, families: string[], seenSin
     const [narrowing, value] =
       families.length > 0
         ? ["(lower(family) = ANY ($3) OR lower(origin) = ANY ($3) OR tags ?| ARRAY['cve', 'cves'])", families]
-        : ['coalesce(last_seen, to_timestamp(0)) >= $3', seenSince];
+        : [`${LAST_SEEN} >= $3`, seenSince];
     const by = (hash: string, part: string, condition = 'true'): AsyncGenerator<string[]> =>
       pageSubjects(sql, {
         table: 'file_sightings',
@@ -83,6 +84,7 @@ const RECENT = {
     'SELECT sha1 FROM threatweir.detections WHERE record_on >= $1',
     'SELECT sha1 FROM threatweir.detections WHERE last_seen_on >= $1 AND last_seen_on > record_on AND record_on < $1',
     'SELECT sha1 FROM threatweir.url_file_snapshots WHERE greatest(last_seen, last_download) >= $1',
+    "SELECT sha1 FROM threatweir.url_file_snapshots WHERE greatest(last_seen, last_download) IS NULL AND observed_at >= $1::timestamptz - interval '1 hour'",
   ],
   private: [
     'SELECT coalesce(sha1, sha256, md5) FROM threatweir.worker_file_snapshots WHERE coalesce(processed, submitted) >= $1',

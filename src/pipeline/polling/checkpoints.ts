@@ -4,7 +4,7 @@ import type { Database } from '../../backends/database/database.js';
 import { deleteOldRows } from '../../backends/database/old-rows.js';
 import { Failure } from '../../core/failure.js';
 import { parseJson, stringifyJson, type Json } from '../../core/json.js';
-import type { Step } from '../../sources/source.js';
+import type { Range, Step } from '../../sources/source.js';
 
 /** The source name under which backfills keep their leases and cursors. */
 export const BACKFILL = 'backfill';
@@ -86,14 +86,23 @@ export class Checkpoints {
   }
 
   /** Saves a step's cursor. Like every write under a lease, it rejects with `lease_lost` if another process has taken over. */
-  save(lease: Lease, { cursor, position }: Pick<Step, 'cursor' | 'position'>, records: number): Promise<void> {
+  save(lease: Lease, { cursor, position, since }: Pick<Step, 'cursor' | 'position' | 'since'>, records: number): Promise<void> {
     return this.update(
       lease,
       `cursor = $4::text::json, position = coalesce(to_timestamp($5), position), sequence = $7, error = NULL, stepped_at = now(),
+       since = least(since, to_timestamp($8)),
        -- A save may be retried although it has succeeded.
        records = records + CASE WHEN sequence < $7 THEN $6 ELSE 0 END,
        moved_at = CASE WHEN $6 > 0 OR coalesce(to_timestamp($5), position) IS DISTINCT FROM position THEN now() ELSE moved_at END`,
-      [stringifyJson(cursor), position ?? null, records, lease.sequence],
+      [stringifyJson(cursor), position ?? null, records, lease.sequence, since ?? null],
+    );
+  }
+
+  /** Notes that a backfill has read `range` of a stream. The stream reaches further back only if that leaves no break. */
+  async extendBack({ source, stream }: StreamId, { from, to }: Range): Promise<void> {
+    await this.database.query(
+      'UPDATE threatweir.streams SET since = to_timestamp($3) WHERE source = $1 AND stream = $2 AND since BETWEEN to_timestamp($3) AND to_timestamp($4)',
+      [await this.scoped(source), stream, from, to],
     );
   }
 

@@ -55,7 +55,16 @@ export function openSources(services: SourceServices, clientHooks: ClientHooks =
   let client: Cloud | undefined;
   const fleet = openFleet(config, hooks);
   const cursors = checkpoints.cursors.bind(checkpoints);
-  const shared = { fleet, account: accountOf(config), database: backends.database, cursors, recorder, claimedLabels, log };
+  const shared = {
+    fleet,
+    account: accountOf(config),
+    activeFor: config.intel.active_for,
+    database: backends.database,
+    cursors,
+    recorder,
+    claimedLabels,
+    log,
+  };
   const sources: OpenSources = {
     polled: new Map(),
     pushed: new Map(),

@@ -1,7 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import PQueue from 'p-queue';
 import { explain, isFailure } from '../../core/failure.js';
-import type { Json } from '../../core/json.js';
 import type { Log } from '../../core/log.js';
 import { every, pause, withTimeout } from '../../core/retry.js';
 import { allStreams, type PolledSource, type Range, type Step } from '../../sources/source.js';
@@ -181,16 +180,17 @@ export class Runner {
       const next = prefetch ? steps.next() : undefined;
       // If the prefetch fails, its error is thrown below, after the steps before it have been saved.
       next?.catch(() => undefined);
-      const { pages, cursor, position, hasMore } = step.value;
+      const { pages, position, hasMore, late } = step.value;
       const later = checkpointAfter === 'archive' && !once;
       unsaved ??= { set: publisher.openSet(this.name, stream, later), steps: 0, beganMs: performance.now() };
       unsaved.position = position ?? unsaved.position;
       unsaved.steps++;
       await unsaved.set.add(pages);
       if (!(hasMore && next && (await this.joins(next, unsaved)))) {
-        records += await this.save(stream, lease, cursor, unsaved);
+        records += await this.save(stream, lease, step.value, unsaved);
         unsaved = undefined;
       }
+      if (late !== undefined) this.context.metrics.late.inc({ source: this.name }, late);
       step = await (next ?? steps.next());
     }
     const facts = { source: this.name, stream, records, ms: Math.round(performance.now() - began) };
@@ -208,12 +208,12 @@ export class Runner {
   }
 
   /** Resolves to the number of records in the steps. */
-  private async save(stream: string, lease: Lease, cursor: Json, { set, position }: Unsaved): Promise<number> {
+  private async save(stream: string, lease: Lease, { cursor, since }: Step, { set, position }: Unsaved): Promise<number> {
     const { checkpoints, retryBackend } = this.context;
     lease.sequence++;
     // A backfill's cursor is not archived, or a replay would restore it as the live stream's.
     const records = await set.publish(this.backfill ? {} : { cursor, sequence: lease.sequence });
-    await retryBackend('Saving a checkpoint', () => checkpoints.save(lease, { cursor, position }, records));
+    await retryBackend('Saving a checkpoint', () => checkpoints.save(lease, { cursor, position, since }, records));
     if (position !== undefined)
       this.busy.set(stream, { first: this.backfill?.from ?? this.busy.get(stream)?.first ?? position, latest: position });
     return records;

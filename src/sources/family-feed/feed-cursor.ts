@@ -46,6 +46,9 @@ export function startingAt(second: number): FeedCursor {
   return { to: second, settled: second, seen: [] };
 }
 
+/** Whether the cursor was moved by a clock that was ahead of the service's present one, so that a request from it is refused. */
+export const isPastPresent = ({ settled }: FeedCursor, now: number): boolean => settled > now - FEED_MIN_AGE - CLOCK_MARGIN;
+
 export function advance(cursor: FeedCursor, { from, to, now, entries }: ServedPage, pageSize = FEED_PAGE_SIZE): Advance {
   const full = entries.length >= pageSize;
   const last = entries.findLast(({ second }) => second !== undefined && second >= from && second <= now)?.second;

@@ -19,9 +19,15 @@ const isBadReport = (report: UrlReportDocument): boolean => isBad(verdictOf(repo
 
 /**
  * Returns when to fetch a URL's report again, or null for never. A report is fetched again while its analysis may still change,
- * and for as long as the URL is active and malicious or suspicious.
+ * and for as long as the URL is active and malicious or suspicious. `reportedAt` is when this version of it was first fetched.
  */
-export function nextDue(report: UrlReportDocument, notifiedOf: number | null, now: number, rules: UrlPollRules): number | null {
+export function nextDue(
+  report: UrlReportDocument,
+  notifiedOf: number | null,
+  now: number,
+  rules: UrlPollRules,
+  reportedAt: number,
+): number | null {
   const analysedAt = notifiedOf && bounded(notifiedOf, now);
   // A time in the future is ignored. It would be in the future at every refresh, and so keep the URL refreshed for decades.
   const timeOf = (given: unknown): number => {
@@ -36,7 +42,11 @@ export function nextDue(report: UrlReportDocument, notifiedOf: number | null, no
   if (analysedAt !== null && now < analysedAt + rules.settle_time) return analysedAt + rules.settle_time;
   if (analysedAt !== null && lastAnalysis < analysedAt && now < analysedAt + SETTLE_ROUNDS * rules.settle_time)
     return now + rules.settle_time;
-  const lastSeen = Math.max(lastAnalysis, analysedAt ?? 0, timeOf(report.last_seen));
+  // These are the times that the view `url_sightings` goes by, so that a URL is refreshed for as long as it is active.
+  const detected = Math.max(0, ...report.third_party_reputations.sources.map(({ detect_time }) => timeOf(detect_time)));
+  const firstSeen = Math.max(timeOf(report.first_seen), timeOf(report.analysis.first_analysis));
+  const seen = Math.max(lastAnalysis, timeOf(report.last_seen)) || Math.max(detected, firstSeen) || reportedAt;
+  const lastSeen = Math.max(seen, analysedAt ?? 0);
   return isBadReport(report) && now - lastSeen < rules.active_for ? now + rules.refresh_interval : null;
 }
 
@@ -75,7 +85,7 @@ async function* saveReports(
     } else {
       repeats.push(index);
     }
-    const due_at = report ? nextDue(report, queued.analysed_at, cloud.now(), rules) : null;
+    const due_at = report ? nextDue(report, queued.analysed_at, cloud.now(), rules, readTime(after[0]?.at) ?? 0) : null;
     outcomes.set(queued.url_digest, {
       ...unchangedOutcome(queued, due_at),
       from: before,

@@ -1,9 +1,9 @@
-// The rule by which URL notifications are paged. A notification may appear up to an hour after its timestamp, so each poll makes
-// two passes. The trailing pass rereads the range that has just become final, and the leading pass reads what is new.
+// The rule by which URL notifications are paged. A notification often appears up to an hour after its timestamp, so each poll makes
+// two passes. The trailing pass rereads the range that has just become an hour old, and the leading pass reads what is new.
 import { z } from 'zod';
 import { HOUR, MINUTE } from '../../core/time.js';
 
-/** The longest delay, in seconds, between a notification's timestamp and its appearance in the feed. */
+/** The usual limit, in seconds, of the delay before a notification appears in the feed. The sweep finds later ones. */
 export const LATENESS = HOUR + MINUTE;
 
 /** A trailing pass stops only when this many entries in a row are past its end, so that one wrong time cannot stop it. */
@@ -21,7 +21,7 @@ const pass = z.object({
 });
 
 export const notificationCursor = z.object({
-  /** Everything before this second is final, and has been read. */
+  /** Everything before this second was read when it was at least an hour old. */
   settled: z.number(),
   /** Everything before this second has been read, except for notifications that appeared late. */
   lead: z.number(),
@@ -49,6 +49,16 @@ export function currentPass(cursor: NotificationCursor): Pass {
   return cursor.pass ?? passFrom(cursor.settled, true);
 }
 
+/** The time that a page has reached. A page without times has come no further than `start`. */
+export const reachedBy = (times: number[], start: number): number =>
+  times.length > 0 ? Math.min(...times.slice(-ENTRIES_PAST_END)) : start;
+
+export const startingAt = (second: number): NotificationCursor => ({ settled: second, lead: second, pass: null });
+
+/** Whether the cursor was moved by a clock that was ahead of the service's present one. */
+export const isPastPresent = ({ lead, pass }: NotificationCursor, now: number): boolean =>
+  Math.max(lead, pass?.began ?? 0) > now + MINUTE;
+
 /** Returns the cursor after a page. The poll is over once the cursor's `pass` is null. */
 export function advance(cursor: NotificationCursor, { times, token, now }: ServedNotifications): NotificationCursor {
   const current = currentPass(cursor);
@@ -57,7 +67,7 @@ export function advance(cursor: NotificationCursor, { times, token, now }: Serve
   const settled = current.trailing ? Math.max(cursor.settled, finalBefore) : cursor.settled;
   if (token === null) return { settled, lead: Math.max(cursor.lead, began), pass: null };
 
-  const reached = times.length > 0 ? Math.min(...times.slice(-ENTRIES_PAST_END)) : current.start;
+  const reached = reachedBy(times, current.start);
   if (current.trailing && reached > finalBefore && reached < cursor.lead)
     return { ...cursor, settled, pass: passFrom(cursor.lead, false) };
   const fallback = Math.max(current.fallback, times.length > 0 ? Math.min(now, ...times) : 0);

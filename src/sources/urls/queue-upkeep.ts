@@ -12,7 +12,7 @@ export async function pruneUrlQueue(database: Database, { active_for }: UrlPollR
   const idle = 'asked_at < $1 AND NOT notified AND files_due_at IS NULL';
   const queue = { table: 'url_queue', key: 'url_digest' };
   await deleteOldRows(database, { ...queue, where: `${idle} AND due_at IS NULL` });
-  // A short budget never gets to a refresh, which ends once its URL cannot be active any more. A retry is due at time zero.
+  // A refresh that a short budget never gets to ends once its URL cannot be active any more. A retry is due at time zero.
   await deleteOldRows(database, { ...queue, where: `${idle} AND due_at < $1 AND due_at > 'epoch'`, seconds: active_for });
   await deleteOldRows(database, { table: 'url_budget', key: 'day', where: 'day < $1::timestamptz' });
 }
@@ -23,7 +23,7 @@ export async function markReportedUrls(database: Database, rules: UrlPollRules):
     `UPDATE threatweir.url_queue AS queue
      SET asked_at = reported_at, answered_at = reported_at,
        asked_for = CASE WHEN notified_at <= reported_at THEN analysed_at END,
-       due_at = CASE WHEN greatest(last_seen, last_analysis, analysed_at) < now() - make_interval(secs => $1) THEN NULL
+       due_at = CASE WHEN greatest(coalesce(greatest(last_seen, last_analysis), reported_at), analysed_at) < now() - make_interval(secs => $1) THEN NULL
          WHEN last_analysis < analysed_at THEN now()
          WHEN verdict IN ('malicious', 'suspicious') THEN reported_at + make_interval(secs => $2) END,
        files_due_at = CASE WHEN verdict IN ('malicious', 'suspicious') AND (file_statistics ->> 'total') <> '0'
@@ -63,7 +63,7 @@ export async function restoreUrlQueue(database: Database, account: string, rules
   await database.query(
     `INSERT INTO threatweir.url_queue (url_digest, url, host)
      SELECT url_digest, original_url, host FROM threatweir.urls WHERE verdict IN ('malicious', 'suspicious')
-       AND greatest(last_seen, last_analysis) >= now() - make_interval(secs => $1)
+       AND coalesce(greatest(last_seen, last_analysis), reported_at) >= now() - make_interval(secs => $1)
      ORDER BY url_digest ON CONFLICT DO NOTHING`,
     [rules.active_for],
   );

@@ -4,7 +4,7 @@ import { dayOf } from '../../core/calendar.js';
 import { isFailure } from '../../core/failure.js';
 import * as option from '../../core/options.js';
 import { normaliseUrl } from '../../core/url.js';
-import type { SourceType, StatusRow, Step } from '../source.js';
+import type { SourceContext, SourceType, StatusRow, Step } from '../source.js';
 import { fetchFiles } from './fetch-files.js';
 import { fetchReports } from './fetch-reports.js';
 import { PROBE_URL, UrlPoll } from './url-poll.js';
@@ -60,24 +60,42 @@ const options = z
       .describe('How often an active malicious or suspicious URL is asked about.'),
     active_for: option
       .duration('1m', '3650d')
-      .prefault('90d')
-      .describe('How long after the service last saw it a URL is refreshed.'),
+      .optional()
+      .describe('How long after the service last saw it a URL is refreshed. Without it, intel.active_for.'),
   })
   .describe('Fetches the reports and files of notified and watched URLs.');
+
+type Options = z.infer<typeof options>;
+type Rules = Required<Options>;
+
+/** A source that is off has the default rules, by which its queue is kept up. */
+function rulesOf(configured: Options | undefined, { activeFor }: SourceContext): Rules {
+  const given = configured ?? options.parse({});
+  return { ...given, active_for: given.active_for ?? activeFor };
+}
 
 const FILE_REQUESTS_AT_ONCE = 8;
 
 async function* poll(urlPoll: UrlPoll): AsyncGenerator<Step> {
   const { cloud, queue, rules, deferredErrors } = urlPoll;
-  await queue.prepare(rules, await cloud.askTime(urlPoll.signal));
+  const began = await cloud.askTime(urlPoll.signal);
+  await queue.prepare(rules, began);
+  const reserve = await queue.reserve(rules, began, rules.daily_budget);
   try {
-    for (let left = await urlPoll.budgetLeft(); left > 0; left = await urlPoll.budgetLeft()) {
+    // The reserve holds for one day, so the poll ends with that day.
+    for (
+      let left = await urlPoll.budgetLeft();
+      left > 0 && dayOf(cloud.now()) === dayOf(began);
+      left = await urlPoll.budgetLeft()
+    ) {
+      const unreserved = Math.max(0, left - reserve);
       // Files come first, because their URLs are known to be bad. If the files API keeps failing, reports go ahead instead.
       const needFiles =
         deferredErrors.length < FILE_REQUESTS_AT_ONCE
-          ? await queue.dueForFiles(rules, cloud.now(), Math.min(left, FILE_REQUESTS_AT_ONCE))
+          ? await queue.dueForFiles(rules, cloud.now(), Math.min(unreserved, FILE_REQUESTS_AT_ONCE))
           : [];
-      const urls = needFiles.length > 0 ? [] : await queue.dueForReports(rules, cloud.now(), Math.min(left, URLS_PER_REQUEST));
+      const urls =
+        needFiles.length > 0 ? [] : await queue.dueForReports(rules, cloud.now(), Math.min(left, URLS_PER_REQUEST), unreserved);
       if (needFiles.length + urls.length === 0) break;
       yield* needFiles.length > 0 ? fetchFiles(urlPoll, needFiles) : fetchReports(urlPoll, urls);
     }
@@ -89,10 +107,10 @@ async function* poll(urlPoll: UrlPoll): AsyncGenerator<Step> {
 }
 
 /** Says how many URLs wait, and how much of the budget is spent, at `now` by the service's clock. */
-async function backlogRow(queue: UrlQueue, budget: number, now: number): Promise<StatusRow> {
-  const day = dayOf(now);
+async function backlogRow(queue: UrlQueue, rules: Options, now: number): Promise<StatusRow> {
+  const [day, budget] = [dayOf(now), rules.daily_budget];
   const [waiting, spent] = [await queue.waiting(now), await queue.spent(day)];
-  const overBudget = waiting > 0 && spent >= budget;
+  const overBudget = waiting > 0 && spent + (await queue.reserve(rules, now, budget)) >= budget;
   const remedy = overBudget ? ' They go on at 00:00 UTC, or when daily_budget is raised.' : '';
   return {
     part: 'backlog',
@@ -103,9 +121,10 @@ async function backlogRow(queue: UrlQueue, budget: number, now: number): Promise
   };
 }
 
-export const urlReports: SourceType<z.infer<typeof options>> = {
+export const urlReports: SourceType<Options> = {
   options,
-  create(rules, context) {
+  create(configured, context) {
+    const rules = rulesOf(configured, context);
     const cloud = context.cloud();
     const queue = new UrlQueue(context.database, context.account);
     return {
@@ -121,18 +140,18 @@ export const urlReports: SourceType<z.infer<typeof options>> = {
     };
   },
   async prune(context, configured) {
-    const rules = configured ?? options.parse({});
+    const rules = rulesOf(configured, context);
     await pruneUrlQueue(context.database, rules);
     await limitUrlQueue(context, rules, configured !== undefined);
   },
   restore: (pages, { database }) => restoreVersions(database, pages),
-  afterReplay: (rules, { database, account }) => restoreUrlQueue(database, account, rules ?? options.parse({})),
+  afterReplay: (configured, context) => restoreUrlQueue(context.database, context.account, rulesOf(configured, context)),
   retry: async (problem, { database }, rules) =>
     (await retryUrl(database, problem)) ?? retryGivenUpUrls(database, problem, rules),
-  status: async ({ daily_budget }, context, [position]) => [
+  status: async (rules, context, [position]) => [
     await backlogRow(
       new UrlQueue(context.database, context.account),
-      daily_budget,
+      rules,
       position ? position.getTime() / 1000 : context.cloud().now(),
     ),
   ],

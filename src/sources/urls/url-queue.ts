@@ -2,6 +2,7 @@ import type { Database } from '../../backends/database/database.js';
 import { errorCode, Failure } from '../../core/failure.js';
 import { cleanJsonText, stringifyJson } from '../../core/json.js';
 import { retry } from '../../core/retry.js';
+import { DAY, HOUR } from '../../core/time.js';
 import { urlColumns } from '../../records/url.js';
 import type { FilesOutcome, QueuedUrl, ReportOutcome, UrlSelection, VersionChange } from './queued-url.js';
 
@@ -32,7 +33,7 @@ export class UrlQueue {
     private readonly account: string,
   ) {}
 
-  /** Adds the watched URLs that are due, and drops the URLs that the filters exclude. */
+  /** Adds the watched URLs that are due, brings back times that lie in the future, and drops the URLs that the filters exclude. */
   async prepare(selection: UrlSelection, now: number): Promise<void> {
     const watched = new Map(selection.watch.map(urlColumns).map((columns) => [columns.url_digest, columns]));
     await this.query(
@@ -42,6 +43,13 @@ export class UrlQueue {
        ON CONFLICT (url_digest) DO UPDATE SET due_at = least(queue.due_at, excluded.due_at)
        WHERE coalesce(queue.answered_at <= to_timestamp($2 - $3), true)`,
       [stringifyJson([...watched.values()]), now, selection.watch_interval],
+    );
+    // The times that were set while the service's clock was ahead would put off these URLs for as long, or for ever.
+    await this.query(
+      `UPDATE threatweir.url_queue SET answered_at = to_timestamp($1), due_at = to_timestamp($1),
+         files_due_at = CASE WHEN files_due_at IS NOT NULL THEN to_timestamp($1) END
+       WHERE answered_at > to_timestamp($1::float8 + ${HOUR}) OR files_due_at > to_timestamp($1::float8 + ${2 * HOUR})`,
+      [now],
     );
     await this.dropExcluded(selection, now);
   }
@@ -54,20 +62,33 @@ export class UrlQueue {
     );
   }
 
+  /** How much of the day's `budget` is kept for the URLs that fall due again before the day ends. That is at most half of it. */
+  async reserve(selection: UrlSelection, now: number, budget: number): Promise<number> {
+    const [row] = await this.query<{ count: number }>(
+      `SELECT count(*) FROM (
+         SELECT FROM threatweir.url_queue WHERE due_at < to_timestamp($4) AND NOT ${WATCHED} AND ${ALLOWED} LIMIT $5) AS due`,
+      [...selectionParameters(selection), (Math.floor(now / DAY) + 1) * DAY, Math.ceil(budget / 2)],
+    );
+    return row?.count ?? 0;
+  }
+
   /**
-   * Returns watched URLs first, then newly notified ones, then those that are due again. They stay queued until
-   * `saveReportOutcomes` is called.
+   * Returns up to `limit` URLs: watched ones first, then newly notified ones, then those that are due again. At most
+   * `unreserved` are of the first two sorts. They stay queued until `saveReportOutcomes` is called.
    */
-  dueForReports(selection: UrlSelection, now: number, limit: number): Promise<QueuedUrl[]> {
+  dueForReports(selection: UrlSelection, now: number, limit: number, unreserved: number): Promise<QueuedUrl[]> {
     const due = 'due_at <= to_timestamp($4)';
     const part = (rank: number, condition: string, order: string): string =>
       `(SELECT ${COLUMNS}, ${rank} AS rank FROM threatweir.url_queue WHERE ${condition} AND ${ALLOWED} ORDER BY ${order} LIMIT $5)`;
-    const parts = [
-      part(1, `${WATCHED} AND (notified OR ${due})`, 'due_at'),
-      part(2, `notified AND NOT ${WATCHED}`, 'notified_at'),
-      part(3, `${due} AND NOT notified AND NOT ${WATCHED}`, 'due_at'),
-    ];
-    return this.query(`${parts.join(' UNION ALL ')} ORDER BY rank LIMIT $5`, [...selectionParameters(selection), now, limit]);
+    const watched = part(1, `${WATCHED} AND (notified OR ${due})`, 'due_at');
+    const notified = part(2, `notified AND (${due}) IS NOT TRUE AND NOT ${WATCHED}`, 'notified_at');
+    const again = part(3, `${due} AND NOT ${WATCHED}`, 'due_at');
+    return this.query(`(${watched} UNION ALL ${notified} ORDER BY rank LIMIT $6) UNION ALL ${again} ORDER BY rank LIMIT $5`, [
+      ...selectionParameters(selection),
+      now,
+      limit,
+      unreserved,
+    ]);
   }
 
   /**

@@ -48,8 +48,8 @@ export function reconcile(before: TaskLedger['tasks'], listed: ListedTask[], sto
 
 /**
  * Whether a task that is gone was cancelled. That is certain only if it was seen queued too recently to have been processed and
- * to have expired.
+ * to have expired. A time far in the future came from a wrong clock, and shows nothing.
  */
 export function wasCancelled(state: TaskLedger['tasks'][string] | undefined, now: number, retention: number): boolean {
-  return typeof state === 'object' && now - state.queued_at < retention;
+  return typeof state === 'object' && Math.abs(now - state.queued_at) < retention;
 }

@@ -216,3 +216,12 @@ test('the forecast says when each quota runs out, as a command and as metrics', 
   expect(await metrics()).toMatch(/threatweir_quota_remaining\{.*period="monthly".*\} 550\n/);
   expect(await metrics()).toMatch(new RegExp(`quota_runs_out_seconds\\{.*"monthly".*\\} ${at('2026-03-16T00:00')}\n`));
 });
+
+test("usage that was first read while the service's clock was far ahead begins again", async () => {
+  const { usage, clock, runOnce, sql } = await deployUsage({ now: '2026-09-10T12:00', start: '3d', users: ['ann'] });
+  await runOnce();
+  clock.freeze(at('2026-03-10T12:00'));
+  usage.restate('2026-03-08', ann, { 'TCA-0001 P': { queries: 100 } });
+  await runOnce();
+  expect(await sql(DAILY)).toMatchObject([{ queries: 100 }]);
+});

@@ -54,6 +54,16 @@ test('a checkpoint that is 400 days old resumes just inside the window, with a g
   expect(gap.to_time / 1000 - (now + 35 * DAY)).toSatisfy((margin) => margin > 60 && margin < 600);
 });
 
+test.each([
+  [90, {}],
+  [200, { intel: { active_for: '200d' } }],
+])('a new feed starts as far back as indicators are active: %i days', async (days, more) => {
+  const { feeds, now, runOnce, rows } = await deployFeed({}, more);
+  for (const age of [days - 1, days + 1]) feeds.family('Examplebot').add(now - age * DAY);
+  expect(await runOnce()).toMatchObject([{ records: 1 }]);
+  expect((await rows('lookup', 'a'.repeat(40)))[0]).not.toHaveProperty('searched_since');
+});
+
 test('a start beyond 365 days is moved up, with a warning and no gap', async () => {
   const deployment = await deployFeed({ start: '2020-01-01' });
   deployment.feeds.family('Examplebot').add(deployment.now - 365 * DAY + HOUR);
@@ -79,7 +89,7 @@ test('a service whose clock has gone back refuses the cursor as too recent, whic
   await deployment.runOnce();
   clock.advance(-300);
   expect(await deployment.runOnce()).toMatchObject([{ failed: 0 }]);
-  expect(cloud.requests.at(-1).status).toBe(400);
+  expect(cloud.requests.map(({ status }) => status)).toContain(400);
   feeds.family('Examplebot').add(now - 10);
   clock.advance(400);
   await deployment.runOnce();

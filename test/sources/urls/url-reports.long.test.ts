@@ -103,6 +103,42 @@ test('what is over budget waits for the next day, and a refused URL does not blo
   ]);
 });
 
+test('a backlog of new URLs leaves room for the refreshes, whenever in the day they fall due', async () => {
+  const { notify, urls, clock, backlog, runOnce, sql } = await deployReports({ daily_budget: 10 });
+  const [cleaned, renotified] = ['http://cleaned.example/', 'http://renotified.example/'];
+  for (const url of [cleaned, renotified]) notify(url, { classification: 'malicious', files: 0 });
+  await runOnce();
+  for (let index = 0; index < 50; index++) notify(`http://site-${index}.example/`, {}, NOON + 60);
+  clock.advance(13 * HOUR);
+  await runOnce();
+  expect(await backlog()).toMatchObject({ state: 'warning' });
+  notify(renotified, {}, clock.now());
+  urls.facts.set(cleaned, { classification: 'known' });
+  clock.advance(11 * HOUR + 60);
+  await runOnce();
+  expect(await sql("SELECT url FROM urls WHERE verdict <> 'known'")).toEqual([]);
+  expect([...urls.quota.values()].at(-1)).toBe(10);
+});
+
+test("a bad URL is still refreshed after the service's clock was a year ahead", async () => {
+  const { notify, urls, clock, runOnce, sql } = await deployReports();
+  notify('http://cleaned.example/', { classification: 'malicious', files: 0 });
+  await runOnce();
+  clock.advance(365 * DAY);
+  await runOnce();
+  clock.advance(-364 * DAY);
+  urls.facts.set('http://cleaned.example/', { classification: 'known' });
+  await runOnce();
+  expect(await sql('SELECT verdict FROM urls')).toEqual([{ verdict: 'known' }]);
+});
+
+test('a bad URL is refreshed for as long as intel.active_for keeps it active', async () => {
+  const { notify, urls, clock, runOnce } = await deployReports({}, { intel: { active_for: '200d' } });
+  notify('http://bad.example/', { classification: 'malicious', files: 0 });
+  for (let poll = 0; poll < 4; poll++, clock.advance(50 * DAY)) await runOnce();
+  expect(urls.asked).toHaveLength(4);
+});
+
 test('a request that the service refuses whatever it asks for fails the poll, and gives up no URL', async () => {
   const { notify, command, backlog, sql } = await deployReports({}, { simulator: { envelope: 'rl' } });
   for (let index = 0; index < 3; index++) notify(`http://site-${index}.example/`);

@@ -127,9 +127,12 @@ test('a report is asked for again while it settles or lags, and while its URL is
       5000,
       now,
       rules,
+      7000,
     );
   expect([due('known', 5000, 5060), due('known', 5000, 7000)]).toEqual([6800, null]);
   expect([due('known', 1000, 7000), due('known', 1000, 5000 + DAY)]).toEqual([8800, null]);
   expect([due('malicious', 5000, 7000), due('malicious', 5000, 91 * DAY)]).toEqual([7000 + DAY, null]);
   expect([due('malicious', 9000 * DAY, 7000), due('malicious', 9000 * DAY, 91 * DAY)]).toEqual([8800, null]);
+  const undated = (now) => nextDue(urlReport.parse({ classification: 'malicious' }), null, now, rules, 100 * DAY);
+  expect([undated(189 * DAY), undated(191 * DAY)]).toEqual([190 * DAY, null]);
 });

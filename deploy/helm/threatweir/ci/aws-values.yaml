@@ -20,7 +20,7 @@ config:
   s3: { bucket: example-intel, prefix: threatweir, region: eu-west-1 }
   cloud: { url: "https://cloud.example", username: example, password: "${file:secrets/cloud-password}" }
   sources:
-    family_feed: { families: [Emotet], start: 30d }
+    family_feed: { families: [Emotet] }
     url_reports: { daily_budget: 1000000 }
     worker_callback: { token: ["${file:secrets/callback-token}"] }
   intel:
