@@ -94,10 +94,18 @@ class UsageReader {
     return dayOf(Math.max(resolveTime(this.options.start, now), now - MAX_HISTORY_SECONDS));
   }
 
+  /** A cursor whose first day is yet to come was made while the service's clock was ahead, and is dropped. */
+  private async ifBegun<Cursor extends { first: string }>(
+    cursor: Cursor | undefined,
+    signal: AbortSignal,
+  ): Promise<Cursor | undefined> {
+    return cursor && cursor.first <= dayOf(await this.cloud.askTime(signal)) ? cursor : undefined;
+  }
+
   private async listUsers(saved: Json, signal: AbortSignal): Promise<Step> {
     const known = userListCursor.safeParse(saved).data;
     const users = this.options.users ?? (await this.askForUsers(known?.users ?? [], signal));
-    const first = known?.first ?? (await this.firstDay(signal));
+    const first = (await this.ifBegun(known, signal))?.first ?? (await this.firstDay(signal));
     return { pages: [], cursor: { first, users: [...new Set(users)] }, position: this.cloud.now() };
   }
 
@@ -117,8 +125,8 @@ class UsageReader {
   }
 
   private async *readFigures(stream: string, saved: Json, signal: AbortSignal): AsyncGenerator<Step, void, void> {
-    const known = figuresCursor.safeParse(saved).data;
-    const first = known?.first ?? (await this.storedUserList())?.first ?? (await this.firstDay(signal));
+    const known = await this.ifBegun(figuresCursor.safeParse(saved).data, signal);
+    const first = (known ?? (await this.ifBegun(await this.storedUserList(), signal)))?.first ?? (await this.firstDay(signal));
     yield* this.figuresOf(stream, signal).poll(known, first, this.options.reread);
   }
 }
