@@ -91,6 +91,15 @@ describe.each(SOURCES)('$source', ({ source, options, stream, table, query, time
     expect(await stored()).toBe(1);
   });
 
+  test('a cursor of release 0.2.0, which has no sweep, goes on and gets one', async () => {
+    const { timeline, now, runOnce, sql } = await deploySource();
+    timeline.add(now - 3 * HOUR);
+    await runOnce();
+    await sql("UPDATE streams SET cursor = (cursor::jsonb - 'sweep')::json");
+    for (const age of [2 * HOUR, 27 * HOUR]) timeline.add(now - age);
+    expect(await runOnce()).toMatchObject([{ records: 1 }]);
+  });
+
   test('a miss says how far the source reaches, until a backfill has closed the distance', async () => {
     const { now, runOnce, rows, command } = await deploySource();
     await runOnce();
