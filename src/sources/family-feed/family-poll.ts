@@ -71,18 +71,18 @@ export class FamilyPoll {
     this.api = new FamilyFeedApi(this.cloud);
   }
 
-  run(saved: Json): AsyncGenerator<Step> {
+  run(saved: Json): AsyncGenerator<Step, void> {
     if (saved === null) return this.start === 'latest' ? this.fromLatest() : this.fromStart(this.start);
     const { sweep, ...cursor } = savedCursor.parse(saved);
     return this.fromCursor(cursor, sweep ?? sweepFrom(cursor.settled - MAX_LATENESS, null));
   }
 
   /** A backfill reads its range once, and has no sweep. */
-  async *backfill(from: number, saved: Json): AsyncGenerator<Step> {
+  async *backfill(from: number, saved: Json): AsyncGenerator<Step, void> {
     yield* this.readOn(saved === null ? startingAt(from) : feedCursor.parse(saved));
   }
 
-  private async *fromLatest(): AsyncGenerator<Step> {
+  private async *fromLatest(): AsyncGenerator<Step, void> {
     const answer = await this.api.latest(this.family, this.signal);
     const from = Math.floor(answer.serviceTime) - OVERLAP;
     const served = this.served(answer, from);
@@ -95,7 +95,7 @@ export class FamilyPoll {
   }
 
   /** Starts at `start`. The first response reveals the service's clock, so `start` is then resolved again by that clock. */
-  private async *fromStart(start: TimeSpec): AsyncGenerator<Step> {
+  private async *fromStart(start: TimeSpec): AsyncGenerator<Step, void> {
     const wanted = (): number => {
       const now = this.cloud.now();
       return 'at' in start ? resolveTime(start, now) : resolveTime({ ago: Math.max(start.ago, OVERLAP) }, now);
@@ -117,7 +117,7 @@ export class FamilyPoll {
     yield* this.readOn(startingAt(from), this.openSweep(sweepFrom(from), from), answer);
   }
 
-  private async *fromCursor(saved: FeedCursor, savedSweep: SweepCursor): AsyncGenerator<Step> {
+  private async *fromCursor(saved: FeedCursor, savedSweep: SweepCursor): AsyncGenerator<Step, void> {
     const answer = await this.request(saved.settled);
     const now = Math.floor(this.cloud.now());
     if (!isPastPresent(saved, now)) return yield* this.readAndSweep(saved, savedSweep, answer);
@@ -129,7 +129,11 @@ export class FamilyPoll {
     yield* this.readAndSweep({ ...saved, settled: now - OVERLAP }, rewound(savedSweep, now));
   }
 
-  private async *readAndSweep(saved: FeedCursor, savedSweep: SweepCursor, firstAnswer?: Answer<FeedPage>): AsyncGenerator<Step> {
+  private async *readAndSweep(
+    saved: FeedCursor,
+    savedSweep: SweepCursor,
+    firstAnswer?: Answer<FeedPage>,
+  ): AsyncGenerator<Step, void> {
     const sweep = this.openSweep(savedSweep, saved.settled);
     const cursor = yield* this.readOn(saved, sweep, firstAnswer);
     for await (const found of sweep.run((place) => this.reread(place))) yield { ...found, ...withSweep(cursor, sweep) };

@@ -65,7 +65,7 @@ export class NotificationPoll {
     this.cloud = context.cloud();
   }
 
-  async *run(saved: Json): AsyncGenerator<Step> {
+  async *run(saved: Json): AsyncGenerator<Step, void> {
     if (saved !== null) {
       const { sweep, ...cursor } = savedCursor.parse(saved);
       return yield* this.fromCursor(cursor, sweep ?? sweepFrom(cursor.settled - MAX_LATENESS, null));
@@ -79,7 +79,7 @@ export class NotificationPoll {
     yield* this.fromCursor(startingAt(from), sweepFrom(from));
   }
 
-  private async *fromCursor(saved: NotificationCursor, savedSweep: SweepCursor): AsyncGenerator<Step> {
+  private async *fromCursor(saved: NotificationCursor, savedSweep: SweepCursor): AsyncGenerator<Step, void> {
     const { cloud } = this;
     const sweep = new Sweep(SWEPT, this.context.database, savedSweep, saved.settled);
     let cursor = saved;
@@ -124,7 +124,7 @@ export class NotificationPoll {
     for await (const found of sweep.run((place) => this.reread(place))) yield { ...found, ...withSweep(cursor, sweep) };
   }
 
-  private moveBack({ settled, lead }: NotificationCursor, sweep: SweepCursor): AsyncGenerator<Step> {
+  private moveBack({ settled, lead }: NotificationCursor, sweep: SweepCursor): AsyncGenerator<Step, void> {
     const now = Math.floor(this.cloud.now());
     this.context.log.warn({ cursor: isoTime(lead) }, "The cursor is past the service's present, so it moves back");
     if ((sweep.since ?? 0) > now) return this.run(null);
