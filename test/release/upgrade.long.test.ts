@@ -170,6 +170,9 @@ test.each(RELEASES)('what release $version stored opens whole, and the pipeline 
   const input = JSON.stringify({ url: `${urlOf('stored').replace('https', 'http')}#top` });
   expect((await deployment.command(['enrich', '--match', 'near'], { input })).stdout).toContain(urlOf('stored'));
 
+  // The card has not changed, so a rerate finds no difference in the month that the release closed.
+  expect(await deployment.rows('billing', 'rerate', '--month', deployment.month, '--yes')).toEqual([]);
+
   // The stores were adopted as they were, with no command and no replay.
   const adoption =
     'SELECT scope, audited_until IS NOT NULL AS audited, (SELECT count(*) FROM replays) AS replays FROM deployments';
