@@ -1,8 +1,8 @@
-import { fetch } from 'undici';
 import { expect, test } from 'vitest';
 import { sleep } from '../../src/core/retry.js';
 import { DAY } from '../../src/core/time.js';
 import { deploy } from '../support/deployment.js';
+import { ask } from '../support/http.js';
 import { switchedLine } from '../support/network.js';
 
 test.each([
@@ -18,7 +18,7 @@ test.each([
   config[section] = { ...config[section], [key]: line.url };
   feeds.family('Examplebot').scatter(20_000, now - 20 * DAY, now - 100);
   const running = await deployment.run();
-  const statusOf = async (path) => (await fetch(running.url + path)).status;
+  const statusOf = async (path) => (await ask(running.url + path)).status;
   await expect.poll(() => cloud.requests.length, { interval: 5 }).toBeGreaterThan(5);
 
   line.down();
