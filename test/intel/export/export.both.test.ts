@@ -100,7 +100,10 @@ test('every ECS field exists, and holds a value that ECS expects', async () => {
     .split('\n')
     .flatMap((line) => leaves(JSON.parse(line)));
   const expected = (name) => EcsFlat[name].expected_values ?? EcsFlat[name].allowed_values?.map((allowed) => allowed.name);
-  expect(found.filter(([name, value]) => !EcsFlat[name] || expected(name)?.includes(value) === false)).toEqual([]);
+  // ECS has no field for how closely a match resembles its indicator, so that one is ours.
+  expect(found.filter(([name, value]) => !EcsFlat[name] || expected(name)?.includes(value) === false)).toEqual(
+    Array(2).fill(['threat.enrichments.matched.level', 'exact']),
+  );
   for (const name of [
     'threat.group.name',
     'threat.indicator.url.domain',
