@@ -15,12 +15,17 @@ export type Closings = Map<string, Statement['basis']>;
 export const closingKey = (account: string, month: string): string =>
   backdatedKey(BILLING_SOURCE, firstDayOf(month), 'close', account);
 
-/** Throws if the database lacks statements of an archived month that is not after `upTo`. */
+/** Throws if the database lacks statements of an archived month that is not after `upTo`, or if `upTo` was closed under another name. */
 export async function readClosings({ backends, config }: BillingStores, upTo = '9999-12'): Promise<Closings> {
   const account = accountOf(config);
-  const archived = [...(await listArchive(backends.objects))].filter(
-    ([key, month]) => month <= upTo && key === closingKey(account, month),
-  );
+  const closings = [...(await listArchive(backends.objects))].filter(([key, month]) => month <= upTo && key.includes('-close-'));
+  const archived = closings.filter(([key, month]) => key === closingKey(account, month));
+  const has = (some: typeof closings): boolean => some.some(([, month]) => month === upTo);
+  if (has(closings) && !has(archived)) {
+    throw new Failure('refused', `${upTo} was closed under another account name than "${account}"`, {
+      remedy: 'Give the config that name in cloud.account.',
+    });
+  }
   const rows = await backends.database.query<Pick<Statement, 'month' | 'basis'> & { whole: boolean }>(
     `SELECT month, basis, count(*) = max(month_statements) AS whole FROM threatweir.billing_statements
      WHERE account = $1 GROUP BY month, basis ORDER BY month`,

@@ -20,5 +20,9 @@ export async function refreshMonth(services: Services, month: string): Promise<P
     }
   };
   const streams = (await allStreams(source)).filter(has);
-  return new Runner(USAGE_SOURCE, { ...source, streams, discoverStreams: undefined, poll, prefetch: false }, services).poll();
+  return new Runner(
+    USAGE_SOURCE,
+    { ...source, streams, discoverStreams: undefined, poll, prefetch: false, isPartial: true },
+    services,
+  ).poll();
 }

@@ -9,6 +9,7 @@ import { findDestination } from './registry.js';
 export async function retryDelivery(services: Services, name: string, { context }: RawPage): Promise<RetryOutcome> {
   let deliverer: Deliverer | undefined;
   try {
+    await services.lease.requireOwnOutputs();
     deliverer = new Deliverer(services, findDestination(services.config, name));
     return { obstacle: await deliverer.sendAgain(JSON.parse(context.identity as string) as LetterIdentity) };
   } catch (error) {

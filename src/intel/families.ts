@@ -67,12 +67,12 @@ export async function readFamily(sql: Sql, name: string, withPrivate: boolean): 
   return family;
 }
 
-/** Whether a feed of this name has been polled, or a file has been called bad under the name. */
+/** Whether a feed of this name has had an entry, or a file has been called bad under the name. */
 async function isKnown(sql: Sql, name: string, withPrivate: boolean): Promise<boolean> {
   if (!isName(name)) return false;
   const hasRow = async (from: string, parameters: unknown[]): Promise<boolean> =>
     (await sql.query(`SELECT FROM ${from} LIMIT 1`, parameters)).length > 0;
-  const polled = "threatweir.streams WHERE source = 'family_feed' AND lower(stream) = lower($1) AND succeeded_at IS NOT NULL";
+  const polled = "threatweir.streams WHERE source ~ '(^|:)family_feed$' AND lower(stream) = lower($1) AND records > 0";
   if (await hasRow(polled, [name])) return true;
   return (await familyNames(sql, [name], () => true)).size > 0 && hasRow(NAMED, [name, isCve(name), withPrivate]);
 }

@@ -160,11 +160,15 @@ async function describeFamily(
 async function withFamilies(sql: Sql, results: LookupResult[], options: IndicatorOptions): Promise<LookupResult[]> {
   const wordOf = ({ query, found, type }: LookupResult): string =>
     typeof query === 'string' && !found && (type ?? 'host') === 'host' ? query.trim().replace(/^["'](.*)["']$/, '$1') : '';
-  const names = await familyNames(sql, [...new Set(results.map(wordOf))], (word) => /^\p{L}[\p{L}\p{N} _-]*$/u.test(word));
+  const isLikely = (word: string): boolean => /^\p{L}[\p{L}\p{N} _-]*$/u.test(word);
+  const words = [...new Set(results.map(wordOf))];
+  const held = await familyNames(sql, words, isLikely);
+  // If only the names that are held counted toward the limit, its error would give away those that only a Worker has reported.
+  const names = words.filter((word) => held.has(word) || (!options.private && isLikely(word)));
   const answers = new Map<string, Partial<LookupResult>>();
-  for (const [index, name] of [...names].entries()) {
+  for (const [index, name] of names.entries()) {
     const type = isCve(name) ? 'cve' : 'family';
-    const family = index < MAX_FAMILIES && (await readFamily(sql, name, options.private));
+    const family = index < MAX_FAMILIES && (held.has(name) ? await readFamily(sql, name, options.private) : undefined);
     if (family) answers.set(name, { type, ...(await describeFamily(sql, family, options)) });
     else if (family === false)
       answers.set(name, { type: null, error: `At most ${MAX_FAMILIES} families or CVEs are looked up at once.` });

@@ -23,7 +23,8 @@ export interface Progress {
   unreadable: Record<string, string>;
 }
 
-const IS_EXPIRED = "saved_at < now() - interval '7 days'";
+/** A replay that is asked for after longer than this is more likely meant to mend something new. */
+const IS_EXPIRED = "saved_at < now() - interval '1 day'";
 
 export class SavedProgress {
   private readonly name: string;

@@ -1,7 +1,7 @@
 import { migrate } from '../backends/database/migrate.js';
 import { probeObjects } from '../backends/objects/probe.js';
 import { backendRetry } from './backend-retry.js';
-import { joinDeployment } from './deployment/agreement.js';
+import { checkBeforeUpgrade, joinDeployment } from './deployment/agreement.js';
 import type { Services } from './services.js';
 
 /** A backend that is down when a single run starts is more likely misconfigured than restarting, so the run fails early. */
@@ -14,7 +14,7 @@ export async function prepareBackends(services: Services): Promise<void> {
     giveUpAfterMs: once ? Math.min(START_PATIENCE_MS, config.outage_limit * 1000) : Infinity,
     signal: shutdown.stopping,
   });
-  const applied = await retryBackend('Migrating', () => migrate(backends.database));
+  const applied = await retryBackend('Migrating', () => checkBeforeUpgrade(services).then(() => migrate(backends.database)));
   if (applied.length > 0) log.info({ applied }, 'Migrated the database');
   await retryBackend('Checking the object store', () => probeObjects(backends.objects));
   await retryBackend('Joining the backends', () => joinDeployment(services));

@@ -1,12 +1,17 @@
 // The API token that threatweir makes for itself when the config names none.
 import { randomBytes } from 'node:crypto';
-import { chmodSync, existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { chmodSync, existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Config } from '../config/index.js';
 import { describe, Failure } from '../core/failure.js';
 import * as option from '../core/options.js';
 
 export const newToken = (): string => randomBytes(24).toString('base64url');
+
+const fileOf = ({ data_dir }: Config): string => join(data_dir, 'api-token');
+
+/** A new token is made when one is next needed. */
+export const deleteOwnToken = (config: Config): void => rmSync(fileOf(config), { force: true });
 
 function readOrMake(directory: string, file: string): string {
   try {
@@ -24,10 +29,10 @@ function readOrMake(directory: string, file: string): string {
 }
 
 /** Returns the token, which has every scope and is made on first use. There is none if the config has tokens. */
-export function ownToken({ server, data_dir }: Config): string | undefined {
-  if (server.api_tokens.length > 0) return undefined;
-  const file = join(data_dir, 'api-token');
-  const { data: token } = option.token.safeParse(readOrMake(data_dir, file));
+export function ownToken(config: Config): string | undefined {
+  if (config.server.api_tokens.length > 0) return undefined;
+  const file = fileOf(config);
+  const { data: token } = option.token.safeParse(readOrMake(config.data_dir, file));
   if (token) return token;
   throw new Failure('refused', `${file} does not hold a token`, { remedy: 'Delete it, and a new one is made.' });
 }

@@ -4,16 +4,17 @@ import type { DestinationStatus } from '../destinations/progress.js';
 import type { SourceHealth } from '../monitoring/source-health.js';
 import type { HealthRow } from '../monitoring/status.js';
 
-const WITHHELD = 'The error is shown only to a token with the scope private.';
+const WITHHELD = 'The reason is shown only to a token with the scope private.';
 
-/** The parts of the health check that speak only of our own backends. */
-const BACKEND_PARTS = ['sink', 'tables', 'backend', 'audit'];
+/** The rows of the health check that speak only of our own backends. The other rows of `backend` name a raw object or quote an error. */
+const isOurOwn = ({ part, name }: HealthRow): boolean =>
+  ['sink', 'tables', 'audit'].includes(part) || (part === 'backend' && ['database', 'objects', 'agreement'].includes(name));
 
 export const sources = (all: SourceHealth[]): SourceHealth[] =>
   all.map((source) => ({ ...source, troubles: [], unlisted_streams: 0 }));
 
 export const health = (rows: HealthRow[]): HealthRow[] =>
-  rows.map((row) => (BACKEND_PARTS.includes(row.part) ? row : { ...row, name: '', detail: '' }));
+  rows.map((row) => (isOurOwn(row) ? row : { ...row, name: row.part, detail: WITHHELD }));
 
 export const destinations = (all: DestinationStatus[]): DestinationStatus[] =>
   all.map((one) => ({

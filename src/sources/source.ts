@@ -66,6 +66,8 @@ export interface PolledSource {
    * polling goes on while the topics are down.
    */
   checkpointAfter?: 'archive' | 'publish';
+  /** Set this if a poll reads only a part of its stream. Its outcome then does not count as the stream's. */
+  isPartial?: boolean;
   /** Set this if the source finds its work in Postgres. `run --once` then polls it last, after the sinks have caught up. */
   pollAfterSinks?: boolean;
   /** The checks that `doctor` runs, by name. Each makes one cheap request, and resolves to a description of the answer. */
@@ -98,6 +100,8 @@ export interface SourceContext {
   activeFor: number;
   /** For the source's own SQL. The event tables lag behind the topics, so a source may rely on them only to save work. */
   database: Database;
+  /** The prefix of this deployment's bookkeeping, in a database that several share. */
+  scope(): Promise<string>;
   /** The saved cursors of a source's streams, or of one of them, by the stream's name. */
   cursors(source: string, stream?: string): Promise<Map<string, Json>>;
   recorder: Recorder;

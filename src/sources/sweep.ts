@@ -2,7 +2,6 @@
 // again to read on in the last day, and publishes the entries that Postgres lacks.
 import type { z } from 'zod';
 import { readFields } from '../api/fields.js';
-import type { Sql } from '../backends/database/database.js';
 import { limitDepth, stringifyJson, type Json, type JsonObject } from '../core/json.js';
 import { DAY } from '../core/time.js';
 import { MAX_DEPTH } from '../records/columns.js';
@@ -10,7 +9,7 @@ import { deadLetters } from '../records/dead-letter.js';
 import { gaps, type GapRow } from '../records/gap.js';
 import { digest, type Kind } from '../records/kind.js';
 import { gapPage, type RawPage } from '../records/page.js';
-import type { Step } from './source.js';
+import type { SourceContext, Step } from './source.js';
 import { afterReading, dueSeconds, isOverdue, MAX_LATENESS, nextPlace, type Place, type SweepCursor } from './sweep-cursor.js';
 import { windowStart } from './window.js';
 
@@ -64,7 +63,7 @@ export class Sweep<Entry> {
   /** The poll begins to read at the second `before`, and the sweep looks only at earlier entries. */
   constructor(
     private readonly swept: SweptStream<Entry>,
-    private readonly database: Sql,
+    private readonly context: Pick<SourceContext, 'database' | 'scope'>,
     public cursor: SweepCursor,
     private readonly before: number,
   ) {
@@ -158,10 +157,15 @@ export class Sweep<Entry> {
     return deadLetters.eventId({ source, stream, fingerprint: digest(text) } as never);
   }
 
+  /** In a shared database a row may be another account's, so there it counts only if this deployment's lake has claimed it too. */
   private async storedAmong(ids: string[], kinds: Kind[] = [this.swept.kind, deadLetters]): Promise<Set<string>> {
     if (ids.length === 0) return new Set();
     const selects = kinds.map(({ table }) => `SELECT event_id FROM threatweir.${table} WHERE event_id = ANY ($1)`);
-    const rows = await this.database.query<{ event_id: string }>(selects.join(' UNION ALL '), [ids]);
+    const rows = await this.context.database.query<{ event_id: string }>(
+      `SELECT event_id FROM (${selects.join(' UNION ALL ')}) AS stored WHERE (SELECT count(*) FROM threatweir.deployments) < 2
+         OR EXISTS (SELECT FROM threatweir.lake_claims WHERE event_id = $2 || stored.event_id OFFSET 0)`,
+      [ids, await this.context.scope()],
+    );
     return new Set(rows.map(({ event_id }) => event_id));
   }
 }

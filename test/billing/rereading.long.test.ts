@@ -63,7 +63,11 @@ test('closing reads the month once more, with no pipeline running, and refuses i
   expect(await refusal()).toMatch(/2026-01 could not be read again[^]*example\/ann/);
   faults.clear();
   restate('2026-01-09', 100);
+  // Closing reads one month, which says nothing of whether the streams are caught up.
+  const health = () => sql('SELECT stream, succeeded_at FROM streams ORDER BY 1');
+  const before = await health();
   expect(await close('2026-01')).toMatchObject([{ total: '100.00' }]);
+  expect(await health()).toEqual(before);
   expect(await poll()).toMatchObject({ records: 0 });
 
   // The poll has seen these figures, and no sink has stored them.

@@ -226,6 +226,10 @@ test('a filter that names nothing known is refused, and tells nothing that only 
   expect.soft(await exporting('Emotte')).toMatchObject(refusal(/"Emotte".*Did you mean emotet/s));
   for (const args of [['Emotet,Emotte'], ['Emotte', '--after', '0'], ['CVE-2099-0002'], ['Homegrown'], [',']])
     expect.soft(await exporting(...args), args.join()).toMatchObject(refusal(/./));
+  // The service answers a misspelt name with an empty feed.
+  config.sources = { family_feed: { families: ['Emotte'] } };
+  expect(await command(['run', '--once'])).toMatchObject({ status: 0 });
+  expect.soft(await exporting('Emotte')).toMatchObject(refusal(/"Emotte"/));
   for (const args of [['EMOTET,cve-2099-0001'], ['Homegrown', '--include-private']])
     expect.soft(await exporting(...args)).toMatchObject({ status: 0, stdout: expect.stringContaining('malicious') });
   for (const args of [

@@ -61,19 +61,16 @@ function expectSameOnOpening(current, before, { month }, kinds) {
 }
 
 /** Each source fetches only what is new, and so has its checkpoint still. */
-async function expectPollsGoOn(current, { clock, format, announce, happen }) {
+async function expectPollsGoOn(current, { clock, announce, happen }) {
+  // The sweep would publish the unread entries again if Postgres did not have them yet.
+  await current.output('run', '--once', '--roles', 'sinks');
   // The sweep reads a day behind the checkpoint. Only a poll that began again from the start would find this.
   announce('behind-the-checkpoint', clock.now() - 27 * HOUR);
   happen('new');
   const summary = await current.rows('run', '--once');
   const records = Object.fromEntries(summary.map(({ source, records }) => [source, records]));
-  // The notifications have no fixed count. Their last hour is always read again, and the sink may not have stored the unread one yet.
-  expect(records, 'The records that each source fetched').toMatchObject({
-    // Beside the new entry, the two pages in which format 1 had a rejected one are published again.
-    family_feed: format === 1 ? 1 + 7 + 2 : 1,
-    usage: 0,
-    account: 0,
-  });
+  // The notifications have no fixed count, since their last hour is always read again.
+  expect(records, 'The records that each source fetched').toMatchObject({ family_feed: 1, usage: 0, account: 0 });
 }
 
 /** The first run has stored what the release rejected for a bad optional field, and has left no dead letter open. */

@@ -194,7 +194,7 @@ test('all data needs a token, and a panel whose scope it lacks says so', async (
     expect([await statusWith('wrong'), await statusWith('the-token-for-intel')], address).toEqual([401, 403]);
   }
 
-  const ops = await openPage(url.replace('//', '//anyone:the-token-for-ops@'));
+  const ops = await openPage(url, { httpCredentials: { username: 'anyone', password: 'the-token-for-ops' } });
   await ops.sees('#sources').toMatch(/Usage\s+Healthy/);
   await ops.sees('#gaps').toContain('No open gaps');
   await ops.sees('#quotas').toContain('This token lacks the scope usage');

@@ -173,6 +173,13 @@ test('each route takes only the tokens of its scope, and shows private data only
     (await (await fetch(`${running.url}/v1/lookup?history`, { method: 'POST', headers, body })).json()).results,
   ).toMatchObject([{ found: false }, { found: false }, { found: true, sources: ['family_feed'], workers: [] }]);
 
+  const crowded = async (name) => {
+    const indicators = [...Array.from({ length: 20 }, (_, index) => `CVE-2099-${index}`), name];
+    const answer = await fetch(`${running.url}/v1/lookup`, { method: 'POST', headers, body: JSON.stringify({ indicators }) });
+    return (await answer.json()).results.at(-1).error;
+  };
+  expect(await crowded('Homegrown')).toBe(await crowded('Unheard'));
+
   const { health_url } = running.logs().find((line) => line.health_url);
   let metrics;
   await expect

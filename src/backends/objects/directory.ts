@@ -95,10 +95,11 @@ export class DirectoryObjects implements Objects {
     await unlessMissing(rm(path).then(() => flush(dirname(path)))).catch(this.throwFailure);
   }
 
-  async marksOf(key: string): Promise<string[]> {
-    const [root, { ino, birthtimeMs }] = await Promise.all([realpath(this.root), stat(this.pathOf(key))]).catch(
-      this.throwFailure,
-    );
+  /** The inode outlives a container's host name, and the host name a restore in the same place. */
+  async marksOf(key: string): Promise<string[] | undefined> {
+    const found = await unlessMissing(Promise.all([realpath(this.root), stat(this.pathOf(key))])).catch(this.throwFailure);
+    if (!found) return undefined;
+    const [root, { ino, birthtimeMs }] = found;
     return [`${root} ${ino} ${birthtimeMs}`, `${root} ${hostname()}`];
   }
 

@@ -27,10 +27,10 @@ export interface Objects {
   /** Succeeds even if the object does not exist. */
   delete(key: string): Promise<void>;
   /**
-   * Texts that tell this store from a copy of it, by the object `key`, which must exist and never change. Two stores are the same
-   * if they have a text in common. One text outlives a change of the way to the store, and the other a restore in the same place.
+   * Texts that tell this store from a copy of it, by an object that never changes. Two stores are the same if they have a text in
+   * common. Resolves to nothing if that object does not exist.
    */
-  marksOf(key: string): Promise<string[]>;
+  marksOf(key: string): Promise<string[] | undefined>;
   close(): void;
 }
 

@@ -122,11 +122,14 @@ export class S3Objects implements Objects {
     });
   }
 
-  async marksOf(key: string): Promise<string[]> {
-    const { LastModified } = await this.client.send(new HeadObjectCommand(this.address(key))).catch(this.throwFailure);
-    return [LastModified?.toISOString(), URL.parse(this.options.endpoint ?? '')?.host ?? 'AWS'].map(
-      (mark) => `${this.location} ${mark}`,
-    );
+  /** A copy gets a new time. An endpoint tells nothing, since two networks may have the same name. AWS's buckets have unique ones. */
+  async marksOf(key: string): Promise<string[] | undefined> {
+    try {
+      const { LastModified } = await this.client.send(new HeadObjectCommand(this.address(key)));
+      return [`${this.location} ${LastModified?.toISOString()}`, ...(this.options.endpoint ? [] : [this.location])];
+    } catch (error) {
+      return statusOf(error) === 404 ? undefined : this.throwFailure(error);
+    }
   }
 
   close(): void {

@@ -4,6 +4,7 @@ import { explain } from '../../core/failure.js';
 import { adoptCopy, adoptLoss, adoptMove, refusalOf } from '../../operations/adopt.js';
 import { findDisagreements } from '../../pipeline/deployment/agreement.js';
 import type { Services } from '../../pipeline/services.js';
+import { deleteOwnToken } from '../../server/own-token.js';
 import type { Cli } from '../cli.js';
 import { confirm, yesOption, type Confirming } from '../confirm.js';
 import { readSettings, withBackends, withServices } from '../context.js';
@@ -15,9 +16,11 @@ interface AdoptOptions extends Confirming {
 
 /** Settles where the deployment is, and resolves to whether that changed anything. Without a flag, it rejects if one is needed. */
 async function settlePlace(cli: Cli, services: Services, options: AdoptOptions): Promise<boolean> {
-  const { lease } = services;
+  const { config, lease } = services;
   if (options.copy) {
     await adoptCopy(services);
+    // A data_dir that holds a store was copied with it, and its token would open the original's server.
+    if (!config.postgres || !config.s3) deleteOwnToken(config);
     cli.say('This is now a deployment of its own.');
     const shared = await refusalOf(lease.requireOwnOutputs());
     if (shared) cli.say(`\`threatweir run\` will not start yet. ${explain(shared)}`);

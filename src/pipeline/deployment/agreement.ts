@@ -1,4 +1,5 @@
 // Checks that the database, the topics and the object store are the ones that last worked together, and as they were left.
+import { pendingMigrations } from '../../backends/database/migrate.js';
 import { Failure } from '../../core/failure.js';
 import { SINK_NAMES } from '../../sinks/index.js';
 import type { Services } from '../services.js';
@@ -52,6 +53,15 @@ async function survey(services: Services): Promise<Survey> {
       throw newArchive(deployment.archive, 'the database holds earlier data', 'start the first one on this version before it');
   }
   return { id, hasArchive, hasTopics: labels.size > 0, hasHistory: history.length > 0 };
+}
+
+/** Rejects if a database that is due to be migrated is another deployment's, since the migration would lock that one out. */
+export async function checkBeforeUpgrade(services: Services): Promise<void> {
+  const { database } = services.backends;
+  const [known] = await database.query("SELECT WHERE to_regclass('threatweir.deployments') IS NOT NULL");
+  if (!known || (await pendingMigrations(database)).length === 0) return;
+  await services.lease.verify(true);
+  await survey(services);
 }
 
 /** Makes this process a part of the backends' deployment. Backends that have no id yet are adopted as they are. */

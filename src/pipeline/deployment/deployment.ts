@@ -13,6 +13,7 @@ import { Serials, type Serial } from './serials.js';
 export interface Registration {
   id: string;
   scope: string;
+  account: string;
   archive: string;
   registered_at: Date;
   last_serial: number;
@@ -31,6 +32,11 @@ type IsUpToDate = (scope: string) => boolean;
 
 const newScope = (id: string): string => `${id.slice(0, 8)}:`;
 
+export function accountDigest(config: Config): string {
+  const { cloud, workers } = config;
+  return digest(JSON.stringify([accountOf(config), cloud ? [cloud.url, cloud.username] : workers.map(({ url }) => url)]));
+}
+
 /** One archive with its lake, topics and cursors. Several deployments may share a database. */
 export class Deployment implements LakeOwner {
   readonly serials: Serials;
@@ -47,12 +53,10 @@ export class Deployment implements LakeOwner {
     private readonly backends: Backends,
     config: Config,
   ) {
-    const { s3, data_dir, cloud, workers } = config;
+    const { s3, data_dir } = config;
     this.serials = new Serials(backends.objects);
     this.archive = s3 ? `s3://${s3.bucket}/${s3.prefix}` : data_dir;
-    this.account = digest(
-      JSON.stringify([accountOf(config), cloud ? [cloud.url, cloud.username] : workers.map(({ url }) => url)]),
-    );
+    this.account = accountDigest(config);
   }
 
   /** The prefix of the deployment's rows in shared tables. The object store is read only if the database has several. */

@@ -2,7 +2,7 @@
 // the archive that says where the archive is, which database holds it, and for which cloud account. Running processes renew it.
 import { z } from 'zod';
 import type { Backends } from '../../backends/index.js';
-import { accountOf, type Config } from '../../config/index.js';
+import type { Config } from '../../config/index.js';
 import { outputsOf } from '../../config/outputs.js';
 import { Failure } from '../../core/failure.js';
 import { sleep } from '../../core/retry.js';
@@ -17,7 +17,7 @@ import {
   withAddresses,
   type DatabasePlace,
 } from './database-place.js';
-import type { Deployment } from './deployment.js';
+import { accountDigest, type Deployment, type Registration } from './deployment.js';
 import * as refuse from './refusals.js';
 
 const KEY = 'deployment/lease.json';
@@ -36,7 +36,7 @@ const MAX_MARKS = 2000;
 const terms = z.object({
   archive: z.object({ address: z.string(), marks: z.array(z.string()) }),
   database: databasePlace,
-  account: z.object({ name: z.string(), tenant: z.string().optional() }).optional(),
+  account: z.object({ name: z.string(), tenant: z.string() }).optional(),
   /** The marks of the outputs that this deployment has had, and of those that its original had if it is a copy. */
   outputs: z.array(z.string()),
   barred: z.array(z.string()),
@@ -47,16 +47,13 @@ const storedLease = terms.extend({ renewed_ms: z.number(), seconds: z.number() }
 type Terms = z.infer<typeof terms>;
 type Held = z.infer<typeof storedLease>;
 
-interface Row {
-  id: string;
-  account: string;
-  archive: string;
-  lease: Terms | null;
-}
+type Row = Registration & { lease?: Terms | null };
 
-/** Users of one company are `u/COMPANY/NAME`, and read the same usage. */
-function tenantOf({ cloud }: Config): string | undefined {
-  return cloud && digest(`${cloud.url.replace(/\/+$/, '')} ${/^u\/[^/]+\//.exec(cloud.username)?.[0] ?? cloud.username}`);
+/** A role that does not poll the cloud may have a config without it. Users of one company are `u/COMPANY/NAME`. */
+function accountIn({ cloud }: Config): Terms['account'] {
+  if (!cloud) return undefined;
+  const company = /^u\/[^/]+\//.exec(cloud.username)?.[0] ?? cloud.username;
+  return { name: cloud.account, tenant: digest(`${cloud.url.replace(/\/+$/, '')} ${company}`) };
 }
 
 const union = (...lists: string[][]): string[] => [...new Set(lists.flat())].slice(-MAX_MARKS);
@@ -64,7 +61,6 @@ const union = (...lists: string[][]): string[] => [...new Set(lists.flat())].sli
 export class ArchiveLease {
   /** Each run of its database's server that this process has been connected to. */
   private readonly instances = new Set<string>();
-  private marks?: string[];
 
   constructor(
     private readonly backends: Backends,
@@ -89,8 +85,8 @@ export class ArchiveLease {
         throw refuse.archiveHeld(deployment.archive, describePlace(held.database), 'still exists');
       if (waits) await this.outwait(held);
     }
-    const [tenant, { tenant: known = tenant } = {}] = [tenantOf(config), held.account];
-    if (tenant && tenant !== known && (await this.hasBilledPages())) throw refuse.otherTenant();
+    const tenant = accountIn(config)?.tenant;
+    if (tenant && held.account && tenant !== held.account.tenant && (await this.hasBilledPages())) throw refuse.otherTenant();
   }
 
   /** Rejects if this is a copy, and its config still has outputs of its original. */
@@ -135,12 +131,11 @@ export class ArchiveLease {
   async renew(barred?: string[]): Promise<void> {
     const { backends, config, deployment } = this;
     const [held, here] = [await this.read(), await this.locate()];
-    const isOwn = held && (this.instances.has(instanceOf(held.database)) || sharesAddress(held.database, here));
-    const account = { name: accountOf(config), tenant: tenantOf(config) ?? held?.account?.tenant };
+    const isOwn = held && this.isOwn(held.database, here);
     const next: Terms = {
       archive: { address: deployment.archive, marks: await this.archiveMarks() },
       database: withAddresses(here, isOwn ? held.database.addresses : []),
-      account: this.bills ? account : held?.account,
+      account: accountIn(config) ?? held?.account,
       outputs: union(held?.outputs ?? [], ...outputsOf(config).map(({ marks }) => marks)),
       barred: barred ?? held?.barred ?? [],
     };
@@ -150,11 +145,6 @@ export class ArchiveLease {
       'UPDATE threatweir.deployments SET lease = $2::text::jsonb WHERE id = $1 AND lease IS DISTINCT FROM $2::text::jsonb',
       [deployment.joined?.id, JSON.stringify(next)],
     );
-  }
-
-  /** A role that neither polls the cloud nor bills may have a config without the account. */
-  private get bills(): boolean {
-    return !!(this.config.cloud ?? this.config.billing.rate_card);
   }
 
   private async read(): Promise<Held | undefined> {
@@ -174,21 +164,24 @@ export class ArchiveLease {
 
   private async archiveMarks(): Promise<string[]> {
     const { objects } = this.backends;
-    if (!this.marks && !(await objects.get(PLACE_KEY))) await objects.create(PLACE_KEY, Buffer.alloc(0));
-    return (this.marks ??= await objects.marksOf(PLACE_KEY));
+    const marks = await objects.marksOf(PLACE_KEY);
+    return marks ?? objects.create(PLACE_KEY, Buffer.alloc(0)).then(async () => (await objects.marksOf(PLACE_KEY)) ?? []);
   }
 
   private async isInPlace({ archive }: Held): Promise<boolean> {
-    return (await this.archiveMarks()).some((mark) => archive.marks.includes(mark));
+    const marks = await this.backends.objects.marksOf(PLACE_KEY);
+    return marks ? marks.some((mark) => archive.marks.includes(mark)) : archive.address === this.deployment.archive;
   }
 
   private rows(): Promise<Row[]> {
-    return this.backends.database.query('SELECT id, account, archive, lease FROM threatweir.deployments');
+    return this.backends.database.query('SELECT * FROM threatweir.deployments');
   }
 
-  private async ownRow(): Promise<Row | undefined> {
-    const [rows, serial] = [await this.rows(), await this.deployment.serials.latest()];
-    return rows.find(({ id }) => id === serial?.id);
+  /** The serial is read first, because a process that starts at the same moment writes it last. */
+  private async ownRow(): Promise<(Row & { isBehind: boolean }) | undefined> {
+    const { id, number = 0 } = (await this.deployment.serials.latest()) ?? {};
+    const row = (await this.rows()).find((one) => one.id === id);
+    return row && { ...row, isBehind: row.last_serial < number };
   }
 
   private async hasBilledPages(): Promise<boolean> {
@@ -198,20 +191,32 @@ export class ArchiveLease {
   }
 
   private async requireSameName({ account }: Held): Promise<void> {
-    const name = accountOf(this.config);
-    if (this.bills && account && account.name !== name && (await this.hasBilledPages()))
+    const name = this.config.cloud?.account;
+    if (name && account && account.name !== name && (await this.hasBilledPages()))
       throw refuse.renamedAccount(account.name, name);
   }
 
   /** An archive has no lease if it is new, or if release 0.2.0 wrote it. Then only the database knows where things were. */
   private async verifyByDatabase(here: DatabasePlace): Promise<void> {
-    const { archive, account } = this.deployment;
+    const { config } = this;
+    const { archive } = this.deployment;
     const own = await this.ownRow();
-    if (own && own.archive !== archive) throw refuse.archiveElsewhere(archive, own.archive);
-    if (own && own.account !== account && this.config.cloud && (await this.hasBilledPages())) throw refuse.otherTenant();
-    const places = own ? [] : (await this.rows()).flatMap(({ lease }) => lease?.database ?? []);
-    if (places[0] && !places.some((place) => this.instances.has(instanceOf(place)) || sharesAddress(place, here)))
-      throw refuse.databaseElsewhere(describePlace(places[0]), archive);
+    if (own) {
+      if (own.archive !== archive) throw refuse.archiveElsewhere(archive, own.archive);
+      if (own.isBehind) throw refuse.unknownDatabase(archive);
+      // The row has the account of whichever role wrote last.
+      const roles = [config, { ...config, cloud: undefined }, { ...config, cloud: undefined, workers: [] }];
+      if (config.cloud && !roles.map(accountDigest).includes(own.account) && (await this.hasBilledPages()))
+        throw refuse.otherTenant();
+      return;
+    }
+    const others = (await this.rows()).filter((row) => row.archive !== archive);
+    const isHere = ({ lease }: Row): boolean => !!lease && this.isOwn(lease.database, here);
+    if (others.length > 0 && !others.some(isHere)) throw refuse.databaseElsewhere(archive);
+  }
+
+  private isOwn(place: DatabasePlace, here: DatabasePlace): boolean {
+    return this.instances.has(instanceOf(place)) || sharesAddress(place, here);
   }
 
   /** Resolves once the lease has run out, or has been renewed from this database. Rejects if another database renews it. */

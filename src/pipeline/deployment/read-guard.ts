@@ -4,6 +4,7 @@ import { Failure } from '../../core/failure.js';
 import type { Log } from '../../core/log.js';
 import { withTimeout } from '../../core/retry.js';
 import type { Deployment } from './deployment.js';
+import { archiveReplaced } from './refusals.js';
 import { openReplays, type Replay } from './replays.js';
 
 /** A check stands for this long, so that few reads pay for one. */
@@ -74,6 +75,8 @@ export class ReadGuard {
   private async compareWithArchive(): Promise<string | undefined> {
     const { backends, deployment } = this;
     const serial = await deployment.serials.latest();
+    const known = serial ? undefined : await deployment.registration();
+    if (known?.stored_serial) throw archiveReplaced(deployment.archive, known.id);
     const lag = serial?.number ? await deployment.findLag(serial.id) : undefined;
     return lag ?? (await openReplays(backends.database, await deployment.scope())).find((one) => one.restore_cursors)?.reason;
   }

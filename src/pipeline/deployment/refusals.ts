@@ -42,10 +42,20 @@ export function archiveElsewhere(archive: string, before: string): Failure {
   });
 }
 
-export function databaseElsewhere(before: string, archive: string): Failure {
-  return new Failure('mismatch', `The archive in ${archive} is new, and the database was copied or moved from ${before}`, {
-    remedy: `${COPY} ${MOVED}`,
+export function databaseElsewhere(archive: string): Failure {
+  return new Failure('mismatch', `The archive in ${archive} is new, and the database may be a dump of another deployment's`, {
+    remedy: `${COPY} ${MOVED} If this is a second account, run the first one on this database before it.`,
   });
+}
+
+export function unknownDatabase(archive: string): Failure {
+  return new Failure(
+    'mismatch',
+    `The database is older than the archive in ${archive}, which an earlier release may still be using`,
+    {
+      remedy: `${COPY} ${MOVED}`,
+    },
+  );
 }
 
 export function archiveHeld(archive: string, holder: string, state: 'still exists' | 'is running'): Failure {

@@ -55,7 +55,7 @@ const SOURCE = 'substr(source, length($1) + 1) AS source';
 export class Checkpoints {
   constructor(
     private readonly database: Database,
-    private readonly owner: { scope(): Promise<string> },
+    readonly owner: { scope(): Promise<string> },
     readonly leaseSeconds: number,
   ) {}
 
@@ -106,13 +106,12 @@ export class Checkpoints {
     );
   }
 
-  /** Ends a poll. The tick counts as served whether the poll succeeded or not. */
-  finish(lease: Lease, tick: string, error: string | null): Promise<void> {
+  /** Ends a poll. The tick counts as served whether the poll succeeded or not. Without an `error` or null, the last outcome stays. */
+  finish(lease: Lease, tick: string, error?: string | null): Promise<void> {
+    const ended = 'leased_until = NULL, finished_at = now(), tick = $4';
+    if (error === undefined) return this.update(lease, ended, [tick]);
     const outcome = 'error = $5, succeeded_at = CASE WHEN $5::text IS NULL THEN now() ELSE succeeded_at END';
-    return this.update(lease, `leased_until = NULL, finished_at = now(), tick = $4, ${outcome}`, [
-      tick,
-      error?.replaceAll('\0', '') ?? null,
-    ]);
+    return this.update(lease, `${ended}, ${outcome}`, [tick, error?.replaceAll('\0', '') ?? null]);
   }
 
   /** Gives up a lease in the middle of a poll, so that another process continues it. */

@@ -60,6 +60,7 @@ export function openSources(services: SourceServices, clientHooks: ClientHooks =
     account: accountOf(config),
     activeFor: config.intel.active_for,
     database: backends.database,
+    scope: () => checkpoints.owner.scope(),
     cursors,
     recorder,
     claimedLabels,

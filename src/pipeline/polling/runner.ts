@@ -130,13 +130,15 @@ export class Runner {
     if (shutdown.stopping.aborted) return false;
     const lease = await retryBackend('Taking a lease', () => checkpoints.acquire(this.idOf(stream), tick));
     if (typeof lease === 'string') return lease === 'served';
+    const finish = (error: string | null): Promise<void> =>
+      checkpoints.finish(lease, tick, this.source.isPartial ? undefined : error);
     try {
       await this.whileRenewing(lease, (signal) => this.readSteps(stream, lease, signal));
-      await retryBackend('Ending a poll', () => checkpoints.finish(lease, tick, null));
+      await retryBackend('Ending a poll', () => finish(null));
       return true;
     } catch (error) {
       const interrupted = shutdown.stopping.aborted || isFailure(error, 'lease_lost');
-      const ending = interrupted ? checkpoints.release(lease) : checkpoints.finish(lease, tick, explain(error));
+      const ending = interrupted ? checkpoints.release(lease) : finish(explain(error));
       await ending.catch((problem: unknown) =>
         log.warn({ source: this.name, stream, error: problem }, 'A lease was not given back'),
       );

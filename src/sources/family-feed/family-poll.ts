@@ -193,7 +193,7 @@ export class FamilyPoll {
   private openSweep(cursor: SweepCursor, before: number): Sweep<FeedEntry> {
     const { family: feed } = this;
     const swept = { source: 'family_feed', stream: feed, keptSeconds: FEED_MAX_AGE, kind: detections, schema: feedEntry };
-    return new Sweep({ ...swept, identityOf: (entry) => ({ feed, ...entry }) }, this.context.database, cursor, before);
+    return new Sweep({ ...swept, identityOf: (entry) => ({ feed, ...entry }) }, this.context, cursor, before);
   }
 
   /** Resolves to undefined if the service rejects `from` as outside the feed's window. Our clock alone never decides that. */

@@ -81,7 +81,7 @@ export class NotificationPoll {
 
   private async *fromCursor(saved: NotificationCursor, savedSweep: SweepCursor): AsyncGenerator<Step, void> {
     const { cloud } = this;
-    const sweep = new Sweep(SWEPT, this.context.database, savedSweep, saved.settled);
+    const sweep = new Sweep(SWEPT, this.context, savedSweep, saved.settled);
     let cursor = saved;
     let refusedAt: number | undefined;
     do {

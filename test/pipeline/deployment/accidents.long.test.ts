@@ -11,6 +11,7 @@ test('a running pipeline whose archive is emptied stops, and names the way out',
   for (const folder of ['raw/', 'lake/', 'deployment/']) await deleteObjects(await keys(folder));
   expect(await running.ended).toMatchObject({ status: 1, stderr: expect.stringContaining('threatweir adopt') });
   await deployment.expectRefusal(['run', '--once'], 'is new', 'threatweir adopt');
+  expect((await command(['allow', 'list'])).stderr).toContain('could not be compared with the archive');
 
   expect(await command(['adopt', '--yes'])).toMatchObject({ status: 0 });
   arrive(5);

@@ -159,7 +159,9 @@ test('two accounts may share a database and a family, and each lake gets every e
   const accounts = [{ ...config }, { ...config, ...(await freshBackends()), postgres: config.postgres }];
   accounts[1].cloud = { ...config.cloud, account: 'second' };
   for (const order of [accounts, accounts.toReversed()]) {
-    arrive();
+    // In the second round, this entry is behind both accounts' cursors.
+    deployment.feeds.family('Examplebot').add(deployment.clock.now() - 3600);
+    arrive(99);
     for (const account of order) {
       Object.assign(config, account);
       await runOnce();

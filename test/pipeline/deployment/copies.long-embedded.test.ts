@@ -18,6 +18,8 @@ test.each(['this version', 'a release that kept no lease'])(
       await sql('UPDATE deployments SET lease = NULL');
       rmSync(join(config.data_dir, 'objects/deployment/lease.json'));
     }
+    config.server.api_tokens = [];
+    const { stdout: token } = await deployment.command(['token']);
     const data_dir = temporaryDirectory();
     cpSync(config.data_dir, data_dir, { recursive: true, preserveTimestamps: true, filter: (path) => !path.endsWith('.sock') });
     const copy = installation({ ...config, data_dir });
@@ -25,6 +27,7 @@ test.each(['this version', 'a release that kept no lease'])(
 
     expect(await copy.launch('run', '--once').ended).toMatchObject(refusal('adopt --copy'));
     await copy.output('adopt', '--copy');
+    expect(await copy.output('token')).not.toBe(token);
     expect(await copy.launch('run', '--once').ended).toMatchObject(refusal('the destination elasticsearch'));
     expect(await deployment.command(['adopt', '--copy'])).toMatchObject(refusal('is no copy'));
     expect(news(siem)).toEqual([]);

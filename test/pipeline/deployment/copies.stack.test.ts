@@ -6,6 +6,9 @@ import { copyArchive, copyDatabase, dropDatabase } from '../../support/accidents
 import { freshBackends } from '../../support/backends.js';
 import { deploy } from '../../support/deployment.js';
 import { deployDestinations, news } from '../../support/destinations.js';
+import { deployFamily } from '../../support/feed.js';
+import { buildRelease } from '../../release/build.js';
+import { RELEASES } from '../../release/releases.js';
 import { installation } from '../../release/installation.js';
 import { switchedLine } from '../../support/network.js';
 import { simulate } from '../../support/simulator.js';
@@ -134,6 +137,7 @@ test('a month is not billed again under another account name, or against another
   const renamed = staging(deployment, { cloud: { ...config.cloud, account: 'renamed' } });
   for (const args of [['run', '--once'], close, ['adopt', '--moved'], ['adopt', '--yes']])
     await renamed.expectRefusal(args, 'cloud.account', '"default"');
+  await renamed.expectRefusal(['billing', 'report', '--month', month], 'closed under another account name');
   const other = (await simulate()).settings;
   for (const change of [{ url: other.url }, { username: 'u/another/user' }])
     await staging(deployment, { cloud: { ...config.cloud, ...change } }).expectRefusal(
@@ -146,4 +150,27 @@ test('a month is not billed again under another account name, or against another
   expect(await command(['adopt', '--moved'])).toMatchObject({ status: 0 });
   await deployment.runOnce();
   expect(await deployment.sql('SELECT DISTINCT account FROM billing_statements')).toEqual([{ account: 'default' }]);
+});
+
+test('staging on this version harms no production that is still on the last release', async () => {
+  const { config, arrive, sql } = await deployFamily();
+  const production = installation(config, await buildRelease(RELEASES.at(-1)));
+  arrive(5);
+  await production.output('run', '--once');
+  const own = await freshBackends();
+  const [dump, migrations] = [await copyDatabase(config), await sql('SELECT name FROM migrations')];
+  arrive(5);
+  await production.output('run', '--once');
+  const empty = await freshBackends();
+  await copyArchive(config, own);
+  for (const kept of [
+    { s3: own.s3, kafka: own.kafka },
+    { postgres: dump, kafka: own.kafka },
+    { postgres: dump, s3: empty.s3, kafka: own.kafka, cloud: { ...config.cloud, username: 'another' } },
+  ])
+    await staging({ config }, kept).expectRefusal(['run', '--once'], 'adopt --copy');
+  expect(await sql('SELECT name FROM migrations')).toEqual(migrations);
+  await production.output('run', '--once');
+  await staging({ config }, {}).output('run', '--once');
+  expect(await sql('SELECT FROM replays')).toEqual([]);
 });
