@@ -86,11 +86,14 @@ export async function sinkRows(services: Services): Promise<StatusRow[]> {
 }
 
 export async function tableRows(services: Services, losses: Losses): Promise<StatusRow[]> {
-  if (!services.config.lake.tables) return [];
+  const { config, deployment } = services;
+  if (!config.lake.tables) return [];
   const tables = await new Schedule(services).tables();
-  const lost = await losses.find(tables);
+  // In a store that is not this deployment's, every table would seem lost. The row `agreement` gives the cause.
+  const isOwnStore = (await deployment.registration())?.id === (await deployment.serials.latest())?.id;
+  const lost = isOwnStore ? await losses.find(tables) : undefined;
   const failing = tables.flatMap((table): StatusRow[] => {
-    const detail = lost.get(table.kind) ?? judgeTable(table);
+    const detail = lost?.get(table.kind) ?? judgeTable(table);
     return detail
       ? [{ part: 'tables', name: table.kind, state: 'failing', position: table.committed_at, lag: table.waiting, detail }]
       : [];

@@ -88,11 +88,15 @@ test('an answer that is an error, or is not about the days asked for, changes no
 });
 
 test('XML gives the same figures and quotas as JSON, and two contracts share a database', async () => {
-  const { simulator, config, runOnce, sql } = await deployUsage({ now: '2026-03-10T12:00', start: '2026-03-01' });
-  populateAccount(simulator);
-  await runOnce();
-  Object.assign(config.cloud, { account: 'second', format: 'xml' });
-  await runOnce();
+  const when = { now: '2026-03-10T12:00', start: '2026-03-01' };
+  const [first, second] = [await deployUsage(when), await deployUsage(when)];
+  Object.assign(second.config.cloud, { account: 'second', format: 'xml' });
+  // An embedded database belongs to one data_dir, so only Postgres can be shared.
+  Object.assign(second.config.postgres ?? {}, first.config.postgres);
+  for (const { simulator, runOnce } of [first, second]) {
+    populateAccount(simulator);
+    await runOnce();
+  }
   for (const view of [
     'usage_daily',
     'user_usage_daily',
@@ -102,9 +106,9 @@ test('XML gives the same figures and quotas as JSON, and two contracts share a d
     'usage_rule_sets',
   ]) {
     const select = `SELECT to_jsonb(${view}) - 'account' - 'observed_at' - 'reported_at' AS row FROM ${view} WHERE account = $1 ORDER BY 1`;
-    const rows = await sql(select, ['default']);
+    const rows = await first.sql(select, ['default']);
     expect(rows.length, view).toBeGreaterThan(0);
-    expect(await sql(select, ['second'])).toEqual(rows);
+    expect(await second.sql(select, ['second'])).toEqual(rows);
   }
 });
 
