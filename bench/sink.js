@@ -18,6 +18,7 @@ export function measureSink({ runs, directory, count }) {
       const rows = join(directory, 'rows.tsv');
       const client = new pg.Client(deployment.url);
       await client.connect();
+      await client.query("SET threatweir.migration = 'latest'");
       async function fromEmpty(load) {
         await client.query('TRUNCATE threatweir.detections, threatweir.feed_queue');
         await settle();

@@ -28,7 +28,7 @@ function configOf({ volumes }, resources) {
       mkdirSync(dirname(join(directory, path)), { recursive: true });
       writeFileSync(
         join(directory, path),
-        data ? data[key] : key === 'postgres-url' ? 'postgres://me:secret@db.example/x' : `${key}\n`,
+        data ? data[key] : key === 'postgres-url' ? 'postgres://me:secret@db.example/x' : `the-secret-${key}\n`,
       );
     }
   }

@@ -69,7 +69,7 @@ test('a replica that freezes halfway through a COPY does not hold up the others'
   onTestFinished(() => frozen.end());
   const columns = '(event_id, schema_version, observed_at, raw_ref, feed, categories, sha1, record_on, tags)';
   await frozen.query(
-    `BEGIN; INSERT INTO threatweir.detections ${columns} VALUES ('${id}', 1, now(), '', '', '[]', '', now(), '{}')`,
+    `SET threatweir.migration = 'latest'; BEGIN; INSERT INTO threatweir.detections ${columns} VALUES ('${id}', 1, now(), '', '', '[]', '', now(), '{}')`,
   );
   frozen
     .query(copyFrom(`COPY threatweir.detections ${columns} FROM STDIN`))

@@ -62,7 +62,7 @@ export async function deployEverySource(format) {
   const [family, worker] = [feeds.family(FAMILY), fleet.workers[0]];
   clock.freeze(now);
   populateAccount(simulator);
-  const receivers = format < 2 ? [] : await Promise.all(['elasticsearch', 'webhook'].map((type) => simulator.addReceiver(type)));
+  const receivers = format >= 2 ? await Promise.all(['elasticsearch', 'webhook'].map((type) => simulator.addReceiver(type))) : [];
   if (format >= 2)
     deployment.config.destinations = receivers.map(({ settings }) => ({
       name: settings.type,
@@ -132,7 +132,7 @@ export async function actAsOperator({ rows, output }, { month, format }) {
     const adjustment = ['--customer', 'Example Bank', '--amount=-1.25', '--reason', 'An outage', '--yes'];
     if (format >= 2)
       for (const one of [month, addMonths(month, 1)]) await output('billing', 'adjust', '--month', one, ...adjustment);
-    await rows('billing', 'close', '--month', month, ...(format >= 2 ? ['--yes'] : []));
+    await rows('billing', 'close', '--month', month, ...(format === 1 ? [] : ['--yes']));
   }
   await Promise.all([
     changeTheAllowList(),
