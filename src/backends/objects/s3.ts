@@ -6,7 +6,6 @@ import { pipeline } from 'node:stream/promises';
 import {
   DeleteObjectCommand,
   GetObjectCommand,
-  HeadObjectCommand,
   ListObjectsV2Command,
   NoSuchKey,
   PutObjectCommand,
@@ -124,12 +123,11 @@ export class S3Objects implements Objects {
 
   /** A copy gets a new time. An endpoint tells nothing, since two networks may have the same name. AWS's buckets have unique ones. */
   async marksOf(key: string): Promise<string[] | undefined> {
-    try {
-      const { LastModified } = await this.client.send(new HeadObjectCommand(this.address(key)));
-      return [`${this.location} ${LastModified?.toISOString()}`, ...(this.options.endpoint ? [] : [this.location])];
-    } catch (error) {
-      return statusOf(error) === 404 ? undefined : this.throwFailure(error);
-    }
+    // The answer to a HEAD has no body, so a wrong clock could not be told from wrong keys.
+    const { Bucket, Key } = this.address(key);
+    const page = await this.client.send(new ListObjectsV2Command({ Bucket, Prefix: Key, MaxKeys: 1 })).catch(this.throwFailure);
+    const found = page.Contents?.find((object) => object.Key === Key);
+    return found && [`${this.location} ${found.LastModified?.toISOString()}`, ...(this.options.endpoint ? [] : [this.location])];
   }
 
   close(): void {
