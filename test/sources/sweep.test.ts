@@ -30,7 +30,7 @@ async function play(entries, polls) {
   }
   for (const { wait, steps } of polls) {
     now += wait;
-    const sweep = new Sweep(SWEPT, database, cursor, settled);
+    const sweep = new Sweep(SWEPT, { database, scope: async () => '' }, cursor, settled);
     const fresh = visible(settled);
     published.push(...fresh.map(({ entry }) => entry));
     sweep.follow(fresh, (settled = now), now);
