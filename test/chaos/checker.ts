@@ -111,8 +111,10 @@ export const describeProblems = (problems) =>
 /** The stand-in for Elasticsearch must hold the documents of `export`, and each finding. Resolves to their numbers. */
 export async function checkReceiver(receiver, { command, rows }) {
   // These two fields say when a document was written, and when we last heard of its indicator. Only the index has `ingested`.
-  const textOfDocument = ({ event: { ingested, ...event }, ...document }) =>
-    JSON.stringify({ ...document, event }, (key, value) => (['@timestamp', 'modified_at'].includes(key) ? 0 : value));
+  const textOfDocument = (document) =>
+    JSON.stringify(document, (key, value) =>
+      key === 'ingested' ? undefined : ['@timestamp', 'modified_at'].includes(key) ? 0 : value,
+    );
   const exported = (await command(['export', '--format', 'ecs'])).stdout.trim().split('\n');
   const [indicators, findings, withdrawn] = ['indicator', 'finding', 'withdrawal'].map((type) => receiver.held(type));
   expectSameKeys(
