@@ -47,7 +47,10 @@ function healthOf(appliance: ApplianceState, options: FleetRules): ApplianceHeal
   };
 }
 
-/** Returns the health of each of `workers`, in the same order. */
+/**
+ * Returns the health of each of `workers`, in the same order. A sample counts as no later than when it was stored, or one from a
+ * clock that was ahead would hide all that follow it.
+ */
 export async function readFleet(
   database: Database,
   workers: { name: string }[],
@@ -56,7 +59,10 @@ export async function readFleet(
   const states = await database.query<ApplianceState>(
     `SELECT name AS worker, sampled_at, availability, reason, queue_size, licence_status, licence_expires, sync_errors
      FROM unnest($1::text[]) WITH ORDINALITY AS configured (name, place)
-     LEFT JOIN LATERAL (SELECT * FROM threatweir.worker_status WHERE worker = name ORDER BY sampled_at DESC LIMIT 1) AS latest ON true
+     LEFT JOIN LATERAL (
+       SELECT * FROM threatweir.worker_status WHERE worker = name AND sampled_at >= coalesce(
+         (SELECT max(sampled_at) FROM threatweir.worker_status WHERE worker = name AND sampled_at <= now()) - interval '1 hour', '-infinity')
+       ORDER BY least(sampled_at, ingested_at) DESC, sampled_at DESC LIMIT 1) AS latest ON true
      ORDER BY place`,
     [workers.map(({ name }) => name)],
   );

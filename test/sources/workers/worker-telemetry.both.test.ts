@@ -78,3 +78,11 @@ test('the fleet is watched: each appliance is asked what it offers, and status s
     { value_text: '9007199254740993' },
   ]);
 });
+
+test('a sample from a clock that was ahead does not hide the later ones', async () => {
+  const { runOnce, sql, rows } = await deploy({ worker_telemetry: {} }, { workers: 1 });
+  await runOnce();
+  await sql("UPDATE worker_status SET sampled_at = sampled_at + interval '3 hours', availability = 'unreachable'");
+  await runOnce();
+  expect(await rows('status')).toContainEqual(expect.objectContaining({ part: 'fleet', state: 'ok' }));
+});
