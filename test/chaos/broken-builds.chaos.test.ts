@@ -12,7 +12,10 @@ async function problemsOf(brokenBuild) {
   await campaign.stop();
   campaign.simulator.clock.advance(60);
   // The sound build catches up, so what is missing after that is lost, and not just late.
-  await campaign.deployment.runOnce();
+  // A merge that meets doubled rows calls the audit, which rightly reports them as a gap and may fail the run.
+  campaign.witness.causedGaps.push(({ source, detail }) => source === 'audit' && /in the lake \d+ times/.test(detail));
+  const { status, stderr } = await campaign.deployment.command(['run', '--once']);
+  if (!/in the lake \d+ times/.test(stderr)) expect(status, stderr).toBe(0);
   const { problems } = await campaign.check({ atRest: true });
   console.log(
     `The checker says of the build ${brokenBuild}:\n  ${describeProblems(problems)
