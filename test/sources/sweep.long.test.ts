@@ -131,6 +131,7 @@ describe.each(SOURCES)('$source', ({ source, options, stream, table, query, time
       cloud: () => client,
       database,
       log: silentLog,
+      scope: async () => '',
     });
     let [cursor, published] = [null, 0];
     for (let poll = 0; poll <= polls; poll++, clock.advance(interval)) {
