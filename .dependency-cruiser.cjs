@@ -1,11 +1,14 @@
 // Imports run one way: a folder may import from the rows below its own, and never from its neighbours.
 const layers = [
   ['cli'],
+  ['app'],
   ['server'],
   ['monitoring'],
   ['operations'],
-  ['destinations'],
+  ['logs'],
+  ['outputs', 'integrity'],
   ['intel', 'billing'],
+  ['lake'],
   ['pipeline'],
   ['config', 'views'],
   ['sources', 'transforms', 'sinks'],
@@ -59,7 +62,7 @@ module.exports = {
     {
       name: 'kafkajs-stays-in-its-backend',
       severity: 'error',
-      from: { pathNot: '^src/backends/topics/kafka' },
+      from: { pathNot: '^src/backends/topics/kafka/' },
       to: { path: 'node_modules/kafkajs/' },
     },
   ],

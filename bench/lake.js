@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { DuckDBInstance } from '@duckdb/node-api';
 import { listAll } from '../dist/backends/objects/objects.js';
 import { mapConcurrently, sum } from '../dist/core/collections.js';
-import { LakeHistory } from '../dist/intel/history/history.js';
+import { LakeHistory } from '../dist/lake/history/history.js';
 import { KINDS } from '../dist/records/index.js';
 import { backfill } from './backfill.js';
 import { sideBySide, timed } from './support/figures.js';

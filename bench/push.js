@@ -8,7 +8,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Pool, request } from 'undici';
 import { chunks } from '../dist/core/collections.js';
-import { indexTemplate } from '../dist/destinations/receivers/index-template.js';
+import { indexTemplate } from '../dist/outputs/destinations/receivers/index-template.js';
 import { backfill } from './backfill.js';
 import { percentile, sideBySide, timed } from './support/figures.js';
 import { CALLBACK_TOKEN, post, report } from './support/reports.js';

@@ -2,8 +2,8 @@
 import { expect, test } from 'vitest';
 import { sum } from '../src/core/collections.js';
 import { DAY } from '../src/core/time.js';
-import { FeedWriter } from '../src/intel/feed-writer.js';
-import { followFeed } from '../src/intel/misp/events.js';
+import { FeedWriter } from '../src/outputs/feed-writer.js';
+import { followFeed } from '../src/outputs/misp/events.js';
 import { CATALOG } from '../src/config/catalog.js';
 import { parseRawKey, RawArchive } from '../src/pipeline/publishing/archive.js';
 import { transformPages } from '../src/pipeline/publishing/messages.js';

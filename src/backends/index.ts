@@ -6,7 +6,7 @@ import type { PostgresOptions } from './database/postgres-options.js';
 import { DirectoryObjects } from './objects/directory.js';
 import type { Objects } from './objects/objects.js';
 import type { S3Options } from './objects/s3-options.js';
-import { DEFAULT_TOPIC_PREFIX, type KafkaOptions } from './topics/kafka-options.js';
+import { DEFAULT_TOPIC_PREFIX, type KafkaOptions } from './topics/kafka/options.js';
 import { TableTopics } from './topics/table.js';
 import type { Topics, UserTopics } from './topics/topics.js';
 
@@ -39,7 +39,7 @@ export async function openBackends({ postgres, kafka, s3, data_dir, takeover }: 
   const database = postgres
     ? (await import('./database/postgres.js')).openPostgres(postgres)
     : (await import('./database/pglite.js')).openPglite(data_dir);
-  const userTopics = kafka && new (await import('./topics/kafka.js')).KafkaTopics(kafka, takeover * 1000, log);
+  const userTopics = kafka && new (await import('./topics/kafka/kafka.js')).KafkaTopics(kafka, takeover * 1000, log);
   const topics = userTopics ?? new TableTopics(database, log);
   const objects = s3 ? new (await import('./objects/s3.js')).S3Objects(s3) : new DirectoryObjects(join(data_dir, 'objects'));
   return {

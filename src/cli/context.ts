@@ -4,7 +4,7 @@ import { openBackends } from '../backends/index.js';
 import { CATALOG } from '../config/catalog.js';
 import { loadConfig } from '../config/index.js';
 import { Failure } from '../core/failure.js';
-import type { History } from '../intel/history/past.js';
+import type { History } from '../lake/history/past.js';
 import { Deployment } from '../pipeline/deployment/deployment.js';
 import { ReadGuard } from '../pipeline/deployment/read-guard.js';
 import type { Services } from '../pipeline/services.js';
@@ -58,7 +58,7 @@ export function withTables(cli: Cli, work: (context: Context) => Promise<void>):
 
 /** The search of the lake for one command. */
 export async function openHistory({ config, backends, catalog }: Context): Promise<History> {
-  const { LakeHistory } = await import('../intel/history/history.js');
+  const { LakeHistory } = await import('../lake/history/history.js');
   return new LakeHistory({ config, backends, deployment: new Deployment(backends, config) }, catalog.kinds).open(
     backends.database,
   );
@@ -85,7 +85,7 @@ export function withJoined(cli: Cli, work: (services: Services) => Promise<void>
 /** Runs a command that records events. A database that is behind the archive catches up first, so that no decision rests on it. */
 export function withPublisher(cli: Cli, work: (services: Services) => Promise<void>): Promise<void> {
   return withJoined(cli, async (services) => {
-    await (await import('../operations/recovery.js')).catchUpDatabase(services);
+    await (await import('../integrity/recovery.js')).catchUpDatabase(services);
     await work(services);
   });
 }

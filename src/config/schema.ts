@@ -3,7 +3,7 @@ import { cloudOptions, wireNamesOptions } from '../api/options.js';
 import { workerOptions } from '../api/worker/options.js';
 import { postgresOptions } from '../backends/database/postgres-options.js';
 import { s3Options } from '../backends/objects/s3-options.js';
-import { kafkaOptions } from '../backends/topics/kafka-options.js';
+import { kafkaOptions } from '../backends/topics/kafka/options.js';
 import { LOG_LEVELS } from '../core/log.js';
 import * as option from '../core/options.js';
 import { lakeOptions } from '../sinks/lake/options.js';

@@ -2,7 +2,7 @@ import type { Sql } from '../backends/database/database.js';
 import { groupBy } from '../core/collections.js';
 import { hashTypeOf, isEmptyFileHash } from '../core/hashes.js';
 import { isWorse } from '../records/verdict.js';
-import type { History } from './history/past.js';
+import type { History } from '../lake/history/past.js';
 import { assess, type Indicator, type IndicatorInputs } from './indicator.js';
 import { readAllowEntries, fileSightings, resolveHashes, servedFiles, urlSightings, type Sighting } from './sightings.js';
 

@@ -4,7 +4,7 @@ import { chunks, groupBy } from '../core/collections.js';
 import { EMPTY_FILE, hashTypeOf, isEmptyFileHash } from '../core/hashes.js';
 import type { JsonObject } from '../core/json.js';
 import type { Verdict } from '../records/verdict.js';
-import { viewOf, type PastEvent } from './history/past.js';
+import { viewOf, type PastEvent } from '../lake/history/past.js';
 
 export const SOURCES = ['family_feed', 'url_reports', 'url_notifications', 'url_files', 'workers'] as const;
 

@@ -4,7 +4,7 @@ import { describeDurability } from '../backends/topics/durability.js';
 import type { Destination } from '../config/destinations.js';
 import { explain } from '../core/failure.js';
 import { withTimeout } from '../core/retry.js';
-import { openReceiver } from '../destinations/receivers/index.js';
+import { openReceiver } from '../outputs/destinations/receivers/index.js';
 import { openSources } from '../pipeline/polling/open-sources.js';
 import type { Services } from '../pipeline/services.js';
 

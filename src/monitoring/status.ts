@@ -2,8 +2,8 @@
 import type { Database } from '../backends/database/database.js';
 import { explain } from '../core/failure.js';
 import { withTimeout } from '../core/retry.js';
-import { readDestinations } from '../destinations/progress.js';
-import type { Losses } from '../operations/tables/losses.js';
+import { readDestinations } from '../outputs/destinations/progress.js';
+import type { Losses } from '../lake/tables/losses.js';
 import type { Services } from '../pipeline/services.js';
 import type { StatusRow } from '../sources/source.js';
 import { agreementRows, auditRows, databaseRows, objectRows, sinkRows, tableRows } from './backend-health.js';

@@ -3,7 +3,7 @@ import type { Sql } from '../backends/database/database.js';
 import { DAY, HOUR, isoTime } from '../core/time.js';
 import { findIndicators } from '../intel/find.js';
 import { isActive } from '../intel/indicator.js';
-import type { Warning } from '../intel/logs/report.js';
+import type { Warning } from '../logs/report.js';
 import { LAST_SEEN } from '../intel/sightings.js';
 import { Deployment } from '../pipeline/deployment/deployment.js';
 import { Checkpoints } from '../pipeline/polling/checkpoints.js';

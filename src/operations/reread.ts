@@ -10,7 +10,7 @@ import type { Services } from '../pipeline/services.js';
 import type { Extension } from '../pipeline/stage.js';
 import { badFields } from '../records/bad-field.js';
 import type { PageSet } from '../records/page.js';
-import { resolveProblems } from './decisions.js';
+import { resolveProblems } from '../integrity/decisions.js';
 
 interface QueuedLetter {
   raw_ref: string;

@@ -2,8 +2,8 @@
 import { describe, Failure, isFailure } from '../core/failure.js';
 import { lazy } from '../core/lazy.js';
 import { DAY } from '../core/time.js';
-import { DESTINATIONS_SOURCE } from '../destinations/progress.js';
-import { retryDelivery } from '../destinations/retry.js';
+import { DESTINATIONS_SOURCE } from '../outputs/destinations/progress.js';
+import { retryDelivery } from '../outputs/destinations/retry.js';
 import { TOPICS_SOURCE } from '../pipeline/consuming/write.js';
 import { readMessage, readOverflow, storedEventsOf } from '../pipeline/publishing/messages.js';
 import type { Services } from '../pipeline/services.js';
@@ -13,11 +13,11 @@ import type { PageSet, RawPage } from '../records/page.js';
 import { openSinks } from '../sinks/index.js';
 import { writeEvents } from '../sinks/sink.js';
 import type { RetryOutcome } from '../sources/source.js';
-import { AUDIT_REASON, recordedFindings } from './audit/findings.js';
-import { repair } from './audit/repair.js';
+import { AUDIT_REASON, recordedFindings } from '../integrity/audit/findings.js';
+import { repair } from '../integrity/audit/repair.js';
 import { prepareBackfill } from './backfill.js';
 import type { Problem } from './problems.js';
-import { replay, type Replayed } from './replay.js';
+import { replay, type Replayed } from '../integrity/replay.js';
 
 export type Retry = (problem: Problem) => Promise<RetryOutcome>;
 

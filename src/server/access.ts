@@ -4,7 +4,7 @@ import type { Sql } from '../backends/database/database.js';
 import type { Config } from '../config/index.js';
 import { SCOPES, type Scope } from '../config/server.js';
 import { Failure } from '../core/failure.js';
-import type { FeedWriter } from '../intel/feed-writer.js';
+import type { FeedWriter } from '../outputs/feed-writer.js';
 import { ownToken } from './own-token.js';
 
 declare module 'fastify' {

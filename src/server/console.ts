@@ -8,7 +8,7 @@ import { accountOf } from '../config/index.js';
 import { stringifyJson } from '../core/json.js';
 import { packagePath } from '../core/package.js';
 import { withTimeout } from '../core/retry.js';
-import { readDestinations } from '../destinations/progress.js';
+import { readDestinations } from '../outputs/destinations/progress.js';
 import { RANGES, readAppliances, readDetections, readFindings, readProblems, sinkReader } from '../monitoring/console-data.js';
 import { Rates } from '../monitoring/rates.js';
 import { readSourceHealth } from '../monitoring/source-health.js';

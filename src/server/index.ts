@@ -1,8 +1,8 @@
 import type { FastifyInstance } from 'fastify';
-import type { FeedWriter } from '../intel/feed-writer.js';
+import type { FeedWriter } from '../outputs/feed-writer.js';
 import { Stalls } from '../monitoring/stalls.js';
 import { readStatus, type HealthRow } from '../monitoring/status.js';
-import { Losses } from '../operations/tables/losses.js';
+import { Losses } from '../lake/tables/losses.js';
 import type { Services } from '../pipeline/services.js';
 import { guard } from './access.js';
 import { billingRoutes } from './billing.js';

@@ -2,9 +2,9 @@
 import type { FastifyInstance, FastifyRequest } from 'fastify';
 import { Failure } from '../core/failure.js';
 import { sleep } from '../core/retry.js';
-import { CATCH_UP_MS, type FeedWriter } from '../intel/feed-writer.js';
-import { eventText, hashesText, manifest } from '../intel/misp/documents.js';
-import { followFeed, readEvents } from '../intel/misp/events.js';
+import { CATCH_UP_MS, type FeedWriter } from '../outputs/feed-writer.js';
+import { eventText, hashesText, manifest } from '../outputs/misp/documents.js';
+import { followFeed, readEvents } from '../outputs/misp/events.js';
 import type { Services } from '../pipeline/services.js';
 import { admitToFeed } from './access.js';
 import type { Readers } from './readers.js';

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { outlineOf } from '../config/outline.js';
 import { VERSION } from '../core/package.js';
-import { FORMAT_NAMES, FORMATS } from '../intel/formats/index.js';
+import { FORMAT_NAMES, FORMATS } from '../outputs/formats/index.js';
 import { lookupResult } from '../intel/lookup.js';
 import { statementsQuery } from './billing.js';
 import { exportQuery, findingsQuery, flaggedQuery, historyQuery, lookupBody, lookupQuery } from './intel-requests.js';

@@ -1,6 +1,6 @@
 // What the console shows to a token without the scope `private`: states and counts, and no text that came from outside.
 // A stream may be named after a user, and an error or a dead letter may quote a Worker's report.
-import type { DestinationStatus } from '../destinations/progress.js';
+import type { DestinationStatus } from '../outputs/destinations/progress.js';
 import type { SourceHealth } from '../monitoring/source-health.js';
 import type { HealthRow } from '../monitoring/status.js';
 

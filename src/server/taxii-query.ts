@@ -2,7 +2,7 @@
 import { z } from 'zod';
 import { Failure } from '../core/failure.js';
 import { readTime } from '../core/time.js';
-import type { FeedFilter } from '../intel/feed-reader.js';
+import type { FeedFilter } from '../outputs/feed-reader.js';
 
 const MAX_PAGE = 10_000;
 const DEFAULT_PAGE = 1000;

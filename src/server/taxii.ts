@@ -2,9 +2,9 @@
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import type { Sql } from '../backends/database/database.js';
 import { Failure } from '../core/failure.js';
-import { readFeed, type FeedObject } from '../intel/feed-reader.js';
-import { CATCH_UP_MS, type FeedWriter } from '../intel/feed-writer.js';
-import { STIX_MEDIA_TYPE, stixObject } from '../intel/formats/stix.js';
+import { readFeed, type FeedObject } from '../outputs/feed-reader.js';
+import { CATCH_UP_MS, type FeedWriter } from '../outputs/feed-writer.js';
+import { STIX_MEDIA_TYPE, stixObject } from '../outputs/formats/stix.js';
 import type { Services } from '../pipeline/services.js';
 import { admitToFeed } from './access.js';
 import { explainError } from './errors.js';

@@ -1,9 +1,9 @@
 import { fromNodeProviderChain } from '@aws-sdk/credential-providers';
 import { expect, test, vi } from 'vitest';
-import { translateKafkaError } from '../../src/backends/topics/kafka-client.js';
-import { saslOf } from '../../src/backends/topics/kafka-login.js';
-import { kafkaOptions } from '../../src/backends/topics/kafka-options.js';
-import { kafkajs } from '../../src/backends/topics/kafkajs.js';
+import { translateKafkaError } from '../../src/backends/topics/kafka/client.js';
+import { saslOf } from '../../src/backends/topics/kafka/login.js';
+import { kafkaOptions } from '../../src/backends/topics/kafka/options.js';
+import { kafkajs } from '../../src/backends/topics/kafka/kafkajs.js';
 import { open } from '../support/backends.js';
 import { passwordCatcher, verifyPresigned } from '../support/logins.js';
 

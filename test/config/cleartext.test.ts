@@ -3,7 +3,7 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 import { parse } from 'yaml';
 import { Appliance } from '../../src/api/worker/appliance.js';
 import { WorkerTasksApi } from '../../src/api/worker/tasks.js';
-import { socketsOf } from '../../src/backends/topics/kafka-login.js';
+import { socketsOf } from '../../src/backends/topics/kafka/login.js';
 import { loadConfig } from '../../src/config/index.js';
 import { configSchema } from '../../src/config/schema.js';
 

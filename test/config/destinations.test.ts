@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { Webhook } from 'standardwebhooks';
 import { expect, onTestFinished, test } from 'vitest';
 import { loadConfig } from '../../src/config/index.js';
-import { openReceiver } from '../../src/destinations/receivers/index.js';
+import { openReceiver } from '../../src/outputs/destinations/receivers/index.js';
 import { Clock } from '../../src/simulator/clock.js';
 import { SimulatedSplunk } from '../../src/simulator/receivers/splunk.js';
 import { temporaryDirectory } from '../support/backends.js';

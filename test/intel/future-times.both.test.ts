@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { CATALOG } from '../../src/config/catalog.js';
 import { configSchema } from '../../src/config/schema.js';
-import { FeedWriter } from '../../src/intel/feed-writer.js';
+import { FeedWriter } from '../../src/outputs/feed-writer.js';
 import { flaggedLater, lookUp } from '../../src/intel/lookup.js';
 import { applyRetention, keptUntil } from '../../src/pipeline/retention.js';
 import { openServices } from '../../src/pipeline/services.js';

@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
 import { CATALOG } from '../../src/config/catalog.js';
 import { configSchema } from '../../src/config/schema.js';
-import { intelExtension } from '../../src/intel/extension.js';
-import { FeedWriter } from '../../src/intel/feed-writer.js';
+import { intelExtension } from '../../src/app/intel.js';
+import { FeedWriter } from '../../src/outputs/feed-writer.js';
 import { applyRetention } from '../../src/pipeline/retention.js';
 import { openServices } from '../../src/pipeline/services.js';
 import { DirectoryObjects } from '../../src/backends/objects/directory.js';

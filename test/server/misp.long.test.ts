@@ -1,7 +1,7 @@
 import { hash } from 'node:crypto';
 import { expect, test, vi } from 'vitest';
-import { pruneFeed } from '../../src/intel/feed-writer.js';
-import { pruneEvents } from '../../src/intel/misp/events.js';
+import { pruneFeed } from '../../src/outputs/feed-writer.js';
+import { pruneEvents } from '../../src/outputs/misp/events.js';
 import { expectSameKeys } from '../support/deployment.js';
 import { deployDestinations, listings } from '../support/destinations.js';
 import { defaults, file, iso, pages } from '../support/intel.js';

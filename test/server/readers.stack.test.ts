@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { connect } from 'node:net';
 import { expect, test } from 'vitest';
 import { DAY } from '../../src/core/time.js';
-import { SCAN_ROWS } from '../../src/intel/export/candidates.js';
+import { SCAN_ROWS } from '../../src/outputs/export/candidates.js';
 import { open } from '../support/backends.js';
 import { deploy } from '../support/deployment.js';
 import { report } from '../support/events.js';

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { pruneFeed } from '../../src/intel/feed-writer.js';
+import { pruneFeed } from '../../src/outputs/feed-writer.js';
 import { deployDestinations, listings } from '../support/destinations.js';
 import { daysAgo, defaults, file, pages } from '../support/intel.js';
 import { ask } from '../support/http.js';

@@ -1,7 +1,7 @@
 import { Option, type Command } from 'commander';
 import { migrate } from '../../backends/database/migrate.js';
 import { explain } from '../../core/failure.js';
-import { adoptCopy, adoptLoss, adoptMove, refusalOf } from '../../operations/adopt.js';
+import { adoptCopy, adoptLoss, adoptMove, refusalOf } from '../../integrity/adopt.js';
 import { findDisagreements } from '../../pipeline/deployment/agreement.js';
 import type { Services } from '../../pipeline/services.js';
 import { deleteOwnToken } from '../../server/own-token.js';

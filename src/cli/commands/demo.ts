@@ -10,7 +10,7 @@ import { addMonths, firstDayOf, thisMonth } from '../../core/calendar.js';
 import { Failure } from '../../core/failure.js';
 import { packagePath } from '../../core/package.js';
 import { every } from '../../core/retry.js';
-import { adoptMove } from '../../operations/adopt.js';
+import { adoptMove } from '../../integrity/adopt.js';
 import { lockForRun } from '../../pipeline/run-lock.js';
 import type { Services } from '../../pipeline/services.js';
 import { newToken, ownToken } from '../../server/own-token.js';

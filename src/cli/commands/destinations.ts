@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { describe, isFailure } from '../../core/failure.js';
-import { readDestinations } from '../../destinations/progress.js';
-import { findDestination, requestResend } from '../../destinations/registry.js';
+import { readDestinations } from '../../outputs/destinations/progress.js';
+import { findDestination, requestResend } from '../../outputs/destinations/registry.js';
 import { checkFamilies } from '../../intel/families.js';
 import type { Services } from '../../pipeline/services.js';
 import type { Cli } from '../cli.js';

@@ -1,12 +1,12 @@
 import { Option, type Command } from 'commander';
 import { type ExportFilter, EXPORT_TYPES } from '../../config/export-filter.js';
 import { parseTimeSpec } from '../../core/time.js';
-import { exportChanges } from '../../intel/export/changes.js';
-import { exportIndicators } from '../../intel/export/export.js';
+import { exportChanges } from '../../outputs/export/changes.js';
+import { exportIndicators } from '../../outputs/export/export.js';
 import { checkFamilies } from '../../intel/families.js';
-import { FeedWriter } from '../../intel/feed-writer.js';
+import { FeedWriter } from '../../outputs/feed-writer.js';
 import { parseCursor } from '../../intel/findings/list.js';
-import { FORMAT_NAMES, type FormatName } from '../../intel/formats/index.js';
+import { FORMAT_NAMES, type FormatName } from '../../outputs/formats/index.js';
 import { argument, commaList } from '../arguments.js';
 import type { Cli } from '../cli.js';
 import { withTables, type Context } from '../context.js';

@@ -3,7 +3,7 @@ import { readOnlyQuery } from '../../backends/database/read-only.js';
 import { checkConnections } from '../../monitoring/doctor.js';
 import { Stalls } from '../../monitoring/stalls.js';
 import { readStatus } from '../../monitoring/status.js';
-import { Losses } from '../../operations/tables/losses.js';
+import { Losses } from '../../lake/tables/losses.js';
 import { timeLimit } from '../arguments.js';
 import type { Cli } from '../cli.js';
 import { readSettings, withBackends, withSchema, withServices, withTables } from '../context.js';

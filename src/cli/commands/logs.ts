@@ -2,11 +2,11 @@ import { createReadStream, statSync } from 'node:fs';
 import { Option, type Command } from 'commander';
 import { MATCH_LEVELS, type MatchLevel } from '../../config/intel.js';
 import { Failure } from '../../core/failure.js';
-import { enrichLog } from '../../intel/logs/enrich.js';
-import { READ_BYTES } from '../../intel/logs/input.js';
-import { LOG_FORMATS, type LogFormatName } from '../../intel/logs/readers/index.js';
-import { count, summaryOf, warningsOf, type Warning } from '../../intel/logs/report.js';
-import { MOST_ADDED, scanLog, type Scanning, type Tally } from '../../intel/logs/scan.js';
+import { enrichLog } from '../../logs/enrich.js';
+import { READ_BYTES } from '../../logs/input.js';
+import { LOG_FORMATS, type LogFormatName } from '../../logs/readers/index.js';
+import { count, summaryOf, warningsOf, type Warning } from '../../logs/report.js';
+import { MOST_ADDED, scanLog, type Scanning, type Tally } from '../../logs/scan.js';
 import { describeReach, shortReaches } from '../../intel/reach.js';
 import { storeWarnings } from '../../monitoring/store-warnings.js';
 import { retainedSince } from '../../pipeline/retention.js';
@@ -101,7 +101,7 @@ function enrich(cli: Cli, file: string | undefined, options: EnrichOptions): Pro
 
 function huntIn(cli: Cli, paths: string[], options: HuntOptions): Promise<void> {
   return withTables(cli, async (context) => {
-    const { hunt, MAX_HUNT_ROWS } = await import('../../intel/logs/hunt.js');
+    const { hunt, MAX_HUNT_ROWS } = await import('../../logs/hunt.js');
     const warnings = await sayLimits(cli, context, options, true);
     const scanning = await scanningOf(context, options, options.logFormat);
     const showProgress = (done: number): void => cli.showProgress(`Hunting ${progressBar(done)}`);

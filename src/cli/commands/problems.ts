@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import { CATALOG } from '../../config/catalog.js';
 import { upTo } from '../../core/collections.js';
 import { Failure } from '../../core/failure.js';
-import { resolveProblems } from '../../operations/decisions.js';
+import { resolveProblems } from '../../integrity/decisions.js';
 import {
   checkSource,
   findProblem,

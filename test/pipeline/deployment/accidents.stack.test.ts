@@ -1,5 +1,5 @@
 import { expect, test, vi } from 'vitest';
-import { KafkaTopics } from '../../../src/backends/topics/kafka.js';
+import { KafkaTopics } from '../../../src/backends/topics/kafka/kafka.js';
 import { Failure } from '../../../src/core/failure.js';
 import { backUpDatabase, copyArchive, createTopic, deleteTopic, expireMessages, skipToEnd } from '../../support/accidents.js';
 import { freshBackends, freshDatabase } from '../../support/backends.js';

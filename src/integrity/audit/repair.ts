@@ -1,0 +1,131 @@
+// Makes Postgres and the lake match the archive again. It destroys nothing that the archive cannot replace.
+import { chunks, groupBy } from '../../core/collections.js';
+import { openReplays } from '../../pipeline/deployment/replays.js';
+import { inTimeOrder, parseRawKey, type Selection } from '../../pipeline/publishing/archive.js';
+import type { Services } from '../../pipeline/services.js';
+import type { Kind } from '../../records/kind.js';
+import { noteChanged } from '../../sinks/lake/dates.js';
+import { claimFolderOf, dayFolder, dayOf, isMerged, rootOf, tableRootOf } from '../../sinks/lake/layout.js';
+import { LakeManifest } from '../../sinks/lake/manifest.js';
+import { listParquet } from '../../sinks/lake/merges.js';
+import { resolveProblems } from '../decisions.js';
+import { replay, replayKeys } from '../replay.js';
+import { surveyTables, updateTables } from '../../lake/tables/extension.js';
+import { audit, type Audit } from './audit.js';
+import { recordedFindings } from './findings.js';
+import { auditAgain } from './progress.js';
+import { scanLake } from './scan-lake.js';
+
+const ROWS_AT_ONCE = 5000;
+
+export interface RepairOptions {
+  /** Is told what was found, and what is done about it. */
+  say?: (line: string) => void;
+  onProgress?: (done: number) => void;
+}
+
+function kindOfFile({ catalog }: Services, file: string): Kind {
+  const kind = catalog.kinds.find((one) => file.startsWith(rootOf(one)) || file.startsWith(tableRootOf(one)));
+  if (!kind) throw new Error(`${file} is in no kind's folder`);
+  return kind;
+}
+
+/** Moves a file to the same key under quarantine/, and out of its table. */
+async function setAside(services: Services, file: string, { say }: RepairOptions): Promise<void> {
+  const { backends, config, deployment, retryBackend } = services;
+  const { objects, database } = backends;
+  const [kind, day] = [kindOfFile(services, file), dayOf(file)];
+  const folder = isMerged({ key: file }) ? dayFolder(kind, day) : file.replace(/[^/]*$/, '');
+  await retryBackend('Setting a lake file aside', async () => {
+    const body = await objects.get(file);
+    if (body) await objects.put(`quarantine/${file}`, body);
+    await objects.delete(file);
+    await noteChanged(database, await deployment.scope(), kind.name, day ? [day] : []);
+  });
+  if (isMerged({ key: file })) await surveyTables(services, [kind]);
+  else if (config.lake.tables) await updateTables(services, [kind]);
+  await retryBackend('Forgetting claims', () => new LakeManifest(database, deployment).forget(claimFolderOf(kind, folder)));
+  say?.(`Moved ${file} to quarantine/${file}.`);
+}
+
+/** The raw objects that a readable file's rows come from, or nothing if one of them is lost, so that the file must stay. */
+async function originsOf(services: Services, file: string): Promise<string[] | undefined> {
+  const keys = new Set<string>();
+  const stored = await listParquet(services.backends.objects, file.replace(/[^/]*$/, ''));
+  const own = stored.flatMap(({ key, bytes }) => (key === file ? { key, bytes, kind: kindOfFile(services, file) } : []));
+  await scanLake(services, own, ({ rawKey = '' }) => keys.add(rawKey));
+  // A reference that is no key of the archive is itself damage.
+  const origins = [...keys].filter((key) => parseRawKey(key).time);
+  for await (const { set } of services.archive.readAll(origins, services.retryBackend)) if (!set) return undefined;
+  return origins;
+}
+
+/** Removes the wrong copies. Resolves to the raw objects that have the right ones. */
+async function removeWrongCopies(services: Services, found: Audit, options: RepairOptions): Promise<string[]> {
+  const origins = found.wrongRows.map(({ rawKey }) => rawKey);
+  for (const file of found.wrongFiles) {
+    const keys = await originsOf(services, file);
+    if (keys) await setAside(services, file, options);
+    else options.say?.(`${file} stays, because it holds events whose raw objects are lost.`);
+    for (const key of keys ?? []) origins.push(key);
+  }
+  for (const [{ table }, rows] of groupBy(found.wrongRows, ({ kind }) => kind))
+    for (const ids of chunks(
+      rows.map(({ id }) => id),
+      ROWS_AT_ONCE,
+    ))
+      await services.backends.database.query(`DELETE FROM threatweir.${table} WHERE event_id = ANY ($1)`, [ids]);
+  return origins;
+}
+
+/** Audits a range and mends it. Resolves to the audit of the result, whose range is the whole archive if a lake file was damaged. */
+export async function repair(
+  services: Services,
+  range: Selection,
+  options: RepairOptions = {},
+): Promise<{ result: Audit; range: Selection }> {
+  const { backends, deployment } = services;
+  const { say, onProgress } = options;
+  // A lake whose files are partly deleted cannot be read until its tables can.
+  if (services.config.lake.tables) await surveyTables(services);
+  let result = await audit(services, range, onProgress);
+  for (const { source, day, details } of result.rows) for (const detail of details) say?.(`${source} ${day}: ${detail}`);
+  while (result.damagedFiles.length > 0) {
+    // Nothing tells when a damaged file's events were archived. If this process dies, the rolling audit finds them.
+    await auditAgain(services, 0);
+    for (const file of result.damagedFiles) await setAside(services, file, options);
+    range = {};
+    result = await audit(services, range, onProgress);
+  }
+  const keys = inTimeOrder([...result.missingIn, ...(await removeWrongCopies(services, result, options))]);
+  // A database that is new or old needs its checkpoints too, which only a full replay restores.
+  const requests = await openReplays(backends.database, await deployment.scope());
+  const needsAll = requests.some(({ restore_cursors }) => restore_cursors);
+  if (!needsAll && keys.length === 0) return { result, range };
+  say?.(needsAll ? 'Replaying the whole archive.' : `Replaying ${keys.length} raw objects.`);
+  await (needsAll ? replay(services, {}, { onProgress }) : replayKeys(services, keys, { onProgress }));
+  if (services.config.lake.tables) await updateTables(services);
+  return { result: await audit(services, range, onProgress), range };
+}
+
+/** Closes the gaps of the findings that a repair has made good. */
+export async function resolveRepaired(
+  services: Services,
+  { result, range }: { result: Audit; range: Selection },
+  author: string,
+): Promise<void> {
+  const { from = 0, to = Infinity } = range;
+  const wasAudited = (key: string): boolean => {
+    const { time } = parseRawKey(key);
+    return time ? time >= from && time <= to : from === 0 && to === Infinity;
+  };
+  const mended = (await recordedFindings(services)).filter(
+    ({ key, isOpen }) => isOpen && wasAudited(key) && !result.findings.has(key),
+  );
+  await resolveProblems(
+    services.recorder,
+    'gaps',
+    mended.map(({ id }) => id),
+    { resolution: 'recovered', author },
+  );
+}

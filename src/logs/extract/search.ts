@@ -1,0 +1,215 @@
+// Finds the hashes, URLs and hosts in the fields of a log event.
+import { hashTypeOf } from '../../core/hashes.js';
+import { isJsonObject, type Json } from '../../core/json.js';
+import { readOne } from '../../intel/value.js';
+import { flatten, FREE_TEXT, MAX_JSON_DEPTH, type Field } from './fields.js';
+import { readPairs } from './pairs.js';
+import { joinUrl, plainName } from './split-urls.js';
+import { isWrapped, unwrap } from './unwrap.js';
+import { hostsIn, isPastLimits, urlReadings, urlStarts } from './urls.js';
+
+export interface Find {
+  type: 'hash' | 'url' | 'host';
+  field: string;
+  /** The value as it stands in the log, once it is joined or unescaped. */
+  text: string;
+  /** The normal forms that it may stand for. */
+  forms: string[];
+}
+
+export interface Found {
+  finds: Find[];
+  /** Set if a limit ended the search. */
+  isPartial?: boolean;
+}
+
+/** Where `enrich` puts its matches in JSON. It is not searched. */
+export const ENRICHMENTS = 'threat.enrichments';
+
+/** The limits for one event: its layers of escaping and wrapping, the characters that those give, and its finds. */
+const MAX_LAYERS = 6;
+const MAX_UNWRAPPED = 16_000_000;
+const MAX_FINDS = 10_000;
+
+/** A whole word of hex digits that is not Sysmon's hash of the import table. */
+const HASH = /(?<![\da-z])(?<!imphash=)(?:[\da-f]{64}|[\da-f]{40}|[\da-f]{32})(?![\da-z])/gi;
+const URL_FIELD = /(?:url|uri|referr?er|link)s?(?:[._](?:full|original))?$/i;
+const HOLDS_JSON = /\{\s*"|^\s*\[\s*"/;
+
+function jsonIn(text: string): Json | undefined {
+  const start = text.search(HOLDS_JSON);
+  if (start < 0) return undefined;
+  try {
+    return JSON.parse(text.slice(start, text.lastIndexOf(text[start] === '{' ? '}' : ']') + 1)) as Json;
+  } catch {
+    return undefined;
+  }
+}
+
+/** The fields among which the parts of a URL are looked for. */
+interface Scope {
+  value: Json;
+  path: string;
+  fields?: Field[];
+  byName?: Map<string, string>;
+}
+
+function partsIn(scope: Scope): Map<string, string> {
+  return (scope.byName ??= new Map(
+    (scope.fields ?? flatten(scope.value, scope.path)).map(([name, value]) => [plainName(name), value]),
+  ));
+}
+
+/** The search of one event. */
+class EventSearch implements Found {
+  finds: Find[] = [];
+  isPartial = false;
+  /** How many keys of the event's own JSON were passed. */
+  keys = 0;
+  /** The event's own field that is being searched. What is found in any layer inside it goes by its name. */
+  private field = '';
+  private layer = 0;
+  private unwrapped = 0;
+  /** The finds and the unwrapped texts of that field so far. Most fields have at most one find, and so need no set. */
+  private seen?: Set<string>;
+
+  constructor(private readonly search: Search) {}
+
+  fields(fields: Field[], wanted?: (name: string) => boolean): void {
+    const scope = { value: null, path: '', fields };
+    for (const [name, value] of fields)
+      if (wanted ? wanted(name) : this.mayHoldAny(value) && !/imphash$/i.test(name)) this.value(name, value, !!wanted, scope);
+  }
+
+  /** `wanted` is undefined where everything is searched, and empty inside a field that was named. */
+  json(value: Json, path: string, wanted: string[] | undefined, scope: Scope, depth = 0): void {
+    if (wanted && this.search.isWantedPath(path)) wanted = [];
+    if (typeof value === 'string') {
+      if (wanted ? wanted.length === 0 : !path.endsWith('imphash')) this.value(path, value, !!wanted, scope);
+    } else if (typeof value === 'object' && value !== null && path !== ENRICHMENTS) {
+      if (depth > MAX_JSON_DEPTH) this.isPartial = true;
+      else if (Array.isArray(value))
+        for (const member of value)
+          this.json(member, path, wanted, isJsonObject(member) ? { value: member, path } : scope, depth + 1);
+      else
+        for (const key in value) {
+          const member = value[key] ?? null;
+          if (this.layer === 0) this.keys++;
+          // An object may be keyed by hashes or URLs.
+          if (!wanted?.length && (key.length >= 32 || key.includes('/'))) this.value(path || key, key, false, scope);
+          // Most values can hold nothing, and are not worth putting their path together.
+          if (wanted || typeof member === 'object' || (typeof member === 'string' && this.mayHoldAny(member)))
+            this.json(member, path ? `${path}.${key}` : key, wanted, scope, depth + 1);
+        }
+    }
+  }
+
+  private mayHoldAny(text: string): boolean {
+    return text.length >= 32 || text.includes('/') || text.includes(this.search.hosts ? '.' : '%');
+  }
+
+  private value(name: string, text: string, isNamed: boolean, scope: Scope): void {
+    if (this.layer === 0) {
+      this.field = name;
+      this.seen = undefined;
+    }
+    if (hashTypeOf(text)) return this.add('hash', text, [text.toLowerCase()]);
+    if (text.startsWith('/'))
+      for (const url of joinUrl(name, text, () => partsIn(scope))) this.inLayer(url, () => this.text(url, true));
+    this.text(text, isNamed || (text.includes('/') && URL_FIELD.test(name)));
+  }
+
+  private text(text: string, isUrl: boolean): void {
+    if (this.finds.length === MAX_FINDS) return void (this.isPartial = true);
+    for (const hash of (text.length >= 32 && text.match(HASH)) || []) this.add('hash', hash, [hash.toLowerCase()]);
+    const hasSlash = text.includes('/');
+    if (hasSlash || isUrl) {
+      const starts = urlStarts(text);
+      if (isPastLimits(text, starts)) this.isPartial = true;
+      for (const reading of urlReadings(text, starts, isUrl)) {
+        const value = readOne(reading);
+        if (value?.type === 'url') this.add('url', reading, value.forms);
+        else if (value && value.type !== 'host' && value.type !== 'ip') this.add('hash', reading, value.forms);
+      }
+    }
+    if (this.search.hosts) for (const host of hostsIn(text)) this.add('host', host, [host.toLowerCase()]);
+
+    const json = jsonIn(text);
+    if (json) this.inLayer(text, () => this.json(json, '', undefined, { value: json, path: '' }), 'json');
+    const pairs = !json && hasSlash && /[\s|]/.test(text) && readPairs(text);
+    if (pairs) this.inLayer(text, () => this.fields(pairs.fields.filter(([name]) => name !== FREE_TEXT)), 'pairs');
+    if (isWrapped(text)) for (const inner of unwrap(text)) if (inner !== text) this.inLayer(inner, () => this.text(inner, false));
+  }
+
+  /** Runs `search` on what was taken out of a field, unless that was done before or is past a limit. */
+  private inLayer(text: string, search: () => void, how = 'text'): void {
+    if (!this.isNew(`${how} ${text}`)) return;
+    if (this.layer === MAX_LAYERS || (this.unwrapped += text.length) > MAX_UNWRAPPED) return void (this.isPartial = true);
+    this.layer++;
+    search();
+    this.layer--;
+  }
+
+  private isNew(key: string): boolean {
+    this.seen ??= new Set(this.finds.at(-1)?.field === this.field ? [this.finds.at(-1)?.text ?? ''] : []);
+    return this.seen.size < this.seen.add(key).size;
+  }
+
+  private add(type: Find['type'], text: string, forms: string[]): void {
+    if ((this.seen ?? this.finds.at(-1)?.field === this.field) && !this.isNew(text)) return;
+    if (this.finds.length === MAX_FINDS) this.isPartial = true;
+    // Most events have one find, and the first push would make room for seventeen.
+    else if (this.finds.length === 0) this.finds = [{ type, field: this.field, text, forms }];
+    else this.finds.push({ type, field: this.field, text, forms });
+  }
+}
+
+/** Searches the events of a log. */
+export class Search {
+  /** The fields that were named, and that no event has had so far. */
+  readonly unseen: Set<string>;
+  private readonly byLowerCase: Map<string, string>;
+
+  /** Without `named` fields, all are searched. With `hosts`, host names and addresses are found too. */
+  constructor(
+    readonly named: string[],
+    readonly hosts: boolean,
+  ) {
+    this.unseen = new Set(named);
+    this.byLowerCase = new Map(named.map((name) => [name.trim().toLowerCase(), name]));
+  }
+
+  /** Whether a column or a key was named, in any case. Asking notes that the log has it. */
+  readonly isWanted = (name: string): boolean => {
+    const named = this.byLowerCase.get(name.toLowerCase());
+    return named !== undefined && (this.unseen.delete(named), true);
+  };
+
+  /** The same for a path in JSON. A key may have dots of its own. */
+  isWantedPath(path: string): boolean {
+    const named = this.named.filter(
+      (name) => path.startsWith(name) && (path.length === name.length || path[name.length] === '.'),
+    );
+    for (const name of named) this.unseen.delete(name);
+    return named.length > 0;
+  }
+
+  fields(fields: Field[]): Found {
+    const event = new EventSearch(this);
+    event.fields(fields, this.named.length > 0 ? this.isWanted : undefined);
+    return { finds: event.finds, isPartial: event.isPartial };
+  }
+
+  /** Searches text that has no fields, whichever were named. */
+  text(text: string): Found {
+    const event = new EventSearch(this);
+    event.fields([[FREE_TEXT, text]]);
+    return { finds: event.finds, isPartial: event.isPartial };
+  }
+
+  json(value: Json): Found & { keys: number } {
+    const event = new EventSearch(this);
+    event.json(value, '', this.named.length > 0 ? this.named : undefined, { value, path: '' });
+    return event;
+  }
+}

@@ -1,0 +1,78 @@
+// Logs are handled as Latin-1, in which each character is one byte. So whatever their encoding, they come out as they went in.
+import type { Tlp } from '../config/intel.js';
+import type { Field } from './extract/fields.js';
+import type { Found, Search } from './extract/search.js';
+import type { Match } from './match.js';
+
+export interface LogRecord extends Found {
+  /** The record as it was read, with its line ending. */
+  raw: string;
+  /** A `header` is written even when only matches are. `filler` is a blank line. `rest` goes on a record that is too long, and is not searched. */
+  kind: 'event' | 'unparsed' | 'header' | 'filler' | 'rest';
+  /** Set if the format has ruled out bytes that are not text. */
+  isText?: true;
+  /** The record as it is to be written. It is called in the log's order, and not for a record that is left out. Default: `raw`. */
+  enriched?(matches: Match[]): string;
+  /** The event's named values. */
+  fields?(): Field[];
+}
+
+/** Reads one log, from its start. */
+export interface Reader {
+  /** Reads the record that begins at `start`. Undefined if more text may belong to it, which is never so once the log has `ended`. */
+  read(text: string, start: number, ended: boolean): LogRecord | undefined;
+  /** Whether the log must go on, as after the opening bracket of an array. */
+  isUnfinished?(): boolean;
+}
+
+export interface ReaderOptions {
+  search: Search;
+  tlp: Tlp;
+  /** False if the first row of a CSV log is an event. */
+  header?: boolean;
+  /** Whether a CSV log is refused if it lacks a column that was named. */
+  requireColumns?: boolean;
+}
+
+/** A longer record passes through as one that does not parse. */
+export const MAX_RECORD_BYTES = 4_000_000;
+
+/** Decodes part of a log as UTF-8, to search it. ASCII is the same either way, so it is not copied. */
+export const decoded = (bytes: string): string =>
+  Buffer.byteLength(bytes) === bytes.length ? bytes : Buffer.from(bytes, 'latin1').toString();
+
+export const encoded = (text: string): string => Buffer.from(text).toString('latin1');
+
+/** A record that is not searched, and is written as it was read. */
+export const passed = (raw: string, kind: LogRecord['kind']): LogRecord => ({ raw, kind, finds: [] });
+
+/** A record that does not parse. With `isPartial`, it has more bytes than `raw`, and those are not searched. */
+export const brokenOff = (raw: string, isPartial: boolean): LogRecord => ({ ...passed(raw, 'unparsed'), isPartial });
+
+/** The offset after what the sticky `pattern` matches at `at`, or -1. */
+export function after(pattern: RegExp, text: string, at: number): number {
+  pattern.lastIndex = at;
+  return pattern.test(text) ? pattern.lastIndex : -1;
+}
+
+/** A reader for a format with a record on each line. `readLine` gets the line with its ending. */
+export function byLine(readLine: (raw: string) => LogRecord): Reader {
+  return {
+    read(text, start, ended) {
+      const end = text.indexOf('\n', start) + 1 || (ended ? text.length : 0);
+      return end > 0 ? readLine(text.slice(start, end)) : undefined;
+    },
+  };
+}
+
+export function splitEnding(raw: string): [line: string, ending: string] {
+  const end = raw.length - (raw.endsWith('\r\n') ? 2 : raw.endsWith('\n') ? 1 : 0);
+  return [raw.slice(0, end), raw.slice(end)];
+}
+
+/** The first lines of `sample` that are not blank. */
+export const firstLines = (sample: string): string[] =>
+  sample
+    .split(/\r\n?|\n/, 200)
+    .filter((line) => line.trim())
+    .slice(0, 20);

@@ -1,0 +1,179 @@
+// CSV is split here and not by a library, since each record must be written back byte for byte, and a broken quote must
+// cost one line only.
+import { isIP } from 'node:net';
+import { csvLine } from '../../core/csv.js';
+import { Failure } from '../../core/failure.js';
+import type { Field } from '../extract/fields.js';
+import { after, decoded, encoded, MAX_RECORD_BYTES, passed, type LogRecord, type Reader, type ReaderOptions } from '../log.js';
+import { MARK_NAMES, marksOf } from '../marks.js';
+import { TIME_TEXT } from '../time.js';
+
+const DELIMITERS = [',', ';', '\t', '|'];
+const SAMPLE_ROWS = 20;
+
+/** A row with more cells that span lines counts as one with broken quotes. Otherwise each line would be followed to the log's end. */
+const MAX_MULTILINE_CELLS = 50;
+
+interface Row {
+  /** Undefined if the row's quotes are broken. */
+  cells?: string[];
+  /** The offsets of the row's line ending, and of the next row. */
+  end: number;
+  next: number;
+}
+
+function rowReader(delimiter: string): (text: string, start: number, ended: boolean) => Row | undefined {
+  const plain = new RegExp(`[^${delimiter}\\r\\n]*`, 'y');
+  const opening = / *"/y;
+  const closed = new RegExp(` *(?=[${delimiter}\\r\\n]|$)`, 'y');
+  const line = /[^\r\n]*/y;
+
+  return (text, start, ended) => {
+    let cells: string[] | undefined = [];
+    let at = start - 1;
+    let multiline = 0;
+    do {
+      const inside = after(opening, text, ++at);
+      if (inside < 0) {
+        cells.push(text.slice(at, (at = after(plain, text, at))));
+        continue;
+      }
+      let quote = text.indexOf('"', inside);
+      while (quote >= 0 && text[quote + 1] === '"') quote = text.indexOf('"', quote + 2);
+      if (quote < 0 && !ended && text.length - start <= MAX_RECORD_BYTES) return undefined;
+      const cell = quote < 0 ? '' : text.slice(inside, quote);
+      if (/[\r\n]/.test(cell)) multiline++;
+      at = quote < 0 || multiline > MAX_MULTILINE_CELLS ? -1 : after(closed, text, quote + 1);
+      if (at < 0) [cells, at] = [undefined, after(line, text, start)];
+      else cells.push(cell.replaceAll('""', '"'));
+    } while (cells && text[at] === delimiter);
+    if (!ended && (at === text.length || (text[at] === '\r' && at + 1 === text.length))) return undefined;
+    return { cells, end: at, next: Math.min(text.length, at + (text.startsWith('\r\n', at) ? 2 : 1)) };
+  };
+}
+
+/** The first rows that are not blank. */
+function sampleRows(sample: string, delimiter: string): string[][] {
+  const read = rowReader(delimiter);
+  const rows: string[][] = [];
+  // Beyond its first two lines, the sample may end in the middle of a row.
+  for (
+    let at = 0, row;
+    rows.length < SAMPLE_ROWS && at < sample.length && (row = read(sample, at, rows.length < 2));
+    at = row.next
+  )
+    if (row.cells?.join('').trim()) rows.push(row.cells);
+  return rows;
+}
+
+/** The delimiter that splits most of the first rows alike, and the width that it gives them. */
+function sniff(sample: string, fields: string[]): { delimiter: string; width: number } {
+  const declared = /^"?sep=([,;\t|])/i.exec(sample)?.[1];
+  // A list under one heading has no delimiter, whatever its values hold.
+  if (!declared && fields.length === 1 && /^.*/.exec(sample)?.[0].toLowerCase() === fields[0]?.toLowerCase())
+    return { delimiter: '\t', width: 1 };
+  const tried = (declared ? [declared] : DELIMITERS).flatMap((delimiter) => {
+    const widths = sampleRows(sample, delimiter).map(({ length }) => length);
+    return widths
+      .filter((width) => width > 1)
+      .map((width) => ({ delimiter, width, rows: widths.filter((other) => other === width).length / widths.length }));
+  });
+  const [best] = tried.sort((a, b) => b.rows - a.rows || b.width - a.width);
+  return best && best.rows >= 0.3 ? best : { delimiter: declared ?? ',', width: 1 };
+}
+
+/** A time or an address is a value, and never the name of a column. */
+const isValue = (cell: string): boolean => isIP(cell.trim()) > 0 || TIME_TEXT.exec(cell.trim())?.index === 0;
+
+const isHeader = (cells: string[]): boolean =>
+  cells.every((cell) => cell.length < 100 && !/=|:\/\/|\d:\d\d|^\s*\d+(?:\.\d+){3}/.test(cell) && !isValue(cell));
+
+/** Tells CSV from lines of text that happen to hold commas. With `needsHeader`, only a table with a header counts. */
+export function looksLikeCsv(
+  { text, lines }: { text: string; lines: string[] },
+  { search, header }: ReaderOptions,
+  needsHeader = false,
+): boolean {
+  const { delimiter, width } = sniff(text, search.named);
+  // A list has one value on each line, below any heading.
+  if (width === 1) {
+    const [first = '', ...others] = lines;
+    const isOneValue = (line: string): boolean => /^(?:\S*|"[^"]*"|https?:\/\/\S+\/.*)$/.test(line.trim());
+    return needsHeader
+      ? others.length > 0 && /^"?[\w ]+"?$/.test(first) && others.every((line) => line.startsWith('"'))
+      : others.every(isOneValue) && (isOneValue(first) || (others.length > 0 && isHeader([first])));
+  }
+  const rows = sampleRows(text, delimiter).filter(({ length }) => length > 1);
+  const full = rows.filter(({ length }) => length === width);
+  if (full.slice(0, 1).some(isHeader) || rows.slice(0, 1).some(isHeader)) return true;
+  if (needsHeader) return false;
+  // In prose, and in the name of a browser, a space follows each comma and semicolon.
+  const isTight = (cells: string[]): boolean => 2 * cells.filter((cell) => cell.startsWith(' ')).length < cells.length - 1;
+  const beginsWithCell = ([first = '']: string[]): boolean => width >= 8 || first.split(' ').length <= 3;
+  return header === false || full.every((cells) => isTight(cells) && beginsWithCell(cells));
+}
+
+/** `sample` is the start of the log. */
+export function csvReader({ search, header: hasHeader = true, requireColumns }: ReaderOptions, sample: string): Reader {
+  const { delimiter, width } = sniff(sample, search.named);
+  const readRow = rowReader(delimiter);
+  let header: string[] | undefined;
+
+  const hasNamedColumn = (cells: string[]): boolean => cells.filter((cell) => search.isWanted(decoded(cell).trim())).length > 0;
+
+  function isTitle(cells: string[]): boolean {
+    const namesGroups = 2 * cells.filter((cell) => cell.trim()).length < width && !cells.some(isValue);
+    return (
+      width > 1 && (namesGroups || !cells.slice(1).join('').trim() || cells.length < width - (search.named.length > 0 ? 0 : 1))
+    );
+  }
+
+  function adopt(names: string[]): void {
+    header = names;
+    const [missing] = search.unseen;
+    if (missing && requireColumns)
+      throw new Failure('usage', `The log has no column ${missing}`, {
+        remedy: `Its columns are: ${names.slice(0, 50).join(', ').slice(0, 1000)}.`,
+      });
+  }
+
+  return {
+    read(text, start, ended): LogRecord | undefined {
+      const row = readRow(text, start, ended);
+      if (!row) return undefined;
+      const { end, next } = row;
+      const raw = text.slice(start, next);
+      // Quotes that are broken are taken for text, as they are in a log that never quotes.
+      const cells = row.cells ?? text.slice(start, end).split(delimiter);
+      if (!row.cells && cells.length !== header?.length) return passed(raw, 'unparsed');
+      if (!cells.some((cell) => cell.trim())) return passed(raw, 'filler');
+      const extended = (more: string[]): string =>
+        text.slice(start, end) +
+        delimiter.repeat(Math.max(0, (header?.length ?? 0) - cells.length) + 1) +
+        encoded(csvLine(more, delimiter)) +
+        text.slice(end, next);
+      const fields = cells.map((cell, index): Field => [header?.[index] || `column ${index + 1}`, decoded(cell).trim()]);
+      const found = search.fields(fields);
+      // A title may stand above the header. A first row that holds an indicator, a time or an address is no header.
+      if (!header && hasHeader && found.finds.every(({ type }) => type === 'host')) {
+        const isNamed = hasNamedColumn(cells);
+        if (/^"?sep=/i.test(raw) || (!isNamed && isTitle(cells))) return passed(raw, 'header');
+        if (isNamed || !cells.some(isValue)) {
+          adopt(cells.map((cell) => decoded(cell).trim()));
+          return { ...passed(raw, 'header'), enriched: () => extended(MARK_NAMES) };
+        }
+      }
+      // In a row with too many or too few cells, the columns that were named may be anywhere.
+      if (search.named.length > 0 && header?.some(Boolean) && cells.length !== header.length && found.finds.length === 0)
+        return passed(raw, 'unparsed');
+      header ??= cells.map(() => '');
+      return {
+        ...found,
+        raw,
+        kind: 'event',
+        fields: () => fields,
+        enriched: (matches) => extended(marksOf(matches).map(([, value]) => value)),
+      };
+    },
+  };
+}

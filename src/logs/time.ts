@@ -1,0 +1,47 @@
+import { HOUR, isoTime, readTime } from '../core/time.js';
+import { plainName } from './extract/split-urls.js';
+import type { LogRecord } from './log.js';
+
+/** The fields that hold an event's time, the likeliest first. */
+const TIME_FIELDS = (
+  'timestamp utctime systemtime timegenerated eventtime ts time datetime rt devtime receivetime generatetime start ' +
+  'resulttime sourcetimestamp metadataeventcreationtime eventcreated createddatetime date'
+).split(' ');
+
+/** A date with a time as ISO 8601, firewalls, web servers or syslog write it, or Unix time. */
+export const TIME_TEXT =
+  /\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?|\d\d?\/\w{1,3}\/\d{4}[: ]\d\d?:\d\d(?::\d\d)?(?: [+-]\d{4})?|[A-Z][a-z]{2} [ \d]?\d (?:\d{4} )?\d\d:\d\d:\d\d|^1\d{9}(?:\.\d+|\d{3})?\b/;
+
+/** An event's time: in ISO 8601 if it names its zone or is Unix time, and otherwise as the log has it. */
+export function timeOf(record: LogRecord): string | null {
+  const fields = new Map(record.fields?.().map(([name, value]) => [plainName(name), value]));
+  const [date, time] = [fields.get('date'), fields.get('time')];
+  const named =
+    date && time
+      ? `${date} ${time}`
+      : TIME_FIELDS.map((name) => fields.get(name)).find((value) => value && /\d{4}|\d:\d\d/.test(value));
+  const text = named?.slice(0, 100) ?? TIME_TEXT.exec(record.raw.slice(0, 1000))?.[0];
+  if (!text) return null;
+  // Unix time may be in seconds, or in any smaller unit.
+  const unix = /^\d{13,19}$/.test(text) ? `${text.slice(0, 10)}.${text.slice(10, 13)}` : text;
+  const seconds = /^\d{10}(?:\.\d+)?$|(?:Z|[+-]\d\d:?\d\d)$/.test(unix) ? readTime(unix) : undefined;
+  return seconds === undefined ? text : isoTime(seconds);
+}
+
+/** The zone that is furthest ahead of UTC. */
+const MOST_AHEAD = 14 * HOUR;
+
+/** The ways of writing a time that leave no doubt of its date, each with the form in which `readTime` reads it. */
+const SPELLINGS: [RegExp, string][] = [
+  [/^(\d{4})\/(\d\d)\/(\d\d)/, '$1-$2-$3'],
+  [/^(\d\d?)\/([a-z]{3})\/(\d{4})[: ]/i, '$1 $2 $3 '],
+  [/^([a-z]{3}) +(\d\d?),? (\d{4}) (\d\d:\d\d:\d\d)(?:\.\d+)?/i, '$2 $1 $3 $4'],
+];
+
+/** The earliest Unix second at which the event may have happened. That is 0 if its time is missing, has no year, is not understood or is in the future. */
+export function earliestTimeOf(record: LogRecord): number {
+  const text = SPELLINGS.reduce((time, [pattern, form]) => time.replace(pattern, form), timeOf(record) ?? '');
+  const leeway = /(?:Z|GMT|UTC|[+-]\d\d:?\d\d)$/.test(text) ? 0 : MOST_AHEAD;
+  const earliest = (readTime(text) ?? 0) - leeway;
+  return earliest > Date.now() / 1000 ? 0 : Math.max(0, earliest);
+}

@@ -1,0 +1,68 @@
+import { explain, Failure, isRetryable } from '../../core/failure.js';
+import { every, pause, withTimeout } from '../../core/retry.js';
+import type { Services } from '../../pipeline/services.js';
+import type { Extension, Stage } from '../../pipeline/stage.js';
+import { Deliverer } from './deliverer.js';
+import { pruneDestinations } from './registry.js';
+
+const POLL_MS = 500;
+const CATCH_UP_POLL_MS = 100;
+
+/** How long a process that is stopping waits for the answer to its last request. */
+const LAST_ANSWER_MS = 5000;
+
+/** Resolves once nothing waits, or to why it has given up: at once for a wrong key, and after `outage_limit` for an outage. */
+async function deliverAll(deliverer: Deliverer, { config, retryBackend, shutdown }: Services): Promise<string | undefined> {
+  let last = { movedAt: 0, seenAtMs: 0 };
+  for (;;) {
+    await retryBackend('Delivering', () => deliverer.takeTurn(shutdown.closing));
+    const { needs_sync, lag, moved_at, error } = await retryBackend('Delivering', () => deliverer.progress());
+    if (!needs_sync && lag === 0) return undefined;
+    if (moved_at.getTime() !== last.movedAt) last = { movedAt: moved_at.getTime(), seenAtMs: performance.now() };
+    const { lastError, destination } = deliverer;
+    if (!isRetryable(lastError) || performance.now() - last.seenAtMs > config.outage_limit * 1000)
+      return `${destination.name} lacks ${lag} changes. ${lastError ? explain(lastError) : (error ?? 'Another process has it.')}`;
+    await pause(CATCH_UP_POLL_MS, shutdown.closing);
+    shutdown.closing.throwIfAborted();
+  }
+}
+
+function startDeliveries(services: Services): Stage {
+  const { config, log, once } = services;
+  const stopping = new AbortController();
+  const deliverers = config.destinations.map((destination) => new Deliverer(services, destination));
+  const polls = (once ? [] : deliverers).map((deliverer) =>
+    every(POLL_MS, () =>
+      deliverer
+        .takeTurn(stopping.signal)
+        .catch((error: unknown) =>
+          log.warn({ destination: deliverer.destination.name, error }, 'Delivering failed, and will be tried again'),
+        ),
+    ),
+  );
+  function stopPolling(): Promise<unknown> {
+    stopping.abort();
+    return Promise.all(polls.map((stop) => stop()));
+  }
+  return {
+    async catchUp() {
+      const problems = (await Promise.all(deliverers.map((deliverer) => deliverAll(deliverer, services)))).filter(Boolean);
+      if (problems.length > 0)
+        throw new Failure('refused', `Not everything was delivered. ${problems.join(' ')}`, {
+          remedy: 'The next run goes on from here.',
+        });
+    },
+    async finish() {
+      await withTimeout(LAST_ANSWER_MS, 'The last request', stopPolling()).catch(() => undefined);
+    },
+    async stop() {
+      await stopPolling();
+      await Promise.all(deliverers.map((deliverer) => deliverer.close()));
+    },
+  };
+}
+
+/** It also runs without any destination in the config, to drop the queues of those that have left it. */
+export function destinationsExtension(services: Services): Extension {
+  return { startStages: () => [startDeliveries(services)], prune: () => pruneDestinations(services.backends.database) };
+}

@@ -1,0 +1,18 @@
+// A message as plain JSON, for the receivers that have no format of their own.
+import type { Tlp } from '../../../config/intel.js';
+import { idOf, summaryOf } from '../../formats/format.js';
+import { subjectOf, typeOf } from '../../../intel/indicator.js';
+import type { Message } from './receiver.js';
+
+export function plainData(message: Message, tlp: Tlp): object {
+  if (message.type === 'finding') return message.finding;
+  const { indicator, version, type } = message;
+  const head = {
+    id: idOf(indicator),
+    version,
+    active: type === 'indicator',
+    type: typeOf(indicator),
+    value: subjectOf(indicator),
+  };
+  return { ...head, description: summaryOf(indicator), ...indicator, tlp };
+}

@@ -1,0 +1,81 @@
+// Microsoft Sentinel's upload API. It takes STIX indicators, and a withdrawal is a later version whose `valid_until` has passed.
+import { z } from 'zod';
+import { AccessTokens } from '../../../api/oauth.js';
+import type { HttpResponse } from '../../../api/response.js';
+import type { DestinationOf } from '../../../config/destinations.js';
+import { Failure, isFailure } from '../../../core/failure.js';
+import { PROVIDER } from '../../formats/format.js';
+import { stixFinding, stixIndicator } from '../../formats/stix.js';
+import { creationTimes } from '../../stix-created.js';
+import { Connection } from './connection.js';
+import { ACCEPTED, type Receiver, type ReceiverContext } from './receiver.js';
+
+const answer = z.object({ errors: z.array(z.object({ recordIndex: z.int(), errorMessages: z.array(z.string()) })).nullish() });
+
+const REQUESTS_A_MINUTE = 100;
+
+export function openSentinel(options: DestinationOf<'sentinel'>, { intel, database, hooks }: ReceiverContext): Receiver {
+  const { url, workspace_id } = options;
+  const rights = 'the role Microsoft Sentinel Contributor on the workspace';
+  const limit = { perSecond: REQUESTS_A_MINUTE / 60, account: options.client_id };
+  const connection = new Connection(options, { url, credentials: 'client_id and workspace_id', rights, ...limit }, hooks);
+  const token_url = `${options.login_url.replace(/\/+$/, '')}/${options.tenant_id}/oauth2/v2.0/token`;
+  const tokens = new AccessTokens(`destinations[${options.name}]`, () => ({ ...options, token_url }), hooks);
+
+  async function post(objects: string[], signal?: AbortSignal): Promise<HttpResponse> {
+    return connection.request({
+      path: `/workspaces/${workspace_id}/threat-intelligence-stix-objects:upload`,
+      query: { 'api-version': '2024-02-01-preview' },
+      headers: { 'content-type': 'application/json', authorization: `Bearer ${await tokens.get()}` },
+      body: `{"sourcesystem":"${PROVIDER}","stixobjects":[${objects.join(',')}]}`,
+      signal,
+    });
+  }
+
+  async function upload(objects: string[], signal?: AbortSignal): Promise<HttpResponse> {
+    const response = await post(objects, signal).catch((error: unknown) => {
+      if (!isFailure(error, 'credentials') || error.details.status !== 401) throw error;
+      tokens.forget();
+      return post(objects, signal);
+    });
+    if (response.status !== 429) return response;
+    const { message, details } = connection.failure(response);
+    const seconds = /(\d+) second/.exec(response.body.toString('utf8', 0, 1000))?.[1];
+    throw new Failure('rate_limited', message, { ...details, ...(seconds && { retryAfterMs: Number(seconds) * 1000 }) });
+  }
+
+  return {
+    limits: { messages: 100, bytes: 2_000_000, batch: 200 },
+    async encode(messages) {
+      const indicators = messages.flatMap((message) => (message.type === 'finding' ? [] : message.indicator));
+      const createdOf = await creationTimes(database, indicators);
+      return messages.map((message) => {
+        const object =
+          message.type === 'finding'
+            ? stixFinding(message.id, message.finding, intel)
+            : stixIndicator(message.indicator, intel.tlp, createdOf, new Date(message.version).toISOString());
+        return { ...message, text: JSON.stringify(object) };
+      });
+    },
+    async send(messages, signal) {
+      const response = await upload(
+        messages.map(({ text }) => text),
+        signal,
+      );
+      const { errors } =
+        response.status < 300 && response.body.length === 0 ? { errors: [] } : connection.read(response, answer, [400]);
+      const reasons = new Map(errors?.map(({ recordIndex, errorMessages }) => [recordIndex, errorMessages.join(' ')]));
+      if (response.status === 400 && !messages.some((_, place) => reasons.has(place))) throw connection.failure(response);
+      return messages.map((_, place) => {
+        const reason = reasons.get(place);
+        if (reason !== undefined) return { state: 'refused', reason };
+        return response.status === 400 ? { state: 'unread' } : ACCEPTED;
+      });
+    },
+    async check() {
+      await upload([]);
+      return 'Entra gives a token, and the workspace does not refuse it. No object was uploaded.';
+    },
+    close: () => connection.close(),
+  };
+}

@@ -1,0 +1,70 @@
+import { parse } from 'csv-parse/sync';
+import { expect, test } from 'vitest';
+import { pruneFeed } from '../../../src/outputs/feed-writer.js';
+import { deploy } from '../../support/deployment.js';
+import { defaults, file, pages, store } from '../../support/intel.js';
+import { ask } from '../../support/http.js';
+
+const URL = 'http://turns.example/';
+
+async function deployed() {
+  const deployment = await deploy({});
+  await deployment.runOnce();
+  const learn = (...all) => deployment.withBackends(({ database }) => store(database, ...all));
+  async function changes(after, format = 'csv', ...flags) {
+    const { status, stdout, stderr } = await deployment.command(['export', '--format', format, '--after', after, ...flags]);
+    const rows = format === 'csv' && parse(stdout, { columns: true }).map(({ value, verdict }) => `${value} ${verdict}`);
+    return { status, stdout, stderr, rows, cursor: /--after (\d+)/.exec(stderr)?.[1] };
+  }
+  await learn(pages.listed('Emotet', file(1)), pages.url(URL, 'malicious', 2), pages.analysed('worker-1', 9, 3));
+  return { ...deployment, learn, changes, first: await changes('0') };
+}
+
+test('a cursor gives what we learned of late, and the withdrawals in each format that can say them', async () => {
+  const { learn, changes, first, run } = await deployed();
+  expect(first.rows).toEqual([`${file(1).sha1} malicious`, `${URL} malicious`]);
+  expect(await changes(first.cursor)).toMatchObject({ status: 0, rows: [], cursor: first.cursor });
+
+  await learn(pages.listed('Emotet', file(2), 30), pages.allowed(file(1).md5), pages.url(URL, 'known', 0.5));
+  const second = await changes(first.cursor);
+  expect(second.rows.sort()).toEqual([`${file(1).sha1} known`, `${file(2).sha1} malicious`, `${URL} known`].sort());
+  expect((await changes('0')).rows).toEqual([`${file(2).sha1} malicious`]);
+  expect((await changes(first.cursor, 'zeek', '--type', 'url')).stdout).toMatch(/meta\.remove\nturns\.example\/\t.*\tT\n$/);
+  const stix = JSON.parse((await changes(first.cursor, 'stix')).stdout).objects.filter(({ pattern }) => pattern);
+  expect(stix.filter(({ valid_until }) => Date.parse(valid_until) > Date.now())).toMatchObject([{ name: file(2).sha1 }]);
+  expect(stix).toHaveLength(3);
+  expect(await changes(first.cursor, 'suricata')).toMatchObject({
+    stdout: `${file(2).sha256}\n`,
+    stderr: expect.stringContaining('suricata cannot say: 1'),
+  });
+
+  await learn(pages.listed('Emotet', file(3)));
+  const { url } = await run('--roles', 'server');
+  const answer = await ask(`${url}/v1/export/suricata?after=${second.cursor}`);
+  expect([await answer.text(), answer.headers.get('x-more')]).toEqual([`${file(3).sha256}\n`, 'false']);
+  expect((await changes(answer.headers.get('x-next-cursor'))).rows).toEqual([]);
+});
+
+test('a cursor that cannot be served in full is refused, with the way out', async () => {
+  const { learn, changes, first, withBackends } = await deployed();
+  const refusal = (words) => ({ status: 2, stdout: '', stderr: expect.stringContaining(words) });
+  expect(await changes('yesterday')).toMatchObject(refusal('not a cursor'));
+  expect(await changes(`${first.cursor}0`)).toMatchObject(refusal('not from this database'));
+  expect(await changes('0', 'csv', '--include-private')).toMatchObject(refusal('intel.publish_private'));
+  expect(await changes('0', 'csv', '--include-inactive')).toMatchObject(refusal('only of active'));
+
+  await learn(pages.allowed(URL));
+  const second = await changes(first.cursor);
+  await withBackends(({ database }) => pruneFeed(database, -1, defaults));
+  expect(await changes(first.cursor)).toMatchObject(refusal('cursor 0'));
+  expect(await changes(second.cursor)).toMatchObject({ status: 0, rows: [] });
+});
+
+test("an export goes by the pipeline's settings, and never by its own", async () => {
+  const { config, changes, runOnce } = await deployed();
+  config.intel = { publish_private: true };
+  expect((await changes('0')).rows).toHaveLength(2);
+  await runOnce();
+  expect(await changes('0')).toMatchObject({ status: 2, stderr: expect.stringContaining("Workers' findings") });
+  expect((await changes('0', 'csv', '--include-private')).rows).toHaveLength(3);
+});
