@@ -57,12 +57,11 @@ export function withTimeout<T>(ms: number, what: string, work: Promise<T>): Prom
 }
 
 /** Runs `task` every `ms`, never overlapping, until the returned function is called. `task` handles its own errors. */
-export function every(ms: number, task: () => Promise<unknown>): () => Promise<void> {
+export function every(ms: number, task: () => Promise<unknown>, firstMs = ms): () => Promise<void> {
   let stopped = false;
   let running = Promise.resolve();
-  const timer = setTimeout(() => {
-    running = task().then(() => void (stopped || timer.refresh()));
-  }, ms);
+  const run = (): void => void (running = task().then(() => void (stopped || (timer = setTimeout(run, ms)))));
+  let timer = setTimeout(run, firstMs);
   return () => {
     stopped = true;
     clearTimeout(timer);

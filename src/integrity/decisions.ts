@@ -1,6 +1,7 @@
 import { chunks } from '../core/collections.js';
 import { recordDecisions, type Recorder } from '../records/recorder.js';
-import type { ProblemKind } from '../operations/problems.js';
+
+export type ProblemKind = 'gaps' | 'dead_letters';
 
 const DECISIONS_IN_A_PAGE = 5000;
 

@@ -1,19 +1,17 @@
-// What a running pipeline does by itself when its backends have disagreed: it replays the archive, and it keeps auditing.
+// What a running pipeline does by itself when its backends have disagreed: it replays the archive.
 import { Failure } from '../core/failure.js';
-import { every, pause } from '../core/retry.js';
+import { pause } from '../core/retry.js';
 import { HOUR, isoTime } from '../core/time.js';
+import { auditedUntil } from '../pipeline/deployment/audit-progress.js';
 import { openReplays, type Replay } from '../pipeline/deployment/replays.js';
+import { startJob, withLease, type Job } from '../pipeline/job.js';
 import type { Services } from '../pipeline/services.js';
-import type { Extension, Stage } from '../pipeline/stage.js';
-import { withWorkLease } from '../pipeline/work-lease.js';
 import { gaps } from '../records/gap.js';
 import { AUDIT_SOURCE } from './audit/findings.js';
-import { auditedUntil } from './audit/progress.js';
-import { startRollingAudit } from './audit/rolling.js';
 import { replay } from './replay.js';
 
 /** A raw object's key has the time of its writer's clock, which may be this far behind. */
-const CLOCK_SKEW = 6 * HOUR;
+const WRITER_CLOCK_LAG = 6 * HOUR;
 
 const HELD_LEASE_POLL_MS = 500;
 
@@ -27,12 +25,12 @@ async function readRequests({ backends, deployment }: Services): Promise<Replay[
 /** Replays whatever the rolling audit has not verified. Resolves to false if another process is at it. */
 function serveRequests(services: Services): Promise<boolean> {
   const { unaudited, log } = services;
-  return withWorkLease(services, 'replay', async () => {
+  return withLease(services, 'replay', stopSignal(services), async (signal) => {
     const reasons = [...new Set((await readRequests(services)).map(({ reason }) => reason))];
     if (reasons.length === 0) return;
-    const from = Math.max(0, Math.min((await auditedUntil(services)) - CLOCK_SKEW, await unaudited.oldest()));
+    const from = Math.max(0, Math.min((await auditedUntil(services)) - WRITER_CLOCK_LAG, await unaudited.oldest()));
     log.warn({ from: isoTime(from) }, `${reasons.join('. ')}. Replaying the archive`);
-    const options = { requested: true, resumes: true, trustClaims: true, signal: stopSignal(services) };
+    const options = { requested: true, resumes: true, trustClaims: true, signal };
     const { summaries } = await replay(services, { from }, options);
     log.info({ summaries }, 'Replayed the archive');
   });
@@ -58,29 +56,26 @@ export function catchUpDatabase(services: Services): Promise<void> {
   return untilServed(services, ({ restore_cursors }) => restore_cursors);
 }
 
-function startReplays(services: Services): Stage {
-  const { config, metrics, shutdown, log } = services;
-  const stop = every(config.takeover * 500, async () => {
-    try {
+/** A single run serves every open request before it polls. A long-running process waits only for its database to catch up. */
+export function replayBeforeStart(services: Services): Promise<void> {
+  return services.once ? untilServed(services, () => true) : catchUpDatabase(services);
+}
+
+export function startReplays(services: Services): Job {
+  const { stop } = startJob(services, {
+    name: 'Replaying',
+    everyMs: services.config.takeover * 500,
+    signal: stopSignal(services),
+    async step() {
       if ((await readRequests(services)).length > 0) await serveRequests(services);
-    } catch (error) {
-      if (!shutdown.stopping.aborted) log.warn({ error }, 'The replay failed, and will be tried again');
-    }
+    },
   });
   async function catchUp(): Promise<void> {
     await untilServed(services, () => true);
-    if ((await metrics.countPublished({ source: AUDIT_SOURCE, kind: gaps.name })) === 0) return;
+    if ((await services.metrics.countPublished({ source: AUDIT_SOURCE, kind: gaps.name })) === 0) return;
     throw new Failure('refused', 'Postgres or the lake differs from the archive in a way that cannot be mended automatically', {
       remedy: '`threatweir gaps list --source audit` says how, and `threatweir audit --repair` mends what it can.',
     });
   }
   return { catchUp, stop };
-}
-
-/** Only a process that runs the sinks audits, since the audit waits for them and writes to their stores. */
-export function recoveryExtension(services: Services, { sinks }: { sinks: boolean }): Extension {
-  return {
-    prepare: () => (services.once ? untilServed(services, () => true) : catchUpDatabase(services)),
-    startStages: () => [...(sinks ? [startRollingAudit(services)] : []), startReplays(services)],
-  };
 }

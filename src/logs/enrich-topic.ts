@@ -4,7 +4,7 @@ import type { IntelOptions } from '../config/intel.js';
 import { groupBy } from '../core/collections.js';
 import { untilNoLag } from '../pipeline/consuming/lag.js';
 import type { Services } from '../pipeline/services.js';
-import type { Stage } from '../pipeline/stage.js';
+import type { Job } from '../pipeline/job.js';
 import { digest } from '../records/kind.js';
 import { rejectPage, type RawPage } from '../records/page.js';
 import { enrichRecord } from './enrich.js';
@@ -58,7 +58,7 @@ export const enrichmentGroup = ({ from, to }: Route): { name: string } => ({ nam
  * Copies log events from one of the user's topics to another, adding their matches. A batch is committed once its copy is
  * durable.
  */
-export function startEnrichment(route: Route, userTopics: UserTopics, counters: EnrichmentCounters, services: Services): Stage {
+export function startEnrichment(route: Route, userTopics: UserTopics, counters: EnrichmentCounters, services: Services): Job {
   const { config, backends, retryBackend, publisher, log } = services;
   const { from, to } = route;
   const options = { ...config.intel, ...route };

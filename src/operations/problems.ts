@@ -2,8 +2,7 @@
 import type { Database } from '../backends/database/database.js';
 import type { Catalog } from '../config/catalog.js';
 import { Failure } from '../core/failure.js';
-
-export type ProblemKind = 'gaps' | 'dead_letters';
+import type { ProblemKind } from '../integrity/decisions.js';
 
 export interface Problem {
   id: string;

@@ -2,9 +2,8 @@ import type { Database } from '../backends/database/database.js';
 import { MAX_MESSAGE_BYTES, type UserTopics } from '../backends/topics/topics.js';
 import type { IntelOptions, Tlp } from '../config/intel.js';
 import type { Log } from '../core/log.js';
-import { startSteps } from '../pipeline/background.js';
+import { startJob, type Job } from '../pipeline/job.js';
 import type { Services } from '../pipeline/services.js';
-import type { Stage } from '../pipeline/stage.js';
 import type { FeedWriter } from './feed-writer.js';
 import { ecsDocument } from './formats/ecs.js';
 import { isActive, type Facts } from '../intel/indicator.js';
@@ -60,7 +59,7 @@ async function publishDue(
 }
 
 /** Keeps the feed that TAXII serves up to date. With `topic`, it also publishes the feed's changes to that Kafka topic. */
-export function startIndicatorFeed(writer: FeedWriter, topic: string | undefined, services: Services): Stage {
+export function startIndicatorFeed(writer: FeedWriter, topic: string | undefined, services: Services): Job[] {
   const { config, log } = services;
   const { database, userTopics } = services.backends;
   let created = false;
@@ -72,8 +71,12 @@ export function startIndicatorFeed(writer: FeedWriter, topic: string | undefined
     return (await publishDue(database, userTopics, topic, config.intel, log)) === INDICATORS_AT_ONCE;
   }
 
-  return startSteps(services, POLL_MS, {
-    'Updating the indicator feed': (signal) => writer.catchUp(signal).then(() => false),
-    'Publishing indicators': publish,
-  });
+  return [
+    startJob(services, {
+      name: 'Updating the indicator feed',
+      everyMs: POLL_MS,
+      step: (signal) => writer.catchUp(signal).then(() => false),
+    }),
+    startJob(services, { name: 'Publishing indicators', everyMs: POLL_MS, step: publish }),
+  ];
 }

@@ -6,18 +6,23 @@ import { openSinks } from '../sinks/index.js';
 import { catchUp } from './consuming/lag.js';
 import { SinkConsumer } from './consuming/sink-consumer.js';
 import { keepLease, reconcileBackends } from './deployment/agreement.js';
+import type { Job } from './job.js';
 import { Runner, type PollFailure } from './polling/runner.js';
 import { onSchedule } from './polling/schedule.js';
 import { applyRetention } from './retention.js';
 import { prepareBackends } from './prepare.js';
 import type { Services } from './services.js';
-import type { Extension, Stage } from './stage.js';
 
 /** The parts of the engine that one process runs. */
 export interface Parts {
   sources: boolean;
   sinks: boolean;
-  extensions: Extension[];
+  /** Called once, when the backends are ready. Nothing is polled or consumed until it resolves. */
+  prepare(): Promise<void>;
+  /** Called once, after `prepare`. */
+  startJobs(): Job[];
+  /** Called whenever retention is applied, to delete the jobs' expired bookkeeping. */
+  prune(): Promise<void>;
 }
 
 /** The polls that failed, by the name of their source. A source that succeeded has an empty list. */
@@ -31,7 +36,7 @@ const TAKEOVER_MS = 5000;
 
 const RETENTION_MS = 600_000;
 
-/** The life cycle of a running process: it starts the polls, sinks and stages, and ends them in the order that loses nothing. */
+/** The life cycle of a running process: it starts the polls, sinks and jobs, and ends them in the order that loses nothing. */
 export class Pipeline {
   readonly runners: Runner[];
   started = false;
@@ -39,7 +44,7 @@ export class Pipeline {
   private readonly polls = new Set<Promise<unknown>>();
   private readonly timers: (() => unknown)[] = [];
   private consumers: SinkConsumer[] = [];
-  private stages: Stage[] = [];
+  private jobs: Job[] = [];
   /** These end the checks that go on until the process closes. */
   private readonly watchers: (() => Promise<void>)[] = [];
   /** Why the backends cannot be used any longer. */
@@ -53,7 +58,7 @@ export class Pipeline {
     this.runners = sources.map(([name, source]) => new Runner(name, source, services));
   }
 
-  /** Prepares the backends, and starts the sinks and the stages. Polling starts with `pollOnce` or `pollOnSchedule`. */
+  /** Prepares the backends, and starts the sinks and the jobs. Polling starts with `pollOnce` or `pollOnSchedule`. */
   async start(): Promise<void> {
     const { services, parts } = this;
     const { backends, config, checkpoints, log } = services;
@@ -64,9 +69,9 @@ export class Pipeline {
     // The lease has a timer of its own, so that it is renewed while the topics are down.
     this.watchers.push(every(config.takeover * 333, () => this.watch(keepLease(services))));
     this.watchers.push(every(config.takeover * 500, () => this.watch(this.reconcile())));
-    for (const extension of parts.extensions) await extension.prepare?.();
+    await parts.prepare();
     if (parts.sinks) this.consumers = openSinks(services).map((sink) => new SinkConsumer(sink, services));
-    this.stages = parts.extensions.flatMap((extension) => extension.startStages());
+    this.jobs = parts.startJobs();
     if (config.postgres) this.watchers.push(every(TAKEOVER_MS, () => endFrozenSessions(backends.database, config.takeover, log)));
     this.started = true;
   }
@@ -126,22 +131,22 @@ export class Pipeline {
       });
     }
     await this.waitForSinks();
-    if (once) return this.catchUpStages();
-    for (const stage of this.stages) await stage.finish?.();
+    if (once) return this.catchUpJobs();
+    for (const job of this.jobs) await job.finish?.();
   }
 
   /** Stops everything without further retries. The next process is given whatever is not committed by now. */
   async close(): Promise<void> {
     this.services.shutdown.close();
-    const running = [...this.consumers, ...this.stages];
+    const running = [...this.consumers, ...this.jobs];
     await Promise.all([...this.stopTimers(), ...running.map((part) => part.stop()), ...this.watchers.map((stop) => stop())]);
   }
 
-  /** A stage that is refused does not keep the later ones from their work. An outage of a backend would hold up them all. */
-  private async catchUpStages(): Promise<void> {
+  /** A job that is refused does not keep the later ones from their work. An outage of a backend would hold up them all. */
+  private async catchUpJobs(): Promise<void> {
     const refusals: Failure[] = [];
-    for (const stage of this.stages) {
-      await stage.catchUp().catch((error: unknown) => {
+    for (const job of this.jobs) {
+      await job.catchUp().catch((error: unknown) => {
         if (!isFailure(error, 'refused')) throw error;
         refusals.push(error);
       });
@@ -196,7 +201,7 @@ export class Pipeline {
     if (this.runners.length + this.consumers.length === 0) return;
     try {
       await applyRetention(this.services);
-      for (const extension of this.parts.extensions) await extension.prune?.();
+      await this.parts.prune();
     } catch (error) {
       this.services.log.warn({ error }, 'Old rows were not deleted');
     }

@@ -2,7 +2,7 @@ import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { parse, parseAllDocuments } from 'yaml';
-import { ROLES } from '../../src/cli/commands/run.js';
+import { ROLES } from '../../src/app/roles.js';
 import { loadConfig } from '../../src/config/index.js';
 import { VERSION } from '../../src/core/package.js';
 import { temporaryDirectory } from '../support/backends.js';

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { CATALOG } from '../../src/config/catalog.js';
 import { configSchema } from '../../src/config/schema.js';
-import { intelExtension } from '../../src/app/intel.js';
+import { pruneJobs } from '../../src/app/roles.js';
 import { FeedWriter } from '../../src/outputs/feed-writer.js';
 import { applyRetention } from '../../src/pipeline/retention.js';
 import { openServices } from '../../src/pipeline/services.js';
@@ -46,7 +46,7 @@ test('the bookkeeping tables let go of what is over, and of nothing else', async
     INSERT INTO streams (source, stream, leased_until) VALUES ('backfill', 'x', '2020-01-01'), ('family_feed', 'x', '2020-01-01')`);
   const services = servicesOn(database, {});
   await applyRetention(services);
-  await intelExtension(services, writer, {}).prune();
+  await pruneJobs(services, false);
   const tables = [
     'feed_objects',
     'feed_queue',

@@ -27,7 +27,8 @@ import {
 import type { Cli } from '../cli.js';
 import { withBackends, withServices } from '../context.js';
 import { formatOption, type Format } from '../output.js';
-import { ROLES, runPipeline } from './run.js';
+import { ROLES } from '../../app/roles.js';
+import { runPipeline } from './run.js';
 
 interface DemoOptions {
   once: boolean;

@@ -4,7 +4,7 @@ import { Failure } from '../../core/failure.js';
 import { isoTime, parseTimeSpec, resolveTime } from '../../core/time.js';
 import { ENGINES, lakeDdl, type Engine } from '../../lake/sql/ddl.js';
 import { queryLake } from '../../lake/sql/query.js';
-import { compactTables, requireNoFailures } from '../../lake/tables/extension.js';
+import { compactTables, requireNoFailures } from '../../lake/tables/rounds.js';
 import { Schedule } from '../../lake/tables/schedule.js';
 import { readTableStatus } from '../../lake/tables/status.js';
 import { Deployment } from '../../pipeline/deployment/deployment.js';

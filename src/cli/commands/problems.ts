@@ -2,15 +2,8 @@ import type { Command } from 'commander';
 import { CATALOG } from '../../config/catalog.js';
 import { upTo } from '../../core/collections.js';
 import { Failure } from '../../core/failure.js';
-import { resolveProblems } from '../../integrity/decisions.js';
-import {
-  checkSource,
-  findProblem,
-  listProblems,
-  type Problem,
-  type ProblemFilter,
-  type ProblemKind,
-} from '../../operations/problems.js';
+import { resolveProblems, type ProblemKind } from '../../integrity/decisions.js';
+import { checkSource, findProblem, listProblems, type Problem, type ProblemFilter } from '../../operations/problems.js';
 import { deadLetterRetry, gapRetry, type Retry } from '../../operations/retry.js';
 import type { Services } from '../../pipeline/services.js';
 import { authorOption, textLine, wholeNumber } from '../arguments.js';

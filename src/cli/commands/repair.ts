@@ -8,7 +8,7 @@ import { AUDIT_COUNTS } from '../../integrity/audit/report.js';
 import { prepareBackfill } from '../../operations/backfill.js';
 import { listProblems } from '../../operations/problems.js';
 import { replay } from '../../integrity/replay.js';
-import { updateTables } from '../../lake/tables/extension.js';
+import { updateTables } from '../../lake/tables/rounds.js';
 import type { Services } from '../../pipeline/services.js';
 import { argument, authorOption, commaList } from '../arguments.js';
 import type { Cli } from '../cli.js';

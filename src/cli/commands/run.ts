@@ -1,19 +1,15 @@
 import { once } from 'node:events';
 import { statSync } from 'node:fs';
 import { InvalidArgumentError, type Command } from 'commander';
+import { pipelineFor, ROLES, type Role } from '../../app/roles.js';
 import { requireLabelSource } from '../../billing/labels.js';
 import { sum } from '../../core/collections.js';
 import { Failure } from '../../core/failure.js';
 import { every } from '../../core/retry.js';
-import { destinationsExtension } from '../../outputs/destinations/extension.js';
-import { intelExtension } from '../../app/intel.js';
 import { FeedWriter } from '../../outputs/feed-writer.js';
 import { summarise } from '../../monitoring/run-summary.js';
 import { SecretWatch } from '../../monitoring/secret-watch.js';
-import { rereadExtension } from '../../operations/reread.js';
-import { recoveryExtension } from '../../integrity/recovery.js';
-import { tablesExtension } from '../../lake/tables/extension.js';
-import { Pipeline, type PollFailures } from '../../pipeline/pipeline.js';
+import type { Pipeline, PollFailures } from '../../pipeline/pipeline.js';
 import { lockForRun } from '../../pipeline/run-lock.js';
 import type { Services } from '../../pipeline/services.js';
 import type { Server } from '../../server/listen.js';
@@ -21,9 +17,6 @@ import type { Cli } from '../cli.js';
 import { readSettings, withBackends, withServices, type Context } from '../context.js';
 import { formatOption, printRows, type Format } from '../output.js';
 import { progressBar } from '../terminal.js';
-
-export const ROLES = ['sources', 'sinks', 'server', 'enrich'] as const;
-type Role = (typeof ROLES)[number];
 
 export interface RunOptions {
   roles: readonly Role[];
@@ -77,17 +70,7 @@ async function runRoles(cli: Cli, services: Services, options: RunOptions): Prom
   const { roles } = options;
   const serves = roles.includes('server') && !options.once;
   const feed = new FeedWriter(backends.database, config.intel);
-  const intel = intelExtension(services, feed, {
-    serveTaxii: serves,
-    followSinks: roles.includes('sinks'),
-    enrichTopics: roles.includes('enrich'),
-  });
-  const parts = { sources: roles.includes('sources'), sinks: roles.includes('sinks') };
-  const recovery = parts.sources || parts.sinks ? [recoveryExtension(services, parts)] : [];
-  const reread = parts.sinks ? [rereadExtension(services)] : [];
-  const tables = parts.sinks && config.lake.tables ? [tablesExtension(services)] : [];
-  const destinations = parts.sinks ? [destinationsExtension(services)] : [];
-  const pipeline = new Pipeline(services, { ...parts, extensions: [...reread, ...recovery, intel, ...destinations, ...tables] });
+  const pipeline = pipelineFor(services, roles, feed);
   const cleanups: (() => unknown)[] = [() => pipeline.close()];
   void cli.host.stopRequested().then(() => {
     log.info('Stopping once the sinks are drained. Another signal stops at once, and loses nothing');

@@ -6,7 +6,7 @@ import { takeCensus, type CensusOptions, type Slice } from './census.js';
 import { Comparison } from './comparison.js';
 import type { Copy } from './copy.js';
 import { recordedFindings, type Findings } from './findings.js';
-import { auditAgain, noteAudited } from './progress.js';
+import { auditAgain, noteAudited } from '../../pipeline/deployment/audit-progress.js';
 import { sampleOf, type AuditRow } from './report.js';
 import { Spill } from './spill.js';
 

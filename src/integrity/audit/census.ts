@@ -12,7 +12,7 @@ import type { PageSet } from '../../records/page.js';
 import { SINK_NAMES } from '../../sinks/index.js';
 import { claimFolderOf, folderOf, rootOf } from '../../sinks/lake/layout.js';
 import type { KindEvent } from '../../transforms/events.js';
-import { keysToReread, mayGainEvents, rawKeyOfDeadLetter } from '../../operations/reread.js';
+import { keysToReread, mayGainEvents, rawKeyOfDeadLetter } from '../reread.js';
 import { checkTables } from './check-tables.js';
 import { copyOf, type Copy } from './copy.js';
 import { listFiles, listFilesOf, scanLake, type KindsByFolder } from './scan-lake.js';

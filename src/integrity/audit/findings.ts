@@ -1,6 +1,7 @@
 // What differs from the archive, and was not mended, goes on record as a gap. Its subject is the raw object or the lake file.
 import { chunks } from '../../core/collections.js';
 import { isoTime } from '../../core/time.js';
+import { auditedUntil } from '../../pipeline/deployment/audit-progress.js';
 import { parseRawKey } from '../../pipeline/publishing/archive.js';
 import type { Services } from '../../pipeline/services.js';
 import { gapPage } from '../../records/page.js';
@@ -29,6 +30,12 @@ export async function recordedFindings({ backends, deployment }: Services): Prom
      WHERE (source, stream, reason) = ($1, $2 || 'archive', $3) AND resolution IS DISTINCT FROM 'recovered'`,
     [AUDIT_SOURCE, await deployment.scope(), AUDIT_REASON],
   );
+}
+
+/** The Unix second before which both stores are known to match the archive: as far as it is audited, or to the first open finding. */
+export async function verifiedUntil(services: Services): Promise<number> {
+  const open = (await recordedFindings(services)).filter(({ isOpen }) => isOpen);
+  return open.reduce((until, { from_time }) => Math.min(until, Number(from_time) / 1000), await auditedUntil(services));
 }
 
 /** Records the findings that are not on record yet. */

@@ -10,10 +10,10 @@ import { LakeManifest } from '../../sinks/lake/manifest.js';
 import { listParquet } from '../../sinks/lake/merges.js';
 import { resolveProblems } from '../decisions.js';
 import { replay, replayKeys } from '../replay.js';
-import { surveyTables, updateTables } from '../../lake/tables/extension.js';
+import { surveyTables, updateTables } from '../../lake/tables/rounds.js';
 import { audit, type Audit } from './audit.js';
 import { recordedFindings } from './findings.js';
-import { auditAgain } from './progress.js';
+import { auditAgain } from '../../pipeline/deployment/audit-progress.js';
 import { scanLake } from './scan-lake.js';
 
 const ROWS_AT_ONCE = 5000;

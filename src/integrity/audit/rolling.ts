@@ -1,18 +1,16 @@
 // The rolling audit checks each slice of the archive once it has settled, and in spare time goes over the older ones again.
 // It restores what is missing. It overwrites and deletes nothing, so any other difference goes on record for an operator.
-import { every, pause } from '../../core/retry.js';
 import { HOUR, isoTime } from '../../core/time.js';
+import { auditAgain, noteAudited } from '../../pipeline/deployment/audit-progress.js';
+import { startJob, type Job, type JobOptions } from '../../pipeline/job.js';
 import { inTimeOrder, parseRawKey } from '../../pipeline/publishing/archive.js';
 import type { Services } from '../../pipeline/services.js';
-import type { Stage } from '../../pipeline/stage.js';
-import { withWorkLease } from '../../pipeline/work-lease.js';
 import { isBackdated } from '../../records/recorder.js';
 import { SINK_NAMES } from '../../sinks/index.js';
 import { replayKeys } from '../replay.js';
 import { auditSlice } from './audit.js';
 import type { Slice } from './census.js';
 import { recordDifferences } from './findings.js';
-import { auditAgain, noteAudited } from './progress.js';
 import { summariseIndexes } from './scan-postgres.js';
 
 /** How much of one source a slice holds. The bytes are about 50,000 feed entries. */
@@ -34,6 +32,7 @@ class RollingAudit {
   /** Repeats the check of one old slice if that is due, and then audits the next new one. Resolves to whether more are waiting. */
   async step(): Promise<boolean> {
     const { config, backends, deployment, unaudited } = this.services;
+    if (!config.postgres) await summariseIndexes(backends.database);
     const [{ now } = { now: 0 }] = await backends.database.query<{ now: number }>(
       'SELECT floor(extract(epoch FROM now()))::bigint AS now',
     );
@@ -112,29 +111,11 @@ class RollingAudit {
   }
 }
 
-export function startRollingAudit(services: Services): Stage {
-  const { config, once, shutdown, metrics, log } = services;
-  const signal = once ? shutdown.closing : shutdown.stopping;
-  const audit = new RollingAudit(services, signal);
-
-  async function catchUp(): Promise<void> {
-    await withWorkLease(services, 'audit', async () => {
-      if (!config.postgres) await summariseIndexes(services.backends.database);
-      const start = performance.now();
-      for (let began = start; !signal.aborted && (await audit.step()); began = performance.now()) {
-        if (!once) await pause(CATCH_UP_REST * (performance.now() - began), signal);
-        else if (performance.now() - start > SINGLE_RUN_MS) return;
-      }
-    });
-  }
-
-  if (once) return { catchUp: () => services.retryBackend('Auditing', catchUp), stop: () => Promise.resolve() };
-  const stop = every(config.audit.settle * 500, () =>
-    catchUp().catch((error: unknown) => {
-      if (signal.aborted) return;
-      metrics.countError('audit', error);
-      log.warn({ error }, 'The rolling audit failed, and will be tried again');
-    }),
-  );
-  return { catchUp, stop };
+export function startRollingAudit(services: Services): Job {
+  const { config, once, shutdown } = services;
+  const pace: Partial<JobOptions> = once
+    ? { limitMs: SINGLE_RUN_MS }
+    : { everyMs: config.audit.settle * 500, restMs: (stepMs) => CATCH_UP_REST * stepMs, signal: shutdown.stopping };
+  const step = (signal: AbortSignal): Promise<boolean> => new RollingAudit(services, signal).step();
+  return startJob(services, { name: 'Auditing', component: 'audit', lease: 'audit', ...pace, step });
 }

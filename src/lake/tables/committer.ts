@@ -6,7 +6,7 @@ import type { Kind } from '../../records/kind.js';
 import { commit, CommitConflict, deleteUnreferenced } from '../../sinks/lake/iceberg/commit.js';
 import { DamagedTable, latestVersion, Table } from '../../sinks/lake/iceberg/table.js';
 import { isPartial } from '../../sinks/lake/merges.js';
-import { auditAgain } from '../../integrity/audit/progress.js';
+import { auditAgain } from '../../pipeline/deployment/audit-progress.js';
 import { mergedSources } from './date-state.js';
 import { Losses } from './losses.js';
 import { DATES_AT_ONCE, Schedule, type TableRow } from './schedule.js';

@@ -12,7 +12,7 @@ import { latestVersion, OBJECTS_AT_ONCE, type Table } from '../../sinks/lake/ice
 import { dayFolder, isMerged, mergedFolder } from '../../sinks/lake/layout.js';
 import { checksumOf, isIntact, isPartial, markPartial } from '../../sinks/lake/merges.js';
 import { DamagedLakeFile, ParquetFile } from '../../sinks/lake/parquet.js';
-import { auditAgain } from '../../integrity/audit/progress.js';
+import { auditAgain } from '../../pipeline/deployment/audit-progress.js';
 import { mergedSources, stateOf, type DateState } from './date-state.js';
 import { MERGE_SETTINGS, Merger } from './merge.js';
 import type { DateOutcome, DueDate } from './schedule.js';

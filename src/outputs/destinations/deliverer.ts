@@ -6,7 +6,7 @@ import { DAY } from '../../core/time.js';
 import { isRestoring } from '../../intel/findings/list.js';
 import { sharedSlots } from '../../pipeline/polling/rate-limits.js';
 import type { Services } from '../../pipeline/services.js';
-import { withWorkLease } from '../../pipeline/work-lease.js';
+import { withLease } from '../../pipeline/job.js';
 import { rejectPage, type RawPage } from '../../records/page.js';
 import { Ledger, type Batch, type Planned } from './ledger.js';
 import { Planner, type Target } from './planner.js';
@@ -117,7 +117,7 @@ export class Deliverer {
 
   private withLedger(work: (ledger: Ledger) => Promise<void>): Promise<boolean> {
     const { services, destination, settings } = this;
-    return withWorkLease(services, `destination ${destination.name}`, async () =>
+    return withLease(services, `destination ${destination.name}`, services.shutdown.closing, async () =>
       work(await Ledger.open(this.target.database, await services.deployment.scope(), destination.name, settings)),
     );
   }

@@ -1,10 +1,10 @@
-// Each stream's checkpoint and lease. All times come from the database's clock, so that replicas need not agree on theirs.
+// Each stream's checkpoint and lease, which share a row so that one statement checks the lease and saves the checkpoint.
 // Several deployments may share the table, so each source's name is stored behind its deployment's scope.
 import type { Database } from '../../backends/database/database.js';
 import { deleteOldRows } from '../../backends/database/old-rows.js';
-import { Failure } from '../../core/failure.js';
-import { parseJson, stringifyJson, type Json } from '../../core/json.js';
+import { stringifyJson, type Json } from '../../core/json.js';
 import type { Range, Step } from '../../sources/source.js';
+import { hasLapsed, Lease } from '../lease.js';
 
 /** The source name under which backfills keep their leases and cursors. */
 export const BACKFILL = 'backfill';
@@ -14,11 +14,11 @@ export interface StreamId {
   stream: string;
 }
 
-export interface Lease extends StreamId {
-  /** The fencing number. It rises with each new holder, and a write that names an older number is refused. */
-  fence: number;
+/** A stream that this process holds the lease of. */
+export interface LeasedStream {
+  lease: Lease;
   cursor: Json;
-  /** That of the last step. See `PageSet`. */
+  /** The sequence number of the last saved step. See `PageSet`. */
   sequence: number;
 }
 
@@ -35,12 +35,6 @@ export interface StreamState extends StreamId {
   error: string | null;
 }
 
-/** A lease that ends more than this many lease lengths ahead was taken before the database's clock was set back. */
-const LEASES_AHEAD = 10;
-
-const hasLapsed = (seconds: string): string =>
-  `streams.leased_until NOT BETWEEN now() AND now() + ${LEASES_AHEAD} * make_interval(secs => ${seconds})`;
-
 /** A stream's last cursor in the archive. */
 export interface ArchivedCheckpoint extends StreamId {
   cursor: Json;
@@ -52,49 +46,44 @@ export interface ArchivedCheckpoint extends StreamId {
 const IN_SCOPE = "source ~ ('^' || $1 || '[^:]*$')";
 const SOURCE = 'substr(source, length($1) + 1) AS source';
 
+/** A condition on `streams`: the rows of this source, in every deployment that shares the database. */
+export const inAnyScope = (source: string): string => `source ~ '(^|:)${source}$'`;
+
 export class Checkpoints {
   constructor(
     private readonly database: Database,
     readonly owner: { scope(): Promise<string> },
-    readonly leaseSeconds: number,
+    private readonly leaseSeconds: number,
   ) {}
 
   /** Takes the lease, unless another process holds it ('held') or has polled the stream for this tick already ('served'). */
-  async acquire({ source, stream }: StreamId, tick: string): Promise<Lease | 'held' | 'served'> {
-    const [taken] = await this.database.query<{ fence: number; sequence: number; cursor: string | null }>(
-      `INSERT INTO threatweir.streams AS streams (source, stream, fence, leased_until, sequence)
-       VALUES ($1, $2, 1, now() + make_interval(secs => $4), extract(epoch FROM now()) * 1000)
-       ON CONFLICT (source, stream) DO UPDATE SET fence = streams.fence + 1, leased_until = excluded.leased_until,
-         stepped_at = now(),
-         -- The last holder may have archived one more step than it saved.
-         sequence = greatest(streams.sequence + 1, excluded.sequence)
-       WHERE coalesce(${hasLapsed('$4')}, true) AND streams.tick IS DISTINCT FROM $3
-       RETURNING fence, sequence, cursor::text`,
-      [await this.scoped(source), stream, tick, this.leaseSeconds],
-    );
-    if (taken) return { source, stream, ...taken, cursor: parseJson(taken.cursor ?? 'null') };
-    const served = await this.database.query('SELECT 1 FROM threatweir.streams WHERE (source, stream, tick) = ($1, $2, $3)', [
-      await this.scoped(source),
-      stream,
-      tick,
-    ]);
-    return served.length > 0 ? 'served' : 'held';
-  }
-
-  renew(lease: Lease): Promise<void> {
-    return this.update(lease, 'leased_until = now() + make_interval(secs => $4)', [this.leaseSeconds]);
+  async acquire({ source, stream }: StreamId, tick: string): Promise<LeasedStream | 'held' | 'served'> {
+    const key: [string, string] = [await this.scoped(source), stream];
+    const lease = new Lease(this.database, 'streams', key, this.leaseSeconds);
+    const taken = await lease.acquire<Omit<LeasedStream, 'lease'>>({
+      // The last holder may have archived one more step than it saved.
+      set: ['stepped_at = now()', 'sequence = greatest(held.sequence + 1, excluded.sequence)'],
+      where: 'held.tick IS DISTINCT FROM $3',
+      values: [tick],
+    });
+    if (taken) return { ...taken, lease };
+    const served = 'SELECT FROM threatweir.streams WHERE (source, stream, tick) = ($1, $2, $3)';
+    return (await this.database.query(served, [...key, tick])).length > 0 ? 'served' : 'held';
   }
 
   /** Saves a step's cursor. Like every write under a lease, it rejects with `lease_lost` if another process has taken over. */
-  save(lease: Lease, { cursor, position, since }: Pick<Step, 'cursor' | 'position' | 'since'>, records: number): Promise<void> {
-    return this.update(
-      lease,
+  save(
+    { lease, sequence }: LeasedStream,
+    { cursor, position, since }: Pick<Step, 'cursor' | 'position' | 'since'>,
+    records: number,
+  ): Promise<void> {
+    return lease.update(
       `cursor = $4::text::json, position = coalesce(to_timestamp($5), position), sequence = $7, error = NULL, stepped_at = now(),
        since = least(since, to_timestamp($8)),
        -- A save may be retried although it has succeeded.
        records = records + CASE WHEN sequence < $7 THEN $6 ELSE 0 END,
        moved_at = CASE WHEN $6 > 0 OR coalesce(to_timestamp($5), position) IS DISTINCT FROM position THEN now() ELSE moved_at END`,
-      [stringifyJson(cursor), position ?? null, records, lease.sequence, since ?? null],
+      [stringifyJson(cursor), position ?? null, records, sequence, since ?? null],
     );
   }
 
@@ -107,22 +96,22 @@ export class Checkpoints {
   }
 
   /** Ends a poll. The tick counts as served whether the poll succeeded or not. Without an `error` or null, the last outcome stays. */
-  finish(lease: Lease, tick: string, error?: string | null): Promise<void> {
+  finish({ lease }: LeasedStream, tick: string, error?: string | null): Promise<void> {
     const ended = 'leased_until = NULL, finished_at = now(), tick = $4';
-    if (error === undefined) return this.update(lease, ended, [tick]);
+    if (error === undefined) return lease.update(ended, [tick]);
     const outcome = 'error = $5, succeeded_at = CASE WHEN $5::text IS NULL THEN now() ELSE succeeded_at END';
-    return this.update(lease, `${ended}, ${outcome}`, [tick, error?.replaceAll('\0', '') ?? null]);
+    return lease.update(`${ended}, ${outcome}`, [tick, error?.replaceAll('\0', '') ?? null]);
   }
 
   /** Gives up a lease in the middle of a poll, so that another process continues it. */
-  release(lease: Lease): Promise<void> {
-    return this.update(lease, 'leased_until = now()', []);
+  release({ lease }: LeasedStream): Promise<void> {
+    return lease.update('leased_until = now()');
   }
 
   /** The streams whose lease lapsed in the middle of a poll. */
   async abandoned(): Promise<(StreamId & { fence: number })[]> {
-    const select = `SELECT ${SOURCE}, stream, fence FROM threatweir.streams WHERE ${IN_SCOPE} AND ${hasLapsed('$2')}`;
-    return this.database.query(select, [await this.owner.scope(), this.leaseSeconds]);
+    const select = `SELECT ${SOURCE}, stream, fence FROM threatweir.streams AS held WHERE ${IN_SCOPE} AND ${hasLapsed(this.leaseSeconds)}`;
+    return this.database.query(select, [await this.owner.scope()]);
   }
 
   /**
@@ -156,7 +145,7 @@ export class Checkpoints {
   }
 
   async pruneBackfills(): Promise<void> {
-    const where = `source ~ '(^|:)${BACKFILL}$' AND coalesce(leased_until, finished_at) < $1`;
+    const where = `${inAnyScope(BACKFILL)} AND coalesce(leased_until, finished_at) < $1`;
     await deleteOldRows(this.database, { table: 'streams', key: 'stream', where });
   }
 
@@ -180,13 +169,5 @@ export class Checkpoints {
 
   private async scoped(source: string): Promise<string> {
     return (await this.owner.scope()) + source;
-  }
-
-  private async update({ source, stream, fence }: Lease, assignments: string, values: unknown[]): Promise<void> {
-    const updated = await this.database.query(
-      `UPDATE threatweir.streams SET ${assignments} WHERE source = $1 AND stream = $2 AND fence = $3 RETURNING fence`,
-      [await this.scoped(source), stream, fence, ...values],
-    );
-    if (updated.length === 0) throw new Failure('lease_lost', `Another process has taken over ${source}/${stream}`);
   }
 }

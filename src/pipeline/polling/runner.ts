@@ -2,13 +2,13 @@ import { randomUUID } from 'node:crypto';
 import PQueue from 'p-queue';
 import { explain, isFailure } from '../../core/failure.js';
 import type { Log } from '../../core/log.js';
-import { every, pause, withTimeout } from '../../core/retry.js';
+import { pause, withTimeout } from '../../core/retry.js';
 import { allStreams, type PolledSource, type Range, type Step } from '../../sources/source.js';
 import type { RetryBackend } from '../backend-retry.js';
 import type { Metrics } from '../metrics.js';
 import type { OpenSet, Publisher } from '../publishing/publisher.js';
 import type { Shutdown } from '../shutdown.js';
-import { BACKFILL, type Checkpoints, type Lease, type StreamId } from './checkpoints.js';
+import { BACKFILL, type Checkpoints, type LeasedStream, type StreamId } from './checkpoints.js';
 
 interface RunnerContext {
   checkpoints: Checkpoints;
@@ -128,17 +128,17 @@ export class Runner {
   private async tryToPoll(stream: string, tick: string): Promise<boolean> {
     const { checkpoints, retryBackend, shutdown, log } = this.context;
     if (shutdown.stopping.aborted) return false;
-    const lease = await retryBackend('Taking a lease', () => checkpoints.acquire(this.idOf(stream), tick));
-    if (typeof lease === 'string') return lease === 'served';
+    const leased = await retryBackend('Taking a lease', () => checkpoints.acquire(this.idOf(stream), tick));
+    if (typeof leased === 'string') return leased === 'served';
     const finish = (error: string | null): Promise<void> =>
-      checkpoints.finish(lease, tick, this.source.isPartial ? undefined : error);
+      checkpoints.finish(leased, tick, this.source.isPartial ? undefined : error);
     try {
-      await this.whileRenewing(lease, (signal) => this.readSteps(stream, lease, signal));
+      await leased.lease.hold(shutdown.stopping, (signal) => this.readSteps(stream, leased, signal));
       await retryBackend('Ending a poll', () => finish(null));
       return true;
     } catch (error) {
       const interrupted = shutdown.stopping.aborted || isFailure(error, 'lease_lost');
-      const ending = interrupted ? checkpoints.release(lease) : finish(explain(error));
+      const ending = interrupted ? checkpoints.release(leased) : finish(explain(error));
       await ending.catch((problem: unknown) =>
         log.warn({ source: this.name, stream, error: problem }, 'A lease was not given back'),
       );
@@ -147,35 +147,12 @@ export class Runner {
     }
   }
 
-  /** Renews the lease while `work` runs. The signal that `work` is given aborts if the lease is lost or the process stops. */
-  private async whileRenewing(lease: Lease, work: (signal: AbortSignal) => Promise<void>): Promise<void> {
-    const { checkpoints } = this.context;
-    const { stopping } = this.context.shutdown;
-    const ended = new AbortController();
-    const end = (): void => ended.abort();
-    stopping.addEventListener('abort', end);
-    if (stopping.aborted) end();
-    // A renewal that fails in an outage does no harm, because the fencing number decides who may checkpoint, and not the clock.
-    const stopRenewing = every((checkpoints.leaseSeconds * 1000) / 3, () =>
-      checkpoints.renew(lease).catch((error: unknown) => isFailure(error, 'lease_lost') && ended.abort(error)),
-    );
-    try {
-      await work(ended.signal);
-    } catch (error) {
-      throw ended.signal.aborted ? ended.signal.reason : error;
-    } finally {
-      end();
-      stopping.removeEventListener('abort', end);
-      await stopRenewing();
-    }
-  }
-
   /** Fetches at most one step ahead of those that are being saved. That is the pipeline's backpressure on a source. */
-  private async readSteps(stream: string, lease: Lease, signal: AbortSignal): Promise<void> {
+  private async readSteps(stream: string, leased: LeasedStream, signal: AbortSignal): Promise<void> {
     const { prefetch = true, checkpointAfter } = this.source;
     const { publisher, once, log } = this.context;
     const began = performance.now();
-    const steps = this.source.poll(stream, lease.cursor, signal)[Symbol.asyncIterator]();
+    const steps = this.source.poll(stream, leased.cursor, signal)[Symbol.asyncIterator]();
     let records = 0;
     let unsaved: Unsaved | undefined;
     for (let step = await steps.next(); !step.done;) {
@@ -188,8 +165,8 @@ export class Runner {
       unsaved.position = position ?? unsaved.position;
       unsaved.steps++;
       await unsaved.set.add(pages);
-      if (!(hasMore && next && (await this.joins(next, unsaved)))) {
-        records += await this.save(stream, lease, step.value, unsaved);
+      if (!(hasMore && next && (await this.canBatchNext(next, unsaved)))) {
+        records += await this.save(stream, leased, step.value, unsaved);
         unsaved = undefined;
       }
       if (late !== undefined) this.context.metrics.late.inc({ source: this.name }, late);
@@ -200,7 +177,7 @@ export class Runner {
   }
 
   /** Whether there is room for the next step, and it comes in time. */
-  private async joins(next: Promise<IteratorResult<Step>>, { steps, beganMs }: Unsaved): Promise<boolean> {
+  private async canBatchNext(next: Promise<IteratorResult<Step>>, { steps, beganMs }: Unsaved): Promise<boolean> {
     const leftMs = beganMs + SHARING_MS - performance.now();
     if (leftMs <= 0 || steps >= Math.min(MAX_SHARED_STEPS, MAX_HELD_STEPS / this.slots.pending)) return false;
     return withTimeout(leftMs, 'The next step', next).then(
@@ -210,12 +187,12 @@ export class Runner {
   }
 
   /** Resolves to the number of records in the steps. */
-  private async save(stream: string, lease: Lease, { cursor, since }: Step, { set, position }: Unsaved): Promise<number> {
+  private async save(stream: string, leased: LeasedStream, { cursor, since }: Step, { set, position }: Unsaved): Promise<number> {
     const { checkpoints, retryBackend } = this.context;
-    lease.sequence++;
+    leased.sequence++;
     // A backfill's cursor is not archived, or a replay would restore it as the live stream's.
-    const records = await set.publish(this.backfill ? {} : { cursor, sequence: lease.sequence });
-    await retryBackend('Saving a checkpoint', () => checkpoints.save(lease, { cursor, position, since }, records));
+    const records = await set.publish(this.backfill ? {} : { cursor, sequence: leased.sequence });
+    await retryBackend('Saving a checkpoint', () => checkpoints.save(leased, { cursor, position, since }, records));
     if (position !== undefined)
       this.busy.set(stream, { first: this.backfill?.from ?? this.busy.get(stream)?.first ?? position, latest: position });
     return records;

@@ -4,7 +4,7 @@ import { onTestFinished } from 'vitest';
 import { configSchema } from '../../../src/config/schema.js';
 import { CATALOG } from '../../../src/config/catalog.js';
 import { Committer } from '../../../src/lake/tables/committer.js';
-import { compactTables, updateTables } from '../../../src/lake/tables/extension.js';
+import { compactTables, updateTables } from '../../../src/lake/tables/rounds.js';
 import { closeServices, openServices } from '../../../src/pipeline/services.js';
 import { detections } from '../../../src/records/detection.js';
 import { LakeSink } from '../../../src/sinks/lake/lake.js';

@@ -19,7 +19,7 @@ test('a process that has lost its lease cannot move the cursor', async () => {
   const successor = await streams.acquire(id, 'second');
   expect(successor.cursor).toEqual({ token: 2n ** 64n });
   await expect(streams.save(paused, step('stale'), 1)).rejects.toMatchObject({ code: 'lease_lost' });
-  await expect(streams.renew(paused)).rejects.toMatchObject({ code: 'lease_lost' });
+  await expect(paused.lease.renew()).rejects.toMatchObject({ code: 'lease_lost' });
 
   await streams.finish(successor, 'second', null);
   expect(await streams.acquire(id, 'second')).toBe('served');

@@ -4,13 +4,12 @@ import type { Database } from '../backends/database/database.js';
 import { BOOKKEEPING_SECONDS } from '../backends/database/old-rows.js';
 import { groupBy } from '../core/collections.js';
 import { describe } from '../core/failure.js';
-import { startSteps } from '../pipeline/background.js';
+import { startJob, type Job } from '../pipeline/job.js';
 import { storedEventsOf } from '../pipeline/publishing/messages.js';
 import type { Services } from '../pipeline/services.js';
-import type { Extension } from '../pipeline/stage.js';
 import { badFields } from '../records/bad-field.js';
 import type { PageSet } from '../records/page.js';
-import { resolveProblems } from '../integrity/decisions.js';
+import { resolveProblems } from './decisions.js';
 
 interface QueuedLetter {
   raw_ref: string;
@@ -19,7 +18,6 @@ interface QueuedLetter {
   is_stale: boolean;
 }
 
-const POLL_MS = 2000;
 const LETTERS_AT_ONCE = 5000;
 
 const NOTES = {
@@ -100,8 +98,8 @@ async function workThroughQueue(services: Services, unreadable: Set<string>, sig
   }
 }
 
-export function rereadExtension(services: Services): Extension {
+export function startRereading(services: Services): Job {
   const unreadable = new Set<string>();
-  const step = (signal: AbortSignal): Promise<boolean> => workThroughQueue(services, unreadable, signal).then(() => false);
-  return { startStages: () => [startSteps(services, POLL_MS, { 'Reading dead letters again': step })] };
+  const step = (signal: AbortSignal): Promise<void> => workThroughQueue(services, unreadable, signal);
+  return startJob(services, { name: 'Reading dead letters again', everyMs: 2000, step });
 }

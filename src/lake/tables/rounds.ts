@@ -1,12 +1,9 @@
 // Runs the committer: in the background of `run`, or until it has caught up.
 import { Failure } from '../../core/failure.js';
-import { every, pause } from '../../core/retry.js';
+import { pause } from '../../core/retry.js';
+import { startJob, withLease, type Job } from '../../pipeline/job.js';
 import type { Services } from '../../pipeline/services.js';
-import type { Extension, Stage } from '../../pipeline/stage.js';
-import { withWorkLease } from '../../pipeline/work-lease.js';
 import type { Kind } from '../../records/kind.js';
-import { auditedUntil, differs } from '../../integrity/audit/progress.js';
-import { startRollingAudit } from '../../integrity/audit/rolling.js';
 import { Committer } from './committer.js';
 import { secondsBetweenRounds } from './losses.js';
 import { errorOf, Schedule, type TableRow } from './schedule.js';
@@ -33,7 +30,7 @@ async function takeRound(
     rows.filter((row) => committer.hasWork(row) && kinds.some(({ name }) => name === row.kind));
   const rows = await committer.schedule.tables();
   if (withWork(rows).length === 0 && !rows.some((row) => committer.lagsInGlue(row))) return round;
-  const hasRun = await withWorkLease(services, 'tables', async () => {
+  const hasRun = await withLease(services, 'tables', signal, async () => {
     for (const row of withWork(await committer.schedule.tables())) {
       const kind = kinds.find(({ name }) => name === row.kind);
       if (!kind || signal.aborted) continue;
@@ -101,47 +98,28 @@ async function appendLastFiles(services: Services): Promise<Round | undefined> {
   );
 }
 
-/** Gives the audit another turn, and rejects unless that makes the stores whole. */
-async function restoreLostRows(services: Services): Promise<void> {
-  await startRollingAudit(services).catchUp();
-  await updateTables(services);
-  if (!(await differs(services))) return;
-  throw new Failure('refused', 'Postgres or the lake has differences from the archive that the rolling audit has yet to reach', {
-    remedy: '`threatweir audit --repair` mends them now.',
-  });
-}
-
-function startCommitter(services: Services): Stage {
-  const { catalog, shutdown, metrics, log } = services;
-  const signal = shutdown.stopping;
-  const committer = new Committer(services, signal);
-  function report(error: unknown): void {
-    if (signal.aborted) return;
-    metrics.countError('tables', error);
-    log.warn({ error }, 'A table was not committed, and will be tried again');
-  }
-  async function work(): Promise<void> {
-    await committer.lookForLosses(catalog.kinds).catch(report);
-    // The pause lets `lake compact` take the lease.
-    for (let hasMore = true; hasMore && !signal.aborted; await pause(hasMore ? 2 * HELD_LEASE_POLL_MS : 0, signal)) {
-      const round = await takeRound(services, committer, catalog.kinds, signal).catch(report);
+/** `catchUp` is what a single run does once the rounds in the background have ended. */
+export function startCommitter(services: Services, catchUp: () => Promise<void>): Job {
+  const { catalog, shutdown, once, log } = services;
+  const committer = new Committer(services, shutdown.stopping);
+  const { stop, report } = startJob(services, {
+    name: 'Committing the tables',
+    component: 'tables',
+    everyMs: secondsBetweenRounds(services) * 1000,
+    firstMs: once ? undefined : 0,
+    // The rest lets `lake compact` take the lease.
+    restMs: () => 2 * HELD_LEASE_POLL_MS,
+    signal: shutdown.stopping,
+    async step(signal): Promise<boolean> {
+      await committer.lookForLosses(catalog.kinds).catch(report);
+      const round = await takeRound(services, committer, catalog.kinds, signal);
       round?.errors.forEach(report);
-      hasMore = !!round?.unfinished.length;
-    }
-  }
-  const first = services.once ? Promise.resolve() : work();
-  const stopPolling = every(secondsBetweenRounds(services) * 1000, () => first.then(work));
-  const stop = (): Promise<void> => stopPolling().then(() => first);
+      return !!round?.unfinished.length;
+    },
+  });
   return {
     stop,
-    async catchUp() {
-      await stop();
-      const audited = await auditedUntil(services);
-      await updateTables(services);
-      // The committer may have found that files are lost, after the audit had had its turn.
-      if ((await auditedUntil(services)) < audited || (await differs(services))) await restoreLostRows(services);
-      await requireNoFailures(services);
-    },
+    catchUp: () => stop().then(catchUp),
     async finish() {
       await stop();
       const round = await appendLastFiles(services).catch((error: unknown) => ({ errors: [error] }));
@@ -150,5 +128,3 @@ function startCommitter(services: Services): Stage {
     },
   };
 }
-
-export const tablesExtension = (services: Services): Extension => ({ startStages: () => [startCommitter(services)] });

@@ -1,23 +1,14 @@
 // How far the archive has been audited. All times are Unix seconds of archiving, and the end of a range is not included.
-import type { Services } from '../../pipeline/services.js';
-import { recordedFindings } from './findings.js';
-
-const secondsOf = (time?: Date | null): number => (time?.getTime() ?? 0) / 1000;
+import type { Services } from '../services.js';
 
 /** Zero if nothing has been audited. */
 export async function auditedUntil({ deployment }: Services): Promise<number> {
-  return secondsOf((await deployment.registration())?.audited_until);
+  return Number((await deployment.registration())?.audited_until ?? 0) / 1000;
 }
 
 /** Whether a store is known to differ from the part of the archive that the audit has yet to reach. */
 export async function differs({ deployment }: Services): Promise<boolean> {
   return !!(await deployment.registration())?.differs_until;
-}
-
-/** The time before which both stores are known to match the archive: as far as it is audited, or to the first open finding. */
-export async function verifiedUntil(services: Services): Promise<number> {
-  const open = (await recordedFindings(services)).filter(({ isOpen }) => isOpen);
-  return open.reduce((until, { from_time }) => Math.min(until, secondsOf(from_time)), await auditedUntil(services));
 }
 
 /** Notes that all from `from` to `until` is audited. It has no effect unless all before `from` is too. */

@@ -1,9 +1,8 @@
 import { explain, Failure, isRetryable } from '../../core/failure.js';
-import { every, pause, withTimeout } from '../../core/retry.js';
+import { pause, withTimeout } from '../../core/retry.js';
+import { startJob, type Job } from '../../pipeline/job.js';
 import type { Services } from '../../pipeline/services.js';
-import type { Extension, Stage } from '../../pipeline/stage.js';
 import { Deliverer } from './deliverer.js';
-import { pruneDestinations } from './registry.js';
 
 const POLL_MS = 500;
 const CATCH_UP_POLL_MS = 100;
@@ -27,22 +26,20 @@ async function deliverAll(deliverer: Deliverer, { config, retryBackend, shutdown
   }
 }
 
-function startDeliveries(services: Services): Stage {
-  const { config, log, once } = services;
+export function startDeliveries(services: Services): Job {
   const stopping = new AbortController();
-  const deliverers = config.destinations.map((destination) => new Deliverer(services, destination));
-  const polls = (once ? [] : deliverers).map((deliverer) =>
-    every(POLL_MS, () =>
-      deliverer
-        .takeTurn(stopping.signal)
-        .catch((error: unknown) =>
-          log.warn({ destination: deliverer.destination.name, error }, 'Delivering failed, and will be tried again'),
-        ),
-    ),
+  const deliverers = services.config.destinations.map((destination) => new Deliverer(services, destination));
+  const jobs = deliverers.map((deliverer) =>
+    startJob(services, {
+      name: `Delivering to ${deliverer.destination.name}`,
+      everyMs: services.once ? undefined : POLL_MS,
+      signal: stopping.signal,
+      step: (signal) => deliverer.takeTurn(signal),
+    }),
   );
   function stopPolling(): Promise<unknown> {
     stopping.abort();
-    return Promise.all(polls.map((stop) => stop()));
+    return Promise.all(jobs.map((job) => job.stop()));
   }
   return {
     async catchUp() {
@@ -60,9 +57,4 @@ function startDeliveries(services: Services): Stage {
       await Promise.all(deliverers.map((deliverer) => deliverer.close()));
     },
   };
-}
-
-/** It also runs without any destination in the config, to drop the queues of those that have left it. */
-export function destinationsExtension(services: Services): Extension {
-  return { startStages: () => [startDeliveries(services)], prune: () => pruneDestinations(services.backends.database) };
 }
