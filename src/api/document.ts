@@ -5,8 +5,14 @@ import { readFields, type DroppedField, type FieldRules } from './fields.js';
 import type { HttpResponse } from './response.js';
 import { parseXml } from './xml.js';
 
+/** A body, with its parse if there is one. The parse takes several times the memory of the bytes. */
+export interface Payload {
+  body: Buffer;
+  parsed?: Json;
+}
+
 /** A document, with the response that it was read from. */
-export interface Answer<Document> extends HttpResponse {
+export interface Answer<Document> extends HttpResponse, Payload {
   document: Document;
 }
 
@@ -15,29 +21,21 @@ export type ParseResult<T> =
   | { value: T; dropped?: DroppedField[]; problem?: never; payload?: never }
   | { value?: never; dropped?: never; problem: string; payload: Json };
 
-/** Parsed bodies are cached, because a source parses a body to find its cursor, and a transform then needs it again. */
-const parsedBodies = new WeakMap<Buffer, Json>();
-
-export const isParsed = (body: Buffer): boolean => parsedBodies.has(body);
-
-/** A parsed body takes several times the memory of its bytes, which may be kept for longer. */
-export function forgetDocument(body: Buffer): void {
-  parsedBodies.delete(body);
+/** Reads JSON or XML, whichever the body is, unless it has been parsed already. Callers must not change the result. */
+export function parseBody({ body, parsed }: Payload): Json {
+  if (parsed !== undefined) return parsed;
+  const text = body.toString().trimStart();
+  try {
+    return text.startsWith('<') ? parseXml(text) : parseJson(text);
+  } catch (cause) {
+    throw new Failure('bad_response', describe(cause), { cause });
+  }
 }
 
-/** Reads JSON or XML, whichever the body is. Callers must not change the result. */
-function parseDocument(body: Buffer): Json {
-  let document = parsedBodies.get(body);
-  if (document === undefined) {
-    const text = body.toString().trimStart();
-    try {
-      document = text.startsWith('<') ? parseXml(text) : parseJson(text);
-    } catch (cause) {
-      throw new Failure('bad_response', describe(cause), { cause });
-    }
-    parsedBodies.set(body, document);
-  }
-  return document;
+/** Parses a response once, for `read` and for the transform of the page that a source makes of the answer. */
+export function toAnswer<Document>(response: HttpResponse, read: (payload: Payload) => Document): Answer<Document> {
+  const payload = { ...response, parsed: parseBody(response) };
+  return { ...payload, document: read(payload) };
 }
 
 /** What is wrong with a value, in one line that quotes none of it. */
@@ -61,18 +59,14 @@ export function checkFields<T>(value: Json, schema: z.ZodType<T>, rules: FieldRu
   return result;
 }
 
-/** Makes a schema that leaves bad optional fields out without a word. It is for a client whose response is transformed later. */
+/** Makes a schema that leaves bad optional fields out silently. It is for a client whose response is transformed later. */
 export function tolerant<T>(schema: z.ZodType<T>, rules: FieldRules): z.ZodType<T> {
   return z.transform((value) => checkFields(value as Json, schema, rules).data);
 }
 
-export function readDocument<T>(body: Buffer, schema: z.ZodType<T>): T {
-  return check(parseDocument(body), schema);
-}
-
 /** Reads what is inside a cloud response's envelope, whatever the envelope's key. */
-export function readEnvelope<T>(body: Buffer, schema: z.ZodType<T>): T {
-  const document = parseDocument(body);
+export function readEnvelope<T>(payload: Payload, schema: z.ZodType<T>): T {
+  const document = parseBody(payload);
   const contents = isJsonObject(document) ? Object.values(document) : [];
   if (contents.length !== 1) throw new Failure('bad_response', 'it has no envelope');
   return check(contents[0], schema);

@@ -1,3 +1,4 @@
+import type { Payload } from '../api/document.js';
 import { sum } from '../core/collections.js';
 import { stringifyJson, type Json, type JsonObject } from '../core/json.js';
 import type { GapRow } from './gap.js';
@@ -11,6 +12,8 @@ export interface RawPage {
   context: JsonObject;
   /** The bytes exactly as they were received. */
   body: Buffer;
+  /** The source's parse of `body`, which saves the transform a second one. It is not archived. */
+  parsed?: Json;
   /** Whether a bad optional field is left out of its record. In the pages of release 0.1.0, which lack this, it rejected the record. */
   lenient?: boolean;
 }
@@ -27,9 +30,12 @@ export interface PageSet {
 }
 
 /** Makes a page whose `observed_at` is the current time. */
-export function rawPage(type: string, context: JsonObject, body: Buffer): RawPage {
-  return { type, observed_at: new Date().toISOString(), context, body, lenient: true };
+export function rawPage(type: string, context: JsonObject, given: Buffer | Payload): RawPage {
+  const { body, parsed }: Payload = Buffer.isBuffer(given) ? { body: given } : given;
+  return { type, observed_at: new Date().toISOString(), context, body, lenient: true, ...(parsed !== undefined && { parsed }) };
 }
+
+export const withoutParse = ({ parsed, ...page }: RawPage): RawPage => page;
 
 export function gapPage(gap: GapRow): RawPage {
   return rawPage('gap', {}, Buffer.from(stringifyJson(gap)));

@@ -13,7 +13,7 @@ const readEntries = entryReader('feed entry', feedEntry);
 export function familyFeed(page: RawPage): Outcome[] {
   const feed = z.string().parse(page.context.family);
   const rules = { lenient: page.lenient, needed: NEEDED_IN_FEED };
-  const { data, dropped } = checkFields(readEnvelope(page.body, anything), feedDocument, rules);
+  const { data, dropped } = checkFields(readEnvelope(page, anything), feedDocument, rules);
   const { name: feed_name, categories, entries } = data;
   return [
     ...readEntries(page, entries, (entry, extra) => draft(detections, { feed, feed_name, categories, ...entry, extra })),

@@ -15,11 +15,8 @@ const readReports = entryReader('URL report', documents.urlReport, documents.NEE
 const readFiles = entryReader('downloaded file', documents.downloadedFile);
 
 export function urlNotifications(page: RawPage): Outcome[] {
-  return readNotifications(
-    page,
-    readEnvelope(page.body, documents.notificationPage).urls,
-    ({ url, final_url, ...fields }, extra) =>
-      draft(urlAnalyses, { ...urlColumns(url), final_url: final_url && normaliseUrl(final_url).url, ...fields, extra }),
+  return readNotifications(page, readEnvelope(page, documents.notificationPage).urls, ({ url, final_url, ...fields }, extra) =>
+    draft(urlAnalyses, { ...urlColumns(url), final_url: final_url && normaliseUrl(final_url).url, ...fields, extra }),
   );
 }
 
@@ -47,7 +44,7 @@ export function urlReportPage(page: RawPage): Outcome[] {
   // The URL that was requested for each entry.
   const requestedUrls = z.array(z.string()).parse(page.context.urls);
   const reportedAt = reportedAtOf(page);
-  return readReports(page, readEnvelope(page.body, documents.bulkReports).entries, (report, extra, index) => {
+  return readReports(page, readEnvelope(page, documents.bulkReports).entries, (report, extra, index) => {
     const { requested_url, sha1, base64, analysis, dynamic_analysis, third_party_reputations, ...fields } = report;
     const analyses = sortedHistory(analysis);
     return draft(urlReports, {
@@ -72,7 +69,7 @@ export function urlReportPage(page: RawPage): Outcome[] {
 export function urlFilesPage(page: RawPage): Outcome[] {
   const subject = urlColumns(z.string().parse(page.context.url));
   const reportedAt = reportedAtOf(page);
-  return readFiles(page, readEnvelope(page.body, documents.filesPage).files, (file, extra, index) =>
+  return readFiles(page, readEnvelope(page, documents.filesPage).files, (file, extra, index) =>
     draft(urlFiles, { ...subject, reported_at: reportedAt(index), ...file, verdict: verdictOf(file.classification), extra }),
   );
 }

@@ -20,10 +20,10 @@ const listingContext = changes.extend({ type: z.enum(Object.keys(LISTINGS) as Li
 
 const NO_USAGE = { product_code: null, product_name: null, queries: 0, used_bytes: null, allocation: [], extra: null };
 
-export function usagePage({ body, context, lenient }: RawPage): Outcome[] {
+export function usagePage({ context, lenient, ...page }: RawPage): Outcome[] {
   const { account, username, changed, ...range } = usageContext.parse(context);
   const { period } = range;
-  const readings = readUsage(body, range, lenient);
+  const readings = readUsage(page, range, lenient);
   return changed.flatMap(([key, reported_at]): Outcome[] => {
     const { value, problem, payload = null } = readings.get(key) ?? {};
     // A snapshot that lacked a product would imply that the product was not used, so one invalid product rejects all of it.
@@ -41,9 +41,9 @@ export function usagePage({ body, context, lenient }: RawPage): Outcome[] {
   });
 }
 
-export function accountListing({ body, context, lenient }: RawPage): Outcome[] {
+export function accountListing({ context, lenient, ...page }: RawPage): Outcome[] {
   const { account, type, changed } = listingContext.parse(context);
-  const { entries, mendedKeys } = readListing(type, body, lenient);
+  const { entries, mendedKeys } = readListing(type, page, lenient);
   return changed.map(([archivedKey, reported_at]) => {
     const key = mendedKeys.get(archivedKey) ?? archivedKey;
     const { value, dropped, problem, payload = null } = entries.get(key) ?? {};

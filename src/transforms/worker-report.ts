@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { problemsOf, readDocument } from '../api/document.js';
+import { check, parseBody, problemsOf } from '../api/document.js';
 import { readFields } from '../api/fields.js';
 import { anything, extraFields } from '../api/wire.js';
 import { taskInformation, taskListEntry } from '../api/worker/documents.js';
@@ -77,9 +77,9 @@ function readTask(item: Json, context: z.infer<typeof reportContext>, lenient?: 
 }
 
 /** Transforms one task's report or a list of reports, from a callback or from the reconciler. */
-export function workerReport({ body, context, lenient }: RawPage): Outcome[] {
+export function workerReport({ context, lenient, ...page }: RawPage): Outcome[] {
   const given = reportContext.parse(context);
-  const items = [readDocument(body, anything)].flat();
+  const items = [parseBody(page)].flat();
   if (items.length > MAX_TASKS) throw new Failure('too_large', `it lists more than ${MAX_TASKS} tasks`);
   let rejects = 0;
   const outcomes = items.flatMap((item) =>
@@ -89,7 +89,7 @@ export function workerReport({ body, context, lenient }: RawPage): Outcome[] {
   );
   if (rejects < MAX_REJECTS) return outcomes;
   const reason = `This page has ${MAX_REJECTS} or more invalid entries. Only the first have dead letters of their own`;
-  return [...outcomes, { reason, payload: body.toString('utf8', 0, 1000), identity: digest(body) }];
+  return [...outcomes, { reason, payload: page.body.toString('utf8', 0, 1000), identity: digest(page.body) }];
 }
 
 const listContext = z.object({
@@ -99,9 +99,9 @@ const listContext = z.object({
   news: z.array(z.number()),
 });
 
-export function workerTaskList({ body, context, lenient }: RawPage): Outcome[] {
+export function workerTaskList({ context, lenient, ...page }: RawPage): Outcome[] {
   const { worker, label, news: newIndexes } = listContext.parse(context);
-  const entries = readDocument(body, z.array(anything));
+  const entries = check(parseBody(page), z.array(anything));
   return newIndexes.flatMap((index): Outcome[] => {
     const payload = entries[index] ?? null;
     const { data, dropped, error } = readFields(taskListEntry, payload, { lenient });

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { check, problemsOf, readDocument } from '../api/document.js';
+import { check, parseBody, problemsOf } from '../api/document.js';
 import { readFields, type DroppedField } from '../api/fields.js';
 import { parseMetrics } from '../api/worker/prometheus.js';
 import { anything, extraFields } from '../api/wire.js';
@@ -38,7 +38,7 @@ function readAvailability({ available, metrics }: Readings): { availability: str
 
 export function workerTelemetry({ body, context, observed_at, lenient }: RawPage): Outcome[] {
   const { worker, kind } = pageContext.parse(context);
-  const all = readDocument(body, readings);
+  const all = check(parseBody({ body }), readings);
   const sample = { worker, sampled_at: observed_at };
   const errors = Object.fromEntries(
     Object.entries(all).flatMap(([name, { error }]) => (error === undefined ? [] : [[name, error]])),
@@ -58,12 +58,12 @@ export function workerTelemetry({ body, context, observed_at, lenient }: RawPage
     }
   }
   const document = <T>(name: string, schema: z.ZodType<T>): T | undefined =>
-    read(name, (text) => readDocument(Buffer.from(text), schema));
+    read(name, (text) => check(parseBody({ body: Buffer.from(text) }), schema));
 
   /** Reads an answer that fills optional columns of the status. The status can do without any part of it, or without all of it. */
   const fields = <T>(name: string, schema: z.ZodType<T>): T | undefined =>
     read(name, (text) => {
-      const answer = readDocument(Buffer.from(text), anything);
+      const answer = parseBody({ body: Buffer.from(text) });
       if (!lenient) return check(answer, schema);
       const result = readFields(schema, answer, { whole: /^load_average$/ });
       for (const one of result.dropped ?? []) dropped.push({ ...one, field: `${name}.${one.field}` });

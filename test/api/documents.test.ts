@@ -22,7 +22,7 @@ test.each([
   'Sun, 01 Mar 2026 12:38:18',
 ])('a time_range may hold %s', (to) => {
   const body = Buffer.from(JSON.stringify({ rl: { feed: { time_range: { from: to, to } } } }));
-  expect(readEnvelope(body, feedDocument).time_range).toEqual({ from: 1_772_368_698, to: 1_772_368_698 });
+  expect(readEnvelope({ body }, feedDocument).time_range).toEqual({ from: 1_772_368_698, to: 1_772_368_698 });
 });
 
 test('XML lists are lists at every length, indented or not, and digits stay text', () => {
@@ -49,7 +49,7 @@ test('XML lists are lists at every length, indented or not, and digits stay text
 test('XML that is cut short anywhere, has a DOCTYPE or nests too deep is refused', () => {
   const { body } = enveloped('root', { feed: { time_range: { to: 5 }, entries: [{ sha1: 'a' }, { sha1: 'b' }] } }, 'xml');
   for (let length = 0; length < body.length; length++)
-    expect(() => readEnvelope(Buffer.from(body.slice(0, length)), feedDocument)).toThrow();
+    expect(() => readEnvelope({ body: Buffer.from(body.slice(0, length)) }, feedDocument)).toThrow();
   expect(() => parseXml('<!DOCTYPE a [<!ENTITY b "c">]><a>&b;</a>')).toThrow('DOCTYPE');
   expect(() => parseXml('<a>'.repeat(300) + '</a>'.repeat(300))).toThrow(/nested/i);
 });

@@ -34,7 +34,7 @@ test('a document is read the same from XML as from JSON', () => {
   const part = (index) => Object.fromEntries(Object.entries(fields).map(([name, pair]) => [name, pair[index]]));
   const schema = z.object({ entries: wire.list(z.object(part(0))) });
   return forAll(fc.array(fc.record(part(1)), { maxLength: 2 }), (entries) => {
-    const read = (format) => readEnvelope(Buffer.from(enveloped('root', { entries }, format).body), schema);
+    const read = (format) => readEnvelope({ body: Buffer.from(enveloped('root', { entries }, format).body) }, schema);
     expect(read('xml')).toEqual(read('json'));
   });
 });

@@ -164,7 +164,7 @@ test('notifications, downloaded files, tasks, labels, telemetry and usage all la
 test('an entry of an account lands, also under the key that the release gave it for being invalid', () => {
   const body = Buffer.from(stringifyJson({ users: [{ username: 'u/a/b', enabled: 'sort of' }] }));
   const listing = (key) => pageOf('account_listing', { account: 'a', type: 'users', changed: [[key, AT]] }, body.toString());
-  const [invalid] = readListing('users', body, false).entries.keys();
+  const [invalid] = readListing('users', { body }, false).entries.keys();
   expect(invalid).toMatch(/^invalid\//);
   for (const all of [read(listing('u/a/b')), read(released(listing(invalid)))]) {
     expect(all).toMatchObject({ account_changes: [{ key: 'u/a/b', data: { enabled: null } }], dead_letters: [] });

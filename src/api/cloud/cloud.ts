@@ -1,5 +1,5 @@
 import type { z } from 'zod';
-import { readEnvelope, type Answer } from '../document.js';
+import { readEnvelope, toAnswer, type Answer } from '../document.js';
 import { basicAuthorization, HttpClient, type HttpRequest, type ClientHooks, type Secrets } from '../http.js';
 import type { Service } from '../http-failures.js';
 import { wireNamesOptions, type CloudOptions, type WireNames } from '../options.js';
@@ -73,7 +73,7 @@ export class Cloud {
   }
 
   call<Document>(request: HttpRequest, schema: z.ZodType<Document>): Promise<Answer<Document>> {
-    return this.send(request, (response) => ({ ...response, document: readEnvelope(response.body, schema) }));
+    return this.send(request, (response) => toAnswer(response, (payload) => readEnvelope(payload, schema)));
   }
 
   close(): Promise<void> {

@@ -3,14 +3,13 @@ import type { z } from 'zod';
 import { Failure } from '../../core/failure.js';
 import { isJsonObject, stringifyJson } from '../../core/json.js';
 import { redact } from '../../core/secrets.js';
-import { check, readDocument } from '../document.js';
-import * as wire from '../wire.js';
+import { check, parseBody, type Payload } from '../document.js';
 
 export const CUSTOMER_API = '/api/customer_usage/v1';
 
 /** Reads an answer with or without an envelope. These endpoints may report an error in a 200. */
-export function readCustomerAnswer<T>(body: Buffer, schema: z.ZodType<T>): T {
-  const document = readDocument(body, wire.anything);
+export function readCustomerAnswer<T>(payload: Payload, schema: z.ZodType<T>): T {
+  const document = parseBody(payload);
   const [inner, ...others] = isJsonObject(document) ? Object.values(document) : [];
   const content = isJsonObject(inner) && others.length === 0 ? inner : document;
   const errors = [...new Set([document, content])].flatMap((part) => (isJsonObject(part) && part.errors ? part.errors : []));

@@ -5,7 +5,7 @@ import { Failure } from '../../core/failure.js';
 import { isJsonObject, limitDepth, stringifyJson, type Json, type JsonObject } from '../../core/json.js';
 import type { Cloud } from './cloud.js';
 import { CUSTOMER_API, readCustomerAnswer, withoutPasswords } from './customer.js';
-import { check, problemsOf, type Answer, type ParseResult } from '../document.js';
+import { check, problemsOf, toAnswer, type Answer, type ParseResult, type Payload } from '../document.js';
 import { readFields, type FieldsResult } from '../fields.js';
 import type { HttpRequest } from '../http.js';
 import { alert, company, licence, limit, user } from './management-documents.js';
@@ -99,11 +99,11 @@ const pagination = z.object({
   ),
 });
 
-export function readListing<Type extends ListingType>(type: Type, body: Buffer, lenient = true): ListingPage<EntryOf<Type>> {
+export function readListing<Type extends ListingType>(type: Type, given: Payload, lenient = true): ListingPage<EntryOf<Type>> {
   const { field, schema, key, needed }: Listing = LISTINGS[type];
   const read = (payload: Json): FieldsResult<z.infer<typeof schema>> => readFields(schema, payload, { lenient, needed });
   const answer = readCustomerAnswer(
-    body,
+    given,
     field ? z.custom<JsonObject>(isJsonObject) : z.custom<JsonObject>((value) => !read(value as Json).error),
   );
   const { page } = check(answer, pagination);
@@ -147,7 +147,7 @@ export async function fetchListing<Type extends ListingType>(
     };
     const answer = await cloud.send(request, (response) => {
       response.body = withoutPasswords(response.body);
-      return { ...response, document: readListing(type, response.body) };
+      return toAnswer(response, (payload) => readListing(type, payload));
     });
     answers.push(answer);
     const { entries, next, total_pages } = answer.document;

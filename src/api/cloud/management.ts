@@ -100,8 +100,8 @@ export class ManagementApi {
         // Errors quote the response, so it is first checked for errors with its password redacted.
         response.body = withoutPasswords(body);
         if (body.length === 0) return check(null, schema);
-        readCustomerAnswer(response.body, wire.anything);
-        return readCustomerAnswer(body, schema);
+        readCustomerAnswer(response, wire.anything);
+        return readCustomerAnswer({ body }, schema);
       });
     } catch (error) {
       if (!once || !(error instanceof Failure) || !error.retryable) throw error;

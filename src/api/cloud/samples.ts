@@ -20,7 +20,7 @@ const bulkResult = z
 
 /** Reads the answer to a bulk deletion, as the outcome of each hash, in lower case. */
 export function readBulkDeletion(body: Buffer): Map<string, DeletionOutcome> {
-  const lists = readEnvelope(body, bulkResult);
+  const lists = readEnvelope({ body }, bulkResult);
   return new Map(OUTCOMES.flatMap((outcome) => lists[`${outcome}_hashes`].map((hash) => [hash.toLowerCase(), outcome] as const)));
 }
 

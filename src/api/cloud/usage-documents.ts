@@ -4,7 +4,7 @@ import { groupBy } from '../../core/collections.js';
 import { Failure } from '../../core/failure.js';
 import { exactInteger, isJsonObject, stringifyJson, type Json, type JsonObject } from '../../core/json.js';
 import { readCustomerAnswer } from './customer.js';
-import { problemsOf, type ParseResult } from '../document.js';
+import { problemsOf, type ParseResult, type Payload } from '../document.js';
 import { readFields, type DroppedField } from '../fields.js';
 import * as wire from '../wire.js';
 
@@ -82,8 +82,8 @@ function figuresOf(payload: Json, lenient: boolean): ParseResult<Figure[]> {
  * Reads the figures of every period in the range. A period that the response omits had no usage. A wrong response would therefore
  * zero real usage, so this throws unless the response is clearly about that range.
  */
-export function readUsage(body: Buffer, { period, from, to }: UsageRange, lenient = true): Map<string, ParseResult<Figure[]>> {
-  const answer = readCustomerAnswer(body, z.custom<JsonObject>(isJsonObject, 'must be an object'));
+export function readUsage(page: Payload, { period, from, to }: UsageRange, lenient = true): Map<string, ParseResult<Figure[]>> {
+  const answer = readCustomerAnswer(page, z.custom<JsonObject>(isJsonObject, 'must be an object'));
   const field = period === 'day' ? 'date' : 'month';
   const reports = answer.usage_reports ?? (from === to && answer[field] ? [answer] : undefined);
   if (reports !== '' && !Array.isArray(reports)) throw new Failure('bad_response', 'it has no usage_reports');

@@ -2,7 +2,7 @@ import { firstDayOf, isDay, periodsBetween } from '../../core/calendar.js';
 import { Failure } from '../../core/failure.js';
 import type { Cloud } from './cloud.js';
 import { CUSTOMER_API } from './customer.js';
-import type { Answer, ParseResult } from '../document.js';
+import { toAnswer, type Answer, type ParseResult } from '../document.js';
 import { list } from './listings.js';
 import {
   readUsage,
@@ -37,7 +37,7 @@ export class UsageApi {
       throw new Failure('usage', `A range must cover 1 to ${MAX_RANGE_LENGTH} ${period}s`);
     const path = `${CUSTOMER_API}/usage/${company ? 'company/' : ''}${period === 'day' ? 'daily' : 'monthly'}`;
     const request = { group: 'usage', path, query: { from, to, user, format: this.cloud.format }, signal };
-    return this.cloud.send(request, (response) => ({ ...response, document: readUsage(response.body, range) }));
+    return this.cloud.send(request, (response) => toAnswer(response, (payload) => readUsage(payload, range)));
   }
 
   dateRanges({ company }: Pick<Whose, 'company'> = {}): Promise<DateRangeUsage[]> {

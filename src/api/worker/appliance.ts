@@ -1,5 +1,5 @@
 import type { z } from 'zod';
-import { readDocument, type Answer } from '../document.js';
+import { check, toAnswer, type Answer } from '../document.js';
 import { HttpClient, tokenAuthorization, type HttpRequest, type ClientHooks } from '../http.js';
 import { wireNamesOptions, type WireNames } from '../options.js';
 import type { HttpResponse } from '../response.js';
@@ -37,7 +37,7 @@ export class Appliance {
   }
 
   call<Document>(request: ApplianceRequest, schema: z.ZodType<Document>): Promise<Answer<Document>> {
-    return this.send(request, (response) => ({ ...response, document: readDocument(response.body, schema) }));
+    return this.send(request, (response) => toAnswer(response, ({ parsed }) => check(parsed, schema)));
   }
 
   /** Sends a request, and ignores the body of the response. */

@@ -17,7 +17,7 @@ const PENDING = 'pending/';
 
 function encode({ pages, ...set }: PageSet): Buffer {
   const line = (value: unknown): Buffer => Buffer.from(`${stringifyJson(value)}\n`);
-  const frames = pages.flatMap(({ body, ...page }) => [line({ ...page, bytes: body.length }), body, Buffer.from('\n')]);
+  const frames = pages.flatMap(({ body, parsed, ...page }) => [line({ ...page, bytes: body.length }), body, Buffer.from('\n')]);
   return Buffer.concat([line({ format: FORMAT, ...set }), ...frames]);
 }
 

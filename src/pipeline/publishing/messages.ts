@@ -1,6 +1,6 @@
 // Turns events into topic messages, and back. An event that is too large goes to the object store, and its message points there.
 import { crc32 } from 'node:zlib';
-import { forgetDocument, isParsed, problemsOf } from '../../api/document.js';
+import { problemsOf } from '../../api/document.js';
 import type { Objects } from '../../backends/objects/objects.js';
 import { MAX_MESSAGE_BYTES, type Delivery, type Message } from '../../backends/topics/topics.js';
 import type { Catalog } from '../../config/catalog.js';
@@ -9,7 +9,7 @@ import { cleanJsonText, isJsonObject, parseJson, stringifyJson, type Json } from
 import { asBuffer, inThread, LARGE_BODY_BYTES } from '../../core/thread.js';
 import { digest, type Event, type Kind } from '../../records/kind.js';
 import { splitLines } from '../../records/lines.js';
-import { sizeOf, type PageSet } from '../../records/page.js';
+import { sizeOf, withoutParse, type PageSet } from '../../records/page.js';
 import type { KindEvent } from '../../transforms/events.js';
 import { TRANSFORMS } from '../../transforms/index.js';
 import transform, { type KindLines, type Transformed } from './messages-thread.js';
@@ -19,7 +19,7 @@ const OVERFLOW_KEY = /^overflow\/[0-9a-f]{32}\.json\.gz$/;
 /** The largest value that fits in a message beside its key and header. */
 const MAX_VALUE_BYTES = MAX_MESSAGE_BYTES - 10_000;
 
-/** Marks a message that was checked against its kind when it was made. It no longer fits once the value or the kind is another. */
+/** Marks a message that was checked against its kind when it was made. It holds a CRC of the kind's name and the value. */
 const CHECK_HEADER = 'checked';
 const checkOf = (kindCrc: number, value: Buffer): string => String(crc32(value, kindCrc));
 
@@ -27,11 +27,12 @@ const transformInThread = inThread<Parameters<typeof transform>[0], Transformed>
 
 /** The events of pages that are archived under `key`, from the index `first` on. */
 export async function transformPages(set: PageSet, key: string, { transforms }: Catalog, first = 0): Promise<Transformed> {
-  const unparsed = set.pages.filter(({ body }) => !isParsed(body));
+  const unparsed = set.pages.filter(({ parsed }) => parsed === undefined);
   // Functions cannot be sent to a thread, so the thread has only the built-in transforms.
   const useThread = sizeOf({ pages: unparsed }) > LARGE_BODY_BYTES && transforms === TRANSFORMS;
-  const { parts, bugs } = useThread ? await transformInThread({ set, key, first }) : transform({ set, key, first }, transforms);
-  for (const { body } of set.pages) forgetDocument(body);
+  const { parts, bugs } = useThread
+    ? await transformInThread({ set: { ...set, pages: set.pages.map(withoutParse) }, key, first })
+    : transform({ set, key, first }, transforms);
   return { parts: parts.map((part) => ({ ...part, lines: asBuffer(part.lines) })), bugs };
 }
 

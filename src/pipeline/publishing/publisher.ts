@@ -9,7 +9,7 @@ import { badFields } from '../../records/bad-field.js';
 import { deadLetters } from '../../records/dead-letter.js';
 import { gaps, type Gap } from '../../records/gap.js';
 import { splitLines } from '../../records/lines.js';
-import type { PageSet, RawPage } from '../../records/page.js';
+import { withoutParse, type PageSet, type RawPage } from '../../records/page.js';
 import type { RetryBackend } from '../backend-retry.js';
 import type { UnauditedObjects } from '../deployment/unaudited.js';
 import type { Metrics } from '../metrics.js';
@@ -42,7 +42,7 @@ const OBJECTS_AT_ONCE = 4;
 
 const countOf = (parts: KindLines[]): number => sum(parts.map(({ keys }) => keys.length));
 
-/** A set whose pages are still coming. Each is transformed at once, while its source's parsing of it is still at hand. */
+/** A set whose pages are still coming. Each is transformed at once, so that its parse need not be kept. */
 export interface OpenSet {
   add(pages: RawPage[]): Promise<void>;
   /** Archives and publishes the pages. Resolves to the number of their events. */
@@ -84,7 +84,7 @@ export class Publisher {
     return {
       async add(more) {
         if (!later) transformed.push(await transformPages({ source, stream, pages: more }, key, catalog, pages.length));
-        for (const page of more) pages.push(page);
+        for (const page of more) pages.push(later ? page : withoutParse(page));
       },
       publish: async (checkpoint) => {
         if (pages.length === 0) return 0;

@@ -143,8 +143,8 @@ export class FigureReader {
     const { username } = this;
     const cloud = this.context.cloud();
     const whose = username === null ? { company: true } : username === cloud.username ? {} : { user: username };
-    const { request, body, document } = await new UsageApi(cloud).figures(range, whose, this.signal);
+    const { request, document, ...payload } = await new UsageApi(cloud).figures(range, whose, this.signal);
     const context = { account: cloud.account, username, ...range, request };
-    return { document, pageOf: (changed) => (changed.length > 0 ? [rawPage('usage', { ...context, changed }, body)] : []) };
+    return { document, pageOf: (changed) => (changed.length > 0 ? [rawPage('usage', { ...context, changed }, payload)] : []) };
   }
 }

@@ -53,9 +53,9 @@ export async function* pollListing(cloud: Cloud, type: ListingType, saved: Json,
   const { changed, before, after } = compare(known, new Map<string, unknown>([...gone, ...present]), Date.now());
 
   const context = { account: cloud.account, type };
-  const pages = answers.flatMap(({ request, body, document: { entries } }) => {
+  const pages = answers.flatMap(({ request, document: { entries }, ...payload }) => {
     const changedInPage = changed.filter(([key]) => entries.has(key) && entries.get(key) === present.get(key));
-    return changedInPage.length > 0 ? rawPage('account_listing', { ...context, request, changed: changedInPage }, body) : [];
+    return changedInPage.length > 0 ? rawPage('account_listing', { ...context, request, changed: changedInPage }, payload) : [];
   });
   const removed = changed.filter(([key]) => !present.has(key) && !key.startsWith('invalid/'));
   if (removed.length > 0) pages.push(rawPage('account_removals', { ...context, changed: removed }, Buffer.alloc(0)));

@@ -232,8 +232,8 @@ export class FamilyPoll {
     return { pages, ...withSweep(cursor, sweep), position: cursor.settled, hasMore };
   }
 
-  private rawPage({ request, body }: Answer<FeedPage>, repeats: number[]): RawPage {
-    return rawPage('family_feed', { request, family: this.family, repeats }, body);
+  private rawPage(answer: Answer<FeedPage>, repeats: number[]): RawPage {
+    return rawPage('family_feed', { request: answer.request, family: this.family, repeats }, answer);
   }
 
   private overfullGap(second: number): GapRow {

@@ -41,14 +41,14 @@ function readFiles(urlPoll: UrlPoll, queued: QueuedUrl, answer: Answer<FilesPage
     return giveUp(describe(answer));
   }
 
-  const { request, body, document } = answer;
+  const { request, document } = answer;
   const served = new Map([...groupBy(document.files, fileKey)].map(([name, files]) => [name, files.map(entryDigest)]));
   const { changed, before, after } = compare(known, served, Date.now());
   const times = new Map(changed);
   const reported_at = document.files.map((file) => times.get(fileKey(file)) ?? null);
   const repeats = reported_at.flatMap((at, index) => (at ? [] : [index]));
   const published: PublishedVersions[] = [{ url, versions: after.filter(({ key }) => times.has(key)), wants_files: false }];
-  const pages = changed.length > 0 ? [rawPage('url_files', { request, url, repeats, reported_at, published }, body)] : [];
+  const pages = changed.length > 0 ? [rawPage('url_files', { request, url, repeats, reported_at, published }, answer)] : [];
   const read = { ...done, from: before, to: after, pages };
   const next = { token: document.next_page, pages: (paging?.pages ?? 0) + 1, restarted: paging?.restarted ?? false };
   if (next.token === null) return read;

@@ -97,7 +97,7 @@ async function* saveReports(
   if (repeats.length < urls.length) {
     await queue.savePendingVersions('report', [...versionChanges.values()]);
     const context = { request: answer.request, urls, repeats, reported_at, published: [...published.values()] };
-    yield urlPoll.step([rawPage('url_reports', context, answer.body)]);
+    yield urlPoll.step([rawPage('url_reports', context, answer)]);
   }
   await queue.saveReportOutcomes([...outcomes.values()], askedAt, cloud.now());
   return batch.filter(({ url_digest }) => !outcomes.has(url_digest));

@@ -49,8 +49,8 @@ function servedEntries({ document }: Answer<NotificationPage>): ServedEntry[] {
 
 const timesOf = (entries: ServedEntry[]): number[] => entries.flatMap(({ second }) => second ?? []);
 
-const pageOf = ({ request, body }: Answer<NotificationPage>, repeats: number[]): RawPage =>
-  rawPage('url_notifications', { request, repeats }, body);
+const pageOf = (answer: Answer<NotificationPage>, repeats: number[]): RawPage =>
+  rawPage('url_notifications', { request: answer.request, repeats }, answer);
 
 export class NotificationPoll {
   private readonly cloud: Cloud;

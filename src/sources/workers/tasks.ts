@@ -155,7 +155,7 @@ class TaskPoll {
           );
     const news = tasks.flatMap((task, index) => (!task || labelled?.has(task.key) === false ? [index] : []));
     if (news.length > 0)
-      this.pages.push(rawPage('worker_task_list', { request: answer.request, worker: this.worker, label, news }, answer.body));
+      this.pages.push(rawPage('worker_task_list', { request: answer.request, worker: this.worker, label, news }, answer));
   }
 
   private async fetch(key: string): Promise<void> {

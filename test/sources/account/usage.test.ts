@@ -50,7 +50,7 @@ test('whatever crashes and clocks do, the newest version is the last one seen, a
   fc.assert(property, { seed: 5, numRuns: 500 });
 });
 
-const read = (content, to = '2026-03-02') => readUsage(Buffer.from(content), { period: 'day', from: '2026-03-01', to });
+const read = (content, to = '2026-03-02') => readUsage({ body: Buffer.from(content) }, { period: 'day', from: '2026-03-01', to });
 
 test('usage is read in either form, exactly, with one figure for each code', () => {
   const entries =

@@ -38,7 +38,7 @@ test('normalising twice changes nothing, and a path and query stay as they are',
 });
 
 test('a last page may lack both its list and its token, but an error document is no page', () => {
-  const read = (text) => readEnvelope(Buffer.from(text), notificationPage);
+  const read = (text) => readEnvelope({ body: Buffer.from(text) }, notificationPage);
   for (const text of ['{"rl": {}}', '{"rl": {"next_page": ""}}', '{"rl": {"urls": [], "next_page": null}}', '<rl/>'])
     expect(read(text)).toEqual({ urls: [], next_page: null });
   for (const text of [
