@@ -35,11 +35,11 @@ export async function queryLake(objects, kind, sql) {
 }
 
 /** The rows of one file, in its own order. */
-export async function lakeRows(file, limitMs?) {
+export async function lakeRows(file) {
   const groups = [];
   const store = { get: async (_, { start, end }) => file.subarray(start, end) };
   const parquet = await ParquetFile.open(store, { key: 'file', bytes: file.length }, 'rows');
-  for (const group of parquet.groupRows.keys()) groups.push(await parquet.read(group, {}, limitMs));
+  for (const group of parquet.groupRows.keys()) groups.push(await parquet.read(group));
   return groups.flat();
 }
 

@@ -98,20 +98,22 @@ export class ParquetFile {
   }
 
   /** Reads one row group. A column that the file lacks is left out. */
-  async readColumns(group: number, { columns, anyOf }: Selection = {}, limitMs = DECODE_LIMIT_MS): Promise<Columns> {
+  async readColumns(group: number, { columns, anyOf }: Selection = {}): Promise<Columns> {
     const [rowGroup, chunks] = [this.metadata.row_groups[group], this.columnsOf(group, columns)];
     if (!rowGroup?.num_rows || (chunks.length === 0 && anyOf)) return new Map();
     const range = rangeOf(chunks);
     const bytes = new Uint8Array(await this.fetch(range)).buffer;
     const metadata = { ...this.metadata, num_rows: rowGroup.num_rows, row_groups: [rowGroup] };
     const present = columns && chunks.map(({ path_in_schema }) => path_in_schema.join());
-    return decode({ metadata, bytes, start: range.start, columns: present, anyOf }, [bytes], limitMs).catch((error: unknown) => {
-      throw new DamagedLakeFile(this.key, describe(error));
-    });
+    return decode({ metadata, bytes, start: range.start, columns: present, anyOf }, [bytes], DECODE_LIMIT_MS).catch(
+      (error: unknown) => {
+        throw new DamagedLakeFile(this.key, describe(error));
+      },
+    );
   }
 
-  async read(group: number, selection?: Selection, limitMs?: number): Promise<Row[]> {
-    const columns = [...(await this.readColumns(group, selection, limitMs))];
+  async read(group: number, selection?: Selection): Promise<Row[]> {
+    const columns = [...(await this.readColumns(group, selection))];
     const template = Object.fromEntries(columns.map(([name]): [string, unknown] => [name, null]));
     return Array.from(columns[0]?.[1] ?? [], (_, index) => {
       const row = { ...template };

@@ -1,19 +1,41 @@
+import { isDeepStrictEqual } from 'node:util';
 import { expect, test } from 'vitest';
 import { copyOf } from '../../../src/integrity/audit/copy.js';
 import { detections } from '../../../src/records/detection.js';
+import { DamagedLakeFile } from '../../../src/sinks/lake/parquet.js';
 import { someDetections } from '../../support/events.js';
 import { lakeRows, parquetOf } from '../../support/lake.js';
 
-test('200 zeroed bytes are noticed wherever they are in a lake file', async () => {
-  const events = someDetections(0, 200).filter(({ record_on }) => record_on < '2026');
+const events = someDetections(0, 200).filter(({ record_on }) => record_on < '2026');
+const checksumsOf = (rows, place) => rows.map((row) => copyOf(detections, row, place).checksums).join();
+
+/** How the audit takes each copy of a lake file that has `length` zeroed bytes. A reader that runs out of time fails the test. */
+async function outcomesOfDamage(length) {
   const file = await parquetOf(detections, events);
-  const read = async (bytes, limitMs?) =>
-    (await lakeRows(bytes, limitMs)).map((row) => copyOf(detections, row, 'lake').checksums).join();
-  const sound = events.map((event) => copyOf(detections, event, 'archive').checksums).join();
-  expect(await read(file)).toBe(sound);
-  const unnoticed = [];
-  for (let at = 0; at + 200 <= file.length; at += 199) {
-    if ((await read(Buffer.from(file).fill(0, at, at + 200), 700).catch(() => 'unreadable')) === sound) unnoticed.push(at);
+  const [soundRows, sound] = [await lakeRows(file), checksumsOf(events, 'archive')];
+  expect(checksumsOf(soundRows, 'lake')).toBe(sound);
+  async function outcomeOf(damaged) {
+    try {
+      const rows = await lakeRows(damaged);
+      if (isDeepStrictEqual(rows, soundRows)) return 'harmless';
+      return checksumsOf(rows, 'lake') === sound ? 'unnoticed' : 'differs';
+    } catch (error) {
+      if (error instanceof DamagedLakeFile && !error.reason.includes('did not end')) return 'unreadable';
+      throw error;
+    }
   }
-  expect(unnoticed).toEqual([]);
+  const outcomes = new Set();
+  for (let at = 0; at + length <= file.length; at += 199)
+    outcomes.add(await outcomeOf(Buffer.from(file).fill(0, at, at + length)));
+  return outcomes;
+}
+
+test('200 zeroed bytes are noticed wherever they are in a lake file', async () => {
+  expect(['unreadable', 'differs']).toEqual(expect.arrayContaining([...(await outcomesOfDamage(200))]));
+});
+
+test('damage that still decodes, but to other values, is noticed by the checksums', async () => {
+  const outcomes = await outcomesOfDamage(1);
+  expect(outcomes).toContain('differs');
+  expect(outcomes).not.toContain('unnoticed');
 });
