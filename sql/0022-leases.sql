@@ -3,3 +3,7 @@ ALTER TABLE threatweir.work_leases DROP holder, ADD fence bigint NOT NULL DEFAUL
 
 -- A new stream numbers its steps from the time in milliseconds, and so above those of a database that was lost.
 ALTER TABLE threatweir.streams ALTER sequence SET DEFAULT extract(epoch FROM now()) * 1000;
+
+-- Only release 0.1.0 rejected a record for a bad optional field. Its dead letters that are stored have been queued already, and the
+-- Postgres sink queues those that are still in a topic.
+DROP FUNCTION threatweir.queue_for_reread CASCADE;

@@ -1,5 +1,5 @@
-// Recovers the records that an earlier release rejected for a bad optional field. A trigger puts every dead letter in
-// `reread_queue`, so one that was still in a topic at the upgrade is found too. Every step may be repeated, by any replica.
+// Recovers the records that release 0.1.0 rejected for a bad optional field. A migration has put its stored dead letters in
+// `reread_queue`, and the Postgres sink adds those that were still in a topic. Every step may be repeated, by any replica.
 import type { Database } from '../backends/database/database.js';
 import { BOOKKEEPING_SECONDS } from '../backends/database/old-rows.js';
 import { groupBy } from '../core/collections.js';
@@ -84,9 +84,10 @@ async function workThroughQueue(services: Services, unreadable: Set<string>, sig
       if (signal.aborted) return;
       const own = byKey.get(key) ?? [];
       if (set) await recoverObject(services, key, set, own);
-      else
+      else {
         log.warn({ key, error: describe(problem) }, "A dead letter's raw object is missing or damaged, so it is not read again");
-      if (!set) unreadable.add(key);
+        unreadable.add(key);
+      }
       const done = own.filter(({ is_stale }) => set ?? is_stale);
       await database.query(
         'DELETE FROM threatweir.reread_queue WHERE (raw_ref, event_id) IN (SELECT * FROM unnest($1::text[], $2::text[]))',

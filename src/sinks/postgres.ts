@@ -2,7 +2,8 @@ import type { Database } from '../backends/database/database.js';
 import { describe, errorCode, Failure } from '../core/failure.js';
 import { deleteAbandonedScratch } from '../core/scratch.js';
 import type { ColumnType } from '../records/columns.js';
-import type { Kind } from '../records/kind.js';
+import { deadLetters } from '../records/dead-letter.js';
+import type { Event, Kind } from '../records/kind.js';
 import { copyNew } from './copy.js';
 import type { Batching, Sink } from './sink.js';
 import { Spool } from './spool.js';
@@ -12,6 +13,9 @@ const BAD_DATA = /^(22(?!00H)\w{3}|23\w{3}|54001)$/;
 
 /** SQLSTATE 54000 is a limit of one row, or of the whole server, such as that on transaction ids. Only its text tells which. */
 const ROW_LIMIT = /index row|row is too big|too long|jsonb/;
+
+/** Another producer's message may have any text in `raw_ref`, even one that is too long for an index. */
+const RAW_REF = /^raw\/[!-~]{1,500}$/;
 
 function blamesRow(error: unknown): boolean {
   return BAD_DATA.test(errorCode(error)) || (errorCode(error) === '54000' && ROW_LIMIT.test(describe(error)));
@@ -51,6 +55,12 @@ export class PostgresSink implements Sink {
     } catch (error) {
       throw blamesRow(error) ? new Failure('unstorable', `Postgres refuses it: ${describe(error)}`, { cause: error }) : error;
     }
+  }
+
+  /** Release 0.1.0 may have rejected the record for a bad optional field, so its page is to be read again. */
+  async onUnchecked(kind: Kind, { raw_ref, event_id }: Event): Promise<void> {
+    if (kind !== deadLetters || !RAW_REF.test(raw_ref)) return;
+    await this.database.query('INSERT INTO threatweir.reread_queue VALUES ($1, $2) ON CONFLICT DO NOTHING', [raw_ref, event_id]);
   }
 
   prune(): Promise<void> {

@@ -19,6 +19,8 @@ export interface Sink {
    * `unstorable` if an event can never be stored; after any other rejection the batch is retried.
    */
   write(kind: Kind, lines: Buffer[]): Promise<void>;
+  /** Called before `write` for each event whose message lacks our checksum, as the messages of release 0.1.0 do. */
+  onUnchecked?(kind: Kind, event: Event): Promise<void>;
   /** Deletes the sink's expired bookkeeping. It is called whenever retention is applied. */
   prune?(): Promise<void>;
 }

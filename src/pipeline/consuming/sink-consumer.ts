@@ -108,7 +108,10 @@ export class SinkConsumer {
       'overflow' in first
         ? await retryBackend('Reading a large event', () => readOverflow(kind, first.overflow, backends.objects))
         : first;
-    if ('event' in reading) return toLines([reading.event]).subarray(0, -1);
+    if ('event' in reading) {
+      await retryBackend('Noting an older message', async () => this.sink.onUnchecked?.(kind, reading.event));
+      return toLines([reading.event]).subarray(0, -1);
+    }
     const body = value ?? Buffer.alloc(0);
     return rejectPage(reading.problem, `${position}/${digest(body)}`, body);
   }
