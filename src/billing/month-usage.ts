@@ -3,6 +3,7 @@ import { firstDayOf, lastDayOf, monthOf, startOf } from '../core/calendar.js';
 import { groupBy } from '../core/collections.js';
 import type { Json } from '../core/json.js';
 import { DAY } from '../core/time.js';
+import { inAnyScope } from '../pipeline/polling/checkpoints.js';
 import {
   figuresStream,
   forbiddenCursor,
@@ -104,9 +105,9 @@ export async function readCoverage(sql: Sql, account: string): Promise<Coverage>
   const [userList, company] = [userListStream(account), figuresStream(account, null)];
   // A stream's name has the account in it, so it is found whichever deployment's scope leads the source's name.
   const rows = await sql.query<{ stream: string; position: Date | null; refused: string[] | null; cursor: Json }>(
-    `SELECT stream, position, CASE WHEN stream <> $2 THEN cursor -> 'refused' END AS refused, CASE WHEN stream IN ($2, $3) THEN cursor END AS cursor
-     FROM threatweir.streams WHERE source ~ ('(^|:)' || $1 || '$')`,
-    [USAGE_SOURCE, userList, company],
+    `SELECT stream, position, CASE WHEN stream <> $1 THEN cursor -> 'refused' END AS refused, CASE WHEN stream IN ($1, $2) THEN cursor END AS cursor
+     FROM threatweir.streams WHERE ${inAnyScope(USAGE_SOURCE)}`,
+    [userList, company],
   );
   const streams = new Map(rows.map((row) => [row.stream, row]));
   const positionOf = (stream: string): number => (streams.get(stream)?.position?.getTime() ?? 0) / 1000;

@@ -1,4 +1,4 @@
-// Makes backends that refuse each other into one deployment, at the operator's word.
+// Makes backends that refuse each other into one deployment, on the operator's command.
 import { randomUUID } from 'node:crypto';
 import { migrate } from '../backends/database/migrate.js';
 import { Failure, isFailure } from '../core/failure.js';

@@ -1,4 +1,5 @@
 import { pendingMigrations } from '../backends/database/migrate.js';
+import { firstKey } from '../backends/objects/objects.js';
 import { probeObjects } from '../backends/objects/probe.js';
 import { describeDurability } from '../backends/topics/durability.js';
 import type { Destination } from '../config/destinations.js';
@@ -55,7 +56,7 @@ function backendChecks({ config, catalog, backends }: Services): Check[] {
   }
   async function checkObjects(): Promise<string> {
     await probeObjects(objects);
-    await objects.list('probe/')[Symbol.asyncIterator]().next();
+    await firstKey(objects, 'probe/');
     return `${s3 ? `S3 bucket ${s3.bucket}` : `A directory in ${data_dir}`}; can write, read, list and delete`;
   }
   return [

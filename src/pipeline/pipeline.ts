@@ -5,7 +5,7 @@ import { every } from '../core/retry.js';
 import { openSinks } from '../sinks/index.js';
 import { catchUp } from './consuming/lag.js';
 import { SinkConsumer } from './consuming/sink-consumer.js';
-import { keepLease, reconcileBackends } from './deployment/agreement.js';
+import { reconcileBackends } from './deployment/agreement.js';
 import type { Job } from './job.js';
 import { Runner, type PollFailure } from './polling/runner.js';
 import { onSchedule } from './polling/schedule.js';
@@ -67,7 +67,7 @@ export class Pipeline {
     // Only one `run` can use a PGlite directory, so any lease in it belongs to a dead process.
     if (!config.postgres && this.runners.length > 0) await checkpoints.releaseAll();
     // The lease has a timer of its own, so that it is renewed while the topics are down.
-    this.watchers.push(every(config.takeover * 333, () => this.watch(keepLease(services))));
+    this.watchers.push(every(config.takeover * 333, () => this.watch(services.lease.keep())));
     this.watchers.push(every(config.takeover * 500, () => this.watch(this.reconcile())));
     await parts.prepare();
     if (parts.sinks) this.consumers = openSinks(services).map((sink) => new SinkConsumer(sink, services));

@@ -51,9 +51,9 @@ export async function admitToFeed({ seesPrivate }: FastifyRequest, feed: FeedWri
 }
 
 /** Returns the hook that authorises each request before its body is read. */
-export function guard(config: Config): (request: FastifyRequest, reply: FastifyReply) => Promise<unknown> {
+export async function guard(config: Config): Promise<(request: FastifyRequest, reply: FastifyReply) => Promise<unknown>> {
   const { server, sources } = config;
-  const own = ownToken(config);
+  const own = await ownToken(config);
   return async (request, reply) => {
     const { access = 'ops', isPrivate } = request.routeOptions.config;
     if (access === 'anyone') return;

@@ -52,11 +52,11 @@ export class Servers {
   }
 
   /** Serves every route. */
-  start(feed: FeedWriter): Promise<Server> {
+  async start(feed: FeedWriter): Promise<Server> {
     const { services, readers } = this;
     const { config, log } = services;
     const server = createServer(log, config.server.tls);
-    server.addHook('onRequest', guard(config));
+    server.addHook('onRequest', await guard(config));
     server.addHook('onRequest', async ({ is404, routeOptions }) => {
       const { access, worksWhileBehind = access === 'anyone' || access === 'callback' } = routeOptions.config;
       if (!is404 && !worksWhileBehind) await services.readGuard.admit();

@@ -24,7 +24,7 @@ test.each([
 ])('%j at %s gets %i', async (authorization, url, status) => {
   const server = fastify();
   const config = configSchema.parse({ sources: { worker_callback: { token: CALLBACK } }, server: { api_tokens: [API] } });
-  server.addHook('onRequest', guard(config));
+  server.addHook('onRequest', await guard(config));
   server.get('/ops', () => 'let in');
   server.get('/callback', { config: { access: 'callback' } }, () => 'let in');
   expect((await server.inject({ url, headers: { authorization } })).statusCode).toBe(status);

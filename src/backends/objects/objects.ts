@@ -39,3 +39,9 @@ export async function listAll(objects: Objects, folder: string): Promise<StoredO
   for await (const object of objects.list(folder)) found.push(object);
   return found;
 }
+
+/** The key of the first object that `list` would give, or nothing if there is none. */
+export async function firstKey(objects: Objects, folder: string, after?: string): Promise<string | undefined> {
+  for await (const { key } of objects.list(folder, after)) return key;
+  return undefined;
+}

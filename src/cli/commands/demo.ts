@@ -139,11 +139,11 @@ async function demo(cli: Cli, options: DemoOptions): Promise<void> {
     writeFileSync(configFile, HEADING + stringify(await demoConfig(simulator, callbackToken)));
     chmodSync(configFile, 0o600);
     const log = cli.openLog(cli.globalOptions().logLevel ?? 'warn', true);
-    const onStarted = (services: Services, url?: string): void => {
+    const onStarted = async (services: Services, url?: string): Promise<void> => {
       if (options.once) return;
       startCallbacks(simulator, `${url}/callbacks/{worker}?token=${callbackToken}`);
       sayWhatToTry(cli, options, configFile, url);
-      cli.say(`The console is at ${url}/#token=${ownToken(services.config)}`);
+      cli.say(`The console is at ${url}/#token=${await ownToken(services.config)}`);
       cli.say('Ctrl-C stops the demo.\n');
       stopReporting = reportArrivals(cli, services);
     };

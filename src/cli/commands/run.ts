@@ -28,7 +28,7 @@ export interface RunOptions {
   /** What a single run does instead of polling every source. */
   poll?: (pipeline: Pipeline, services: Services) => Promise<PollFailures>;
   /** Called once the sinks are running, with the server's address if there is one. */
-  onStarted?: (services: Services, url?: string) => void;
+  onStarted?: (services: Services, url?: string) => Promise<void>;
 }
 
 function showCatchUp(cli: Cli, { metrics }: Services, pipeline: Pipeline): () => Promise<void> {
@@ -95,7 +95,7 @@ async function runRoles(cli: Cli, services: Services, options: RunOptions): Prom
     await pipeline.start();
     log.info({ roles, sources: pipeline.runners.map(({ name }) => name) }, 'Started');
     if (cli.host.stderr.isTTY) cleanups.push(showCatchUp(cli, services, pipeline));
-    options.onStarted?.(services, server?.url);
+    await options.onStarted?.(services, server?.url);
     if (options.once) return await runOnce(cli, services, pipeline, options);
     pipeline.pollOnSchedule();
     if (!shutdown.stopping.aborted) await once(shutdown.stopping, 'abort');

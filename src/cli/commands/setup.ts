@@ -49,8 +49,8 @@ export function addSetupCommands(program: Command, cli: Cli): void {
     .command('token')
     .summary("print the server's API token")
     .description('Print the token that `run` makes in data_dir when the config has no server.api_tokens. It has every scope.')
-    .action(() => {
-      const token = ownToken(readSettings(cli).config);
+    .action(async () => {
+      const token = await ownToken(readSettings(cli).config);
       if (!token)
         throw new Failure('usage', 'The server takes only the tokens of server.api_tokens', { remedy: 'Use one of those.' });
       cli.print(token);

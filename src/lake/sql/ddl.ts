@@ -1,4 +1,5 @@
 // What `lake ddl` prints for each engine.
+import { firstKey } from '../../backends/objects/objects.js';
 import { Failure } from '../../core/failure.js';
 import type { Services } from '../../pipeline/services.js';
 import type { Kind } from '../../records/kind.js';
@@ -34,8 +35,7 @@ export const ENGINES = {
     const partial = await Promise.all(catalog.kinds.map((kind) => isPartial(backends.objects, kind)));
     if (name || config.lake.keep_files || partial.includes(true)) return inCatalog(DUCKDB, lake, name);
     const empty: Kind[] = [];
-    for (const kind of catalog.kinds)
-      if ((await backends.objects.list(rootOf(kind))[Symbol.asyncIterator]().next()).done) empty.push(kind);
+    for (const kind of catalog.kinds) if (!(await firstKey(backends.objects, rootOf(kind)))) empty.push(kind);
     const root = backends.objects.location.replace(/^file:\/\//, '');
     const sourceOf = (kind: Kind): string => filesSource(kind, empty.includes(kind) ? [] : [`${root}${rootOf(kind)}*/*.parquet`]);
     const unread = `These kinds have no files yet, and stay empty until this is printed again: ${empty.map((kind) => kind.name).join(', ')}.`;

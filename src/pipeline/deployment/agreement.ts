@@ -1,5 +1,6 @@
 // Checks that the database, the topics and the object store are the ones that last worked together, and as they were left.
 import { pendingMigrations } from '../../backends/database/migrate.js';
+import { firstKey } from '../../backends/objects/objects.js';
 import { Failure } from '../../core/failure.js';
 import { SINK_NAMES } from '../../sinks/index.js';
 import type { Services } from '../services.js';
@@ -32,7 +33,7 @@ async function survey(services: Services): Promise<Survey> {
   const history = await backends.database.query(
     'SELECT WHERE EXISTS (SELECT FROM threatweir.streams WHERE records > 0) OR EXISTS (SELECT FROM threatweir.lake_files)',
   );
-  const hasArchive = !(await backends.objects.list('raw/')[Symbol.asyncIterator]().next()).done;
+  const hasArchive = !!(await firstKey(backends.objects, 'raw/'));
   const { id } = (await deployment.serials.latest()) ?? {};
 
   const [topic, label] = [...labels].find(([, label]) => label && ownerOf(label) !== id) ?? [];
@@ -77,12 +78,6 @@ export async function joinDeployment(services: Services): Promise<void> {
   await positions.reconcile(id);
 }
 
-/** Renews a running process's lease. Rejects if another database has taken the archive over. */
-export async function keepLease({ lease }: Services): Promise<void> {
-  await lease.verify(true);
-  await lease.renew();
-}
-
 /** Checks the backends of a running process again. It mends the topics, and requests a replay where one is needed. */
 export async function reconcileBackends({ deployment, positions, unaudited }: Services): Promise<void> {
   if (!deployment.joined) return;
@@ -98,6 +93,6 @@ export async function findDisagreements(services: Services): Promise<string[]> {
   await lease.verify(false);
   const id = deployment.joined?.id ?? (await survey(services)).id;
   if (!id) return [];
-  const lag = await deployment.findLag(id);
-  return [...(lag ? [lag] : []), ...(await positions.findDisagreements(id))];
+  const reason = await deployment.findLag(id);
+  return [...(reason ? [reason] : []), ...(await positions.findDisagreements(id))];
 }

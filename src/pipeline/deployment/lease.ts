@@ -2,6 +2,7 @@
 // the archive that says where the archive is, which database holds it, and for which cloud account. Running processes renew it.
 import { z } from 'zod';
 import type { Backends } from '../../backends/index.js';
+import { firstKey } from '../../backends/objects/objects.js';
 import type { Config } from '../../config/index.js';
 import { outputsOf } from '../../config/outputs.js';
 import { Failure } from '../../core/failure.js';
@@ -47,6 +48,9 @@ const storedLease = terms.extend({ renewed_ms: z.number(), seconds: z.number() }
 type Terms = z.infer<typeof terms>;
 type Held = z.infer<typeof storedLease>;
 
+/** The stored lease, and where this process's database is. */
+type Seen = [held: Held | undefined, here: DatabasePlace];
+
 type Row = Registration & { lease?: Terms | null };
 
 /** A role that does not poll the cloud may have a config without it. Users of one company are `u/COMPANY/NAME`. */
@@ -72,9 +76,9 @@ export class ArchiveLease {
    * Rejects unless these backends are where the deployment left them, and are not held by another database. Only with `waits` does
    * it take the time to see whether a holder that is out of sight still renews the lease.
    */
-  async verify(waits: boolean): Promise<void> {
+  async verify(waits: boolean, seen?: Seen): Promise<void> {
     const { config, deployment } = this;
-    const [held, here] = [await this.read(), await this.locate()];
+    const [held, here] = seen ?? (await this.look());
     if (!held) return this.verifyByDatabase(here);
     if (!(await this.isInPlace(held))) throw refuse.archiveElsewhere(deployment.archive, held.archive.address);
     await this.requireSameName(held);
@@ -87,6 +91,15 @@ export class ArchiveLease {
     }
     const tenant = accountIn(config)?.tenant;
     if (tenant && held.account && tenant !== held.account.tenant && (await this.hasBilledPages())) throw refuse.otherTenant();
+  }
+
+  /** Renews a running process's lease. Rejects if another database has taken the archive over. */
+  async keep(): Promise<void> {
+    const seen = await this.look();
+    // `verify` may wait for another holder, and what was seen is then out of date.
+    const isHolder = seen[0] && this.instances.has(instanceOf(seen[0].database));
+    await this.verify(true, seen);
+    await this.renew(undefined, isHolder ? seen : undefined);
   }
 
   /** Rejects if this is a copy, and its config still has outputs of its original. */
@@ -118,19 +131,18 @@ export class ArchiveLease {
     );
   }
 
-  /** Takes the lease at the operator's word. Rejects if its holder is still running. */
+  /** Takes the lease on the operator's command. Rejects if its holder is still running. */
   async takeOver(barred?: string[]): Promise<void> {
-    const held = await this.read();
-    await this.locate();
+    const [held] = await this.look();
     if (held) await this.requireSameName(held);
     if (held && !this.instances.has(instanceOf(held.database)) && (await this.isInPlace(held))) await this.outwait(held);
     await this.renew(barred);
   }
 
   /** Writes the lease with this process's backends. Call it only after `verify`. `barred` replaces the outputs that are barred. */
-  async renew(barred?: string[]): Promise<void> {
+  async renew(barred?: string[], seen?: Seen): Promise<void> {
     const { backends, config, deployment } = this;
-    const [held, here] = [await this.read(), await this.locate()];
+    const [held, here] = seen ?? (await this.look());
     const isOwn = held && this.isOwn(held.database, here);
     const next: Terms = {
       archive: { address: deployment.archive, marks: await this.archiveMarks() },
@@ -145,6 +157,10 @@ export class ArchiveLease {
       'UPDATE threatweir.deployments SET lease = $2::text::jsonb WHERE id = $1 AND lease IS DISTINCT FROM $2::text::jsonb',
       [deployment.joined?.id, JSON.stringify(next)],
     );
+  }
+
+  private async look(): Promise<Seen> {
+    return [await this.read(), await this.locate()];
   }
 
   private async read(): Promise<Held | undefined> {
@@ -185,8 +201,7 @@ export class ArchiveLease {
   }
 
   private async hasBilledPages(): Promise<boolean> {
-    for (const folder of BILLED_FOLDERS)
-      if (!(await this.backends.objects.list(folder)[Symbol.asyncIterator]().next()).done) return true;
+    for (const folder of BILLED_FOLDERS) if (await firstKey(this.backends.objects, folder)) return true;
     return false;
   }
 

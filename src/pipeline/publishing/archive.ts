@@ -2,7 +2,7 @@
 // that describes it, its body exactly as received, and a line break.
 import { randomBytes } from 'node:crypto';
 import { Readable } from 'node:stream';
-import type { Objects } from '../../backends/objects/objects.js';
+import { firstKey, type Objects } from '../../backends/objects/objects.js';
 import { describe } from '../../core/failure.js';
 import { gunzip, gzip } from '../../core/gzip.js';
 import { parseJson, stringifyJson } from '../../core/json.js';
@@ -158,9 +158,8 @@ export class RawArchive {
   /** The first key of each source. It skips over the others. */
   private async *firstKeys(): AsyncIterable<string> {
     for (let after = ''; ;) {
-      const first = await this.objects.list('raw/', after)[Symbol.asyncIterator]().next();
-      if (first.done) return;
-      const { key } = first.value;
+      const key = await firstKey(this.objects, 'raw/', after);
+      if (!key) return;
       const isOurs = !Number.isNaN(parseRawKey(key).time);
       if (isOurs) yield key;
       after = isOurs ? `${folderOfKey(key)}~` : key;
