@@ -10,7 +10,7 @@ import { allStreams, type PolledSource } from '../sources/source.js';
  */
 export async function refreshMonth(services: Services, month: string): Promise<PollFailure[]> {
   const source = services.sources.polled.get(USAGE_SOURCE);
-  const { has, refresh } = source?.history ?? {};
+  const { has, refresh } = source?.backfill ?? {};
   if (!source || !has || !refresh) return [];
   const range = { from: startOf(firstDayOf(month)), to: startOf(lastDayOf(month)) };
   const poll: PolledSource['poll'] = async function* (stream, cursor, signal) {

@@ -42,7 +42,7 @@ function toTask(snapshots: Snapshot[], submittedFiles: SubmittedFile[] = [], lab
   };
 }
 
-/** It remembers the files of the lake and of the archive, so it should serve one report only. */
+/** An instance caches the files of the lake and of the archive, so make a new one for each report. */
 export class WorkerTasks {
   /** The days that `ofDay` has found processed tasks in, whichever deployment received them. */
   readonly workedDays = new Set<string>();
@@ -78,7 +78,7 @@ export class WorkerTasks {
     return tasks;
   }
 
-  /** It changes whenever a month gains a task's row, and at times without that. */
+  /** The result changes whenever a month gains a task's row, and may change at other times too. */
   async fingerprint(month: string): Promise<string> {
     const counts = TASK_KINDS.map(
       ({ table }) => `(SELECT count(*) FROM threatweir.${table} WHERE submitted >= $1 AND submitted < $2)`,

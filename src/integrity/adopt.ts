@@ -7,8 +7,8 @@ import type { Serial } from '../pipeline/deployment/serials.js';
 import { prepareBackends } from '../pipeline/prepare.js';
 import type { Services } from '../pipeline/services.js';
 import { gapPage } from '../records/page.js';
-import { LakeManifest } from '../sinks/lake/manifest.js';
-import { AUDIT_SOURCE } from './audit/findings.js';
+import { LakeClaims } from '../sinks/lake/claims.js';
+import { AUDIT_SOURCE } from './audit/differences.js';
 
 /** Resolves to the refusal that `check` rejects with, if it does. */
 export function refusalOf(check: Promise<unknown>): Promise<Failure | undefined> {
@@ -73,7 +73,7 @@ export async function adoptLoss(services: Services, refusal: Failure): Promise<v
   await positions.clearLabels();
   await lease.renew();
   await prepareBackends(services);
-  await new LakeManifest(backends.database, deployment).forget('lake/');
+  await new LakeClaims(backends.database, deployment).forget('lake/');
   const stream = `${await deployment.scope()}archive`;
   const gap = {
     source: AUDIT_SOURCE,

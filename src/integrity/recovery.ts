@@ -7,7 +7,7 @@ import { openReplays, type Replay } from '../pipeline/deployment/replays.js';
 import { startJob, withLease, type Job } from '../pipeline/job.js';
 import type { Services } from '../pipeline/services.js';
 import { gaps } from '../records/gap.js';
-import { AUDIT_SOURCE } from './audit/findings.js';
+import { AUDIT_SOURCE } from './audit/differences.js';
 import { replay } from './replay.js';
 
 /** A raw object's key has the time of its writer's clock, which may be this far behind. */

@@ -12,9 +12,9 @@ import { toLines } from '../records/lines.js';
 import type { PageSet } from '../records/page.js';
 import { openSinks } from '../sinks/index.js';
 import { claimFolderOf, folderOf } from '../sinks/lake/layout.js';
-import { LakeManifest } from '../sinks/lake/manifest.js';
+import { LakeClaims } from '../sinks/lake/claims.js';
 import { DamagedLakeFile } from '../sinks/lake/parquet.js';
-import { recordDifferences, type Findings } from './audit/findings.js';
+import { recordDifferences, type Differences } from './audit/differences.js';
 import { SavedProgress, type Progress, type ReplaySummary } from './replay-progress.js';
 
 /** A replay writes what it has collected, and saves its progress, at least this often. */
@@ -24,7 +24,7 @@ export interface Replayed {
   summaries: ReplaySummary[];
   checkpoints: ArchivedCheckpoint[];
   /** The raw objects and lake files that could not be read, each with the reason. Events are missing because of them. */
-  unreadable: Findings;
+  unreadable: Differences;
 }
 
 export interface ReplayOptions {
@@ -86,7 +86,7 @@ class SinkWriter {
     for (const event of events) {
       const folder = claimFolderOf(kind, folderOf(kind, event));
       if (this.forgottenFolders.has(folder)) continue;
-      await retryBackend('Forgetting claims', () => new LakeManifest(backends.database, deployment).forget(folder));
+      await retryBackend('Forgetting claims', () => new LakeClaims(backends.database, deployment).forget(folder));
       this.forgottenFolders.add(folder);
     }
   }

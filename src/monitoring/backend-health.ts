@@ -3,7 +3,7 @@ import { probeObjects } from '../backends/objects/probe.js';
 import type { TopicPartition } from '../backends/topics/topics.js';
 import { sum } from '../core/collections.js';
 import { HOUR, isoTime, MINUTE } from '../core/time.js';
-import { verifiedUntil } from '../integrity/audit/findings.js';
+import { verifiedUntil } from '../integrity/audit/differences.js';
 import type { Losses } from '../lake/tables/losses.js';
 import { judgeTable, Schedule } from '../lake/tables/schedule.js';
 import { readLags } from '../pipeline/consuming/lag.js';

@@ -77,7 +77,7 @@ export class SecretWatch {
     this.dueAtMs = 0;
   }
 
-  /** It does not wait for a trial, which changes nothing once the process has ended. */
+  /** Stops watching, without waiting for a trial of new secrets. A trial changes nothing once the process has ended. */
   stop(): void {
     void this.stopPolling();
   }

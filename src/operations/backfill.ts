@@ -2,7 +2,7 @@ import { Failure } from '../core/failure.js';
 import { isoTime } from '../core/time.js';
 import { Runner } from '../pipeline/polling/runner.js';
 import type { Services } from '../pipeline/services.js';
-import { allStreams, type History, type PolledSource, type Range } from '../sources/source.js';
+import { allStreams, type BackfillReader, type PolledSource, type Range } from '../sources/source.js';
 import { windowStart } from '../sources/window.js';
 
 export interface BackfillRequest extends Range {
@@ -13,10 +13,10 @@ export interface BackfillRequest extends Range {
   name: string;
 }
 
-function sourceWithHistory({ sources }: Services, name: string): { source: PolledSource; history: History } {
+function sourceToBackfill({ sources }: Services, name: string): { source: PolledSource; backfill: BackfillReader } {
   const source = sources.polled.get(name);
-  if (source?.history) return { source, history: source.history };
-  const choices = [...sources.polled].flatMap(([other, { history }]) => (history ? other : []));
+  if (source?.backfill) return { source, backfill: source.backfill };
+  const choices = [...sources.polled].flatMap(([other, { backfill }]) => (backfill ? other : []));
   const configured = source ?? sources.pushed.get(name);
   throw new Failure('usage', configured ? `The service keeps no past for ${name}` : `The config has no source ${name}`, {
     remedy: choices.length > 0 ? `Choose from ${choices.join(', ')}.` : 'Add family_feed, url_notifications or usage to it.',
@@ -31,9 +31,9 @@ export async function prepareBackfill(
   services: Services,
   request: BackfillRequest,
 ): Promise<{ runner: Runner; clipped: boolean }> {
-  const { source, history } = sourceWithHistory(services, request.source);
+  const { source, backfill } = sourceToBackfill(services, request.source);
   const now = await services.sources.cloud('backfill').askTime();
-  const oldest = windowStart(now, history.keptSeconds);
+  const oldest = windowStart(now, backfill.keptSeconds);
   const [from, to] = [Math.max(request.from, oldest), Math.min(request.to, Math.floor(now))];
   if (from > to)
     throw new Failure(
@@ -42,7 +42,7 @@ export async function prepareBackfill(
     );
   const clipped = from > request.from;
   if (clipped) services.log.warn({ from: isoTime(from) }, 'The service no longer has the start of the range, so it is moved up');
-  const known = (await allStreams(source)).filter((stream) => history.has?.(stream) ?? true);
+  const known = (await allStreams(source)).filter((stream) => backfill.has?.(stream) ?? true);
   const unknown = request.streams?.find((stream) => !known.includes(stream));
   if (unknown)
     throw new Failure('usage', `${request.source} has no stream ${unknown}`, {
@@ -50,7 +50,7 @@ export async function prepareBackfill(
     });
 
   const poll: PolledSource['poll'] = async function* (stream, cursor, signal) {
-    for await (const step of history.read(stream, { from, to }, cursor, signal)) {
+    for await (const step of backfill.read(stream, { from, to }, cursor, signal)) {
       yield step;
       if ((step.position ?? 0) > to) break;
     }

@@ -13,7 +13,7 @@ import type { PageSet, RawPage } from '../records/page.js';
 import { openSinks } from '../sinks/index.js';
 import { writeEvents } from '../sinks/sink.js';
 import type { RetryOutcome } from '../sources/source.js';
-import { AUDIT_REASON, recordedFindings } from '../integrity/audit/findings.js';
+import { AUDIT_REASON, recordedDifferences } from '../integrity/audit/differences.js';
 import { repair } from '../integrity/audit/repair.js';
 import { prepareBackfill } from './backfill.js';
 import type { Problem } from './problems.js';
@@ -73,7 +73,7 @@ export function deadLetterRetry(services: Services): Retry {
 }
 
 async function fetchAgain(services: Services, { id, source, stream, from_time, to_time }: Problem): Promise<RetryOutcome> {
-  if (!from_time || !to_time || !services.sources.polled.get(source)?.history)
+  if (!from_time || !to_time || !services.sources.polled.get(source)?.backfill)
     return { obstacle: `The past of ${source} cannot be fetched` };
   const countGaps = (): Promise<number> => services.metrics.countPublished({ source, kind: gaps.name });
   const gapsBefore = await countGaps();
@@ -93,7 +93,7 @@ async function fetchAgain(services: Services, { id, source, stream, from_time, t
 async function checkReplay(services: Services, gap: Problem, { unreadable, checkpoints }: Replayed): Promise<RetryOutcome> {
   const [problem] = unreadable.values();
   if (problem) return { obstacle: problem };
-  const earlier = (await recordedFindings(services)).filter(({ from_time }) => from_time && from_time <= gap.observed_at);
+  const earlier = (await recordedDifferences(services)).filter(({ from_time }) => from_time && from_time <= gap.observed_at);
   for await (const { key, set } of services.archive.readAll(
     earlier.map(({ key }) => key),
     services.retryBackend,
@@ -117,7 +117,7 @@ export function gapRetry(services: Services): Retry {
   const repaired = lazy(() => repair(services, {}));
   return async (gap) => {
     if (gap.reason === 'offsets_expired') return checkReplay(services, gap, await replayed());
-    if (gap.reason === AUDIT_REASON) return { obstacle: (await repaired()).result.findings.get(gap.subject ?? '') };
+    if (gap.reason === AUDIT_REASON) return { obstacle: (await repaired()).result.differences.get(gap.subject ?? '') };
     return (await retryInSource(services, gap)) ?? fetchAgain(services, gap);
   };
 }

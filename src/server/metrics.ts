@@ -12,7 +12,7 @@ import { runChecks } from '../monitoring/doctor.js';
 import type { Stalls } from '../monitoring/stalls.js';
 import { countProblems, type HealthRow } from '../monitoring/status.js';
 import { readSourceRows, readStreams } from '../monitoring/streams.js';
-import { AUDIT_SOURCE } from '../integrity/audit/findings.js';
+import { AUDIT_SOURCE } from '../integrity/audit/differences.js';
 import { Schedule } from '../lake/tables/schedule.js';
 import { readLags } from '../pipeline/consuming/lag.js';
 import type { Services } from '../pipeline/services.js';

@@ -29,7 +29,7 @@ export interface Range {
 }
 
 /** How `backfill` reads the past of a source. */
-export interface History {
+export interface BackfillReader {
   /** How many seconds of the past the service keeps. */
   keptSeconds: number;
   /** Whether this stream can be backfilled. Default: true. */
@@ -37,7 +37,7 @@ export interface History {
   /** Works like `poll`, with a cursor of its own. The runner stops reading once a step's position is past `range`. */
   read(stream: string, range: Range, cursor: Json, signal: AbortSignal): AsyncIterable<Step>;
   /** Reads a range again with the live stream's cursor, and yields whatever Postgres lacks of it, published before or not. */
-  refresh?: History['read'];
+  refresh?: BackfillReader['read'];
 }
 
 /** A source that fetches pages on a schedule. It knows requests and paging; the runner does the archiving and publishing. */
@@ -55,7 +55,7 @@ export interface PolledSource {
    * poll starts from the last step that was saved.
    */
   poll(stream: string, cursor: Json, signal: AbortSignal): AsyncIterable<Step>;
-  history?: History;
+  backfill?: BackfillReader;
   /**
    * Whether the runner asks for the next step while it saves the last one. Default: true. With false, the code after a
    * `yield` runs only once that step is saved.

@@ -2,7 +2,7 @@ import { parquetMetadata } from 'hyparquet';
 import { describe, expect, test } from 'vitest';
 import { deadLetters } from '../../src/records/dead-letter.js';
 import { detections } from '../../src/records/detection.js';
-import { LakeManifest } from '../../src/sinks/lake/manifest.js';
+import { LakeClaims } from '../../src/sinks/lake/claims.js';
 import { LakeSink } from '../../src/sinks/lake/lake.js';
 import { lakeOptions } from '../../src/sinks/lake/options.js';
 import { PostgresSink } from '../../src/sinks/postgres.js';
@@ -151,7 +151,7 @@ describe('the lake', () => {
       );
       const writing = lakeSink(sleeper).write(detections, someDetections(0, 100));
       await expect.poll(() => paused).toBe(true);
-      if (claims === 'forgotten') await new LakeManifest(backends.database, owner).forget('lake/');
+      if (claims === 'forgotten') await new LakeClaims(backends.database, owner).forget('lake/');
       await lakeSink(backends).write(detections, someDetections(50, 150));
       wake();
       await writing;
@@ -172,7 +172,7 @@ describe('the lake', () => {
     const backends = await openMigrated();
     await lakeSink(backends).write(detections, someDetections(0, 100));
     await backends.database.query("UPDATE lake_folders SET claimed_at = now() - interval '2 days' WHERE folder LIKE '%2025%'");
-    await new LakeManifest(backends.database, owner).forgetIdle();
+    await new LakeClaims(backends.database, owner).forgetIdle();
     expect(await backends.database.query('SELECT count(*) FROM lake_claims')).toEqual([{ count: 50 }]);
     await lakeSink(backends).write(detections, someDetections(0, 150));
     expect(idsOf(await readLake(backends, 'SELECT event_id'))).toEqual(idsOf(someDetections(0, 150)));
@@ -186,7 +186,7 @@ describe('the lake', () => {
     async function copy(target, rows) {
       if (paused) return database.copy(target, rows);
       paused = true;
-      await new LakeManifest(database, owner).forget('lake/');
+      await new LakeClaims(database, owner).forget('lake/');
       await database.copy(target, rows);
       await lakeSink(backends).write(detections, someDetections(100, 110));
     }

@@ -3,7 +3,7 @@ export interface StoredObject {
   bytes: number;
 }
 
-/** It is never empty, and `end` is not included. */
+/** A range is never empty, and `end` is not included. */
 export interface ByteRange {
   start: number;
   end: number;

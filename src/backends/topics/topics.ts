@@ -29,7 +29,7 @@ export interface UserTopics {
   publish(topic: string, messages: UserMessage[]): Promise<void>;
   /** Like `publish`, but a message that the topic refuses goes to `onRefusal`, and neither holds up nor repeats the others. */
   publishEach<T extends UserMessage>(topic: string, messages: T[], onRefusal: OnRefusal<T>): Promise<void>;
-  /** Those of the topics that acknowledge a message while only one broker has it. */
+  /** The given topics that acknowledge a message while only one broker has it. */
   weakAmong(topics: string[]): Promise<string[]>;
 }
 

@@ -91,7 +91,7 @@ export function addSampleCommands(program: Command, cli: Cli): void {
     .command('samples')
     .description('delete samples from the cloud')
     .command('delete')
-    .summary('delete samples that are yours alone')
+    .summary('delete samples that are owned only by your account')
     .description(
       "Delete samples from the cloud, and print each hash's outcome: deleted, invalid, unknown or forbidden. Exits 1 unless all are deleted. The outcomes are recorded in sample_deletions.",
     )

@@ -5,14 +5,14 @@ import { GoneLakeFile } from '../../sinks/lake/parquet.js';
 import { takeCensus, type CensusOptions, type Slice } from './census.js';
 import { Comparison } from './comparison.js';
 import type { Copy } from './copy.js';
-import { recordedFindings, type Findings } from './findings.js';
+import { recordedDifferences, type Differences } from './differences.js';
 import { auditAgain, noteAudited } from '../../pipeline/deployment/audit-progress.js';
 import { sampleOf, type AuditRow } from './report.js';
 import { Spill } from './spill.js';
 
 export interface Audit extends Pick<Comparison, 'wrongRows' | 'wrongFiles'> {
   rows: AuditRow[];
-  findings: Findings;
+  differences: Differences;
   /** The raw objects that hold the missing events, oldest first. */
   missingIn: string[];
   /** The lake files that cannot be read. */
@@ -49,7 +49,7 @@ async function compareSlice(services: Services, slice: Slice, options: CensusOpt
     const damagedFiles = [...census.unreadable.keys()].filter((key) => !key.startsWith('raw/') && /\.(parquet|index)$/.test(key));
     return {
       rows: report.rows(),
-      findings: report.findings,
+      differences: report.differences,
       missingIn: inTimeOrder(missingIn),
       wrongRows,
       wrongFiles,
@@ -65,7 +65,7 @@ export async function audit(services: Services, range: Selection, onProgress?: (
   const { archive, unaudited } = services;
   const { from = 0, to = Infinity } = range;
   const began = Math.floor(Date.now() / 1000);
-  const recorded = await recordedFindings(services);
+  const recorded = await recordedDifferences(services);
   const isInRange = (key: string): boolean => parseRawKey(key).time >= from && parseRawKey(key).time <= to;
   const lost = recorded.filter(({ key, isOpen }) => isOpen && isInRange(key)).map(({ key }) => key);
   const known = [...(await unaudited.keys(range)), ...lost];
@@ -73,7 +73,9 @@ export async function audit(services: Services, range: Selection, onProgress?: (
   const result = await auditSlice(services, { from, to, keys }, { findInFlight: true, onProgress });
 
   const recordedKeys = new Set(recorded.map(({ key }) => key));
-  const times = [...result.findings.keys()].filter((key) => !recordedKeys.has(key)).map((key) => parseRawKey(key).time || from);
+  const times = [...result.differences.keys()]
+    .filter((key) => !recordedKeys.has(key))
+    .map((key) => parseRawKey(key).time || from);
   const until = Math.min(to + 1, began);
   if (times.length > 0)
     await auditAgain(

@@ -5,7 +5,7 @@ import type { Services } from '../../pipeline/services.js';
 import { deadLetters } from '../../records/dead-letter.js';
 import { digest, type Kind } from '../../records/kind.js';
 import { SINK_NAMES } from '../../sinks/index.js';
-import { LakeManifest } from '../../sinks/lake/manifest.js';
+import { LakeClaims } from '../../sinks/lake/claims.js';
 import type { Census, Slice } from './census.js';
 import { differingFields, type Copy, type Place } from './copy.js';
 import { addSample, AuditReport, sampleOf, type Sample } from './report.js';
@@ -58,7 +58,7 @@ export class Comparison {
       await this.findOtherRows(kind, missing('postgres'));
       await this.requireCurrentSnapshots(kind, missing('postgres'));
       const notInLake = missing('lake').map(({ id }) => id);
-      const claims = notInLake.length > 0 ? await new LakeManifest(backends.database, deployment).findClaims(notInLake) : [];
+      const claims = notInLake.length > 0 ? await new LakeClaims(backends.database, deployment).findClaims(notInLake) : [];
       const claimedFiles = new Map(claims.map(({ id, file }) => [id, file]));
       for (const event of events) {
         this.compareValues(event);

@@ -6,13 +6,13 @@ import type { Services } from '../../pipeline/services.js';
 import type { Kind } from '../../records/kind.js';
 import { noteChanged } from '../../sinks/lake/dates.js';
 import { claimFolderOf, dayFolder, dayOf, isMerged, rootOf, tableRootOf } from '../../sinks/lake/layout.js';
-import { LakeManifest } from '../../sinks/lake/manifest.js';
+import { LakeClaims } from '../../sinks/lake/claims.js';
 import { listParquet } from '../../sinks/lake/merges.js';
 import { resolveProblems } from '../decisions.js';
 import { replay, replayKeys } from '../replay.js';
 import { surveyTables, updateTables } from '../../lake/tables/rounds.js';
 import { audit, type Audit } from './audit.js';
-import { recordedFindings } from './findings.js';
+import { recordedDifferences } from './differences.js';
 import { auditAgain } from '../../pipeline/deployment/audit-progress.js';
 import { scanLake } from './scan-lake.js';
 
@@ -44,7 +44,7 @@ async function setAside(services: Services, file: string, { say }: RepairOptions
   });
   if (isMerged({ key: file })) await surveyTables(services, [kind]);
   else if (config.lake.tables) await updateTables(services, [kind]);
-  await retryBackend('Forgetting claims', () => new LakeManifest(database, deployment).forget(claimFolderOf(kind, folder)));
+  await retryBackend('Forgetting claims', () => new LakeClaims(database, deployment).forget(claimFolderOf(kind, folder)));
   say?.(`Moved ${file} to quarantine/${file}.`);
 }
 
@@ -108,7 +108,7 @@ export async function repair(
   return { result: await audit(services, range, onProgress), range };
 }
 
-/** Closes the gaps of the findings that a repair has made good. */
+/** Closes the gaps of the differences that a repair has made good. */
 export async function resolveRepaired(
   services: Services,
   { result, range }: { result: Audit; range: Selection },
@@ -119,8 +119,8 @@ export async function resolveRepaired(
     const { time } = parseRawKey(key);
     return time ? time >= from && time <= to : from === 0 && to === Infinity;
   };
-  const mended = (await recordedFindings(services)).filter(
-    ({ key, isOpen }) => isOpen && wasAudited(key) && !result.findings.has(key),
+  const mended = (await recordedDifferences(services)).filter(
+    ({ key, isOpen }) => isOpen && wasAudited(key) && !result.differences.has(key),
   );
   await resolveProblems(
     services.recorder,

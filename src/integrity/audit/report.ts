@@ -1,6 +1,6 @@
 // Adds up the audit's counts and differences, for each source and for each day on which its pages were archived.
 import { parseRawKey } from '../../pipeline/publishing/archive.js';
-import type { Findings } from './findings.js';
+import type { Differences } from './differences.js';
 
 export const AUDIT_COUNTS = [
   'records',
@@ -46,7 +46,7 @@ type Tally = Omit<AuditRow, 'details'> & { causes: Map<string, Sample> };
 
 export class AuditReport {
   /** The first difference of each raw object and lake file that has one. */
-  readonly findings: Findings = new Map();
+  readonly differences: Differences = new Map();
   private readonly tallies = new Map<string, Tally>();
   /** The same tallies by raw key, because parsing the key again for each event would be slow. */
   private readonly byRawKey = new Map<string, Tally>();
@@ -62,7 +62,7 @@ export class AuditReport {
   addDifference(rawKey: string, cause: string, sample: Sample): void {
     const tally = this.tallyOf(rawKey);
     tally.differences += sample.count;
-    if (!this.findings.has(rawKey)) this.findings.set(rawKey, describeSample(cause, sample));
+    if (!this.differences.has(rawKey)) this.differences.set(rawKey, describeSample(cause, sample));
     addSample(tally.causes, tally.causes.has(cause) || tally.causes.size < MAX_CAUSES ? cause : 'other differences', sample);
   }
 

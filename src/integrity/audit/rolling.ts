@@ -10,7 +10,7 @@ import { SINK_NAMES } from '../../sinks/index.js';
 import { replayKeys } from '../replay.js';
 import { auditSlice } from './audit.js';
 import type { Slice } from './census.js';
-import { recordDifferences } from './findings.js';
+import { recordDifferences } from './differences.js';
 import { summariseIndexes } from './scan-postgres.js';
 
 /** How much of one source a slice holds. The bytes are about 50,000 feed entries. */
@@ -101,7 +101,7 @@ class RollingAudit {
       await replayKeys(services, before.missingIn, { signal, trustClaims: before.damagedFiles.length > 0 });
       after = await auditSlice(services, slice, { signal });
     }
-    await recordDifferences(services, after.findings);
+    await recordDifferences(services, after.differences);
     const left = new Set(after.missingIn);
     const restored = before.missingIn.filter((key) => !left.has(key));
     if (restored.length === 0) return false;

@@ -3,7 +3,7 @@ import { chunks, groupBy, mapConcurrently } from '../../core/collections.js';
 import { describe } from '../../core/failure.js';
 import type { Services } from '../../pipeline/services.js';
 import type { Kind } from '../../records/kind.js';
-import { LakeManifest } from '../../sinks/lake/manifest.js';
+import { LakeClaims } from '../../sinks/lake/claims.js';
 import { storedFiles } from '../../sinks/lake/merges.js';
 import { DamagedLakeFile, GoneLakeFile, ParquetFile, type Row } from '../../sinks/lake/parquet.js';
 import { copyOf, type Copy } from './copy.js';
@@ -32,19 +32,19 @@ export async function listFiles({ backends }: Services, folders: KindsByFolder):
 
 /** Lists the files that may hold these events. It leaves out each file whose claims show that it holds only others. */
 export async function listFilesOf(services: Services, folders: KindsByFolder, ids: Iterable<string>): Promise<LakeFile[]> {
-  const manifest = new LakeManifest(services.backends.database, services.deployment);
-  const generations = await manifest.completeGenerations([...folders.keys()]);
+  const claims = new LakeClaims(services.backends.database, services.deployment);
+  const generations = await claims.completeGenerations([...folders.keys()]);
   const files = await listFiles(services, folders);
   const unrelated = new Set<string>();
   for (const keys of chunks(
     files.map(({ key }) => key),
     KEYS_AT_ONCE,
   ))
-    for (const key of await manifest.fullyClaimed(keys)) unrelated.add(key);
+    for (const key of await claims.fullyClaimed(keys)) unrelated.add(key);
   if (unrelated.size === 0) return files;
-  for (const some of chunks(ids, KEYS_AT_ONCE)) for (const { file } of await manifest.findClaims(some)) unrelated.delete(file);
+  for (const some of chunks(ids, KEYS_AT_ONCE)) for (const { file } of await claims.findClaims(some)) unrelated.delete(file);
   // Claims that were dropped or rebuilt meanwhile show nothing.
-  if (!(await manifest.areClaimsComplete([...generations.values()]))) return files;
+  if (!(await claims.areClaimsComplete([...generations.values()]))) return files;
   const complete = [...generations.keys()];
   return files.filter(({ key }) => !unrelated.has(key) || !complete.some((folder) => key.startsWith(folder)));
 }

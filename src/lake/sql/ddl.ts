@@ -29,7 +29,7 @@ function inCatalog(sql: Dialect, { config, catalog }: Lake, name = DEFAULT_CATAL
 }
 
 export const ENGINES = {
-  /** It reads lake/ where that is whole, since that takes no extension and no server. */
+  /** DuckDB reads lake/ if every event is there, since plain files need no extension and no server. */
   async duckdb(lake: Lake, name?: string): Promise<Script> {
     const { config, catalog, backends } = lake;
     const partial = await Promise.all(catalog.kinds.map((kind) => isPartial(backends.objects, kind)));

@@ -15,7 +15,7 @@ import { latestVersion, type Table } from '../../sinks/lake/iceberg/table.js';
 /** Glue has Hive's names for the types. */
 const HIVE_TYPES: Record<string, string> = { long: 'bigint', timestamptz: 'timestamp' };
 
-/** It marks the tables that may be overwritten. */
+/** Marks the Glue tables that may be overwritten. */
 const OWNER = 'threatweir';
 
 function unless(name: string): (error: unknown) => undefined {

@@ -37,7 +37,7 @@ export interface TableRow {
   waiting: number;
   waited: number;
   table_error: string | null;
-  /** That of the first date that has one. */
+  /** The error of the first date that has failed. */
   date_error: string | null;
 }
 

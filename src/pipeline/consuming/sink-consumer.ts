@@ -8,13 +8,13 @@ import { backendRetry } from '../backend-retry.js';
 import { checkedFor, readMessage, readOverflow } from '../publishing/messages.js';
 import type { Services } from '../services.js';
 import { Batcher } from './batcher.js';
-import { Committer } from './committer.js';
+import { OffsetCommitter } from './offset-committer.js';
 import { recordProblems, TOPICS_SOURCE, writeOrReject } from './write.js';
 
 /** One membership of the consumer group. Its committers, by topic, hold the labels that the topics had when it began. */
 interface Subscription {
   consumer: Consumer;
-  committers: Map<string, Committer>;
+  committers: Map<string, OffsetCommitter>;
 }
 
 /** Consumes every topic for one sink, and commits each message once the sink has made it durable. */
@@ -70,10 +70,10 @@ export class SinkConsumer {
 
   private subscribe(): Subscription {
     const { backends, positions } = this.services;
-    const committers = new Map<string, Committer>();
+    const committers = new Map<string, OffsetCommitter>();
     for (const [topic, { kind }] of this.batchers) {
       const reader = { sink: this.sink.name, kind: kind.name, label: positions.labels.get(kind.name) ?? '' };
-      committers.set(topic, new Committer(reader, this.services));
+      committers.set(topic, new OffsetCommitter(reader, this.services));
     }
     const consumer = backends.topics.consume(this.group, [...committers.keys()], {
       onBatch: (batch) => this.accept(batch, committers.get(batch.topic)),
@@ -83,7 +83,7 @@ export class SinkConsumer {
   }
 
   /** A message that was checked when it was published stays bytes. Any other is parsed and checked here. */
-  private async accept(batch: Batch, committer?: Committer): Promise<void> {
+  private async accept(batch: Batch, committer?: OffsetCommitter): Promise<void> {
     const target = this.batchers.get(batch.topic);
     if (!target || !committer) throw new Error(`${batch.topic} was not asked for`);
     const { kind, isChecked, batcher } = target;

@@ -83,7 +83,7 @@ export async function reconcileBackends({ deployment, positions, unaudited }: Se
   if (!deployment.joined) return;
   const { id } = deployment.joined;
   await unaudited.flush();
-  if (await deployment.findLag(id)) await deployment.advance();
+  if (await deployment.whyDatabaseIsBehind(id)) await deployment.advance();
   await positions.reconcile(id);
 }
 
@@ -93,6 +93,6 @@ export async function findDisagreements(services: Services): Promise<string[]> {
   await lease.verify(false);
   const id = deployment.joined?.id ?? (await survey(services)).id;
   if (!id) return [];
-  const reason = await deployment.findLag(id);
+  const reason = await deployment.whyDatabaseIsBehind(id);
   return [...(reason ? [reason] : []), ...(await positions.findDisagreements(id))];
 }

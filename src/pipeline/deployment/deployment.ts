@@ -4,7 +4,7 @@ import type { Backends } from '../../backends/index.js';
 import { accountOf, type Config } from '../../config/index.js';
 import { digest } from '../../records/kind.js';
 import type { LakeOwner } from '../../sinks/lake/lake.js';
-import { distrustClaims } from '../../sinks/lake/manifest.js';
+import { distrustClaims } from '../../sinks/lake/claims.js';
 import { archiveReplaced, archiveRewound } from './refusals.js';
 import { requestReplay } from './replays.js';
 import { Serials, type Serial } from './serials.js';
@@ -79,7 +79,7 @@ export class Deployment implements LakeOwner {
   }
 
   /** Says in what way the database is behind the archive, if it is. Rejects if the archive is not the one that it was. */
-  async findLag(id: string): Promise<string | undefined> {
+  async whyDatabaseIsBehind(id: string): Promise<string | undefined> {
     const { number } = await this.readSerial(id);
     const row = await this.rowOf(id);
     return !row ? DATABASE_IS_NEW : row.last_serial < number ? DATABASE_IS_OLD : undefined;

@@ -77,7 +77,7 @@ export class ReadGuard {
     const serial = await deployment.serials.latest();
     const known = serial ? undefined : await deployment.registration();
     if (known?.stored_serial) throw archiveReplaced(deployment.archive, known.id);
-    const lag = serial?.number ? await deployment.findLag(serial.id) : undefined;
-    return lag ?? (await openReplays(backends.database, await deployment.scope())).find((one) => one.restore_cursors)?.reason;
+    const reason = serial?.number ? await deployment.whyDatabaseIsBehind(serial.id) : undefined;
+    return reason ?? (await openReplays(backends.database, await deployment.scope())).find((one) => one.restore_cursors)?.reason;
   }
 }

@@ -40,7 +40,7 @@ function decode(data: Buffer): PageSet {
   return { ...set, pages };
 }
 
-/** It ends with the milliseconds. */
+/** The start of a key, up to the milliseconds of its time. */
 function keyPrefix(source: string, at: Date): string {
   const [date, time = ''] = at.toISOString().split('T');
   return `raw/${source}/dt=${date}/${time.replace(/\D/g, '')}`;

@@ -15,7 +15,7 @@ import type { Batching, Sink } from '../sink.js';
 import { LakeBatch } from './batch.js';
 import { noteChanged } from './dates.js';
 import { claimFolderOf, dayFolder, dayOf, isMerged, nameOf } from './layout.js';
-import { LakeManifest, type SettledFile } from './manifest.js';
+import { LakeClaims, type SettledFile } from './claims.js';
 import { mergedRowsOf, storedFiles } from './merges.js';
 import type { LakeOptions } from './options.js';
 import { DamagedLakeFile, GoneLakeFile, ParquetFile } from './parquet.js';
@@ -41,14 +41,14 @@ function explainPause(error: unknown): never {
 export class LakeSink implements Sink {
   readonly name = 'lake';
   readonly batching: Batching;
-  private readonly manifest: LakeManifest;
+  private readonly claims: LakeClaims;
 
   constructor(
     private readonly backends: Pick<Backends, 'database' | 'objects'>,
     private readonly owner: LakeOwner,
     options: LakeOptions,
   ) {
-    this.manifest = new LakeManifest(backends.database, owner);
+    this.claims = new LakeClaims(backends.database, owner);
     this.batching = { rows: options.flush_rows, bytes: options.flush_mb * 1e6, ageMs: options.flush_age * 1000, concurrency: 1 };
   }
 
@@ -58,7 +58,7 @@ export class LakeSink implements Sink {
         await this.upload(kind, batch);
         const notUploaded = await batch.ids();
         if (notUploaded.length === 0) return;
-        const claims = await this.manifest.findClaims(notUploaded);
+        const claims = await this.claims.findClaims(notUploaded);
         const stored = claims.flatMap(({ id, settled }) => (settled ? id : []));
         if (stored.length === notUploaded.length) return;
         const unsettled = new Set(claims.flatMap(({ file, settled }) => (settled ? [] : file)));
@@ -70,7 +70,7 @@ export class LakeSink implements Sink {
   }
 
   prune(): Promise<void> {
-    return this.manifest.forgetIdle();
+    return this.claims.forgetIdle();
   }
 
   /** Claims and uploads the events. It leaves in the batch those that it did not store, which another file may hold. */
@@ -83,16 +83,16 @@ export class LakeSink implements Sink {
 
     const name = `${new Date().toISOString().replace(/\W/g, '')}-${randomUUID()}.parquet`;
     const keyOf = (day: string): string => dayFolder(kind, day) + name;
-    const claimedElsewhere = await this.manifest.claim(days.map(keyOf), (scope, numbers) =>
+    const claimedElsewhere = await this.claims.claim(days.map(keyOf), (scope, numbers) =>
       batch.claims(scope, new Map(days.map((day) => [day, numbers.get(keyOf(day)) ?? 0]))),
     );
     await this.owner.advance();
     // If a folder's claims were dropped since the rebuild, this call may have claimed an event that is stored already.
-    if (!(await this.manifest.areClaimsComplete(generations)))
-      return this.manifest.settle(days.map((day) => ({ key: keyOf(day), rows: 0 })));
+    if (!(await this.claims.areClaimsComplete(generations)))
+      return this.claims.settle(days.map((day) => ({ key: keyOf(day), rows: 0 })));
     if (claimedElsewhere.length > 0) await batch.hold(claimedElsewhere);
     const toUpload = claimedElsewhere.length > 0 ? await batch.days() : days;
-    await this.manifest.removeFiles(days.filter((day) => !toUpload.includes(day)).map(keyOf));
+    await this.claims.removeFiles(days.filter((day) => !toUpload.includes(day)).map(keyOf));
 
     const settled = await mapConcurrently(toUpload, UPLOADS_AT_ONCE, (day) => this.createFile(kind, keyOf(day), batch, day));
     await this.settle(kind, settled);
@@ -124,7 +124,7 @@ export class LakeSink implements Sink {
       kind,
       files.filter(({ rows }) => rows > 0),
     );
-    await this.manifest.settle(files);
+    await this.claims.settle(files);
   }
 
   private async tellCommitter(kind: Kind, files: { key: string }[]): Promise<void> {
@@ -137,7 +137,7 @@ export class LakeSink implements Sink {
    * cache of the files, so a fresh database does not duplicate the events of an existing lake.
    */
   private async rebuildClaims(kind: Kind, folders: string[]): Promise<number[]> {
-    const states = await this.manifest.registerFolders(folders);
+    const states = await this.claims.registerFolders(folders);
     const incomplete = states.filter(({ claimed }) => !claimed);
     if (incomplete.length > 0) {
       const files = await storedFiles(
@@ -151,7 +151,7 @@ export class LakeSink implements Sink {
         files.filter((file) => !isMerged(file)),
       );
       await mapConcurrently(files, UPLOADS_AT_ONCE, (file) => this.recordClaimsOf(kind, file));
-      await this.manifest.markClaimsComplete(incomplete.map(({ generation }) => generation));
+      await this.claims.markClaimsComplete(incomplete.map(({ generation }) => generation));
     }
     return states.map(({ generation }) => generation);
   }
@@ -162,9 +162,9 @@ export class LakeSink implements Sink {
       ((await parquet.readColumns(group, { columns: ['event_id'] })).get('event_id') ?? []) as string[];
     const groups = [...parquet.groupRows.keys()];
     if (!isMerged(file))
-      return this.manifest.recordExistingFile({ key: file.key, eventIds: (await mapConcurrently(groups, 1, idsIn)).flat() });
+      return this.claims.recordExistingFile({ key: file.key, eventIds: (await mapConcurrently(groups, 1, idsIn)).flat() });
     // A merged file may be huge, so each row group is recorded by itself. Its key is in the date's folder, to be forgotten with that.
     const key = dayFolder(kind, dayOf(file.key)) + nameOf(file.key);
-    for (const group of groups) await this.manifest.recordExistingFile({ key: `${key}#${group}`, eventIds: await idsIn(group) });
+    for (const group of groups) await this.claims.recordExistingFile({ key: `${key}#${group}`, eventIds: await idsIn(group) });
   }
 }

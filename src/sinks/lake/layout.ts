@@ -27,7 +27,7 @@ export interface LakeColumn extends Field {
   id: number;
 }
 
-/** It is in the names of the folders, and not in the files. */
+/** The partition column is in the names of the folders, and not in the files. */
 export const DATE_COLUMN: LakeColumn = { name: 'dt', type: 'date', id: 1 };
 
 /** The columns of a file, in its order. */

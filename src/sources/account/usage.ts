@@ -144,7 +144,7 @@ export const usage: SourceType<Options> = {
       discoverStreams: async () =>
         (await reader.storedUserList())?.users.map((username) => figuresStream(account, username)) ?? [],
       poll: (stream, cursor, signal) => reader.poll(stream, cursor, signal),
-      history: {
+      backfill: {
         keptSeconds: MAX_HISTORY_SECONDS,
         has: (stream) => stream === figuresStream(account, null) || stream.startsWith(figuresStream(account, '')),
         read: (stream, range, cursor, signal) => reader.backfill(stream, range, cursor, signal),

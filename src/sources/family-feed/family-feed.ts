@@ -43,7 +43,7 @@ export const familyFeed: SourceType<Options> = {
       concurrency,
       streams: families,
       poll: (family, cursor, signal) => new FamilyPoll(family, start, context, signal).run(cursor),
-      history: {
+      backfill: {
         keptSeconds: FEED_MAX_AGE,
         read: (family, { from }, cursor, signal) => new FamilyPoll(family, start, context, signal).backfill(from, cursor),
       },

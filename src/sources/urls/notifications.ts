@@ -21,7 +21,7 @@ export const urlNotifications: SourceType<z.infer<typeof options>> = {
       concurrency: 1,
       streams: [STREAM.stream],
       poll: (_, cursor, signal) => new NotificationPoll(start, false, context, signal).run(cursor),
-      history: {
+      backfill: {
         keptSeconds: NOTIFICATIONS_MAX_AGE,
         read: (_, { from }, cursor, signal) => new NotificationPoll({ at: from }, true, context, signal).run(cursor),
       },

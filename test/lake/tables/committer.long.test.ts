@@ -10,7 +10,7 @@ import { readTableStatus } from '../../../src/lake/tables/status.js';
 import { optional, text } from '../../../src/records/columns.js';
 import { deadLetters } from '../../../src/records/dead-letter.js';
 import { detections } from '../../../src/records/detection.js';
-import { LakeManifest } from '../../../src/sinks/lake/manifest.js';
+import { LakeClaims } from '../../../src/sinks/lake/claims.js';
 import { freshDatabase, keysIn, openMigrated, temporaryDirectory } from '../../support/backends.js';
 import { feedEvents } from '../../support/events.js';
 import { copyLake, lakeRows, queryLake } from '../../support/lake.js';
@@ -23,7 +23,7 @@ const [first, second, late] = [detectionsOn(DAY, 0, 50), detectionsOn(DAY, 50, 8
 const foldersOf = async (objects) =>
   (await tableFiles(objects, 'detections')).map(({ key }) => key.replace(/\/.*dt=(.*)\/.*/, ' $1')).sort();
 const operations = async (objects) => (await metadataOf(objects, 'detections')).snapshots.map(({ summary }) => summary.operation);
-const forgetClaims = ({ database }) => new LakeManifest(database, { scope: async () => '' }).forget('lake/');
+const forgetClaims = ({ database }) => new LakeClaims(database, { scope: async () => '' }).forget('lake/');
 const later = (hours) => vi.useFakeTimers({ toFake: ['Date'], now: Date.now() + hours * 3_600_000, shouldAdvanceTime: true });
 const deleteAll = async (objects, folder) => Promise.all((await keysIn(objects, folder)).map((key) => objects.delete(key)));
 afterEach(() => vi.useRealTimers());

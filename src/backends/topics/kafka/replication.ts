@@ -95,7 +95,7 @@ export async function createMissing(
   await retry(checkReady, { retries: 6, firstDelayMs: 100 });
 }
 
-/** Those of the topics that acknowledge a message while only one broker has it. Rejects as `forbidden` if that is hidden. */
+/** The given topics that acknowledge a message while only one broker has it. Rejects as `forbidden` if that is hidden. */
 export async function weakAmong(admin: KafkaAdmin, topics: string[]): Promise<string[]> {
   const firsts = (await admin.partitions(topics)).filter(({ partition }) => partition === 0);
   const settings = await admin.settings(

@@ -92,7 +92,7 @@ export interface NewSnapshot {
   id: number;
   version: number;
   schema: Schema;
-  /** That of the object store. */
+  /** The URI of the object store. */
   location: string;
 }
 

@@ -16,7 +16,7 @@ function joinRanges(ranges: OffsetRange[]): OffsetRange[] {
 }
 
 /** Commits the batches that one sink has written of one topic. It saves the sink's position in the database first. */
-export class Committer {
+export class OffsetCommitter {
   /** Set once a batch has gone uncommitted because the topic's label was out of date. */
   isStale = false;
   private readonly waiting: Written[] = [];

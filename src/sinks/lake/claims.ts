@@ -27,7 +27,7 @@ export async function distrustClaims(sql: Sql, scope: string): Promise<void> {
   await sql.query('UPDATE threatweir.lake_tables SET surveyed_at = NULL WHERE scope = $1', [scope]);
 }
 
-export class LakeManifest {
+export class LakeClaims {
   constructor(
     private readonly database: Database,
     private readonly owner: { scope(): Promise<string> },

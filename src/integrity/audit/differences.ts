@@ -12,9 +12,9 @@ export const AUDIT_REASON = 'audit_difference';
 const GAPS_IN_AN_OBJECT = 1000;
 
 /** What is wrong, by the key of the raw object or lake file that it concerns. */
-export type Findings = Map<string, string>;
+export type Differences = Map<string, string>;
 
-export interface RecordedFinding {
+export interface RecordedDifference {
   id: string;
   key: string;
   /** When the raw object was archived. It is null for a lake file. */
@@ -22,8 +22,8 @@ export interface RecordedFinding {
   isOpen: boolean;
 }
 
-/** The deployment's findings that are open, or whose loss an operator has accepted. */
-export async function recordedFindings({ backends, deployment }: Services): Promise<RecordedFinding[]> {
+/** The deployment's differences that are open, or whose loss an operator has accepted. */
+export async function recordedDifferences({ backends, deployment }: Services): Promise<RecordedDifference[]> {
   return backends.database.query(
     `SELECT gaps.event_id AS id, subject AS key, from_time, resolution IS NULL AS "isOpen"
      FROM threatweir.gaps LEFT JOIN threatweir.resolutions ON problem_id = gaps.event_id
@@ -32,18 +32,18 @@ export async function recordedFindings({ backends, deployment }: Services): Prom
   );
 }
 
-/** The Unix second before which both stores are known to match the archive: as far as it is audited, or to the first open finding. */
+/** The Unix second before which both stores are known to match the archive: as far as it is audited, or to the first open difference. */
 export async function verifiedUntil(services: Services): Promise<number> {
-  const open = (await recordedFindings(services)).filter(({ isOpen }) => isOpen);
+  const open = (await recordedDifferences(services)).filter(({ isOpen }) => isOpen);
   return open.reduce((until, { from_time }) => Math.min(until, Number(from_time) / 1000), await auditedUntil(services));
 }
 
-/** Records the findings that are not on record yet. */
-export async function recordDifferences(services: Services, findings: Findings): Promise<void> {
-  if (findings.size === 0) return;
-  const known = new Set((await recordedFindings(services)).map(({ key }) => key));
+/** Records the differences that are not on record yet. */
+export async function recordDifferences(services: Services, differences: Differences): Promise<void> {
+  if (differences.size === 0) return;
+  const known = new Set((await recordedDifferences(services)).map(({ key }) => key));
   const stream = `${await services.deployment.scope()}archive`;
-  const pages = [...findings].flatMap(([subject, detail]) => {
+  const pages = [...differences].flatMap(([subject, detail]) => {
     if (known.has(subject)) return [];
     const { time } = parseRawKey(subject);
     const range = { from_time: time ? isoTime(time) : null, to_time: new Date().toISOString() };
