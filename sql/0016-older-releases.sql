@@ -35,3 +35,6 @@ CALL threatweir.fence(
 -- Releases 0.1.0 and 0.2.0 ignore migrations that they do not know, and may write to the archive before the database. They do
 -- refuse to start if a checksum differs. Later releases read only its end.
 UPDATE threatweir.migrations SET checksum = 'upgraded ' || checksum WHERE name = '0001-core.sql';
+
+-- The later migrations write too. If an older release holds the embedded database open, their connection has no such setting.
+SET LOCAL threatweir.migration = 'latest';
