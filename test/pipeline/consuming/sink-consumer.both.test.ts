@@ -130,3 +130,22 @@ test('a line that DuckDB refuses becomes a dead letter with its reason, and the 
     { reason: expect.stringMatching(/(DuckDB|Postgres) refuses it.*soon/), payload: stringifyJson(events[4]) },
   ]);
 });
+
+test('a dead letter is queued for a second reading only if its message is as release 0.1.0 wrote it', async () => {
+  const { runOnce, sql, withBackends } = await deploy({});
+  await runOnce();
+  const envelope = { schema_version: 1, observed_at: new Date().toISOString(), raw_ref: 'raw/family_feed/gone.gz#0' };
+  const [old, current] = ['old', 'current'].map((id) => {
+    return { event_id: id, ...envelope, source: 'family_feed', stream: 'a', reason: '', payload: '', fingerprint: id };
+  });
+  await withBackends(async ({ topics, objects, qualify }) =>
+    topics.publish(qualify({ name: 'dead_letters' }), [
+      { key: 'old', value: stringifyJson(old) },
+      ...(await toMessages([{ kind: 'dead_letters', keys: [], lines: toLines([current]) }], objects)),
+    ]),
+  );
+  await runOnce();
+  expect(await sql('SELECT FROM dead_letters')).toHaveLength(2);
+  // The raw object is missing, so whatever was queued stays queued.
+  expect(await sql('SELECT event_id FROM reread_queue')).toEqual([{ event_id: 'old' }]);
+});
