@@ -13,7 +13,7 @@ import type { Cli } from './cli.js';
 type Settings = Pick<Services, 'config' | 'catalog' | 'log'>;
 
 /** The part of the services that is quick to open, and is enough for a command that only reads. */
-export type Context = Settings & Pick<Services, 'backends'>;
+export type Context = Settings & Pick<Services, 'backends' | 'deployment'>;
 
 export function readSettings(cli: Cli): Settings {
   const { catalog = CATALOG } = cli;
@@ -25,7 +25,7 @@ export function readSettings(cli: Cli): Settings {
 export async function withBackends(settings: Settings, work: (context: Context) => Promise<void>): Promise<void> {
   const backends = await openBackends(settings.config, settings.log);
   try {
-    await work({ ...settings, backends });
+    await work({ ...settings, backends, deployment: new Deployment(backends, settings.config) });
   } finally {
     await backends.close();
   }
@@ -50,18 +50,15 @@ export function withSchema(cli: Cli, work: (context: Context) => Promise<void>):
 /** Runs a command that reads the tables. It is refused while the database is behind the archive. */
 export function withTables(cli: Cli, work: (context: Context) => Promise<void>): Promise<void> {
   return withSchema(cli, async (context) => {
-    const { config, backends, log } = context;
-    await new ReadGuard(backends, new Deployment(backends, config), log).admit();
+    await new ReadGuard(context.backends, context.deployment, context.log).admit();
     await work(context);
   });
 }
 
 /** The search of the lake for one command. */
-export async function openHistory({ config, backends, catalog }: Context): Promise<History> {
+export async function openHistory(context: Context): Promise<History> {
   const { LakeHistory } = await import('../lake/history/history.js');
-  return new LakeHistory({ config, backends, deployment: new Deployment(backends, config) }, catalog.kinds).open(
-    backends.database,
-  );
+  return new LakeHistory(context, context.catalog.kinds).open(context.backends.database);
 }
 
 /** Runs `work` with all the services. The backends are not yet migrated or checked. `once` is as in `Services`. */
@@ -72,14 +69,17 @@ export async function withServices(context: Context, work: (services: Services) 
   await work(services).finally(() => closeServices(services));
 }
 
+/** Opens the backends, and runs `work` as `withServices` does. */
+export function withUnchecked(cli: Cli, work: (services: Services) => Promise<void>): Promise<void> {
+  return withBackends(readSettings(cli), (context) => withServices(context, work));
+}
+
 /** Runs a command that writes to the backends. They are migrated, and checked against each other, first. */
 export function withJoined(cli: Cli, work: (services: Services) => Promise<void>): Promise<void> {
-  return withBackends(readSettings(cli), (context) =>
-    withServices(context, async (services) => {
-      await (await import('../pipeline/prepare.js')).prepareBackends(services);
-      await work(services);
-    }),
-  );
+  return withUnchecked(cli, async (services) => {
+    await (await import('../pipeline/prepare.js')).prepareBackends(services);
+    await work(services);
+  });
 }
 
 /** Runs a command that records events. A database that is behind the archive catches up first, so that no decision rests on it. */

@@ -5,7 +5,7 @@ import { DAY } from '../core/time.js';
 import { DESTINATIONS_SOURCE } from '../outputs/destinations/progress.js';
 import { retryDelivery } from '../outputs/destinations/retry.js';
 import { TOPICS_SOURCE } from '../pipeline/consuming/write.js';
-import { readMessage, readOverflow, storedEventsOf } from '../pipeline/publishing/messages.js';
+import { readMessage, storedEventsOf } from '../pipeline/publishing/messages.js';
 import type { Services } from '../pipeline/services.js';
 import { deadLetters } from '../records/dead-letter.js';
 import { gaps } from '../records/gap.js';
@@ -31,8 +31,7 @@ async function retryMessage(services: Services, topic: string, body: Buffer): Pr
   const { backends, catalog } = services;
   const kind = catalog.kinds.find((one) => backends.qualify(one) === topic);
   if (!kind) return { obstacle: 'It is not an event' };
-  const first = readMessage(kind, body);
-  const reading = 'overflow' in first ? await readOverflow(kind, first.overflow, backends.objects) : first;
+  const reading = await readMessage(kind, body, backends.objects);
   if ('problem' in reading) return { obstacle: reading.problem };
   try {
     for (const sink of openSinks(services)) await writeEvents(sink, kind, [reading.event]);

@@ -7,7 +7,7 @@ import type { Services } from '../../pipeline/services.js';
 import { deleteOwnToken } from '../../server/own-token.js';
 import type { Cli } from '../cli.js';
 import { confirm, yesOption, type Confirming } from '../confirm.js';
-import { readSettings, withBackends, withServices } from '../context.js';
+import { withUnchecked } from '../context.js';
 
 interface AdoptOptions extends Confirming {
   moved?: boolean;
@@ -62,7 +62,5 @@ export function addAdoptCommand(program: Command, cli: Cli): void {
     .option('--moved', 'the archive, the database or the cloud account is at a new address, and replaces the old one')
     .addOption(new Option('--copy', 'these backends are a copy, such as staging, and the original goes on').conflicts('moved'))
     .addOption(yesOption())
-    .action((options: AdoptOptions) =>
-      withBackends(readSettings(cli), (context) => withServices(context, (services) => adopt(cli, services, options))),
-    );
+    .action((options: AdoptOptions) => withUnchecked(cli, (services) => adopt(cli, services, options)));
 }

@@ -21,7 +21,6 @@ import type { Statement } from '../../billing/statement.js';
 import { parseMonth } from '../../core/calendar.js';
 import { chunks, groupBy } from '../../core/collections.js';
 import { describe, Failure } from '../../core/failure.js';
-import { Deployment } from '../../pipeline/deployment/deployment.js';
 import { argument } from '../arguments.js';
 import type { Cli } from '../cli.js';
 import { withTables } from '../context.js';
@@ -81,9 +80,8 @@ function writeEach(cli: Cli, statements: Statement[], directory: string, options
 
 function report(cli: Cli, options: ReportOptions): Promise<void> {
   const { month, customer, format, outDir } = options;
-  return withTables(cli, async ({ config, backends }) => {
-    const stores = { config, backends, deployment: new Deployment(backends, config) };
-    const all = await readStatements(stores, month, () => configuredCard(config));
+  return withTables(cli, async (stores) => {
+    const all = await readStatements(stores, month, () => configuredCard(stores.config));
     const statements = customer === undefined ? all : statementsOfCustomer(all, customer);
     if (outDir !== undefined) writeEach(cli, statements, outDir, options);
     else for (const parts of chunks(render(statements, options), 1000)) cli.print(parts.join('').slice(0, -1));

@@ -6,7 +6,7 @@ import { readStatus } from '../../monitoring/status.js';
 import { Losses } from '../../lake/tables/losses.js';
 import { timeLimit } from '../arguments.js';
 import type { Cli } from '../cli.js';
-import { readSettings, withBackends, withSchema, withServices, withTables } from '../context.js';
+import { withSchema, withServices, withTables, withUnchecked } from '../context.js';
 import { formatOption, printRows, printTable, type Printing } from '../output.js';
 import { printable } from '../printable.js';
 
@@ -58,12 +58,10 @@ export function addInspectCommands(program: Command, cli: Cli): void {
     )
     .addOption(formatOption())
     .action(({ format }: Printing) =>
-      withBackends(readSettings(cli), (context) =>
-        withServices(context, async (services) => {
-          const results = await checkConnections(services);
-          printRows(cli, ['check', 'state', 'detail'], results, format);
-          if (results.some(({ state }) => state === 'failing')) cli.exitStatus = 1;
-        }),
-      ),
+      withUnchecked(cli, async (services) => {
+        const results = await checkConnections(services);
+        printRows(cli, ['check', 'state', 'detail'], results, format);
+        if (results.some(({ state }) => state === 'failing')) cli.exitStatus = 1;
+      }),
     );
 }

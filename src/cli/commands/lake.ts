@@ -7,7 +7,6 @@ import { queryLake } from '../../lake/sql/query.js';
 import { compactTables, requireNoFailures } from '../../lake/tables/rounds.js';
 import { Schedule } from '../../lake/tables/schedule.js';
 import { readTableStatus } from '../../lake/tables/status.js';
-import { Deployment } from '../../pipeline/deployment/deployment.js';
 import type { Services } from '../../pipeline/services.js';
 import { argument, timeLimit } from '../arguments.js';
 import type { Cli } from '../cli.js';
@@ -49,9 +48,8 @@ async function compact(cli: Cli, services: Services, format: Format): Promise<vo
 
 function query(cli: Cli, statement: string, { format, timeout = QUERY_SECONDS, from, to }: QueryOptions): Promise<void> {
   if (from && to && from > to) throw new Failure('usage', `--from ${from} is after --to ${to}`, { remedy: 'Swap them.' });
-  return withTables(cli, async ({ config, backends, catalog }) => {
-    const lake = { config, backends, deployment: new Deployment(backends, config) };
-    printTable(cli, await queryLake(lake, catalog.kinds, { statement, from, to, seconds: timeout }), format);
+  return withTables(cli, async (lake) => {
+    printTable(cli, await queryLake(lake, lake.catalog.kinds, { statement, from, to, seconds: timeout }), format);
   });
 }
 

@@ -1,5 +1,4 @@
 import type { Command } from 'commander';
-import { CATALOG } from '../../config/catalog.js';
 import { upTo } from '../../core/collections.js';
 import { Failure } from '../../core/failure.js';
 import { resolveProblems, type ProblemKind } from '../../integrity/decisions.js';
@@ -72,8 +71,8 @@ function addGroup(program: Command, cli: Cli, { kind, summary, columns, retry, d
     .option('--limit <rows>', 'the most to list', wholeNumber(1, MAX_PROBLEMS), 1000)
     .addOption(formatOption())
     .action((options: ProblemFilter & Printing) =>
-      withTables(cli, async ({ backends }) => {
-        await checkSource(backends.database, options.source, cli.catalog ?? CATALOG);
+      withTables(cli, async ({ backends, catalog }) => {
+        await checkSource(backends.database, options.source, catalog);
         const { results: rows, more } = await upTo(options.limit, (limit) =>
           listProblems(backends.database, kind, { ...options, limit }),
         );

@@ -100,12 +100,7 @@ function runReplay(cli: Cli, options: ReplayOptions): Promise<void> {
     const { summaries, unreadable } = await withProgress(cli, 'replaying', (onProgress) =>
       replay(services, { ...options, sources: options.source }, { onProgress, resumes: true }),
     );
-    printRows(
-      cli,
-      ['source', 'objects', 'events', 'unreadable'],
-      summaries.map((one) => ({ ...one })),
-      options.format,
-    );
+    printRows(cli, ['source', 'objects', 'events', 'unreadable'], summaries, options.format);
     if (services.config.lake.tables) await updateTables(services);
     const absent = options.source?.filter((name) => !summaries.some(({ source }) => source === name)) ?? [];
     if (summaries.length === 0 || absent.length > 0)

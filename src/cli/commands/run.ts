@@ -52,12 +52,8 @@ async function runOnce(cli: Cli, services: Services, pipeline: Pipeline, { forma
     await pipeline.drain();
   } finally {
     cli.showProgress('');
-    printRows(
-      cli,
-      ['source', 'streams', 'failed', 'records', 'gaps', 'dead_letters', 'error'],
-      await summarise(services.metrics, pipeline.runners, failures),
-      format,
-    );
+    const rows = await summarise(services.metrics, pipeline.runners, failures);
+    printRows(cli, ['source', 'streams', 'failed', 'records', 'gaps', 'dead_letters', 'error'], rows, format);
   }
   if (interrupted)
     throw new Failure('refused', 'Stopped before every source was caught up', { remedy: 'The next run goes on from here.' });

@@ -9,7 +9,7 @@ import type { Services } from '../../pipeline/services.js';
 import { futureTime, userName } from '../arguments.js';
 import type { Cli } from '../cli.js';
 import { confirm, yesOption, type Confirming } from '../confirm.js';
-import { readSettings, withBackends, withServices } from '../context.js';
+import { readSettings, withUnchecked } from '../context.js';
 import { formatOption, printRows, type Printing } from '../output.js';
 
 interface DeleteOptions extends Confirming, Printing {
@@ -83,7 +83,7 @@ async function remove(cli: Cli, operands: string[], options: DeleteOptions): Pro
     }
     if (hashes.some((hash) => results.get(hash)?.outcome !== 'deleted')) cli.exitStatus = 1;
   };
-  await withBackends(readSettings(cli), (context) => withServices(context, send));
+  await withUnchecked(cli, send);
 }
 
 export function addSampleCommands(program: Command, cli: Cli): void {

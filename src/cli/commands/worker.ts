@@ -11,20 +11,18 @@ import { formatOption, printRows, printTable, type Printing } from '../output.js
 import { onAppliance, workerOption } from './worker-context.js';
 import { addTaskCommands } from './worker-tasks.js';
 
-type Rows = Record<string, unknown>[];
-
 /** Adds a command that reads from the appliance and prints rows. The columns default to those of the first row. */
 function addReadCommand<Options>(
   cli: Cli,
   parent: Command,
   name: string,
   description: string,
-  read: (api: WorkerServiceApi, options: Options) => Promise<Rows>,
+  read: (api: WorkerServiceApi, options: Options) => Promise<object[]>,
   columns?: string[],
 ): Command {
   const print = onAppliance<Options & Printing>(cli, async (appliance, options) => {
     const rows = await read(new WorkerServiceApi(appliance), options);
-    printRows(cli, columns ?? Object.keys(rows[0] ?? {}), rows, options.format);
+    printRows(cli, columns ?? Object.keys(rows[0] ?? {}), rows as Record<string, unknown>[], options.format);
   });
   return parent.command(name).description(description).addOption(formatOption()).action(print);
 }
@@ -88,7 +86,7 @@ function addRuleCommands(rules: Command, cli: Cli): void {
   addReadCommand(cli, rules, 'id', 'show the id that changes whenever the rules do', async (api) => [
     { id: await api.ruleSetId() },
   ]);
-  const status = async (api: WorkerServiceApi, { errorsOnly }: { errorsOnly?: boolean }): Promise<Rows> =>
+  const status = async (api: WorkerServiceApi, { errorsOnly }: { errorsOnly?: boolean }): Promise<object[]> =>
     (await api.syncStatus(errorsOnly)).rulesets;
   addReadCommand(cli, rules, 'status', 'show how each rule set has synchronised', status, [
     'key',
@@ -129,14 +127,7 @@ export function addWorkerCommands(program: Command, cli: Cli): void {
         );
       }),
     );
-  addReadCommand(
-    cli,
-    worker,
-    'metrics',
-    'show the samples of /metrics',
-    async (api) => (await api.metrics()).map((sample) => ({ ...sample })),
-    ['name', 'labels', 'value'],
-  );
+  addReadCommand(cli, worker, 'metrics', 'show the samples of /metrics', (api) => api.metrics(), ['name', 'labels', 'value']);
   addChangeCommand(cli, worker, 'pause', 'decline new submissions', (api) => api.setPaused(true).then(() => 'Paused.'));
   addChangeCommand(cli, worker, 'resume', 'take submissions again', (api) => api.setPaused(false).then(() => 'Resumed.'));
   addLicenceCommands(worker.command('licence').alias('license').description('show and change the licence'), cli);

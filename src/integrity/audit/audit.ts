@@ -47,14 +47,8 @@ async function compareSlice(services: Services, slice: Slice, options: CensusOpt
     for (const groups of copies.parts()) await comparison.compare(groups);
     await comparison.reportOrphans(slice);
     const damagedFiles = [...census.unreadable.keys()].filter((key) => !key.startsWith('raw/') && /\.(parquet|index)$/.test(key));
-    return {
-      rows: report.rows(),
-      differences: report.differences,
-      missingIn: inTimeOrder(missingIn),
-      wrongRows,
-      wrongFiles,
-      damagedFiles,
-    };
+    const { differences } = report;
+    return { rows: report.rows(), differences, missingIn: inTimeOrder(missingIn), wrongRows, wrongFiles, damagedFiles };
   } finally {
     copies.remove();
   }
@@ -73,16 +67,11 @@ export async function audit(services: Services, range: Selection, onProgress?: (
   const result = await auditSlice(services, { from, to, keys }, { findInFlight: true, onProgress });
 
   const recordedKeys = new Set(recorded.map(({ key }) => key));
-  const times = [...result.differences.keys()]
-    .filter((key) => !recordedKeys.has(key))
-    .map((key) => parseRawKey(key).time || from);
+  let earliest = Infinity;
+  for (const key of result.differences.keys())
+    if (!recordedKeys.has(key)) earliest = Math.min(earliest, parseRawKey(key).time || from);
   const until = Math.min(to + 1, began);
-  if (times.length > 0)
-    await auditAgain(
-      services,
-      times.reduce((a, b) => Math.min(a, b)),
-      until,
-    );
+  if (earliest < Infinity) await auditAgain(services, earliest, until);
   else if (result.rows.every(({ in_flight }) => in_flight === 0)) {
     await noteAudited(services, from, until);
     await unaudited.remove(known);

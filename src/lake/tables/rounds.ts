@@ -12,6 +12,8 @@ const HELD_LEASE_POLL_MS = 300;
 
 const LAST_COMMIT_MS = 10_000;
 
+type OnRound = () => Promise<void>;
+
 /** What is left to do after each kind has had one step. */
 interface Round {
   unfinished: Kind[];
@@ -42,11 +44,7 @@ async function takeRound(
 }
 
 /** Resolves once all that was due is done, whichever process did it. A date that fails, or Glue, is only put on record. */
-export async function updateTables(
-  services: Services,
-  kinds = services.catalog.kinds,
-  onRound?: () => Promise<void>,
-): Promise<void> {
+export async function updateTables(services: Services, kinds = services.catalog.kinds, onRound?: OnRound): Promise<void> {
   const signal = services.shutdown.closing;
   const committer = new Committer(services, signal);
   await services.retryBackend('Committing the tables', async () => {
@@ -64,17 +62,13 @@ export async function updateTables(
 }
 
 /** Compares the tables with the object store, and mends what differs. */
-export async function surveyTables(
-  services: Services,
-  kinds = services.catalog.kinds,
-  onRound?: () => Promise<void>,
-): Promise<void> {
+export async function surveyTables(services: Services, kinds = services.catalog.kinds, onRound?: OnRound): Promise<void> {
   for (const kind of kinds) await new Schedule(services).update(kind, { settings: null });
   await updateTables(services, kinds, onRound);
 }
 
 /** Commits what waits, and merges every date before today. */
-export async function compactTables(services: Services, onRound?: () => Promise<void>): Promise<void> {
+export async function compactTables(services: Services, onRound?: OnRound): Promise<void> {
   for (const kind of services.catalog.kinds) await new Schedule(services).hasten(kind);
   await surveyTables(services, services.catalog.kinds, onRound);
 }
@@ -90,12 +84,8 @@ async function appendLastFiles(services: Services): Promise<Round | undefined> {
   const signal = AbortSignal.timeout(LAST_COMMIT_MS);
   const committer = new Committer(services, signal, false);
   const waiting = (await committer.schedule.tables()).filter((row) => row.waiting > 0).map(({ kind }) => kind);
-  return takeRound(
-    services,
-    committer,
-    services.catalog.kinds.filter(({ name }) => waiting.includes(name)),
-    signal,
-  );
+  const kinds = services.catalog.kinds.filter(({ name }) => waiting.includes(name));
+  return takeRound(services, committer, kinds, signal);
 }
 
 /** `catchUp` is what a single run does once the rounds in the background have ended. */

@@ -5,7 +5,7 @@ import { joinLines, toLines } from '../../records/lines.js';
 import { gapPage, rejectPage, type RawPage } from '../../records/page.js';
 import type { Sink } from '../../sinks/sink.js';
 import { backendRetry } from '../backend-retry.js';
-import { checkedFor, readMessage, readOverflow } from '../publishing/messages.js';
+import { checkedFor, readMessage, type Reading } from '../publishing/messages.js';
 import type { Services } from '../services.js';
 import { Batcher } from './batcher.js';
 import { OffsetCommitter } from './offset-committer.js';
@@ -103,11 +103,8 @@ export class SinkConsumer {
   /** Resolves to the message's event as a publisher would have written it, or to the page of its dead letter. */
   private async check(kind: Kind, { position, value, unreadable }: Delivery): Promise<Buffer | RawPage> {
     const { backends, retryBackend } = this.services;
-    const first = unreadable ? { problem: unreadable } : readMessage(kind, value);
-    const reading =
-      'overflow' in first
-        ? await retryBackend('Reading a large event', () => readOverflow(kind, first.overflow, backends.objects))
-        : first;
+    const read = (): Promise<Reading> => readMessage(kind, value, backends.objects);
+    const reading = unreadable ? { problem: unreadable } : await retryBackend('Reading a large event', read);
     if ('event' in reading) {
       await retryBackend('Noting an older message', async () => this.sink.onUnchecked?.(kind, reading.event));
       return toLines([reading.event]).subarray(0, -1);

@@ -85,11 +85,6 @@ export class Deployment implements LakeOwner {
     return !row ? DATABASE_IS_NEW : row.last_serial < number ? DATABASE_IS_OLD : undefined;
   }
 
-  /** Registers the deployment `id` in the database if need be, and makes this process a part of it. */
-  join(id: string, isUpToDate: IsUpToDate): Promise<void> {
-    return this.takeSerial(id, isUpToDate);
-  }
-
   /**
    * Records in both stores that the deployment has moved on, so that a backup from before this call is known for one. If the
    * database is such a backup, the lake's claims are distrusted and a replay is requested before this resolves.
@@ -99,7 +94,7 @@ export class Deployment implements LakeOwner {
     this.nextAdvance ??= this.advancing.then(() => {
       this.nextAdvance = undefined;
       if (!this.joined) throw new Error('the backends were not prepared');
-      return this.takeSerial(this.joined.id, () => false);
+      return this.join(this.joined.id, () => false);
     });
     this.advancing = this.nextAdvance.catch(() => undefined);
     return this.nextAdvance;
@@ -117,7 +112,8 @@ export class Deployment implements LakeOwner {
     return serial;
   }
 
-  private async takeSerial(id: string, isUpToDate: IsUpToDate): Promise<void> {
+  /** Takes the next serial of the deployment `id`, which is registered in the database if need be. This process is then a part of it. */
+  async join(id: string, isUpToDate: IsUpToDate): Promise<void> {
     const { database } = this.backends;
     const serial = await this.readSerial(id);
     const { scope, number } = await database.transaction(async (sql) => {
@@ -134,10 +130,8 @@ export class Deployment implements LakeOwner {
       return { scope, number };
     });
     await this.serials.write({ id, number });
-    await database.query('UPDATE threatweir.deployments SET stored_serial = $2 WHERE id = $1 AND stored_serial < $2', [
-      id,
-      number,
-    ]);
+    const stored = 'UPDATE threatweir.deployments SET stored_serial = $2 WHERE id = $1 AND stored_serial < $2';
+    await database.query(stored, [id, number]);
     this.joined = { id, scope };
   }
 

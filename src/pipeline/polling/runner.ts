@@ -1,24 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import PQueue from 'p-queue';
 import { explain, isFailure } from '../../core/failure.js';
-import type { Log } from '../../core/log.js';
 import { pause, withTimeout } from '../../core/retry.js';
 import { allStreams, type PolledSource, type Range, type Step } from '../../sources/source.js';
-import type { RetryBackend } from '../backend-retry.js';
-import type { Metrics } from '../metrics.js';
-import type { OpenSet, Publisher } from '../publishing/publisher.js';
-import type { Shutdown } from '../shutdown.js';
-import { BACKFILL, type Checkpoints, type LeasedStream, type StreamId } from './checkpoints.js';
-
-interface RunnerContext {
-  checkpoints: Checkpoints;
-  publisher: Publisher;
-  retryBackend: RetryBackend;
-  once: boolean;
-  shutdown: Shutdown;
-  metrics: Metrics;
-  log: Log;
-}
+import type { OpenSet } from '../publishing/publisher.js';
+import type { Services } from '../services.js';
+import { BACKFILL, type LeasedStream, type StreamId } from './checkpoints.js';
 
 export interface PollFailure {
   stream: string;
@@ -59,7 +46,7 @@ export class Runner {
   constructor(
     readonly name: string,
     readonly source: PolledSource,
-    private readonly context: RunnerContext,
+    private readonly services: Services,
     private readonly backfill?: BackfillRange,
   ) {
     this.streams = source.streams;
@@ -74,7 +61,7 @@ export class Runner {
     const { source } = this;
     const failures = await this.pollStreams(source.streams, tick);
     try {
-      this.streams = await this.context.retryBackend('Listing streams', () => allStreams(source));
+      this.streams = await this.services.retryBackend('Listing streams', () => allStreams(source));
     } catch (error) {
       return [...failures, this.reportFailure('all', error)];
     }
@@ -104,7 +91,7 @@ export class Runner {
   }
 
   private async pollWhenLeased(stream: string, tick: string): Promise<PollFailure[]> {
-    const { stopping } = this.context.shutdown;
+    const { stopping } = this.services.shutdown;
     this.busy.set(stream, undefined);
     try {
       // The wait for another process's lease happens outside the queue, so that it leaves the slot to other streams.
@@ -119,14 +106,14 @@ export class Runner {
   }
 
   private reportFailure(stream: string, error: unknown): PollFailure {
-    this.context.metrics.countError(this.name, error);
-    this.context.log.error({ source: this.name, stream, error }, 'A poll failed');
+    this.services.metrics.countError(this.name, error);
+    this.services.log.error({ source: this.name, stream, error }, 'A poll failed');
     return { stream, error: explain(error) };
   }
 
   /** Resolves to true once this process or another has polled the stream for `tick`. */
   private async tryToPoll(stream: string, tick: string): Promise<boolean> {
-    const { checkpoints, retryBackend, shutdown, log } = this.context;
+    const { checkpoints, retryBackend, shutdown, log } = this.services;
     if (shutdown.stopping.aborted) return false;
     const leased = await retryBackend('Taking a lease', () => checkpoints.acquire(this.idOf(stream), tick));
     if (typeof leased === 'string') return leased === 'served';
@@ -150,7 +137,7 @@ export class Runner {
   /** Fetches at most one step ahead of those that are being saved. That is the pipeline's backpressure on a source. */
   private async readSteps(stream: string, leased: LeasedStream, signal: AbortSignal): Promise<void> {
     const { prefetch = true, checkpointAfter } = this.source;
-    const { publisher, once, log } = this.context;
+    const { publisher, once, log } = this.services;
     const began = performance.now();
     const steps = this.source.poll(stream, leased.cursor, signal)[Symbol.asyncIterator]();
     let records = 0;
@@ -169,7 +156,7 @@ export class Runner {
         records += await this.save(stream, leased, step.value, unsaved);
         unsaved = undefined;
       }
-      if (late !== undefined) this.context.metrics.late.inc({ source: this.name }, late);
+      if (late !== undefined) this.services.metrics.late.inc({ source: this.name }, late);
       step = await (next ?? steps.next());
     }
     const facts = { source: this.name, stream, records, ms: Math.round(performance.now() - began) };
@@ -188,7 +175,7 @@ export class Runner {
 
   /** Resolves to the number of records in the steps. */
   private async save(stream: string, leased: LeasedStream, { cursor, since }: Step, { set, position }: Unsaved): Promise<number> {
-    const { checkpoints, retryBackend } = this.context;
+    const { checkpoints, retryBackend } = this.services;
     leased.sequence++;
     // A backfill's cursor is not archived, or a replay would restore it as the live stream's.
     const records = await set.publish(this.backfill ? {} : { cursor, sequence: leased.sequence });

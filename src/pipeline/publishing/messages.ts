@@ -66,8 +66,7 @@ export function checkedFor({ name }: Kind): (delivery: Delivery) => boolean {
 /** A message's event, or the reason why it holds none. */
 export type Reading = { event: Event } | { problem: string };
 
-/** Checks a message against its kind. For a pointer it returns the `overflow` key, which `readOverflow` takes. */
-export function readMessage(kind: Kind, value: Buffer | null): Reading | { overflow: string } {
+function parseMessage(kind: Kind, value: Buffer | null): Reading | { overflow: string } {
   if (value === null) return { problem: 'The message has no value' };
   let json: Json;
   try {
@@ -81,10 +80,15 @@ export function readMessage(kind: Kind, value: Buffer | null): Reading | { overf
   return error ? { problem: `The message does not fit ${kind.name}: ${problemsOf(error)}` } : { event: data };
 }
 
-export async function readOverflow(kind: Kind, key: string, objects: Objects): Promise<Reading> {
-  const object = await objects.get(key);
-  const reading = object && readMessage(kind, await gunzip(object).catch(() => Buffer.alloc(0)));
-  return reading && !('overflow' in reading) ? reading : { problem: `The message points to ${key}, which is not there` };
+/** Checks a message against its kind. If the message points to a large event, that is fetched and checked in its place. */
+export async function readMessage(kind: Kind, value: Buffer | null, objects: Objects): Promise<Reading> {
+  const first = parseMessage(kind, value);
+  if (!('overflow' in first)) return first;
+  const object = await objects.get(first.overflow);
+  const reading = object && parseMessage(kind, await gunzip(object).catch(() => Buffer.alloc(0)));
+  return reading && !('overflow' in reading)
+    ? reading
+    : { problem: `The message points to ${first.overflow}, which is not there` };
 }
 
 /** Each line of one kind, without its line break. */
