@@ -11,7 +11,7 @@ export interface Job {
   /** Does what is quick to do before a long-running process ends, after its sinks are drained. It must not reject. */
   finish?(): Promise<void>;
   /** Starts no further pass, and resolves once the one that is under way has ended. */
-  stop(): Promise<void>;
+  stop: () => Promise<void>;
 }
 
 export interface JobOptions {
