@@ -10,15 +10,3 @@ WHERE source ~ '(^|:)url_notifications$';
 
 -- A poll looks for the URLs that were answered while the service's clock was ahead.
 CREATE INDEX ON threatweir.url_queue (answered_at) WHERE answered_at IS NOT NULL;
-
--- A bad verdict without a time now makes its subject active, so the outputs have to look at these subjects again.
-INSERT INTO threatweir.feed_queue (subjects)
-SELECT array_agg(subject) FROM (
-  SELECT subject, (row_number() OVER () - 1) / 1000 AS part FROM (
-    SELECT url COLLATE "C" FROM threatweir.url_reports
-    WHERE verdict IN ('malicious', 'suspicious') AND coalesce(first_seen, last_seen, first_analysis, last_analysis) IS NULL
-    UNION
-    SELECT sha1 FROM threatweir.url_file_snapshots
-    WHERE verdict IN ('malicious', 'suspicious') AND coalesce(first_seen, last_seen, first_download, last_download) IS NULL
-  ) AS undated (subject)
-) AS parts GROUP BY part;

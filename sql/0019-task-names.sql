@@ -80,8 +80,7 @@ LANGUAGE sql STABLE AS $$
   UNION ALL SELECT submitted, task_id, worker FROM threatweir.worker_task_labels WHERE submitted BETWEEN $1 AND $2
 $$;
 
--- Brings the table up to date for these tasks, each given by its second, its id and a name of its Worker. A Worker's later verdict
--- supersedes its earlier ones, so the files of a key that joins or leaves a task are queued for the indicators and the findings.
+-- Brings the table up to date for these tasks, each given by its second, its id and a name of its Worker.
 CREATE FUNCTION threatweir.update_task_aliases(timestamptz[], bigint[], text[]) RETURNS void LANGUAGE sql SET enable_seqscan = off SET jit = off AS $$
   WITH shared AS MATERIALIZED (
     SELECT DISTINCT submitted, task_id FROM unnest($1, $2, $3) AS given (submitted, task_id, worker)
@@ -97,19 +96,9 @@ CREATE FUNCTION threatweir.update_task_aliases(timestamptz[], bigint[], text[]) 
       SELECT alias_key FROM shared, LATERAL (
         SELECT alias_key FROM threatweir.task_aliases WHERE submitted = shared.submitted AND task_id = shared.task_id OFFSET 0) AS held
       EXCEPT SELECT alias_key FROM due))
-    RETURNING alias_key
-  ), joined AS (
-    INSERT INTO threatweir.task_aliases AS held SELECT * FROM due
-    ON CONFLICT (alias_key) DO UPDATE SET task_key = excluded.task_key, worker = excluded.worker WHERE held.task_key <> excluded.task_key
-    RETURNING alias_key
-  ), hashes AS MATERIALIZED (
-    SELECT array_agg(hash) AS subjects FROM (
-      SELECT hash, (row_number() OVER () - 1) / 1000 AS part FROM (TABLE parted UNION ALL TABLE joined) AS moved, LATERAL (
-        SELECT coalesce(sha1, sha256, md5) AS hash FROM threatweir.worker_file_snapshots WHERE task_key = alias_key OFFSET 0) AS files
-      WHERE hash IS NOT NULL) AS parts
-    GROUP BY part
-  ), queued AS (INSERT INTO threatweir.feed_queue (subjects) TABLE hashes)
-  INSERT INTO threatweir.finding_queue (subjects) TABLE hashes
+  )
+  INSERT INTO threatweir.task_aliases AS held SELECT * FROM due
+  ON CONFLICT (alias_key) DO UPDATE SET task_key = excluded.task_key, worker = excluded.worker WHERE held.task_key <> excluded.task_key
 $$;
 
 CREATE FUNCTION threatweir.keep_task_aliases() RETURNS trigger LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
@@ -141,7 +130,7 @@ BEGIN
   RETURN NULL;
 END $$;
 
--- Triggers fire in the order of their names. These come last, so that a writer waits for no other while it has its turn.
+-- Triggers fire in the order of their names. These come late, so that a writer has its turn for a short time.
 DO $$
 DECLARE name text;
 BEGIN
@@ -253,25 +242,3 @@ WHERE NOT EXISTS (SELECT 1 FROM threatweir.resolutions WHERE problem_id = findin
     FROM threatweir.findings AS stored LEFT JOIN threatweir.task_aliases AS main ON main.alias_key = stored.task_key) AS earlier
     WHERE earlier.submitted = finding.submitted AND earlier.task_id = finding.task_id AND earlier.file_key = finding.file_key
       AND earlier.worker = finding.worker AND earlier."cursor" < finding."cursor");
-
-CREATE OR REPLACE VIEW threatweir.file_sightings AS
-SELECT 'family_feed'::text AS source, feed AS origin, sha1, sha256, md5, sample_size AS size, 'malicious'::text AS verdict,
-  NULL::text AS threat_name, family_name AS family, tags,
-  threatweir.bounded(least(first_seen_on, record_on), observed_at) AS first_seen,
-  greatest(threatweir.bounded(last_seen_on, observed_at), threatweir.bounded(record_on, observed_at)) AS last_seen,
-  threatweir.bounded(record_on, observed_at) AS said_at, observed_at, event_id AS reference
-FROM threatweir.detections
-UNION ALL
-SELECT 'url_files', url, sha1, sha256, md5, sample_size, verdict, threat_name, malware_family, NULL::jsonb,
-  threatweir.bounded(least(first_seen, first_download), observed_at),
-  threatweir.bounded(greatest(last_seen, last_download), observed_at),
-  CASE WHEN classification IS NOT NULL THEN reported_at END, observed_at, event_id
-FROM threatweir.url_file_snapshots
-UNION ALL
-SELECT 'workers', worker, sha1, sha256, md5, size, verdict, threat_name, nullif(split_part(threat_name, '.', 3), ''), NULL::jsonb,
-  threatweir.bounded(submitted, observed_at), threatweir.bounded(coalesce(processed, submitted), observed_at),
-  CASE WHEN classification IS NOT NULL THEN
-    threatweir.bounded(coalesce(threatweir.processed_rank(processed, submitted, observed_at), submitted), observed_at) END,
-  observed_at, task_key
-FROM (SELECT stored."event_id", stored."schema_version", stored."observed_at", stored."raw_ref", coalesce(main.task_key, stored.task_key) AS task_key, coalesce(main.worker, stored.worker) AS worker, stored."task_id", stored."submitted", stored."processed", stored."file_key", stored."is_submitted", stored."file_index", stored."parent_index", stored."sha1", stored."sha256", stored."md5", stored."hashes", stored."file_name", stored."file_path", stored."file_type", stored."file_subtype", stored."size", stored."entropy", stored."verdict", stored."classification", stored."threat_name", stored."factor", stored."rca_factor", stored."propagated", stored."ingested_at", stored.task_key AS stored_key
-    FROM threatweir.worker_file_snapshots AS stored LEFT JOIN threatweir.task_aliases AS main ON main.alias_key = stored.task_key) AS file;

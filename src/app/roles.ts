@@ -1,20 +1,15 @@
 // Which parts of the engine, and which jobs, each role runs.
-import { catchUpOldRows } from '../backends/database/catch-ups.js';
-import { BOOKKEEPING_SECONDS } from '../backends/database/old-rows.js';
 import { Failure } from '../core/failure.js';
 import { startRollingAudit } from '../integrity/audit/rolling.js';
 import { replayBeforeStart, startReplays } from '../integrity/recovery.js';
 import { startRereading } from '../integrity/reread.js';
 import { resolveDuplicates } from '../intel/findings/duplicates.js';
 import { recordFindings } from '../intel/findings/record.js';
-import { addUrlKeys } from '../intel/url-keys.js';
+import type { StoreWriter } from '../intel/store/writer.js';
 import { requireNoFailures, startCommitter, updateTables } from '../lake/tables/rounds.js';
 import { startEnrichment } from '../logs/enrich-topic.js';
 import { startDeliveries } from '../outputs/destinations/job.js';
 import { pruneDestinations } from '../outputs/destinations/registry.js';
-import { pruneFeed, type FeedWriter } from '../outputs/feed-writer.js';
-import { startIndicatorFeed } from '../outputs/indicator-topic.js';
-import { pruneEvents } from '../outputs/misp/events.js';
 import { auditedUntil, differs } from '../pipeline/deployment/audit-progress.js';
 import { startJob, type Job } from '../pipeline/job.js';
 import { Pipeline } from '../pipeline/pipeline.js';
@@ -37,23 +32,19 @@ async function catchUpTables(services: Services): Promise<void> {
 }
 
 /** A single run catches up on the jobs in this order. */
-function startJobs(services: Services, roles: readonly Role[], feed: FeedWriter): Job[] {
+function startJobs(services: Services, roles: readonly Role[], store: StoreWriter): Job[] {
   const { metrics, once } = services;
   const { intel, lake } = services.config;
-  const { database, userTopics } = services.backends;
+  const { userTopics } = services.backends;
   const sinks = roles.includes('sinks');
   const jobs: Job[] = [];
   // Only a process that runs the sinks audits, since the audit waits for them and writes to their stores.
   if (sinks) jobs.push(startRereading(services), startRollingAudit(services));
   if (sinks || roles.includes('sources')) jobs.push(startReplays(services));
-  if (sinks)
-    jobs.push(
-      startJob(services, { name: 'Catching up on old rows', everyMs: 2000, step: () => catchUpOldRows(database) }),
-      startJob(services, { name: 'Adding the keys of URLs', everyMs: 2000, step: () => addUrlKeys(database) }),
-      startJob(services, { name: 'Recording findings', everyMs: 2000, step: () => recordFindings(services) }),
-    );
-  const topic = sinks ? intel.indicator_topic : undefined;
-  if (topic || (intel.taxii && roles.includes('server') && !once)) jobs.push(...startIndicatorFeed(feed, topic, services));
+  const write = async (signal: AbortSignal): Promise<boolean> => (await store.catchUp(signal)).queued_up_to !== null && !once;
+  if (sinks || (roles.includes('server') && !once))
+    jobs.push(startJob(services, { name: 'Storing indicators', everyMs: 500, step: write }));
+  if (sinks) jobs.push(startJob(services, { name: 'Recording findings', everyMs: 1000, step: () => recordFindings(services) }));
   const labels: ['topic', 'outcome'] = ['topic', 'outcome'];
   const counters = {
     events: metrics.counter('enriched_events_total', 'Log events that went through continuous enrichment', labels),
@@ -61,30 +52,26 @@ function startJobs(services: Services, roles: readonly Role[], feed: FeedWriter)
   };
   if (userTopics && roles.includes('enrich'))
     jobs.push(...intel.enrich.map((route) => startEnrichment(route, userTopics, counters, services)));
-  if (sinks) jobs.push(startDeliveries(services));
+  if (sinks) jobs.push(startDeliveries(services, store));
   if (sinks && lake.tables) jobs.push(startCommitter(services, () => catchUpTables(services)));
   return jobs;
 }
 
 /** Deletes the jobs' expired bookkeeping. */
 export async function pruneJobs(services: Services, sinks: boolean): Promise<void> {
-  const { database } = services.backends;
-  await pruneFeed(database, BOOKKEEPING_SECONDS, services.config.intel);
-  await pruneEvents(database, BOOKKEEPING_SECONDS);
   await resolveDuplicates(services);
-  if (sinks) await pruneDestinations(database);
+  if (sinks) await pruneDestinations(services.backends.database);
 }
 
-export function pipelineFor(services: Services, roles: readonly Role[], feed: FeedWriter): Pipeline {
+export function pipelineFor(services: Services, roles: readonly Role[], store: StoreWriter): Pipeline {
   const [sources, sinks] = [roles.includes('sources'), roles.includes('sinks')];
   return new Pipeline(services, {
     sources,
     sinks,
     async prepare() {
       if (sources || sinks) await replayBeforeStart(services);
-      if (sinks && services.once) await feed.dropOtherSettings();
     },
-    startJobs: () => startJobs(services, roles, feed),
+    startJobs: () => startJobs(services, roles, store),
     prune: () => pruneJobs(services, sinks),
   });
 }

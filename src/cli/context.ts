@@ -8,6 +8,7 @@ import type { History } from '../lake/history/past.js';
 import { Deployment } from '../pipeline/deployment/deployment.js';
 import { ReadGuard } from '../pipeline/deployment/read-guard.js';
 import type { Services } from '../pipeline/services.js';
+import { schemaOf } from '../views/schema.js';
 import type { Cli } from './cli.js';
 
 type Settings = Pick<Services, 'config' | 'catalog' | 'log'>;
@@ -32,9 +33,10 @@ export async function withBackends(settings: Settings, work: (context: Context) 
 }
 
 /** Migrates an embedded database. A Postgres server is only checked, since it is migrated only when the user asks. */
-async function requireSchema({ config, backends: { database } }: Context): Promise<void> {
-  if (!config.postgres) await migrate(database);
-  else if ((await pendingMigrations(database)).length > 0) {
+async function requireSchema({ config, catalog, backends: { database } }: Context): Promise<void> {
+  const schema = schemaOf(catalog.kinds);
+  if (!config.postgres) await migrate(database, schema);
+  else if ((await pendingMigrations(database, schema)).length > 0) {
     throw new Failure('refused', 'The database is not migrated', { remedy: 'Run `threatweir migrate`, or `threatweir run`.' });
   }
 }

@@ -23,7 +23,7 @@ function send(usual: Contents): z.ZodType<Contents[], unknown> {
 const common = z.strictObject({
   name: option.text
     .regex(/^[A-Za-z\d][\w.-]{0,62}$/, 'must be up to 63 letters, digits, dots, dashes and underscores')
-    .describe('Its position is kept under this name.'),
+    .describe('How messages and commands name it.'),
   send: send('indicators'),
   ...filterOptions.omit({ type: true }).shape,
   indicator_type: filterOptions.shape.type.describe('As `export --type`: file, url, md5, sha1 or sha256.'),
@@ -125,6 +125,6 @@ export function filterOf({
   verdict,
   include_inactive,
   include_private,
-}: Destination): ExportFilter {
+}: Partial<z.infer<typeof common>>): ExportFilter {
   return { family, type: indicator_type, since, verdict, include_inactive, include_private };
 }

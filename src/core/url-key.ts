@@ -79,26 +79,35 @@ const stemOf = ({ host, port, path }: CanonicalUrl): string => `${host}${port}${
 const parametersOf = ({ query }: CanonicalUrl): string[] => query.slice(1).split('&').filter(Boolean);
 const isWeb = ({ scheme }: CanonicalUrl): boolean => scheme === 'http' || scheme === 'https';
 
+/** A text that two URLs share only if they are the same. */
+export const canonicalText = ({ scheme, host, port, path, query }: CanonicalUrl): string =>
+  `${scheme}://${host}${port}${path}${query}`;
+
 /** How a URL that was `seen` relates to a `known` one. */
 export function compareUrls(seen: CanonicalUrl, known: CanonicalUrl): 'exact' | 'near' | undefined {
   if (stemOf(seen) !== stemOf(known)) return undefined;
-  if (seen.scheme === known.scheme && seen.path === known.path && seen.query === known.query) return 'exact';
+  if (canonicalText(seen) === canonicalText(known)) return 'exact';
   const parameters = new Set(parametersOf(seen));
   const isSameScheme = seen.scheme === known.scheme || (isWeb(seen) && isWeb(known));
   return isSameScheme && parametersOf(known).every((parameter) => parameters.has(parameter)) ? 'near' : undefined;
 }
 
 /**
- * The key under which a URL is stored. It has only the longest parameter, so that it is found from a URL that adds others, and yet
+ * The key under which a URL is stored, in lower case. It has only the longest parameter, so that it is found from a URL that adds others, and yet
  * tells apart the many downloads of one script. Changing it needs a migration that has `url_keys` filled again.
  */
 export function urlKey(url: CanonicalUrl): string {
-  if (!url.query.includes('&')) return stemOf(url) + url.query.slice(1);
-  return stemOf(url) + parametersOf(url).reduce((longest, next) => (next.length > longest.length ? next : longest), '');
+  if (!url.query.includes('&')) return (stemOf(url) + url.query.slice(1)).toLowerCase();
+  return (
+    stemOf(url) + parametersOf(url).reduce((longest, next) => (next.length > longest.length ? next : longest), '')
+  ).toLowerCase();
 }
 
 /** The keys of all the URLs that `url` is the same as, or near to. */
 export function nearKeys(url: CanonicalUrl): string[] {
   const stem = stemOf(url);
-  return [urlKey(url), ...['', ...parametersOf(url).slice(0, MAX_PARAMETERS)].map((parameter) => stem + parameter)];
+  return [
+    urlKey(url),
+    ...['', ...parametersOf(url).slice(0, MAX_PARAMETERS)].map((parameter) => (stem + parameter).toLowerCase()),
+  ];
 }

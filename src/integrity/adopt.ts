@@ -8,6 +8,7 @@ import { prepareBackends } from '../pipeline/prepare.js';
 import type { Services } from '../pipeline/services.js';
 import { gapPage } from '../records/page.js';
 import { LakeClaims } from '../sinks/lake/claims.js';
+import { schemaOf } from '../views/schema.js';
 import { AUDIT_SOURCE } from './audit/differences.js';
 
 /** Resolves to the refusal that `check` rejects with, if it does. */
@@ -22,8 +23,8 @@ export function refusalOf(check: Promise<unknown>): Promise<Failure | undefined>
 }
 
 /** Says that these backends replace the original's, and that the cloud is the same tenant's. */
-export async function adoptMove({ backends, lease }: Services): Promise<void> {
-  await migrate(backends.database);
+export async function adoptMove({ backends, lease, catalog }: Services): Promise<void> {
+  await migrate(backends.database, schemaOf(catalog.kinds));
   await lease.takeOver();
 }
 

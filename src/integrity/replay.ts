@@ -5,7 +5,7 @@ import { finishReplays, openReplays } from '../pipeline/deployment/replays.js';
 import type { ArchivedCheckpoint } from '../pipeline/polling/checkpoints.js';
 import { inTimeOrder, parseRawKey, type Selection } from '../pipeline/publishing/archive.js';
 import { storedEventsOf } from '../pipeline/publishing/messages.js';
-import { keptUntil, resetCuts, retentionOf } from '../pipeline/retention.js';
+import { expireEvents, resetCuts } from '../pipeline/retention.js';
 import type { Services } from '../pipeline/services.js';
 import type { Event, Kind } from '../records/kind.js';
 import { toLines } from '../records/lines.js';
@@ -39,8 +39,7 @@ export interface ReplayOptions {
 class SinkWriter {
   /** A kind with a damaged lake file is written only to Postgres from then on. */
   readonly damaged = new Map<Kind, DamagedLakeFile>();
-  /** `kept` has the lines of the events that retention still allows in Postgres. */
-  private readonly waiting = new Map<Kind, { all: Buffer[]; kept: Buffer[] }>();
+  private readonly waiting = new Map<Kind, Buffer[]>();
   private readonly forgottenFolders = new Set<string>();
   private bytes = 0;
   private flushedAtMs = performance.now();
@@ -51,14 +50,9 @@ class SinkWriter {
   ) {}
 
   async add(kind: Kind, events: Event[]): Promise<void> {
-    const { config } = this.services;
     if (!this.options.trustClaims) await this.forgetClaims(kind, events);
-    const retention = retentionOf(kind, config);
-    const kept = events.filter((event) => retention?.subject ?? keptUntil(event, retention) > Date.now() / 1000);
-    const [waiting = { all: [], kept: [] }, lines] = [this.waiting.get(kind), toLines(events)];
-    waiting.all.push(lines);
-    waiting.kept.push(kept.length === events.length ? lines : toLines(kept));
-    this.waiting.set(kind, waiting);
+    const lines = toLines(events);
+    if (!this.waiting.get(kind)?.push(lines)) this.waiting.set(kind, [lines]);
     this.bytes += lines.length;
   }
 
@@ -67,16 +61,19 @@ class SinkWriter {
   }
 
   async flush(): Promise<void> {
-    for (const [kind, { all, kept }] of this.waiting) {
-      const wanted: Record<string, Buffer[]> = { postgres: kept, lake: this.damaged.has(kind) ? [] : all };
+    for (const [kind, lines] of this.waiting) {
       const writes = openSinks(this.services).map((sink) =>
-        writeOrReject(sink, kind, wanted[sink.name] ?? all, this.services).catch((error: unknown) => {
-          if (!(error instanceof DamagedLakeFile)) throw error;
-          this.damaged.set(kind, error);
-        }),
+        writeOrReject(sink, kind, sink.name === 'lake' && this.damaged.has(kind) ? [] : lines, this.services).catch(
+          (error: unknown) => {
+            if (!(error instanceof DamagedLakeFile)) throw error;
+            this.damaged.set(kind, error);
+          },
+        ),
       );
       await Promise.all(writes);
     }
+    // Old events pass through Postgres, which keeps their sightings.
+    await this.services.retryBackend('Deleting old rows', () => expireEvents(this.services));
     this.waiting.clear();
     [this.bytes, this.flushedAtMs] = [0, performance.now()];
   }

@@ -5,8 +5,9 @@ import type { Services } from '../pipeline/services.js';
 import type { AllowDecision } from '../records/allow.js';
 import type { Envelope } from '../records/kind.js';
 import { recordDecisions } from '../records/recorder.js';
+import { readAllowEntries } from './allow-entries.js';
 import { findIndicators } from './find.js';
-import { readAllowEntries } from './sightings.js';
+import { hashesOf } from './subjects/file.js';
 import { similarUrls } from './url-keys.js';
 import { readValue, SEVERAL_VALUES, type Value } from './value.js';
 
@@ -41,8 +42,8 @@ function readHashOrUrl(given: string): Value {
 }
 
 /**
- * The allow-list entries that a given value stands for, and whether an indicator is held for it. As in a lookup, a URL that
- * is not stored goes by its other spellings too. Removing a file removes every one of its hashes that is listed.
+ * The allow-list entries that a given value stands for, and whether an indicator is held for it. A URL goes by its other
+ * spellings too. Removing a file removes every one of its hashes that is listed.
  */
 async function entriesOf(
   { backends: { database }, config }: AllowServices,
@@ -50,17 +51,21 @@ async function entriesOf(
   { action }: AllowChange,
 ): Promise<{ entries: string[]; isHeld: boolean }> {
   const value = readHashOrUrl(given);
-  const known = await findIndicators(database, value.forms, { active_for: config.intel.active_for, private: true });
-  const similar = await similarUrls(database, value.type === 'url' && known.size === 0 ? value.forms : [], false);
+  const type = value.type === 'url' ? 'url' : 'file';
+  const similar = await similarUrls(database, type === 'url' ? value.forms : [], false);
   const forms = [...value.forms, ...[...similar.values()].flat().map(({ url }) => url)];
-  const isHeld = known.size + similar.size > 0;
+  const known = await findIndicators(database, { [type]: forms }, { active_for: config.intel.active_for, private: true });
+  const isHeld = known.size > 0;
   if (action === 'add' && !isHeld && forms.some((form) => form.includes('*'))) throw wildcard(given);
-  if (action === 'add' && (known.size > 0 || !value.maybeSeveral)) return { entries: forms, isHeld };
-  const names = [...known.values()].flatMap(({ sha1, sha256, md5 }) => [sha1, sha256, md5].filter((hash) => hash !== null));
+  if (action === 'add' && (isHeld || !value.maybeSeveral))
+    return { entries: forms.filter((form) => value.forms.includes(form) || known.has(form)), isHeld };
+  const names = [...known.values()].flatMap(({ subject }) =>
+    subject.type === 'file' ? hashesOf(subject).map(({ hash }) => hash) : [],
+  );
   if (forms.some(isEmptyFileHash)) throw new Failure('refused', 'The empty file is always allowed');
   const listed = await readAllowEntries(database, new Set([...forms, ...names]));
   if (listed.length > 0) return { entries: listed.map((entry) => entry.value), isHeld };
-  if (value.maybeSeveral && known.size === 0)
+  if (value.maybeSeveral && !isHeld)
     throw new Failure('usage', `${quoted(given)} is not one hash or URL`, { remedy: SEVERAL_VALUES });
   throw new Failure('not_found', `${quoted(given)} is not on the allow-list`, {
     remedy: '`threatweir allow list` shows what is.',

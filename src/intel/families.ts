@@ -3,13 +3,13 @@ import { distance } from 'fastest-levenshtein';
 import type { Sql } from '../backends/database/database.js';
 import type { ExportFilter } from '../config/export-filter.js';
 import { Failure } from '../core/failure.js';
+import { IS_BAD, SEPARATOR } from '../views/sightings.js';
 import { isCve } from './indicator.js';
-import type { Sighting } from './sightings.js';
 
 export interface Family {
   /** As its sources spell it. */
   name: string;
-  sources: Sighting['source'][];
+  sources: string[];
   counts: { files: number; urls: number };
   first_seen: Date | null;
   last_seen: Date | null;
@@ -23,29 +23,23 @@ export const MAX_FAMILIES = 20;
 
 const LATEST = 10;
 
-/** The sightings that call a file bad under the name $1. $2 says that it is a CVE, and $3 that our Workers' sightings count. */
-const NAMED = `threatweir.file_sightings WHERE verdict IN ('malicious', 'suspicious') AND ($3 OR source <> 'workers')
-  AND (lower(family) = lower($1) OR (source = 'family_feed' AND lower(origin) = lower($1))
-    OR ($2 AND (tags -> 'cve' ?| ARRAY[upper($1), lower($1)] OR tags -> 'cves' ?| ARRAY[upper($1), lower($1)])))`;
+/** The sightings that call a file bad under the name $1, each with its own spelling of that. $2 says that private ones count. */
+const NAMED = `(SELECT *, concat_ws(${SEPARATOR}, names, upper(cves)) AS list FROM threatweir.file_sightings WHERE verdict ${IS_BAD} AND ($2 OR NOT is_private)) AS bad,
+  LATERAL (SELECT name FROM string_to_table(list, ${SEPARATOR}) AS name WHERE lower(name) = lower($1) LIMIT 1) AS spelt
+  WHERE strpos(lower(list), lower($1)) > 0`;
 
 /** How many names one filter may have. */
 const MAX_FILTER_NAMES = 1000;
 
 const isName = (word: string): boolean => /^[^\p{Cc}\p{Cs}]{1,100}$/u.test(word);
 
-/** Which of these words may be the name of a family. `isLikely` decides while the names of old rows are still being collected. */
-export async function familyNames(sql: Sql, words: string[], isLikely: (word: string) => boolean): Promise<Set<string>> {
+/** Which of these words may be the name of a family. */
+export async function familyNames(sql: Sql, words: string[]): Promise<Set<string>> {
   const names = words.filter(isName);
-  if (names.length === 0) return new Set();
-  const rows = await sql.query<{ word: string; is_held: boolean; is_incomplete: boolean }>(
-    `SELECT word, EXISTS (SELECT FROM threatweir.family_names WHERE name = lower(word) COLLATE "C") AS is_held,
-       EXISTS (SELECT FROM threatweir.catch_ups WHERE name = 'family_names') AS is_incomplete
-     FROM unnest($1::text[]) AS word`,
-    [names],
-  );
-  return new Set(
-    rows.flatMap(({ word, is_held, is_incomplete }) => (is_held || isCve(word) || (is_incomplete && isLikely(word)) ? word : [])),
-  );
+  const select =
+    'SELECT word FROM unnest($1::text[]) AS word WHERE EXISTS (SELECT FROM threatweir.family_names WHERE name = lower(word) COLLATE "C")';
+  const held = names.length > 0 ? await sql.query<{ word: string }>(select, [names]) : [];
+  return new Set([...held.map(({ word }) => word), ...names.filter(isCve)]);
 }
 
 /** Undefined if no file has been called bad under this name, in any letter case. */
@@ -55,14 +49,13 @@ export async function readFamily(sql: Sql, name: string, withPrivate: boolean): 
         SELECT ${column}, max(last_seen) AS at FROM named WHERE ${column} IS NOT NULL GROUP BY 1 ORDER BY 2 DESC NULLS LAST, 1 LIMIT ${LATEST}) AS latest)`;
   const [family] = await sql.query<Family>(
     `WITH named AS MATERIALIZED (
-       SELECT coalesce(sha1, sha256, md5) AS file, CASE WHEN source = 'url_files' THEN origin END AS url, source, first_seen, last_seen,
-         CASE WHEN lower(family) = lower($1) THEN family WHEN lower(origin) = lower($1) THEN origin ELSE upper($1) END AS name
+       SELECT subject AS file, CASE WHEN source = 'url_files' THEN origin END AS url, source, first_seen, last_seen, name
        FROM ${NAMED})
      SELECT mode() WITHIN GROUP (ORDER BY name) AS name, jsonb_agg(DISTINCT source) AS sources,
        jsonb_build_object('files', count(DISTINCT file), 'urls', count(DISTINCT url)) AS counts,
        min(first_seen) AS first_seen, max(last_seen) AS last_seen, ${latest('file')} AS files, ${latest('url')} AS urls
      FROM named HAVING count(*) > 0`,
-    [name, isCve(name), withPrivate],
+    [name, withPrivate],
   );
   return family;
 }
@@ -74,7 +67,7 @@ async function isKnown(sql: Sql, name: string, withPrivate: boolean): Promise<bo
     (await sql.query(`SELECT FROM ${from} LIMIT 1`, parameters)).length > 0;
   const polled = "threatweir.streams WHERE source ~ '(^|:)family_feed$' AND lower(stream) = lower($1) AND records > 0";
   if (await hasRow(polled, [name])) return true;
-  return (await familyNames(sql, [name], () => true)).size > 0 && hasRow(NAMED, [name, isCve(name), withPrivate]);
+  return (await familyNames(sql, [name])).size > 0 && hasRow(NAMED, [name, withPrivate]);
 }
 
 async function similarName(sql: Sql, name: string, withPrivate: boolean): Promise<string | undefined> {

@@ -1,209 +1,109 @@
-// The indicator that lookups, exports and feeds all share, and the rule that decides its verdict.
-import { z } from 'zod';
-import { groupBy, sum } from '../core/collections.js';
-import { hashTypeOf } from '../core/hashes.js';
-import type { Json } from '../core/json.js';
-import { lazy } from '../core/lazy.js';
-import { isoTime } from '../core/time.js';
-import { normaliseUrl } from '../core/url.js';
-import { isBad, isWorse, VERDICTS, type Verdict } from '../records/verdict.js';
-import { SOURCES, type AllowEntry, type ServedFile, type Sighting } from './sightings.js';
+// The indicator that lookups and outputs share, and how it is read from Postgres. views/indicators.ts has the rule behind its facts.
+import { hash } from 'node:crypto';
+import { NAME_SEPARATOR, type SubjectType } from '../records/sighting.js';
+import type { Verdict } from '../records/verdict.js';
+import { FACTS, LAST_DAY } from '../views/indicators.js';
+import { fieldsOf, subjectOf, type Subject } from './subjects/index.js';
+import type { Details } from './subjects/subject-type.js';
 
-const verdict = z.enum(VERDICTS);
-const time = z.iso.datetime().nullable();
-const optionalText = z.string().nullable();
-const names = z.array(z.string());
+/** Its times are in ISO 8601. */
+export interface Facts {
+  verdict: Verdict;
+  sources: string[];
+  families: string[];
+  actors: string[];
+  cves: string[];
+  threat_names: string[];
+  first_seen: string | null;
+  last_seen: string | null;
+  /** Null unless it is malicious or suspicious, or is the last version of an indicator that was. */
+  active_until: string | null;
+}
 
-const evidence = z.object({
-  source: z.enum(SOURCES),
-  origin: optionalText.describe("The feed, the URL that served the file, the Worker, or the reason for a URL's verdict"),
-  verdict,
-  superseded: z.boolean().describe('The source has since said something else'),
-  threat_name: optionalText,
-  first_seen: time,
-  last_seen: time,
-  count: z.int(),
-  reference: z.string().describe("The latest event's id, or for a Worker its task's key"),
-  history: z.literal(true).optional().describe('Present if it came from the lake'),
-});
-
-/** The fields of an indicator that exports contain. */
-export const facts = z.object({
-  verdict,
-  sha1: optionalText,
-  sha256: optionalText,
-  md5: optionalText,
-  size: z.number().nullable(),
-  url: optionalText,
-  host: optionalText,
-  sources: z.array(z.enum(SOURCES)),
-  families: names,
-  actors: names,
-  cves: names,
-  threat_names: names,
-  first_seen: time,
-  last_seen: time,
-  active_until: time.describe('Null unless it is malicious or suspicious'),
-});
-
-/** The fields of an indicator that only a lookup returns. */
-export const context = z.object({
-  evidence: z.array(evidence),
-  files: z
-    .array(z.object({ sha1: z.string(), sha256: optionalText, verdict, threat_name: optionalText }))
-    .describe("That the URL served, or a family's latest"),
-  allowed: z
-    .object({ value: z.string(), author: optionalText, reason: optionalText, expires_at: time })
-    .nullable()
-    .describe('The author and the reason need the scope private'),
-  history: z.literal(true).optional().describe('Present if some of the evidence came from the lake'),
-});
-
-export type Facts = z.infer<typeof facts>;
-type Evidence = z.infer<typeof evidence>;
-
-export interface Indicator extends Facts, z.infer<typeof context> {
-  /** When the latest event about this indicator was observed. */
+export interface Indicator extends Facts {
+  /** A UUID that follows from the subject's value. */
+  id: string;
+  subject: Subject;
+  /** When the latest event about it was observed. */
   updated_at: string;
 }
 
-export const subjectOf = ({ url, sha1, sha256, md5 }: Facts): string => url ?? sha1 ?? sha256 ?? md5 ?? '';
-export const typeOf = ({ url }: Facts): 'file' | 'url' => (url === null ? 'file' : 'url');
+const NAMESPACE = Buffer.from('b1c0a3de5f0e4c539a5b7d2f6e81c4a9', 'hex');
+
+/** A name-based UUID (version 5), which is the same in every deployment and release. The `uuid` package takes several times as long. */
+export function uuidOf(name: string): string {
+  const hex = hash('sha1', Buffer.concat([NAMESPACE, Buffer.from(name)]));
+  const variant = (8 | (parseInt(hex.charAt(16), 16) & 3)).toString(16);
+  return `${hex.slice(0, 8)}-${hex.slice(8, 12)}-5${hex.slice(13, 16)}-${variant}${hex.slice(17, 20)}-${hex.slice(20, 32)}`;
+}
+
 export const isActive = ({ active_until }: Facts, nowMs: number): boolean =>
   active_until !== null && Date.parse(active_until) > nowMs;
 
-const onlyFacts = lazy(() => z.compile(facts));
-export const factsOf = (indicator: Indicator): Facts => onlyFacts().parse(indicator);
+export const isCve = (text: string): boolean => /^CVE-\d{4}-\d+$/i.test(text);
 
-/** The facts of a subject of which nothing is known. */
-export function bareFacts(subject: string): Facts {
-  const type = hashTypeOf(subject);
+export const NO_FACTS: Facts = {
+  ...{ verdict: 'unknown', sources: [], families: [], actors: [], cves: [], threat_names: [] },
+  ...{ first_seen: null, last_seen: null, active_until: null },
+};
+
+/** The subject's fields and the facts, as lookups and plain JSON give them. A new field here sends every indicator to the destinations again. */
+export function plainFacts(indicator: Indicator): Facts & ReturnType<typeof fieldsOf> {
+  const { verdict, subject, sources, families, actors, cves, threat_names, first_seen, last_seen, active_until } = indicator;
+  return { verdict, ...fieldsOf(subject), sources, families, actors, cves, threat_names, first_seen, last_seen, active_until };
+}
+
+/** The same indicator, active until `nowMs` at the latest. */
+export function endedAt(given: Indicator, nowMs: number): Indicator {
+  const active_until = given.active_until && !isActive(given, nowMs) ? given.active_until : new Date(nowMs).toISOString();
+  // STIX requires `valid_until` to be after `valid_from`, even if the service's clock is ahead of ours.
+  const isInOrder = given.first_seen && given.first_seen < active_until;
   return {
-    ...{ verdict: 'unknown', sha1: null, sha256: null, md5: null, size: null, url: null, host: null },
-    ...(type ? { [type]: subject } : { url: subject, host: normaliseUrl(subject).host }),
-    ...{
-      sources: [],
-      families: [],
-      actors: [],
-      cves: [],
-      threat_names: [],
-      first_seen: null,
-      last_seen: null,
-      active_until: null,
-    },
+    ...given,
+    active_until,
+    first_seen: isInOrder ? given.first_seen : new Date(Date.parse(active_until) - 1000).toISOString(),
   };
 }
 
-/** The same facts, active until `nowMs` at the latest. */
-export function endedAt(given: Facts, nowMs: number): Facts {
-  if (given.active_until && !isActive(given, nowMs)) return given;
-  const active_until = new Date(nowMs).toISOString();
-  // STIX requires `valid_until` to be after `valid_from`, even if the service's clock is ahead of ours.
-  const first_seen =
-    given.first_seen && given.first_seen < active_until ? given.first_seen : new Date(nowMs - 1000).toISOString();
-  return { ...given, first_seen, active_until };
+type List = 'sources' | 'families' | 'actors' | 'cves' | 'threat_names';
+const TIMES = ['first_seen', 'last_seen', 'listed_at', 'updated_at'] as const;
+
+/** A row with `factColumns`, whose times are Unix milliseconds. All are null if there are no facts. */
+export interface FactsRow extends Details, Record<List, string | null>, Record<(typeof TIMES)[number], number | null> {
+  id: string;
+  type: SubjectType;
+  value: string;
+  verdict: Verdict | null;
+  /** Whether a source has ever called the subject bad. */
+  was_bad: boolean | null;
 }
 
-export const isCve = (text: string): boolean => /^CVE-\d{4}-\d+$/i.test(text);
-const LAST_DAY = Date.parse('9999-12-31') / 1000;
+export const epochMs = (time: string): string => `round(date_part('epoch', ${time}) * 1000)`;
 
-const distinct = <T extends string>(values: (T | null | undefined)[]): T[] =>
-  [...new Set(values.filter((value) => !!value) as T[])].sort();
-const worst = (verdicts: Verdict[]): Verdict => verdicts.reduce((a, b) => (isWorse(b, a) ? b : a), 'unknown');
-const texts = (tags: Json | undefined): string[] =>
-  (Array.isArray(tags) ? tags : [tags]).filter((tag) => typeof tag === 'string');
+/** The columns of an SQL expression of the type `threatweir.facts`. */
+export const factColumns = (facts: string): string =>
+  FACTS.map(
+    (name) => `${TIMES.some((time) => time === name) ? epochMs(`(${facts}).${name}`) : `(${facts}).${name}`} AS ${name}`,
+  ).join(', ');
 
-function seenRange(sightings: Sighting[]): Pick<Facts, 'first_seen' | 'last_seen'> {
-  let [firstMs, lastMs] = [Infinity, -Infinity];
-  for (const { first_seen, last_seen } of sightings) {
-    firstMs = Math.min(firstMs, first_seen?.getTime() ?? Infinity, last_seen?.getTime() ?? Infinity);
-    lastMs = Math.max(lastMs, first_seen?.getTime() ?? -Infinity, last_seen?.getTime() ?? -Infinity);
-  }
-  return firstMs > lastMs
-    ? { first_seen: null, last_seen: null }
-    : { first_seen: isoTime(firstMs / 1000), last_seen: isoTime(lastMs / 1000) };
-}
+const listOf = (text: string | null): string[] => (text === null ? [] : text.split(NAME_SEPARATOR));
+export const isoOf = (ms: number | null): string | null => (ms === null ? null : new Date(ms).toISOString());
+const LAST_MS = Date.parse(LAST_DAY);
 
-/**
- * Identifies who gave a verdict. Each feed and each Worker is a separate reporter. The cloud's reports on a file count as one
- * reporter, whichever URL they came with.
- */
-const reporterOf = ({ source, origin }: Sighting): string => (source.startsWith('url_') ? source : `${source} ${origin}`);
-
-/** Returns the sightings that agree with their reporter's latest verdict. The others are superseded. */
-function currentSightings(sightings: Sighting[]): Sighting[] {
-  return [...groupBy(sightings, reporterOf).values()].flatMap((reported) => {
-    const latest = Math.max(...reported.map(({ said_at }) => said_at?.getTime() ?? 0));
-    const last = worst(
-      reported.filter(({ said_at }) => (said_at?.getTime() ?? 0) === latest).map((sighting) => sighting.verdict),
-    );
-    return reported.filter((sighting) => sighting.verdict === last);
-  });
-}
-
-export function formatAllowEntry(allowEntry?: AllowEntry): z.infer<typeof context>['allowed'] {
-  return allowEntry ? { ...allowEntry, expires_at: allowEntry.expires_at?.toISOString() ?? null } : null;
-}
-
-const markOf = (sightings: Sighting[]): { history?: true } => (sightings.some(({ history }) => history) ? { history: true } : {});
-
-function evidenceOf(sightings: Sighting[], current: Sighting[]): Evidence[] {
-  return [
-    ...groupBy(sightings, ({ source, origin, verdict: said, history }) => `${source} ${said} ${history} ${origin}`).values(),
-  ].flatMap((group) =>
-    group.slice(0, 1).map((latest) => ({
-      source: latest.source,
-      origin: latest.origin,
-      verdict: latest.verdict,
-      superseded: !current.includes(latest),
-      threat_name: latest.threat_name,
-      ...seenRange(group),
-      count: sum(group.map(({ count }) => count)),
-      reference: latest.reference,
-      ...markOf([latest]),
-    })),
-  );
-}
-
-export interface IndicatorInputs {
-  /** At least one sighting. Those of each source are ordered newest first. */
-  sightings: Sighting[];
-  files: ServedFile[];
-  allowEntry?: AllowEntry;
-}
-
-/** Builds an indicator. Its verdict is the worst of the reporters' latest verdicts, or `known` if it is allow-listed. */
-export function assess(subject: string, { sightings, files, allowEntry }: IndicatorInputs, activeSeconds: number): Indicator {
-  const current = currentSightings(sightings);
-  const bad = current.filter((sighting) => isBad(sighting.verdict));
-  const result = allowEntry ? 'known' : worst(current.map((sighting) => sighting.verdict));
-  const { last_seen: listed } = seenRange([...bad, ...current.filter(({ source }) => source === 'url_notifications')]);
-  const named = distinct([
-    ...bad.flatMap(({ source, origin, family }) => (source === 'family_feed' ? [family, origin] : family)),
-    ...files.flatMap((file) => (isBad(file.verdict) ? file.family : [])),
-  ]);
-  const tagged = (...types: string[]): string[] => bad.flatMap(({ tags }) => types.flatMap((type) => texts(tags?.[type])));
-  const hashType = hashTypeOf(subject);
-  const size = sightings.find((sighting) => sighting.size != null)?.size;
+/** `activeFor` is how many seconds a bad indicator stays active after it was last seen. */
+export function toIndicator(row: FactsRow, activeFor: number): Indicator {
   return {
-    verdict: result,
-    sha1: hashType === 'sha1' ? subject : null,
-    sha256: sightings.find(({ sha256 }) => sha256)?.sha256 ?? null,
-    md5: sightings.find(({ md5 }) => md5)?.md5 ?? null,
-    size: size == null ? null : Number(size),
-    url: hashType ? null : subject,
-    host: hashType ? null : normaliseUrl(subject).host,
-    sources: distinct(sightings.map(({ source }) => source)),
-    families: named.filter((name) => !isCve(name)),
-    actors: distinct(tagged('actors', 'actor')),
-    cves: distinct([...named, ...tagged('cves', 'cve')].filter(isCve).map((name) => name.toUpperCase())),
-    threat_names: distinct(bad.map(({ threat_name }) => threat_name)),
-    ...seenRange(sightings),
-    active_until: isBad(result) && listed ? isoTime(Math.min(LAST_DAY, Date.parse(listed) / 1000 + activeSeconds)) : null,
-    evidence: evidenceOf(sightings, current),
-    files: files.map((file) => ({ sha1: file.sha1, sha256: file.sha256, verdict: file.verdict, threat_name: file.threat_name })),
-    allowed: formatAllowEntry(allowEntry),
-    ...markOf(sightings),
-    updated_at: new Date(Math.max(...sightings.map(({ observed_at }) => observed_at.getTime()))).toISOString(),
+    id: row.id,
+    subject: subjectOf(row.type, row.value, row),
+    verdict: row.verdict ?? 'unknown',
+    sources: listOf(row.sources),
+    families: listOf(row.families),
+    actors: listOf(row.actors),
+    cves: listOf(row.cves),
+    threat_names: listOf(row.threat_names),
+    first_seen: isoOf(row.first_seen),
+    last_seen: isoOf(row.last_seen),
+    active_until: isoOf(row.listed_at === null ? null : Math.min(LAST_MS, row.listed_at + activeFor * 1000)),
+    updated_at: new Date(row.updated_at ?? Date.now()).toISOString(),
   };
 }

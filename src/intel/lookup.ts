@@ -2,19 +2,24 @@ import { z } from 'zod';
 import type { Sql } from '../backends/database/database.js';
 import { groupBy } from '../core/collections.js';
 import { isEmptyFileHash } from '../core/hashes.js';
-import { retainedSince } from '../pipeline/retention.js';
+import { sightingsSince } from '../pipeline/retention.js';
 import { isBad, VERDICTS } from '../records/verdict.js';
+import { readAllowEntries, type AllowEntry } from './allow-entries.js';
+import { badUrlsOn, evidenceSchema, MAX_RELATED, readEvidence, servedFiles, type Evidence } from './evidence.js';
 import { familyNames, MAX_FAMILIES, readFamily, type Family } from './families.js';
-import { findIndicators, mostSevere, type IndicatorOptions } from './find.js';
-import { context, facts, isActive, isCve, formatAllowEntry, type Indicator } from './indicator.js';
+import { findIndicators, mostSevere, type Found, type IndicatorOptions } from './find.js';
+import { isActive, isCve, NO_FACTS, plainFacts, type Indicator } from './indicator.js';
 import { shortReaches } from './reach.js';
-import { readAllowEntries, badUrlsOn, MAX_RELATED } from './sightings.js';
+import { NO_FIELDS } from './subjects/index.js';
 import { similarUrls } from './url-keys.js';
 import { NO_INDICATOR, readValue, SEVERAL_VALUES, type Value } from './value.js';
 
 export const MAX_LOOKUPS = 10_000;
 
 const verdict = z.enum(VERDICTS);
+const time = z.iso.datetime().nullable();
+const optionalText = z.string().nullable();
+const names = z.array(z.string());
 const urlList = z.array(z.object({ url: z.string(), verdict, active: z.boolean() }));
 
 const LISTS = ['evidence', 'urls', 'near', 'files'] as const;
@@ -24,8 +29,17 @@ export const lookupResult = z.object({
   type: z.enum(['md5', 'sha1', 'sha256', 'url', 'host', 'ip', 'family', 'cve']).nullable(),
   found: z.boolean(),
   active: z.boolean().describe('It is malicious or suspicious, not allow-listed, and was seen recently'),
-  ...facts.shape,
   verdict: verdict.nullable().describe('Null for a host, an address, a family or an error'),
+  ...{
+    sha1: optionalText,
+    sha256: optionalText,
+    md5: optionalText,
+    size: z.number().nullable(),
+    url: optionalText,
+    host: optionalText,
+  },
+  ...{ sources: names, families: names, actors: names, cves: names, threat_names: names, first_seen: time, last_seen: time },
+  active_until: time.describe('Null unless it is malicious or suspicious'),
   workers: z.array(z.string()).describe('Those of yours that saw the file'),
   urls: urlList.describe("That served the file, the bad ones on the host, or the latest that served a family's files"),
   near: urlList.describe('The bad URLs that resemble this one. They are context, and give it no verdict.'),
@@ -33,12 +47,20 @@ export const lookupResult = z.object({
     .object({ files: z.int(), urls: z.int() })
     .nullable()
     .describe('For a family or a CVE: all that was ever reported under its name'),
-  ...context.shape,
+  evidence: z.array(evidenceSchema),
+  files: z
+    .array(z.object({ sha1: z.string(), sha256: optionalText, verdict, threat_name: optionalText }))
+    .describe("That the URL served, or a family's latest"),
+  allowed: z
+    .object({ value: z.string(), author: optionalText, reason: optionalText, expires_at: time })
+    .nullable()
+    .describe('The author and the reason need the scope private'),
+  history: z.literal(true).optional().describe('Present if some of the evidence came from the lake'),
   searched_since: z.iso
     .datetime()
     .optional()
     .describe(
-      'Present on a miss if older events were not searched: retention has deleted them, or the source began later than intel.active_for ago',
+      "Present on a miss if older events were not searched: an earlier release's retention has deleted them, or the source began later than intel.active_for ago",
     ),
   more: z
     .array(z.enum(LISTS))
@@ -51,16 +73,19 @@ export type LookupResult = z.infer<typeof lookupResult>;
 
 const EMPTY_RESULT: Omit<LookupResult, 'query' | 'type'> = {
   found: false,
+  ...NO_FACTS,
   verdict: null,
   active: false,
-  ...{ sources: [], families: [], actors: [], cves: [], threat_names: [], first_seen: null, last_seen: null, active_until: null },
-  ...{ sha1: null, sha256: null, md5: null, size: null, url: null, host: null },
+  ...NO_FIELDS,
   ...{ workers: [], urls: [], near: [], counts: null, files: [], evidence: [], allowed: null },
 };
 
 const isHostOrIp = ({ type }: Value): boolean => type === 'host' || type === 'ip';
 
-function originsOf({ evidence }: Indicator, wanted: string): string[] {
+const shownEntry = (entry?: AllowEntry): LookupResult['allowed'] =>
+  entry ? { ...entry, expires_at: entry.expires_at?.toISOString() ?? null } : null;
+
+function originsOf(evidence: Evidence[], wanted: string): string[] {
   return [...new Set(evidence.flatMap(({ source, origin }) => (source === wanted && origin) || []))];
 }
 
@@ -82,18 +107,32 @@ async function readValues(
 ): Promise<(value: Value) => Partial<LookupResult>> {
   const formsOf = (isWanted: (value: Value) => boolean): Set<string> =>
     new Set(values.filter(isWanted).flatMap(({ forms }) => forms));
-  const subjects = formsOf((value) => !isHostOrIp(value));
-  const similar = await similarUrls(
-    sql,
-    formsOf(({ type }) => type === 'url'),
-    true,
+  const urls = formsOf(({ type }) => type === 'url');
+  const hashes = formsOf((value) => !isHostOrIp(value) && value.type !== 'url');
+  const similar = await similarUrls(sql, urls, true);
+  const resembled = [...similar.values()].flat();
+  const indicators = await findIndicators(sql, { file: hashes, url: [...urls, ...resembled.map(({ url }) => url)] }, options);
+  const shown = [...hashes, ...urls, ...resembled.flatMap(({ url, level }) => (level === 'exact' ? url : []))].flatMap(
+    (one) => indicators.get(one) ?? [],
   );
-  const indicators = await findIndicators(sql, [...subjects, ...[...similar.values()].flat().map(({ url }) => url)], options);
-  const allowed = new Map((await readAllowEntries(sql, subjects)).map((entry) => [entry.value, entry]));
+  const evidence = await readEvidence(sql, shown, options.private);
+  const served = groupBy(
+    await servedFiles(sql, new Set(shown.flatMap(({ subject }) => (subject.type === 'url' ? subject.value : [])))),
+    ({ url }) => url,
+  );
+  const listed = [
+    ...[...hashes, ...urls].filter((one) => !indicators.has(one)),
+    ...shown.flatMap(({ allowedAs }) => allowedAs ?? []),
+  ];
+  const allowed = new Map((await readAllowEntries(sql, new Set(listed))).map((entry) => [entry.value, entry]));
   const onHosts = await badUrlsOn(sql, formsOf(isHostOrIp), true);
-  const serving = [...indicators.values()].flatMap((indicator) => originsOf(indicator, 'url_files'));
+  const serving = [...evidence.values()].flatMap((some) => originsOf(some, 'url_files'));
   // Postgres always has a URL's latest report, which is all that is shown of a related one.
-  const related = await findIndicators(sql, [...serving, ...onHosts.map(({ url }) => url)], { ...options, history: undefined });
+  const related = await findIndicators(
+    sql,
+    { url: [...serving, ...onHosts.map(({ url }) => url)] },
+    { ...options, history: undefined },
+  );
   const byHost = groupBy(onHosts, ({ host }) => host);
   const summariseRelated = (url: string): LookupResult['urls'][number] => summariseUrl(url, related.get(url));
 
@@ -111,26 +150,27 @@ async function readValues(
     }
     const entry = allowed.get(form);
     const resembling = value.forms.flatMap((one) => similar.get(one) ?? []);
-    // A URL that has a record or an allowance of its own goes by that, and otherwise by another spelling of it.
-    const spellings = entry ? [] : resembling.flatMap(({ url, level }) => (level === 'exact' ? url : []));
-    const worstOf = (some: string[]): Indicator | undefined => mostSevere(some.map((one) => indicators.get(one)));
+    // A URL that has a record of its own goes by that, and otherwise by another spelling of it.
+    const spellings = resembling.flatMap(({ url, level }) => (level === 'exact' ? url : []));
+    const worstOf = (some: string[]): Found | undefined => mostSevere(some.map((one) => indicators.get(one)));
     const indicator = worstOf(value.forms) ?? worstOf(spellings);
     const near = [...new Set(resembling.map(({ url }) => url))]
       .map((url) => summariseUrl(url, indicators.get(url)))
-      .filter((other) => isBad(other.verdict) && other.url !== indicator?.url)
+      .filter((other) => isBad(other.verdict) && other.url !== indicator?.subject.value)
       .slice(0, MAX_RELATED);
-    if (!indicator)
-      return { verdict: entry ? 'known' : 'unknown', allowed: formatAllowEntry(entry), near, ...limitsOf({ near }) };
-    const { updated_at, ...shown } = indicator;
-    const urls = originsOf(indicator, 'url_files').map(summariseRelated);
-    return {
-      ...shown,
-      found: true,
-      active: isActive(indicator, Date.now()),
-      workers: originsOf(indicator, 'workers'),
-      urls,
+    if (!indicator) return { verdict: entry ? 'known' : 'unknown', allowed: shownEntry(entry), near, ...limitsOf({ near }) };
+    const said = evidence.get(indicator.subject.value) ?? [];
+    const lists = {
+      urls: originsOf(said, 'url_files').map(summariseRelated),
       near,
-      ...limitsOf({ ...shown, urls, near }),
+      files: (served.get(indicator.subject.value) ?? []).map(({ url, ...file }) => file),
+      evidence: said,
+    };
+    return {
+      ...{ ...plainFacts(indicator), found: true, active: isActive(indicator, Date.now()), workers: originsOf(said, 'workers') },
+      ...{ ...lists, allowed: shownEntry(allowed.get(indicator.allowedAs ?? '')) },
+      ...(indicator.past.length > 0 && { history: true }),
+      ...limitsOf(lists),
     };
   };
 }
@@ -140,7 +180,7 @@ async function describeFamily(
   { name, files, urls, ...family }: Family,
   options: IndicatorOptions,
 ): Promise<Partial<LookupResult>> {
-  const indicators = await findIndicators(sql, [...files, ...urls], options);
+  const indicators = await findIndicators(sql, { file: files, url: urls }, options);
   const latest = files.flatMap((hash) => indicators.get(hash) ?? []);
   return {
     ...family,
@@ -149,9 +189,11 @@ async function describeFamily(
     [isCve(name) ? 'cves' : 'families']: [name],
     first_seen: family.first_seen?.toISOString() ?? null,
     last_seen: family.last_seen?.toISOString() ?? null,
-    files: latest.flatMap(({ sha1, sha256, verdict: said, threat_names }) =>
-      sha1 ? { sha1, sha256, verdict: said, threat_name: threat_names[0] ?? null } : [],
-    ),
+    files: latest
+      .map(plainFacts)
+      .flatMap(({ sha1, sha256, verdict: said, threat_names }) =>
+        sha1 ? { sha1, sha256, verdict: said, threat_name: threat_names[0] ?? null } : [],
+      ),
     urls: urls.map((url) => summariseUrl(url, indicators.get(url))),
   };
 }
@@ -162,7 +204,7 @@ async function withFamilies(sql: Sql, results: LookupResult[], options: Indicato
     typeof query === 'string' && !found && (type ?? 'host') === 'host' ? query.trim().replace(/^["'](.*)["']$/, '$1') : '';
   const isLikely = (word: string): boolean => /^\p{L}[\p{L}\p{N} _-]*$/u.test(word);
   const words = [...new Set(results.map(wordOf))];
-  const held = await familyNames(sql, words, isLikely);
+  const held = await familyNames(sql, words);
   // If only the names that are held counted toward the limit, its error would give away those that only a Worker has reported.
   const names = words.filter((word) => held.has(word) || (!options.private && isLikely(word)));
   const answers = new Map<string, Partial<LookupResult>>();
@@ -184,7 +226,7 @@ async function withFamilies(sql: Sql, results: LookupResult[], options: Indicato
 async function withReach(sql: Sql, results: LookupResult[], { history, active_for }: IndicatorOptions): Promise<LookupResult[]> {
   const isMiss = ({ found, error }: LookupResult): boolean => !found && !error;
   if (!results.some(isMiss)) return results;
-  const [retained, reaches] = [await retainedSince(sql), await shortReaches(sql, active_for)];
+  const [retained, reaches] = [await sightingsSince(sql), await shortReaches(sql, active_for)];
   return results.map((result) => {
     const type = result.type ?? '';
     const source = ['url', 'host', 'ip'].includes(type) ? 'url_notifications' : 'family_feed';

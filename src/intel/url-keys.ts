@@ -1,7 +1,9 @@
-// Finds the bad URLs that are the same as a given one, or near to it. A trigger puts each bad URL in `url_keys`, without its key.
-import type { Database, Sql } from '../backends/database/database.js';
+// Finds the URLs that are the same as a given one, or near to it. A trigger puts each URL that has a verdict or an allow decision in
+// `url_keys`, and the store's writer adds its key.
+import type { Sql } from '../backends/database/database.js';
 import { chunks, groupBy } from '../core/collections.js';
-import { canonicalise, compareUrls, nearKeys, urlKey, type CanonicalUrl } from '../core/url-key.js';
+import { canonicalise, canonicalText, compareUrls, nearKeys, urlKey, type CanonicalUrl } from '../core/url-key.js';
+import { digest } from '../records/kind.js';
 
 export interface SimilarUrl {
   /** As it is stored. */
@@ -18,27 +20,26 @@ const URLS_AT_ONCE = 2000;
 
 const UNKEYED = 'FROM threatweir.url_keys WHERE url_key IS NULL';
 const BY_KEY = 'SELECT url FROM threatweir.url_keys WHERE url_key = ANY ($1)';
-const IS_CATCHING_UP = "EXISTS (SELECT FROM threatweir.catch_ups WHERE name = 'url_keys')";
-
-/** A URL that has yet to get its key is found by its host, so that a search never depends on how far that work has come. */
-const BY_KEY_OR_HOST = `${BY_KEY}
-  UNION ALL SELECT url ${UNKEYED} AND (host = ANY ($2) OR host IS NULL)
-  UNION ALL SELECT url FROM threatweir.url_reports WHERE ${IS_CATCHING_UP} AND host = ANY ($2) AND verdict IN ('malicious', 'suspicious')`;
 
 /** The stored URLs that may be similar to `urls`, by their keys. */
 async function candidates(sql: Sql, urls: string[], keys: string[]): Promise<Map<string, KnownUrl[]>> {
-  // The row of null says that some URL lacks its key.
-  let rows = await sql.query<{ url: string }>(
-    `${BY_KEY} UNION ALL SELECT NULL WHERE ${IS_CATCHING_UP} OR EXISTS (SELECT ${UNKEYED})`,
-    [keys],
-  );
-  if (rows.some(({ url }) => url === null))
-    rows = await sql.query(BY_KEY_OR_HOST, [keys, [...new Set(urls.map((url) => canonicalise(url).host))]]);
+  // The row of null says that some URL lacks its key. That one is found by its host, so a search never waits for the writer.
+  let rows = await sql.query<{ url: string }>(`${BY_KEY} UNION ALL SELECT NULL WHERE EXISTS (SELECT ${UNKEYED})`, [keys]);
+  if (rows.some(({ url }) => url === null)) {
+    const hosts = [...new Set(urls.map((url) => canonicalise(url).host))];
+    rows = await sql.query(`${BY_KEY} UNION ALL SELECT url ${UNKEYED} AND (host = ANY ($2) OR host IS NULL)`, [keys, hosts]);
+  }
   const stored = [...new Set(rows.map(({ url }) => url))].sort().map((url) => ({ url, canonical: canonicalise(url) }));
   return groupBy(stored, ({ canonical }) => urlKey(canonical));
 }
 
-/** For each of `urls` that has any, the stored URLs that were ever reported as bad and are the same. With `near`, those that are near too. */
+/** The stored URLs that have the key of one of these. Among them are all that differ from one only in scheme, user, fragment or letter case. */
+export async function urlsWithSameKey(sql: Sql, urls: string[]): Promise<string[]> {
+  const keys = urls.map((url) => urlKey(canonicalise(url)));
+  return urls.length > 0 ? [...(await candidates(sql, urls, keys)).values()].flat().map(({ url }) => url) : [];
+}
+
+/** For each of `urls` that has any, the stored URLs that are the same. With `near`, those that are near too. */
 export async function similarUrls(sql: Sql, urls: Iterable<string>, near: boolean): Promise<Map<string, SimilarUrl[]>> {
   const keysOf = (url: CanonicalUrl): string[] => (near ? [...new Set(nearKeys(url))] : [urlKey(url)]);
   const wanted = Array.from(urls, (given) => ({ given, keys: keysOf(canonicalise(given)) }));
@@ -64,17 +65,17 @@ export async function similarUrls(sql: Sql, urls: Iterable<string>, near: boolea
   return found;
 }
 
-/** Gives some of the URLs that lack a key theirs. Resolves to whether more may be waiting. */
-export async function addUrlKeys(database: Database): Promise<boolean> {
-  if ((await database.query(`SELECT ${UNKEYED} LIMIT 1`)).length === 0) return false;
-  return database.transaction(async (sql) => {
-    const rows = await sql.query<{ url_digest: string; url: string }>(
-      `SELECT url_digest, url ${UNKEYED} LIMIT ${URLS_AT_ONCE} FOR UPDATE SKIP LOCKED`,
-    );
-    await sql.query(
-      'UPDATE threatweir.url_keys SET url_key = key FROM unnest($1::text[], $2::text[]) AS keyed (digest, key) WHERE url_digest = digest',
-      [rows.map(({ url_digest }) => url_digest), rows.map(({ url }) => urlKey(canonicalise(url)))],
-    );
-    return rows.length === URLS_AT_ONCE;
-  });
+/** Gives those of these URLs that lack a key theirs. */
+export async function addUrlKeys(sql: Sql, urls: (string | null)[]): Promise<void> {
+  const digests = urls.flatMap((url) => (url === null ? [] : digest(url)));
+  const rows = await sql.query<{ url_digest: string; url: string }>(
+    `SELECT url_digest, url ${UNKEYED} AND url_digest = ANY ($1)`,
+    [digests],
+  );
+  const forms = rows.map(({ url }) => canonicalise(url));
+  await sql.query(
+    `UPDATE threatweir.url_keys SET url_key = key, canonical = keyed.canonical
+     FROM unnest($1::text[], $2::text[], $3::uuid[]) AS keyed (digest, key, canonical) WHERE url_digest = digest`,
+    [rows.map(({ url_digest }) => url_digest), forms.map(urlKey), forms.map((form) => digest(canonicalText(form)))],
+  );
 }

@@ -5,6 +5,7 @@ import type { Sql } from '../backends/database/database.js';
 import { describe } from '../core/failure.js';
 import type { History } from '../lake/history/past.js';
 import { isActive } from '../intel/indicator.js';
+import { fieldsOf } from '../intel/subjects/index.js';
 import { READ_BYTES } from './input.js';
 import { verdictOf } from './match.js';
 import { scanLog, type Matched, type Scanning, type Tally } from './scan.js';
@@ -66,7 +67,7 @@ function rowsOf(file: string, line: number, { record, matches }: Matched): HuntR
   const place = { file, line: line + lineBreaksIn(/^[\s,]*/.exec(record.raw)?.[0] ?? ''), time: timeOf(record) };
   return matches.map((match) => {
     const { field, text, forms, level, indicator } = match;
-    const name = (level === 'host' ? indicator.host : indicator.url) ?? forms[0] ?? text;
+    const name = fieldsOf(indicator.subject)[level === 'host' ? 'host' : 'url'] ?? forms[0] ?? text;
     const families = [...indicator.families, ...indicator.cves].join(', ');
     return {
       ...place,
@@ -77,7 +78,7 @@ function rowsOf(file: string, line: number, { record, matches }: Matched): HuntR
       active: isActive(indicator, Date.now()),
       families,
       value: text,
-      history: !!indicator.history,
+      history: indicator.past.length > 0,
     };
   });
 }

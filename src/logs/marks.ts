@@ -12,7 +12,7 @@ const MARKS: Record<string, (matches: Match[]) => string> = {
   threat_field: (matches) => joined(matches.map(({ field }) => field)),
   threat_families: (matches) => joined(matches.flatMap(({ indicator }) => [...indicator.families, ...indicator.cves])),
   threat_sources: (matches) =>
-    joined(matches.flatMap(({ indicator }) => [...indicator.sources, ...(indicator.history ? ['history'] : [])])),
+    joined(matches.flatMap(({ indicator }) => [...indicator.sources, ...(indicator.past.length > 0 ? ['history'] : [])])),
   threat_match: (matches) => joined(matches.map(({ level }) => level)),
 };
 

@@ -4,17 +4,19 @@ import type { MatchLevel } from '../config/intel.js';
 import { groupBy } from '../core/collections.js';
 import { canonicalise } from '../core/url-key.js';
 import { isBad, type Verdict } from '../records/verdict.js';
-import { findIndicators, mostSevere } from '../intel/find.js';
+import { readAllowEntries } from '../intel/allow-entries.js';
+import { badUrlsOn } from '../intel/evidence.js';
+import { findIndicators, mostSevere, type Found } from '../intel/find.js';
 import type { History } from '../lake/history/past.js';
-import { isActive, subjectOf, type Indicator } from '../intel/indicator.js';
-import { badUrlsOn, readAllowEntries } from '../intel/sightings.js';
+import { isActive } from '../intel/indicator.js';
+import { fieldsOf } from '../intel/subjects/index.js';
 import { similarUrls } from '../intel/url-keys.js';
 import type { Find } from './extract/search.js';
 
 export interface Match extends Find {
   level: MatchLevel;
   /** At the level `host`, one of the bad URLs on that host. */
-  indicator: Indicator;
+  indicator: Found;
 }
 
 export interface Matching {
@@ -64,11 +66,11 @@ async function lookUpForms(sql: Sql, forms: Record<Find['type'], Set<string>>, o
   const onHosts = await badUrlsOn(sql, byHost.keys(), false);
 
   const stored = [...similar.values(), onHosts].flat().map(({ url }) => url);
-  const indicators = await findIndicators(sql, [...forms.hash, ...stored], { active_for, private: true, history });
+  const indicators = await findIndicators(sql, { file: forms.hash, url: stored }, { active_for, private: true, history });
   for (const [value, { verdict }] of indicators) if (!isBad(verdict)) indicators.delete(value);
 
   const hits = new Map<string, Hit[]>();
-  const add = (form: string, level: MatchLevel, indicator?: Indicator): unknown =>
+  const add = (form: string, level: MatchLevel, indicator?: Found): unknown =>
     indicator && (hits.get(form)?.push({ level, indicator }) ?? hits.set(form, [{ level, indicator }]));
   for (const [value, indicator] of indicators) if (forms.hash.has(value)) add(value, 'exact', indicator);
   for (const [form, urls] of similar) for (const { url, level } of urls) add(form, level, indicators.get(url));
@@ -93,9 +95,10 @@ function matchesOf(finds: Find[], hits: Map<string, Hit[]>, counts: (find: Find,
   }
   const [hosts, pairs] = [new Set<string | null>(), new Set<string>()];
   return BEST_FIRST.flatMap((level) => found.filter((one) => one.level === level)).filter(({ level, indicator, field }) => {
-    const pair = `${subjectOf(indicator)} ${field}`;
-    if (level === 'host' ? hosts.has(indicator.host) : pairs.has(pair)) return false;
-    hosts.add(indicator.host);
+    const pair = `${indicator.id} ${field}`;
+    const { host } = fieldsOf(indicator.subject);
+    if (level === 'host' ? hosts.has(host) : pairs.has(pair)) return false;
+    hosts.add(host);
     pairs.add(pair);
     return true;
   });
@@ -115,7 +118,7 @@ export async function matchAll(sql: Sql, events: EventFinds[], options: Matching
     if (options.include_inactive) return { matches: possible, inactive: 0 };
     let time: number | undefined;
     // A file does not get better with age, but a server may be cleaned or change hands.
-    const wasActive = ({ type }: Find, indicator: Indicator): boolean =>
+    const wasActive = ({ type }: Find, indicator: Found): boolean =>
       type === 'hash' || indicator.active_until === null || isActive(indicator, (time ??= event.time()) * 1000);
     const matches = matchesOf(
       event.finds,

@@ -8,6 +8,7 @@ import { withTimeout } from '../core/retry.js';
 import { openReceiver } from '../outputs/destinations/receivers/index.js';
 import { openSources } from '../pipeline/polling/open-sources.js';
 import type { Services } from '../pipeline/services.js';
+import { schemaOf } from '../views/schema.js';
 
 export interface CheckResult {
   check: string;
@@ -45,7 +46,7 @@ function backendChecks({ config, catalog, backends }: Services): Check[] {
   const { database, topics, userTopics, objects, qualify } = backends;
   const { postgres, kafka, s3, data_dir } = config;
   async function checkDatabase(): Promise<string> {
-    const pending = await pendingMigrations(database);
+    const pending = await pendingMigrations(database, schemaOf(catalog.kinds));
     return `${postgres ? 'PostgreSQL' : `PGlite in ${data_dir}`}; ${pending.length > 0 ? '`run` will migrate it' : 'migrated'}`;
   }
   async function checkTopics(): Promise<string> {

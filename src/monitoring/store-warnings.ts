@@ -1,13 +1,15 @@
 // The reasons why a search of the indicators may find nothing although the logs hold threats.
 import type { Sql } from '../backends/database/database.js';
+import { groupBy } from '../core/collections.js';
 import { DAY, HOUR, isoTime } from '../core/time.js';
 import { findIndicators } from '../intel/find.js';
 import { isActive } from '../intel/indicator.js';
 import type { Warning } from '../logs/report.js';
-import { LAST_SEEN } from '../intel/sightings.js';
+import { factsFor } from '../intel/store/reader.js';
 import { Deployment } from '../pipeline/deployment/deployment.js';
 import { Checkpoints } from '../pipeline/polling/checkpoints.js';
 import type { Services } from '../pipeline/services.js';
+import type { SubjectType } from '../records/sighting.js';
 import { isBad } from '../records/verdict.js';
 import { patienceFor } from './stalls.js';
 
@@ -19,29 +21,29 @@ const SOURCES = ['family_feed', 'url_notifications', 'worker_tasks'];
 /** A source is stale after this long, or after the time that its schedule allows if that is longer. */
 const STALE_AFTER = 6 * HOUR;
 
-const BAD = "verdict IN ('malicious', 'suspicious')";
-
-/** Each gives subjects that were called bad since $1. The first uses an index, and is usually enough. */
-const CANDIDATES = [
-  'SELECT sha1 AS subject FROM threatweir.detections WHERE record_on >= $1 ORDER BY record_on DESC',
-  `SELECT url AS subject FROM threatweir.url_sightings WHERE ${BAD} AND observed_at >= $1`,
-  `SELECT coalesce(sha1, sha256, md5) AS subject FROM threatweir.file_sightings WHERE ${BAD} AND ${LAST_SEEN} >= $1`,
-];
-
-/** If this many candidates of one kind are all allowed or superseded, the rest are taken to be so too. */
+/** If this many indicators of each place are all allowed or superseded, the rest are taken to be so too. */
 const MOST_CANDIDATES = 10_000;
+
+/** Each gives up to $2 subjects. The stored ones were bad, and last seen since $1. The others wait for the store's writer. */
+const CANDIDATES = [
+  `SELECT type, value FROM threatweir.indicator_store
+   WHERE (${factsFor(true)}).last_seen >= $1 AND (${factsFor(true)}).listed_at >= $1 ORDER BY (${factsFor(true)}).last_seen DESC LIMIT $2`,
+  'SELECT type, unnest(subjects) AS value FROM threatweir.indicator_queue WHERE $1::timestamptz IS NOT NULL ORDER BY id DESC LIMIT $2',
+];
 
 async function hasIndicators(sql: Sql, active_for: number, includeInactive: boolean): Promise<boolean> {
   const since = isoTime(includeInactive ? 0 : Math.max(0, Date.now() / 1000 - active_for));
   for (const statement of CANDIDATES) {
     for (let limit = 10; limit <= MOST_CANDIDATES; limit *= 10) {
-      const rows = await sql.query<{ subject: string | null }>(`${statement} LIMIT ${limit}`, [since]);
-      const indicators = await findIndicators(
-        sql,
-        rows.flatMap(({ subject }) => subject ?? []),
-        { active_for, private: true },
-      );
-      if ([...indicators.values()].some((one) => (includeInactive ? isBad(one.verdict) : isActive(one, Date.now())))) return true;
+      const rows = await sql.query<{ type: SubjectType; value: string | null }>(statement, [since, limit]);
+      for (const [type, some] of groupBy(rows, (row) => row.type)) {
+        const found = await findIndicators(
+          sql,
+          { [type]: some.flatMap(({ value }) => value ?? []) },
+          { active_for, private: true },
+        );
+        if ([...found.values()].some((one) => (includeInactive ? isBad(one.verdict) : isActive(one, Date.now())))) return true;
+      }
       if (rows.length < limit) break;
     }
   }

@@ -1,5 +1,6 @@
 import { migrate } from '../backends/database/migrate.js';
 import { probeObjects } from '../backends/objects/probe.js';
+import { schemaOf } from '../views/schema.js';
 import { backendRetry } from './backend-retry.js';
 import { checkBeforeUpgrade, joinDeployment } from './deployment/agreement.js';
 import type { Services } from './services.js';
@@ -14,7 +15,9 @@ export async function prepareBackends(services: Services): Promise<void> {
     giveUpAfterMs: once ? Math.min(START_PATIENCE_MS, config.outage_limit * 1000) : Infinity,
     signal: shutdown.stopping,
   });
-  const applied = await retryBackend('Migrating', () => checkBeforeUpgrade(services).then(() => migrate(backends.database)));
+  const applied = await retryBackend('Migrating', () =>
+    checkBeforeUpgrade(services).then(() => migrate(backends.database, schemaOf(services.catalog.kinds))),
+  );
   if (applied.length > 0) log.info({ applied }, 'Migrated the database');
   await retryBackend('Checking the object store', () => probeObjects(backends.objects));
   await retryBackend('Joining the backends', () => joinDeployment(services));

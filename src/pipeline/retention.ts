@@ -1,11 +1,12 @@
+// Deletes old rows from Postgres, and keeps their sightings. The lake and the archive keep everything.
 import type { Sql } from '../backends/database/database.js';
-// Deletes old rows from Postgres. The lake and the archive keep everything.
 import { deleteOldRows } from '../backends/database/old-rows.js';
 import type { Config } from '../config/index.js';
 import { bounded, isoTime } from '../core/time.js';
 import type { Event, Kind, RetentionRule } from '../records/kind.js';
 import { openSinks } from '../sinks/index.js';
 import { hasDateBefore } from '../sinks/lake/merges.js';
+import { IN_POSTGRES, SIGHTING_COLUMNS, sightingsOfKind } from '../views/sightings.js';
 import type { Services } from './services.js';
 
 /** A kind's rule, with the length that the config gives it. */
@@ -31,57 +32,94 @@ export function isSuperseded({ table }: Kind, { column, subject = [] }: Retentio
   return `EXISTS (SELECT FROM threatweir.${table} AS later WHERE ${same} AND (later.${column}, later.event_id) > (old.${column}, old.event_id))`;
 }
 
-/** The time from which Postgres has every event that a lookup goes by. There is none if retention has deleted nothing. */
-export async function retainedSince(sql: Sql): Promise<Date | undefined> {
-  const [row] = await sql.query<{ since: Date | null }>('SELECT max(cut_before) AS since FROM threatweir.retention_cuts');
-  return row?.since ?? undefined;
+async function latestCut(sql: Sql, column: string): Promise<Date | undefined> {
+  return (
+    (await sql.query<{ since: Date | null }>(`SELECT max(${column}) AS since FROM threatweir.retention_cuts`))[0]?.since ??
+    undefined
+  );
 }
 
-/** Notes that Postgres lacks a kind's old events. The lake's first date shows that too, if a replay has left them out. */
-async function noteCut(
-  { backends: { database, objects } }: Services,
-  kind: Kind,
-  seconds: number,
-  hasDeleted: boolean,
-): Promise<void> {
-  const before = isoTime(Math.max(0, Math.floor(Date.now() / 1000 - seconds)));
-  if (!hasDeleted && (kind.retention?.subject ?? !(await hasDateBefore(objects, kind, before.slice(0, 10))))) return;
-  await database.query(
-    `INSERT INTO threatweir.retention_cuts AS known VALUES ($1, $2)
-     ON CONFLICT (kind) DO UPDATE SET cut_before = greatest(known.cut_before, excluded.cut_before)`,
-    [kind.name, before],
+/** The time from which Postgres has every event that has sightings. There is none if retention has deleted nothing. */
+export const retainedSince = (sql: Sql): Promise<Date | undefined> => latestCut(sql, 'cut_before');
+
+/** The time from which Postgres has every sighting. There is one only while those that an earlier release deleted are missing. */
+export const sightingsSince = (sql: Sql): Promise<Date | undefined> => latestCut(sql, 'lost_before');
+
+const hasSightings = (kind: Kind): boolean => kind.sightings(IN_POSTGRES).length > 0;
+
+/** Whether the lake has a date of this kind from before all its rows in Postgres, and with `orRetired` before its retired sightings too. */
+async function isLakeOlder({ backends: { database, objects } }: Services, kind: Kind, orRetired: boolean): Promise<boolean> {
+  const [oldest] = await database.query<{ time: Date | null }>(
+    `SELECT least((SELECT min(${kind.datedBy}) FROM threatweir.${kind.table}),
+       (SELECT min(least(first_seen, said_at)) FROM threatweir.retired_sightings WHERE $1 AND source = ANY ($2))) AS time`,
+    [orRetired, kind.sightings(IN_POSTGRES).map(({ source }) => source)],
   );
+  return hasDateBefore(objects, kind, oldest?.time?.toISOString().slice(0, 10) ?? '9999-12-31');
 }
 
 /** Called after a replay of the whole archive. A kind stays cut if its lake goes back further, as when old raw objects have expired. */
 export async function resetCuts(services: Services): Promise<void> {
-  const { database, objects } = services.backends;
-  for (const kind of services.catalog.kinds.filter(({ searchedBy }) => searchedBy.length > 0)) {
-    const retention = retentionOf(kind, services.config);
-    const [oldest] = await database.query<{ time: Date | null }>(
-      `SELECT min(${kind.datedBy}) AS time FROM threatweir.${kind.table}`,
-    );
-    const isWhole = !(await hasDateBefore(objects, kind, oldest?.time?.toISOString().slice(0, 10) ?? '9999-12-31'));
-    if (isWhole || retention) await database.query('DELETE FROM threatweir.retention_cuts WHERE kind = $1', [kind.name]);
-    if (retention) await noteCut(services, kind, retention.seconds, false);
+  const { database } = services.backends;
+  for (const kind of services.catalog.kinds.filter(hasSightings)) {
+    if (!(await isLakeOlder(services, kind, true)))
+      await database.query('UPDATE threatweir.retention_cuts SET lost_before = NULL WHERE kind = $1', [kind.name]);
+    if (!(await isLakeOlder(services, kind, false)))
+      await database.query('DELETE FROM threatweir.retention_cuts WHERE kind = $1', [kind.name]);
   }
+}
+
+async function expireKind(services: Services, kind: Kind, retention: Retention): Promise<void> {
+  const { database, objects } = services.backends;
+  const { column, subject, seconds } = retention;
+  const before = isoTime(Math.max(0, Math.floor(Date.now() / 1000 - seconds)));
+  const keep = hasSightings(kind)
+    ? `INSERT INTO threatweir.retired_sightings (${SIGHTING_COLUMNS}) ${sightingsOfKind(kind, 'gone')} ON CONFLICT DO NOTHING`
+    : undefined;
+  const [cut] = await database.query('SELECT FROM threatweir.retention_cuts WHERE kind = $1', [kind.name]);
+  // Release 0.1.0 noted no cuts, so what it has deleted shows only in the lake's dates.
+  const isLost =
+    keep &&
+    !cut &&
+    !subject &&
+    (await hasDateBefore(objects, kind, before.slice(0, 10))) &&
+    (await isLakeOlder(services, kind, true));
+  let hasDeleted = false;
+  // Each of the two conditions has an index of its own.
+  for (const isOld of [`${column} < $1`, `observed_at < $1 AND threatweir.is_ahead(${column}, observed_at)`]) {
+    const where = subject ? `${isOld} AND ${isSuperseded(kind, retention)}` : isOld;
+    hasDeleted = (await deleteOldRows(database, { table: kind.table, key: 'event_id', where, seconds, keep })) || hasDeleted;
+  }
+  if (keep && (hasDeleted || isLost))
+    await database.query(
+      `INSERT INTO threatweir.retention_cuts AS known VALUES ($1, $2, $3)
+       ON CONFLICT (kind) DO UPDATE SET cut_before = greatest(known.cut_before, excluded.cut_before)`,
+      [kind.name, before, isLost ? before : null],
+    );
+}
+
+/** Deletes the expired events. The kinds with sightings go first, since a sighting may depend on another kind's rows. */
+export async function expireEvents(services: Services): Promise<void> {
+  for (const kind of services.catalog.kinds.toSorted((a, b) => Number(hasSightings(b)) - Number(hasSightings(a)))) {
+    const retention = retentionOf(kind, services.config);
+    if (retention) await expireKind(services, kind, retention);
+  }
+}
+
+/** Asks once for the whole archive to be replayed, if that may bring back sightings that an earlier release has deleted. */
+async function askForLostSightings({ backends: { database }, deployment }: Services): Promise<void> {
+  await database.query(
+    `WITH asked AS (UPDATE threatweir.retention_cuts SET is_replay_asked = true WHERE lost_before IS NOT NULL AND NOT is_replay_asked RETURNING 1),
+       reset AS (UPDATE threatweir.deployments SET audited_until = NULL WHERE scope = $1 AND EXISTS (TABLE asked))
+     INSERT INTO threatweir.replays (scope, reason, restore_cursors) SELECT $1, $2, false WHERE EXISTS (TABLE asked)`,
+    [await deployment.scope(), "An earlier release's retention has deleted events that verdicts rest on"],
+  );
 }
 
 /** Deletes the expired events of every kind, and the expired bookkeeping of the sources, the backfills and the sinks. */
 export async function applyRetention(services: Services): Promise<void> {
-  const { config, catalog, backends, sources, checkpoints } = services;
-  for (const kind of catalog.kinds) {
-    const retention = retentionOf(kind, config);
-    if (!retention) continue;
-    const { column, subject, seconds } = retention;
-    let hasDeleted = false;
-    // Each of the two conditions has an index of its own.
-    for (const isOld of [`${column} < $1`, `observed_at < $1 AND threatweir.is_ahead(${column}, observed_at)`]) {
-      const where = subject ? `${isOld} AND ${isSuperseded(kind, retention)}` : isOld;
-      hasDeleted = (await deleteOldRows(backends.database, { table: kind.table, key: 'event_id', where, seconds })) || hasDeleted;
-    }
-    if (kind.searchedBy.length > 0) await noteCut(services, kind, seconds, hasDeleted);
-  }
+  const { sources, checkpoints } = services;
+  await expireEvents(services);
+  await askForLostSightings(services);
   await checkpoints.pruneBackfills();
   for (const sink of openSinks(services)) await sink.prune?.();
   // The sources come last, because one that records a gap has to wait for the topics.

@@ -16,6 +16,12 @@ export const allowDecisions = defineKind({
   identity: (row) => [row.value, row.decided_at, row.action],
   identityTime: 'decided_at',
   key: (row) => digest(row.value),
+  // A decision goes before any backlog, and comes up again when it expires.
+  affects: {
+    subjects: (events) => `SELECT CASE type WHEN 'url' THEN 'url' ELSE 'file' END AS type, value AS subject, due_at
+      FROM ${events}, unnest(ARRAY['-infinity', expires_at]) AS due_at WHERE due_at IS NOT NULL`,
+    hasUrls: true,
+  },
 });
 
 export type AllowDecision = EventOf<typeof allowDecisions>;

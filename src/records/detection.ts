@@ -29,6 +29,17 @@ export const detections = defineKind({
   key: (row) => row.sha1,
   searchedBy: ['sha1', 'sha256', 'md5'],
   retention: { column: 'record_on' },
+  sightings: (sql) => [
+    {
+      ...{ type: 'file', subject: 'sha1', sha256: 'sha256', md5: 'md5', size: 'sample_size' },
+      ...{ source: 'family_feed', reporter: 'feed', origin: 'feed', verdict: "'malicious'", said_at: 'record_on' },
+      first_seen: ['first_seen_on', 'record_on'],
+      last_seen: ['last_seen_on', 'record_on'],
+      names: ['feed', 'nullif(family_name, feed)'],
+      actors: sql.textsUnder('tags', ['actors', 'actor']),
+      cves: sql.textsUnder('tags', ['cves', 'cve']),
+    },
+  ],
 });
 
 export type Detection = EventOf<typeof detections>;

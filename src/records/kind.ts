@@ -2,6 +2,7 @@ import { hash } from 'node:crypto';
 import { z } from 'zod';
 import { lazy } from '../core/lazy.js';
 import { integer, text, time, type Column, type Field } from './columns.js';
+import type { Sighting, SightingSql } from './sighting.js';
 
 type Columns = Record<string, Column>;
 type RowOf<C extends Columns> = { [Name in keyof C]: z.infer<C[Name]['schema']> };
@@ -28,6 +29,14 @@ export interface RetentionRule {
   source?: string;
 }
 
+/** How a kind's events bear on indicators that they are no sightings of. */
+interface Effects {
+  /** A query for Postgres over a table of such events. It gives each `subject` with its `type`, and the `due_at` of the effect. */
+  subjects(events: string): string;
+  /** Whether some of the subjects are URLs that no sighting may have. */
+  hasUrls?: boolean;
+}
+
 /** All that the runner and the sinks know about one kind of record. */
 export interface Kind<Row = Record<string, unknown>> {
   /** Names the topic and the lake's folder. */
@@ -50,6 +59,9 @@ export interface Kind<Row = Record<string, unknown>> {
   readonly datedBy: string;
   /** The columns by which the history is searched. The first also orders the lake's merged files. */
   readonly searchedBy: string[];
+  /** What each event says of files and URLs. */
+  readonly sightings: (sql: SightingSql) => Sighting[];
+  readonly affects?: Effects;
 }
 
 export type EventOf<K> = K extends Kind<infer Row> ? Event<Row> : never;
@@ -69,6 +81,8 @@ interface Declaration<C extends Columns> {
   searchedBy?: (keyof C & string)[];
   timeMayVary?: boolean;
   retention?: RetentionRule;
+  sightings?: Kind['sightings'];
+  affects?: Effects;
 }
 
 export const SCHEMA_VERSION = 1;
@@ -86,7 +100,7 @@ export function digest(data: string | Buffer): string {
 }
 
 export function defineKind<C extends Columns>(declaration: Declaration<C>): Kind<RowOf<C>> {
-  const { name, table = name, identity, identityTime, key, retention } = declaration;
+  const { name, table = name, identity, identityTime, key, retention, sightings = () => [], affects } = declaration;
   const columns = { ...envelope, ...declaration.columns };
   const shape = Object.fromEntries(Object.entries<Column>(columns).map(([column, { schema }]) => [column, schema]));
   const schema = lazy(() => z.compile(z.object(shape)) as unknown as z.ZodType<Event<RowOf<C>>>);
@@ -97,6 +111,8 @@ export function defineKind<C extends Columns>(declaration: Declaration<C>): Kind
     fields: Object.entries<Column>(columns).map(([column, { type }]) => ({ name: column, type })),
     key,
     retention,
+    sightings,
+    affects,
     searchedBy: declaration.searchedBy ?? [],
     timeMayVary: declaration.timeMayVary ?? false,
     get schema() {

@@ -36,6 +36,12 @@ export const urlAnalyses = defineKind({
   datedBy: 'analysis_time',
   searchedBy: ['url'],
   retention: { column: 'analysis_time' },
+  sightings: () => [
+    {
+      ...{ type: 'url', subject: 'url', source: 'url_notifications', role: 'activity', verdict: "'unknown'" },
+      ...{ first_seen: ['analysis_time'], last_seen: ['analysis_time'] },
+    },
+  ],
 });
 
 /** A snapshot of a URL's report. There is one for each change. */
@@ -68,6 +74,14 @@ export const urlReports = defineKind({
   key: byUrl,
   searchedBy: ['url'],
   retention: { column: 'reported_at', subject: ['url_digest'] },
+  sightings: (sql) => [
+    {
+      ...{ type: 'url', subject: 'url', host: 'host', source: 'url_reports', origin: 'reason' },
+      ...{ verdict: 'verdict', threat_name: 'threat_name', said_at: 'reported_at' },
+      first_seen: ['first_seen', 'first_analysis'],
+      last_seen: [`coalesce(greatest(last_seen, last_analysis), ${sql.latestUnder('reputations', 'detect_time')})`],
+    },
+  ],
 });
 
 /** A snapshot of a file that was downloaded from a URL. There is one for each change in what is known of the file. */
@@ -103,6 +117,20 @@ export const urlFiles = defineKind({
   key: byUrl,
   searchedBy: ['sha1', 'sha256', 'md5'],
   retention: { column: 'reported_at', subject: ['sha1', 'url_digest'] },
+  sightings() {
+    const common = {
+      ...{ source: 'url_files', verdict: 'verdict', names: ['malware_family'] },
+      ...{ first_seen: ['first_seen', 'first_download'], last_seen: ['last_seen', 'last_download'] },
+    };
+    return [
+      // The cloud's reports on a file have one reporter, whichever URL they came with.
+      {
+        ...{ ...common, type: 'file', subject: 'sha1', sha256: 'sha256', md5: 'md5', size: 'sample_size' },
+        ...{ origin: 'url', threat_name: 'threat_name', said_at: 'CASE WHEN classification IS NOT NULL THEN reported_at END' },
+      },
+      { ...common, type: 'url', subject: 'url', role: 'names', reporter: 'sha1', said_at: 'reported_at' },
+    ];
+  },
 });
 
 export type UrlAnalysis = EventOf<typeof urlAnalyses>;

@@ -1,6 +1,8 @@
 import { stringifyJson, withSortedKeys, type JsonObject } from '../core/json.js';
+import { isAhead } from '../core/time-sql.js';
 import { boolean, double, integer, json, md5, optional, sha1, sha256, text, time, verdict } from './columns.js';
 import { defineKind, type EventOf } from './kind.js';
+import type { Sighting } from './sighting.js';
 
 const task = { task_key: text, worker: text, task_id: integer, submitted: time };
 
@@ -16,6 +18,11 @@ export function splitTaskKey(key: string): { id: string; submitted: number } {
 
 /** A snapshot is identified by its content, so a report that arrives twice, by callback or by polling, is one event. */
 const byContent = (row: JsonObject): string[] => [stringifyJson(withSortedKeys(row))];
+
+/** The SQL for when a snapshot counts as processed. A time that is too far ahead counts as that of the submission. */
+export const PROCESSED_RANK = `CASE
+      WHEN ${isAhead('processed', `CASE WHEN ${isAhead('submitted', 'observed_at')} THEN submitted + INTERVAL '1' DAY ELSE observed_at END`)}
+      THEN submitted ELSE processed END`;
 
 /** A snapshot of a task, from one report. */
 export const workerTasks = defineKind({
@@ -45,6 +52,11 @@ export const workerTasks = defineKind({
   identityTime: 'submitted',
   key: (row) => row.task_key,
   retention: { column: 'submitted' },
+  // A task's files may be stored before the task is, and a finding needs both.
+  affects: {
+    subjects: (events) => `SELECT 'file' AS type, coalesce(sha1, sha256, md5) AS subject, now() AS due_at
+      FROM threatweir.worker_file_snapshots WHERE task_key = ANY (ARRAY(SELECT task_key FROM ${events} WHERE status = 'processed'))`,
+  },
 });
 
 /** A snapshot of the submitted file, or of a file that was unpacked from it, from one report. */
@@ -82,6 +94,21 @@ export const workerFiles = defineKind({
   key: (row) => row.sha1 ?? row.task_key,
   searchedBy: ['sha1', 'sha256', 'md5'],
   retention: { column: 'submitted' },
+  sightings({ taskAliases }) {
+    const mainName = (column: string): string =>
+      `coalesce((SELECT main.${column} FROM ${taskAliases} AS main WHERE alias_key = event.task_key), event.${column})`;
+    const common: Omit<Sighting, 'subject'> = {
+      ...{ type: 'file', sha256: 'sha256', md5: 'md5', size: 'size', source: 'workers', isPrivate: true },
+      ...{ reporter: mainName('worker'), origin: mainName('worker'), reference: mainName('task_key') },
+      ...{ verdict: 'verdict', threat_name: 'threat_name', names: ["split_part(threat_name, '.', 3)"] },
+      ...{ first_seen: ['submitted'], last_seen: ['coalesce(processed, submitted)'] },
+      said_at: `CASE WHEN classification IS NOT NULL THEN coalesce(${PROCESSED_RANK}, submitted) END`,
+    };
+    return [
+      { ...common, subject: 'sha1', where: 'sha1 IS NOT NULL' },
+      { ...common, subject: 'coalesce(sha256, md5)', where: 'sha1 IS NULL AND coalesce(sha256, md5) IS NOT NULL' },
+    ];
+  },
 });
 
 /** A record that a Worker listed a task under a label. */

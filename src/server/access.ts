@@ -1,10 +1,9 @@
 import { hash, timingSafeEqual } from 'node:crypto';
 import type { FastifyReply, FastifyRequest } from 'fastify';
-import type { Sql } from '../backends/database/database.js';
 import type { Config } from '../config/index.js';
 import { SCOPES, type Scope } from '../config/server.js';
 import { Failure } from '../core/failure.js';
-import type { FeedWriter } from '../outputs/feed-writer.js';
+import type { StoreState } from '../intel/store/writer.js';
 import { ownToken } from './own-token.js';
 
 declare module 'fastify' {
@@ -44,9 +43,9 @@ function unauthorised(reply: FastifyReply, error: string): FastifyReply {
 export const lacksPrivate = (remedy?: string): Failure =>
   new Failure('usage', 'This token lacks the scope private', { status: 403, remedy });
 
-/** The feed behind TAXII, MISP and export cursors has one version of each indicator, so a private feed is private as a whole. */
-export async function admitToFeed({ seesPrivate }: FastifyRequest, feed: FeedWriter, sql: Sql): Promise<void> {
-  if ((await feed.isPrivate(sql)) && !seesPrivate)
+/** TAXII, MISP and export cursors have one version of each indicator, so with `publish_private` they are private as a whole. */
+export function admitToVersions({ seesPrivate }: FastifyRequest, { publish_private }: StoreState): void {
+  if (publish_private && !seesPrivate)
     throw lacksPrivate("With intel.publish_private, this holds your Workers' findings. Give the token that scope.");
 }
 

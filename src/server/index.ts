@@ -1,5 +1,5 @@
 import type { FastifyInstance } from 'fastify';
-import type { FeedWriter } from '../outputs/feed-writer.js';
+import type { StoreWriter } from '../intel/store/writer.js';
 import { Stalls } from '../monitoring/stalls.js';
 import { readStatus, type HealthRow } from '../monitoring/status.js';
 import { Losses } from '../lake/tables/losses.js';
@@ -52,7 +52,7 @@ export class Servers {
   }
 
   /** Serves every route. */
-  async start(feed: FeedWriter): Promise<Server> {
+  async start(store: StoreWriter): Promise<Server> {
     const { services, readers } = this;
     const { config, log } = services;
     const server = createServer(log, config.server.tls);
@@ -64,8 +64,8 @@ export class Servers {
     if (config.server.api_tokens.length === 0)
       log.info('The config has no server.api_tokens, so a token was made. `threatweir token` prints it');
     for (const addRoutes of this.probes) addRoutes(server);
-    intelRoutes(server, services, readers, feed);
-    if (config.intel.taxii) for (const addRoutes of [taxiiRoutes, mispRoutes]) addRoutes(server, services, readers, feed);
+    intelRoutes(server, services, readers, store);
+    if (config.intel.taxii) for (const addRoutes of [taxiiRoutes, mispRoutes]) addRoutes(server, services, readers, store);
     billingRoutes(server, services, readers);
     if (config.lake.tables) icebergRoutes(server, services);
     consoleRoutes(server, readingThrough(readers.database, services), this.stalls, this.health);

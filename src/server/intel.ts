@@ -8,13 +8,13 @@ import { resolveTime } from '../core/time.js';
 import { exportChanges } from '../outputs/export/changes.js';
 import { exportIndicators } from '../outputs/export/export.js';
 import { checkFamilies } from '../intel/families.js';
-import { CATCH_UP_MS, type FeedWriter } from '../outputs/feed-writer.js';
+import { CATCH_UP_MS, type StoreWriter } from '../intel/store/writer.js';
 import { listFindings } from '../intel/findings/list.js';
 import { FORMAT_NAMES, FORMATS, type FormatName } from '../outputs/formats/index.js';
 import { LakeHistory } from '../lake/history/history.js';
 import { flaggedLater, lookUp, type LookupResult } from '../intel/lookup.js';
 import type { Services } from '../pipeline/services.js';
-import { admitToFeed, lacksPrivate } from './access.js';
+import { admitToVersions, lacksPrivate } from './access.js';
 import {
   exportQuery,
   findingsQuery,
@@ -40,7 +40,7 @@ function parseBody(text: string): unknown {
   throw new Failure('usage', 'The body is not JSON, or nests too deep', { remedy: 'Send {"indicators": […]}.' });
 }
 
-export function intelRoutes(server: FastifyInstance, services: Services, readers: Readers, feed: FeedWriter): void {
+export function intelRoutes(server: FastifyInstance, services: Services, readers: Readers, store: StoreWriter): void {
   const { config, log } = services;
   const { intel } = config;
   const limits = config.server.readers;
@@ -79,19 +79,12 @@ export function intelRoutes(server: FastifyInstance, services: Services, readers
     filter: ExportFilter,
     reply: FastifyReply,
   ): Promise<AsyncIterable<string>> {
-    const isBehind = await readers.answer(async (sql) => {
-      await admitToFeed(reply.request, feed, sql);
-      return (await feed.catchUp(AbortSignal.timeout(CATCH_UP_MS), sql)) && feed.isBehind(sql);
+    const state = await readers.answer(async (sql) => {
+      admitToVersions(reply.request, await store.state(sql));
+      return store.catchUp(AbortSignal.timeout(CATCH_UP_MS), sql);
     });
-    const { cursor, text } = await exportChanges(
-      readers.forStream(),
-      name,
-      after,
-      filter,
-      intel,
-      reply.request.seesPrivate ?? false,
-    );
-    void reply.headers({ 'x-next-cursor': cursor, 'x-more': String(isBehind) });
+    const text = exportChanges(readers.forStream(), state, name, after, filter, reply.request.seesPrivate ?? false);
+    void reply.headers({ 'x-next-cursor': state.last_seq, 'x-more': String(state.queued_up_to !== null) });
     return text;
   }
 
@@ -105,7 +98,7 @@ export function intelRoutes(server: FastifyInstance, services: Services, readers
     if (filter.family) await readers.answer((sql) => checkFamilies(sql, filter));
     const parts =
       after === undefined
-        ? exportIndicators(readers.forStream(), name, filter, intel)
+        ? exportIndicators(readers.forStream(), store, name, filter, intel)
         : await changesOf(name, after, filter, reply);
     if (openExports >= limits.exports) throw readers.refuse('busy');
     openExports++;

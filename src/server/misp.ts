@@ -2,11 +2,11 @@
 import type { FastifyInstance, FastifyRequest } from 'fastify';
 import { Failure } from '../core/failure.js';
 import { sleep } from '../core/retry.js';
-import { CATCH_UP_MS, type FeedWriter } from '../outputs/feed-writer.js';
+import { CATCH_UP_MS, type StoreWriter } from '../intel/store/writer.js';
 import { eventText, hashesText, manifest } from '../outputs/misp/documents.js';
-import { followFeed, readEvents } from '../outputs/misp/events.js';
+import { sortIntoEvents, readEvents } from '../outputs/misp/events.js';
 import type { Services } from '../pipeline/services.js';
-import { admitToFeed } from './access.js';
+import { admitToVersions } from './access.js';
 import type { Readers } from './readers.js';
 import { sendStream } from './streaming.js';
 
@@ -15,7 +15,7 @@ const SORTING_MS = 20_000;
 
 const EVENT_FILE = /^([\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12})\.json$/i;
 
-export function mispRoutes(server: FastifyInstance, services: Services, readers: Readers, feed: FeedWriter): void {
+export function mispRoutes(server: FastifyInstance, services: Services, readers: Readers, store: StoreWriter): void {
   const { config, backends, shutdown, log } = services;
   const { tlp } = config.intel;
   const stallMs = config.server.readers.stall_limit * 1000;
@@ -23,10 +23,10 @@ export function mispRoutes(server: FastifyInstance, services: Services, readers:
 
   async function catchUp(request: FastifyRequest): Promise<void> {
     await readers.answer(async (sql) => {
-      await admitToFeed(request, feed, sql);
-      await feed.catchUp(AbortSignal.timeout(CATCH_UP_MS), sql);
+      admitToVersions(request, await store.state(sql));
+      await store.catchUp(AbortSignal.timeout(CATCH_UP_MS), sql);
     });
-    sorting ??= followFeed(backends.database, shutdown.stopping).finally(() => (sorting = undefined));
+    sorting ??= sortIntoEvents(backends.database, shutdown.stopping).finally(() => (sorting = undefined));
     const waiting = new AbortController();
     const late = sleep(SORTING_MS, waiting.signal).then(() => {
       throw new Failure('overloaded', 'The indicators are still being sorted into events', { remedy: 'Try again in a minute.' });

@@ -2,7 +2,7 @@
 import { z } from 'zod';
 import { Failure } from '../core/failure.js';
 import { readTime } from '../core/time.js';
-import type { FeedFilter } from '../outputs/feed-reader.js';
+import type { ObjectFilter } from '../outputs/taxii/collection.js';
 
 const MAX_PAGE = 10_000;
 const DEFAULT_PAGE = 1000;
@@ -41,9 +41,9 @@ const version = z.iso.datetime().refine((text) => readTime(text) !== undefined);
 const token = z.object({ after: z.int(), ids: names, types: names, versions: z.array(version).optional() });
 
 /** Builds the `next` token. It holds the position and the filters, and no server state, so it stays valid across a restart. */
-export const nextToken = (filter: FeedFilter): string => Buffer.from(JSON.stringify(filter)).toString('base64url');
+export const nextToken = (filter: ObjectFilter): string => Buffer.from(JSON.stringify(filter)).toString('base64url');
 
-function readToken(next: string): FeedFilter {
+function readToken(next: string): ObjectFilter {
   try {
     return token.parse(JSON.parse(Buffer.from(next, 'base64url').toString()));
   } catch {
@@ -52,7 +52,7 @@ function readToken(next: string): FeedFilter {
 }
 
 export interface TaxiiQuery {
-  filter: FeedFilter;
+  filter: ObjectFilter;
   limit: number;
   /** Whether an earlier page has said that there is more. */
   isNext: boolean;

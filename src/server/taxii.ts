@@ -2,11 +2,18 @@
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import type { Sql } from '../backends/database/database.js';
 import { Failure } from '../core/failure.js';
-import { readFeed, type FeedObject } from '../outputs/feed-reader.js';
-import { CATCH_UP_MS, type FeedWriter } from '../outputs/feed-writer.js';
-import { STIX_MEDIA_TYPE, stixObject } from '../outputs/formats/stix.js';
+import { CATCH_UP_MS, type StoreWriter } from '../intel/store/writer.js';
+import { STIX_MEDIA_TYPE } from '../outputs/formats/stix.js';
+import {
+  readLastIndicator,
+  readObjects,
+  renderObjects,
+  type Collection,
+  type PlacedObject,
+} from '../outputs/taxii/collection.js';
 import type { Services } from '../pipeline/services.js';
-import { admitToFeed } from './access.js';
+import { SUBJECT_TYPES, type SubjectType } from '../records/sighting.js';
+import { admitToVersions } from './access.js';
 import { explainError } from './errors.js';
 import type { Readers } from './readers.js';
 import { nextToken, readTaxiiQuery, type TaxiiQuery } from './taxii-query.js';
@@ -14,10 +21,12 @@ import { nextToken, readTaxiiQuery, type TaxiiQuery } from './taxii-query.js';
 const MEDIA_TYPE = 'application/taxii+json;version=2.1';
 const ROOT = '/taxii2/intel';
 
-const COLLECTIONS = [
-  { type: 'file', id: '6f1d2a4e-8c35-4b7a-9e10-3d5c7b9a2f61', alias: 'files', title: 'Malicious and suspicious files' },
-  { type: 'url', id: 'c47e9b02-1a6d-4f38-b5c9-8e2f0d7a4b13', alias: 'urls', title: 'Malicious and suspicious URLs' },
-];
+const NAMES: Record<SubjectType, { id: string; alias: string; title: string }> = {
+  file: { id: '6f1d2a4e-8c35-4b7a-9e10-3d5c7b9a2f61', alias: 'files', title: 'Malicious and suspicious files' },
+  url: { id: 'c47e9b02-1a6d-4f38-b5c9-8e2f0d7a4b13', alias: 'urls', title: 'Malicious and suspicious URLs' },
+};
+
+const COLLECTIONS = SUBJECT_TYPES.map((type) => ({ type, ...NAMES[type] }));
 
 type Request = FastifyRequest<{ Params: { collection: string; id?: string } }>;
 
@@ -40,41 +49,35 @@ function isAcceptable(accept = '*/*'): boolean {
 }
 
 /** TAXII asks for microseconds. */
-const dateAdded = ({ added }: FeedObject): string => new Date(added).toISOString().replace('Z', '000Z');
+const dateAdded = ({ added }: PlacedObject): string => new Date(added).toISOString().replace('Z', '000Z');
 
-const asStix = (object: FeedObject): object => stixObject(object, object.created.toISOString(), object.modified.toISOString());
-
-function asManifest(object: FeedObject): object {
-  return {
-    id: object.id,
-    date_added: dateAdded(object),
-    version: object.modified.toISOString(),
-    media_type: STIX_MEDIA_TYPE,
-  };
+function asManifest(object: PlacedObject): object {
+  return { id: object.id, date_added: dateAdded(object), version: object.modified, media_type: STIX_MEDIA_TYPE };
 }
 
 /** OpenCTI starts over if a page with `more` is followed by an empty one, so `more` is said only of an object that is there. */
 async function readPage(
   sql: Sql,
-  feed: FeedWriter,
-  collection: string,
+  store: StoreWriter,
+  collection: Collection,
   { filter, limit, isNext }: TaxiiQuery,
-): Promise<{ objects: FeedObject[]; more: boolean }> {
-  const catchUp = (): Promise<boolean> => feed.catchUp(AbortSignal.timeout(CATCH_UP_MS), sql);
-  let found = await readFeed(sql, collection, filter, limit + 1);
-  if (found.length <= limit && (await catchUp())) found = await readFeed(sql, collection, filter, limit + 1);
-  // The promised objects have been removed since. A repeat of the last one does no harm.
-  if (found.length === 0 && isNext)
-    return { objects: await readFeed(sql, collection, { ...filter, after: 0 }, 1, 'DESC'), more: false };
+  lastSeq: number,
+): Promise<{ objects: PlacedObject[]; more: boolean }> {
+  let found = await readObjects(sql, collection, filter, limit + 1);
+  if (found.length > limit) return { objects: found.slice(0, -1), more: true };
+  const state = await store.catchUp(AbortSignal.timeout(CATCH_UP_MS), sql);
+  if (state.last_seq > lastSeq) found = await readObjects(sql, collection, filter, limit + 1);
+  // The promised objects have been dropped since. A repeat of the last indicator does no harm.
+  if (found.length === 0 && isNext) return { objects: await readLastIndicator(sql, collection), more: false };
   // While changes wait for the writer, the last object is kept for the next page, so that the client asks again.
-  const keepsLast = found.length > limit || (found.length > 1 && !filter.ids && (await feed.isBehind(sql)));
+  const keepsLast = found.length > limit || (found.length > 1 && !filter.ids && state.queued_up_to !== null);
   return { objects: keepsLast ? found.slice(0, -1) : found, more: keepsLast };
 }
 
-function routes(scope: FastifyInstance, { log }: Services, readers: Readers, feed: FeedWriter): void {
+function routes(scope: FastifyInstance, { log }: Services, readers: Readers, store: StoreWriter): void {
   /** Answers with one page of a collection, or of one object in it. */
   const page =
-    (key: string, show: (object: FeedObject) => unknown) =>
+    (key: string, show: (sql: Sql, objects: PlacedObject[]) => unknown) =>
     (request: Request, reply: FastifyReply): Promise<object> =>
       readers.answer(async (database) => {
         const { type } = collectionOf(request);
@@ -83,17 +86,22 @@ function routes(scope: FastifyInstance, { log }: Services, readers: Readers, fee
         const { filter } = query;
         if (id?.includes('\0')) throw httpError(404, 'There is no such object');
         if (id) filter.ids = [id];
-        await admitToFeed(request, feed, database);
-        const withPrivate = request.seesPrivate;
-        const { objects, more } = await readPage(database, feed, type, { ...query, filter: { ...filter, withPrivate } });
+        const state = await store.state(database);
+        admitToVersions(request, state);
+        const collection = { type, withPrivate: request.seesPrivate ?? false };
+        const { objects, more } = await readPage(database, store, collection, query, state.last_seq);
         const [first, last] = [objects[0], objects.at(-1)];
         if (!first || !last) {
-          if (id && (await readFeed(database, type, { after: 0, ids: [id], withPrivate }, 1)).length === 0)
+          if (id && (await readObjects(database, collection, { after: 0, ids: [id] }, 1)).length === 0)
             throw httpError(404, 'There is no such object');
           return { more: false };
         }
         void reply.headers({ 'x-taxii-date-added-first': dateAdded(first), 'x-taxii-date-added-last': dateAdded(last) });
-        return { more, next: more ? nextToken({ ...filter, after: last.added }) : undefined, [key]: objects.map(show) };
+        return {
+          more,
+          next: more ? nextToken({ ...filter, after: last.added }) : undefined,
+          [key]: await show(database, objects),
+        };
       });
 
   const route = { config: { access: 'intel' } } as const;
@@ -103,10 +111,10 @@ function routes(scope: FastifyInstance, { log }: Services, readers: Readers, fee
     [ROOT]: () => ({ title: 'threatweir indicators', versions: [MEDIA_TYPE], max_content_length: 1 }),
     [`${ROOT}/collections`]: () => ({ collections: COLLECTIONS.map(asCollection) }),
     [collection]: (request) => asCollection(collectionOf(request)),
-    [`${collection}/manifest`]: page('objects', asManifest),
-    [`${collection}/objects`]: page('objects', asStix),
-    [`${collection}/objects/:id`]: page('objects', asStix),
-    [`${collection}/objects/:id/versions`]: page('versions', ({ modified }) => modified.toISOString()),
+    [`${collection}/manifest`]: page('objects', (_, objects) => objects.map(asManifest)),
+    [`${collection}/objects`]: page('objects', renderObjects),
+    [`${collection}/objects/:id`]: page('objects', renderObjects),
+    [`${collection}/objects/:id/versions`]: page('versions', (_, objects) => objects.map(({ modified }) => modified)),
   };
   for (const [url, answer] of Object.entries(answers)) scope.get(url, route, answer);
   scope.all('/taxii2/*', route, () => Promise.reject(httpError(404, 'There is no such resource')));
@@ -126,9 +134,9 @@ function routes(scope: FastifyInstance, { log }: Services, readers: Readers, fee
   });
 }
 
-export function taxiiRoutes(server: FastifyInstance, services: Services, readers: Readers, feed: FeedWriter): void {
+export function taxiiRoutes(server: FastifyInstance, services: Services, readers: Readers, store: StoreWriter): void {
   void server.register((scope, _, done) => {
-    routes(scope, services, readers, feed);
+    routes(scope, services, readers, store);
     done();
   });
 }

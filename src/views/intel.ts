@@ -1,6 +1,7 @@
+import { bounded } from '../core/time-sql.js';
 import { allowDecisions } from '../records/allow.js';
 import { urlFiles, urlReports } from '../records/url.js';
-import { bounded, columnsOf, isLatest, type Views } from './view.js';
+import { columnsOf, isLatest, type Views } from './view.js';
 
 export const INTEL_VIEWS: Views = {
   /** The latest report of each URL, whatever the order in which they were stored. */

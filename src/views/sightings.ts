@@ -1,41 +1,132 @@
-// What each source has said of files, and of URLs, in one form. `first_seen` and `last_seen` are the service's times. `said_at` orders
-// what one source has said, and is null where it gave no verdict. Only Postgres runs these, on its own rows or on some of the lake's.
-import { workerFiles } from '../records/worker-task.js';
-import { underMainNames } from './task-names.js';
-import type { View } from './view.js';
+// Turns the kinds' declarations into sightings, which have one shape for every source.
+import { bounded } from '../core/time-sql.js';
+import type { Kind } from '../records/kind.js';
+import { NAME_SEPARATOR, type Sighting, type SightingSql, type SubjectType } from '../records/sighting.js';
+import { VERDICTS } from '../records/verdict.js';
+import { DUCKDB, POSTGRES } from './dialects.js';
+import { ALIASES } from './task-names.js';
 
-const file_sightings: View = (
-  sql,
-) => `SELECT 'family_feed'::text AS source, feed AS origin, sha1, sha256, md5, sample_size AS size, 'malicious'::text AS verdict,
-  NULL::text AS threat_name, family_name AS family, tags,
-  threatweir.bounded(least(first_seen_on, record_on), observed_at) AS first_seen,
-  greatest(threatweir.bounded(last_seen_on, observed_at), threatweir.bounded(record_on, observed_at)) AS last_seen,
-  threatweir.bounded(record_on, observed_at) AS said_at, observed_at, event_id AS reference
-FROM ${sql.relation('detections')}
-UNION ALL
-SELECT 'url_files', url, sha1, sha256, md5, sample_size, verdict, threat_name, malware_family, NULL::jsonb,
-  threatweir.bounded(least(first_seen, first_download), observed_at),
-  threatweir.bounded(greatest(last_seen, last_download), observed_at),
-  CASE WHEN classification IS NOT NULL THEN reported_at END, observed_at, event_id
-FROM ${sql.relation('url_file_snapshots')}
-UNION ALL
-SELECT 'workers', worker, sha1, sha256, md5, size, verdict, threat_name, nullif(split_part(threat_name, '.', 3), ''), NULL::jsonb,
-  threatweir.bounded(submitted, observed_at), threatweir.bounded(coalesce(processed, submitted), observed_at),
-  CASE WHEN classification IS NOT NULL THEN
-    threatweir.bounded(coalesce(threatweir.processed_rank(processed, submitted, observed_at), submitted), observed_at) END,
-  observed_at, task_key
-FROM ${underMainNames(sql, workerFiles)} AS file`;
+export const SEPARATOR = `chr(${NAME_SEPARATOR.charCodeAt(0)})`;
+export const IS_BAD = "IN ('malicious', 'suspicious')";
 
-const url_sightings: View = (sql) => `SELECT 'url_reports'::text AS source, reason AS origin, url, verdict, threat_name,
-  threatweir.bounded(least(first_seen, first_analysis), observed_at) AS first_seen,
-  coalesce(threatweir.bounded(greatest(last_seen, last_analysis), observed_at), (
-    SELECT max(threatweir.bounded((reputation ->> 'detect_time')::timestamptz, observed_at))
-    FROM jsonb_array_elements(reputations) AS reputation)) AS last_seen,
-  reported_at AS said_at, observed_at, event_id AS reference
-FROM ${sql.relation('url_reports')}
-UNION ALL
-SELECT 'url_notifications', NULL::text, url, 'unknown'::text, NULL::text, threatweir.bounded(analysis_time, observed_at),
-  threatweir.bounded(analysis_time, observed_at), NULL::timestamptz, observed_at, event_id
-FROM ${sql.relation('url_analyses')}`;
+/** Postgres and DuckDB are the engines that work out indicators. */
+export interface IndicatorSql extends SightingSql {
+  /** The distinct names of a list that meet `keeps`, sorted by their bytes. It is null if there are none. */
+  distinct(list: string, keeps: (name: string) => string): string;
+  /** A list as a JSON array. */
+  toJson(list: string): string;
+  /** The value of an allow-list entry that is another spelling of this URL. */
+  allowedSpelling(url: string): string;
+}
 
-export const SIGHTING_VIEWS = { file_sightings, url_sightings };
+export const urlDigest = (url: string): string => `left(encode(sha256(convert_to(${url}, 'UTF8')), 'hex'), 32)`;
+
+/** Each URL of `url_keys` that has a row `own`, beside the rows `other` of all its spellings. */
+export const SPELLINGS = `threatweir.url_keys AS own
+  JOIN threatweir.url_keys AS other ON other.url_key = own.url_key AND other.canonical = own.canonical`;
+
+export const IN_POSTGRES: IndicatorSql = {
+  relation: POSTGRES.relation,
+  taskAliases: POSTGRES.relation('task_aliases'),
+  textsUnder: (json, keys) => `CASE WHEN ${json} ?| '{${keys.join()}}' THEN (
+    SELECT string_agg(item #>> '{}', ${SEPARATOR})
+    FROM (${keys.map((key) => `SELECT jsonb_path_query(${json}, '$.${key}[*]')`).join(' UNION ALL ')}) AS items (item)
+    WHERE jsonb_typeof(item) = 'string') END`,
+  latestUnder: (json, key) => `(SELECT max((item ->> '${key}')::timestamptz) FROM jsonb_array_elements(${json}) AS item)`,
+  // Most lists have one name, which saves the subquery.
+  distinct: (list, keeps) => `CASE WHEN strpos(${list}, ${SEPARATOR}) > 0 THEN (
+    SELECT string_agg(DISTINCT name COLLATE "C", ${SEPARATOR} ORDER BY name COLLATE "C") COLLATE "default"
+    FROM string_to_table(${list}, ${SEPARATOR}) AS name WHERE ${keeps('name')}) WHEN ${keeps(list)} THEN ${list} END`,
+  toJson: (list) => `to_jsonb(string_to_array(coalesce(${list}, ''), ${SEPARATOR}))`,
+  allowedSpelling: (url) =>
+    `(SELECT min(value) FROM ${SPELLINGS} JOIN threatweir.allow_list ON value = other.url WHERE own.url_digest = ${urlDigest(url)})`,
+};
+
+/** DuckDB must be given the function `canonical_url`. */
+export const IN_DUCKDB: IndicatorSql = {
+  relation: DUCKDB.relation,
+  taskAliases: ALIASES,
+  textsUnder(json, keys) {
+    const items = keys.map((key) => `json_extract(${json}, '$.${key}[*]'), [json_extract(${json}, '$.${key}')]`);
+    return `array_to_string([item ->> '$' FOR item IN list_concat(${items.join(', ')}) IF json_type(item) = 'VARCHAR'], ${SEPARATOR})`;
+  },
+  latestUnder: (json, key) => `list_max(CAST(json_extract_string(${json}, '$[*].${key}') AS timestamptz[]))`,
+  distinct: (list, keeps) =>
+    `array_to_string(list_sort(list_distinct([name FOR name IN string_split(${list}, ${SEPARATOR}) IF ${keeps('name')}])), ${SEPARATOR})`,
+  toJson: (list) => `to_json(coalesce(string_split(nullif(${list}, ''), ${SEPARATOR}), []))`,
+  allowedSpelling: (url) =>
+    `(SELECT min(value) FROM allow_list AS entry WHERE entry.type = 'url' AND canonical_url(value) = canonical_url(${url}))`,
+};
+
+const TEXTS = ['reporter', 'origin', 'verdict', 'threat_name', 'actors', 'cves', 'sha256', 'md5', 'host'] as const;
+
+function columnsOf(sighting: Sighting): Record<string, string> {
+  const { type, subject, source, isPrivate = false, role = 'verdict', names = [], size = 'NULL', said_at } = sighting;
+  const timeOf = (pick: string, times: string[]): string =>
+    `${pick}(${times.map((time) => bounded(`(${time})`, 'event.observed_at')).join(', ')})`;
+  return {
+    type: `CAST('${type}' AS text)`,
+    subject,
+    source: `CAST('${source}' AS text)`,
+    is_private: String(isPrivate),
+    role: `CAST('${role}' AS text)`,
+    ...Object.fromEntries(TEXTS.map((name) => [name, `CAST(${sighting[name] ?? 'NULL'} AS text)`])),
+    names: `concat_ws(${[SEPARATOR, 'NULL', ...names].join(', ')})`,
+    size: `CAST(${size} AS bigint)`,
+    first_seen: timeOf('least', sighting.first_seen),
+    last_seen: timeOf('greatest', sighting.last_seen),
+    said_at: said_at ? timeOf('least', [said_at]) : 'CAST(NULL AS timestamptz)',
+    observed_at: 'event.observed_at',
+    reference: sighting.reference ?? 'event.event_id',
+    event_id: 'event.event_id',
+    raw_ref: 'event.raw_ref',
+  };
+}
+
+/** The names of a sighting's columns. The table `retired_sightings` has them too. */
+export const SIGHTING_COLUMNS = Object.keys(
+  columnsOf({ type: 'file', subject: '', source: '', verdict: '', first_seen: [], last_seen: [] }),
+).join(', ');
+
+/** The sightings that one declaration makes of the events in `events`. */
+export function selectSightings(sighting: Sighting, events: string): string {
+  const columns = Object.entries(columnsOf(sighting)).map(([name, value]) => `${value} AS ${name}`);
+  return `SELECT ${columns.join(', ')}\nFROM ${events} AS event${sighting.where ? ` WHERE ${sighting.where}` : ''}`;
+}
+
+/** All the sightings that a kind makes of the events in `events`, in Postgres. */
+export function sightingsOfKind({ sightings }: Kind, events: string): string {
+  return sightings(IN_POSTGRES)
+    .map((sighting) => selectSightings(sighting, events))
+    .join('\nUNION ALL ');
+}
+
+/** One SELECT for each declaration that is about subjects of this type. */
+export function sightingsOfType(sql: IndicatorSql, kinds: Kind[], type: SubjectType): string[] {
+  return kinds.flatMap(({ table, sightings }) =>
+    sightings(sql).flatMap((sighting) => (sighting.type === type ? selectSightings(sighting, sql.relation(table)) : [])),
+  );
+}
+
+/** The view of Postgres that has the sightings of a type, those of the events that retention has deleted included. */
+export const sightingsView = (type: SubjectType): string => `threatweir.${type}_sightings`;
+
+/** Sightings that are passed as a JSON list. */
+export const givenSightings = (json: string): string =>
+  `(SELECT ${SIGHTING_COLUMNS} FROM jsonb_populate_recordset(NULL::threatweir.retired_sightings, ${json}))`;
+
+export const severityOf = (verdict: string): string =>
+  `CASE ${verdict} ${VERDICTS.map((name, severity) => `WHEN '${name}' THEN ${severity}`).join(' ')} END`;
+
+/**
+ * Adds to each of these sightings how it stands with its reporter. It `is_current` if it agrees with the reporter's latest verdict,
+ * and `is_unretracted` if it is bad and the reporter has said nothing but that since. `seen_from` and `seen_to` span its times.
+ * A bad verdict without any time counts from when we fetched it.
+ */
+export function withStanding(sightings: string): string {
+  const undated = `CASE WHEN verdict ${IS_BAD} THEN observed_at END`;
+  return `(SELECT *, verdict = first_value(verdict) OVER latest AS is_current, bool_and(verdict ${IS_BAD}) OVER latest AS is_unretracted,
+      coalesce(least(first_seen, last_seen), ${undated}) AS seen_from, coalesce(greatest(first_seen, last_seen), ${undated}) AS seen_to
+    FROM ${sightings} AS sighting
+    WINDOW latest AS (PARTITION BY subject, source, reporter ORDER BY said_at DESC NULLS LAST, ${severityOf('verdict')} DESC))`;
+}

@@ -19,7 +19,3 @@ export function isLatest(sql: Dialect, { table }: Kind, alias: string, subject: 
   WHERE ${subject.map((name) => `later.${name} = ${alias}.${name}`).join(' AND ')}
     AND (later.${time}, later.event_id) > (${alias}.${time}, ${alias}.event_id))`;
 }
-
-/** These two are `isAhead` and `bounded` of core/time.ts. */
-export const isAhead = (time: string, seen: string): string => `${time} > ${seen} + INTERVAL '1' HOUR`;
-export const bounded = (time: string, seen: string): string => `CASE WHEN ${isAhead(time, seen)} THEN ${seen} ELSE ${time} END`;

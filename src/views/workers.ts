@@ -1,13 +1,8 @@
 import { findings } from '../records/finding.js';
-import { workerFiles, workerTaskLabels, workerTasks } from '../records/worker-task.js';
+import { PROCESSED_RANK, workerFiles, workerTaskLabels, workerTasks } from '../records/worker-task.js';
 import type { Dialect } from './dialects.js';
 import { ALIASES, sameIdAndSecond, searchableByKey, taskAliases, underMainNames } from './task-names.js';
-import { columnsOf, isAhead, type Views } from './view.js';
-
-/** When a snapshot counts as processed. A time that is too far ahead counts as that of the submission. */
-const PROCESSED_RANK = `CASE
-      WHEN ${isAhead('processed', `CASE WHEN ${isAhead('submitted', 'observed_at')} THEN submitted + INTERVAL '1' DAY ELSE observed_at END`)}
-      THEN submitted ELSE processed END`;
+import { columnsOf, type Views } from './view.js';
 
 const AGREES = 'verdict = best_verdict';
 

@@ -5,6 +5,7 @@ import { migrate, pendingMigrations } from '../../src/backends/database/migrate.
 import { readOnlyQuery } from '../../src/backends/database/read-only.js';
 import { KINDS } from '../../src/records/index.js';
 import { freshDatabase, open, openMigrated, temporaryDirectory } from '../support/backends.js';
+import { SCHEMA } from '../support/schema.js';
 
 const openDatabase = async () => (await openMigrated(await freshDatabase())).database;
 
@@ -52,9 +53,9 @@ test('a transaction is all or nothing, and keeps apart from others', async () =>
 test('replicas that start together migrate once', async () => {
   const settings = await freshDatabase({ blank: true });
   const replicas = await Promise.all([1, 2, 3, 4].map(() => open(settings)));
-  const applied = await Promise.all(replicas.map(({ database }) => migrate(database)));
+  const applied = await Promise.all(replicas.map(({ database }) => migrate(database, SCHEMA)));
   expect(applied.filter((names) => names.length > 0)).toHaveLength(1);
-  expect(await pendingMigrations(replicas[0].database)).toEqual([]);
+  expect(await pendingMigrations(replicas[0].database, SCHEMA)).toEqual([]);
 });
 
 test('a migration that fails leaves nothing, and one that was edited is refused', async () => {
@@ -62,13 +63,13 @@ test('a migration that fails leaves nothing, and one that was edited is refused'
   const directory = temporaryDirectory();
   cpSync('sql', directory, { recursive: true });
   writeFileSync(join(directory, '9000-next.sql'), 'CREATE TABLE threatweir.next (); SELECT 1 / 0');
-  await expect(migrate(database, directory)).rejects.toThrow('division by zero');
+  await expect(migrate(database, { directory })).rejects.toThrow('division by zero');
   writeFileSync(join(directory, '9000-next.sql'), 'CREATE TABLE threatweir.next ()');
-  expect(await migrate(database, directory)).toEqual(['9000-next.sql']);
-  await expect(migrate(database)).rejects.toThrow(/A later release.*9000-next.sql/);
+  expect(await migrate(database, { directory })).toEqual(['9000-next.sql']);
+  await expect(migrate(database, SCHEMA)).rejects.toThrow(/A later release.*9000-next.sql/);
   await expect(database.query('DELETE FROM threatweir.streams')).rejects.toThrow('A later release');
   writeFileSync(join(directory, '9000-next.sql'), 'CREATE TABLE threatweir.next (n int)');
-  await expect(migrate(database, directory)).rejects.toThrow('9000-next.sql differs');
+  await expect(migrate(database, { directory })).rejects.toThrow('9000-next.sql differs');
 });
 
 test('every record kind has a table with its columns', async () => {

@@ -34,10 +34,10 @@ test('a released database is migrated, and the pipeline runs, under a publicatio
   const deployment = await deployFeed();
   const released = temporaryDirectory();
   for (const name of readdirSync('sql').filter((file) => file < '0007')) cpSync(join('sql', name), join(released, name));
-  await deployment.withBackends(({ database }) => migrate(database, released));
+  await deployment.withBackends(({ database }) => migrate(database, { directory: released }));
   await deployment.sql('CREATE PUBLICATION everything FOR ALL TABLES');
   await deployment.runOnce();
-  await deployment.sql('UPDATE feed_state SET settings = NULL');
+  deployment.config.intel = { tlp: 'red' };
   await expectServedByTaxii(deployment);
 });
 
@@ -87,7 +87,7 @@ test('through PgBouncer in transaction mode no setting leaks, in either directio
   // The settings of PL/pgSQL appear once it is loaded.
   const SETTINGS = "SELECT pg_backend_pid(), name, setting FROM pg_settings WHERE name !~ '^plpgsql' ORDER BY name";
   const before = await other(SETTINGS);
-  await Promise.all([database, await openAt(url)].map((replica) => migrate(replica)));
+  await Promise.all([database, await openAt(url)].map((replica) => migrate(replica, {})));
   await database.copy('lake_folders (folder)', 'one\n');
   await readOnlyQuery(database, "SELECT set_config('work_mem', '1GB', false)", 60_000);
   expect(await other(SETTINGS)).toEqual(before);
@@ -113,7 +113,7 @@ test('the pipeline runs through PgBouncer, which does not hide a frozen session'
   await deployment.expectDetections();
 
   const database = await openAt(deployment.config.postgres.url);
-  const LOCK = 'SELECT 1 AS one FROM feed_state FOR UPDATE';
+  const LOCK = 'SELECT 1 AS one FROM indicator_state FOR UPDATE';
   const frozen = database.transaction(async (sql) => {
     await sql.query(LOCK);
     let rows;

@@ -1,7 +1,6 @@
 import { expect, test } from 'vitest';
 import { CATALOG } from '../../src/config/catalog.js';
 import { configSchema } from '../../src/config/schema.js';
-import { FeedWriter } from '../../src/outputs/feed-writer.js';
 import { flaggedLater, lookUp } from '../../src/intel/lookup.js';
 import { applyRetention, keptUntil } from '../../src/pipeline/retention.js';
 import { openServices } from '../../src/pipeline/services.js';
@@ -44,8 +43,7 @@ test('no time from outside keeps an indicator active for longer than from when w
     { last_seen_on: new Date(iso(AHEAD)) },
   ]);
 
-  await new FeedWriter(database, defaults).catchUp(new AbortController().signal);
-  const served = await database.query('SELECT data, created FROM feed_objects');
+  const served = await database.query('SELECT * FROM indicators');
   const stix = await exported(database, 'stix', { include_private: true });
   expect(stix.match(/valid_until/g)).toHaveLength(SUBJECTS.length + 1);
   expect(JSON.stringify(served) + stix).not.toContain(iso(AHEAD).slice(0, 8));

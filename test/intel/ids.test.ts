@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { v5 } from 'uuid';
 import { expect, test } from 'vitest';
-import { uuidOf } from '../../src/outputs/formats/format.js';
+import { uuidOf } from '../../src/intel/indicator.js';
 import { forAll } from '../support/property.js';
 
 test('an id is the version 5 UUID that another implementation makes of the name', () =>

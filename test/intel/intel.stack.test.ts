@@ -59,7 +59,7 @@ test(
       .toEqual([{ detections: 22_004, urls: 1000, waiting: 0 }]);
     await expect.poll(async () => (await rows('status')).find(({ name }) => name === 'postgres').lag).toBe(0);
     await rows('allow', 'add', file(1).md5, '--reason', 'ours');
-    await expect.poll(() => sql('SELECT id FROM feed_queue')).toEqual([]);
+    await expect.poll(() => sql('SELECT id FROM indicator_queue')).toEqual([]);
     writeFileSync(stopFile, '');
     const { objects, polls_with_news } = await polling;
 

@@ -2,11 +2,9 @@ import { readFileSync } from 'node:fs';
 import { XMLParser } from 'fast-xml-parser';
 import { SyntaxValidator } from 'fast-xml-validator';
 import { expect, test } from 'vitest';
-import { catchUpOldRows } from '../../src/backends/database/catch-ups.js';
 import { EMPTY_FILE } from '../../src/core/hashes.js';
 import { lookUp } from '../../src/intel/lookup.js';
-import { addUrlKeys } from '../../src/intel/url-keys.js';
-import { databaseWith, lookingUp, enriched, exported, file, pages, store } from '../support/intel.js';
+import { catchUp, databaseWith, lookingUp, enriched, exported, file, pages, store } from '../support/intel.js';
 
 const [URL, QUERY] = ['http://evil.example/dl/x.bin', 'http://evil.example/dl.php?n=1&m=2'];
 const BAD = [
@@ -20,7 +18,7 @@ const { sha256 } = file(1);
 
 async function known(...more) {
   const database = await databaseWith(...BAD.map((url) => pages.url(url, 'malicious')), pages.listed('Emotet', file(1)), ...more);
-  await addUrlKeys(database);
+  await catchUp(database);
   return database;
 }
 
@@ -158,17 +156,12 @@ test('each level includes those before it, each match names its level, and a hos
   ]);
 });
 
-test('URLs that were stored before there were keys match before, while and after they get theirs', async () => {
-  const database = await known();
-  await database.script(`DELETE FROM url_keys; INSERT INTO catch_ups SELECT 'url_keys', 'url_reports', convert_from(rtrim(tgargs, '\\x00'), 'UTF8')
-    FROM pg_trigger WHERE tgname = 'url_keys'`);
-  for (const step of [() => true, catchUpOldRows, addUrlKeys]) {
+test("URLs match before and after the store's writer has seen them", async () => {
+  const database = await databaseWith(...BAD.map((url) => pages.url(url, 'malicious')));
+  for (const step of [() => true, catchUp]) {
     await step(database);
     expect(await matchesIn(database, [`${URL}#top`, `${QUERY}&o=3`], 'near')).toEqual([[`exact ${URL}`], [`near ${QUERY}`]]);
   }
-  expect(await database.query('SELECT count(url_key), (SELECT count(*) FROM catch_ups) AS left FROM url_keys')).toEqual([
-    { count: BAD.length, left: 0 },
-  ]);
 });
 
 const MARKS = `threat_verdict="malicious" threat_indicator="${URL}" threat_field="message" threat_sources="url_reports" threat_match="exact"`;

@@ -1,13 +1,11 @@
 import { expect, test } from 'vitest';
 import { CATALOG } from '../../src/config/catalog.js';
 import { configSchema } from '../../src/config/schema.js';
-import { pruneJobs } from '../../src/app/roles.js';
-import { FeedWriter } from '../../src/outputs/feed-writer.js';
 import { applyRetention } from '../../src/pipeline/retention.js';
 import { openServices } from '../../src/pipeline/services.js';
 import { DirectoryObjects } from '../../src/backends/objects/directory.js';
 import { silentLog, temporaryDirectory } from '../support/backends.js';
-import { databaseWith, defaults, file, pages, store } from '../support/intel.js';
+import { databaseWith, file, pages } from '../support/intel.js';
 
 const count = async (database, from) => (await database.query(`SELECT count(*) FROM ${from}`))[0].count;
 
@@ -35,28 +33,12 @@ test("retention keeps a URL's current report however old it is", async () => {
 
 test('the bookkeeping tables let go of what is over, and of nothing else', async () => {
   const database = await databaseWith(pages.listed('Emotet', file(1)), pages.listed('Emotet', file(2)));
-  const writer = new FeedWriter(database, defaults);
-  await writer.catchUp(new AbortController().signal);
-  await store(database, pages.listed('Emotet', file(3)));
   await database.script(`
-    UPDATE feed_objects SET data = jsonb_set(data, '{facts,active_until}', '"2020-01-01T00:00:00.000Z"') WHERE data -> 'facts' ->> 'sha1' = '${file(1).sha1}';
-    UPDATE feed_queue SET due_at = '2020-01-01';
     INSERT INTO url_queue (url_digest, url, asked_at, due_at) VALUES ('idle', '', '2020-01-01', NULL), ('due', '', '2020-01-01', now()), ('new', '', now(), NULL);
     INSERT INTO url_budget VALUES ('a', '2020-01-01', 1), ('a', current_date, 1);
     INSERT INTO streams (source, stream, leased_until) VALUES ('backfill', 'x', '2020-01-01'), ('family_feed', 'x', '2020-01-01')`);
   const services = servicesOn(database, {});
   await applyRetention(services);
-  await pruneJobs(services, false);
-  const tables = [
-    'feed_objects',
-    'feed_queue',
-    'url_queue',
-    'url_budget',
-    "streams WHERE source = 'family_feed'",
-    'streams',
-    'detections',
-  ];
-  expect(await Promise.all(tables.map((table) => count(database, table)))).toEqual([3, 0, 2, 1, 1, 1, 3]);
-  await writer.catchUp(new AbortController().signal);
-  expect(await count(database, `feed_objects WHERE data -> 'facts' ->> 'sha1' = '${file(3).sha1}'`)).toBe(1);
+  const tables = ['url_queue', 'url_budget', "streams WHERE source = 'family_feed'", 'streams', 'detections'];
+  expect(await Promise.all(tables.map((table) => count(database, table)))).toEqual([2, 1, 1, 1, 2]);
 });

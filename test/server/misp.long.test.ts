@@ -1,10 +1,8 @@
 import { hash } from 'node:crypto';
 import { expect, test, vi } from 'vitest';
-import { pruneFeed } from '../../src/outputs/feed-writer.js';
-import { pruneEvents } from '../../src/outputs/misp/events.js';
 import { expectSameKeys } from '../support/deployment.js';
 import { deployDestinations, listings } from '../support/destinations.js';
-import { defaults, file, iso, pages } from '../support/intel.js';
+import { file, iso, pages } from '../support/intel.js';
 import { ask } from '../support/http.js';
 
 /** Follows the feed as MISP does: it fetches an event, and takes an attribute, only if its timestamp has risen. */
@@ -29,7 +27,7 @@ const hashesOf = (...numbers) => numbers.flatMap((number) => Object.values(file(
 
 test('an indicator stays in its event, and stops being to_ids when it is allowed, turns benign or expires', async () => {
   const deployment = await deployDestinations();
-  const { learn, withBackends } = deployment;
+  const { learn } = deployment;
   const seen = { first_seen_on: Math.floor(Date.parse(iso(89)) / 1000) };
   await learn(pages.listed('Emotet', { ...file(1), ...seen }), pages.listed('Emotet', { ...file(2), ...seen }, 88));
   await learn(pages.listed('Emotet', file(3)), pages.url('http://a.example/', 'malicious'), pages.analysed('worker-9', 5, 3));
@@ -52,7 +50,7 @@ test('an indicator stays in its event, and stops being to_ids when it is allowed
   await learn(pages.allowed(file(3).md5, null, 'remove'));
   expect([await pull(), titles()]).toEqual([hashesOf(1, 3), ['Emotet', 'Emotet', 'Other URLs']]);
 
-  await withBackends(({ database }) => pruneFeed(database, 0, defaults).then(() => pruneEvents(database, 0)));
+  vi.setSystemTime(Date.now() + 31 * 86_400_000);
   const uuids = Object.keys(await (await get('manifest.json')).json());
   const lines = (await (await get('hashes.csv')).text())
     .trim()

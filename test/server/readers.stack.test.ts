@@ -71,7 +71,7 @@ test('readers take only their share, and the sinks, the callbacks and the probes
 
 test('every reading route ends at the time limit', async () => {
   const { get, lock } = await start({ connections: 8, time_limit: '1s' });
-  const unlock = await lock('allow_decisions, worker_file_snapshots, feed_objects, gaps');
+  const unlock = await lock('allow_decisions, worker_file_snapshots, indicator_store, gaps');
   await Promise.all([
     ...[LOOKUP, '/v1/export/csv', '/v1/flagged-later', TAXII].map((path) => expectRefused(get(path), /time limit/)),
     expectRefused(get('/v1/console/gaps'), /slow/),
@@ -83,11 +83,11 @@ test('every reading route ends at the time limit', async () => {
 test('TAXII requests wait within the share, also for the feed to catch up', async () => {
   const { get, lock, blocked } = await start({ connections: 2, time_limit: '5s' });
   await expect.poll(async () => (await get(TAXII)).status).toBe(200);
-  await lock('feed_state');
+  await lock('indicator_state');
   const answers = Promise.all(Array.from({ length: 20 }, () => expectRefused(get(TAXII), /time limit/)));
   await expect.poll(async () => (await blocked()).length).toBeGreaterThanOrEqual(2);
   await answers;
-  // The feed's own writer, and its retention, may be waiting too.
+  // The store's own writer, and the search for findings, may be waiting too.
   expect((await blocked()).length).toBeLessThanOrEqual(4);
 });
 

@@ -1,7 +1,6 @@
-import { expect, test } from 'vitest';
-import { pruneFeed } from '../../src/outputs/feed-writer.js';
+import { expect, test, vi } from 'vitest';
 import { deployDestinations, listings } from '../support/destinations.js';
-import { daysAgo, defaults, file, pages } from '../support/intel.js';
+import { daysAgo, file, pages } from '../support/intel.js';
 import { ask } from '../support/http.js';
 
 async function serve(deployment) {
@@ -17,13 +16,13 @@ async function bundle({ command }, ...flags) {
 
 test('a page that says there is more is followed by one with objects', async () => {
   const deployment = await deployDestinations();
-  const { learn, sql, withBackends } = deployment;
+  const { learn, sql } = deployment;
   await learn(...listings(3));
   const { get } = await serve(deployment);
   await get();
   // More changes wait than the writer can take while a request waits for it, and none of them leads to an object.
   await sql(
-    "INSERT INTO feed_queue (subjects) SELECT array_agg(md5(n::text) || 'aaaaaaaa') FROM generate_series(1, 1500000) AS n GROUP BY n / 1000",
+    "INSERT INTO indicator_queue (cause, type, subjects) SELECT 'sighting', 'file', array_agg(md5(n::text) || 'aaaaaaaa') FROM generate_series(1, 1500000) AS n GROUP BY n / 1000",
   );
   const sizes = [];
   for (let page = { more: true }; page.more;) {
@@ -32,17 +31,17 @@ test('a page that says there is more is followed by one with objects', async () 
   }
   expect(sizes).toEqual([2, 1]);
 
-  await sql('DELETE FROM feed_queue');
+  await sql('DELETE FROM indicator_queue');
   await learn(pages.allowed(file(100).md5));
   await get();
   const { next } = await get('match[type]=indicator&limit=2');
-  await withBackends(({ database }) => pruneFeed(database, -1, defaults));
+  vi.useFakeTimers({ toFake: ['Date'], shouldAdvanceTime: true, now: Date.now() + 31 * 86_400_000 });
   expect(await get(`next=${next}`)).toMatchObject({ more: false, objects: [{ type: 'indicator' }] });
 });
 
 test("no object's created ever changes, whichever way it leaves first", async () => {
   const deployment = await deployDestinations();
-  const { learn, withBackends, add, rows } = deployment;
+  const { learn, add, rows } = deployment;
   const created = new Map();
   function note(objects) {
     expect(objects.length).toBeGreaterThan(0);
@@ -64,7 +63,6 @@ test("no object's created ever changes, whichever way it leaves first", async ()
 
   await learn(pages.listed('Other', { ...file(4), first_seen_on: daysAgo(300) }), pages.allowed(file(4).md5));
   note(await bundle(deployment, '--after', '1'));
-  await withBackends(({ database }) => pruneFeed(database, -1, defaults));
   await learn(pages.allowed(file(4).md5, null, 'remove'));
   note(await bundle(deployment));
   note((await get()).objects);

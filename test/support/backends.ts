@@ -10,6 +10,7 @@ import { migrate } from '../../src/backends/database/migrate.js';
 import { openBackends } from '../../src/backends/index.js';
 import { configSchema } from '../../src/config/schema.js';
 import { createLog } from '../../src/core/log.js';
+import { SCHEMA } from './schema.js';
 import { copyTemplate, lendDatabase } from './shared-database.js';
 
 /** The addresses of real Kafka, Postgres and S3, or nothing when the suite runs on the embedded backends. */
@@ -104,7 +105,7 @@ export async function open(settings, log = silentLog) {
 
 export async function openMigrated(settings) {
   const backends = await open(settings ?? (await freshBackends()));
-  await migrate(backends.database);
+  await migrate(backends.database, SCHEMA);
   return backends;
 }
 

@@ -6,6 +6,8 @@ import { intelOptions } from '../../src/config/intel.js';
 import { exportIndicators } from '../../src/outputs/export/export.js';
 import { enrichLog } from '../../src/logs/enrich.js';
 import { scanLog } from '../../src/logs/scan.js';
+import { detectFindings, readSuspects } from '../../src/intel/findings/detect.js';
+import { StoreWriter } from '../../src/intel/store/writer.js';
 import { readValue } from '../../src/intel/value.js';
 import { openSinks } from '../../src/sinks/index.js';
 import { lakeOptions } from '../../src/sinks/lake/options.js';
@@ -105,6 +107,15 @@ export async function databaseWith(...all) {
 
 export const defaults = intelOptions.parse({});
 
+/** Does the work of the store's writer. */
+export const catchUp = (database) => new StoreWriter(database, defaults).catchUp(new AbortController().signal);
+
+/** The findings that the store's changes after a number lead to, and that have not been made. */
+export async function detected(database, after = 0) {
+  const { last_seq } = await catchUp(database);
+  return detectFindings(database, await readSuspects(database, after, last_seq, defaults.active_for));
+}
+
 /** The options with which the `lookup` command calls `lookUp`. */
 export const lookingUp = { active_for: defaults.active_for, private: true };
 
@@ -126,7 +137,9 @@ export const variety = () => [
 ];
 
 export async function exported(database, format, filter = {}, options = defaults) {
-  return (await Readable.from(exportIndicators(database, format, filter, options)).toArray()).join('');
+  return (
+    await Readable.from(exportIndicators(database, new StoreWriter(database, options), format, filter, options)).toArray()
+  ).join('');
 }
 
 /** Enriches a log that arrives in pieces of `size` bytes. */

@@ -6,6 +6,7 @@ import { inject, onTestFinished } from 'vitest';
 import { migrate } from '../../src/backends/database/migrate.js';
 import { openPglite } from '../../src/backends/database/pglite.js';
 import { COMMON_SETTINGS, RELEASE_SETTINGS, setStatements } from '../../src/backends/database/settings.js';
+import { SCHEMA } from './schema.js';
 
 const CATALOGS = ['pg_class', 'pg_attribute', 'pg_constraint', 'pg_proc', 'pg_trigger', 'pg_rewrite'];
 
@@ -65,7 +66,7 @@ class SharedDatabase {
 
   async rebuild() {
     await this.database.script('DROP SCHEMA IF EXISTS threatweir, public CASCADE; CREATE SCHEMA public');
-    await migrate(this.database);
+    await migrate(this.database, SCHEMA);
   }
 }
 

@@ -1,9 +1,8 @@
 import { expect, test } from 'vitest';
-import { findIndicators } from '../../src/intel/find.js';
-import { detectFindings } from '../../src/intel/findings/detect.js';
+import { lookUp } from '../../src/intel/lookup.js';
 import { countFindings, findingsAt, listFindings } from '../../src/intel/findings/list.js';
 import { report, reportedFile } from '../support/events.js';
-import { databaseWith, daysAgo, defaults, file, iso, lookingUp, page, pages, store } from '../support/intel.js';
+import { databaseWith, daysAgo, detected, file, iso, lookingUp, page, pages, store } from '../support/intel.js';
 
 const submitted = daysAgo(5);
 
@@ -52,10 +51,10 @@ test.each([
 
 test("a lookup has one piece of evidence for a task, and a later verdict of its Worker's supersedes it", async () => {
   const database = await databaseWith(named(1, 'worker1', 'host', 1, 3), named(1, 'worker-1', 'host', 1, 3));
-  const lookUp = async () => (await findIndicators(database, [file(1).sha1], lookingUp)).get(file(1).sha1);
-  expect((await lookUp()).evidence).toMatchObject([{ origin: 'worker-1', count: 1, reference: `worker-1/1/${submitted}` }]);
+  const ask = async () => (await lookUp(database, [file(1).sha1], lookingUp))[0];
+  expect((await ask()).evidence).toMatchObject([{ origin: 'worker-1', count: 1, reference: `worker-1/1/${submitted}` }]);
   await store(database, named(2, 'worker-1', 'host', 1, 1, submitted + 60));
-  expect((await lookUp()).verdict).toBe('known');
+  expect((await ask()).verdict).toBe('known');
 });
 
 const finding = (cursor, worker, task_id) => ({
@@ -71,9 +70,8 @@ test('a task makes one finding, and one that was made twice is listed once, unde
     pages.listed('Emotet', file(1), 3),
     page('findings', {}, [finding(1, 'worker1', 1), finding(2, 'worker-1', 1), finding(3, 'worker1', 2)], 1),
   );
-  const ids = (await database.query('SELECT id FROM finding_queue')).map(({ id }) => id);
   const brief = (rows) => rows.map(({ cursor, worker, task_id }) => [cursor, worker, task_id].join(' ').trim());
-  expect(brief(await detectFindings(database, ids, defaults.active_for)).sort()).toEqual(['worker-1 3', 'worker-2 3']);
+  expect(brief(await detected(database)).sort()).toEqual(['worker-1 3', 'worker-2 3']);
   expect(brief(await listFindings(database, 0, 10))).toEqual(['1 worker-1 1', '3 worker-1 2']);
   expect(brief(await listFindings(database, 2, 10))).toEqual(['3 worker-1 2']);
   expect([await countFindings(database), await findingsAt(database, [2])]).toEqual([2, []]);

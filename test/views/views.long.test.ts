@@ -7,12 +7,14 @@ import { deployWithChanges, expectSameAsPostgres } from './scenario.js';
 test('every table and view has the rows in the lake that it has in Postgres', async () => {
   const deployment = await deployWithChanges();
   const { rows, command } = deployment;
-  await expectSameAsPostgres(deployment, async (relation, columns) => {
+  async function inLake(relation, columns) {
     const found = await rows('lake', 'query', `SELECT * FROM ${relation}`);
     for (const { name, type } of columns)
       if (type === 'jsonb') for (const row of found) row[name] = row[name] === null ? null : stringifyJson(row[name]);
     return found;
-  });
+  }
+  await expectSameAsPostgres(deployment, inLake);
+  await expectSameAsPostgres(deployment, inLake, ['indicators']);
   const sum = async (relation) => (await rows('lake', 'query', `SELECT sum(queries) AS total FROM ${relation}`))[0].total;
   expect(await sum('usage_daily')).toBeLessThan(await sum("usage_snapshots WHERE period = 'day' AND username IS NULL"));
   expect(await rows('query', 'SELECT previous_queries FROM usage_revisions WHERE queries = 0')).toContainEqual({

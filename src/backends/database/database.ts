@@ -43,6 +43,9 @@ export const QUERY_CANCELED = '57014';
 
 export const isTimeLimit = (error: unknown): boolean => errorCode(error) === QUERY_CANCELED;
 
+/** Whether a write failed because the server is read-only, or the user may only read. */
+export const isReadOnly = (error: unknown): boolean => ['25006', '42501'].includes(errorCode(error));
+
 /** One connection, borrowed for a statement or a transaction. This is all that a database implementation has to provide. */
 export interface Session extends Omit<Transaction, 'query'> {
   /** Present if the connection cannot keep settings. Then everything runs in a transaction, which starts with these statements. */

@@ -15,14 +15,16 @@ interface OldRows {
   where: string;
   /** Default: `BOOKKEEPING_SECONDS`. */
   seconds?: number;
+  /** A statement that keeps something of the deleted rows, which it reads from `gone`. */
+  keep?: string;
 }
 
 /** Resolves to whether it deleted any. */
 export async function deleteOldRows(database: Database, rows: OldRows): Promise<boolean> {
-  const { table, key, where, seconds = BOOKKEEPING_SECONDS } = rows;
+  const { table, key, where, seconds = BOOKKEEPING_SECONDS, keep } = rows;
   const statement = `WITH gone AS (
       DELETE FROM threatweir.${table} AS old
-      WHERE ${key} = ANY (ARRAY(SELECT ${key} FROM threatweir.${table} AS old WHERE ${where} LIMIT ${ROWS_AT_ONCE})) AND ${where} RETURNING 1)
+      WHERE ${key} = ANY (ARRAY(SELECT ${key} FROM threatweir.${table} AS old WHERE ${where} LIMIT ${ROWS_AT_ONCE})) AND ${where} RETURNING *)${keep ? `, kept AS (${keep})` : ''}
     SELECT count(*) FROM gone`;
   for (let hasDeleted = false; ; hasDeleted = true) {
     const [{ count } = { count: 0 }] = await database.query<{ count: number }>(statement, [

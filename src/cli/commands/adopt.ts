@@ -8,6 +8,7 @@ import { deleteOwnToken } from '../../server/own-token.js';
 import type { Cli } from '../cli.js';
 import { confirm, yesOption, type Confirming } from '../confirm.js';
 import { withUnchecked } from '../context.js';
+import { schemaOf } from '../../views/schema.js';
 
 interface AdoptOptions extends Confirming {
   moved?: boolean;
@@ -40,7 +41,7 @@ async function settlePlace(cli: Cli, services: Services, options: AdoptOptions):
 }
 
 async function adopt(cli: Cli, services: Services, options: AdoptOptions): Promise<void> {
-  await migrate(services.backends.database);
+  await migrate(services.backends.database, schemaOf(services.catalog.kinds));
   const hasChanged = await settlePlace(cli, services, options);
   const refusal = await refusalOf(findDisagreements(services));
   if (!refusal && !hasChanged) cli.say('These backends belong together already, so nothing was changed.');

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { describe, isFailure } from '../../core/failure.js';
 import { readDestinations } from '../../outputs/destinations/progress.js';
-import { findDestination, requestResend } from '../../outputs/destinations/registry.js';
+import { findTarget, requestResend } from '../../outputs/destinations/registry.js';
 import { checkFamilies } from '../../intel/families.js';
 import type { Services } from '../../pipeline/services.js';
 import type { Cli } from '../cli.js';
@@ -51,8 +51,9 @@ export function addDestinationCommands(program: Command, cli: Cli): void {
     .argument('<name>', 'its name in the config')
     .action((given: string) =>
       run(async ({ config, backends, deployment }) => {
-        const { name } = findDestination(config, given);
-        await requestResend(backends.database, await deployment.scope(), name);
+        const target = findTarget(config, given);
+        const { name } = target;
+        await requestResend(backends.database, await deployment.scope(), target, config);
         cli.say(`Everything is to be sent to ${name} again. A running pipeline does that now, and otherwise the next run does.`);
       }),
     );

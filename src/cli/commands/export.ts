@@ -4,7 +4,7 @@ import { parseTimeSpec } from '../../core/time.js';
 import { exportChanges } from '../../outputs/export/changes.js';
 import { exportIndicators } from '../../outputs/export/export.js';
 import { checkFamilies } from '../../intel/families.js';
-import { FeedWriter } from '../../outputs/feed-writer.js';
+import { StoreWriter } from '../../intel/store/writer.js';
 import { parseCursor } from '../../intel/findings/list.js';
 import { FORMAT_NAMES, type FormatName } from '../../outputs/formats/index.js';
 import { argument, commaList } from '../arguments.js';
@@ -24,13 +24,11 @@ async function writeExport(cli: Cli, { config, backends: { database } }: Context
   const { format, after, output } = options;
   const filter = { ...options, include_inactive: options.includeInactive, include_private: options.includePrivate };
   await checkFamilies(database, filter);
-  if (after === undefined) return writeOut(cli, exportIndicators(database, format, filter, config.intel), output);
-  await new FeedWriter(database, config.intel, true).catchUp(new AbortController().signal);
-  const changes = await exportChanges(database, format, after, filter, config.intel, true);
-  await writeOut(cli, changes.text, output);
-  if (changes.unsaid > 0)
-    cli.say(`Withdrawals that ${format} cannot say: ${changes.unsaid}. A whole export leaves them out, and csv lists them.`);
-  cli.say(`Next time, give --after ${changes.cursor}`);
+  const store = new StoreWriter(database, config.intel);
+  if (after === undefined) return writeOut(cli, exportIndicators(database, store, format, filter, config.intel), output);
+  const state = await store.catchUp(new AbortController().signal);
+  await writeOut(cli, exportChanges(database, state, format, after, filter, true), output);
+  cli.say(`Next time, give --after ${state.last_seq}`);
 }
 
 export function addExportCommand(program: Command, cli: Cli): void {

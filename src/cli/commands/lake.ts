@@ -49,7 +49,8 @@ async function compact(cli: Cli, services: Services, format: Format): Promise<vo
 function query(cli: Cli, statement: string, { format, timeout = QUERY_SECONDS, from, to }: QueryOptions): Promise<void> {
   if (from && to && from > to) throw new Failure('usage', `--from ${from} is after --to ${to}`, { remedy: 'Swap them.' });
   return withTables(cli, async (lake) => {
-    printTable(cli, await queryLake(lake, lake.catalog.kinds, { statement, from, to, seconds: timeout }), format);
+    const query = { statement, from, to, seconds: timeout, activeFor: lake.config.intel.active_for };
+    printTable(cli, await queryLake(lake, lake.catalog.kinds, query), format);
   });
 }
 

@@ -9,7 +9,7 @@ import { count, summaryOf, warningsOf, type Warning } from '../../logs/report.js
 import { MOST_ADDED, scanLog, type Scanning, type Tally } from '../../logs/scan.js';
 import { describeReach, shortReaches } from '../../intel/reach.js';
 import { storeWarnings } from '../../monitoring/store-warnings.js';
-import { retainedSince } from '../../pipeline/retention.js';
+import { sightingsSince } from '../../pipeline/retention.js';
 import { commaList } from '../arguments.js';
 import type { Cli } from '../cli.js';
 import { openHistory, withTables, type Context } from '../context.js';
@@ -49,7 +49,7 @@ async function scanningOf(context: Context, options: SearchOptions, format?: Log
 
 /** Says what the search will not cover, and resolves to the warnings among that. */
 async function sayLimits(cli: Cli, context: Context, options: SearchOptions, isHunt = false): Promise<Warning[]> {
-  const since = await retainedSince(context.backends.database);
+  const since = await sightingsSince(context.backends.database);
   if (since && !options.history)
     cli.say(`This search goes back to ${since.toISOString()}, because of retention. --history searches the lake too.`);
   for (const reach of await shortReaches(context.backends.database, context.config.intel.active_for))

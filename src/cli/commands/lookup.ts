@@ -6,8 +6,8 @@ import { parseTimeSpec, resolveTime, type TimeSpec } from '../../core/time.js';
 import { FLAGGED_COLUMNS, flaggedLater, lookUp, lookupResult, MAX_LOOKUPS, type LookupResult } from '../../intel/lookup.js';
 import { changeAllowList, type AllowChange } from '../../intel/allow.js';
 import { describeReach, shortReaches } from '../../intel/reach.js';
-import { retainedSince } from '../../pipeline/retention.js';
-import { MAX_RELATED } from '../../intel/sightings.js';
+import { sightingsSince } from '../../pipeline/retention.js';
+import { MAX_RELATED } from '../../intel/evidence.js';
 import { argument, authorOption, textLine, wholeNumber } from '../arguments.js';
 import type { Cli } from '../cli.js';
 import { openHistory, withPublisher, withTables } from '../context.js';
@@ -126,7 +126,7 @@ export function addLookupCommands(program: Command, cli: Cli): void {
       'Show what the database holds on hashes, URLs, hosts, addresses, families and CVEs; all of it with --format json. The cloud is not asked. Exits 2 if a value is none of those.',
     )
     .argument('[values...]', 'as they were pasted, defanged too; without any, one a line from the standard input')
-    .option('--history', 'search the lake too, for hashes and URLs that retention has deleted')
+    .option('--history', 'search the lake too, for the events that retention has deleted')
     .addOption(formatOption())
     .action(async (operands: string[], { format, ...options }: Printing & { history?: boolean }) => {
       const values = await readValues(cli, operands);
@@ -140,7 +140,7 @@ export function addLookupCommands(program: Command, cli: Cli): void {
           );
         printResults(cli, results, format);
         const isCited = (since: Date): boolean => results.some(({ searched_since }) => searched_since === since.toISOString());
-        const retained = await retainedSince(backends.database);
+        const retained = await sightingsSince(backends.database);
         if (retained && isCited(retained))
           cli.say(
             `What was not found was searched for back to ${retained.toISOString()}, because of retention. --history searches the lake for hashes and URLs.`,

@@ -6,7 +6,7 @@ import { requireLabelSource } from '../../billing/labels.js';
 import { sum } from '../../core/collections.js';
 import { Failure } from '../../core/failure.js';
 import { every } from '../../core/retry.js';
-import { FeedWriter } from '../../outputs/feed-writer.js';
+import { StoreWriter } from '../../intel/store/writer.js';
 import { summarise } from '../../monitoring/run-summary.js';
 import { SecretWatch } from '../../monitoring/secret-watch.js';
 import type { Pipeline, PollFailures } from '../../pipeline/pipeline.js';
@@ -65,8 +65,8 @@ async function runRoles(cli: Cli, services: Services, options: RunOptions): Prom
   const { config, backends, log, shutdown } = services;
   const { roles } = options;
   const serves = roles.includes('server') && !options.once;
-  const feed = new FeedWriter(backends.database, config.intel);
-  const pipeline = pipelineFor(services, roles, feed);
+  const store = new StoreWriter(backends.database, config.intel, true);
+  const pipeline = pipelineFor(services, roles, store);
   const cleanups: (() => unknown)[] = [() => pipeline.close()];
   void cli.host.stopRequested().then(() => {
     log.info('Stopping once the sinks are drained. Another signal stops at once, and loses nothing');
@@ -84,7 +84,7 @@ async function runRoles(cli: Cli, services: Services, options: RunOptions): Prom
       const probes = await servers.startProbes();
       if (probes) cleanups.unshift(() => probes.close());
       if (probes) log.info({ health_url: probes.url }, 'Serving the probes and the metrics');
-      if (serves) server = await servers.start(feed);
+      if (serves) server = await servers.start(store);
       if (server) cleanups.push(() => server?.close());
       if (server) log.info({ url: server.url }, 'Listening');
     }

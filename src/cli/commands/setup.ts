@@ -7,6 +7,7 @@ import { packagePath } from '../../core/package.js';
 import { ownToken } from '../../server/own-token.js';
 import type { Cli } from '../cli.js';
 import { readSettings, withBackends } from '../context.js';
+import { schemaOf } from '../../views/schema.js';
 
 function writeStarterConfig(file: string, overwrite: boolean): void {
   mkdirSync(dirname(file), { recursive: true });
@@ -39,8 +40,8 @@ export function addSetupCommands(program: Command, cli: Cli): void {
     .summary('bring the database up to date')
     .description('Apply the pending migrations, and do nothing else. `run` does this too.')
     .action(() =>
-      withBackends(readSettings(cli), async ({ backends }) => {
-        const applied = await migrate(backends.database);
+      withBackends(readSettings(cli), async ({ backends, catalog }) => {
+        const applied = await migrate(backends.database, schemaOf(catalog.kinds));
         cli.print(applied.length > 0 ? `Applied ${applied.join(', ')}.` : 'The database is up to date.');
       }),
     );

@@ -1,113 +1,123 @@
 // Works out which files a Worker let pass before we knew that they were bad.
-import type { Database, Sql } from '../../backends/database/database.js';
-import { groupBy } from '../../core/collections.js';
-import { hashTypeOf } from '../../core/hashes.js';
+import type { Sql } from '../../backends/database/database.js';
 import type { Finding } from '../../records/finding.js';
 import { isBad } from '../../records/verdict.js';
 import { workerFiles } from '../../records/worker-task.js';
 import { POSTGRES } from '../../views/dialects.js';
+import { IS_BAD, withStanding } from '../../views/sightings.js';
 import { underMainNames } from '../../views/task-names.js';
-import { findIndicators } from '../find.js';
-import { subjectOf, type Indicator } from '../indicator.js';
-import { byIndex, queryInChunks } from '../sightings.js';
+import { readEvidence } from '../evidence.js';
+import { assess, type Found } from '../find.js';
+import { factsFor } from '../store/reader.js';
+import { fieldsOf } from '../subjects/index.js';
 
 export type Unnumbered = Omit<Finding, 'cursor' | 'found_at'>;
 
 export const FINDINGS_AT_ONCE = 500;
 
-const BAD = "IN ('malicious', 'suspicious')";
+/** A condition on a row whose SHA-1 is `sha1`: that it is the file of the row `bad`. A file without one is known by its other hashes. */
+function isBadFile(row: string, sha1 = `${row}.sha1`, lacksSha1 = `${sha1} IS NULL`): string {
+  return `(${sha1} = bad.sha1 OR ((${lacksSha1} OR bad.sha1 IS NULL) AND (${row}.sha256 = bad.sha256 OR ${row}.md5 = bad.md5)))`;
+}
 
-/** A file without a SHA-1 is known by its other hashes. */
-const isSameFile = (one: string, other: string): string =>
-  `(${one}.sha1 = ${other}.sha1 OR ((${one}.sha1 IS NULL OR ${other}.sha1 IS NULL) AND (${one}.sha256 = ${other}.sha256 OR ${one}.md5 = ${other}.md5)))`;
+const isSightingOfBad = (row: string): string => isBadFile(row, `${row}.subject`, `length(${row}.subject) <> 40`);
+
+/** The keys of the task that has the key `key`. */
+function keysOfTask(key: string): string {
+  const main = `coalesce((SELECT task_key FROM threatweir.task_aliases WHERE alias_key = ${key}), ${key})`;
+  return `ARRAY(SELECT alias_key FROM threatweir.task_aliases WHERE task_key = ${main}) || ${main}`;
+}
 
 /** A condition on `row`, which names a file of a task: that no finding of it is stored or waiting, under any of the task's keys. */
 export function isNewFinding(row: string): string {
-  const main = `coalesce((SELECT task_key FROM threatweir.task_aliases WHERE alias_key = ${row}.task_key), ${row}.task_key)`;
-  const keys = `ARRAY(SELECT alias_key FROM threatweir.task_aliases WHERE task_key = ${main}) || ${main}`;
   const isNotIn = (table: string): string =>
-    `NOT EXISTS (SELECT FROM threatweir.${table} WHERE task_key = ANY (${keys}) AND file_key = ${row}.file_key OFFSET 0)`;
+    `NOT EXISTS (SELECT FROM threatweir.${table} WHERE task_key = ANY (${keysOfTask(`${row}.task_key`)}) AND file_key = ${row}.file_key OFFSET 0)`;
   return `${isNotIn('findings')} AND ${isNotIn('finding_outbox')}`;
 }
 
-/** The hashes that these rows of the queue stand for. A SHA-1 that no Worker can have seen is dropped here, as nearly all of a feed's are. */
-async function queuedHashes(sql: Sql, ids: number[]): Promise<string[]> {
-  const files = 'threatweir.worker_file_snapshots';
-  const rows = await sql.query<{ hash: string | null }>(
-    `WITH queued AS MATERIALIZED (SELECT unnest(subjects) COLLATE "C" AS subject FROM threatweir.finding_queue WHERE id = ANY ($1))
-     SELECT subject AS hash FROM queued WHERE length(subject) <> 40 OR EXISTS (SELECT FROM ${files} WHERE sha1 IS NULL AND coalesce(sha256, md5) IS NOT NULL)
-     UNION SELECT subject FROM queued WHERE EXISTS (SELECT FROM ${files} WHERE sha1 = subject)
-     UNION SELECT coalesce(sha1, sha256, md5) FROM queued JOIN ${files} ON task_key = subject WHERE subject LIKE '%/%'`,
-    [ids],
+/** The files that have changed between two of the store's numbers, are bad now, and may have been let pass. Nearly all of a feed's were not. */
+export async function readSuspects(sql: Sql, after: number, upTo: number, active_for: number): Promise<Found[]> {
+  const passed = `FROM threatweir.file_sightings WHERE is_private AND verdict NOT ${IS_BAD}`;
+  const rows = await sql.query<{ value: string }>(
+    `WITH hashes AS MATERIALIZED (
+       SELECT value, hash FROM threatweir.indicator_store, unnest(ARRAY[value, (${factsFor(true)}).sha256, (${factsFor(true)}).md5]) AS hash
+       WHERE seq > $1 AND seq <= $2 AND type = 'file' AND (${factsFor(true)}).verdict ${IS_BAD} AND EXISTS (SELECT ${passed}))
+     SELECT DISTINCT value FROM hashes WHERE length(value) <> 40 OR hash IN (
+       SELECT subject ${passed} AND subject = ANY (ARRAY(SELECT hash FROM hashes))
+       UNION SELECT md5 ${passed} AND length(subject) = 64 AND md5 = ANY (ARRAY(SELECT hash FROM hashes WHERE length(hash) = 32)))`,
+    [after, upTo],
   );
-  return rows.flatMap(({ hash }) => (hash && hashTypeOf(hash) ? hash : []));
-}
-
-/** The files among `hashes` that are bad now, are not allowed, and were let pass at some time. */
-async function suspects(sql: Sql, hashes: string[], active_for: number): Promise<Indicator[]> {
-  const found: { hash: string }[][] = [];
-  for (const [type, values] of groupBy(hashes, hashTypeOf)) {
-    const statement = `SELECT DISTINCT ${type} AS hash FROM threatweir.file_sightings AS bad WHERE ${type} = ANY ($1) AND verdict ${BAD}
-      AND EXISTS (SELECT FROM threatweir.worker_file_snapshots AS file WHERE ${isSameFile('file', 'bad')} AND file.verdict NOT ${BAD} OFFSET 0)`;
-    found.push(await queryInChunks(sql, statement, values));
-  }
-  const indicators = await findIndicators(
-    sql,
-    found.flat().map(({ hash }) => hash),
-    { active_for, private: true },
-  );
-  return [...new Set(indicators.values())].filter(({ verdict }) => isBad(verdict));
+  const values = rows.map(({ value }) => value);
+  return (await assess(sql, 'file', values, { active_for, private: true })).filter(({ verdict }) => isBad(verdict));
 }
 
 /**
- * `news` is when a file was first called bad by a source that has not taken that back: by the source's clock, and by ours.
- * `first` is a task's first analysis of the file. A task's time has whole seconds, so within its second the order of our fetches decides.
- * A file counts only once the snapshot of its task is stored, since that has the host name which tells two Workers apart.
+ * Each suspect, with when it was first called bad by a reporter that has not taken that back: by the source's clock, and by ours.
+ * Its parameter is that of `asParameter`.
  */
-const PASSED_BEFORE = `
+const WITH_BAD = `WITH bad AS MATERIALIZED (
+  SELECT * FROM jsonb_to_recordset($1::text::jsonb) AS bad (subject text, sha1 text, sha256 text, md5 text), LATERAL (
+    SELECT min(said_at) AS said_at, min(observed_at) AS learned_at
+    FROM ${withStanding(`(SELECT * FROM threatweir.file_sightings AS said WHERE ${isSightingOfBad('said')} OFFSET 0)`)} AS standing
+    WHERE is_unretracted) AS news)`;
+
+const asParameter = (suspects: Found[]): string =>
+  JSON.stringify(suspects.map(({ subject }) => ({ subject: subject.value, ...fieldsOf(subject) })));
+
+/** A task's time has whole seconds, so within its second the order of our fetches decides. */
+const isBeforeNews = (submitted: string, observed: string): string =>
+  `(bad.said_at > ${submitted} OR bad.learned_at > least(${submitted} + interval '1 second', ${observed}))`;
+
+/** The raw objects with the suspects' analyses that retention has deleted, in the tasks that may be due a finding. */
+export function retiredAnalyses(sql: Sql, suspects: Found[]): Promise<{ raw_ref: string; event_id: string }[]> {
+  return sql.query(
+    `${WITH_BAD} SELECT raw_ref, event_id FROM bad, LATERAL (
+       SELECT *, bool_or(verdict NOT ${IS_BAD} AND ${isBeforeNews('first_seen', 'observed_at')}) OVER (PARTITION BY reference) AS is_due
+       FROM threatweir.retired_sightings AS retired WHERE type = 'file' AND is_private AND ${isSightingOfBad('retired')}) AS retired
+     WHERE is_due AND NOT EXISTS (SELECT FROM threatweir.worker_file_snapshots WHERE event_id = retired.event_id OFFSET 0)
+       AND NOT EXISTS (SELECT FROM threatweir.findings AS made WHERE task_key = ANY (${keysOfTask('reference')}) AND ${isBadFile('made')} OFFSET 0)
+     ORDER BY reference`,
+    [asParameter(suspects)],
+  );
+}
+
+/**
+ * `first` is a task's first analysis of the file. A file counts only once the snapshot of its task is stored, since that has the
+ * host name which tells two Workers apart.
+ */
+const PASSED_BEFORE = `${WITH_BAD}
   SELECT bad.subject, file.task_key, file.worker, file.task_id, file.submitted, task.custom_data, file.file_key, file.file_name,
     file.file_path, coalesce(file.sha1, bad.sha1) AS sha1, coalesce(file.sha256, bad.sha256) AS sha256,
     coalesce(file.md5, bad.md5) AS md5, passed.verdict AS worker_verdict
   FROM (
-    SELECT first.*, bad.subject, row_number() OVER (ORDER BY news.learned_at, first.submitted, first.task_key, first.file_key) AS place
+    SELECT first.*, bad.subject, row_number() OVER (ORDER BY bad.learned_at, first.submitted, first.task_key, first.file_key) AS place
     FROM bad, LATERAL (
-      SELECT min(said_at) AS said_at, min(observed_at) AS learned_at FROM (
-        SELECT *, max(said_at) FILTER (WHERE verdict NOT ${BAD})
-          OVER (PARTITION BY source, CASE WHEN source <> 'url_files' THEN origin END) AS cleared_at
-        FROM threatweir.file_sightings AS said WHERE ${isSameFile('said', 'bad')}) AS said
-      WHERE verdict ${BAD} AND coalesce(said_at >= cleared_at, true)
-    ) AS news, LATERAL (
       SELECT DISTINCT ON (task_key, file_key) task_key, file_key, submitted, observed_at, verdict
-      FROM ${underMainNames(POSTGRES, workerFiles)} AS file WHERE ${isSameFile('file', 'bad')}
+      FROM ${underMainNames(POSTGRES, workerFiles)} AS file WHERE ${isBadFile('file')}
         AND EXISTS (SELECT FROM threatweir.worker_task_snapshots WHERE task_key = file.stored_key AND status = 'processed')
-      ORDER BY task_key, file_key, classification IS NULL, processed NULLS LAST, verdict NOT ${BAD}, observed_at
+      ORDER BY task_key, file_key, classification IS NULL, processed NULLS LAST, verdict NOT ${IS_BAD}, observed_at
     ) AS first
-    WHERE first.verdict NOT ${BAD}
-      AND (news.said_at > first.submitted OR news.learned_at > least(first.submitted + interval '1 second', first.observed_at))
-      AND ${isNewFinding('first')}
+    WHERE first.verdict NOT ${IS_BAD} AND ${isBeforeNews('first.submitted', 'first.observed_at')} AND ${isNewFinding('first')}
     ORDER BY place LIMIT ${FINDINGS_AT_ONCE}
   ) AS passed JOIN bad USING (subject),
   LATERAL (SELECT * FROM threatweir.worker_files WHERE task_key = passed.task_key AND file_key = passed.file_key LIMIT 1) AS file,
   LATERAL (SELECT custom_data FROM threatweir.worker_tasks WHERE task_key = passed.task_key LIMIT 1) AS task
   ORDER BY passed.place`;
 
-async function detect(sql: Sql, ids: number[], active_for: number): Promise<Unnumbered[]> {
-  const bad = new Map((await suspects(sql, await queuedHashes(sql, ids), active_for)).map((one) => [subjectOf(one), one]));
-  if (bad.size === 0) return [];
-  const rows = await sql.query<Omit<Unnumbered, 'submitted'> & { subject: string; submitted: Date }>(
-    `WITH bad AS (SELECT * FROM jsonb_to_recordset($1::text::jsonb) AS given (subject text, sha1 text, sha256 text, md5 text)) ${PASSED_BEFORE}`,
-    [JSON.stringify([...bad].map(([subject, { sha1, sha256, md5 }]) => ({ subject, sha1, sha256, md5 })))],
+/** The findings of these suspects that have not been made. There may be more if it returns `FINDINGS_AT_ONCE`. */
+export async function detectFindings(sql: Sql, suspects: Found[]): Promise<Unnumbered[]> {
+  const rows = await sql.query<Omit<Unnumbered, 'submitted'> & { subject: string; submitted: Date }>(PASSED_BEFORE, [
+    asParameter(suspects),
+  ]);
+  const bad = new Map(suspects.map((one) => [one.subject.value, one]));
+  const said = await readEvidence(
+    sql,
+    rows.flatMap(({ subject }) => bad.get(subject) ?? []),
+    true,
   );
-  return rows.flatMap(({ subject, submitted, ...row }) => {
-    const indicator = bad.get(subject);
-    if (!indicator) return [];
-    const { verdict, families, cves } = indicator;
-    const evidence = indicator.evidence.filter((one) => isBad(one.verdict) && !one.superseded);
+  return rows.map(({ subject, submitted, ...row }) => {
+    const { verdict, families, cves } = bad.get(subject) as Found;
+    const evidence = (said.get(subject) ?? []).filter((one) => isBad(one.verdict) && !one.superseded);
     return { ...row, submitted: submitted.toISOString(), verdict, families: [...families, ...cves], evidence };
   });
-}
-
-/** The findings that these rows of the queue lead to, and that have not been made. There may be more if it returns `FINDINGS_AT_ONCE`. */
-export function detectFindings(database: Database, ids: number[], active_for: number): Promise<Unnumbered[]> {
-  return byIndex(database, (sql) => detect(sql, ids, active_for));
 }

@@ -1,7 +1,8 @@
 import type { Sql } from '../../backends/database/database.js';
 import { Failure } from '../../core/failure.js';
 import type { Finding } from '../../records/finding.js';
-import { bareFacts, type Facts } from '../indicator.js';
+import { NO_FACTS, uuidOf, type Indicator } from '../indicator.js';
+import { subjectOf } from '../subjects/index.js';
 
 export const FINDING_COLUMNS: (keyof ListedFinding)[] = [
   'cursor',
@@ -70,7 +71,18 @@ export async function countFindings(sql: Sql): Promise<number> {
   return (await sql.query<{ count: number }>('SELECT count(*) FROM threatweir.worker_findings'))[0]?.count ?? 0;
 }
 
-export function factsOfFinding({ verdict, sha1, sha256, md5, families, found_at }: ListedFinding): Facts {
+/** A finding as an indicator of its own, which was seen when the finding was made. */
+export function indicatorOfFinding({ event_id, verdict, sha1, sha256, md5, families, found_at }: ListedFinding): Indicator {
+  const subject = subjectOf('file', sha1 ?? sha256 ?? md5 ?? '', { sha256, md5, size: null });
   const seen = found_at.toISOString();
-  return { ...bareFacts(sha1 ?? sha256 ?? md5 ?? ''), verdict, sha1, sha256, md5, families, first_seen: seen, last_seen: seen };
+  return {
+    ...NO_FACTS,
+    id: uuidOf(`finding ${event_id}`),
+    subject,
+    verdict,
+    families,
+    first_seen: seen,
+    last_seen: seen,
+    updated_at: seen,
+  };
 }

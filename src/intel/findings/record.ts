@@ -1,17 +1,18 @@
 // Records findings as events, in an order that a poller can follow. A finding gets its cursor under one lock, and waits in the outbox
 // until it is archived and stored. Readers stop at the first cursor in the outbox. So no writer can overtake another, and every
 // step may be repeated by any replica. The cursor is part of the event, so a replay restores it.
+import { withoutSeqScan } from '../../backends/database/by-index.js';
 import type { Sql } from '../../backends/database/database.js';
 import { stringifyJson } from '../../core/json.js';
 import type { Services } from '../../pipeline/services.js';
 import { rawPage } from '../../records/page.js';
-import { detectFindings, FINDINGS_AT_ONCE, isNewFinding, type Unnumbered } from './detect.js';
+import { detectFindings, FINDINGS_AT_ONCE, isNewFinding, readSuspects, type Unnumbered } from './detect.js';
 import { isRestoring } from './list.js';
+import { readRetired, restoreRetired } from './retired.js';
 
 const SOURCE = 'findings';
 
-/** A row of the queue has at most one batch of a sink. */
-const QUEUE_ROWS_AT_ONCE = 10;
+const CHANGES_AT_ONCE = 10_000;
 
 /** A cursor begins at the time in microseconds, so that it rises even if the database has lost its last ones. */
 async function addToOutbox(sql: Sql, found: Unnumbered[]): Promise<void> {
@@ -43,18 +44,25 @@ async function emptyOutbox({ backends: { database }, recorder, log }: Services):
   }
 }
 
-/** Works through a part of the queue. Resolves to whether more may be waiting. */
+/** Follows some of the store's changes. Resolves to whether more may be waiting. */
 export async function recordFindings(services: Services): Promise<boolean> {
   const { config, deployment } = services;
   const { database } = services.backends;
   await emptyOutbox(services);
-  const due = await database.query<{ id: number }>(
-    `SELECT id FROM threatweir.finding_queue WHERE due_at <= now() ORDER BY due_at, id LIMIT ${QUEUE_ROWS_AT_ONCE}`,
+  const [range] = await database.query<{ after: number; upTo: number }>(
+    `SELECT seq AS after, "upTo" FROM threatweir.finding_state AS state, LATERAL (
+       SELECT max(seq) AS "upTo" FROM (SELECT seq FROM threatweir.indicator_store WHERE seq > state.seq ORDER BY seq LIMIT ${CHANGES_AT_ONCE}) AS next
+     ) AS stretch WHERE "upTo" IS NOT NULL`,
   );
-  const ids = due.map(({ id }) => id);
   // A database that was restored may lack findings that the archive has. They would be made again, under new cursors.
-  if (ids.length === 0 || (await isRestoring(database))) return false;
-  const found = await detectFindings(database, ids, config.intel.active_for);
+  if (!range || (await isRestoring(database))) return false;
+  const suspects = await withoutSeqScan(database, (sql) => readSuspects(sql, range.after, range.upTo, config.intel.active_for));
+  let found: Unnumbered[] = [];
+  if (suspects.length > 0) {
+    const retired = await readRetired(services, suspects);
+    // In one transaction, retention cannot delete the restored rows again before they are read.
+    found = await withoutSeqScan(database, (sql) => restoreRetired(sql, retired).then(() => detectFindings(sql, suspects)));
+  }
   if (found.length > 0) {
     // This notices a restore that has only just happened.
     await deployment.advance();
@@ -62,6 +70,7 @@ export async function recordFindings(services: Services): Promise<boolean> {
     await database.transaction((sql) => addToOutbox(sql, found));
     await emptyOutbox(services);
   }
-  if (found.length < FINDINGS_AT_ONCE) await database.query('DELETE FROM threatweir.finding_queue WHERE id = ANY ($1)', [ids]);
+  if (found.length < FINDINGS_AT_ONCE)
+    await database.query('UPDATE threatweir.finding_state SET seq = $2 WHERE seq = $1', [range.after, range.upTo]);
   return true;
 }

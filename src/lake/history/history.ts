@@ -1,7 +1,8 @@
 // The history is the events of the lake that Postgres does not hold, as after retention has deleted them.
 import { LRUCache } from 'lru-cache';
+import { queryInChunks } from '../../backends/database/by-index.js';
 import type { Sql } from '../../backends/database/database.js';
-import { groupBy } from '../../core/collections.js';
+import { chunks, groupBy } from '../../core/collections.js';
 import { Failure } from '../../core/failure.js';
 import { hashTypeOf } from '../../core/hashes.js';
 import { parseJson, stringifyJson } from '../../core/json.js';
@@ -9,8 +10,8 @@ import type { Kind } from '../../records/kind.js';
 import { currentFiles, whileFilesLast, type CurrentFiles, type Lake } from '../../sinks/lake/current-files.js';
 import type { Row } from '../../sinks/lake/parquet.js';
 import { TaskRows, underSeveralKeys, type TaskName } from '../../views/task-rows.js';
-import { queryInChunks } from '../../intel/sightings.js';
-import type { History, PastEvent } from './past.js';
+import { sightingsOfKind } from '../../views/sightings.js';
+import type { History, PastSighting } from './past.js';
 import { LakeSearch, type Wanted } from './search.js';
 
 /** One search keeps no more than this many events in memory. */
@@ -24,13 +25,33 @@ const LISTING_MS = 60_000;
 
 const columnOf = (value: string): string => hashTypeOf(value) ?? 'url';
 
-function toEvent({ table, fields }: Kind, row: Row): PastEvent {
-  const values = fields.map(({ name, type }) => [
-    name,
-    type === 'json' && typeof row[name] === 'string' ? parseJson(row[name]) : row[name],
-  ]);
-  const subject = (row.sha1 ?? row.sha256 ?? row.md5 ?? row.url) as string;
-  return { table, id: row.event_id as string, subject, json: stringifyJson(Object.fromEntries(values)) };
+const EVENTS_AT_ONCE = 2000;
+
+/** The sightings of those of a kind's rows that Postgres does not hold. `names` are the hashes or the URL that each is found by. */
+async function sightingsOf(sql: Sql, kind: Kind, rows: Row[]): Promise<(PastSighting & { names: (string | null)[] })[]> {
+  const select = `SELECT event_id FROM threatweir.${kind.table} WHERE event_id = ANY ($1)`;
+  const held = await queryInChunks<Row>(
+    sql,
+    select,
+    rows.map(({ event_id }) => event_id as string),
+  );
+  const ids = new Set(held.map(({ event_id }) => event_id));
+  const eventOf = (row: Row): Row =>
+    Object.fromEntries(
+      kind.fields.map(({ name, type }) => [
+        name,
+        type === 'json' && typeof row[name] === 'string' ? parseJson(row[name]) : row[name],
+      ]),
+    );
+  const statement = `SELECT subject, is_private, to_json(sighting)::text AS json, to_json(ARRAY[subject, sha256, md5]) AS names
+    FROM (${sightingsOfKind(kind, `jsonb_populate_recordset(NULL::threatweir.${kind.table}, $1::text::jsonb)`)}) AS sighting WHERE role <> 'names'`;
+  const found = [];
+  for (const some of chunks(
+    rows.filter(({ event_id }) => !ids.has(event_id)),
+    EVENTS_AT_ONCE,
+  ))
+    found.push(await sql.query<PastSighting & { names: string[] }>(statement, [stringifyJson(some.map(eventOf))]));
+  return found.flat();
 }
 
 /** Gives the rows that one task has under several names of its Worker the name that the task goes by. */
@@ -56,7 +77,7 @@ export class LakeHistory {
   /** The history for one command or request, whose statements go through `sql`. */
   open(sql: Sql): History {
     const listings = new LRUCache<Kind, Promise<CurrentFiles>>({ max: this.kinds.length + 1, ttl: LISTING_MS });
-    const remembered = new LRUCache<string, PastEvent[]>({ max: REMEMBERED_VALUES });
+    const remembered = new LRUCache<string, PastSighting[]>({ max: REMEMBERED_VALUES });
     const findIn = (kind: Kind, wanted: Wanted): Promise<Row[]> =>
       whileFilesLast(async () => {
         const listing = listings.get(kind) ?? currentFiles(this.lake, kind);
@@ -70,13 +91,13 @@ export class LakeHistory {
       });
 
     return async (values) => {
-      const found = new Map<string, PastEvent[]>();
-      for (const value of values) if (remembered.has(value)) found.set(value, remembered.get(value) ?? []);
+      const found = new Map<string, PastSighting[]>();
+      for (const value of values) if (remembered.get(value)?.length) found.set(value, remembered.get(value) ?? []);
       const byColumn = groupBy(
-        values.filter((value) => !found.has(value)),
+        values.filter((value) => !remembered.has(value)),
         columnOf,
       );
-      const read = new Map<string, PastEvent[]>();
+      const read = new Map<string, PastSighting[]>();
       await Promise.all(
         this.kinds.map(async (kind) => {
           const wanted: Wanted = new Map(
@@ -87,28 +108,14 @@ export class LakeHistory {
             throw new Failure('usage', `The lake has more than ${MAX_EVENTS} events of these values`, {
               remedy: 'Search for fewer at once, or use `threatweir lake query`.',
             });
-          const select = `SELECT event_id FROM threatweir.${kind.table} WHERE event_id = ANY ($1)`;
-          const held = await queryInChunks<{ event_id: string }>(
-            sql,
-            select,
-            rows.map(({ event_id }) => event_id as string),
-          );
-          const ids = new Set(held.map(({ event_id }) => event_id));
-          for (const row of await joinTasks(new TaskRows(this.lake, sql), rows)) {
-            const event = ids.has(row.event_id as string) ? undefined : toEvent(kind, row);
-            for (const [column, some] of wanted) {
-              const value = row[column] as string;
-              if (!some.has(value)) continue;
-              if (!read.has(value)) read.set(value, []);
-              if (event) read.get(value)?.push(event);
-            }
-          }
+          const joined = await joinTasks(new TaskRows(this.lake, sql), rows);
+          for (const { names, ...sighting } of await sightingsOf(sql, kind, joined))
+            for (const name of new Set(names))
+              if (name && wanted.get(columnOf(name))?.has(name) && !read.get(name)?.push(sighting)) read.set(name, [sighting]);
         }),
       );
-      for (const [value, events] of read) {
-        remembered.set(value, events);
-        found.set(value, events);
-      }
+      for (const value of [...byColumn.values()].flat()) remembered.set(value, read.get(value) ?? []);
+      for (const [value, sightings] of read) found.set(value, sightings);
       return found;
     };
   }

@@ -9,6 +9,7 @@ import type { StoredObject } from '../../backends/objects/objects.js';
 import { mapConcurrently, sum } from '../../core/collections.js';
 import { describe, Failure } from '../../core/failure.js';
 import { exactInteger, parseJson } from '../../core/json.js';
+import { canonicalise, canonicalText } from '../../core/url-key.js';
 import type { Kind } from '../../records/kind.js';
 import { currentFiles, whileFilesLast, type Lake } from '../../sinks/lake/current-files.js';
 import { OBJECTS_AT_ONCE } from '../../sinks/lake/iceberg/table.js';
@@ -17,6 +18,7 @@ import { GoneLakeFile } from '../../sinks/lake/parquet.js';
 import { filesSource, lakeViews } from '../../views/ddl.js';
 import { DUCKDB } from '../../views/dialects.js';
 import { withDependencies } from '../../views/index.js';
+import { lakeIndicators } from '../../views/indicators.js';
 
 export interface LakeQuery {
   statement: string;
@@ -24,6 +26,8 @@ export interface LakeQuery {
   from?: string;
   to?: string;
   seconds: number;
+  /** As `intel.active_for`. */
+  activeFor: number;
 }
 
 const SETTINGS = { memory_limit: '2GB', threads: '2' };
@@ -76,14 +80,31 @@ async function fetchFiles(
 }
 
 /** Every table exists, so that they can be listed. One whose files were not fetched fails if it is read. */
-async function defineViews({ connection, folder }: Workspace, kinds: Kind[], paths: Map<Kind, string[]>): Promise<void> {
+async function defineViews(
+  { connection, folder }: Workspace,
+  kinds: Kind[],
+  paths: Map<Kind, string[]>,
+  indicators: string,
+): Promise<void> {
   function sourceOf(kind: Kind): string {
     const unnamed = `(SELECT error('Name the table ${kind.table} in the text of the query, so that its files are fetched') IS NULL)`;
     return paths.has(kind)
       ? filesSource(kind, paths.get(kind) ?? [])
       : `(SELECT 1) LEFT JOIN ${filesSource(kind, [])} ON true WHERE ${unnamed}`;
   }
+  const { DuckDBScalarFunction, VARCHAR } = await import('@duckdb/node-api');
+  connection.registerScalarFunction(
+    DuckDBScalarFunction.create({
+      ...{ name: 'canonical_url', parameterTypes: [VARCHAR], returnType: VARCHAR },
+      mainFunction(_, input, output) {
+        const urls = input.getColumnValues(0) as (string | null)[];
+        urls.forEach((url, row) => output.setItem(row, url && canonicalText(canonicalise(url))));
+        output.flush();
+      },
+    }),
+  );
   await connection.run(`CREATE SCHEMA threatweir; USE threatweir; ${lakeViews(DUCKDB, kinds, sourceOf).join(';')};
+    CREATE VIEW indicators AS ${indicators};
     SET allowed_directories = [${sqlText(join(folder, 'files'))}]; SET enable_external_access = false; SET lock_configuration = true`);
 }
 
@@ -109,14 +130,18 @@ async function readResult(connection: DuckDBConnection, statement: string): Prom
 }
 
 export async function queryLake(lake: Lake, kinds: Kind[], query: LakeQuery): Promise<Table> {
-  const named = withDependencies(query.statement.toLowerCase().match(/\w+/g) ?? [], DUCKDB);
+  const indicators = lakeIndicators(kinds, query.activeFor);
+  const wordsOf = (text: string): string[] => text.toLowerCase().match(/\w+/g) ?? [];
+  const words = wordsOf(query.statement);
+  const read = words.includes('indicators') ? wordsOf(indicators.match(/(?<=FROM )\w+/g)?.join() ?? '') : [];
+  const named = withDependencies([...words, ...read], DUCKDB);
   const needed = kinds.filter(({ table }) => named.has(table));
   const signal = AbortSignal.timeout(Math.round(query.seconds * 1000));
   try {
     return await withWorkspace(SETTINGS, signal, async (workspace) => {
       const paths = await whileFilesLast(() => fetchFiles(lake, needed, query, workspace.folder, signal));
       try {
-        await defineViews(workspace, kinds, paths);
+        await defineViews(workspace, kinds, paths, indicators);
         signal.throwIfAborted();
         return await readResult(workspace.connection, query.statement);
       } catch (cause) {

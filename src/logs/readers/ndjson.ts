@@ -46,7 +46,7 @@ function enrichmentOf({ field, text, level, indicator }: Match, { tlp }: ReaderO
       id: idOf(indicator),
       type: 'indicator_match_rule',
       level,
-      index: indicator.history && 'history',
+      index: indicator.past.length > 0 ? 'history' : undefined,
     },
   };
 }

@@ -1,24 +1,27 @@
 // Delivers to one destination, in turns. A turn holds the destination's lease, so replicas take turns.
-import type { Destination } from '../../config/destinations.js';
+import type { UserTopics } from '../../backends/topics/topics.js';
 import { Failure, explain, isFailure } from '../../core/failure.js';
 import { pause } from '../../core/retry.js';
 import { DAY } from '../../core/time.js';
 import { isRestoring } from '../../intel/findings/list.js';
+import type { StoreWriter } from '../../intel/store/writer.js';
 import { sharedSlots } from '../../pipeline/polling/rate-limits.js';
 import type { Services } from '../../pipeline/services.js';
 import { withLease } from '../../pipeline/job.js';
 import { rejectPage, type RawPage } from '../../records/page.js';
 import { Ledger, type Batch, type Planned } from './ledger.js';
-import { Planner, type Target } from './planner.js';
+import { Planner, type Route } from './planner.js';
 import { DESTINATIONS_SOURCE, readProgress, type Progress } from './progress.js';
-import { queueEverything } from './queue.js';
 import { openReceiver } from './receivers/index.js';
 import type { Message } from './receivers/receiver.js';
-import { register, settingsOf } from './registry.js';
+import { openTopic } from './receivers/topic.js';
+import { register, settingsOf, type Target } from './registry.js';
 import { Sender, type Sent } from './send.js';
 
 /** No new batch is begun after this long, so that a retry of a dead letter can have the lease. */
 const TURN_MS = 10_000;
+
+const HELP_MS = 100;
 
 const BACK_OFF_MS = { first: 500, longest: 30_000 };
 
@@ -40,22 +43,28 @@ export class Deliverer {
   /** The last setback, until a request succeeds. */
   lastError?: unknown;
 
-  private readonly target: Target;
+  private readonly route: Route;
   private readonly sender: Sender;
   private readonly settings: string;
-  private isRegistered = false;
+  /** The id of its row, once this process has registered it. */
+  private id?: number;
   private backOff = { setbacks: 0, untilMs: 0 };
 
   constructor(
     private readonly services: Services,
-    readonly destination: Destination,
+    private readonly store: StoreWriter,
+    readonly destination: Target,
   ) {
     const { config, backends, metrics, log } = services;
     const { database } = backends;
     const onRequest = (group: string, outcome: string): void => metrics.requests.inc({ group, outcome });
     const context = { intel: config.intel, database, hooks: { log, onRequest, slots: sharedSlots(database) } };
-    this.target = { ...context, destination, receiver: openReceiver(destination, context) };
-    this.sender = new Sender(this.target.receiver);
+    const receiver =
+      destination.type === 'topic'
+        ? openTopic(destination.topic, backends.userTopics as UserTopics, config.intel)
+        : openReceiver(destination, context);
+    this.route = { ...context, destination, receiver };
+    this.sender = new Sender(this.route.receiver);
     this.settings = settingsOf(destination, config);
   }
 
@@ -63,11 +72,10 @@ export class Deliverer {
   async progress(): Promise<Progress> {
     const { config, backends, deployment } = this.services;
     const scope = await deployment.scope();
-    const progress = this.isRegistered ? await readProgress(backends.database, scope, this.destination) : undefined;
+    const progress = this.id ? await readProgress(backends.database, scope, this.destination, this.id) : undefined;
     const isAbandoned = progress?.settings !== this.settings && progress?.is_due && progress.stuck_for > ADOPT_AFTER;
-    if (progress?.settings && !isAbandoned) return progress;
-    await register(backends.database, scope, this.destination, config);
-    this.isRegistered = true;
+    if (progress && !isAbandoned) return progress;
+    this.id = await register(backends.database, scope, this.destination, config);
     return this.progress();
   }
 
@@ -78,7 +86,7 @@ export class Deliverer {
     if (settings !== this.settings) return;
     if (!is_due) return lag === 0 ? this.prepareReceiver(stop) : undefined;
     // A database that is being restored may lack the decision that has allowed an indicator.
-    if (await isRestoring(this.target.database)) return;
+    if (await isRestoring(this.route.database)) return;
     await this.withLedger((ledger) => this.work(ledger, stop)).catch((error: unknown) => {
       if (!isFailure(error, 'lease_lost') && !stop.aborted) throw error;
     });
@@ -90,8 +98,9 @@ export class Deliverer {
   async sendAgain([, type, subject]: LetterIdentity): Promise<string | undefined> {
     const { closing } = this.services.shutdown;
     let obstacle: string | undefined;
+    await this.store.catchUp(closing);
     const attempt = async (ledger: Ledger): Promise<void> => {
-      const batch = await new Planner(this.target, ledger).again(type, subject);
+      const batch = await new Planner(this.route, ledger).again(type, subject);
       await ledger.record(batch);
       const sent = await this.sender.send(batch.planned, closing, closing);
       await this.settle(ledger, batch, sent);
@@ -105,30 +114,30 @@ export class Deliverer {
   }
 
   async close(): Promise<void> {
-    await this.target.receiver.close();
+    await this.route.receiver.close?.();
   }
 
   /** A new release may have something to set up at a receiver that lacks no message. */
   private async prepareReceiver(stop: AbortSignal): Promise<void> {
-    await this.target.receiver.prepare?.(stop).catch((error: unknown) => {
+    await this.route.receiver.prepare?.(stop).catch((error: unknown) => {
       if (!stop.aborted) this.noteSetback({ error, isOfOneMessage: false });
     });
   }
 
   private withLedger(work: (ledger: Ledger) => Promise<void>): Promise<boolean> {
     const { services, destination, settings } = this;
-    return withLease(services, `destination ${destination.name}`, services.shutdown.closing, async () =>
-      work(await Ledger.open(this.target.database, await services.deployment.scope(), destination.name, settings)),
+    return withLease(services, `destination ${destination.name}`, services.shutdown.closing, async (_, lease) =>
+      work(await Ledger.open(this.route.database, lease, await services.deployment.scope(), settings)),
     );
   }
 
   private async work(ledger: Ledger, stop: AbortSignal): Promise<void> {
-    const { id, needs_sync, was_restored } = ledger.state;
-    if (needs_sync || was_restored) {
-      await queueEverything(this.target, id, was_restored, stop);
-      await ledger.noteSynced();
-    }
-    const planner = new Planner(this.target, ledger);
+    // A comparison needs the whole store. Otherwise the writer is helped only so far that a single change does not wait for its poll.
+    const { is_comparison_due } = ledger.state;
+    const { last_seq } = await this.store.catchUp(is_comparison_due ? stop : AbortSignal.timeout(HELP_MS));
+    if (stop.aborted) return;
+    if (is_comparison_due && ledger.state.compared_id === null) await ledger.beginComparison(last_seq);
+    const planner = new Planner(this.route, ledger);
     const endMs = performance.now() + TURN_MS;
     for (let batch = await planner.next(); batch && !stop.aborted;) {
       await ledger.record(batch);
@@ -168,7 +177,7 @@ export class Deliverer {
     try {
       await retryBackend('Noting deliveries', () => ledger.settle(answered, error, Math.min(askedMs, DAY * 1000)));
     } catch (failure) {
-      if (isFailure(failure, 'lease_lost')) await retryBackend('Noting deliveries', () => ledger.doubt(planned));
+      if (isFailure(failure, 'lease_lost')) await retryBackend('Noting deliveries', () => ledger.markForResend(planned));
       throw failure;
     }
   }

@@ -1,8 +1,10 @@
 import { explain, Failure, isRetryable } from '../../core/failure.js';
 import { pause, withTimeout } from '../../core/retry.js';
+import type { StoreWriter } from '../../intel/store/writer.js';
 import { startJob, type Job } from '../../pipeline/job.js';
 import type { Services } from '../../pipeline/services.js';
 import { Deliverer } from './deliverer.js';
+import { targetsOf } from './registry.js';
 
 const POLL_MS = 500;
 const CATCH_UP_POLL_MS = 100;
@@ -15,8 +17,8 @@ async function deliverAll(deliverer: Deliverer, { config, retryBackend, shutdown
   let last = { movedAt: 0, seenAtMs: 0 };
   for (;;) {
     await retryBackend('Delivering', () => deliverer.takeTurn(shutdown.closing));
-    const { needs_sync, lag, moved_at, error } = await retryBackend('Delivering', () => deliverer.progress());
-    if (!needs_sync && lag === 0) return undefined;
+    const { is_comparing, lag, moved_at, error } = await retryBackend('Delivering', () => deliverer.progress());
+    if (!is_comparing && lag === 0) return undefined;
     if (moved_at.getTime() !== last.movedAt) last = { movedAt: moved_at.getTime(), seenAtMs: performance.now() };
     const { lastError, destination } = deliverer;
     if (!isRetryable(lastError) || performance.now() - last.seenAtMs > config.outage_limit * 1000)
@@ -26,9 +28,9 @@ async function deliverAll(deliverer: Deliverer, { config, retryBackend, shutdown
   }
 }
 
-export function startDeliveries(services: Services): Job {
+export function startDeliveries(services: Services, store: StoreWriter): Job {
   const stopping = new AbortController();
-  const deliverers = services.config.destinations.map((destination) => new Deliverer(services, destination));
+  const deliverers = targetsOf(services.config).map((target) => new Deliverer(services, store, target));
   const jobs = deliverers.map((deliverer) =>
     startJob(services, {
       name: `Delivering to ${deliverer.destination.name}`,

@@ -1,10 +1,13 @@
 // What a receiver holds. A batch is recorded before it is sent, so that whatever may have arrived can later be withdrawn.
-// Each write moves the destination's version on from the one that this turn last saw, and fails if another writer came between.
+// Each write is fenced by the turn's lease, and fails too if the destination's config has changed since the turn began.
+import { withoutSeqScan } from '../../backends/database/by-index.js';
 import type { Database, Sql } from '../../backends/database/database.js';
 import { Failure } from '../../core/failure.js';
-import { byIndex } from '../../intel/sightings.js';
-import { removeFromQueue, type Slice } from './queue.js';
+import { epochMs } from '../../intel/indicator.js';
+import { FIRST_ID } from '../../intel/store/reader.js';
+import type { Lease } from '../../pipeline/lease.js';
 import type { Encoded, Message, Outcome } from './receivers/receiver.js';
+import { COMPARE_ALL } from './registry.js';
 
 /** A row of `deliveries`. */
 export interface Delivery {
@@ -12,27 +15,45 @@ export interface Delivery {
   type: Message['type'];
   subject: string;
   digest: string | null;
+  seq: number | null;
   version: number;
   /** When the indicator is to be looked at again, in Unix milliseconds. */
   due_ms: number | null;
-  /** Whether the receiver has yet to answer for good. */
-  is_open: boolean;
   attempts: number;
 }
 
+/** The columns `HELD_COLUMNS` of the ledger's row `held`. It `is_open` while the receiver has yet to answer for good. */
+export type Held = Pick<Delivery, 'digest' | 'version' | 'due_ms' | 'attempts'> & {
+  held_type: Delivery['type'];
+  held_seq: number | null;
+  is_open: boolean;
+};
+
+export const HELD_COLUMNS = `held.type AS held_type, held.seq AS held_seq, replace(digest::text, '-', '') AS digest, version,
+  ${epochMs('due_at')} AS due_ms, retry_at IS NOT NULL AS is_open, attempts`;
+
 /** A message with its row. `ends_ms` is the row's `due_ms` if the message is refused, since a refresh would be refused too. */
-export interface Planned extends Omit<Delivery, 'is_open'> {
+export interface Planned extends Delivery {
   ends_ms: number | null;
   message: Encoded;
 }
 
-export interface Batch {
+/** How far a destination has come: in the store's changes, in a comparison that is under way, and in the findings. */
+interface Cursors {
+  seq: number;
+  compared_id: string | null;
+  finding_cursor: number;
+}
+
+export interface Batch extends Cursors {
   version: number;
   planned: Planned[];
-  /** The ids of open or due rows that need no message any more. */
+  /** The rows whose indicator has a new number, and needs no message. */
+  confirmed: { id: string; seq: number }[];
+  /** The ids of open or due rows that there is nothing to say about any more. */
   dropped: string[];
-  slices: Slice[];
-  findingCursor: number;
+  /** When the oldest of its changes was made. */
+  sinceMs: number;
 }
 
 export interface Answered {
@@ -40,124 +61,152 @@ export interface Answered {
   outcome: Outcome;
 }
 
-interface State {
+interface State extends Cursors {
   id: number;
-  name: string;
+  settings: string;
   version: number;
   generation: number;
-  finding_cursor: number;
-  syncs_asked: number;
-  needs_sync: boolean;
-  was_restored: boolean;
+  compares_all: boolean;
+  may_hold_more: boolean;
+  is_comparison_due: boolean;
 }
 
 /** A message's second attempt follows after half a second, and the wait doubles up to this. */
 const MAX_RETRY_SECONDS = 60;
 
-const DB_NOW_MS = '(extract(epoch FROM clock_timestamp()) * 1000)::bigint';
-
-const COLUMNS = `id, type, subject, replace(digest::text, '-', '') AS digest, version,
-  (extract(epoch FROM due_at) * 1000)::bigint AS due_ms, retry_at IS NOT NULL AS is_open, attempts`;
-
 /** A condition on a row of `destinations`. One that is new may have been known to a database that was lost in the past day. */
 export const WAS_RESTORED = `EXISTS (SELECT FROM threatweir.replays
-  WHERE scope = destinations.scope AND restore_cursors AND finished_at > coalesce(synced_at, now() - interval '1 day'))`;
+  WHERE scope = destinations.scope AND restore_cursors AND finished_at > coalesce(restored_at, now() - interval '1 day'))`;
+
+/**
+ * A condition on a row of `destinations`, given our clock's time. A comparison is due after a day, and when the clock has gone back,
+ * since indicators may have been withdrawn as expired while it was ahead.
+ */
+export const isComparisonDue = (now: string): string =>
+  `(${now}::timestamptz BETWEEN compared_at - interval '1 hour' AND compared_at + interval '1 day') IS NOT TRUE`;
+
+const uuids = (rows: { id: string }[]): string => `{${rows.map(({ id }) => id).join()}}`;
 
 /** One turn's access to a destination's rows. */
 export class Ledger {
   private constructor(
     private readonly database: Database,
+    private readonly lease: Lease,
     readonly state: State,
   ) {}
 
-  /** Ends any earlier turn, whose unanswered messages are sent again. Rejects unless the destination goes by `settings`. */
-  static open(database: Database, scope: string, name: string, settings: string): Promise<Ledger> {
+  /** Has the messages that an earlier turn left unanswered sent again. Rejects unless the destination goes by `settings`. */
+  static open(database: Database, lease: Lease, scope: string, settings: string): Promise<Ledger> {
+    const isOwn = '(scope, settings) = ($1, $2)';
     return database.transaction(async (sql) => {
-      const [state] = await sql.query<State>(
-        `UPDATE threatweir.destinations SET version = version + 1, generation = generation + (${WAS_RESTORED})::int
-         WHERE (scope, name, settings) = ($1, $2, $3)
-         RETURNING id, name, version, generation, finding_cursor, syncs_asked, syncs_asked > syncs_done AS needs_sync, ${WAS_RESTORED} AS was_restored`,
-        [scope, name, settings],
-      );
-      if (!state) throw new Failure('lease_lost', `The destination ${name} goes by another config than this one`);
+      await lease.renew(sql);
       await sql.query(
-        `UPDATE threatweir.deliveries SET retry_at = now()
-         WHERE destination = $1 AND id = ANY ((SELECT sending FROM threatweir.destinations WHERE id = $1)::uuid[])`,
-        [state.id],
+        `UPDATE threatweir.destinations SET generation = generation + 1, may_hold_more = true, seq = 0, ${COMPARE_ALL} WHERE ${isOwn} AND ${WAS_RESTORED}`,
+        [scope, settings],
       );
-      await sql.query("UPDATE threatweir.destinations SET sending = '{}' WHERE id = $1", [state.id]);
-      return new Ledger(database, state);
+      await sql.query(
+        `UPDATE threatweir.deliveries SET retry_at = now() FROM threatweir.destinations
+         WHERE ${isOwn} AND destination + 0 = destinations.id AND deliveries.id = ANY (sending)`,
+        [scope, settings],
+      );
+      const [state] = await sql.query<State>(
+        `UPDATE threatweir.destinations SET sending = '{}', restored_at = now() WHERE ${isOwn} RETURNING *, ${isComparisonDue('$3')} AS is_comparison_due`,
+        [scope, settings, new Date().toISOString()],
+      );
+      if (!state) throw new Failure('lease_lost', 'The destination goes by another config than this one');
+      return new Ledger(database, lease, state);
     });
   }
 
   /** The version of the next batch. It follows the database's clock, so it rises even after a restore. */
   async nextVersion(): Promise<number> {
-    const [row] = await this.database.query<{ now: number }>(`SELECT ${DB_NOW_MS} AS now`);
+    const [row] = await this.database.query<{ now: number }>(`SELECT ${epochMs('clock_timestamp()')} AS now`);
     return Math.max(this.state.version + 1, row?.now ?? 0);
   }
 
-  find(sql: Sql, ids: string[]): Promise<Delivery[]> {
-    const select = `SELECT ${COLUMNS} FROM threatweir.deliveries WHERE destination = $1 AND id = ANY ($2::text::uuid[])`;
-    return sql.query(select, [this.state.id, `{${ids.join(',')}}`]);
-  }
-
-  dueForRetry(limit: number): Promise<Delivery[]> {
-    const select = `SELECT ${COLUMNS} FROM threatweir.deliveries WHERE destination = $1 AND retry_at <= now() ORDER BY retry_at LIMIT $2`;
-    return this.database.query(select, [this.state.id, limit]);
-  }
-
-  /** The indicators that have expired, or are to be refreshed. */
-  dueByAge(limit: number): Promise<Delivery[]> {
-    return this.database.query(
-      `SELECT ${COLUMNS} FROM threatweir.deliveries WHERE destination = $1 AND due_at <= $3 AND retry_at IS NULL ORDER BY due_at LIMIT $2`,
-      [this.state.id, limit, new Date().toISOString()],
+  /** The rows that are due for a retry, and then the indicators that have expired or are to be refreshed. */
+  due(sql: Sql, retries: number, aged: number): Promise<Delivery[]> {
+    const select = 'SELECT id, type, subject, attempts FROM threatweir.deliveries WHERE destination = $1';
+    return sql.query(
+      `(${select} AND retry_at <= now() ORDER BY retry_at LIMIT $2) UNION ALL (${select} AND due_at <= $4 AND retry_at IS NULL ORDER BY due_at LIMIT $3)`,
+      [this.state.id, retries, Math.max(0, aged), new Date().toISOString()],
     );
   }
 
-  noteSynced(): Promise<void> {
-    const { version, syncs_asked } = this.state;
-    return this.write(version, 'syncs_done = $4, synced_at = now(), moved_at = now()', [syncs_asked]);
+  async holdsIndicators(sql: Sql): Promise<boolean> {
+    const select = "SELECT FROM threatweir.deliveries WHERE destination = $1 AND type = 'indicator' LIMIT 1";
+    return (await sql.query(select, [this.state.id])).length > 0;
   }
 
-  /** Takes the batch out of the queue, and writes its rows as they will be once the receiver has accepted it. */
-  async record({ version, planned, dropped, slices, findingCursor }: Batch): Promise<void> {
-    const { id } = this.state;
-    const rows = planned.map(({ message, ...row }) => row);
-    const changes = 'finding_cursor = $4, sending = $5::text::uuid[], moved_at = CASE WHEN $6 THEN now() ELSE moved_at END';
-    const sending = `{${rows.map((row) => row.id).join(',')}}`;
-    await this.write(version, changes, [findingCursor, sending, rows.length === 0], async (sql) => {
-      await removeFromQueue(sql, slices);
-      await this.remove(sql, dropped);
-      if (rows.length === 0) return;
+  /** A destination that has followed no change yet gets them all from the comparison. */
+  async beginComparison(lastSeq: number): Promise<void> {
+    const begun = { compared_id: FIRST_ID, seq: this.state.seq || lastSeq };
+    await this.write(
+      'compared_id = $4, seq = $5, compared_at = $6, moved_at = CASE WHEN waiting_since IS NULL THEN now() ELSE moved_at END',
+      [...[begun.compared_id, begun.seq, new Date().toISOString()]],
+    );
+    Object.assign(this.state, begun);
+  }
+
+  /** Moves the cursors past the batch, and writes its rows as they will be once the receiver has accepted it. */
+  async record({ version, planned, confirmed, dropped, sinceMs, seq, compared_id, finding_cursor }: Batch): Promise<void> {
+    const { id, compares_all, may_hold_more } = this.state;
+    const goesOn = compared_id !== null || this.state.compared_id === null;
+    const next = {
+      version,
+      seq,
+      compared_id,
+      finding_cursor,
+      compares_all: compares_all && goesOn,
+      may_hold_more: may_hold_more && goesOn,
+    };
+    const changes = `${Object.keys(next)
+      .map((name, place) => `${name} = $${place + 4}`)
+      .join(', ')}, sending = $10::text::uuid[],
+      waiting_since = coalesce(waiting_since, to_timestamp($11::float8 / 1000)), compared_at = CASE WHEN NOT ${isComparisonDue('$12')} THEN compared_at END,
+      moved_at = CASE WHEN $11 IS NULL AND waiting_since IS NULL THEN now() ELSE moved_at END`;
+    const values = [...Object.values(next), uuids(planned), planned.length > 0 ? sinceMs : null, new Date().toISOString()];
+    await this.write(changes, values, async (sql) => {
+      if (dropped.length > 0)
+        await sql.query('DELETE FROM threatweir.deliveries WHERE destination = $1 AND id = ANY ($2::uuid[])', [id, dropped]);
+      if (confirmed.length > 0)
+        await sql.query(
+          `UPDATE threatweir.deliveries AS held SET seq = confirmed.seq FROM json_to_recordset($2::text::json) AS confirmed (id uuid, seq bigint)
+           WHERE destination = $1 AND held.id = confirmed.id`,
+          [id, JSON.stringify(confirmed)],
+        );
+      if (planned.length === 0) return;
       await sql.query(
-        `INSERT INTO threatweir.deliveries (destination, id, type, subject, digest, version, due_at, attempts)
-         SELECT $1, id, type, subject, digest, version, to_timestamp(due_ms / 1000.0), attempts
-         FROM json_to_recordset($2::text::json) AS planned (id uuid, type text, subject text, digest uuid, version bigint, due_ms bigint, attempts int)
-         ON CONFLICT (destination, id) DO UPDATE SET type = excluded.type, digest = excluded.digest, version = excluded.version,
-           due_at = excluded.due_at, attempts = excluded.attempts, retry_at = NULL`,
-        [id, JSON.stringify(rows)],
+        `INSERT INTO threatweir.deliveries (destination, id, type, subject, digest, seq, version, due_at, attempts)
+         SELECT $1, id, type, subject, digest, seq, version, to_timestamp(due_ms / 1000.0), attempts FROM json_to_recordset($2::text::json)
+           AS planned (id uuid, type text, subject text, digest uuid, seq bigint, version bigint, due_ms float8, attempts int)
+         ON CONFLICT (destination, id) DO UPDATE SET type = excluded.type, digest = excluded.digest, seq = excluded.seq,
+           version = excluded.version, due_at = excluded.due_at, attempts = excluded.attempts, retry_at = NULL`,
+        [id, JSON.stringify(planned.map(({ message, ends_ms, ...row }) => row))],
       );
     });
-    this.state.finding_cursor = findingCursor;
+    Object.assign(this.state, next);
   }
 
-  /** Notes the receiver's answers. `pauseMs` is how long it has asked us to stay away. */
-  settle(answered: Answered[], error: string | undefined, pauseMs: number): Promise<void> {
+  /** Notes the receiver's answers. `pauseMs` is how long it has asked us to stay away. A row that was marked for a resend meanwhile stays so. */
+  async settle(answered: Answered[], error: string | undefined, pauseMs: number): Promise<void> {
     const isFinal = ({ outcome }: Answered): boolean => outcome.state === 'accepted' || outcome.state === 'refused';
-    const done = answered.filter((one) => isFinal(one) && one.planned.type !== 'indicator');
+    const done = answered.flatMap((one) => (isFinal(one) && one.planned.type !== 'indicator' ? one.planned : []));
     const exceptions = answered.flatMap(({ planned: { id, type, attempts, ends_ms }, outcome: { state } }) =>
       state === 'accepted' && (attempts === 0 || type !== 'indicator') ? [] : { id, state, ends_ms },
     );
     const changes = `sending = '{}', delivered = delivered + $4, moved_at = CASE WHEN $5 THEN now() ELSE moved_at END,
       error = coalesce($6, error), error_at = CASE WHEN $6 IS NULL THEN error_at ELSE now() END,
-      paused_until = CASE WHEN $7::float8 > 0 THEN now() + make_interval(secs => $7) END`;
+      paused_until = CASE WHEN $7::float8 > 0 THEN now() + make_interval(secs => $7) END,
+      waiting_since = CASE WHEN EXISTS (SELECT FROM threatweir.deliveries WHERE destination = $1 AND retry_at IS NOT NULL) THEN waiting_since END`;
     const accepted = answered.filter(({ outcome }) => outcome.state === 'accepted').length;
-    const values = [accepted, answered.some(isFinal), error ?? null, pauseMs / 1000];
-    return this.write(this.state.version, changes, values, async (sql) => {
-      await this.remove(
-        sql,
-        done.map(({ planned }) => planned.id),
-      );
+    await this.write(changes, [accepted, answered.some(isFinal), error ?? null, pauseMs / 1000], async (sql) => {
+      const isUnmarked = 'destination + 0 = $1 AND retry_at IS NULL';
+      if (done.length > 0)
+        await sql.query(`DELETE FROM threatweir.deliveries WHERE ${isUnmarked} AND id = ANY ($2::text::uuid[])`, [
+          this.state.id,
+          uuids(done),
+        ]);
       if (exceptions.length === 0) return;
       await sql.query(
         `UPDATE threatweir.deliveries AS sent SET
@@ -166,39 +215,36 @@ export class Ledger {
              WHEN 'retry' THEN now() + make_interval(secs => least(${MAX_RETRY_SECONDS}, 2 ^ (least(attempts, 10) - 1))) END,
            due_at = CASE state WHEN 'refused' THEN to_timestamp(ends_ms / 1000.0) ELSE due_at END
          FROM json_to_recordset($2::text::json) AS answered (id uuid, state text, ends_ms bigint)
-         WHERE destination = $1 AND sent.id = answered.id`,
+         WHERE ${isUnmarked} AND sent.id = answered.id`,
         [this.state.id, JSON.stringify(exceptions)],
       );
     });
   }
 
   /** For messages that this turn may have sent after another had taken over, and so perhaps after newer ones. */
-  async doubt(planned: Planned[]): Promise<void> {
+  async markForResend(planned: Planned[]): Promise<void> {
     const indicators = planned.filter(({ type }) => type !== 'finding').map(({ id, subject }) => ({ id, subject }));
-    if (indicators.length === 0) return;
-    // The turn that has taken over ends too, since its next batch may rest on these rows.
     await this.database.query(
-      `WITH ended AS (UPDATE threatweir.destinations SET version = version + 1 WHERE id = $1 AND name = $2 RETURNING id)
-       INSERT INTO threatweir.deliveries (destination, id, type, subject, version, retry_at)
-       SELECT ended.id, sent.id, 'indicator', subject, 0, now() FROM ended, json_to_recordset($3::text::json) AS sent (id uuid, subject text)
+      `INSERT INTO threatweir.deliveries (destination, id, type, subject, version, retry_at)
+       SELECT $1, id, 'indicator', subject, 0, now() FROM json_to_recordset($2::text::json) AS sent (id uuid, subject text)
        ON CONFLICT (destination, id) DO UPDATE SET digest = NULL, retry_at = now()`,
-      [this.state.id, this.state.name, JSON.stringify(indicators)],
+      [this.state.id, JSON.stringify(indicators)],
     );
   }
 
-  private async remove(sql: Sql, ids: string[]): Promise<void> {
-    const statement = 'DELETE FROM threatweir.deliveries WHERE destination = $1 AND id = ANY ($2::uuid[])';
-    if (ids.length > 0) await sql.query(statement, [this.state.id, ids]);
-  }
-
-  /** Sets the version and makes `changes`, whose parameters start at $4, in one transaction with `work`. */
-  private async write(version: number, changes: string, values: unknown[], work?: (sql: Sql) => Promise<void>): Promise<void> {
-    await byIndex(this.database, async (sql) => {
-      const update = `UPDATE threatweir.destinations SET version = $3, ${changes} WHERE id = $1 AND version = $2 RETURNING 1`;
-      if ((await sql.query(update, [this.state.id, this.state.version, version, ...values])).length === 0)
-        throw new Failure('lease_lost', 'Another process has taken over the destination');
+  /** Does `work`, and then makes `changes` to the destination's row, in one transaction. The parameters of `changes` start at $4. */
+  private async write(changes: string, values: unknown[], work?: (sql: Sql) => Promise<void>): Promise<void> {
+    const { id, settings, generation } = this.state;
+    const isOwn = '(id, settings, generation) = ($1, $2, $3)';
+    await withoutSeqScan(this.database, async (sql) => {
+      await this.lease.renew(sql);
+      if (
+        (await sql.query(`SELECT FROM threatweir.destinations WHERE ${isOwn} FOR UPDATE`, [id, settings, generation])).length ===
+        0
+      )
+        throw new Failure('lease_lost', "The destination's config has changed");
       await work?.(sql);
+      await sql.query(`UPDATE threatweir.destinations SET ${changes} WHERE ${isOwn}`, [id, settings, generation, ...values]);
     });
-    this.state.version = version;
   }
 }

@@ -1,25 +1,27 @@
 // Works out the next messages, by comparing what `export` would give now with what the receiver holds.
-import type { Database } from '../../backends/database/database.js';
+import { withoutSeqScan } from '../../backends/database/by-index.js';
+import type { Database, Sql } from '../../backends/database/database.js';
 import { BOOKKEEPING_SECONDS } from '../../backends/database/old-rows.js';
-import { filterOf, type Destination } from '../../config/destinations.js';
+import { filterOf } from '../../config/destinations.js';
+import type { ExportFilter } from '../../config/export-filter.js';
 import type { IntelOptions } from '../../config/intel.js';
-import { isoTime } from '../../core/time.js';
-import { findingMatcher, hasType, matcher, matchesUntil } from '../export/filter.js';
-import { readIndicators, subjectsOf } from '../../intel/find.js';
-import { findingsAt, listFindings, type ListedFinding } from '../../intel/findings/list.js';
-import { uuidOf } from '../formats/format.js';
-import { bareFacts, endedAt, factsOf, type Indicator } from '../../intel/indicator.js';
-import { byIndex } from '../../intel/sightings.js';
+import { findingsAt, indicatorOfFinding, listFindings, type ListedFinding } from '../../intel/findings/list.js';
+import { endedAt, epochMs, plainFacts, toIndicator, uuidOf, type FactsRow, type Indicator } from '../../intel/indicator.js';
+import { endOfStretch, factsFor, LAST_ID, storedColumns } from '../../intel/store/reader.js';
 import { digest } from '../../records/kind.js';
 import { isBad } from '../../records/verdict.js';
-import type { Batch, Delivery, Ledger, Planned } from './ledger.js';
-import { readQueue } from './queue.js';
+import { findingMatcher, hasType, matcher, matchesUntil, roughCondition } from '../export/filter.js';
+import { HELD_COLUMNS, type Batch, type Delivery, type Held, type Ledger, type Planned } from './ledger.js';
 import type { Message, Receiver } from './receivers/receiver.js';
+import type { Target } from './registry.js';
 
 type Draft = Omit<Planned, 'message'> & { message: Message };
 
-export interface Target {
-  destination: Destination;
+/** A row of the store, beside the ledger's row of it. */
+type Candidate = FactsRow & { seq: number; changed_ms: number } & (Held | { held_type: null });
+
+export interface Route {
+  destination: Target;
   receiver: Receiver;
   intel: IntelOptions;
   database: Database;
@@ -28,120 +30,185 @@ export interface Target {
 /** Messages that have failed this often go after the others, so that one which can never be sent holds up no other. */
 const ATTEMPTS_IN_ORDER = 3;
 
+/** One statement looks at no more than this many of the store's rows, however few of them concern the destination. */
+const ROWS_AT_ONCE = 4000;
+
 export class Planner {
+  private readonly filter: ExportFilter;
+  private readonly sendsIndicators: boolean;
+  /** The store's number up to which withdrawals have been put ahead of the other changes. */
+  private urgentSeq = 0;
+
   constructor(
-    private readonly target: Target,
+    private readonly route: Route,
     private readonly ledger: Ledger,
-  ) {}
+  ) {
+    this.filter = filterOf(route.destination);
+    this.sendsIndicators = route.destination.send.includes('indicators');
+  }
 
-  /** The next batch: new findings, retries, a part of the queue, and what is due by its age. There is none if nothing waits. */
+  /** The next batch: findings, retries, the store's changes, what is due by its age, and a part of a comparison. There is none if nothing waits. */
   async next(): Promise<Batch | undefined> {
-    const { database, destination, receiver } = this.target;
+    const { database, destination, receiver } = this.route;
     const { ledger } = this;
+    const { state } = ledger;
     const limit = receiver.limits.batch;
-    const version = await ledger.nextVersion();
-    const cursor = ledger.state.finding_cursor;
-    const findings = destination.send.includes('findings') ? await listFindings(database, cursor, limit) : [];
-    const slices = await readQueue(database, ledger.state.id, limit);
-    const queued = slices.flatMap(({ subjects }) => subjects.filter((subject) => subject !== null));
-    const due = [...(await ledger.dueForRetry(limit)), ...(await ledger.dueByAge(limit - queued.length))];
-    if (findings.length + slices.length + due.length === 0) return undefined;
+    const findings = destination.send.includes('findings') ? await listFindings(database, state.finding_cursor, limit) : [];
+    const { seq, compared_id, due, candidates } = await withoutSeqScan(database, async (sql) => {
+      const changes = await this.readChanges(sql, limit);
+      const due = await ledger.due(sql, limit, limit - changes.rows.length);
+      const ids = due.flatMap(({ id, type }) => (type === 'finding' ? [] : id));
+      const again = ids.length > 0 ? await this.read(sql, 'stored.id = ANY ($1::uuid[]) AND $2', [ids, true]) : [];
+      const compared = await this.readCompared(sql, limit - changes.rows.length - due.length);
+      return { seq: changes.end, compared_id: compared.end, due, candidates: [...again, ...changes.rows, ...compared.rows] };
+    });
+    if (findings.length + due.length === 0 && seq === state.seq && compared_id === state.compared_id) return undefined;
 
+    const version = await ledger.nextVersion();
     const dueFindings = due.filter(({ type }) => type === 'finding');
-    const subjects = [...queued, ...due.filter(({ type }) => type !== 'finding').map(({ subject }) => subject)];
-    const mayBeHeld = new Set(slices.flatMap((slice) => (slice.may_be_held ? slice.subjects : [])));
-    const drafts = [
-      ...(await this.draftFindings(findings, dueFindings, version)),
-      ...(await this.draftIndicators(subjects, version, mayBeHeld)),
-    ];
-    const sent = new Set(drafts.map(({ id }) => id));
-    const dropped = dueFindings.map(({ id }) => id).filter((id) => !sent.has(id));
-    return { version, planned: await this.encode(drafts), dropped, slices, findingCursor: findings.at(-1)?.cursor ?? cursor };
+    const drafts = [...(await this.draftFindings(findings, dueFindings, version)), ...this.draftIndicators(candidates, version)];
+    const drafted = new Set(drafts.map(({ id }) => id));
+    const unchanged = candidates.filter((row) => row.held_type && !drafted.has(row.id));
+    const read = new Set(due.length > 0 ? candidates.map(({ id }) => id) : []);
+    return {
+      ...{
+        version,
+        seq,
+        compared_id,
+        planned: await this.encode(drafts),
+        finding_cursor: findings.at(-1)?.cursor ?? state.finding_cursor,
+      },
+      confirmed: unchanged.flatMap((row) => (row.held_type && row.held_seq !== row.seq ? { id: row.id, seq: row.seq } : [])),
+      dropped: due.map(({ id }) => id).filter((id) => !drafted.has(id) && !read.has(id)),
+      sinceMs: Math.min(version, ...candidates.flatMap((row) => (row.seq > state.seq ? row.changed_ms : []))),
+    };
   }
 
   /** A batch of today's message about one subject, whatever the receiver holds. It is empty if there is nothing to say. */
   async again(type: Message['type'], subject: string): Promise<Batch> {
-    const { ledger } = this;
-    const version = await ledger.nextVersion();
+    const { database } = this.route;
+    const { seq, compared_id, finding_cursor } = this.ledger.state;
+    const version = await this.ledger.nextVersion();
     const drafts =
       type === 'finding'
-        ? await this.draftFindings(await findingsAt(this.target.database, [Number(subject)]), [], version)
-        : await this.draftIndicators([subject], version, new Set(), true);
-    return { version, planned: await this.encode(drafts), dropped: [], slices: [], findingCursor: ledger.state.finding_cursor };
+        ? await this.draftFindings(await findingsAt(database, [Number(subject)]), [], version)
+        : this.draftIndicators(await this.read(database, 'stored.id = $1 AND $2', [uuidOf(subject), true]), version, true);
+    return {
+      version,
+      seq,
+      compared_id,
+      finding_cursor,
+      planned: await this.encode(drafts),
+      confirmed: [],
+      dropped: [],
+      sinceMs: version,
+    };
+  }
+
+  /**
+   * The store's rows that meet `where`, whose two parameters are $1 and $2. Those that the receiver neither holds nor may want are
+   * left out if there is an `order`, in which the first `limit` are read.
+   */
+  private read(sql: Sql, where: string, parameters: unknown[], order?: string, limit?: number): Promise<Candidate[]> {
+    const { id, may_hold_more } = this.ledger.state;
+    const [isWanted, more] = roughCondition('seen', this.filter, Date.now() / 1000, this.route.intel.active_for);
+    const concerns = `held.id IS NOT NULL OR (${this.sendsIndicators} AND (${isWanted} OR (${may_hold_more} AND (seen).was_bad)))`;
+    return sql.query(
+      `SELECT ${storedColumns('seen')}, stored.seq, ${epochMs('changed_at')} AS changed_ms, ${HELD_COLUMNS}
+       FROM (SELECT *, ${factsFor(!!this.filter.include_private)} AS seen FROM threatweir.indicator_store) AS stored
+       LEFT JOIN LATERAL (SELECT * FROM threatweir.deliveries WHERE id = stored.id AND destination + 0 = ${id} OFFSET 0) AS held ON true
+       WHERE ${where}${order ? ` AND (${concerns}) ORDER BY ${order} LIMIT ${limit}` : ''}`,
+      order ? [...parameters, ...more] : parameters,
+    );
+  }
+
+  /** The next changes, and the number up to which they go. */
+  private async readChanges(sql: Sql, limit: number): Promise<{ rows: Candidate[]; end: number }> {
+    const { seq } = this.ledger.state;
+    const [{ end, last }] = (await sql.query(
+      `SELECT coalesce(max(seq), $1) AS end, (SELECT last_seq FROM threatweir.indicator_state) AS last
+       FROM (SELECT seq FROM threatweir.indicator_store WHERE seq > $1 ORDER BY seq LIMIT ${ROWS_AT_ONCE}) AS next`,
+      [seq],
+    )) as [{ end: number; last: number }];
+    if (end === seq || !this.sendsIndicators) return { rows: [], end: this.sendsIndicators ? end : Math.max(seq, last) };
+    const between = 'stored.seq > $1 AND stored.seq <= $2';
+    const rows = await this.read(sql, between, [seq, end], 'stored.seq', limit);
+    const reached = rows[limit - 1]?.seq;
+    if (reached === undefined) return { rows, end };
+    // What has been allowed, or has turned benign, is withdrawn ahead of a backlog.
+    const isEnded = `${between} AND (${factsFor(true)}).listed_at IS NULL AND held.type = 'indicator'`;
+    const urgent = await this.read(sql, isEnded, [Math.max(reached, this.urgentSeq), last], 'stored.seq', limit);
+    this.urgentSeq = urgent[limit - 1]?.seq ?? last;
+    return { rows: [...urgent, ...rows], end: reached };
+  }
+
+  /** The next rows of a comparison that is under way, and the id up to which they go. That is null once it has ended. */
+  private async readCompared(sql: Sql, limit: number): Promise<{ rows: Candidate[]; end: string | null }> {
+    const { compared_id: after, compares_all } = this.ledger.state;
+    if (after === null || limit <= 0) return { rows: [], end: after };
+    if (!this.sendsIndicators && !(await this.ledger.holdsIndicators(sql))) return { rows: [], end: null };
+    const end = await endOfStretch(sql, after, ROWS_AT_ONCE);
+    const differs = compares_all ? '' : ' AND held.seq IS DISTINCT FROM stored.seq';
+    const rows = await this.read(sql, `stored.id > $1 AND stored.id <= $2${differs}`, [after, end], 'stored.id', limit);
+    return { rows, end: rows[limit - 1]?.id ?? (end === LAST_ID ? null : end) };
   }
 
   private async encode(drafts: Draft[]): Promise<Planned[]> {
     const rank = ({ attempts }: Draft): number => Math.floor(attempts / ATTEMPTS_IN_ORDER);
     const sorted = drafts.toSorted((a, b) => rank(a) - rank(b));
-    const encoded = await this.target.receiver.encode(sorted.map(({ message }) => message));
-    return encoded.map((message, place) => ({ ...(sorted[place] as Draft), message }));
+    const encoded = await this.route.receiver.encode(sorted.map(({ message }) => message));
+    return encoded.map((message, place) => Object.assign(sorted[place] as Draft, { message }));
   }
 
   private async draftFindings(fresh: ListedFinding[], due: Delivery[], version: number): Promise<Draft[]> {
-    const { database, destination } = this.target;
+    const { database, destination } = this.route;
     if (!destination.send.includes('findings')) return [];
     const attempts = new Map(due.map((row) => [Number(row.subject), row.attempts]));
     const retried = due.length > 0 ? await findingsAt(database, [...attempts.keys()]) : [];
     const all = [...retried, ...fresh.filter(({ cursor }) => !attempts.has(cursor))];
-    return all.filter(findingMatcher(filterOf(destination), Date.now() / 1000)).map((finding) => {
-      const common = { id: uuidOf(`finding ${finding.event_id}`), type: 'finding', version } as const;
-      const row = { subject: String(finding.cursor), digest: null, due_ms: null, ends_ms: null };
+    return all.filter(findingMatcher(this.filter, Date.now() / 1000)).map((finding) => {
+      const common = { id: indicatorOfFinding(finding).id, type: 'finding', version } as const;
+      const row = { subject: String(finding.cursor), digest: null, seq: null, due_ms: null, ends_ms: null };
       return { ...common, ...row, attempts: attempts.get(finding.cursor) ?? 0, message: { ...common, finding } };
     });
   }
 
   /** Whether a receiver that we know nothing of may hold an indicator that it should not. */
-  private mayHaveBeenSent(indicator: Indicator): boolean {
-    const { destination, intel } = this.target;
-    const { type, family } = filterOf(destination);
-    const isOfFamily = matcher({ family, include_inactive: true }, 0);
-    const isRecent =
-      (indicator.last_seen ?? '') >= isoTime(Math.max(0, Date.now() / 1000 - intel.active_for - BOOKKEEPING_SECONDS));
-    return isRecent && hasType(indicator, type) && (!isBad(indicator.verdict) || isOfFamily(indicator));
+  private mayHaveBeenSent({ was_bad, last_seen }: Candidate, indicator: Indicator): boolean {
+    const { type, family } = this.filter;
+    const isRecent = (last_seen ?? 0) / 1000 >= Date.now() / 1000 - this.route.intel.active_for - BOOKKEEPING_SECONDS;
+    const isOfFamily = !isBad(indicator.verdict) || matcher({ family, include_inactive: true }, 0)(indicator);
+    return this.ledger.state.may_hold_more && !!was_bad && isRecent && hasType(indicator.subject, type) && isOfFamily;
   }
 
-  private async draftIndicators(
-    values: string[],
-    newVersion: number,
-    mayBeHeld: Set<unknown>,
-    isForced = false,
-  ): Promise<Draft[]> {
-    if (values.length === 0) return [];
-    const { database, destination, receiver, intel } = this.target;
-    const { ids, indicators, rows } = await byIndex(database, async (sql) => {
-      const subjects = await subjectsOf(sql, values);
-      const ids = new Map(subjects.map((subject) => [subject, uuidOf(subject)]));
-      const options = { active_for: intel.active_for, private: !!destination.include_private };
-      return {
-        ids,
-        indicators: await readIndicators(sql, subjects, options),
-        rows: await this.ledger.find(sql, [...ids.values()]),
-      };
-    });
-    const held = new Map(rows.map((row) => [row.id, row]));
+  private draftIndicators(candidates: Candidate[], newVersion: number, isForced = false): Draft[] {
+    const { receiver, intel } = this.route;
     const nowMs = Date.now();
-    const filter = filterOf(destination);
-    const isWanted = destination.send.includes('indicators') ? matcher(filter, nowMs / 1000) : () => false;
+    const isWanted = matcher(this.filter, nowMs / 1000);
     const salt = `${this.ledger.state.generation} ${intel.tlp} ${intel.refresh}`;
+    const drafts = new Map<string, Draft>();
+    for (const row of candidates) {
+      const { id, value: subject, seq } = row;
+      const [indicator, held] = [toIndicator(row, intel.active_for), row.held_type ? row : undefined];
+      const type = this.sendsIndicators && isWanted(indicator) ? 'indicator' : 'withdrawal';
+      if (type === 'withdrawal' && !held && !isForced && !this.mayHaveBeenSent(row, indicator)) continue;
+      const content = digest(type === 'indicator' ? salt + JSON.stringify(plainFacts(indicator)) : type);
+      const isSame = !isForced && held?.digest === content;
+      if (isSame && !held.is_open && (held.due_ms ?? Infinity) > nowMs) continue;
 
-    return [...ids].flatMap(([subject, id]): Draft | [] => {
-      const [indicator, row] = [indicators.get(subject), held.get(id)];
-      const type = indicator && isWanted(indicator) ? 'indicator' : 'withdrawal';
-      const isHeld = row !== undefined || (indicator && mayBeHeld.has(subject) && this.mayHaveBeenSent(indicator));
-      if (type === 'withdrawal' && !isHeld && !(isForced && values.includes(subject))) return [];
-      const facts = indicator ? factsOf(indicator) : bareFacts(subject);
-      const content = digest(type === 'indicator' ? salt + JSON.stringify(facts) : type);
-      const isSame = !isForced && row?.digest === content;
-      if (isSame && !row.is_open && (row.due_ms ?? Infinity) > nowMs) return [];
-
-      const { version, attempts } = isSame && row.is_open ? row : { version: newVersion, attempts: 0 };
-      const ends = type === 'indicator' ? matchesUntil(filter, facts) : Infinity;
+      const { version, attempts } = isSame && held.is_open ? held : { version: newVersion, attempts: 0 };
+      const ends = type === 'indicator' ? matchesUntil(this.filter, indicator) : Infinity;
       const due = type === 'indicator' ? Math.min(ends, nowMs + (receiver.refreshSeconds ?? Infinity) * 1000) : Infinity;
-      const updated_at = indicator?.updated_at ?? new Date(version).toISOString();
-      const sent = { updated_at, ...(type === 'indicator' ? facts : endedAt(facts, Math.min(nowMs, version))) };
+      if (row.updated_at === null) indicator.updated_at = new Date(version).toISOString();
+      const message = {
+        id,
+        type,
+        version,
+        indicator: type === 'indicator' ? indicator : endedAt(indicator, Math.min(nowMs, version)),
+      } as const;
       const [due_ms, ends_ms] = [due < Infinity ? due : null, ends < Infinity ? ends : null];
-      const message = { id, type, version, indicator: sent } as const;
-      return { id, type, subject, digest: content, version, attempts, due_ms, ends_ms, message };
-    });
+      drafts.set(id, { id, type, subject, digest: content, seq, version, attempts, due_ms, ends_ms, message });
+    }
+    return [...drafts.values()];
   }
 }

@@ -1,21 +1,22 @@
 // How far each destination has come, and the judgement of that.
 import type { Sql } from '../../backends/database/database.js';
-import type { Destination } from '../../config/destinations.js';
 import { MINUTE } from '../../core/time.js';
 import type { Services } from '../../pipeline/services.js';
-import { WAS_RESTORED } from './ledger.js';
-import { IS_QUEUED } from './queue.js';
-import { settingsOf } from './registry.js';
+import { isComparisonDue, WAS_RESTORED } from './ledger.js';
+import { settingsOf, targetsOf, type Target } from './registry.js';
 
 /** Work that has waited this long while nothing moved is stuck. */
 const STUCK_AFTER = 2 * MINUTE;
 
 export interface Progress {
   settings: string | null;
-  needs_sync: boolean;
+  /** Whether the first comparison under these settings has yet to begin. */
+  is_new: boolean;
+  /** Whether a comparison is under way, or is needed for another reason than that a day has passed. */
+  is_comparing: boolean;
   /** How many subjects, findings and messages wait. */
   lag: number;
-  /** How many of the messages have failed at least once. */
+  /** How many of the messages have failed at least once, and have not been accepted since. */
   retrying: number;
   /** Whether anything can be done now. */
   is_due: boolean;
@@ -30,39 +31,44 @@ export interface Progress {
   error_at: Date | null;
 }
 
-/** There is none if no process has registered the destination. */
-export async function readProgress(sql: Sql, scope: string, { name, send }: Destination): Promise<Progress | undefined> {
+/** There is none if no process has registered the destination. `id` finds its row even if another process has renamed it. */
+export async function readProgress(sql: Sql, scope: string, { name, send }: Target, id = 0): Promise<Progress | undefined> {
+  const store = 'FROM threatweir.indicator_store WHERE $5';
   const [progress] = await sql.query<Progress>(
-    `SELECT settings, needs_sync, fresh + open.count AS lag, open.retrying, waiting_since, delivered, moved_at, error, error_at,
-       (needs_sync OR fresh > 0 OR open.due > 0) AND coalesce(paused_until <= now(), true) AS is_due,
-       extract(epoch FROM now() - greatest(moved_at, waiting_since))::float8 AS stuck_for,
+    `SELECT settings, is_new, is_comparing, fresh + open.count AS lag, open.retrying + resending AS retrying, since AS waiting_since,
+       delivered, moved_at, error, error_at,
+       (is_comparing OR ${isComparisonDue('$4')} OR fresh > 0 OR open.due > 0) AND coalesce(paused_until <= now(), true) AS is_due,
+       extract(epoch FROM now() - greatest(moved_at, since))::float8 AS stuck_for,
        CASE WHEN paused_until > now() THEN paused_until END AS paused_until
      FROM threatweir.destinations,
-       LATERAL (SELECT coalesce(sum(remaining), 0) AS count, min(greatest(queued_at, due_at)) AS since
-         FROM threatweir.destination_queue WHERE destination = destinations.id AND ${IS_QUEUED}) AS queued,
-       LATERAL (SELECT count(*), min(found_at) AS since FROM threatweir.worker_findings WHERE $3 AND cursor > finding_cursor) AS found,
-       LATERAL (SELECT count(*), min(due_at) AS since
+       LATERAL (SELECT coalesce(sum(cardinality(subjects)), 0) AS count, min(greatest(queued_at, due_at)) AS oldest
+         FROM threatweir.indicator_queue WHERE $5 AND due_at <= now()) AS queued,
+       LATERAL (SELECT (SELECT count(*) ${store} AND seq > destinations.seq) + (SELECT count(*) ${store} AND compares_all AND id > compared_id) AS count,
+         (SELECT changed_at ${store} AND seq > destinations.seq ORDER BY seq LIMIT 1) AS oldest) AS changed,
+       LATERAL (SELECT count(*), min(found_at) AS oldest FROM threatweir.worker_findings WHERE $3 AND cursor > finding_cursor) AS found,
+       LATERAL (SELECT count(*), min(due_at) AS oldest
          FROM threatweir.deliveries WHERE destination = destinations.id AND due_at <= $4 AND retry_at IS NULL) AS aged,
-       LATERAL (SELECT count(*), count(*) FILTER (WHERE attempts > 0) AS retrying, count(*) FILTER (WHERE retry_at <= now()) AS due,
-           to_timestamp(min(version) FILTER (WHERE version > 0) / 1000.0) AS since
+       LATERAL (SELECT count(*), count(*) FILTER (WHERE attempts > 0) AS retrying, count(*) FILTER (WHERE retry_at <= now()) AS due
          FROM threatweir.deliveries WHERE destination = destinations.id AND retry_at IS NOT NULL) AS open,
-       LATERAL (SELECT syncs_asked > syncs_done OR ${WAS_RESTORED} AS needs_sync,
-         queued.count + found.count + aged.count + cardinality(sending) AS fresh,
-         least(queued.since, found.since, aged.since, open.since,
-           CASE WHEN cardinality(sending) > 0 THEN to_timestamp(version / 1000.0) END) AS waiting_since) AS summed
-     WHERE (scope, name) = ($1, $2)`,
-    [scope, name, send.includes('findings'), new Date().toISOString()],
+       LATERAL (SELECT count(*) AS resending FROM threatweir.deliveries
+         WHERE id = ANY (sending) AND destination + 0 = destinations.id AND attempts > 0 AND retry_at IS NULL) AS sent,
+       LATERAL (SELECT (compares_all AND compared_id IS NULL) OR ${WAS_RESTORED} AS is_new) AS begun,
+       LATERAL (SELECT is_new OR compared_id IS NOT NULL OR (compared_at < $4::timestamptz + interval '1 hour') IS NOT TRUE AS is_comparing,
+         queued.count + changed.count + found.count + aged.count + cardinality(sending) AS fresh,
+         least(queued.oldest, changed.oldest, found.oldest, aged.oldest, waiting_since, CASE WHEN compares_all THEN compared_at END) AS since) AS summed
+     WHERE scope = $1 AND (name = $2 OR id = $6) AND settings IS NOT NULL ORDER BY name = $2 DESC LIMIT 1`,
+    [scope, name, send.includes('findings'), new Date().toISOString(), send.includes('indicators'), id],
   );
   return progress;
 }
 
 export interface DestinationStatus {
   name: string;
-  type: Destination['type'];
+  type: Target['type'];
   state: 'ok' | 'waiting' | 'failing';
-  /** Every change that was committed before this time has been delivered. It is null until the first sync has been queued. */
+  /** Every change that was committed before this time has been delivered. It is null until the first comparison has begun. */
   position: Date | null;
-  /** It is null until the first sync has been queued. */
+  /** It is null until the first comparison has begun. */
   lag: number | null;
   retrying: number;
   delivered: number;
@@ -77,11 +83,11 @@ const RUN = '`threatweir run` with the role `sinks` delivers.';
 function judge(progress: Progress | undefined, settings: string): Pick<DestinationStatus, 'state' | 'detail'> {
   if (progress?.settings !== settings)
     return { state: 'waiting', detail: `Nothing has been delivered under this config. ${RUN}` };
-  const { needs_sync, lag, retrying, stuck_for, paused_until, error } = progress;
+  const { is_comparing, lag, retrying, stuck_for, paused_until, error } = progress;
   const pause = paused_until ? ` It has asked for a pause until ${paused_until.toISOString()}.` : '';
   if (retrying > 0) return { state: 'failing', detail: `${retrying} messages wait for a retry. ${error}${pause}` };
-  if (!needs_sync && lag === 0) return { state: 'ok', detail: '' };
-  const waiting = needs_sync ? 'Every indicator is to be looked at.' : `${lag} changes wait.`;
+  if (!is_comparing && lag === 0) return { state: 'ok', detail: '' };
+  const waiting = lag > 0 ? `${lag} changes wait.` : 'What it holds is to be compared with the store.';
   if (stuck_for < STUCK_AFTER || pause) return { state: 'waiting', detail: waiting + pause };
   return { state: 'failing', detail: `${waiting} Nothing has moved for ${Math.floor(stuck_for / MINUTE)} minutes. ${RUN}` };
 }
@@ -90,11 +96,11 @@ export const DESTINATIONS_SOURCE = 'destinations';
 
 export async function readDestinations({ config, backends: { database }, deployment }: Services): Promise<DestinationStatus[]> {
   const all: DestinationStatus[] = [];
-  for (const destination of config.destinations) {
+  for (const destination of targetsOf(config)) {
     const { name, type } = destination;
     const progress = await readProgress(database, await deployment.scope(), destination);
     const settings = settingsOf(destination, config);
-    const known = progress?.settings === settings && !progress.needs_sync ? progress : undefined;
+    const known = progress?.settings === settings && !progress.is_new ? progress : undefined;
     const [letters] = await database.query<{ count: number }>(
       'SELECT count(*) FROM threatweir.open_dead_letters WHERE (source, stream) = ($1, $2)',
       [DESTINATIONS_SOURCE, name],

@@ -1,6 +1,6 @@
-// A destination's row: which config it goes by, and whether every indicator has to be looked at again.
+// A destination's row: which receiver and which config it goes by, and whether its ledger is to be compared with the store.
 import type { Database, Sql } from '../../backends/database/database.js';
-import { BOOKKEEPING_SECONDS, deleteOldRows } from '../../backends/database/old-rows.js';
+import { deleteOldRows } from '../../backends/database/old-rows.js';
 import { filterOf, type Destination } from '../../config/destinations.js';
 import type { Config } from '../../config/index.js';
 import { addressOf } from '../../config/outputs.js';
@@ -11,64 +11,86 @@ import { digest } from '../../records/kind.js';
 /** What a destination that has left the config holds is remembered for this long, in case it comes back. */
 const FORGET_AFTER = 400 * DAY;
 
-export function findDestination({ destinations }: Config, name: string): Destination {
-  const found = destinations.find((destination) => destination.name.toLowerCase() === name.toLowerCase());
+/** The indicator topic is kept current as a destination is. */
+export type TopicDestination = Pick<Destination, 'name' | 'send' | 'include_private'> & { type: 'topic'; topic: string };
+export type Target = Destination | TopicDestination;
+
+export function targetsOf({ destinations, intel: { indicator_topic: topic, publish_private } }: Config): Target[] {
+  if (!topic) return destinations;
+  return [
+    ...destinations,
+    { type: 'topic', name: 'intel.indicator_topic', topic, send: ['indicators'], include_private: publish_private },
+  ];
+}
+
+export function findTarget(config: Config, name: string): Target {
+  const targets = targetsOf(config);
+  const found = targets.find((target) => target.name.toLowerCase() === name.toLowerCase());
   if (found) return found;
-  const names = destinations.map((destination) => destination.name).join(', ');
+  const names = targets.map((target) => target.name).join(', ');
   throw new Failure('usage', `The config has no destination called ${JSON.stringify(name.slice(0, 80))}`, {
     remedy: names ? `Choose from ${names}.` : 'Add one under `destinations`. See docs/destinations.md.',
   });
 }
 
+const placeOf = (target: Target): string => (target.type === 'topic' ? digest(target.topic) : addressOf(target));
+
 /** A digest of all that decides what the receiver is to hold. */
-export function settingsOf(destination: Destination, { intel }: Config): string {
-  const filter = filterOf(destination);
-  return digest(JSON.stringify([addressOf(destination), destination.send, filter, intel.active_for, intel.tlp, intel.refresh]));
+export function settingsOf(target: Target, { intel }: Config): string {
+  const { name, send } = target;
+  return digest(JSON.stringify([name, placeOf(target), send, filterOf(target), intel.active_for, intel.tlp, intel.refresh]));
 }
 
+/** The assignments that ask for a new comparison of every indicator. */
+export const COMPARE_ALL = 'compares_all = true, compared_id = NULL, compared_at = NULL, moved_at = now()';
+
 /**
- * Makes this config the destination's. If it differs from the stored one, a sync is asked for, and at a new address everything is
- * sent again. Whatever waits for a retry is tried at once, since the operator may have mended the cause.
+ * Makes this config the destination's, and resolves to the id of its row. A row belongs to an address, so it follows a rename, and
+ * is still there when the destination comes back from another address. Only one row of a name has settings.
+ * A comparison is asked for, and whatever waits for a retry is tried at once, since the operator may have mended the cause.
  */
-export function register(database: Database, scope: string, destination: Destination, config: Config): Promise<void> {
-  const { name, send } = destination;
+export function register(database: Database, scope: string, target: Target, config: Config): Promise<number> {
+  const [address, settings] = [placeOf(target), settingsOf(target, config)];
+  const own = [scope, target.name, address];
+  const neighbours = targetsOf(config).flatMap((other) => (placeOf(other) === address ? other.name : []));
   return database.transaction(async (sql) => {
-    await sql.query('INSERT INTO threatweir.destinations (scope, name) VALUES ($1, $2) ON CONFLICT DO NOTHING', [scope, name]);
+    await sql.query("SELECT pg_advisory_xact_lock(hashtext('threatweir.destinations'))");
+    await sql.query('UPDATE threatweir.destinations SET settings = NULL WHERE (scope, name) = ($1, $2) AND address <> $3', own);
     await sql.query(
-      `UPDATE threatweir.destinations SET address = $3, settings = $4, follows = $5, syncs_asked = syncs_asked + 1, version = version + 1,
-         generation = generation + (address IS DISTINCT FROM $3)::int, finding_cursor = CASE WHEN address = $3 THEN finding_cursor ELSE 0 END,
-         paused_until = CASE WHEN address = $3 THEN paused_until END, moved_at = now()
-       WHERE (scope, name) = ($1, $2) AND settings IS DISTINCT FROM $4`,
-      [scope, name, addressOf(destination), settingsOf(destination, config), send.includes('indicators')],
+      `UPDATE threatweir.destinations SET name = $2
+       WHERE id = (SELECT id FROM threatweir.destinations WHERE (scope, address) = ($1, $3) AND (name = $2 OR name <> ALL ($4))
+         ORDER BY name = $2 DESC, moved_at DESC LIMIT 1)`,
+      [...own, neighbours],
     );
+    // An earlier release may have filled the topic, and kept no ledger of it.
     await sql.query(
-      `UPDATE threatweir.deliveries SET retry_at = now()
-       WHERE retry_at > now() AND destination = (SELECT id FROM threatweir.destinations WHERE (scope, name) = ($1, $2))`,
-      [scope, name],
+      'INSERT INTO threatweir.destinations (scope, name, address, may_hold_more) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING',
+      [...own, target.type === 'topic'],
     );
+    const isOwn = '(scope, name, address) = ($1, $2, $3)';
+    await sql.query(
+      `UPDATE threatweir.destinations SET settings = $4, generation = generation + (settings IS NULL)::int, ${COMPARE_ALL}
+       WHERE ${isOwn} AND settings IS DISTINCT FROM $4`,
+      [...own, settings],
+    );
+    const [{ id }] = (await sql.query(
+      `UPDATE threatweir.destinations SET compared_at = CASE WHEN compared_id IS NOT NULL THEN compared_at END WHERE ${isOwn} RETURNING id`,
+      own,
+    )) as [{ id: number }];
+    await sql.query('UPDATE threatweir.deliveries SET retry_at = now() WHERE retry_at > now() AND destination = $1', [id]);
+    return id;
   });
 }
 
 /** Asks for every indicator and finding to be sent again. A turn that is under way ends. */
-export async function requestResend(sql: Sql, scope: string, name: string): Promise<void> {
-  await sql.query(
-    `UPDATE threatweir.destinations SET generation = generation + 1, syncs_asked = syncs_asked + 1, finding_cursor = 0,
-       version = version + 1, moved_at = now() WHERE (scope, name) = ($1, $2)`,
-    [scope, name],
-  );
+export async function requestResend(database: Sql, scope: string, target: Target, config: Config): Promise<void> {
+  const update = `UPDATE threatweir.destinations SET generation = generation + 1, finding_cursor = 0, ${COMPARE_ALL}
+    WHERE scope = $1 AND address = $2 AND (name = $3 OR name <> ALL ($4))`;
+  await database.query(update, [scope, placeOf(target), target.name, targetsOf(config).map(({ name }) => name)]);
 }
 
-/** Drops the queue of each destination that has not moved for a month. If it comes back, it is registered and synced anew. */
+/** Deletes the ledgers of the destinations that have been gone for long. Both clocks must agree on that. */
 export async function pruneDestinations(database: Database): Promise<void> {
-  await database.query(
-    `WITH away AS (
-       UPDATE threatweir.destinations SET settings = NULL, follows = false, version = version + 1
-       WHERE settings IS NOT NULL AND moved_at < $1
-         AND EXISTS (SELECT FROM threatweir.destination_queue WHERE destination = destinations.id AND due_at <= now() AND queued_at < $1)
-       RETURNING id)
-     DELETE FROM threatweir.destination_queue WHERE destination IN (SELECT id FROM away) AND NOT may_be_held`,
-    [new Date(Date.now() - BOOKKEEPING_SECONDS * 1000).toISOString()],
-  );
-  const forgotten = 'destination IN (SELECT id FROM threatweir.destinations WHERE settings IS NULL AND moved_at < $1)';
-  await deleteOldRows(database, { table: 'deliveries', key: 'id', where: forgotten, seconds: FORGET_AFTER });
+  const gone = `destination IN (SELECT id FROM threatweir.destinations WHERE moved_at < least($1, now() - make_interval(secs => ${FORGET_AFTER})))`;
+  await deleteOldRows(database, { table: 'deliveries', key: 'id', where: gone, seconds: FORGET_AFTER });
 }

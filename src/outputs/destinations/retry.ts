@@ -1,16 +1,21 @@
 import { describe, Failure, isFailure } from '../../core/failure.js';
+import { StoreWriter } from '../../intel/store/writer.js';
 import type { Services } from '../../pipeline/services.js';
 import type { RawPage } from '../../records/page.js';
 import type { RetryOutcome } from '../../sources/source.js';
 import { Deliverer, type LetterIdentity } from './deliverer.js';
-import { findDestination } from './registry.js';
+import { findTarget } from './registry.js';
 
 /** Retries the dead letter of a message that a destination refused. The subject is sent as it is now, and not as it was then. */
 export async function retryDelivery(services: Services, name: string, { context }: RawPage): Promise<RetryOutcome> {
   let deliverer: Deliverer | undefined;
   try {
     await services.lease.requireOwnOutputs();
-    deliverer = new Deliverer(services, findDestination(services.config, name));
+    deliverer = new Deliverer(
+      services,
+      new StoreWriter(services.backends.database, services.config.intel),
+      findTarget(services.config, name),
+    );
     return { obstacle: await deliverer.sendAgain(JSON.parse(context.identity as string) as LetterIdentity) };
   } catch (error) {
     if (!(error instanceof Failure)) throw error;

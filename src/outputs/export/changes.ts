@@ -1,100 +1,78 @@
-// Exports what has changed after a cursor. The cursor is the feed's `added`, which rises in the order of our own commits.
+// Exports what has changed after a cursor, which is one of the store's numbers.
 import type { Sql } from '../../backends/database/database.js';
 import type { ExportFilter } from '../../config/export-filter.js';
-import type { IntelOptions } from '../../config/intel.js';
 import { Failure } from '../../core/failure.js';
 import { isoTime } from '../../core/time.js';
-import { readFeed, type FeedFilter, type FeedObject } from '../feed-reader.js';
-import type { Exported } from '../formats/format.js';
-import { FORMATS, type FormatName } from '../formats/index.js';
-import { isActive } from '../../intel/indicator.js';
+import { endedAt, isActive, uuidOf, type Indicator } from '../../intel/indicator.js';
+import type { StoreState } from '../../intel/store/writer.js';
+import { SUBJECT_TYPES } from '../../records/sighting.js';
+import { FORMAT_NAMES, FORMATS, type FormatName } from '../formats/index.js';
+import { readVersions, versionsAfter, type Version } from '../versions.js';
 import { framed, typeFor } from './export.js';
-import { hasType, matcher } from './filter.js';
+import { hasNames, hasType, matcher, SUBJECT_TYPE_OF } from './filter.js';
 
-const PAGE = 2000;
+const canWithdraw = (name: FormatName): boolean => !!FORMATS[name].open({ tlp: 'RED', now: '' }).withdraw;
 
-export interface Changes {
-  /** The cursor from which the next export goes on, once `text` has been read to its end. */
-  cursor: number;
-  text: AsyncGenerator<string>;
-  /** How many withdrawals `text` has left out so far, because its format cannot say them. */
-  unsaid: number;
-}
-
-interface FeedState {
-  last_added: number;
-  pruned_added: number;
-  is_private: boolean | null;
-}
-
-function refuseUnservable(after: number, filter: ExportFilter, { last_added, pruned_added, is_private }: FeedState): void {
+function refuseUnservable(name: FormatName, after: number, filter: ExportFilter, state: StoreState): void {
   const refuse = (message: string, remedy: string): never => {
     throw new Failure('usage', message, { remedy });
   };
   const startOver = 'Export everything again with the cursor 0, and replace what you have.';
-  if (after > last_added) refuse(`The cursor ${after} is not from this database, or is from after its backup`, startOver);
-  if (after > 0 && after < pruned_added)
-    refuse(`The cursor ${after} is older than the 30 days of withdrawals that are kept`, startOver);
+  if (!canWithdraw(name))
+    refuse(
+      `${name} cannot say that an indicator is withdrawn, so it takes no cursor`,
+      `Leave out the cursor and replace the whole list each time, or choose from ${FORMAT_NAMES.filter(canWithdraw).join(', ')}.`,
+    );
+  if (after > state.last_seq) refuse(`The cursor ${after} is not from this database, or is from after its backup`, startOver);
+  if (after > 0 && after < state.oldest_cursor)
+    refuse(`The cursor ${after} is older than the withdrawals that are kept`, startOver);
   if (filter.include_inactive)
     refuse('Changes are kept only of active indicators', 'Leave out the cursor, or the inactive ones.');
-  if (filter.include_private && !is_private)
+  if (filter.include_private && !state.publish_private)
     refuse("Changes are not kept of your Workers' findings", 'Set intel.publish_private, or leave out the cursor.');
-  if (is_private && !filter.include_private)
+  if (state.publish_private && !filter.include_private)
     refuse(
       "With intel.publish_private, the changes hold your Workers' findings",
       'Ask for private findings too, or leave out the cursor.',
     );
 }
 
-async function* pagesOf(sql: Sql, collections: string[], filter: FeedFilter): AsyncGenerator<FeedObject[]> {
-  for (const collection of collections) {
-    for (let after: number | undefined = filter.after; after !== undefined;) {
-      const objects: FeedObject[] = await readFeed(sql, collection, { ...filter, after }, PAGE);
-      yield objects;
-      after = objects[PAGE - 1]?.added;
-    }
-  }
-}
-
 /**
- * Gives the indicators that are new or changed, and the withdrawals. A withdrawal is filtered only by its type. The cursor 0
- * gives everything that is active. `withPrivate` says whether the reader may see what only our Workers have found.
+ * Streams the indicators that are new or changed up to the state's `last_seq`, and the withdrawals. The cursor 0 gives everything
+ * that is active. `withPrivate` says whether the reader may see what only a private source has reported.
  */
-export async function exportChanges(
+export function exportChanges(
   sql: Sql,
+  state: StoreState,
   name: FormatName,
   after: number,
   given: ExportFilter,
-  { tlp }: IntelOptions,
   withPrivate: boolean,
-): Promise<Changes> {
+): AsyncGenerator<string> {
   const type = typeFor(name, given.type);
-  const [state] = (await sql.query<FeedState>(
-    `SELECT last_added, pruned_added, (settings::json ->> 'publish_private')::boolean AS is_private FROM threatweir.feed_state`,
-  )) as [FeedState];
-  refuseUnservable(after, given, state);
-  const now = Date.now() / 1000;
-  const isWanted = matcher({ ...given, type }, now);
-  const writer = FORMATS[name].open({ tlp, now: isoTime(now), type, hasWithdrawals: true });
+  refuseUnservable(name, after, given, state);
+  const nowMs = Date.now();
+  const isWanted = matcher({ ...given, type }, nowMs / 1000);
+  const stillWanted = async (values: string[]): Promise<Indicator[]> =>
+    (await readVersions(sql, withPrivate, 'id = ANY ($1::uuid[])', [values.map(uuidOf)])).filter(isWanted);
+  const writer = FORMATS[name].open({ tlp: state.tlp, now: isoTime(nowMs / 1000), type, stillWanted });
 
-  async function render(objects: FeedObject[]): Promise<string> {
-    const indicators = objects.flatMap(({ data, modified }) =>
-      data.type === 'indicator' ? { ...data.facts, updated_at: modified.toISOString() } : [],
+  /** An indicator that is still active is withdrawn only if an earlier version may have matched the filter. */
+  const isWithdrawn = (version: Version): boolean =>
+    after > 0 &&
+    hasType(version.subject, type) &&
+    (!isActive(version, nowMs) || (version.earlierNames.length > 0 && hasNames(given, version.earlierNames)));
+
+  async function* pages(): AsyncGenerator<Version[]> {
+    for (const one of type ? [SUBJECT_TYPE_OF[type]] : SUBJECT_TYPES)
+      yield* versionsAfter(sql, { type: one, after, upTo: state.last_seq, withPrivate });
+  }
+  return framed(writer, pages(), async (versions) => {
+    const wanted = versions.filter(isWanted);
+    const withdrawn = versions.flatMap((version) =>
+      !isWanted(version) && isWithdrawn(version) ? endedAt(version, Math.min(nowMs, Date.parse(version.updated_at))) : [],
     );
-    await writer.prepare?.(sql, indicators);
-    return indicators.map(renderOne).join('');
-  }
-  function renderOne(indicator: Exported): string {
-    if (isWanted(indicator)) return writer.write(indicator);
-    if (after === 0 || isActive(indicator, now * 1000) || !hasType(indicator, type)) return '';
-    if (!writer.withdraw) changes.unsaid++;
-    return writer.withdraw?.(indicator) ?? '';
-  }
-  const pages = pagesOf(sql, type ? [type === 'url' ? 'url' : 'file'] : ['file', 'url'], {
-    after,
-    upTo: state.last_added,
-    withPrivate,
+    await writer.prepare?.(sql, wanted, withdrawn);
+    return [...withdrawn.map((one) => writer.withdraw?.(one)), ...wanted.map(writer.write)].join('');
   });
-  const changes = { cursor: state.last_added, unsaid: 0, text: framed(writer, pages, render) };
-  return changes;
 }

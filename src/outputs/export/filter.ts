@@ -1,30 +1,71 @@
 import type { ExportFilter, ExportType } from '../../config/export-filter.js';
 import { isoTime, resolveTime } from '../../core/time.js';
+import { indicatorOfFinding, type ListedFinding } from '../../intel/findings/list.js';
+import type { Facts, Indicator } from '../../intel/indicator.js';
+import { hashesOf } from '../../intel/subjects/file.js';
+import { byType } from '../../intel/subjects/index.js';
+import type { SubjectType } from '../../records/sighting.js';
 import { isBad } from '../../records/verdict.js';
-import { factsOfFinding, type ListedFinding } from '../../intel/findings/list.js';
-import { hashesOf } from '../formats/format.js';
-import { isActive, type Facts } from '../../intel/indicator.js';
 
 /** The filter's `since` as an ISO time, or '' if it has none. */
 export const sinceOf = ({ since }: ExportFilter, now: number): string =>
   since ? isoTime(Math.max(0, resolveTime(since, now))) : '';
 
-export function hasType(facts: Facts, type?: ExportType): boolean {
-  return facts.url === null ? hashesOf(facts, type).length > 0 : !type || type === 'url';
+/** Whether a subject has a value of the type that a filter asks for. */
+export const hasType = byType<boolean, [ExportType | undefined]>({
+  file: (file, type) => !type || hashesOf(file, type).length > 0,
+  url: (_, type) => !type || type === 'url',
+});
+
+/** Whether the filter's verdict and one of its families are among these names, which are in lower case. */
+export function hasNames({ verdict, family = [] }: ExportFilter, names: string[]): boolean {
+  return (
+    (!verdict || names.includes(verdict)) && (family.length === 0 || family.some((name) => names.includes(name.toLowerCase())))
+  );
 }
 
 /** Makes the test of whether an export at the Unix second `now` holds an indicator. */
-export function matcher(filter: ExportFilter, now: number): (facts: Facts) => boolean {
-  const families = filter.family?.map((name) => name.toLowerCase()) ?? [];
-  const since = sinceOf(filter, now);
-  return (facts) =>
-    isBad(facts.verdict) &&
-    facts.verdict === (filter.verdict ?? facts.verdict) &&
-    (filter.include_inactive || isActive(facts, now * 1000)) &&
-    (facts.last_seen ?? '') >= since &&
-    hasType(facts, filter.type) &&
-    (families.length === 0 || [...facts.families, ...facts.cves].some((name) => families.includes(name.toLowerCase())));
+export function matcher(filter: ExportFilter, now: number): (indicator: Indicator) => boolean {
+  const families = new Set(filter.family?.map((name) => name.toLowerCase()));
+  const [since, today] = [sinceOf(filter, now), new Date(now * 1000).toISOString()];
+  return (indicator) =>
+    isBad(indicator.verdict) &&
+    indicator.verdict === (filter.verdict ?? indicator.verdict) &&
+    (filter.include_inactive || (indicator.active_until ?? '') > today) &&
+    (indicator.last_seen ?? '') >= since &&
+    hasType(indicator.subject, filter.type) &&
+    (families.size === 0 || [...indicator.families, ...indicator.cves].some((name) => families.has(name.toLowerCase())));
 }
+
+/**
+ * An SQL condition on `facts`, which every indicator that `matcher` takes meets, and few others. It saves reading those. Its
+ * parameters begin at $3.
+ */
+export function roughCondition(facts: string, filter: ExportFilter, now: number, activeFor: number): [string, unknown[]] {
+  const names = `lower(concat_ws(' ', (${facts}).families, (${facts}).cves))`;
+  const condition = `(${facts}).listed_at >= $3 AND (${facts}).last_seen >= $4 AND (${facts}).verdict = coalesce($5, (${facts}).verdict)
+    AND ($6::text IS NULL OR stored.type = $6) AND ($7::text[] IS NULL OR EXISTS (SELECT FROM unnest($7) AS name WHERE strpos(${names}, lower(name)) > 0))`;
+  const listedSince = filter.include_inactive ? '-infinity' : isoTime(Math.max(0, now - activeFor - 1));
+  const { verdict = null, type, family } = filter;
+  return [
+    condition,
+    [
+      listedSince,
+      sinceOf(filter, now) || '-infinity',
+      verdict,
+      type ? SUBJECT_TYPE_OF[type] : null,
+      family?.length ? family : null,
+    ],
+  ];
+}
+
+export const SUBJECT_TYPE_OF: Record<ExportType, SubjectType> = {
+  file: 'file',
+  md5: 'file',
+  sha1: 'file',
+  sha256: 'file',
+  url: 'url',
+};
 
 /** The Unix millisecond from which an indicator that matches now no longer does, unless it changes. */
 export function matchesUntil({ since, include_inactive }: ExportFilter, { active_until, last_seen }: Facts): number {
@@ -36,5 +77,5 @@ export function matchesUntil({ since, include_inactive }: ExportFilter, { active
 /** The same test for a finding, which never stops being active. `since` goes by when it was made. */
 export function findingMatcher(filter: ExportFilter, now: number): (finding: ListedFinding) => boolean {
   const isWanted = matcher({ ...filter, include_inactive: true }, now);
-  return (finding) => isWanted(factsOfFinding(finding));
+  return (finding) => isWanted(indicatorOfFinding(finding));
 }

@@ -1,25 +1,35 @@
 // Elastic Common Schema 9.4.
 import { isIP } from 'node:net';
 import type { Tlp } from '../../config/intel.js';
-import { factsOfFinding, type ListedFinding } from '../../intel/findings/list.js';
-import { subjectOf, typeOf, type Facts } from '../../intel/indicator.js';
-import { hashesOf, idOf, PROVIDER, summaryOf, unlessEmpty, type Exported, type RenderOptions } from './format.js';
+import { indicatorOfFinding, type ListedFinding } from '../../intel/findings/list.js';
+import type { Indicator } from '../../intel/indicator.js';
+import { byType, fieldsOf, type Subject } from '../../intel/subjects/index.js';
+import { idOf, PROVIDER, summaryOf, unlessEmpty, type RenderOptions } from './format.js';
 
 const ECS_VERSION = '9.4.0';
 
 export type EcsDocument = Record<string, unknown> & { event: object };
 
-const ecsHashes = (facts: Facts): object => Object.fromEntries(hashesOf(facts).map(({ type, hash }) => [type, hash]));
+function ecsHashes(subject: Subject): object {
+  const { sha256, sha1, md5 } = fieldsOf(subject);
+  return { sha256: sha256 ?? undefined, sha1: sha1 ?? undefined, md5: md5 ?? undefined };
+}
+
+const ecsSubject = byType<{ type: string; file?: object; url?: object }>({
+  file: (file) => ({ type: 'file', file: { hash: ecsHashes(file), size: file.size ?? undefined } }),
+  url: ({ value, host }) => ({ type: 'url', url: { original: value, full: value, domain: host ?? undefined } }),
+});
 
 const ecsSoftware = ([name, ...others]: string[]): object | undefined =>
   name ? { name, alias: unlessEmpty(others), type: 'Malware' } : undefined;
 
 /** The fields under `threat.indicator`, and under the `indicator` of an enrichment. */
-export function ecsIndicator(indicator: Exported, tlp: Tlp): object {
-  const { url, host, size, verdict, first_seen, last_seen, updated_at } = indicator;
+export function ecsIndicator(indicator: Indicator, tlp: Tlp): object {
+  const { subject, verdict, first_seen, last_seen, updated_at } = indicator;
+  const { type, file, url } = ecsSubject(subject);
   return {
-    type: typeOf(indicator),
-    name: subjectOf(indicator),
+    type,
+    name: subject.value,
     description: summaryOf(indicator),
     confidence: verdict === 'malicious' ? 'High' : 'Medium',
     provider: PROVIDER,
@@ -27,14 +37,14 @@ export function ecsIndicator(indicator: Exported, tlp: Tlp): object {
     last_seen: last_seen ?? undefined,
     modified_at: updated_at,
     marking: { tlp },
-    ...(url === null
-      ? { file: { hash: ecsHashes(indicator), size: size ?? undefined } }
-      : { url: { original: url, full: url, domain: host ?? undefined } }),
+    file,
+    url,
   };
 }
 
 /** The `indicator` of an enrichment that is only context: the host of this bad URL. */
-export function ecsHost({ host, url }: Exported, tlp: Tlp): object {
+export function ecsHost({ subject }: Indicator, tlp: Tlp): object {
+  const { host, url } = fieldsOf(subject);
   const type = isIP(host ?? '') ? 'ipv4-addr' : host?.startsWith('[') ? 'ipv6-addr' : 'domain-name';
   return {
     type,
@@ -47,7 +57,7 @@ export function ecsHost({ host, url }: Exported, tlp: Tlp): object {
 }
 
 /** `@timestamp` is the time of writing, because Elastic's rules look back only 30 days. */
-export function ecsDocument(indicator: Exported, { tlp, now }: RenderOptions): EcsDocument {
+export function ecsDocument(indicator: Indicator, { tlp, now }: RenderOptions): EcsDocument {
   const { verdict, families, actors, cves, active_until } = indicator;
   return {
     '@timestamp': now,
@@ -75,11 +85,11 @@ export function ecsDocument(indicator: Exported, { tlp, now }: RenderOptions): E
 /** A finding as an alert. The whole of it is under `threatweir`. */
 export function ecsFinding(finding: ListedFinding): EcsDocument {
   const { found_at, event_id, worker, task_key, file_name, file_path, verdict, families } = finding;
-  const facts = factsOfFinding(finding);
+  const indicator = indicatorOfFinding(finding);
   return {
     '@timestamp': found_at,
     ecs: { version: ECS_VERSION },
-    message: `The task ${task_key} let pass a ${summaryOf(facts)}`,
+    message: `The task ${task_key} let pass a ${summaryOf(indicator)}`,
     event: {
       id: event_id,
       kind: 'alert',
@@ -93,7 +103,7 @@ export function ecsFinding(finding: ListedFinding): EcsDocument {
     file: {
       name: file_name ?? undefined,
       path: file_path ?? undefined,
-      hash: ecsHashes(facts),
+      hash: ecsHashes(indicator.subject),
     },
     threat: families[0] && { software: ecsSoftware(families) },
     [PROVIDER]: finding,

@@ -1,8 +1,9 @@
 import { ecsDocument } from './ecs.js';
 import { jsonLines, type ExportFormat } from './format.js';
-import { csv, splunk, suricata, zeek } from './lists.js';
+import { csv, splunk, suricata } from './lists.js';
 import { ocsfEvent } from './ocsf.js';
 import { stixBundle } from './stix-bundle.js';
+import { zeek } from './zeek.js';
 
 /** Every export format. */
 export const FORMATS = {

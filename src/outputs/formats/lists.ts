@@ -1,36 +1,42 @@
 // The formats that are a list of values.
-import { csvLine } from '../../core/csv.js';
-import { subjectOf, typeOf, type Facts } from '../../intel/indicator.js';
-import { hashesOf, idOf, PROVIDER, summaryOf, type ExportFormat, type RenderOptions } from './format.js';
+import type { ExportType } from '../../config/export-filter.js';
+import { csvCell, csvLine } from '../../core/csv.js';
+import type { Indicator } from '../../intel/indicator.js';
+import { hashesOf } from '../../intel/subjects/file.js';
+import { byType } from '../../intel/subjects/index.js';
+import { idOf, summaryOf, type ExportFormat, type RenderOptions } from './format.js';
 
-const lines = (all: string[]): string => all.map((line) => `${line}\n`).join('');
-const descriptionOf = (facts: Facts, { tlp }: RenderOptions): string => `${summaryOf(facts)} (TLP:${tlp})`;
+export const lines = (all: string[]): string => all.map((line) => `${line}\n`).join('');
+export const descriptionOf = (indicator: Indicator, { tlp }: RenderOptions): string => `${summaryOf(indicator)} (TLP:${tlp})`;
 
-const CSV_FACTS = [
-  'verdict',
-  'sha1',
-  'sha256',
-  'md5',
-  'families',
-  'actors',
-  'cves',
-  'threat_names',
-  'sources',
-  'first_seen',
-  'last_seen',
-  'active_until',
-] as const;
+const CSV_HEAD =
+  'type,value,verdict,sha1,sha256,md5,families,actors,cves,threat_names,sources,first_seen,last_seen,active_until,tlp,id\n';
+
+/** The cell of the value, and those of the three hashes. Only text that came from outside has to be checked for what it holds. */
+const subjectCells = byType<[string, string]>({
+  file: ({ value, sha1, sha256, md5 }) => [value, `${sha1 ?? ''},${sha256 ?? ''},${md5 ?? ''}`],
+  url: ({ value }) => [csvCell(value), ',,'],
+});
+
+const listCell = (names: string[]): string => (names.length === 0 ? '' : csvCell(names.join('; ')));
 
 export const csv: ExportFormat = {
   mediaType: 'text/csv; charset=utf-8',
   open({ tlp }) {
-    function write(facts: Facts): string {
-      const cells = CSV_FACTS.map((name) => [facts[name] ?? []].flat().join('; '));
-      return lines([csvLine([typeOf(facts), subjectOf(facts), ...cells, tlp, idOf(facts)])]);
+    function write(indicator: Indicator): string {
+      const { subject, verdict, families, actors, cves, threat_names, sources, first_seen, last_seen, active_until } = indicator;
+      const [value, hashes] = subjectCells(subject);
+      const names = `${listCell(families)},${listCell(actors)},${listCell(cves)},${listCell(threat_names)},${listCell(sources)}`;
+      return `${subject.type},${value},${verdict},${hashes},${names},${first_seen ?? ''},${last_seen ?? ''},${active_until ?? ''},${tlp},${idOf(indicator)}\n`;
     }
-    return { head: lines([csvLine(['type', 'value', ...CSV_FACTS, 'tlp', 'id'])]), write, withdraw: write };
+    return { head: CSV_HEAD, write, withdraw: write };
   },
 };
+
+const splunkCells = byType<string[][], [ExportType?]>({
+  file: (file, only) => hashesOf(file, only).map(({ hash }) => [hash, '']),
+  url: ({ value }) => [['', '', value]],
+});
 
 /** The threat-intelligence lookups of Splunk Enterprise Security: one for files, and one for HTTP. */
 export const splunk: ExportFormat = {
@@ -41,38 +47,21 @@ export const splunk: ExportFormat = {
       options.type === 'url'
         ? 'description,http_referrer,http_user_agent,url,weight\n'
         : 'description,file_hash,file_name,weight\n',
-    write(facts) {
-      const cells = facts.url === null ? hashesOf(facts, options.type).map(({ hash }) => [hash, '']) : [['', '', facts.url]];
-      return lines(cells.map((row) => csvLine([descriptionOf(facts, options), ...row, facts.verdict === 'malicious' ? 80 : 40])));
+    write(indicator) {
+      const [description, weight] = [descriptionOf(indicator, options), indicator.verdict === 'malicious' ? 80 : 40];
+      return lines(splunkCells(indicator.subject, options.type).map((row) => csvLine([description, ...row, weight])));
     },
   }),
 };
 
-/** Escapes special characters as \xNN, which Zeek's input reader decodes. */
-const zeekText = (text: string): string =>
-  text.replace(/[^ -~\u0080-\uffff]|\\|^[#-]/g, (character) => `\\x${character.charCodeAt(0).toString(16).padStart(2, '0')}`);
-
-export const zeek: ExportFormat = {
-  mediaType: 'text/tab-separated-values; charset=utf-8',
-  open(options) {
-    const removal = (cell: string): string[] => (options.hasWithdrawals ? [cell] : []);
-    const writer = (remove: string) => (facts: Facts) => {
-      const cells =
-        facts.url === null
-          ? hashesOf(facts, options.type).map(({ hash }) => [hash, 'Intel::FILE_HASH'])
-          : [[facts.url.replace(/^[a-z][a-z\d+.-]*:\/\//, ''), 'Intel::URL']];
-      return lines(
-        cells.map((row) => [...row, PROVIDER, descriptionOf(facts, options), ...removal(remove)].map(zeekText).join('\t')),
-      );
-    };
-    const names = ['#fields', 'indicator', 'indicator_type', 'meta.source', 'meta.desc', ...removal('meta.remove')];
-    return { head: lines([names.join('\t')]), write: writer('F'), withdraw: writer('T') };
-  },
-};
+const datasetLines = byType<string[], [ExportType?]>({
+  file: (file, only) => hashesOf(file, only).map(({ hash }) => hash),
+  url: () => [],
+});
 
 /** A Suricata dataset holds one hash type, and has no place for a comment or a TLP marking. */
 export const suricata: ExportFormat = {
   mediaType: 'text/plain; charset=utf-8',
   types: ['sha256', 'md5'],
-  open: ({ type }) => ({ write: (facts) => lines(hashesOf(facts, type).map(({ hash }) => hash)) }),
+  open: ({ type }) => ({ write: ({ subject }) => lines(datasetLines(subject, type)) }),
 };

@@ -1,13 +1,22 @@
 // The class OSINT Inventory Info of OCSF 1.8.
+import type { ExportType } from '../../config/export-filter.js';
 import { VERSION } from '../../core/package.js';
-import { hashesOf, idOf, PROVIDER, summaryOf, unlessEmpty, type Exported, type RenderOptions } from './format.js';
+import type { Indicator } from '../../intel/indicator.js';
+import { hashesOf } from '../../intel/subjects/file.js';
+import { byType } from '../../intel/subjects/index.js';
+import { idOf, PROVIDER, summaryOf, unlessEmpty, type RenderOptions } from './format.js';
 
 const [HASH, URL_TYPE] = [4, 5];
 
+const valuesOf = byType<object[], [ExportType?]>({
+  file: (file, only) => hashesOf(file, only).map(({ type, hash }) => ({ type_id: HASH, value: hash, name: type })),
+  url: ({ value }) => [{ type_id: URL_TYPE, value }],
+});
+
 const msOf = (time: string | null): number | undefined => (time === null ? undefined : Date.parse(time));
 
-export function ocsfEvent(indicator: Exported, { tlp, now, type }: RenderOptions): object {
-  const { verdict, url, families, actors, cves, first_seen, last_seen, active_until } = indicator;
+export function ocsfEvent(indicator: Indicator, { tlp, now, type }: RenderOptions): object {
+  const { subject, verdict, families, actors, cves, first_seen, last_seen, active_until } = indicator;
   const malicious = verdict === 'malicious';
   const common = {
     desc: summaryOf(indicator),
@@ -30,9 +39,6 @@ export function ocsfEvent(indicator: Exported, { tlp, now, type }: RenderOptions
     severity_id: malicious ? 4 : 3,
     time: msOf(now),
     metadata: { version: '1.8.0', uid: idOf(indicator), product: { name: PROVIDER, vendor_name: PROVIDER, version: VERSION } },
-    osint:
-      url === null
-        ? hashesOf(indicator, type).map(({ type: name, hash: value }) => ({ type_id: HASH, value, name, ...common }))
-        : [{ type_id: URL_TYPE, value: url, ...common }],
+    osint: valuesOf(subject, type).map((value) => ({ ...value, ...common })),
   };
 }

@@ -1,29 +1,33 @@
 import { randomUUID } from 'node:crypto';
-import type { Facts } from '../../intel/indicator.js';
-import { creationTimes } from '../stix-created.js';
-import type { ExportFormat } from './format.js';
-import { entriesOf, STIX_MEDIA_TYPE, stixObject, type CreatedOf } from './stix.js';
+import type { Indicator } from '../../intel/indicator.js';
+import { idOf, type ExportFormat } from './format.js';
+import { creationTimes } from './stix-created.js';
+import { linksOf, STIX_MEDIA_TYPE, stixFamily, stixIndicator, stixLink, STRICT_MARKING, type CreatedOf } from './stix.js';
 
 export const stixBundle: ExportFormat = {
   mediaType: STIX_MEDIA_TYPE,
   open({ tlp, now }) {
-    const shared = new Set<string>();
+    const families = new Set<string>();
     let createdOf: CreatedOf;
     let written = 0;
-    function write(facts: Facts): string {
-      const entries = entriesOf(facts, tlp).filter(({ id }) => !shared.has(id));
-      for (const { id, data } of entries) if (data.type === 'malware' || data.type === 'marking-definition') shared.add(id);
+    /** Each object follows those that it refers to. */
+    function write(indicator: Indicator): string {
+      const stamp = (id: string): Parameters<typeof stixIndicator>[1] => ({ tlp, created: createdOf(id), modified: now });
+      const links = linksOf(indicator);
+      const unwritten = links.filter(({ family }) => !families.has(family) && families.add(family));
+      const objects = [
+        ...(written === 0 && tlp === 'AMBER+STRICT' ? [STRICT_MARKING] : []),
+        ...unwritten.map(({ family, target_ref }) => stixFamily(family, stamp(target_ref))),
+        stixIndicator(indicator, stamp(idOf(indicator))),
+        ...links.map((link) => stixLink(link, stamp(link.id))),
+      ];
       // STIX forbids an empty `objects` list, so the key is written with the first object.
-      return entries
-        .map(
-          (entry) => `${written++ === 0 ? ',"objects":[' : ','}\n${JSON.stringify(stixObject(entry, createdOf(entry.id), now))}`,
-        )
-        .join('');
+      return objects.map((object) => `${written++ === 0 ? ',"objects":[' : ','}\n${JSON.stringify(object)}`).join('');
     }
     return {
       head: `{"type":"bundle","id":"bundle--${randomUUID()}"`,
-      async prepare(sql, indicators) {
-        createdOf = await creationTimes(sql, indicators);
+      async prepare(sql, indicators, withdrawn) {
+        createdOf = await creationTimes(sql, [...indicators, ...withdrawn]);
       },
       write,
       withdraw: write,

@@ -1,9 +1,11 @@
 // STIX 2.1.
 import type { IntelOptions, Tlp } from '../../config/intel.js';
+import { indicatorOfFinding, type ListedFinding } from '../../intel/findings/list.js';
+import { uuidOf, type Indicator } from '../../intel/indicator.js';
+import { hashesOf } from '../../intel/subjects/file.js';
+import { byType } from '../../intel/subjects/index.js';
 import { isBad } from '../../records/verdict.js';
-import { factsOfFinding, type ListedFinding } from '../../intel/findings/list.js';
-import { subjectOf, type Facts } from '../../intel/indicator.js';
-import { hashesOf, idOf, summaryOf, uuidOf } from './format.js';
+import { idOf, summaryOf } from './format.js';
 
 /** The ids of STIX's predefined TLP markings. STIX lacks AMBER+STRICT, so that id is from OASIS's TLP 2.0 extension. */
 const MARKINGS: Record<Tlp, string> = {
@@ -39,92 +41,82 @@ export type CreatedOf = (id: string) => string;
 
 const HASH_NAMES = { md5: 'MD5', sha1: "'SHA-1'", sha256: "'SHA-256'" };
 
-/** A STIX object without its timestamps. The feed stores it in this form, so fields may only be added. */
-export type Content = { tlp: Tlp } & (
-  | { type: 'indicator'; facts: Facts }
-  | { type: 'malware'; name: string }
-  | { type: 'marking-definition' }
-  | { type: 'relationship'; source_ref: string; target_ref: string }
-);
+const testsOf = byType<string[]>({
+  file: (file) => hashesOf(file).map(({ type, hash }) => `file:hashes.${HASH_NAMES[type]} = '${hash}'`),
+  url: ({ value }) => [`url:value = '${value.replace(/['\\]/g, '\\$&')}'`],
+});
 
-export interface Entry {
-  id: string;
-  data: Content;
+const INDICATOR_TYPES = {
+  malicious: 'malicious-activity',
+  suspicious: 'anomalous-activity',
+  known: 'benign',
+  unknown: 'unknown',
+};
+
+/** An object's marking and times. */
+interface Stamp {
+  tlp: Tlp;
+  created: string;
+  modified: string;
 }
 
-/** Returns an indicator, its marking, its malware families and the relationships to them. Each object follows those it refers to. */
-export function entriesOf(facts: Facts, tlp: Tlp): Entry[] {
-  const source_ref = idOf(facts);
-  const families = facts.families.map((name): Entry => ({
-    id: `malware--${uuidOf(`malware ${name}`)}`,
-    data: { type: 'malware', name, tlp },
-  }));
-  const links = families.map(({ id: target_ref }): Entry => ({
-    id: `relationship--${uuidOf(`${source_ref} ${target_ref}`)}`,
-    data: { type: 'relationship', source_ref, target_ref, tlp },
-  }));
-  const marking: Entry[] = tlp === 'AMBER+STRICT' ? [{ id: STRICT_MARKING.id, data: { type: 'marking-definition', tlp } }] : [];
-  return [...marking, ...families, { id: source_ref, data: { type: 'indicator', facts, tlp } }, ...links];
+function common(type: string, id: string, { tlp, created, modified }: Stamp): object {
+  const object_marking_refs = [`marking-definition--${MARKINGS[tlp]}`];
+  return { type, spec_version: '2.1', id, created, modified: modified < created ? created : modified, object_marking_refs };
 }
 
-/** The `created` of an object that has never left. It outlives `intel.publish_private`, so it is never the time of a Worker's task. */
-export function firstCreated(data: Content, now: string): string {
-  if (data.type !== 'indicator') return FIXED_CREATED;
-  const { first_seen, sources } = data.facts;
-  return first_seen && first_seen < now && !sources.includes('workers') ? first_seen : now;
-}
-
-function indicatorFields(facts: Facts, created: string): object {
-  const { url, verdict, families, cves, first_seen, active_until } = facts;
-  const tests =
-    url === null
-      ? hashesOf(facts).map(({ type, hash }) => `file:hashes.${HASH_NAMES[type]} = '${hash}'`)
-      : [`url:value = '${url.replace(/['\\]/g, '\\$&')}'`];
+export function stixIndicator(indicator: Indicator, stamp: Stamp): object {
+  const { subject, verdict, families, cves, first_seen, active_until } = indicator;
   return {
-    name: subjectOf(facts),
-    description: summaryOf(facts),
-    indicator_types: [
-      { malicious: 'malicious-activity', suspicious: 'anomalous-activity', known: 'benign', unknown: 'unknown' }[verdict],
-    ],
-    pattern: `[${tests.join(' OR ')}]`,
+    ...common('indicator', idOf(indicator), stamp),
+    name: subject.value,
+    description: summaryOf(indicator),
+    indicator_types: [INDICATOR_TYPES[verdict]],
+    pattern: `[${testsOf(subject).join(' OR ')}]`,
     pattern_type: 'stix',
-    valid_from: first_seen ?? created,
+    valid_from: first_seen ?? stamp.created,
     valid_until: active_until ?? undefined,
     labels: isBad(verdict) ? [verdict, ...families, ...cves] : [verdict],
   };
 }
 
-export function stixObject({ id, data }: Entry, created: string, modified: string): object {
-  if (data.type === 'marking-definition') return STRICT_MARKING;
-  const common = {
-    type: data.type,
-    spec_version: '2.1',
-    id,
-    created,
-    modified: modified < created ? created : modified,
-    object_marking_refs: [`marking-definition--${MARKINGS[data.tlp]}`],
-  };
-  if (data.type === 'indicator') return { ...common, ...indicatorFields(data.facts, created) };
-  if (data.type === 'malware') return { ...common, name: data.name, is_family: true };
-  return { ...common, relationship_type: 'indicates', source_ref: data.source_ref, target_ref: data.target_ref };
+export const familyId = (name: string): string => `malware--${uuidOf(`malware ${name}`)}`;
+
+export const stixFamily = (name: string, stamp: Stamp): object => ({
+  ...common('malware', familyId(name), stamp),
+  name,
+  is_family: true,
+});
+
+/** That an indicator indicates a family. */
+interface Link {
+  id: string;
+  source_ref: string;
+  target_ref: string;
+  family: string;
 }
 
-export function stixIndicator(facts: Facts, tlp: Tlp, createdOf: CreatedOf, modified: string): object {
-  const id = idOf(facts);
-  return stixObject({ id, data: { type: 'indicator', facts, tlp } }, createdOf(id), modified);
+export function linksOf(indicator: Indicator): Link[] {
+  return indicator.families.map((family) => {
+    const [source_ref, target_ref] = [idOf(indicator), familyId(family)];
+    return { id: `relationship--${uuidOf(`${source_ref} ${target_ref}`)}`, source_ref, target_ref, family };
+  });
+}
+
+export function stixLink({ id, source_ref, target_ref }: Link, stamp: Stamp): object {
+  return { ...common('relationship', id, stamp), relationship_type: 'indicates', source_ref, target_ref };
 }
 
 /** A finding as an indicator of its own, for a receiver that takes nothing else. */
-export function stixFinding(uuid: string, finding: ListedFinding, { tlp, active_for }: IntelOptions): object {
+export function stixFinding(finding: ListedFinding, { tlp, active_for }: IntelOptions): object {
   const { found_at, task_key, file_name, verdict, families } = finding;
-  const facts = { ...factsOfFinding(finding), active_until: new Date(found_at.getTime() + active_for * 1000).toISOString() };
+  const indicator = {
+    ...indicatorOfFinding(finding),
+    active_until: new Date(found_at.getTime() + active_for * 1000).toISOString(),
+  };
   return {
-    ...stixObject(
-      { id: `indicator--${uuid}`, data: { type: 'indicator', facts, tlp } },
-      found_at.toISOString(),
-      found_at.toISOString(),
-    ),
-    description: `The task ${task_key} let ${file_name ?? 'it'} pass, and it has turned out to be a ${summaryOf(facts)}`,
+    ...stixIndicator(indicator, { tlp, created: indicator.updated_at, modified: indicator.updated_at }),
+    description: `The task ${task_key} let ${file_name ?? 'it'} pass, and it has turned out to be a ${summaryOf(indicator)}`,
     labels: ['finding', verdict, ...families],
   };
 }

@@ -2,12 +2,14 @@
 import { hash } from 'node:crypto';
 import type { Sql } from '../../backends/database/database.js';
 import type { Tlp } from '../../config/intel.js';
+import { uuidOf } from '../../intel/indicator.js';
+import { hashesOf } from '../../intel/subjects/file.js';
+import { byType } from '../../intel/subjects/index.js';
 import { isBad } from '../../records/verdict.js';
 import { framed } from '../export/export.js';
-import { IS_PUBLIC } from '../feed-reader.js';
-import { hashesOf, PROVIDER, summaryOf, uuidOf } from '../formats/format.js';
-import type { Facts } from '../../intel/indicator.js';
-import { readEvents, type MispEvent } from './events.js';
+import { idOf, PROVIDER, summaryOf } from '../formats/format.js';
+import { readVersions, type Version } from '../versions.js';
+import { oldestEnd, readEvents, type MispEvent } from './events.js';
 
 const MEMBERS_AT_ONCE = 2000;
 
@@ -18,23 +20,23 @@ interface Member {
   id: string;
   event: string;
   ends: number;
-  modified: Date;
-  facts: Facts;
+  version: Version;
 }
 
 /** Pages through the indicators of one event, or of all. */
 async function* membersOf(sql: Sql, withPrivate: boolean, event?: string): AsyncGenerator<Member[]> {
   for (let after: unknown[] | undefined = [event ?? '00000000-0000-0000-0000-000000000000', -1, '']; after;) {
-    const page: (Omit<Member, 'facts'> & { facts: Facts | null })[] = await sql.query(
-      `SELECT member.*, modified, facts FROM (
-         SELECT * FROM threatweir.misp_members WHERE (event, ends, id) > ($1, $2, $3) AND ($4::uuid IS NULL OR event <= $4)
-         ORDER BY event, ends, id LIMIT ${MEMBERS_AT_ONCE}) AS member
-       LEFT JOIN LATERAL (SELECT modified, data -> 'facts' AS facts FROM threatweir.feed_objects
-         WHERE id = member.id AND ($5 OR ${IS_PUBLIC}) LIMIT 1) AS object ON true
-       ORDER BY event, ends, id`,
-      [...after, event ?? null, withPrivate],
+    const page: Omit<Member, 'version'>[] = await sql.query(
+      `SELECT * FROM threatweir.misp_members WHERE (event, ends, id) > ($1, $2, $3) AND ($4::uuid IS NULL OR event <= $4)
+       ORDER BY event, ends, id LIMIT ${MEMBERS_AT_ONCE}`,
+      [...after, event ?? null],
     );
-    yield page.filter((member): member is Member => member.facts !== null);
+    const oldest = oldestEnd();
+    const ids = page.flatMap(({ id, ends }) => (ends >= oldest ? id.slice(-36) : []));
+    const versions = new Map(
+      (await readVersions(sql, withPrivate, 'id = ANY ($1::uuid[])', [ids])).map((one) => [idOf(one), one]),
+    );
+    yield page.flatMap((member) => (versions.has(member.id) ? { ...member, version: versions.get(member.id) as Version } : []));
     const last = page[MEMBERS_AT_ONCE - 1];
     after = last && [last.event, last.ends, last.id];
   }
@@ -52,23 +54,22 @@ function headOf({ day, title, timestamp }: MispEvent, tlp: Tlp): object {
   };
 }
 
-function valuesOf(facts: Facts): { type: string; value: string }[] {
-  return facts.url === null
-    ? hashesOf(facts).map(({ type, hash: value }) => ({ type, value }))
-    : [{ type: 'url', value: facts.url }];
-}
+const valuesOf = byType<{ type: string; category: string; value: string }[]>({
+  file: (file) => hashesOf(file).map(({ type, hash: value }) => ({ type, category: 'Payload delivery', value })),
+  url: ({ value }) => [{ type: 'url', category: 'Network activity', value }],
+});
 
 /** MISP takes a new version of an attribute only if its timestamp has risen, so a withdrawn one has the event's. */
-function attributesOf({ id, ends, modified, facts }: Member, event: MispEvent): object[] {
-  const to_ids = isBad(facts.verdict) && ends > event.timestamp;
-  return valuesOf(facts).map(({ type, value }) => ({
+function attributesOf({ id, ends, version }: Member, event: MispEvent): object[] {
+  const to_ids = isBad(version.verdict) && ends > event.timestamp;
+  return valuesOf(version.subject).map(({ type, category, value }) => ({
     uuid: uuidOf(`${event.id} ${id} ${type}`),
     type,
-    category: type === 'url' ? 'Network activity' : 'Payload delivery',
+    category,
     value,
     to_ids,
-    comment: summaryOf(facts),
-    timestamp: String(to_ids ? Math.floor(modified.getTime() / 1000) : event.timestamp),
+    comment: summaryOf(version),
+    timestamp: String(to_ids ? Math.floor(Date.parse(version.updated_at) / 1000) : event.timestamp),
   }));
 }
 
@@ -95,6 +96,7 @@ export function eventText(sql: Sql, event: MispEvent, tlp: Tlp, withPrivate = fa
 }
 
 export function hashesText(sql: Sql, withPrivate = false): AsyncGenerator<string> {
-  const linesOf = ({ facts, event }: Member): string[] => valuesOf(facts).map(({ value }) => `${hash('md5', value)},${event}\n`);
+  const linesOf = ({ version, event }: Member): string[] =>
+    valuesOf(version.subject).map(({ value }) => `${hash('md5', value)},${event}\n`);
   return framed({}, membersOf(sql, withPrivate), (page) => page.flatMap(linesOf).join(''));
 }

@@ -1,12 +1,14 @@
-// Sorts the feed's indicators into MISP events. An indicator stays in the event that it was first put in, because MISP keeps an
+// Sorts the published indicators into MISP events. An indicator stays in the event that it was first put in, because MISP keeps an
 // attribute that is no longer served, and could then never be told that it was withdrawn.
+import { withoutSeqScan } from '../../backends/database/by-index.js';
 import type { Database, Sql } from '../../backends/database/database.js';
-import { readFeed, type FeedObject } from '../feed-reader.js';
-import { uuidOf } from '../formats/format.js';
-import type { Facts } from '../../intel/indicator.js';
-import { byIndex } from '../../intel/sightings.js';
+import { uuidOf } from '../../intel/indicator.js';
+import { nounOf } from '../../intel/subjects/index.js';
+import { SUBJECT_TYPES } from '../../records/sighting.js';
+import { idOf } from '../formats/format.js';
+import { droppedBefore, readVersions, type Version } from '../versions.js';
 
-const OBJECTS_AT_ONCE = 5000;
+const CHANGES_AT_ONCE = 5000;
 
 export interface MispEvent {
   id: string;
@@ -22,36 +24,40 @@ const TIMESTAMP = `greatest(misp_events.changed,
 
 const nowSeconds = (): number => Math.floor(Date.now() / 1000);
 
+/** A member that ended before this Unix second is no longer served. */
+export const oldestEnd = (): number => Math.floor(Date.parse(droppedBefore()) / 1000);
+
 export function readEvents(sql: Sql, id?: string): Promise<MispEvent[]> {
-  const select = `SELECT id, day, title, ${TIMESTAMP} AS timestamp FROM threatweir.misp_events WHERE $2::uuid IS NULL OR id = $2 ORDER BY day, id`;
-  return sql.query(select, [nowSeconds(), id ?? null]);
+  const select = `SELECT id, day, title, ${TIMESTAMP} AS timestamp FROM threatweir.misp_events 
+    WHERE ($2::uuid IS NULL OR id = $2) AND EXISTS (SELECT FROM threatweir.misp_members WHERE event = misp_events.id AND ends >= $3 OFFSET 0) ORDER BY day, id`;
+  return sql.query(select, [nowSeconds(), id ?? null, oldestEnd()]);
 }
 
 /** An event outlives `intel.publish_private`, so it is never named after a family that only a Worker may have named. */
-function titleOf({ families, cves, sources, url }: Facts): string {
-  const [name] = sources.includes('workers') ? [] : [...families, ...cves];
-  return name ?? (url === null ? 'Other files' : 'Other URLs');
+function titleOf({ families, cves, isPrivate, subject }: Version): string {
+  const [name] = isPrivate ? [] : [...families, ...cves];
+  return name ?? `Other ${nounOf(subject.type)}s`;
 }
 
-function membersOf(objects: FeedObject[]): object[] {
-  return objects.flatMap(({ id, created, data }) => {
-    if (data.type !== 'indicator') return [];
-    const [day, title] = [created.toISOString().slice(0, 10), titleOf(data.facts)];
-    const ends = Math.floor(Date.parse(data.facts.active_until ?? '') / 1000) || 0;
-    return { id, ends, day, title, event: uuidOf(`misp ${day} ${title}`) };
-  });
+function memberOf(version: Version): object {
+  const [day, title] = [version.created.slice(0, 10), titleOf(version)];
+  const ends = Math.floor(Date.parse(version.active_until ?? '') / 1000);
+  return { id: idOf(version), ends, day, title, event: uuidOf(`misp ${day} ${title}`) };
 }
 
-/** Follows the feed for one page. Resolves to whether there may be more. */
+/** Follows some of the store's changes. Resolves to whether there were any. */
 async function followPage(sql: Sql): Promise<boolean> {
-  const [{ after, upTo } = { after: 0, upTo: 0 }] = await sql.query<{ after: number; upTo: number }>(
-    'SELECT last_added AS after, (SELECT last_added FROM threatweir.feed_state) AS "upTo" FROM threatweir.misp_state FOR UPDATE',
+  const [{ after } = { after: 0 }] = await sql.query<{ after: number }>(
+    'SELECT last_added AS after FROM threatweir.misp_state FOR UPDATE',
   );
-  if (after >= upTo) return false;
-  const read = (collection: string): Promise<FeedObject[]> =>
-    readFeed(sql, collection, { after, upTo, withPrivate: true }, OBJECTS_AT_ONCE);
-  const pages = [await read('file'), await read('url')];
-  const end = Math.min(upTo, ...pages.map((page) => page[OBJECTS_AT_ONCE - 1]?.added ?? upTo));
+  const [{ end } = { end: null }] = await sql.query<{ end: number | null }>(
+    `SELECT max(added) AS end FROM (
+       ${SUBJECT_TYPES.map((type) => `(SELECT added FROM threatweir.indicator_store WHERE type = '${type}' AND added > $1 ORDER BY added LIMIT $2)`).join(' UNION ALL ')}
+       ORDER BY added LIMIT $2) AS next`,
+    [after, CHANGES_AT_ONCE],
+  );
+  if (end === null) return false;
+  const versions = await readVersions(sql, true, 'type = ANY ($1) AND added > $2 AND added <= $3', [SUBJECT_TYPES, after, end]);
   await sql.query(
     `WITH given AS (SELECT * FROM json_to_recordset($2::text::json) AS given (id text, ends bigint, day text, title text, event uuid)),
        placed AS (
@@ -61,29 +67,13 @@ async function followPage(sql: Sql): Promise<boolean> {
      SELECT event, coalesce(day, ''), coalesce(title, ''), $1
      FROM (SELECT DISTINCT event FROM placed) AS changed LEFT JOIN (SELECT DISTINCT event, day, title FROM given) AS named USING (event)
      ON CONFLICT (id) DO UPDATE SET changed = greatest(${TIMESTAMP} + 1, $1)`,
-    [nowSeconds(), JSON.stringify(membersOf(pages.flat().filter(({ added }) => added <= end)))],
+    [nowSeconds(), JSON.stringify(versions.map(memberOf))],
   );
   await sql.query('UPDATE threatweir.misp_state SET last_added = $1', [end]);
-  return end < upTo;
+  return true;
 }
 
-/** Brings the events up to date with the feed, unless `signal` aborts first. */
-export async function followFeed(database: Database, signal: AbortSignal): Promise<void> {
-  while (await byIndex(database, followPage)) signal.throwIfAborted();
-}
-
-/** Forgets the indicators that ended more than `seconds` ago, as the feed does, and the events that this empties. */
-export function pruneEvents(database: Database, seconds: number): Promise<void> {
-  return database.transaction(async (sql) => {
-    await sql.query('SELECT FROM threatweir.misp_state FOR UPDATE');
-    await sql.query(
-      `DELETE FROM threatweir.misp_members WHERE id = ANY (ARRAY(
-         SELECT old.id FROM threatweir.misp_events,
-           LATERAL (SELECT id FROM threatweir.misp_members WHERE event = misp_events.id AND ends < $1 OFFSET 0) AS old))`,
-      [nowSeconds() - seconds],
-    );
-    await sql.query(
-      'DELETE FROM threatweir.misp_events WHERE NOT EXISTS (SELECT FROM threatweir.misp_members WHERE event = misp_events.id)',
-    );
-  });
+/** Brings the events up to date with the store, unless `signal` aborts first. */
+export async function sortIntoEvents(database: Database, signal: AbortSignal): Promise<void> {
+  while (await withoutSeqScan(database, followPage)) signal.throwIfAborted();
 }

@@ -60,7 +60,7 @@ async function survey(services: Services): Promise<Survey> {
 export async function checkBeforeUpgrade(services: Services): Promise<void> {
   const { database } = services.backends;
   const [known] = await database.query("SELECT WHERE to_regclass('threatweir.deployments') IS NOT NULL");
-  if (!known || (await pendingMigrations(database)).length === 0) return;
+  if (!known || (await pendingMigrations(database, {})).length === 0) return;
   await services.lease.verify(true);
   await survey(services);
 }

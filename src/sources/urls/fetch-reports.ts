@@ -42,7 +42,7 @@ export function nextDue(
   if (analysedAt !== null && now < analysedAt + rules.settle_time) return analysedAt + rules.settle_time;
   if (analysedAt !== null && lastAnalysis < analysedAt && now < analysedAt + SETTLE_ROUNDS * rules.settle_time)
     return now + rules.settle_time;
-  // These are the times that the view `url_sightings` goes by, so that a URL is refreshed for as long as it is active.
+  // These are the times that a URL's sightings go by, so that a URL is refreshed for as long as it is active.
   const detected = Math.max(0, ...report.third_party_reputations.sources.map(({ detect_time }) => timeOf(detect_time)));
   const firstSeen = Math.max(timeOf(report.first_seen), timeOf(report.analysis.first_analysis));
   const seen = Math.max(lastAnalysis, timeOf(report.last_seen)) || Math.max(detected, firstSeen) || reportedAt;

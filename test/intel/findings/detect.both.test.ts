@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
-import { detectFindings } from '../../../src/intel/findings/detect.js';
+import { withoutSeqScan } from '../../../src/backends/database/by-index.js';
 import { report, reportedFile } from '../../support/events.js';
-import { databaseWith, daysAgo, defaults, file, iso, pages, store } from '../../support/intel.js';
+import { catchUp, databaseWith, daysAgo, detected, file, iso, pages, store } from '../../support/intel.js';
 
 const [CLEAN, BAD] = [1, 3];
 const seen = (age, page) => ({ ...page, observed_at: iso(age) });
@@ -24,11 +24,12 @@ function analysis(
 const listed = (number, saidAge, learnedAge = saidAge) => seen(learnedAge, pages.listed('Emotet', file(number), saidAge));
 const served = (number, classification, age) => pages.served('http://evil.example/', { ...file(number), classification }, age);
 
-/** Detects what the queue leads to, and empties it. */
+const followed = new WeakMap();
+
+/** Detects what the changes since the last call lead to. */
 async function found(database) {
-  const ids = (await database.query('SELECT id FROM finding_queue WHERE due_at <= now()')).map(({ id }) => id);
-  const findings = await detectFindings(database, ids, defaults.active_for);
-  await database.query('DELETE FROM finding_queue WHERE id = ANY ($1)', [ids]);
+  const findings = await detected(database, followed.get(database));
+  followed.set(database, (await catchUp(database)).last_seq);
   return findings.map(({ task_id, evidence }) => `${task_id} ${evidence.map(({ source }) => source)}`).sort();
 }
 
@@ -82,11 +83,11 @@ test('a burst of reports that Postgres has no statistics of yet is not read thro
     SELECT n, 1, now(), '', 'w/' || n, 'w', n, now(), hash, true, left(hash, 40), hash, left(hash, 32), '{}', verdict, verdict
     FROM generate_series(100, ${rows}) AS n, encode(sha256(n::text::bytea), 'hex') AS hash,
       coalesce(CASE WHEN n % 1000 = 0 THEN 'malicious' END, 'known') AS verdict`);
-  const ids = (await database.query('SELECT id FROM finding_queue')).map(({ id }) => id);
-  await database.transaction(async (sql) => {
+  await catchUp(database);
+  await withoutSeqScan(database, async (sql) => {
     const count = `SELECT seq_tup_read + idx_tup_fetch AS read FROM pg_stat_xact_user_tables WHERE relname = 'worker_file_snapshots'`;
     const [before] = await sql.query(count);
-    const findings = await detectFindings({ ...sql, transaction: (work) => work(sql) }, ids, defaults.active_for);
+    const findings = await detected(sql);
     expect(findings.map(({ task_id }) => task_id)).toEqual([1]);
     expect((await sql.query(count))[0].read - before.read).toBeLessThan(5 * rows);
   });

@@ -1,5 +1,4 @@
 import { expect, test, vi } from 'vitest';
-import { pruneDestinations } from '../../../src/outputs/destinations/registry.js';
 import { indicatorId } from '../../../src/outputs/formats/format.js';
 import { deployDestinations, listedNow, listings, news, TYPES } from '../../support/destinations.js';
 import { AWKWARD_URL, file, pages, variety } from '../../support/intel.js';
@@ -143,9 +142,9 @@ test('findings reach each type once, with exact numbers, and by the filters', as
   expect(receivers[3].last.body).toContain('"ticket":9007199254740993');
 });
 
-test('a destination that was away for longer than changes are kept is brought right, withdrawals included', async () => {
+test('a destination that was away for a month is brought right, withdrawals included', async () => {
   const deployment = await deployDestinations();
-  const { learn, add, config, sql, withBackends, expectAsExported } = deployment;
+  const { learn, add, config, expectAsExported } = deployment;
   await learn(...listings(3, 1));
   const receiver = await add('splunk_hec');
   await deliver(deployment);
@@ -153,9 +152,7 @@ test('a destination that was away for longer than changes are kept is brought ri
   config.destinations = [];
   await learn(pages.allowed(file(1).md5), pages.listed('Emotet', file(4)));
   travel(31);
-  await withBackends(({ database }) => pruneDestinations(database));
   await learn(pages.allowed(file(2).md5));
-  expect(await sql('SELECT FROM destination_queue')).toEqual([]);
   config.destinations = [receiver.options];
   await deliver(deployment);
   expect(news(receiver).sort()).toEqual(

@@ -1,8 +1,7 @@
 import { parse } from 'csv-parse/sync';
 import { expect, test } from 'vitest';
-import { pruneFeed } from '../../../src/outputs/feed-writer.js';
 import { deploy } from '../../support/deployment.js';
-import { defaults, file, pages, store } from '../../support/intel.js';
+import { file, pages, store } from '../../support/intel.js';
 import { ask } from '../../support/http.js';
 
 const URL = 'http://turns.example/';
@@ -33,31 +32,52 @@ test('a cursor gives what we learned of late, and the withdrawals in each format
   const stix = JSON.parse((await changes(first.cursor, 'stix')).stdout).objects.filter(({ pattern }) => pattern);
   expect(stix.filter(({ valid_until }) => Date.parse(valid_until) > Date.now())).toMatchObject([{ name: file(2).sha1 }]);
   expect(stix).toHaveLength(3);
-  expect(await changes(first.cursor, 'suricata')).toMatchObject({
-    stdout: `${file(2).sha256}\n`,
-    stderr: expect.stringContaining('suricata cannot say: 1'),
-  });
 
   await learn(pages.listed('Emotet', file(3)));
   const { url } = await run('--roles', 'server');
-  const answer = await ask(`${url}/v1/export/suricata?after=${second.cursor}`);
-  expect([await answer.text(), answer.headers.get('x-more')]).toEqual([`${file(3).sha256}\n`, 'false']);
+  const answer = await ask(`${url}/v1/export/csv?after=${second.cursor}`);
+  expect([await answer.text(), answer.headers.get('x-more')]).toEqual([
+    expect.stringMatching(`^type.*\nfile,${file(3).sha1}.*\n$`),
+    'false',
+  ]);
+  expect((await ask(`${url}/v1/export/suricata?after=${second.cursor}`)).status).toBe(400);
   expect((await changes(answer.headers.get('x-next-cursor'))).rows).toEqual([]);
 });
 
 test('a cursor that cannot be served in full is refused, with the way out', async () => {
-  const { learn, changes, first, withBackends } = await deployed();
+  const { changes, first } = await deployed();
   const refusal = (words) => ({ status: 2, stdout: '', stderr: expect.stringContaining(words) });
   expect(await changes('yesterday')).toMatchObject(refusal('not a cursor'));
   expect(await changes(`${first.cursor}0`)).toMatchObject(refusal('not from this database'));
   expect(await changes('0', 'csv', '--include-private')).toMatchObject(refusal('intel.publish_private'));
   expect(await changes('0', 'csv', '--include-inactive')).toMatchObject(refusal('only of active'));
+  for (const format of ['ecs', 'ocsf', 'splunk', 'suricata'])
+    expect(await changes(first.cursor, format)).toMatchObject(refusal('cannot say that an indicator is withdrawn'));
+});
 
-  await learn(pages.allowed(URL));
-  const second = await changes(first.cursor);
-  await withBackends(({ database }) => pruneFeed(database, -1, defaults));
-  expect(await changes(first.cursor)).toMatchObject(refusal('cursor 0'));
-  expect(await changes(second.cursor)).toMatchObject({ status: 0, rows: [] });
+test('an indicator that leaves a filter is withdrawn, and one that was never in it is not', async () => {
+  const { learn, changes, first } = await deployed();
+  await learn(pages.url(URL, 'suspicious', 1), pages.url('http://new.example/', 'suspicious'), pages.listed('Other', file(2)));
+  const { stdout } = await changes(first.cursor, 'csv', '--verdict', 'malicious', '--type', 'url');
+  const rows = parse(stdout, { columns: true });
+  expect(rows.map(({ value, active_until }) => [value, Date.parse(active_until) <= Date.now()])).toEqual([[URL, true]]);
+  await learn(pages.listed('Third', file(2)));
+  expect((await changes(first.cursor, 'csv', '--family', 'Emotet')).rows).toEqual([]);
+});
+
+test('Zeek is not told to remove an entry that another URL still needs', async () => {
+  const { learn, changes } = await deployed();
+  const twins = ['http://host.example/a', 'https://host.example/a', 'http://user@host.example/%41#top'];
+  await learn(...twins.map((url) => pages.url(url, 'malicious')));
+  let { cursor } = await changes('0');
+  const removals = [];
+  for (const url of twins) {
+    await learn(pages.allowed(url));
+    const next = await changes(cursor, 'zeek');
+    removals.push(next.stdout.match(/^\S+(?=\t.*\tT$)/gm));
+    cursor = next.cursor;
+  }
+  expect(removals).toEqual([null, null, ['host.example/A']]);
 });
 
 test("an export goes by the pipeline's settings, and never by its own", async () => {

@@ -32,8 +32,7 @@ test('an export holds what is bad, active, public and not allowed, unless a filt
   expect(JSON.parse(await exported(database, 'stix', { family: ['none'] }))).toEqual({ type: 'bundle', id: expect.any(String) });
 });
 
-test('a file that is listed many times is exported once, across pages', async () => {
-  // Pages go by hash, so the listings of the middle file run over the end of the first, and the last file is on the next.
+test('a file that is listed many times is exported once', async () => {
   const [first, middle, last] = sorted(1, 2, 3);
   const listings = [first, ...Array(2100).fill(middle), last].map((sha1, index) =>
     pages.listed('Emotet', { sha1 }, 1 + index / 1000),
@@ -75,12 +74,28 @@ test('the lists have the form that their readers want, and text stays text', asy
   expect(head).toEqual(['#fields', 'indicator', 'indicator_type', 'meta.source', 'meta.desc']);
   expect(rows.map(({ length }) => length)).toEqual([4, 4, 4, 4, 4, 4]);
   expect(rows).toContainEqual([md5, 'Intel::FILE_HASH', 'threatweir', description]);
-  expect(rows.map(([value]) => value)).toContain(`evil.example/it's\\x5ca,"b"\\x09c?é=%27`);
+  expect(rows.map(([value]) => value)).toContain(`evil.example/it's\\x5ca,"b"\\x09c?é='`);
   expect([await exported(database, 'suricata'), await exported(database, 'suricata', { type: 'md5' })]).toEqual([
     `${sha256}\n`,
     `${md5}\n`,
   ]);
   await expect(exported(database, 'suricata', { type: 'sha1' })).rejects.toThrow('no list of the type sha1');
+});
+
+test('a URL is exported for Zeek as Zeek sees it', async () => {
+  const urls = [
+    'http://a.example/two%20words%2541',
+    'https://b.example/in#/step',
+    'ftp://ann:pw@c.example:81/%C3%A9%09',
+    'http://d.example/%FF%5c',
+  ];
+  const text = await exported(await databaseWith(...urls.map((url) => pages.url(url, 'malicious'))), 'zeek');
+  expect(text.match(/^[^#][^\t]*(?=\tIntel)/gm).sort()).toEqual([
+    'a.example/two words%41',
+    'b.example/in',
+    'c.example:81/é\\x09',
+    'd.example/\\xff\\x5c',
+  ]);
 });
 
 function leaves(value, path = '') {

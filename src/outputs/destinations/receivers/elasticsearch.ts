@@ -7,7 +7,7 @@ import { registerSecret } from '../../../core/secrets.js';
 import { ecsDocument, ecsFinding, type EcsDocument } from '../../formats/ecs.js';
 import { Connection } from './connection.js';
 import { indexTemplate, INGESTED } from './index-template.js';
-import { ACCEPTED, type Encoded, type Message, type Outcome, type Receiver, type ReceiverContext } from './receiver.js';
+import { ACCEPTED, type Encoded, type Message, type Outcome, type HttpReceiver, type ReceiverContext } from './receiver.js';
 
 type Options = DestinationOf<'elasticsearch'>;
 
@@ -37,7 +37,7 @@ function authorizationOf({ api_key, username, password }: Options): string | und
   return username && password && basicAuthorization(username, password);
 }
 
-export function openElasticsearch(options: Options, { intel, hooks }: ReceiverContext): Receiver {
+export function openElasticsearch(options: Options, { intel, hooks }: ReceiverContext): HttpReceiver {
   const { url, index, findings_index, send } = options;
   const endpoint = {
     url,

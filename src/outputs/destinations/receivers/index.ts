@@ -1,11 +1,11 @@
 import type { Destination, DestinationOf } from '../../../config/destinations.js';
 import { openElasticsearch } from './elasticsearch.js';
-import type { Receiver, ReceiverContext } from './receiver.js';
+import type { HttpReceiver, ReceiverContext } from './receiver.js';
 import { openSentinel } from './sentinel.js';
 import { openSplunk } from './splunk.js';
 import { openWebhook } from './webhook.js';
 
-type Open<Options> = (options: Options, context: ReceiverContext) => Receiver;
+type Open<Options> = (options: Options, context: ReceiverContext) => HttpReceiver;
 
 /** Every type of destination. */
 const RECEIVERS: { [Type in Destination['type']]: Open<DestinationOf<Type>> } = {

@@ -1,7 +1,7 @@
 // A message as plain JSON, for the receivers that have no format of their own.
 import type { Tlp } from '../../../config/intel.js';
 import { idOf, summaryOf } from '../../formats/format.js';
-import { subjectOf, typeOf } from '../../../intel/indicator.js';
+import { plainFacts } from '../../../intel/indicator.js';
 import type { Message } from './receiver.js';
 
 export function plainData(message: Message, tlp: Tlp): object {
@@ -11,8 +11,8 @@ export function plainData(message: Message, tlp: Tlp): object {
     id: idOf(indicator),
     version,
     active: type === 'indicator',
-    type: typeOf(indicator),
-    value: subjectOf(indicator),
+    type: indicator.subject.type,
+    value: indicator.subject.value,
   };
-  return { ...head, description: summaryOf(indicator), ...indicator, tlp };
+  return { ...head, description: summaryOf(indicator), updated_at: indicator.updated_at, ...plainFacts(indicator), tlp };
 }

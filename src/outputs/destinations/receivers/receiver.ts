@@ -3,14 +3,14 @@ import type { Database } from '../../../backends/database/database.js';
 import type { ClientHooks } from '../../../api/http.js';
 import type { IntelOptions } from '../../../config/intel.js';
 import type { ListedFinding } from '../../../intel/findings/list.js';
-import type { Exported } from '../../formats/format.js';
+import type { Indicator } from '../../../intel/indicator.js';
 
 export type Message = {
   /** A UUID. An indicator and its withdrawal have the same one. */
   id: string;
   /** In Unix milliseconds. It rises with each change under one id, and stays the same in a retry. */
   version: number;
-} & ({ type: 'indicator' | 'withdrawal'; indicator: Exported } | { type: 'finding'; finding: ListedFinding });
+} & ({ type: 'indicator' | 'withdrawal'; indicator: Indicator } | { type: 'finding'; finding: ListedFinding });
 
 /** A message with its text in the receiver's format. */
 export type Encoded = Message & { text: string };
@@ -42,6 +42,10 @@ export interface Receiver {
   send(messages: Encoded[], signal: AbortSignal): Promise<Answer[]>;
   /** Called after the last request of a batch. It waits for the batch's receipts to be confirmed, and rejects if it gives up. */
   confirm?(signal: AbortSignal): Promise<void>;
+  close?(): Promise<unknown>;
+}
+
+export interface HttpReceiver extends Receiver {
   /** Tries the address and the key without writing an indicator. Resolves to what it has found. */
   check(): Promise<string>;
   close(): Promise<unknown>;

@@ -4,17 +4,17 @@ import { AccessTokens } from '../../../api/oauth.js';
 import type { HttpResponse } from '../../../api/response.js';
 import type { DestinationOf } from '../../../config/destinations.js';
 import { Failure, isFailure } from '../../../core/failure.js';
-import { PROVIDER } from '../../formats/format.js';
+import { idOf, PROVIDER } from '../../formats/format.js';
 import { stixFinding, stixIndicator } from '../../formats/stix.js';
-import { creationTimes } from '../../stix-created.js';
+import { creationTimes } from '../../formats/stix-created.js';
 import { Connection } from './connection.js';
-import { ACCEPTED, type Receiver, type ReceiverContext } from './receiver.js';
+import { ACCEPTED, type HttpReceiver, type ReceiverContext } from './receiver.js';
 
 const answer = z.object({ errors: z.array(z.object({ recordIndex: z.int(), errorMessages: z.array(z.string()) })).nullish() });
 
 const REQUESTS_A_MINUTE = 100;
 
-export function openSentinel(options: DestinationOf<'sentinel'>, { intel, database, hooks }: ReceiverContext): Receiver {
+export function openSentinel(options: DestinationOf<'sentinel'>, { intel, database, hooks }: ReceiverContext): HttpReceiver {
   const { url, workspace_id } = options;
   const rights = 'the role Microsoft Sentinel Contributor on the workspace';
   const limit = { perSecond: REQUESTS_A_MINUTE / 60, account: options.client_id };
@@ -52,8 +52,12 @@ export function openSentinel(options: DestinationOf<'sentinel'>, { intel, databa
       return messages.map((message) => {
         const object =
           message.type === 'finding'
-            ? stixFinding(message.id, message.finding, intel)
-            : stixIndicator(message.indicator, intel.tlp, createdOf, new Date(message.version).toISOString());
+            ? stixFinding(message.finding, intel)
+            : stixIndicator(message.indicator, {
+                tlp: intel.tlp,
+                created: createdOf(idOf(message)),
+                modified: new Date(message.version).toISOString(),
+              });
         return { ...message, text: JSON.stringify(object) };
       });
     },

@@ -5,7 +5,7 @@ import { stringifyJson } from '../../../core/json.js';
 import { PROVIDER } from '../../formats/format.js';
 import { Connection } from './connection.js';
 import { plainData } from './plain.js';
-import { ACCEPTED, UNREAD, type Message, type Outcome, type Receiver, type ReceiverContext } from './receiver.js';
+import { ACCEPTED, UNREAD, type Message, type Outcome, type HttpReceiver, type ReceiverContext } from './receiver.js';
 import { SplunkChannel } from './splunk-channel.js';
 
 const answer = z.object({
@@ -24,7 +24,7 @@ const EVENT_FAULTS = [6, 12, 13, 15];
 /** With acknowledgement, each batch ends in a wait for the indexers, so more requests share that wait. */
 const BATCH = { usual: 1000, withAcks: 10_000 };
 
-export function openSplunk(options: DestinationOf<'splunk_hec'>, { intel, hooks }: ReceiverContext): Receiver {
+export function openSplunk(options: DestinationOf<'splunk_hec'>, { intel, hooks }: ReceiverContext): HttpReceiver {
   const { index, sourcetype, findings_sourcetype } = options;
   const url = options.url.replace(/\/services\/collector(\/event(\/1\.0)?)?\/*$/, '');
   const endpoint = {

@@ -6,7 +6,7 @@ import type { DestinationOf } from '../../../config/destinations.js';
 import { stringifyJson } from '../../../core/json.js';
 import { Connection } from './connection.js';
 import { plainData } from './plain.js';
-import { ACCEPTED, type Encoded, type Message, type Receiver, type ReceiverContext } from './receiver.js';
+import { ACCEPTED, type Encoded, type Message, type HttpReceiver, type ReceiverContext } from './receiver.js';
 
 const TYPES = { indicator: 'indicator.updated', withdrawal: 'indicator.withdrawn', finding: 'finding.created' };
 
@@ -19,7 +19,7 @@ function keyOf(secret: string): Buffer {
 /** A receiver drops a message whose id it has seen, so each version of an indicator has its own. */
 const messageId = ({ type, id, version }: Message): string => (type === 'finding' ? `msg_${id}` : `msg_${id}_${version}`);
 
-export function openWebhook(options: DestinationOf<'webhook'>, { intel, hooks }: ReceiverContext): Receiver {
+export function openWebhook(options: DestinationOf<'webhook'>, { intel, hooks }: ReceiverContext): HttpReceiver {
   const { origin } = new URL(options.url);
   const connection = new Connection(options, { url: origin, credentials: 'url and secret', rights: 'the right to post' }, hooks);
 

@@ -1,0 +1,89 @@
+// Reads what stands behind an indicator, and what is related to it. Every statement here must be served by an index.
+import { z } from 'zod';
+import { queryInChunks } from '../backends/database/by-index.js';
+import type { Sql } from '../backends/database/database.js';
+import { groupBy } from '../core/collections.js';
+import { pastParameter } from '../lake/history/past.js';
+import { VERDICTS, type Verdict } from '../records/verdict.js';
+import { givenSightings, IS_BAD, sightingsView, withStanding } from '../views/sightings.js';
+import type { Found } from './find.js';
+import { epochMs, isoOf } from './indicator.js';
+
+/** How much evidence from one source, or how many related files or URLs, are read for one subject. */
+export const MAX_RELATED = 100;
+
+export const evidenceSchema = z.object({
+  source: z.string(),
+  origin: z.string().nullable().describe("The feed, the URL that served the file, the Worker, or the reason for a URL's verdict"),
+  verdict: z.enum(VERDICTS),
+  superseded: z.boolean().describe('The source has since said something else'),
+  threat_name: z.string().nullable(),
+  first_seen: z.iso.datetime().nullable(),
+  last_seen: z.iso.datetime().nullable(),
+  count: z.int(),
+  reference: z.string().describe("The latest event's id, or for a Worker its task's key"),
+  history: z.literal(true).optional().describe('Present if it came from the lake'),
+});
+
+/** A summary of all the events in which one origin gave a subject the same verdict. */
+export type Evidence = z.infer<typeof evidenceSchema>;
+
+type EvidenceRow = Omit<Evidence, 'first_seen' | 'last_seen' | 'history'> &
+  Record<'first_seen' | 'last_seen', number | null> & { subject: string; history: boolean };
+
+/** The evidence on each of these indicators, by its value. That of each source is ordered newest first. */
+export async function readEvidence(sql: Sql, indicators: Found[], withPrivate: boolean): Promise<Map<string, Evidence[]>> {
+  const found = new Map<string, Evidence[]>();
+  for (const [type, some] of groupBy(new Set(indicators), ({ subject }) => subject.type)) {
+    const past = pastParameter(some.flatMap((indicator) => indicator.past));
+    const [held, given] = [`SELECT *, false AS history FROM ${sightingsView(type)}`, givenSightings('$2::text::jsonb')];
+    const all = past
+      ? `${held} WHERE event_id NOT IN (SELECT event_id FROM ${given} AS past) UNION ALL SELECT *, true FROM ${given} AS past`
+      : held;
+    const counted = `(SELECT * FROM (${all}) AS said WHERE subject = ANY ($1) AND role <> 'names'${withPrivate ? '' : ' AND NOT is_private'})`;
+    const latest = (column: string): string =>
+      `(array_agg(${column} ORDER BY said_at DESC NULLS LAST, seen_to DESC NULLS LAST, reference DESC))[1]`;
+    const statement = `SELECT subject, source, origin, verdict, superseded, threat_name, first_seen, last_seen, count, reference, history FROM (
+      SELECT subject, source, origin, verdict, history, NOT bool_or(is_current) AS superseded, ${latest('threat_name')} AS threat_name,
+        ${epochMs('min(seen_from)')} AS first_seen, ${epochMs('max(seen_to)')} AS last_seen, count(DISTINCT reference), ${latest('reference')} AS reference,
+        row_number() OVER (PARTITION BY subject, source ORDER BY max(said_at) DESC NULLS LAST, max(reference)) AS place
+      FROM ${withStanding(counted)} AS standing GROUP BY subject, source, origin, verdict, history
+    ) AS summary WHERE place <= ${MAX_RELATED} ORDER BY subject, source, place`;
+    const values = some.map(({ subject }) => subject.value);
+    const rows = await queryInChunks<EvidenceRow>(sql, statement, new Set(values), ...(past ? [past] : []));
+    for (const [value, own] of groupBy(rows, ({ subject }) => subject))
+      found.set(
+        value,
+        own.map(({ subject, history, ...row }) => ({
+          ...{ ...row, first_seen: isoOf(row.first_seen), last_seen: isoOf(row.last_seen) },
+          ...(history && { history }),
+        })),
+      );
+  }
+  return found;
+}
+
+export interface ServedFile {
+  url: string;
+  sha1: string;
+  sha256: string | null;
+  verdict: Verdict;
+  threat_name: string | null;
+}
+
+/** Returns the files that these URLs served, worst verdict first. */
+export function servedFiles(sql: Sql, urls: Iterable<string>): Promise<ServedFile[]> {
+  const statement = `SELECT url, sha1, sha256, verdict, threat_name FROM (
+    SELECT *, row_number() OVER (PARTITION BY url ORDER BY verdict <> 'malicious', verdict <> 'suspicious', sha1) AS place
+    FROM threatweir.url_files WHERE url = ANY ($1)) AS files WHERE place <= ${MAX_RELATED} ORDER BY url, place`;
+  return queryInChunks(sql, statement, urls);
+}
+
+/** Returns the URLs that are bad now and are on one of these hosts, newest first. With `served`, also those served from one of these addresses. */
+export function badUrlsOn(sql: Sql, hosts: Iterable<string>, served: boolean): Promise<{ host: string; url: string }[]> {
+  const wasServed = "jsonb_path_query_array(analyses, '$[*].serving_ip_address') ? btrim(wanted, '[]')";
+  const statement = `SELECT wanted AS host, url FROM unnest($1::text[]) AS wanted, LATERAL (
+    SELECT url FROM threatweir.urls WHERE verdict ${IS_BAD} AND (host = wanted OR ${served ? wasServed : 'false'})
+    ORDER BY reported_at DESC, url LIMIT ${MAX_RELATED}) AS bad`;
+  return queryInChunks(sql, statement, hosts);
+}

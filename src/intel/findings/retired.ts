@@ -1,0 +1,46 @@
+// A finding needs its task, which retention may have deleted long before the file turned out bad. The archive still has the report.
+import { withoutSeqScan } from '../../backends/database/by-index.js';
+import type { Sql } from '../../backends/database/database.js';
+import { chunks, groupBy } from '../../core/collections.js';
+import { stringifyJson } from '../../core/json.js';
+import { storedEventsOf } from '../../pipeline/publishing/messages.js';
+import type { Services } from '../../pipeline/services.js';
+import { workerFiles, workerTasks } from '../../records/worker-task.js';
+import type { KindEvent } from '../../transforms/events.js';
+import type { Found } from '../find.js';
+import { retiredAnalyses } from './detect.js';
+
+const EVENTS_AT_ONCE = 2000;
+
+/** The deleted events that the findings of these files need: their analyses, their tasks, and the files that were submitted. */
+export async function readRetired(services: Services, suspects: Found[]): Promise<KindEvent[]> {
+  const { archive, backends, catalog, retryBackend, log } = services;
+  const analyses = await withoutSeqScan(backends.database, (sql) => retiredAnalyses(sql, suspects));
+  const ids = new Set(analyses.map(({ event_id }) => event_id));
+  const keys = new Set(analyses.map(({ raw_ref }) => raw_ref.replace(/#\d+$/, '')));
+  const found: KindEvent[][] = [];
+  for await (const { key, set, problem } of archive.readAll([...keys], retryBackend)) {
+    if (!set)
+      log.error({ key, error: problem }, 'A file that a Worker let pass has turned out bad, and its report cannot be read');
+    const all = set ? await storedEventsOf(set, key, catalog) : [];
+    const tasks = new Set(all.flatMap(({ event }) => (ids.has(event.event_id) ? [event.task_key] : [])));
+    const isNeeded = ({ kind, event }: KindEvent): boolean =>
+      kind.name === workerTasks.name ||
+      (kind.name === workerFiles.name && (event.is_submitted === true || ids.has(event.event_id)));
+    found.push(all.filter((one) => tasks.has(one.event.task_key) && isNeeded(one)));
+  }
+  return found.flat();
+}
+
+/** Stores the events again, until retention next runs. */
+export async function restoreRetired(sql: Sql, events: KindEvent[]): Promise<void> {
+  for (const [{ table, fields }, own] of groupBy(events, ({ kind }) => kind)) {
+    const columns = fields.map(({ name }) => `"${name}"`).join(', ');
+    for (const some of chunks(own, EVENTS_AT_ONCE))
+      await sql.query(
+        `INSERT INTO threatweir.${table} (${columns})
+         SELECT ${columns} FROM jsonb_populate_recordset(NULL::threatweir.${table}, $1::text::jsonb) ORDER BY event_id ON CONFLICT DO NOTHING`,
+        [stringifyJson(some.map(({ event }) => event))],
+      );
+  }
+}

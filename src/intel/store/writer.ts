@@ -1,0 +1,150 @@
+// Keeps the store of indicators up to date. Each transaction that changes events queues their subjects, and writers take from that
+// queue under one lock. So the store's numbers rise in the order of commits, however many sinks and writers there are.
+import { withoutSeqScan } from '../../backends/database/by-index.js';
+import type { Database, Sql } from '../../backends/database/database.js';
+import type { IntelOptions } from '../../config/intel.js';
+import { groupBy } from '../../core/collections.js';
+import type { SubjectType } from '../../records/sighting.js';
+import { indicatorsAmong } from '../../views/indicators.js';
+import { uuidOf } from '../indicator.js';
+import { addUrlKeys } from '../url-keys.js';
+import { storeStatement } from './statement.js';
+
+/** One transaction takes about this many subjects from the queue. */
+const SUBJECTS_IN_A_BATCH = 5000;
+
+/** How long a request that reaches the store's last change waits for the writer to add those that are queued. */
+export const CATCH_UP_MS = 2000;
+
+/** In rising order of what they ask of the writer. */
+const CAUSES = ['sighting', 'related', 'restore'] as const;
+
+/** A row of the queue. */
+export interface Queued {
+  type: SubjectType;
+  cause: (typeof CAUSES)[number];
+  subjects: (string | null)[];
+}
+
+/** The process that started last sets these. TAXII, MISP and the exports with a cursor go by them, whatever their own config says. */
+export type Settings = Pick<IntelOptions, 'active_for' | 'tlp' | 'publish_private'>;
+
+export interface StoreState extends Settings {
+  last_seq: number;
+  oldest_cursor: number;
+  has_settings: boolean;
+  /** The highest id in the queue that is due. It is 0 if only a restore is to be dealt with, and null if nothing is. */
+  queued_up_to: number | null;
+}
+
+const RESTORED_AT = '(SELECT max(finished_at) FROM threatweir.replays WHERE restore_cursors)';
+
+export async function readState(sql: Sql): Promise<StoreState> {
+  const [state] = await sql.query<StoreState>(
+    `SELECT *, coalesce((SELECT max(id) FROM threatweir.indicator_queue WHERE due_at <= now()),
+       CASE WHEN restored_at < ${RESTORED_AT} THEN 0 END) AS queued_up_to FROM threatweir.indicator_state`,
+  );
+  return state as StoreState;
+}
+
+/** The subjects that a row of the queue stands for. */
+export async function subjectsOf(sql: Sql, { type, cause, subjects }: Queued): Promise<string[]> {
+  const values = [...new Set(subjects)].filter((value) => value !== null);
+  if (cause !== 'related') return values;
+  // An indicator whose sightings have all been deleted is only in the store.
+  const rows = await sql.query<{ value: string }>(
+    `SELECT unnest(${indicatorsAmong(type, '$1::text[]')}) AS value UNION SELECT value FROM threatweir.indicator_store WHERE id = ANY ($2::uuid[])`,
+    [values, values.map(uuidOf)],
+  );
+  return rows.map(({ value }) => value);
+}
+
+async function writeBatch(sql: Sql): Promise<void> {
+  await sql.query('SELECT FROM threatweir.indicator_state FOR UPDATE');
+  // A client's cursor may be from the lost database, whose numbers ran ahead of the clock by at most those of all its indicators.
+  await sql.query(
+    `UPDATE threatweir.indicator_state SET restored_at = ${RESTORED_AT},
+       last_seq = greatest(last_seq, floor(date_part('epoch', now()) * 1000)) + 3 * (SELECT count(*) FROM threatweir.indicator_store)
+     WHERE restored_at < ${RESTORED_AT} RETURNING threatweir.queue_everything('restore')`,
+  );
+  const taken = await sql.query<Queued & { since: Date }>(
+    `DELETE FROM threatweir.indicator_queue WHERE id = ANY (ARRAY(
+       SELECT id FROM (
+         SELECT id, sum(size) OVER (ORDER BY due_at, id) - size AS before
+         FROM (SELECT id, due_at, cardinality(subjects) AS size FROM threatweir.indicator_queue WHERE due_at <= now() ORDER BY due_at, id LIMIT 100) AS due
+       ) AS counted WHERE before < ${SUBJECTS_IN_A_BATCH}))
+     RETURNING type, cause, to_json(subjects) AS subjects, greatest(queued_at, due_at) AS since`,
+  );
+  for (const [type, rows] of groupBy(taken, (row) => row.type)) {
+    if (type === 'url')
+      await addUrlKeys(
+        sql,
+        rows.flatMap(({ subjects }) => subjects),
+      );
+    const causes = new Map<string, string>();
+    for (const cause of CAUSES) {
+      const subjects = rows.flatMap((row) => (row.cause === cause ? row.subjects : []));
+      if (subjects.length > 0) for (const value of await subjectsOf(sql, { type, cause, subjects })) causes.set(value, cause);
+    }
+    const values = [...causes.keys()];
+    const since = new Date(Math.min(...rows.map((row) => row.since.getTime()))).toISOString();
+    if (values.length > 0) await sql.query(storeStatement(type), [values, values.map(uuidOf), [...causes.values()], since]);
+  }
+}
+
+export class StoreWriter {
+  /** The write in progress. All callers share it, so that they do not each hold a connection. */
+  private writing?: Promise<void>;
+
+  /** `isOwner` says that this process's settings are to replace the stored ones. Otherwise they are used only if there are none. */
+  constructor(
+    private readonly database: Database,
+    private readonly settings: Settings,
+    private isOwner = false,
+  ) {}
+
+  /** The store's state, once it has settings. A request passes its own `reader`, so that this counts against the readers' share. */
+  async state(reader: Sql = this.database): Promise<StoreState> {
+    for (;;) {
+      const mayBeOthers = this.isOwner;
+      const state = await readState(reader);
+      if (state.has_settings && !mayBeOthers) return state;
+      await this.inTurn(() => this.adoptSettings());
+    }
+  }
+
+  /** Writes all that is queued now, unless `signal` aborts first. Resolves to the state after that. */
+  async catchUp(signal: AbortSignal, reader: Sql = this.database): Promise<StoreState> {
+    let state = await this.state(reader);
+    const isWaiting = 'SELECT FROM threatweir.indicator_queue WHERE due_at <= now() AND (id <= $1 OR cause = $2) LIMIT 1';
+    for (const last = state.queued_up_to; state.queued_up_to !== null && !signal.aborted;) {
+      await this.inTurn(() => withoutSeqScan(this.database, writeBatch));
+      state = await readState(reader);
+      if (state.queued_up_to && (await reader.query(isWaiting, [last, 'restore'])).length === 0) break;
+    }
+    return state;
+  }
+
+  private inTurn(write: () => Promise<void>): Promise<void> {
+    return (this.writing ??= write().finally(() => (this.writing = undefined)));
+  }
+
+  /** If the settings differ from the stored ones, every indicator is written again. */
+  private async adoptSettings(): Promise<void> {
+    const { active_for, tlp, publish_private } = this.settings;
+    await this.database.transaction(async (sql) => {
+      const [old] = (await sql.query<StoreState>('SELECT * FROM threatweir.indicator_state FOR UPDATE')) as [StoreState];
+      const isSame = old.active_for === active_for && old.tlp === tlp && old.publish_private === publish_private;
+      if (old.has_settings && (isSame || !this.isOwner)) return;
+      await sql.query(
+        'UPDATE threatweir.indicator_state SET has_settings = true, active_for = $1, tlp = $2, publish_private = $3',
+        [...[active_for, tlp, publish_private]],
+      );
+      await sql.query("DELETE FROM threatweir.stix_shared WHERE name <> '' AND (is_private AND NOT $1 OR $2)", [
+        ...[publish_private, old.has_settings && old.tlp !== tlp],
+      ]);
+      if (old.has_settings) await sql.query("SELECT threatweir.queue_everything('related')");
+    });
+    this.isOwner = false;
+  }
+}

@@ -1,0 +1,52 @@
+import type { Sql } from '../../backends/database/database.js';
+import { groupBy } from '../../core/collections.js';
+import { EMPTY_FILE, hashTypeOf, isEmptyFileHash, type HashType } from '../../core/hashes.js';
+import { queryInChunks } from '../../backends/database/by-index.js';
+import type { Details, SubjectModule } from './subject-type.js';
+
+/** Its value is its SHA-1. Only a Worker's file may lack that, and then the value is its SHA-256, or else its MD5. */
+export interface FileSubject extends Details {
+  type: 'file';
+  value: string;
+  sha1: string | null;
+}
+
+export const file: SubjectModule<FileSubject> = {
+  noun: 'file',
+  create: (value, { sha256, md5, size }) => ({
+    type: 'file',
+    value,
+    sha1: value.length === 40 ? value : null,
+    sha256: value.length === 64 ? value : sha256,
+    md5: value.length === 32 ? value : md5,
+    size,
+  }),
+  fields: ({ sha1, sha256, md5, size }) => ({ sha1, sha256, md5, size }),
+};
+
+/** The file's hashes, or only that of the type `only` if that is a hash's. */
+export function hashesOf(subject: FileSubject, only = 'file'): { type: HashType; hash: string }[] {
+  return (['sha256', 'sha1', 'md5'] as const)
+    .filter((type) => subject[type] && (only === type || only === 'file'))
+    .map((type) => ({ type, hash: subject[type] as string }));
+}
+
+/** The files that have each hash. That a hash belongs to a file is private if only a private source has said so. */
+export async function filesWith(
+  sql: Sql,
+  hashes: Iterable<string>,
+  withPrivate: boolean,
+): Promise<[hash: string, file: string][]> {
+  const found: [string, string][][] = [];
+  const columnOf = (hash: string): string | undefined => (hash.length === 40 ? 'subject' : hashTypeOf(hash));
+  for (const [column, some] of groupBy(hashes, (hash) => (isEmptyFileHash(hash) ? 'empty' : columnOf(hash)))) {
+    const select = `SELECT DISTINCT ${column} AS hash, subject FROM threatweir.file_sightings
+      WHERE ${column} = ANY ($1)${withPrivate ? '' : ' AND NOT is_private'}`;
+    const rows =
+      column === 'empty'
+        ? some.map((hash) => ({ hash, subject: EMPTY_FILE.sha1 }))
+        : await queryInChunks<{ hash: string; subject: string }>(sql, select, some);
+    found.push(rows.map(({ hash, subject }) => [hash, subject]));
+  }
+  return found.flat();
+}

@@ -1,0 +1,19 @@
+import type { HashType } from '../../core/hashes.js';
+
+/** What sightings may tell of a subject beside its value. */
+export interface Details {
+  sha256: string | null;
+  md5: string | null;
+  size: number | null;
+}
+
+/** The fields under which lookups and plain JSON give a subject of any type. */
+export type SubjectFields = Record<HashType | 'url' | 'host', string | null> & { size: number | null };
+
+export interface SubjectModule<Subject> {
+  /** As a sentence names one. */
+  noun: string;
+  /** `value` is in the form in which it is stored. */
+  create(value: string, details: Details): Subject;
+  fields(subject: Subject): Partial<SubjectFields>;
+}

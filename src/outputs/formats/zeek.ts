@@ -1,0 +1,54 @@
+// An intelligence file of Zeek.
+import { isUtf8 } from 'node:buffer';
+import type { ExportType } from '../../config/export-filter.js';
+import type { Indicator } from '../../intel/indicator.js';
+import { hashesOf } from '../../intel/subjects/file.js';
+import { byType } from '../../intel/subjects/index.js';
+import { urlsWithSameKey } from '../../intel/url-keys.js';
+import { PROVIDER, type ExportFormat } from './format.js';
+import { descriptionOf, lines } from './lists.js';
+
+const escaped = (character: string): string => `\\x${character.charCodeAt(0).toString(16).padStart(2, '0')}`;
+
+/** Escapes special characters as \xNN, which Zeek's input reader decodes. */
+const zeekText = (text: string): string => text.replace(/[^ -~\u0080-\uffff]|\\|^[#-]/g, escaped);
+
+/** Zeek compares the host and the URI, whose escapes it has decoded once. It never sees a scheme, a user or a fragment. */
+function zeekUrl(url: string): string {
+  const requested = url.replace(/^[a-z][a-z\d+.-]*:\/\/(?:[^/?#\\]*@)?/, '').replace(/#[^]*/, '');
+  return zeekText(requested).replace(/(?:%[\da-f]{2})+/gi, (escapes) => {
+    const bytes = Buffer.from(escapes.replaceAll('%', ''), 'hex');
+    return isUtf8(bytes)
+      ? bytes.toString().replace(/[^ -~\u0080-\uffff]|\\/g, escaped)
+      : bytes.toString('latin1').replace(/[^ -[\]-~]/g, escaped);
+  });
+}
+
+const entriesOf = byType<[indicator: string, type: string][], [ExportType?]>({
+  file: (file, only) => hashesOf(file, only).map(({ hash }) => [hash, 'Intel::FILE_HASH']),
+  url: ({ value }) => [[zeekUrl(value), 'Intel::URL']],
+});
+
+export const zeek: ExportFormat = {
+  mediaType: 'text/tab-separated-values; charset=utf-8',
+  open(options) {
+    const { type, stillWanted } = options;
+    /** Zeek ignores letter case, so several indicators may be one entry. These entries stay, in lower case. */
+    let kept = new Set<string>();
+    const writer = (removes: boolean) => (indicator: Indicator) => {
+      const entries = entriesOf(indicator.subject, type).filter(([entry]) => !removes || !kept.has(entry.toLowerCase()));
+      const rest = [PROVIDER, zeekText(descriptionOf(indicator, options)), ...(stillWanted ? [removes ? 'T' : 'F'] : [])];
+      return lines(entries.map((entry) => [...entry, ...rest].join('\t')));
+    };
+    return {
+      head: `#fields\tindicator\tindicator_type\tmeta.source\tmeta.desc${stillWanted ? '\tmeta.remove' : ''}\n`,
+      async prepare(sql, _, withdrawn) {
+        const urls = withdrawn.flatMap(({ subject }) => (subject.type === 'url' ? subject.value : []));
+        const wanted = urls.length > 0 ? await stillWanted?.(await urlsWithSameKey(sql, urls)) : [];
+        kept = new Set(wanted?.flatMap(({ subject }) => entriesOf(subject).map(([entry]) => entry.toLowerCase())));
+      },
+      write: writer(false),
+      withdraw: writer(true),
+    };
+  },
+};

@@ -1,0 +1,116 @@
+// A TAXII collection: the STIX objects of one type's indicators, each at a number of the store's sequence. They are made when read.
+import type { Sql } from '../../backends/database/database.js';
+import type { Tlp } from '../../config/intel.js';
+import type { SubjectType } from '../../records/sighting.js';
+import { isBad } from '../../records/verdict.js';
+import { idOf } from '../formats/format.js';
+import { otherCreationTimes } from '../formats/stix-created.js';
+import { familyId, FIXED_CREATED, linksOf, STRICT_MARKING, stixFamily, stixIndicator, stixLink } from '../formats/stix.js';
+import { droppedBefore, readVersions, versionsAfter, type Version } from '../versions.js';
+
+/** Selects objects of a collection. A list that is absent matches everything. */
+export interface ObjectFilter {
+  after: number;
+  ids?: string[];
+  types?: string[];
+  versions?: string[];
+}
+
+export interface PlacedObject {
+  id: string;
+  /** Its number, which TAXII gives as a time in Unix milliseconds. */
+  added: number;
+  modified: string;
+  render(createdOf: (id: string) => string): object;
+}
+
+export interface Collection {
+  type: SubjectType;
+  /** Whether the reader may see what only a private source has reported. */
+  withPrivate: boolean;
+}
+
+/** An indicator, and then its links to its families. One that has been withdrawn has no links. */
+function objectsOf(version: Version): PlacedObject[] {
+  const { added, created, updated_at: modified, tlp } = version;
+  const links = isBad(version.verdict) && (version.active_until ?? '') > modified ? linksOf(version) : [];
+  return [
+    { id: idOf(version), added, modified, render: () => stixIndicator(version, { tlp, created, modified }) },
+    ...links.map((link, place): PlacedObject => ({
+      ...{ id: link.id, added: added + place + 1, modified },
+      render: (createdOf) => stixLink(link, { tlp, created: createdOf(link.id), modified }),
+    })),
+  ];
+}
+
+/** The families and the marking, which many indicators refer to, and the range of numbers in which the indicators are to be read. */
+async function readShared(
+  sql: Sql,
+  { type, withPrivate }: Collection,
+  after: number,
+): Promise<{ shared: PlacedObject[]; from: number; upTo: number }> {
+  const [state] = await sql.query<{ upTo: number; from: number; tlp: Tlp; shared: [string, number, string][] | null }>(
+    `SELECT last_seq AS "upTo", tlp, (
+       SELECT json_agg(json_build_array(name, added, modified)) FROM threatweir.stix_shared WHERE type = $1 AND added > $2 AND ($3 OR NOT is_private)) AS shared,
+       coalesce((SELECT max(added) - 1 FROM threatweir.indicator_store WHERE type = $1 AND added <= $2), $2) AS "from"
+     FROM threatweir.indicator_state`,
+    [type, after, withPrivate],
+  );
+  const { upTo, from, tlp, shared } = state as NonNullable<typeof state>;
+  const placed = (shared ?? []).map(([name, added, time]): PlacedObject => {
+    const modified = new Date(time).toISOString();
+    if (name === '') return { id: STRICT_MARKING.id, added, modified: FIXED_CREATED, render: () => STRICT_MARKING };
+    const id = familyId(name);
+    return { id, added, modified, render: (createdOf) => stixFamily(name, { tlp, created: createdOf(id), modified }) };
+  });
+  return { shared: placed, from, upTo };
+}
+
+const typeOf = (id: string): string => id.split('--')[0] ?? '';
+const INDICATOR_ID = /^indicator--([\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12})$/;
+
+/** The first `limit` objects that the filter takes, in their order. A link is found by its id only by reading through the collection. */
+export async function readObjects(
+  sql: Sql,
+  collection: Collection,
+  filter: ObjectFilter,
+  limit: number,
+): Promise<PlacedObject[]> {
+  const { after, ids, types, versions } = filter;
+  const isWanted = ({ id, added, modified }: PlacedObject): boolean =>
+    added > after &&
+    (ids?.includes(id) ?? true) &&
+    (types?.includes(typeOf(id)) ?? true) &&
+    (versions?.includes(modified) ?? true);
+  const mayWant = (type: string): boolean => (types?.includes(type) ?? true) && (ids?.some((id) => typeOf(id) === type) ?? true);
+  const { shared, from, upTo } = await readShared(sql, collection, after);
+  const found: PlacedObject[] = [];
+  if (mayWant('indicator') || mayWant('relationship')) {
+    const uuids = ids && !mayWant('relationship') ? ids.flatMap((id) => INDICATOR_ID.exec(id)?.[1] ?? []) : null;
+    const also =
+      'shown_until >= $4 AND ($5::uuid[] IS NULL OR id = ANY ($5)) AND ($6::timestamptz[] IS NULL OR modified = ANY ($6))';
+    // The indicator at `from` is not wanted again, but some of its links may be.
+    const range = { ...collection, after: from, upTo };
+    for await (const page of versionsAfter(
+      sql,
+      range,
+      [also, droppedBefore(), uuids, versions ?? null],
+      Math.min(limit + 1, 2000),
+    )) {
+      for (const version of page) if (found.length < limit) found.push(...objectsOf(version).filter(isWanted));
+      if (found.length >= limit) break;
+    }
+  }
+  return [...shared.filter(isWanted), ...found].sort((a, b) => a.added - b.added).slice(0, limit);
+}
+
+/** The last indicator of a collection, if it has one. */
+export async function readLastIndicator(sql: Sql, { type, withPrivate }: Collection): Promise<PlacedObject[]> {
+  const last = await readVersions(sql, withPrivate, 'type = $1 ORDER BY added DESC LIMIT 1', [type]);
+  return last.flatMap(objectsOf).slice(0, 1);
+}
+
+export async function renderObjects(sql: Sql, objects: PlacedObject[]): Promise<object[]> {
+  const createdOf = await otherCreationTimes(sql, () => objects.map(({ id }) => id));
+  return objects.map((object) => object.render(createdOf));
+}

@@ -1,0 +1,78 @@
+// The published versions of the indicators, which TAXII, MISP and the exports with a cursor serve. An indicator gets one when it
+// first is active, and another when its facts change or it is withdrawn.
+import type { Sql } from '../backends/database/database.js';
+import { BOOKKEEPING_SECONDS } from '../backends/database/old-rows.js';
+import type { Tlp } from '../config/intel.js';
+import { endedAt, epochMs, isoOf, NO_FACTS, toIndicator, type FactsRow, type Indicator } from '../intel/indicator.js';
+import { storedColumns } from '../intel/store/reader.js';
+import { subjectOf } from '../intel/subjects/index.js';
+import { isBad } from '../records/verdict.js';
+
+/** Its `updated_at` is when the version was made. */
+export interface Version extends Indicator {
+  /** The number of the change that made it. */
+  added: number;
+  created: string;
+  tlp: Tlp;
+  isPrivate: boolean;
+  /** The verdicts, families and CVEs of its earlier versions, in lower case. */
+  earlierNames: string[];
+}
+
+export interface VersionRow extends FactsRow, Record<'added' | 'created' | 'modified' | 'shown_until', number> {
+  tlp: Tlp;
+  shows_private: boolean;
+  is_hidden: boolean;
+  earlier_names: string[] | null;
+}
+
+/** TAXII and MISP drop a version this long after its end. */
+export const droppedBefore = (): string => new Date(Date.now() - BOOKKEEPING_SECONDS * 1000).toISOString();
+
+const VERSIONS = `SELECT ${storedColumns('shown')}, added, tlp, shows_private, to_json(earlier_names) AS earlier_names,
+    ${['created', 'modified', 'shown_until'].map((name) => `${epochMs(name)} AS ${name}`).join(', ')},
+    shows_private AND NOT (SELECT publish_private FROM threatweir.indicator_state) AS is_hidden
+  FROM (SELECT *, CASE WHEN shows_private THEN private_facts ELSE facts END AS shown FROM threatweir.indicator_store) AS stored`;
+
+function toVersion(row: VersionRow): Version {
+  const { added, tlp, first_seen, last_seen } = row;
+  const [created, updated_at] = [isoOf(row.created) as string, isoOf(row.modified) as string];
+  const own = { ...toIndicator(row, 0), updated_at, active_until: isoOf(row.shown_until) };
+  // Once `intel.publish_private` is off, what was shown for a private source's sake keeps only its value and its times.
+  const shown = row.is_hidden
+    ? {
+        ...own,
+        ...NO_FACTS,
+        subject: subjectOf(row.type, row.value),
+        first_seen: isoOf(first_seen),
+        last_seen: isoOf(last_seen),
+        active_until: own.active_until,
+      }
+    : own;
+  const version =
+    isBad(shown.verdict) && row.shown_until > row.modified ? shown : endedAt(shown, Math.min(row.shown_until, Date.now()));
+  return { ...version, added, created, tlp, isPrivate: row.shows_private, earlierNames: row.earlier_names ?? [] };
+}
+
+/** The versions that meet a condition on the store's row, which may end in ORDER BY and LIMIT. */
+export async function readVersions(sql: Sql, withPrivate: boolean, where: string, parameters: unknown[]): Promise<Version[]> {
+  const statement = `${VERSIONS} WHERE added IS NOT NULL${withPrivate ? '' : ' AND NOT shows_private'} AND ${where}`;
+  return (await sql.query<VersionRow>(statement, parameters)).map(toVersion);
+}
+
+const VERSIONS_AT_ONCE = 2000;
+
+/** Pages through the versions of one type with numbers above `after`, in their order. `also` is a further condition, whose parameters begin at $4. */
+export async function* versionsAfter(
+  sql: Sql,
+  { type, after, upTo, withPrivate }: { type: string; after: number; upTo: number; withPrivate: boolean },
+  [also, ...parameters]: [string, ...unknown[]] = ['true'],
+  firstPage = VERSIONS_AT_ONCE,
+): AsyncGenerator<Version[]> {
+  for (let from: number | undefined = after, size = firstPage; from !== undefined; size = VERSIONS_AT_ONCE) {
+    const where = `type = $1 AND added > $2 AND added <= $3 AND ${also} ORDER BY added LIMIT ${size}`;
+    const page: Version[] = await readVersions(sql, withPrivate, where, [type, from, upTo, ...parameters]);
+    yield page;
+    from = page[size - 1]?.added;
+  }
+}

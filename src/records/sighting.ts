@@ -1,0 +1,58 @@
+// What a kind declares so that its events count toward indicators. Each text here is SQL on one of its rows, which is called `event`.
+
+export const SUBJECT_TYPES = ['file', 'url'] as const;
+export type SubjectType = (typeof SUBJECT_TYPES)[number];
+
+/** In SQL, a list of names is one text with this character between them. */
+export const NAME_SEPARATOR = '\x1f';
+
+/** What Postgres and DuckDB spell differently. */
+export interface SightingSql {
+  relation(name: string): string;
+  /** The table or view that has the aliases of the Workers' tasks. */
+  taskAliases: string;
+  /** The list of the texts under these keys of a JSON object. Each key may hold one text or several. */
+  textsUnder(json: string, keys: string[]): string;
+  /** The latest of the times that the objects of a JSON list have under `key`. */
+  latestUnder(json: string, key: string): string;
+}
+
+/** What one event says of one subject. */
+export interface Sighting {
+  type: SubjectType;
+  /** A URL, or a file's SHA-1 or else its best hash. An index must serve it, with the collation "C" for a hash. */
+  subject: string;
+  /** The events that have this sighting. Default: all. */
+  where?: string;
+  /** Its name in `sources` and in evidence. This is plain text and not SQL. */
+  source: string;
+  /** Only a token, destination or command with the right to private data sees it. */
+  isPrivate?: boolean;
+  /**
+   * By default a sighting gives a verdict. One with the role `activity` only keeps a bad subject active. One with the role `names`
+   * only lends its names to the subject, for as long as its own verdict is bad.
+   */
+  role?: 'activity' | 'names';
+  verdict: string;
+  /** Tells apart those within the source whose verdicts count separately. A reporter's latest verdict supersedes its earlier ones. */
+  reporter?: string;
+  /** Orders one reporter's verdicts. */
+  said_at?: string;
+  /** The earliest of these times is when the subject was first seen, and the latest of the next is when it was last seen. */
+  first_seen: string[];
+  last_seen: string[];
+  /** The feed, Worker, URL or reason that evidence shows. */
+  origin?: string;
+  /** What evidence points to. Default: the event's id. */
+  reference?: string;
+  threat_name?: string;
+  /** Each is a family or a CVE. */
+  names?: string[];
+  /** Lists, as `textsUnder` gives them. */
+  actors?: string;
+  cves?: string;
+  sha256?: string;
+  md5?: string;
+  size?: string;
+  host?: string;
+}

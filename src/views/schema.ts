@@ -1,0 +1,111 @@
+// The part of Postgres's schema that follows from the kinds' declarations of sightings. It is applied after the migrations, and
+// again whenever its text changes, which also has every indicator worked out anew.
+import type { Schema } from '../backends/database/migrate.js';
+import type { Kind } from '../records/kind.js';
+import { SUBJECT_TYPES, type Sighting, type SubjectType } from '../records/sighting.js';
+import { assessedRows, assessment, FACTS, indicatorsAmong, indicatorsView, MAKES_INDICATOR } from './indicators.js';
+import {
+  givenSightings,
+  IN_POSTGRES,
+  IS_BAD,
+  selectSightings,
+  SEPARATOR,
+  SIGHTING_COLUMNS,
+  sightingsOfType,
+  sightingsView,
+  urlDigest,
+} from './sightings.js';
+
+/** A table that is filling fast has no statistics, or stale ones, and Postgres may then read all of it for each value. */
+const BY_INDEX = 'SET enable_seqscan = off SET jit = off';
+
+/** Queues the rows of a query that gives a `type`, a `subject` and a `due_at`. See the table `indicator_queue` for `cause`. */
+const queue = (cause: string, rows: string): string => `INSERT INTO threatweir.indicator_queue (cause, type, due_at, subjects)
+  SELECT ${cause}, type, due_at, array_agg(subject) FROM (SELECT *, (row_number() OVER () - 1) / 1000 AS part FROM (${rows}) AS given) AS parts
+  GROUP BY type, due_at, part;`;
+
+const addUrls = (rows: string): string => `INSERT INTO threatweir.url_keys (url_digest, url, host)
+  SELECT ${urlDigest('subject')}, subject, max(host) FROM (${rows}) AS given WHERE type = 'url' GROUP BY subject ORDER BY 1 ON CONFLICT DO NOTHING;`;
+
+/** The statements that note the URLs and the families' names in some sightings. */
+function indexNames({ type, role, names }: Sighting, rows: string): string {
+  if (role) return '';
+  const addFamilies = `INSERT INTO threatweir.family_names SELECT DISTINCT lower(name)
+    FROM (SELECT DISTINCT names FROM (${rows}) AS given WHERE verdict ${IS_BAD}) AS lists, string_to_table(names, ${SEPARATOR}) AS name
+    WHERE length(name) <= 100 ORDER BY 1 ON CONFLICT DO NOTHING;`;
+  return (type === 'url' ? addUrls(rows) : '') + (names ? addFamilies : '');
+}
+
+/** The triggers that queue what a change to the kind's table bears on, and the statements that do as much for its present rows. */
+function triggersOf({ table, sightings, affects }: Kind): string {
+  const declared = sightings(IN_POSTGRES);
+  if (declared.length === 0 && !affects) return '';
+  const notRetired =
+    "(TG_OP = 'INSERT' OR NOT EXISTS (SELECT FROM threatweir.retired_sightings WHERE event_id = sighting.event_id))";
+  const queued = declared.map((sighting) =>
+    queue(
+      sighting.isPrivate || sighting.role ? "'related'" : "'sighting'",
+      `SELECT type, subject, now() AS due_at FROM (${selectSightings(sighting, 'changed')}) AS sighting WHERE ${notRetired}`,
+    ),
+  );
+  const indexed = (events: string): string =>
+    declared.map((sighting) => indexNames(sighting, selectSightings(sighting, events))).join('\n') +
+    (affects?.hasUrls ? addUrls(`SELECT *, NULL AS host FROM (${affects.subjects(events)}) AS affected`) : '');
+  // Triggers fire in the order of their names. These follow those of `task_aliases`, so a task and its files see each other.
+  const trigger = (operation: string, rows: string): string =>
+    `CREATE OR REPLACE TRIGGER touch_indicators_on_${operation} AFTER ${operation} ON threatweir.${table} REFERENCING ${rows} TABLE AS changed
+    FOR EACH STATEMENT EXECUTE FUNCTION threatweir.touch_by_${table}();`;
+  return `CREATE OR REPLACE FUNCTION threatweir.touch_by_${table}() RETURNS trigger LANGUAGE plpgsql ${BY_INDEX} AS $$ BEGIN
+  ${queued.join('\n')} ${affects ? queue("'related'", affects.subjects('changed')) : ''} ${indexed('changed')} RETURN NULL; END $$;
+${trigger('insert', 'NEW')}
+${trigger('delete', 'OLD')}
+${indexed(`threatweir.${table}`)}`;
+}
+
+function sightingViews(kinds: Kind[], type: SubjectType): string {
+  // An index serves a comparison only in its own collation, and the tables of URLs have the default one.
+  const columns = SIGHTING_COLUMNS.replace('subject', type === 'url' ? 'subject COLLATE "default"' : 'subject');
+  const retired = `SELECT ${columns} FROM threatweir.retired_sightings WHERE type = '${type}'`;
+  const given = `(SELECT * FROM ${sightingsView(type)} WHERE subject = ANY ($1) UNION ALL ${givenSightings('$3').replace(SIGHTING_COLUMNS, columns)})`;
+  return `CREATE OR REPLACE VIEW ${sightingsView(type)} AS ${[...sightingsOfType(IN_POSTGRES, kinds, type), retired].join('\nUNION ALL ')};
+
+-- It takes some subjects, whether private sightings count, and further sightings as JSON. Postgres plans it once in each session.
+CREATE OR REPLACE FUNCTION threatweir.assess_${type}(text[], boolean, jsonb DEFAULT NULL) RETURNS SETOF threatweir.assessment
+LANGUAGE plpgsql STABLE ${BY_INDEX} SET plan_cache_mode = force_generic_plan AS $$ BEGIN
+  RETURN QUERY SELECT value, ROW(${FACTS.join(', ')})::threatweir.facts, allowed, has_private, is_indicator
+  FROM (${assessment(IN_POSTGRES, type, given, '$2')}) AS assessed;
+END $$;`;
+}
+
+/** The stored rows, with the rule in place of those that wait for the writer. */
+function currentRows(type: SubjectType): string {
+  const queued = `ARRAY(SELECT unnest(subjects) FROM threatweir.indicator_queue WHERE type = '${type}' AND due_at <= now())`;
+  const stored = `SELECT type, value, ${FACTS.map((name) => `(coalesce(private_facts, facts)).${name}`).join(', ')}
+    FROM threatweir.indicator_store AS stored
+    WHERE type = '${type}' AND NOT EXISTS (SELECT FROM stale WHERE subject = stored.value)`;
+  const sightings = `(SELECT * FROM ${sightingsView(type)} WHERE subject = ANY ((SELECT subjects FROM due)::text[]))`;
+  return `(WITH due AS MATERIALIZED (SELECT ${indicatorsAmong(type, queued)} AS subjects),
+    stale AS (SELECT unnest(${queued} || subjects) AS subject FROM due)
+  ${stored} UNION ALL ${assessedRows(IN_POSTGRES, type, sightings)})`;
+}
+
+export function schemaOf(kinds: Kind[]): Schema {
+  const everything = SUBJECT_TYPES.map((type) =>
+    queue(
+      '$1',
+      `SELECT '${type}' AS type, subject, now() AS due_at FROM (
+         SELECT subject COLLATE "C" FROM ${sightingsView(type)} WHERE ${MAKES_INDICATOR}
+         UNION SELECT value FROM threatweir.indicator_store WHERE type = '${type}') AS known`,
+    ),
+  );
+  const activeFor = '(SELECT active_for FROM threatweir.indicator_state)';
+  return {
+    declared: [
+      ...SUBJECT_TYPES.map((type) => sightingViews(kinds, type)),
+      `CREATE OR REPLACE VIEW threatweir.indicators AS ${indicatorsView(IN_POSTGRES, SUBJECT_TYPES.map(currentRows).join('\nUNION ALL '), activeFor)};`,
+      `CREATE OR REPLACE FUNCTION threatweir.queue_everything(text) RETURNS void LANGUAGE sql SET enable_seqscan = on AS $$ ${everything.join('\n')} $$;`,
+      ...kinds.map(triggersOf),
+      "SELECT threatweir.queue_everything('sighting');",
+    ].join('\n'),
+  };
+}
