@@ -35,9 +35,9 @@ export function backfill(feed, then) {
 /** `run`, which is stopped once its TAXII feed has every indicator. */
 export function backfillWithTaxii(feed) {
   const isDone = `SELECT WHERE (SELECT sum(records) FROM threatweir.streams) = ${feed.count}
-    AND NOT EXISTS (SELECT FROM threatweir.feed_queue) AND (SELECT count(*) FROM threatweir.detections) = ${feed.count}`;
+    AND NOT EXISTS (SELECT FROM threatweir.indicator_queue) AND (SELECT count(*) FROM threatweir.detections) = ${feed.count}`;
   const counts = `SELECT (SELECT count(DISTINCT sha1) FROM threatweir.detections) AS files,
-    (SELECT count(*) FROM threatweir.feed_objects WHERE id LIKE 'indicator%') AS indicators`;
+    (SELECT count(*) FROM threatweir.indicator_store WHERE added IS NOT NULL) AS indicators`;
   return measure(
     feed,
     async (deployment) => {

@@ -8,6 +8,7 @@ import { measureBilling } from './billing.js';
 import { measureCallbacks } from './callbacks.js';
 import { installDlt, loadWithDlt } from './dlt.js';
 import { measureEnrich } from './enrich.js';
+import { measureExport } from './export.js';
 import { measureLake } from './lake.js';
 import { measureCallbackToReceiver, measurePush } from './push.js';
 import { measureReaders } from './readers.js';
@@ -20,7 +21,7 @@ const TARGETS = {
   backfill_vs_dlt_both: { least: 1.5 },
   xml_vs_json: { least: 0.35 },
   callback_rows_vs_backfill: { least: 0.4 },
-  backfill_with_taxii: { least: 0.5 },
+  backfill_with_taxii: { least: 0.7 },
   sink_vs_copy: { least: 0.9 },
   enrich_vs_parse: { least: 0.5 },
   ndjson_memory_at_10x: { most: 1.25 },
@@ -31,6 +32,7 @@ const TARGETS = {
   peak_megabytes: { most: 768 },
   billing_time_at_10x: { most: 10 },
   push_vs_bulk: { least: 0.5 },
+  export_vs_copy: { least: 0.25 },
   history_vs_scan: { least: 20 },
   history_miss_share: { most: 0.01 },
   compaction_memory_at_10x: { most: 1.25 },
@@ -85,6 +87,11 @@ const PARTS = {
       ({ serving } = await measureServing(plan, deployment));
     });
     return { enrich_vs_parse: medians.enrich.rate / medians.parse.rate, ...serving, medians };
+  },
+  async export(plan) {
+    let medians;
+    await backfill(plan, async (deployment) => (medians = await measureExport(plan, deployment)));
+    return { export_vs_copy: medians.export.rate / medians.copy_out.rate, export_megabytes: medians.export.megabytes, medians };
   },
   async readers(plan) {
     let figures;

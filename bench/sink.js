@@ -20,7 +20,7 @@ export function measureSink({ runs, directory, count }) {
       await client.connect();
       await client.query("SET threatweir.migration = 'latest'");
       async function fromEmpty(load) {
-        await client.query('TRUNCATE threatweir.detections, threatweir.feed_queue');
+        await client.query('TRUNCATE threatweir.detections, threatweir.indicator_queue');
         await settle();
         const seconds = await load();
         await deployment.expectRows('detections', count);

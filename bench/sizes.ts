@@ -2,8 +2,8 @@
 import { expect, test } from 'vitest';
 import { sum } from '../src/core/collections.js';
 import { DAY } from '../src/core/time.js';
-import { FeedWriter } from '../src/outputs/feed-writer.js';
-import { followFeed } from '../src/outputs/misp/events.js';
+import { StoreWriter } from '../src/intel/store/writer.js';
+import { sortIntoEvents } from '../src/outputs/misp/events.js';
 import { CATALOG } from '../src/config/catalog.js';
 import { parseRawKey, RawArchive } from '../src/pipeline/publishing/archive.js';
 import { transformPages } from '../src/pipeline/publishing/messages.js';
@@ -11,7 +11,7 @@ import { KINDS } from '../src/records/index.js';
 import { deploy } from '../test/support/deployment.js';
 import { defaults } from '../test/support/intel.js';
 
-const BOOKKEEPING = ['lake_claims', 'url_queue', 'feed_objects', 'deliveries', 'stix_created', 'misp_members'];
+const BOOKKEEPING = ['lake_claims', 'url_queue', 'indicator_store', 'retired_sightings', 'deliveries', 'misp_members'];
 
 async function bytesIn(objects, folder) {
   let total = 0;
@@ -47,8 +47,8 @@ test('sizes', { timeout: 1_800_000 }, async () => {
 
   await deployment.withBackends(async ({ database, objects }) => {
     const { signal } = new AbortController();
-    await new FeedWriter(database, defaults).catchUp(signal);
-    await followFeed(database, signal);
+    await new StoreWriter(database, defaults).catchUp(signal);
+    await sortIntoEvents(database, signal);
     const archive = new RawArchive(objects);
     const [messageBytes, raw] = [{}, {}];
     for (const key of await archive.keys({})) {

@@ -1,10 +1,11 @@
 import { expect, test } from 'vitest';
+import { DirectoryObjects } from '../../src/backends/objects/directory.js';
 import { CATALOG } from '../../src/config/catalog.js';
 import { configSchema } from '../../src/config/schema.js';
 import { flaggedLater, lookUp } from '../../src/intel/lookup.js';
 import { applyRetention, keptUntil } from '../../src/pipeline/retention.js';
 import { openServices } from '../../src/pipeline/services.js';
-import { silentLog } from '../support/backends.js';
+import { silentLog, temporaryDirectory } from '../support/backends.js';
 import { report, reportedFile } from '../support/events.js';
 import { databaseWith, daysAgo, defaults, lookingUp, exported, file, iso, pages } from '../support/intel.js';
 
@@ -75,7 +76,7 @@ test('a time in the future does not outrank what came later', async () => {
 test('a row that is dated in the future ages from when we saw it', async () => {
   const database = await databaseWith(...datedAhead(101), seen(99, pages.listed('Emotet', file(9), AHEAD)));
   const config = configSchema.parse({ retention: '100d' });
-  const backends = { database, qualify: ({ name }) => name };
+  const backends = { database, objects: new DirectoryObjects(temporaryDirectory()), qualify: ({ name }) => name };
   await applyRetention(openServices({ config, catalog: CATALOG, backends, log: silentLog, once: true }));
   const left = 'SELECT sha1 FROM detections UNION ALL SELECT url FROM url_analyses UNION ALL SELECT sha1 FROM worker_files';
   expect(await database.query(left)).toEqual([{ sha1: file(9).sha1 }]);

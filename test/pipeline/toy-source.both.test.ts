@@ -12,7 +12,7 @@ import { TOY_MIGRATION, toyCatalog } from './toy-source.js';
 const began = Date.now();
 const reading = (daysAgo, celsius) => ({ taken_at: new Date(began - daysAgo * 86_400_000).toISOString(), celsius });
 
-test('a source and a kind from outside src/ go through the engine, both sinks, status, audit and replay', async () => {
+test('a source and a kind from outside src/ go through the engine, both sinks, the indicators, status, audit and replay', async () => {
   const served = { attic: [reading(30, 1), reading(3, 2), reading(2, 'warm')], cellar: [reading(2, 3)] };
   const calls = [];
   const stores = await freshBackends();
@@ -21,16 +21,17 @@ test('a source and a kind from outside src/ go through the engine, both sinks, s
   const file = join(stores.data_dir, 'threatweir.yaml');
   writeFileSync(file, stringify({ ...stores, sources: { thermometers: { sensors: ['attic', 'cellar'], retention: '10d' } } }));
 
-  async function rows(args, wantedStatus = 0) {
+  async function output(args, wantedStatus = 0) {
     const [stdin, stdout, stderr] = [new PassThrough(), new PassThrough(), new PassThrough()];
-    const output = Promise.all([text(stdout), text(stderr)]);
+    const ended = Promise.all([text(stdout), text(stderr)]);
     const host = { stdin, stdout, stderr, stopRequested: () => new Promise(() => {}) };
-    const status = await runCommand(['--config', file, ...args.split(' '), '--format', 'json'], host, toyCatalog(served, calls));
+    const status = await runCommand(['--config', file, ...args], host, toyCatalog(served, calls));
     for (const stream of [stdout, stderr]) stream.end();
-    const [printed, said] = await output;
+    const [printed, said] = await ended;
     expect(status, said).toBe(wantedStatus);
-    return JSON.parse(printed);
+    return printed;
   }
+  const rows = async (args, status) => JSON.parse(await output([...args.split(' '), '--format', 'json'], status));
   const stored = async () => ({
     postgres: (await database.query('SELECT celsius FROM readings ORDER BY 1')).map((row) => row.celsius),
     lake: (await queryLake(objects, 'readings', 'SELECT celsius FROM lake ORDER BY 1')).map((row) => row.celsius),
@@ -41,6 +42,19 @@ test('a source and a kind from outside src/ go through the engine, both sinks, s
   expect(await rows('run --once')).toMatchObject([{ records: 1, dead_letters: 0 }]);
   // The kind's own retention has taken the oldest reading out of Postgres.
   expect(await stored()).toEqual({ postgres: [2, 3, 4], lake: [1, 2, 3, 4] });
+
+  const indicators = [
+    { value: 'http://attic.example/', verdict: 'known', sources: ['thermometers'], first_seen: served.attic[0].taken_at },
+    { value: 'http://cellar.example/', verdict: 'malicious', families: ['Heatwave'] },
+  ];
+  for (const command of [['query'], ['lake', 'query']])
+    expect(JSON.parse(await output([...command, 'SELECT * FROM indicators ORDER BY value', '--format', 'json']))).toMatchObject(
+      indicators,
+    );
+  expect(await rows('lookup cellar.example/#top')).toMatchObject([
+    { active: true, evidence: [{ superseded: false }, { superseded: true }] },
+  ]);
+  expect(await output(['export', '--format', 'zeek'])).toMatch(/desc\ncellar.example\/\t.*Heatwave.*\n$/);
 
   expect((await rows('status')).map(({ part, name, state, records }) => [part, name, state, records])).toEqual([
     ['thermometers', 'attic', 'ok', 3],

@@ -13,6 +13,14 @@ const readings = defineKind({
   identityTime: 'taken_at',
   key: (row) => row.sensor,
   retention: { column: 'taken_at', source: 'thermometers' },
+  // This is all that it takes to be a source of indicators.
+  sightings: () => [
+    {
+      ...{ type: 'url', subject: "'http://' || sensor || '.example/'", source: 'thermometers', names: ["'Heatwave'"] },
+      ...{ verdict: "CASE WHEN celsius > 3 THEN 'malicious' ELSE 'known' END", said_at: 'taken_at' },
+      ...{ first_seen: ['taken_at'], last_seen: ['taken_at'] },
+    },
+  ],
 });
 
 export const TOY_MIGRATION = `CREATE TABLE threatweir.readings (

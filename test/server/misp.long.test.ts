@@ -2,25 +2,14 @@ import { hash } from 'node:crypto';
 import { expect, test, vi } from 'vitest';
 import { expectSameKeys } from '../support/deployment.js';
 import { deployDestinations, listings } from '../support/destinations.js';
+import { mispFollower } from '../support/followers.js';
 import { file, iso, pages } from '../support/intel.js';
 import { ask } from '../support/http.js';
 
-/** Follows the feed as MISP does: it fetches an event, and takes an attribute, only if its timestamp has risen. */
 async function follower(deployment) {
   const { url } = await deployment.run('--roles', 'server');
-  // MISP adds a slash to the feed's address, which ends in one.
-  const get = (name) => ask(`${url}/v1/misp//${name}`);
-  const [events, attributes] = [{}, new Map()];
-  async function pull() {
-    for (const [uuid, { timestamp }] of Object.entries(await (await get('manifest.json')).json())) {
-      if (Number(timestamp) <= Number(events[uuid]?.timestamp)) continue;
-      events[uuid] = (await (await get(`${uuid}.json`)).json()).Event;
-      for (const one of events[uuid].Attribute)
-        if (Number(one.timestamp) > Number(attributes.get(one.uuid)?.timestamp ?? 0)) attributes.set(one.uuid, one);
-    }
-    return [...attributes.values()].flatMap(({ to_ids, value }) => (to_ids ? value : [])).sort();
-  }
-  return { get, pull, events };
+  const pull = mispFollower();
+  return { get: (name) => ask(`${url}/v1/misp/${name}`), pull: () => pull(url), events: pull.events };
 }
 
 const hashesOf = (...numbers) => numbers.flatMap((number) => Object.values(file(number))).sort();
