@@ -60,11 +60,22 @@ test('a lookup with the history gives what it gave before retention, whether the
   await expectWhole();
 });
 
-test('a miss says how far back it looked', async () => {
+/** Leaves the database as release 0.1.0 would have: without the sightings of what retention has deleted, or a note of that. */
+async function forgetRetired({ sql }) {
+  for (const table of ['retired_sightings', 'retention_cuts']) await sql(`DELETE FROM ${table}`);
+}
+
+test('a miss says how far back it looked, while sightings that an earlier release has deleted are missing', async () => {
   // Midnight may pass during the test.
   const day = `(${[0, 300].map((later) => isoTime(Date.now() / 1000 + later - 180 * DAY).slice(0, 10)).join('|')})`;
-  const { config, command, rows, whole, sql, runOnce } = await deployHistory();
+  const deployment = await deployHistory();
+  const { command, rows, whole, runOnce } = deployment;
+  expect(await rows('lookup', ...VALUES)).toEqual(whole);
   expect(whole.some(({ searched_since }) => searched_since)).toBe(false);
+
+  // These events are not in the archive, so the replay that the run starts does not bring them back.
+  await forgetRetired(deployment);
+  await runOnce();
   expect(await rows('lookup', file(1).sha1, file(5).sha1)).toMatchObject([
     { found: false, searched_since: expect.stringMatching(day) },
     { found: true },
@@ -72,37 +83,30 @@ test('a miss says how far back it looked', async () => {
   const note = expect.stringMatching(new RegExp(`back to ${day}.*--history`));
   expect(await command(['lookup', file(1).sha1])).toMatchObject({ status: 0, stderr: note });
   expect(await command(['enrich'], { input: file(1).sha1 })).toMatchObject({ status: 0, stderr: note });
-  expect(await rows('lookup', '--history', file(7).sha1, 'old.example')).toEqual([
+  expect(await rows('lookup', '--history', file(1).md5, file(7).sha1, 'old.example')).toEqual([
+    expect.objectContaining({ verdict: 'malicious', history: true }),
     expect.not.objectContaining({ searched_since: expect.anything() }),
     expect.objectContaining({ searched_since: expect.any(String) }),
   ]);
-
-  // What an earlier release has deleted shows in the lake's dates.
-  await sql('DELETE FROM retention_cuts');
-  await runOnce();
-  delete config.retention;
-  // These events are not in the archive, so a replay does not bring them back.
-  await command(['replay']);
-  expect((await command(['lookup', file(1).sha1])).stderr).toEqual(note);
 });
 
-test('a miss no longer speaks of retention once a replay has brought the rows back', async () => {
-  const { config, feeds, clock, runOnce, rows } = await deploy({ family_feed: { families: ['Emotet'], start: '30d' } });
+test('a run brings back by itself the sightings that an earlier release has deleted', async () => {
+  const deployment = await deploy({ family_feed: { families: ['Emotet'], start: '30d' } });
+  const { config, feeds, clock, runOnce, rows } = deployment;
   Object.assign(config, { retention: '7d', intel: { active_for: '7d' } });
-  feeds.family('Emotet').add(clock.now() - 20 * 86_400);
+  feeds.family('Emotet').add(clock.now() - 20 * 86_400, { fields: file(1) });
   for (let round = 0; round < 2; round++) await runOnce();
-  await rows('replay');
-  expect(await rows('lookup', file(7).sha1)).toMatchObject([{ searched_since: expect.any(String) }]);
-  config.retention = '25d';
-  await rows('replay');
-  expect((await rows('lookup', file(7).sha1))[0]).not.toHaveProperty('searched_since');
+  await forgetRetired(deployment);
+  await runOnce();
+  const [listed, unknown] = await rows('lookup', file(1).md5, file(7).sha1);
+  expect([listed.verdict, unknown.searched_since]).toEqual(['malicious', undefined]);
 });
 
 test('enrich, hunt and the lookup routes search the history when asked, and mark what came from there', async () => {
   const { config, command, rows, run } = await deployHistory();
   await rows('lake', 'compact');
   const input = [file(1).md5, file(4).sha256, file(5).sha1, file(7).sha1].map((hash) => `${JSON.stringify({ hash })}\n`).join('');
-  expect((await command(['enrich', '--include-inactive'], { input })).stderr).toContain('1 matched');
+  expect((await command(['enrich', '--include-inactive'], { input })).stderr).toContain('2 matched');
   const { status, stdout, stderr } = await command(['enrich', '--history', '--only-matches', '--strict'], { input });
   expect([status, stderr]).toEqual([0, expect.stringContaining('2 matched')]);
   expect(
@@ -126,7 +130,7 @@ test('enrich, hunt and the lookup routes search the history when asked, and mark
   const lookUp = async (query, body?) =>
     (await ask(`${url}/v1/lookup?${query}`, body && { method: 'POST', body: JSON.stringify(body) })).json();
   const [q, indicators, found] = [`q=${file(1).sha256}`, [file(1).sha256], { found: true, verdict: 'malicious', history: true }];
-  expect(await lookUp(q)).toMatchObject({ found: false, searched_since: expect.any(String) });
+  expect(await lookUp(q)).toEqual({ ...(await rows('lookup', file(1).sha256))[0], history: undefined });
   for (const flag of ['history=true', 'history']) expect(await lookUp(`${q}&${flag}`)).toMatchObject(found);
   expect(await lookUp('history=1', { indicators })).toMatchObject({ results: [found] });
   expect(await lookUp('', { indicators, history: true })).toMatchObject({ results: [found] });

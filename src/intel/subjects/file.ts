@@ -19,7 +19,7 @@ export const file: SubjectModule<FileSubject> = {
     sha1: value.length === 40 ? value : null,
     sha256: value.length === 64 ? value : sha256,
     md5: value.length === 32 ? value : md5,
-    size,
+    size: size === null ? null : Number(size),
   }),
   fields: ({ sha1, sha256, md5, size }) => ({ sha1, sha256, md5, size }),
 };
