@@ -15,11 +15,12 @@ CREATE TABLE threatweir.indicator_store (
   changed_at timestamptz NOT NULL DEFAULT now(),
   -- STIX's `created`.
   created timestamptz,
-  -- These five describe its latest version in TAXII, MISP and the exports with a cursor. It has one from when it is first active.
+  -- These six describe its latest version in TAXII, MISP and the exports with a cursor. It has one from when it is first active.
   -- `added` is the number of the change that made the version. The numbers after it are kept free for its links to families.
   added bigint,
   modified timestamptz,
   shown_until timestamptz,
+  is_ended boolean NOT NULL DEFAULT false,
   shows_private boolean NOT NULL DEFAULT false,
   tlp text,
   type text,
@@ -42,7 +43,9 @@ CREATE TABLE threatweir.indicator_state (
   tlp text NOT NULL,
   publish_private boolean NOT NULL,
   -- Every indicator has been given a new version for the restores that ended by this time.
-  restored_at timestamptz NOT NULL DEFAULT now()
+  restored_at timestamptz NOT NULL DEFAULT now(),
+  -- When the writer last ran. If that lies ahead, the database's clock has gone back.
+  written_at timestamptz NOT NULL DEFAULT now()
 );
 INSERT INTO threatweir.indicator_state
 SELECT true, last_added, pruned_added, settings IS NOT NULL, coalesce((settings::json ->> 'active_for')::float8, 90 * 86400),
@@ -62,9 +65,6 @@ CREATE TABLE threatweir.indicator_queue (
 );
 ALTER TABLE threatweir.indicator_queue ALTER subjects SET STORAGE EXTERNAL;
 CREATE INDEX ON threatweir.indicator_queue (due_at, id);
-INSERT INTO threatweir.indicator_queue (due_at, cause, type, subjects)
-SELECT expires_at, 'related', CASE type WHEN 'url' THEN 'url' ELSE 'file' END, array_agg(value)
-FROM threatweir.allow_decisions WHERE expires_at > now() GROUP BY 1, 3;
 
 -- Where the objects that many indicators refer to stand in each TAXII collection: a family, or with an empty name the marking.
 CREATE TABLE threatweir.stix_shared (
@@ -107,6 +107,7 @@ CREATE TABLE threatweir.retired_sightings (
 );
 CREATE INDEX ON threatweir.retired_sightings (subject) WHERE type = 'file';
 CREATE INDEX ON threatweir.retired_sightings (subject) WHERE type = 'file' AND is_private AND verdict IN ('malicious', 'suspicious');
+CREATE INDEX ON threatweir.retired_sightings (verdict) WHERE type = 'file' AND is_private;
 CREATE INDEX ON threatweir.retired_sightings (sha256) WHERE sha256 IS NOT NULL;
 CREATE INDEX ON threatweir.retired_sightings (md5) WHERE md5 IS NOT NULL;
 CREATE INDEX ON threatweir.retired_sightings USING hash (subject COLLATE "default") WHERE type = 'url';
@@ -125,8 +126,8 @@ CALL threatweir.fence('indicator_store', 'indicator_state', 'indicator_queue', '
 -- The feed's indicators keep their numbers and times. One whose links have no free numbers after it moves to the end.
 CREATE FUNCTION threatweir.joined(jsonb) RETURNS text LANGUAGE sql IMMUTABLE
 AS $$ SELECT CASE WHEN jsonb_array_length($1) < 2 THEN $1 ->> 0 ELSE array_to_string(ARRAY(SELECT jsonb_array_elements_text($1)), chr(31)) END $$;
-INSERT INTO threatweir.indicator_store (id, seq, created, added, modified, shown_until, shows_private, tlp, type, value, facts, private_facts)
-SELECT right(id, 36)::uuid, number, created, number, modified, active_until, is_private, tlp, collection, coalesce(url, sha1, sha256, md5),
+INSERT INTO threatweir.indicator_store (id, seq, created, added, modified, shown_until, is_ended, shows_private, tlp, type, value, facts, private_facts)
+SELECT right(id, 36)::uuid, number, created, number, modified, active_until, active_until <= now(), is_private, tlp, collection, coalesce(url, sha1, sha256, md5),
   CASE WHEN NOT is_private THEN facts END, CASE WHEN is_private THEN facts END
 FROM (
   SELECT *, CASE WHEN has_room THEN added
@@ -191,6 +192,13 @@ ALTER TABLE threatweir.destinations DROP syncs_asked, DROP syncs_done;
 ALTER TABLE threatweir.destinations RENAME synced_at TO restored_at;
 -- The indicator's number when it was last looked at.
 ALTER TABLE threatweir.deliveries ADD seq bigint;
+
+-- MISP's events now keep their timestamps, which have taken in every expiry up to the Unix second `expired_at`. A member's timestamp
+-- is null until it next changes.
+ALTER TABLE threatweir.misp_state ADD expired_at bigint NOT NULL DEFAULT floor(date_part('epoch', now()));
+ALTER TABLE threatweir.misp_members ADD changed bigint;
+UPDATE threatweir.misp_events SET changed = greatest(changed, (
+  SELECT max(ends) FROM threatweir.misp_members WHERE event = misp_events.id AND ends <= date_part('epoch', now())));
 
 -- Two spellings of a URL have the same `canonical`. Keys are now in lower case, so all are made again.
 ALTER TABLE threatweir.url_keys ADD canonical uuid;

@@ -72,7 +72,7 @@ function checkAcrossSections(config: Config, context: z.RefinementCtx): void {
   if (postgres && (server.readers.connections ?? 0) > postgres.max_connections - 3)
     report('server.readers.connections', 'must leave 3 of postgres.max_connections for the pipeline and its metrics');
   if (retention < intel.active_for)
-    report('retention', 'must not be shorter than intel.active_for, or active indicators would be deleted');
+    report('retention', 'must not be shorter than intel.active_for, so that Postgres has the events of every active indicator');
   if (!lake.tables && lake.keep_files) report('lake.keep_files', 'needs lake.tables, since only merged files are deleted');
   if (lake.glue && !(lake.tables && s3)) report('lake.glue', 'needs lake.tables and an s3 section');
   if (!kafka && intel.indicator_topic) report('intel.indicator_topic', 'needs a kafka section');

@@ -72,8 +72,6 @@ class SinkWriter {
       );
       await Promise.all(writes);
     }
-    // Old events pass through Postgres, which keeps their sightings.
-    await this.services.retryBackend('Deleting old rows', () => expireEvents(this.services));
     this.waiting.clear();
     [this.bytes, this.flushedAtMs] = [0, performance.now()];
   }
@@ -149,6 +147,8 @@ export async function replayKeys(
     noteCheckpoint(progress, key, set, all.length);
   }
   await flush();
+  // Old events pass through Postgres, which keeps their sightings.
+  await retryBackend('Deleting old rows', () => expireEvents(services));
   return {
     summaries: Object.values(summaries),
     checkpoints: Object.values(checkpoints),

@@ -3,6 +3,7 @@ import { distance } from 'fastest-levenshtein';
 import type { Sql } from '../backends/database/database.js';
 import type { ExportFilter } from '../config/export-filter.js';
 import { Failure } from '../core/failure.js';
+import { inAnyScope } from '../pipeline/polling/checkpoints.js';
 import { IS_BAD, SEPARATOR } from '../views/sightings.js';
 import { isCve } from './indicator.js';
 
@@ -65,7 +66,7 @@ async function isKnown(sql: Sql, name: string, withPrivate: boolean): Promise<bo
   if (!isName(name)) return false;
   const hasRow = async (from: string, parameters: unknown[]): Promise<boolean> =>
     (await sql.query(`SELECT FROM ${from} LIMIT 1`, parameters)).length > 0;
-  const polled = "threatweir.streams WHERE source ~ '(^|:)family_feed$' AND lower(stream) = lower($1) AND records > 0";
+  const polled = `threatweir.streams WHERE ${inAnyScope('family_feed')} AND lower(stream) = lower($1) AND records > 0`;
   if (await hasRow(polled, [name])) return true;
   return (await familyNames(sql, [name])).size > 0 && hasRow(NAMED, [name, withPrivate]);
 }

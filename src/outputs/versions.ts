@@ -6,7 +6,6 @@ import type { Tlp } from '../config/intel.js';
 import { endedAt, epochMs, isoOf, NO_FACTS, toIndicator, type FactsRow, type Indicator } from '../intel/indicator.js';
 import { storedColumns } from '../intel/store/reader.js';
 import { subjectOf } from '../intel/subjects/index.js';
-import { isBad } from '../records/verdict.js';
 
 /** Its `updated_at` is when the version was made. */
 export interface Version extends Indicator {
@@ -15,6 +14,8 @@ export interface Version extends Indicator {
   created: string;
   tlp: Tlp;
   isPrivate: boolean;
+  /** Whether it was no longer active when it was last written. */
+  isEnded: boolean;
   /** The verdicts, families and CVEs of its earlier versions, in lower case. */
   earlierNames: string[];
 }
@@ -22,6 +23,7 @@ export interface Version extends Indicator {
 export interface VersionRow extends FactsRow, Record<'added' | 'created' | 'modified' | 'shown_until', number> {
   tlp: Tlp;
   shows_private: boolean;
+  is_ended: boolean;
   is_hidden: boolean;
   earlier_names: string[] | null;
 }
@@ -29,7 +31,7 @@ export interface VersionRow extends FactsRow, Record<'added' | 'created' | 'modi
 /** TAXII and MISP drop a version this long after its end. */
 export const droppedBefore = (): string => new Date(Date.now() - BOOKKEEPING_SECONDS * 1000).toISOString();
 
-const VERSIONS = `SELECT ${storedColumns('shown')}, added, tlp, shows_private, to_json(earlier_names) AS earlier_names,
+const VERSIONS = `SELECT ${storedColumns('shown')}, added, tlp, is_ended, shows_private, to_json(earlier_names) AS earlier_names,
     ${['created', 'modified', 'shown_until'].map((name) => `${epochMs(name)} AS ${name}`).join(', ')},
     shows_private AND NOT (SELECT publish_private FROM threatweir.indicator_state) AS is_hidden
   FROM (SELECT *, CASE WHEN shows_private THEN private_facts ELSE facts END AS shown FROM threatweir.indicator_store) AS stored`;
@@ -49,9 +51,9 @@ function toVersion(row: VersionRow): Version {
         active_until: own.active_until,
       }
     : own;
-  const version =
-    isBad(shown.verdict) && row.shown_until > row.modified ? shown : endedAt(shown, Math.min(row.shown_until, Date.now()));
-  return { ...version, added, created, tlp, isPrivate: row.shows_private, earlierNames: row.earlier_names ?? [] };
+  const isEnded = row.is_ended || row.is_hidden;
+  const version = isEnded ? endedAt(shown, Math.min(row.shown_until, Date.now())) : shown;
+  return { ...version, added, created, tlp, isEnded, isPrivate: row.shows_private, earlierNames: row.earlier_names ?? [] };
 }
 
 /** The versions that meet a condition on the store's row, which may end in ORDER BY and LIMIT. */

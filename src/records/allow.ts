@@ -20,7 +20,7 @@ export const allowDecisions = defineKind({
   affects: {
     subjects: (events) => `SELECT CASE type WHEN 'url' THEN 'url' ELSE 'file' END AS type, value AS subject, due_at
       FROM ${events}, unnest(ARRAY['-infinity', expires_at]) AS due_at WHERE due_at IS NOT NULL`,
-    hasUrls: true,
+    isDecision: true,
   },
 });
 

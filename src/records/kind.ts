@@ -33,8 +33,8 @@ export interface RetentionRule {
 interface Effects {
   /** A query for Postgres over a table of such events. It gives each `subject` with its `type`, and the `due_at` of the effect. */
   subjects(events: string): string;
-  /** Whether some of the subjects are URLs that no sighting may have. */
-  hasUrls?: boolean;
+  /** Set for an operator's decisions, which may name a URL that has no sightings, and may have an effect that is yet to come. */
+  isDecision?: boolean;
 }
 
 /** All that the runner and the sinks know about one kind of record. */

@@ -68,7 +68,7 @@ async function readPage(
   const state = await store.catchUp(AbortSignal.timeout(CATCH_UP_MS), sql);
   if (state.last_seq > lastSeq) found = await readObjects(sql, collection, filter, limit + 1);
   // The promised objects have been dropped since. A repeat of the last indicator does no harm.
-  if (found.length === 0 && isNext) return { objects: await readLastIndicator(sql, collection), more: false };
+  if (found.length === 0 && isNext) return { objects: await readLastIndicator(sql, collection, filter.after), more: false };
   // While changes wait for the writer, the last object is kept for the next page, so that the client asks again.
   const keepsLast = found.length > limit || (found.length > 1 && !filter.ids && state.queued_up_to !== null);
   return { objects: keepsLast ? found.slice(0, -1) : found, more: keepsLast };

@@ -50,7 +50,7 @@ function triggersOf({ table, sightings, affects }: Kind): string {
   );
   const indexed = (events: string): string =>
     declared.map((sighting) => indexNames(sighting, selectSightings(sighting, events))).join('\n') +
-    (affects?.hasUrls ? addUrls(`SELECT *, NULL AS host FROM (${affects.subjects(events)}) AS affected`) : '');
+    (affects?.isDecision ? addUrls(`SELECT *, NULL AS host FROM (${affects.subjects(events)}) AS affected`) : '');
   // Triggers fire in the order of their names. These follow those of `task_aliases`, so a task and its files see each other.
   const trigger = (operation: string, rows: string): string =>
     `CREATE OR REPLACE TRIGGER touch_indicators_on_${operation} AFTER ${operation} ON threatweir.${table} REFERENCING ${rows} TABLE AS changed
@@ -98,12 +98,15 @@ export function schemaOf(kinds: Kind[]): Schema {
          UNION SELECT value FROM threatweir.indicator_store WHERE type = '${type}') AS known`,
     ),
   );
+  const decisions = kinds.flatMap(({ table, affects }) =>
+    affects?.isDecision ? queue("'related'", affects.subjects(`threatweir.${table}`)) : [],
+  );
   const activeFor = '(SELECT active_for FROM threatweir.indicator_state)';
   return {
     declared: [
       ...SUBJECT_TYPES.map((type) => sightingViews(kinds, type)),
       `CREATE OR REPLACE VIEW threatweir.indicators AS ${indicatorsView(IN_POSTGRES, SUBJECT_TYPES.map(currentRows).join('\nUNION ALL '), activeFor)};`,
-      `CREATE OR REPLACE FUNCTION threatweir.queue_everything(text) RETURNS void LANGUAGE sql SET enable_seqscan = on AS $$ ${everything.join('\n')} $$;`,
+      `CREATE OR REPLACE FUNCTION threatweir.queue_everything(text) RETURNS void LANGUAGE sql SET enable_seqscan = on AS $$ ${[...decisions, ...everything].join('\n')} $$;`,
       ...kinds.map(triggersOf),
       "SELECT threatweir.queue_everything('sighting');",
     ].join('\n'),

@@ -8,10 +8,12 @@ const COLUMNS = `SELECT table_name AS relation, table_type = 'VIEW' AS is_view, 
   FROM information_schema.columns JOIN information_schema.tables USING (table_schema, table_name)
   WHERE table_schema = 'threatweir' ORDER BY table_name, ordinal_position`;
 
-/** The columns of the kinds' tables and of every view. The other tables are bookkeeping, which a release may rearrange. */
+/** The columns of the kinds' tables and of every public view. The rest is bookkeeping, which a release may rearrange. */
 export async function readColumns({ rows }, kinds) {
   const columns = await rows('query', COLUMNS);
-  return columns.filter(({ relation, is_view }) => is_view || kinds.some(({ table }) => table === relation));
+  return columns.filter(
+    ({ relation, is_view }) => (is_view && !relation.endsWith('_sightings')) || kinds.some(({ table }) => table === relation),
+  );
 }
 
 /** Reads only `columns`, so that what a later release adds makes no difference. */

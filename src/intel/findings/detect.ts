@@ -68,16 +68,19 @@ const asParameter = (suspects: Found[]): string =>
 const isBeforeNews = (submitted: string, observed: string): string =>
   `(bad.said_at > ${submitted} OR bad.learned_at > least(${submitted} + interval '1 second', ${observed}))`;
 
-/** The raw objects with the suspects' analyses that retention has deleted, in the tasks that may be due a finding. */
-export function retiredAnalyses(sql: Sql, suspects: Found[]): Promise<{ raw_ref: string; event_id: string }[]> {
+/** The sighting of a Worker's analysis that retention has deleted. `reference` is its task's key. */
+export type RetiredAnalysis = Record<'reference' | 'raw_ref' | 'event_id', string>;
+
+/** The suspects' retired analyses in the next tasks after the key `after` that may be due a finding. */
+export function retiredAnalyses(sql: Sql, suspects: Found[], after: string): Promise<RetiredAnalysis[]> {
   return sql.query(
-    `${WITH_BAD} SELECT raw_ref, event_id FROM bad, LATERAL (
+    `${WITH_BAD} SELECT reference, raw_ref, event_id FROM bad, LATERAL (
        SELECT *, bool_or(verdict NOT ${IS_BAD} AND ${isBeforeNews('first_seen', 'observed_at')}) OVER (PARTITION BY reference) AS is_due
-       FROM threatweir.retired_sightings AS retired WHERE type = 'file' AND is_private AND ${isSightingOfBad('retired')}) AS retired
+       FROM threatweir.retired_sightings AS retired WHERE type = 'file' AND is_private AND reference > $2 AND ${isSightingOfBad('retired')}) AS retired
      WHERE is_due AND NOT EXISTS (SELECT FROM threatweir.worker_file_snapshots WHERE event_id = retired.event_id OFFSET 0)
        AND NOT EXISTS (SELECT FROM threatweir.findings AS made WHERE task_key = ANY (${keysOfTask('reference')}) AND ${isBadFile('made')} OFFSET 0)
-     ORDER BY reference`,
-    [asParameter(suspects)],
+     ORDER BY reference FETCH FIRST ${FINDINGS_AT_ONCE} ROWS WITH TIES`,
+    [asParameter(suspects), after],
   );
 }
 

@@ -6,7 +6,15 @@ import type { Sql } from '../../backends/database/database.js';
 import { stringifyJson } from '../../core/json.js';
 import type { Services } from '../../pipeline/services.js';
 import { rawPage } from '../../records/page.js';
-import { detectFindings, FINDINGS_AT_ONCE, isNewFinding, readSuspects, type Unnumbered } from './detect.js';
+import {
+  detectFindings,
+  FINDINGS_AT_ONCE,
+  isNewFinding,
+  readSuspects,
+  retiredAnalyses,
+  type RetiredAnalysis,
+  type Unnumbered,
+} from './detect.js';
 import { isRestoring } from './list.js';
 import { readRetired, restoreRetired } from './retired.js';
 
@@ -57,20 +65,23 @@ export async function recordFindings(services: Services): Promise<boolean> {
   // A database that was restored may lack findings that the archive has. They would be made again, under new cursors.
   if (!range || (await isRestoring(database))) return false;
   const suspects = await withoutSeqScan(database, (sql) => readSuspects(sql, range.after, range.upTo, config.intel.active_for));
-  let found: Unnumbered[] = [];
-  if (suspects.length > 0) {
-    const retired = await readRetired(services, suspects);
+  for (let retired: RetiredAnalysis[] = [], after = ''; suspects.length > 0;) {
+    const events = await readRetired(services, retired);
     // In one transaction, retention cannot delete the restored rows again before they are read.
-    found = await withoutSeqScan(database, (sql) => restoreRetired(sql, retired).then(() => detectFindings(sql, suspects)));
+    const found = await withoutSeqScan(database, (sql) => restoreRetired(sql, events).then(() => detectFindings(sql, suspects)));
+    if (found.length > 0) {
+      // This notices a restore that has only just happened.
+      await deployment.advance();
+      if (await isRestoring(database)) return false;
+      await database.transaction((sql) => addToOutbox(sql, found));
+      await emptyOutbox(services);
+    }
+    if (found.length === FINDINGS_AT_ONCE) return true;
+    // These are looked for last, so that none is missed that retention has deleted just now.
+    retired = await withoutSeqScan(database, (sql) => retiredAnalyses(sql, suspects, after));
+    if (retired.length === 0) break;
+    after = retired.at(-1)?.reference ?? after;
   }
-  if (found.length > 0) {
-    // This notices a restore that has only just happened.
-    await deployment.advance();
-    if (await isRestoring(database)) return false;
-    await database.transaction((sql) => addToOutbox(sql, found));
-    await emptyOutbox(services);
-  }
-  if (found.length < FINDINGS_AT_ONCE)
-    await database.query('UPDATE threatweir.finding_state SET seq = $2 WHERE seq = $1', [range.after, range.upTo]);
+  await database.query('UPDATE threatweir.finding_state SET seq = $2 WHERE seq = $1', [range.after, range.upTo]);
   return true;
 }

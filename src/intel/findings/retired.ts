@@ -1,27 +1,31 @@
 // A finding needs its task, which retention may have deleted long before the file turned out bad. The archive still has the report.
-import { withoutSeqScan } from '../../backends/database/by-index.js';
 import type { Sql } from '../../backends/database/database.js';
 import { chunks, groupBy } from '../../core/collections.js';
 import { stringifyJson } from '../../core/json.js';
 import { storedEventsOf } from '../../pipeline/publishing/messages.js';
 import type { Services } from '../../pipeline/services.js';
+import { gapPage } from '../../records/page.js';
 import { workerFiles, workerTasks } from '../../records/worker-task.js';
 import type { KindEvent } from '../../transforms/events.js';
-import type { Found } from '../find.js';
-import { retiredAnalyses } from './detect.js';
+import type { RetiredAnalysis } from './detect.js';
 
 const EVENTS_AT_ONCE = 2000;
 
-/** The deleted events that the findings of these files need: their analyses, their tasks, and the files that were submitted. */
-export async function readRetired(services: Services, suspects: Found[]): Promise<KindEvent[]> {
-  const { archive, backends, catalog, retryBackend, log } = services;
-  const analyses = await withoutSeqScan(backends.database, (sql) => retiredAnalyses(sql, suspects));
+/** The deleted events that findings need: these analyses, their tasks, and the files that were submitted. */
+export async function readRetired(services: Services, analyses: RetiredAnalysis[]): Promise<KindEvent[]> {
+  const { archive, catalog, retryBackend, recorder } = services;
   const ids = new Set(analyses.map(({ event_id }) => event_id));
   const keys = new Set(analyses.map(({ raw_ref }) => raw_ref.replace(/#\d+$/, '')));
   const found: KindEvent[][] = [];
   for await (const { key, set, problem } of archive.readAll([...keys], retryBackend)) {
-    if (!set)
-      log.error({ key, error: problem }, 'A file that a Worker let pass has turned out bad, and its report cannot be read');
+    if (!set) {
+      const detail = `A file that a Worker let pass has turned out bad, and the report of that cannot be read (${problem}). The lake has its task.`;
+      const place = { source: 'findings', stream: 'workers' };
+      await recorder.record({
+        ...place,
+        pages: [gapPage({ ...place, reason: 'report_lost', from_time: null, to_time: null, subject: key, detail })],
+      });
+    }
     const all = set ? await storedEventsOf(set, key, catalog) : [];
     const tasks = new Set(all.flatMap(({ event }) => (ids.has(event.event_id) ? [event.task_key] : [])));
     const isNeeded = ({ kind, event }: KindEvent): boolean =>

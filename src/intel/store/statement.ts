@@ -19,7 +19,7 @@ const published = (facts: string): string =>
   `(${FACTS.flatMap((name) => (UNPUBLISHED.includes(name) ? [] : `(${facts}).${name}`)).join(', ')})`;
 
 const COLUMNS =
-  'seq, created, added, modified, shown_until, shows_private, tlp, type, value, facts, private_facts, earlier_names';
+  'seq, created, added, modified, shown_until, is_ended, shows_private, tlp, type, value, facts, private_facts, earlier_names';
 
 /**
  * Its parameters are the subjects, their ids, the queue's `cause` of each, and when the first was queued. It writes only the rows that have
@@ -38,7 +38,7 @@ WITH state AS MATERIALIZED (
   SELECT given.*, stored.old, (stored.old).id IS NULL AS is_new,
     CASE WHEN (public.facts).sources IS NOT NULL AND public.is_indicator THEN public.facts ELSE ${remainsOf('(stored.old).facts')} END AS facts,
     CASE WHEN private.is_indicator THEN private.facts WHEN public.is_indicator IS NOT TRUE THEN ${remainsOf('(stored.old).private_facts')} END AS private_facts
-  FROM unnest($1::text[], $2::uuid[], $3::text[]) WITH ORDINALITY AS given (value, id, cause, place)
+  FROM unnest($1::text[], $2::uuid[], $3::text[]) AS given (value, id, cause)
     LEFT JOIN public USING (value) LEFT JOIN private USING (value)
     LEFT JOIN LATERAL (SELECT old FROM threatweir.indicator_store AS old WHERE old.id = given.id OFFSET 0) AS stored ON true
   WHERE public.is_indicator OR (stored.old).id IS NOT NULL OFFSET 0
@@ -60,10 +60,11 @@ WITH state AS MATERIALIZED (
 ), changed AS MATERIALIZED (
   SELECT * FROM (
     SELECT *, shown_until IS NOT NULL AND (cause = 'restore' OR shown_until IS DISTINCT FROM (old).shown_until
+      OR ((old).shows_private AND NOT shows_private) OR (is_active AND (old).is_ended)
       OR CASE WHEN is_active THEN tlp <> (old).tlp OR ${published('offer')} IS DISTINCT FROM ${published('shown')}
         ELSE shows_private = is_wide AND (offer).verdict IS DISTINCT FROM (shown).verdict END) AS is_version
     FROM timed OFFSET 0) AS judged
-  WHERE is_new OR is_version OR cause <> 'sighting' OR shows_private <> (old).shows_private
+  WHERE is_new OR is_version OR cause <> 'sighting'
     OR facts IS DISTINCT FROM (old).facts OR private_facts IS DISTINCT FROM (old).private_facts
 ), named AS MATERIALIZED (
   SELECT name, bool_and(is_wide) AS is_private, row_number() OVER (ORDER BY name) AS place FROM (
@@ -80,10 +81,11 @@ WITH state AS MATERIALIZED (
     coalesce((old).created, CASE WHEN (facts).first_seen < now THEN (facts).first_seen WHEN is_version OR (facts).verdict IS NOT NULL THEN now END) AS created,
     CASE WHEN is_version THEN seq ELSE (old).added END AS added,
     CASE WHEN is_version THEN greatest(now, (old).modified + interval '1 millisecond') ELSE (old).modified END AS modified,
-    shown_until, shows_private AND shown_until IS NOT NULL AS shows_private, CASE WHEN is_active THEN tlp ELSE coalesce((old).tlp, tlp) END AS tlp,
+    shown_until, NOT is_active AS is_ended, shows_private AND shown_until IS NOT NULL AS shows_private, CASE WHEN is_active THEN tlp ELSE coalesce((old).tlp, tlp) END AS tlp,
     '${type}' AS type, value, facts, private_facts,
-    CASE WHEN is_version AND (old).added IS NOT NULL THEN ARRAY(SELECT DISTINCT unnest((old).earlier_names
-      || string_to_array(lower(concat_ws(${SEPARATOR}, (shown).verdict, (shown).families, (shown).cves)), ${SEPARATOR}))) ELSE (old).earlier_names END AS earlier_names
+    CASE WHEN is_version AND ((old).added IS NOT NULL OR cause = 'restore') THEN ARRAY(SELECT DISTINCT unnest((old).earlier_names || string_to_array(
+      lower(concat_ws(${SEPARATOR}, (shown).verdict, (shown).families, (shown).cves, CASE cause WHEN 'restore' THEN 'malicious' END)), ${SEPARATOR})))
+      ELSE (old).earlier_names END AS earlier_names
   FROM (
     SELECT *, (SELECT base + (SELECT count(*) FROM named) FROM state) + sum(1 + links) OVER (ROWS UNBOUNDED PRECEDING) - links AS seq FROM (
       SELECT *, CASE WHEN is_version AND is_active THEN coalesce(cardinality(string_to_array((offer).families, ${SEPARATOR})), 0) ELSE 0 END AS links

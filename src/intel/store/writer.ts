@@ -33,16 +33,20 @@ export interface StoreState extends Settings {
   last_seq: number;
   oldest_cursor: number;
   has_settings: boolean;
-  /** The highest id in the queue that is due. It is 0 if only a restore is to be dealt with, and null if nothing is. */
+  /** Whether every indicator has yet to be queued, after a restore or a jump of the clock. */
+  needs_requeue: boolean;
+  /** The highest id in the queue that is due. It is 0 if there is only the requeueing to do, and null if there is nothing. */
   queued_up_to: number | null;
 }
 
 const RESTORED_AT = '(SELECT max(finished_at) FROM threatweir.replays WHERE restore_cursors)';
+const CLOCK_WENT_BACK =
+  "greatest(written_at, (SELECT max(queued_at) FROM threatweir.indicator_queue)) > now() + interval '10 minutes'";
 
 export async function readState(sql: Sql): Promise<StoreState> {
   const [state] = await sql.query<StoreState>(
-    `SELECT *, coalesce((SELECT max(id) FROM threatweir.indicator_queue WHERE due_at <= now()),
-       CASE WHEN restored_at < ${RESTORED_AT} THEN 0 END) AS queued_up_to FROM threatweir.indicator_state`,
+    `SELECT *, coalesce((SELECT max(id) FROM threatweir.indicator_queue WHERE due_at <= now()), CASE WHEN needs_requeue THEN 0 END) AS queued_up_to
+     FROM threatweir.indicator_state, coalesce(${CLOCK_WENT_BACK} OR restored_at < ${RESTORED_AT}, false) AS needs_requeue`,
   );
   return state as StoreState;
 }
@@ -53,14 +57,19 @@ export async function subjectsOf(sql: Sql, { type, cause, subjects }: Queued): P
   if (cause !== 'related') return values;
   // An indicator whose sightings have all been deleted is only in the store.
   const rows = await sql.query<{ value: string }>(
-    `SELECT unnest(${indicatorsAmong(type, '$1::text[]')}) AS value UNION SELECT value FROM threatweir.indicator_store WHERE id = ANY ($2::uuid[])`,
+    `SELECT unnest(${indicatorsAmong(type, '$1::text[]')}) AS value UNION SELECT value FROM threatweir.indicator_store WHERE id = ANY ($2::uuid[]) AND value IS NOT NULL`,
     [values, values.map(uuidOf)],
   );
   return rows.map(({ value }) => value);
 }
 
 async function writeBatch(sql: Sql): Promise<void> {
-  await sql.query('SELECT FROM threatweir.indicator_state FOR UPDATE');
+  // While the clock was ahead, indicators and allowances may have been taken for expired.
+  await sql.script(`
+    SELECT FROM threatweir.indicator_state FOR UPDATE;
+    SELECT threatweir.queue_everything('related') FROM threatweir.indicator_state WHERE ${CLOCK_WENT_BACK};
+    UPDATE threatweir.indicator_queue SET due_at = least(due_at, now()), queued_at = now() WHERE queued_at > now() + interval '10 minutes';
+    UPDATE threatweir.indicator_state SET written_at = now()`);
   // A client's cursor may be from the lost database, whose numbers ran ahead of the clock by at most those of all its indicators.
   await sql.query(
     `UPDATE threatweir.indicator_state SET restored_at = ${RESTORED_AT},
@@ -116,11 +125,13 @@ export class StoreWriter {
   /** Writes all that is queued now, unless `signal` aborts first. Resolves to the state after that. */
   async catchUp(signal: AbortSignal, reader: Sql = this.database): Promise<StoreState> {
     let state = await this.state(reader);
-    const isWaiting = 'SELECT FROM threatweir.indicator_queue WHERE due_at <= now() AND (id <= $1 OR cause = $2) LIMIT 1';
-    for (const last = state.queued_up_to; state.queued_up_to !== null && !signal.aborted;) {
+    const isWaiting = 'SELECT FROM threatweir.indicator_queue WHERE due_at <= now() AND id <= $1 LIMIT 1';
+    for (let last = state.queued_up_to; state.queued_up_to !== null && !signal.aborted;) {
       await this.inTurn(() => withoutSeqScan(this.database, writeBatch));
+      const wasRequeued = state.needs_requeue;
       state = await readState(reader);
-      if (state.queued_up_to && (await reader.query(isWaiting, [last, 'restore'])).length === 0) break;
+      if (wasRequeued) last = state.queued_up_to;
+      if (state.queued_up_to && (await reader.query(isWaiting, [last])).length === 0 && !state.needs_requeue) break;
     }
     return state;
   }
@@ -141,7 +152,8 @@ export class StoreWriter {
         [...[active_for, tlp, publish_private]],
       );
       await sql.query("DELETE FROM threatweir.stix_shared WHERE name <> '' AND (is_private AND NOT $1 OR $2)", [
-        ...[publish_private, old.has_settings && old.tlp !== tlp],
+        publish_private,
+        old.has_settings && old.tlp !== tlp,
       ]);
       if (old.has_settings) await sql.query("SELECT threatweir.queue_everything('related')");
     });

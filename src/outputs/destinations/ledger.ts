@@ -48,8 +48,8 @@ interface Cursors {
 export interface Batch extends Cursors {
   version: number;
   planned: Planned[];
-  /** The rows whose indicator has a new number, and needs no message. */
-  confirmed: { id: string; seq: number }[];
+  /** The rows whose indicator needs no message, though it has a new number or the filter lets go of it sooner. */
+  confirmed: Pick<Planned, 'id' | 'seq' | 'ends_ms'>[];
   /** The ids of open or due rows that there is nothing to say about any more. */
   dropped: string[];
   /** When the oldest of its changes was made. */
@@ -84,6 +84,8 @@ export const WAS_RESTORED = `EXISTS (SELECT FROM threatweir.replays
  */
 export const isComparisonDue = (now: string): string =>
   `(${now}::timestamptz BETWEEN compared_at - interval '1 hour' AND compared_at + interval '1 day') IS NOT TRUE`;
+
+const HAS_OPEN_ROWS = 'EXISTS (SELECT FROM threatweir.deliveries WHERE destination = $1 AND retry_at IS NOT NULL)';
 
 const uuids = (rows: { id: string }[]): string => `{${rows.map(({ id }) => id).join()}}`;
 
@@ -143,7 +145,7 @@ export class Ledger {
     const begun = { compared_id: FIRST_ID, seq: this.state.seq || lastSeq };
     await this.write(
       'compared_id = $4, seq = $5, compared_at = $6, moved_at = CASE WHEN waiting_since IS NULL THEN now() ELSE moved_at END',
-      [...[begun.compared_id, begun.seq, new Date().toISOString()]],
+      [begun.compared_id, begun.seq, new Date().toISOString()],
     );
     Object.assign(this.state, begun);
   }
@@ -163,15 +165,17 @@ export class Ledger {
     const changes = `${Object.keys(next)
       .map((name, place) => `${name} = $${place + 4}`)
       .join(', ')}, sending = $10::text::uuid[],
-      waiting_since = coalesce(waiting_since, to_timestamp($11::float8 / 1000)), compared_at = CASE WHEN NOT ${isComparisonDue('$12')} THEN compared_at END,
-      moved_at = CASE WHEN $11 IS NULL AND waiting_since IS NULL THEN now() ELSE moved_at END`;
+      waiting_since = coalesce(CASE WHEN $11::float8 IS NOT NULL OR ${HAS_OPEN_ROWS} THEN waiting_since END, to_timestamp($11 / 1000)),
+      compared_at = CASE WHEN NOT ${isComparisonDue('$12')} THEN compared_at END,
+      moved_at = CASE WHEN $11 IS NULL AND NOT ${HAS_OPEN_ROWS} THEN now() ELSE moved_at END`;
     const values = [...Object.values(next), uuids(planned), planned.length > 0 ? sinceMs : null, new Date().toISOString()];
     await this.write(changes, values, async (sql) => {
       if (dropped.length > 0)
         await sql.query('DELETE FROM threatweir.deliveries WHERE destination = $1 AND id = ANY ($2::uuid[])', [id, dropped]);
       if (confirmed.length > 0)
         await sql.query(
-          `UPDATE threatweir.deliveries AS held SET seq = confirmed.seq FROM json_to_recordset($2::text::json) AS confirmed (id uuid, seq bigint)
+          `UPDATE threatweir.deliveries AS held SET seq = confirmed.seq, due_at = least(due_at, to_timestamp(ends_ms / 1000.0))
+           FROM json_to_recordset($2::text::json) AS confirmed (id uuid, seq bigint, ends_ms float8)
            WHERE destination = $1 AND held.id = confirmed.id`,
           [id, JSON.stringify(confirmed)],
         );
@@ -198,7 +202,7 @@ export class Ledger {
     const changes = `sending = '{}', delivered = delivered + $4, moved_at = CASE WHEN $5 THEN now() ELSE moved_at END,
       error = coalesce($6, error), error_at = CASE WHEN $6 IS NULL THEN error_at ELSE now() END,
       paused_until = CASE WHEN $7::float8 > 0 THEN now() + make_interval(secs => $7) END,
-      waiting_since = CASE WHEN EXISTS (SELECT FROM threatweir.deliveries WHERE destination = $1 AND retry_at IS NOT NULL) THEN waiting_since END`;
+      waiting_since = CASE WHEN ${HAS_OPEN_ROWS} THEN waiting_since END`;
     const accepted = answered.filter(({ outcome }) => outcome.state === 'accepted').length;
     await this.write(changes, [accepted, answered.some(isFinal), error ?? null, pauseMs / 1000], async (sql) => {
       const isUnmarked = 'destination + 0 = $1 AND retry_at IS NULL';

@@ -33,6 +33,8 @@ const ATTEMPTS_IN_ORDER = 3;
 /** One statement looks at no more than this many of the store's rows, however few of them concern the destination. */
 const ROWS_AT_ONCE = 4000;
 
+const BY_IDS = 'stored.id = ANY ($1::uuid[])';
+
 export class Planner {
   private readonly filter: ExportFilter;
   private readonly sendsIndicators: boolean;
@@ -58,7 +60,7 @@ export class Planner {
       const changes = await this.readChanges(sql, limit);
       const due = await ledger.due(sql, limit, limit - changes.rows.length);
       const ids = due.flatMap(({ id, type }) => (type === 'finding' ? [] : id));
-      const again = ids.length > 0 ? await this.read(sql, 'stored.id = ANY ($1::uuid[]) AND $2', [ids, true]) : [];
+      const again = ids.length > 0 ? await this.read(sql, BY_IDS, [ids]) : [];
       const compared = await this.readCompared(sql, limit - changes.rows.length - due.length);
       return { seq: changes.end, compared_id: compared.end, due, candidates: [...again, ...changes.rows, ...compared.rows] };
     });
@@ -66,20 +68,13 @@ export class Planner {
 
     const version = await ledger.nextVersion();
     const dueFindings = due.filter(({ type }) => type === 'finding');
-    const drafts = [...(await this.draftFindings(findings, dueFindings, version)), ...this.draftIndicators(candidates, version)];
-    const drafted = new Set(drafts.map(({ id }) => id));
-    const unchanged = candidates.filter((row) => row.held_type && !drafted.has(row.id));
-    const read = new Set(due.length > 0 ? candidates.map(({ id }) => id) : []);
+    const indicators = this.draftIndicators(candidates, version);
+    const drafts = [...(await this.draftFindings(findings, dueFindings, version)), ...indicators.drafts];
+    const kept = new Set(due.length > 0 ? [...drafts, ...candidates].map(({ id }) => id) : []);
     return {
-      ...{
-        version,
-        seq,
-        compared_id,
-        planned: await this.encode(drafts),
-        finding_cursor: findings.at(-1)?.cursor ?? state.finding_cursor,
-      },
-      confirmed: unchanged.flatMap((row) => (row.held_type && row.held_seq !== row.seq ? { id: row.id, seq: row.seq } : [])),
-      dropped: due.map(({ id }) => id).filter((id) => !drafted.has(id) && !read.has(id)),
+      ...{ version, seq, compared_id, finding_cursor: findings.at(-1)?.cursor ?? state.finding_cursor },
+      ...{ planned: await this.encode(drafts), confirmed: indicators.confirmed },
+      dropped: due.map(({ id }) => id).filter((id) => !kept.has(id)),
       sinceMs: Math.min(version, ...candidates.flatMap((row) => (row.seq > state.seq ? row.changed_ms : []))),
     };
   }
@@ -92,7 +87,7 @@ export class Planner {
     const drafts =
       type === 'finding'
         ? await this.draftFindings(await findingsAt(database, [Number(subject)]), [], version)
-        : this.draftIndicators(await this.read(database, 'stored.id = $1 AND $2', [uuidOf(subject), true]), version, true);
+        : this.draftIndicators(await this.read(database, BY_IDS, [[uuidOf(subject)]]), version, true).drafts;
     return {
       version,
       seq,
@@ -106,8 +101,8 @@ export class Planner {
   }
 
   /**
-   * The store's rows that meet `where`, whose two parameters are $1 and $2. Those that the receiver neither holds nor may want are
-   * left out if there is an `order`, in which the first `limit` are read.
+   * The store's rows that meet `where`. With an `order`, `where` has two parameters, and only the first `limit` rows that the receiver
+   * holds or may want are read.
    */
   private read(sql: Sql, where: string, parameters: unknown[], order?: string, limit?: number): Promise<Candidate[]> {
     const { id, may_hold_more } = this.ledger.state;
@@ -146,7 +141,7 @@ export class Planner {
   private async readCompared(sql: Sql, limit: number): Promise<{ rows: Candidate[]; end: string | null }> {
     const { compared_id: after, compares_all } = this.ledger.state;
     if (after === null || limit <= 0) return { rows: [], end: after };
-    if (!this.sendsIndicators && !(await this.ledger.holdsIndicators(sql))) return { rows: [], end: null };
+    if (!this.sendsIndicators && !(compares_all && (await this.ledger.holdsIndicators(sql)))) return { rows: [], end: null };
     const end = await endOfStretch(sql, after, ROWS_AT_ONCE);
     const differs = compares_all ? '' : ' AND held.seq IS DISTINCT FROM stored.seq';
     const rows = await this.read(sql, `stored.id > $1 AND stored.id <= $2${differs}`, [after, end], 'stored.id', limit);
@@ -181,12 +176,16 @@ export class Planner {
     return this.ledger.state.may_hold_more && !!was_bad && isRecent && hasType(indicator.subject, type) && isOfFamily;
   }
 
-  private draftIndicators(candidates: Candidate[], newVersion: number, isForced = false): Draft[] {
+  private draftIndicators(
+    candidates: Candidate[],
+    newVersion: number,
+    isForced = false,
+  ): Pick<Batch, 'confirmed'> & { drafts: Draft[] } {
     const { receiver, intel } = this.route;
     const nowMs = Date.now();
     const isWanted = matcher(this.filter, nowMs / 1000);
     const salt = `${this.ledger.state.generation} ${intel.tlp} ${intel.refresh}`;
-    const drafts = new Map<string, Draft>();
+    const [drafts, confirmed] = [new Map<string, Draft>(), [] as Batch['confirmed']];
     for (const row of candidates) {
       const { id, value: subject, seq } = row;
       const [indicator, held] = [toIndicator(row, intel.active_for), row.held_type ? row : undefined];
@@ -194,10 +193,13 @@ export class Planner {
       if (type === 'withdrawal' && !held && !isForced && !this.mayHaveBeenSent(row, indicator)) continue;
       const content = digest(type === 'indicator' ? salt + JSON.stringify(plainFacts(indicator)) : type);
       const isSame = !isForced && held?.digest === content;
-      if (isSame && !held.is_open && (held.due_ms ?? Infinity) > nowMs) continue;
-
-      const { version, attempts } = isSame && held.is_open ? held : { version: newVersion, attempts: 0 };
       const ends = type === 'indicator' ? matchesUntil(this.filter, indicator) : Infinity;
+      const ends_ms = ends < Infinity ? ends : null;
+      if (isSame && !held.is_open && (held.due_ms ?? Infinity) > nowMs) {
+        if (held.held_seq !== seq || (held.due_ms ?? Infinity) > ends) confirmed.push({ id, seq, ends_ms });
+        continue;
+      }
+      const { version, attempts } = isSame && held.is_open ? held : { version: newVersion, attempts: 0 };
       const due = type === 'indicator' ? Math.min(ends, nowMs + (receiver.refreshSeconds ?? Infinity) * 1000) : Infinity;
       if (row.updated_at === null) indicator.updated_at = new Date(version).toISOString();
       const message = {
@@ -206,9 +208,19 @@ export class Planner {
         version,
         indicator: type === 'indicator' ? indicator : endedAt(indicator, Math.min(nowMs, version)),
       } as const;
-      const [due_ms, ends_ms] = [due < Infinity ? due : null, ends < Infinity ? ends : null];
-      drafts.set(id, { id, type, subject, digest: content, seq, version, attempts, due_ms, ends_ms, message });
+      drafts.set(id, {
+        id,
+        type,
+        subject,
+        digest: content,
+        seq,
+        version,
+        attempts,
+        due_ms: due < Infinity ? due : null,
+        ends_ms,
+        message,
+      });
     }
-    return [...drafts.values()];
+    return { drafts: [...drafts.values()], confirmed };
   }
 }

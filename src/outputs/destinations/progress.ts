@@ -31,9 +31,14 @@ export interface Progress {
   error_at: Date | null;
 }
 
-/** There is none if no process has registered the destination. `id` finds its row even if another process has renamed it. */
+/**
+ * There is none if no process has registered the destination. `id` finds its row even if another process has renamed it.
+ * A caller that gives it polls often, so it is spared the full count of a backlog.
+ */
 export async function readProgress(sql: Sql, scope: string, { name, send }: Target, id = 0): Promise<Progress | undefined> {
   const store = 'FROM threatweir.indicator_store WHERE $5';
+  const count = (where: string, key: string): string =>
+    `(SELECT count(*) FROM (SELECT ${store} AND ${where} ORDER BY ${key} LIMIT ${id ? 10_000 : 'ALL'}) AS some_rows)`;
   const [progress] = await sql.query<Progress>(
     `SELECT settings, is_new, is_comparing, fresh + open.count AS lag, open.retrying + resending AS retrying, since AS waiting_since,
        delivered, moved_at, error, error_at,
@@ -42,8 +47,8 @@ export async function readProgress(sql: Sql, scope: string, { name, send }: Targ
        CASE WHEN paused_until > now() THEN paused_until END AS paused_until
      FROM threatweir.destinations,
        LATERAL (SELECT coalesce(sum(cardinality(subjects)), 0) AS count, min(greatest(queued_at, due_at)) AS oldest
-         FROM threatweir.indicator_queue WHERE $5 AND due_at <= now()) AS queued,
-       LATERAL (SELECT (SELECT count(*) ${store} AND seq > destinations.seq) + (SELECT count(*) ${store} AND compares_all AND id > compared_id) AS count,
+         FROM (SELECT * FROM threatweir.indicator_queue WHERE $5 AND due_at <= now() ORDER BY due_at LIMIT ${id ? 10 : 'ALL'}) AS due) AS queued,
+       LATERAL (SELECT ${count('seq > destinations.seq', 'seq')} + ${count('compares_all AND id > compared_id', 'id')} AS count,
          (SELECT changed_at ${store} AND seq > destinations.seq ORDER BY seq LIMIT 1) AS oldest) AS changed,
        LATERAL (SELECT count(*), min(found_at) AS oldest FROM threatweir.worker_findings WHERE $3 AND cursor > finding_cursor) AS found,
        LATERAL (SELECT count(*), min(due_at) AS oldest

@@ -5,7 +5,6 @@ import type { Tlp } from '../../config/intel.js';
 import { uuidOf } from '../../intel/indicator.js';
 import { hashesOf } from '../../intel/subjects/file.js';
 import { byType } from '../../intel/subjects/index.js';
-import { isBad } from '../../records/verdict.js';
 import { framed } from '../export/export.js';
 import { idOf, PROVIDER, summaryOf } from '../formats/format.js';
 import { readVersions, type Version } from '../versions.js';
@@ -20,6 +19,7 @@ interface Member {
   id: string;
   event: string;
   ends: number;
+  changed: number | null;
   version: Version;
 }
 
@@ -60,8 +60,8 @@ const valuesOf = byType<{ type: string; category: string; value: string }[]>({
 });
 
 /** MISP takes a new version of an attribute only if its timestamp has risen, so a withdrawn one has the event's. */
-function attributesOf({ id, ends, version }: Member, event: MispEvent): object[] {
-  const to_ids = isBad(version.verdict) && ends > event.timestamp;
+function attributesOf({ id, ends, changed, version }: Member, event: MispEvent): object[] {
+  const to_ids = !version.isEnded && ends > event.expired_at;
   return valuesOf(version.subject).map(({ type, category, value }) => ({
     uuid: uuidOf(`${event.id} ${id} ${type}`),
     type,
@@ -69,7 +69,7 @@ function attributesOf({ id, ends, version }: Member, event: MispEvent): object[]
     value,
     to_ids,
     comment: summaryOf(version),
-    timestamp: String(to_ids ? Math.floor(Date.parse(version.updated_at) / 1000) : event.timestamp),
+    timestamp: String(to_ids ? (changed ?? Math.floor(Date.parse(version.updated_at) / 1000)) : event.timestamp),
   }));
 }
 

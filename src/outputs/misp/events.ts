@@ -16,11 +16,9 @@ export interface MispEvent {
   title: string;
   /** In Unix seconds. It rises whenever one of the event's indicators changes or expires. */
   timestamp: number;
+  /** The Unix second up to which the timestamp has taken in its members' ends. */
+  expired_at: number;
 }
-
-/** The SQL for the timestamp of a row of `misp_events`, at the Unix second $1. */
-const TIMESTAMP = `greatest(misp_events.changed,
-  (SELECT max(ends) FROM threatweir.misp_members WHERE event = misp_events.id AND ends <= $1))`;
 
 const nowSeconds = (): number => Math.floor(Date.now() / 1000);
 
@@ -28,9 +26,9 @@ const nowSeconds = (): number => Math.floor(Date.now() / 1000);
 export const oldestEnd = (): number => Math.floor(Date.parse(droppedBefore()) / 1000);
 
 export function readEvents(sql: Sql, id?: string): Promise<MispEvent[]> {
-  const select = `SELECT id, day, title, ${TIMESTAMP} AS timestamp FROM threatweir.misp_events 
-    WHERE ($2::uuid IS NULL OR id = $2) AND EXISTS (SELECT FROM threatweir.misp_members WHERE event = misp_events.id AND ends >= $3 OFFSET 0) ORDER BY day, id`;
-  return sql.query(select, [nowSeconds(), id ?? null, oldestEnd()]);
+  const select = `SELECT id, day, title, changed AS timestamp, expired_at FROM threatweir.misp_events, threatweir.misp_state
+    WHERE ($1::uuid IS NULL OR id = $1) AND EXISTS (SELECT FROM threatweir.misp_members WHERE event = misp_events.id AND ends >= $2 OFFSET 0) ORDER BY day, id`;
+  return sql.query(select, [id ?? null, oldestEnd()]);
 }
 
 /** An event outlives `intel.publish_private`, so it is never named after a family that only a Worker may have named. */
@@ -45,11 +43,20 @@ function memberOf(version: Version): object {
   return { id: idOf(version), ends, day, title, event: uuidOf(`misp ${day} ${title}`) };
 }
 
+/** Raises the timestamps for the members that have expired since the last time, or that no longer have since our clock went back. */
+const NOTE_EXPIRIES = `WITH raised AS (
+    UPDATE threatweir.misp_events SET changed = greatest(changed + 1, $2) WHERE EXISTS (
+      SELECT FROM threatweir.misp_members WHERE event = misp_events.id AND ends > least($1::bigint, $2) AND ends <= greatest($1, $2) OFFSET 0)
+    RETURNING id, changed
+  ), revived AS (
+    UPDATE threatweir.misp_members SET changed = raised.changed FROM raised WHERE event = raised.id AND ends > $2 AND ends <= $1)
+  UPDATE threatweir.misp_state SET expired_at = $2`;
+
 /** Follows some of the store's changes. Resolves to whether there were any. */
 async function followPage(sql: Sql): Promise<boolean> {
-  const [{ after } = { after: 0 }] = await sql.query<{ after: number }>(
-    'SELECT last_added AS after FROM threatweir.misp_state FOR UPDATE',
-  );
+  const select = 'SELECT last_added AS after, expired_at FROM threatweir.misp_state FOR UPDATE';
+  const [{ after, expired_at }] = (await sql.query(select)) as [{ after: number; expired_at: number }];
+  if (expired_at !== nowSeconds()) await sql.query(NOTE_EXPIRIES, [expired_at, nowSeconds()]);
   const [{ end } = { end: null }] = await sql.query<{ end: number | null }>(
     `SELECT max(added) AS end FROM (
        ${SUBJECT_TYPES.map((type) => `(SELECT added FROM threatweir.indicator_store WHERE type = '${type}' AND added > $1 ORDER BY added LIMIT $2)`).join(' UNION ALL ')}
@@ -59,14 +66,14 @@ async function followPage(sql: Sql): Promise<boolean> {
   if (end === null) return false;
   const versions = await readVersions(sql, true, 'type = ANY ($1) AND added > $2 AND added <= $3', [SUBJECT_TYPES, after, end]);
   await sql.query(
-    `WITH given AS (SELECT * FROM json_to_recordset($2::text::json) AS given (id text, ends bigint, day text, title text, event uuid)),
-       placed AS (
-         INSERT INTO threatweir.misp_members SELECT id, event, ends FROM given
-         ON CONFLICT (id) DO UPDATE SET ends = excluded.ends RETURNING event)
-     INSERT INTO threatweir.misp_events
-     SELECT event, coalesce(day, ''), coalesce(title, ''), $1
-     FROM (SELECT DISTINCT event FROM placed) AS changed LEFT JOIN (SELECT DISTINCT event, day, title FROM given) AS named USING (event)
-     ON CONFLICT (id) DO UPDATE SET changed = greatest(${TIMESTAMP} + 1, $1)`,
+    `WITH given AS (
+       SELECT id, ends, day, title, coalesce((SELECT event FROM threatweir.misp_members WHERE id = given.id COLLATE "C"), event) AS event
+       FROM json_to_recordset($2::text::json) AS given (id text, ends bigint, day text, title text, event uuid)
+     ), raised AS (
+       INSERT INTO threatweir.misp_events AS known SELECT event, min(day), min(title), $1 FROM given GROUP BY event
+       ON CONFLICT (id) DO UPDATE SET changed = greatest(known.changed + 1, $1) RETURNING id AS event, changed)
+     INSERT INTO threatweir.misp_members SELECT id, event, ends, changed FROM given JOIN raised USING (event)
+     ON CONFLICT (id) DO UPDATE SET ends = excluded.ends, changed = excluded.changed`,
     [nowSeconds(), JSON.stringify(versions.map(memberOf))],
   );
   await sql.query('UPDATE threatweir.misp_state SET last_added = $1', [end]);

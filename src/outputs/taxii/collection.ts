@@ -2,7 +2,6 @@
 import type { Sql } from '../../backends/database/database.js';
 import type { Tlp } from '../../config/intel.js';
 import type { SubjectType } from '../../records/sighting.js';
-import { isBad } from '../../records/verdict.js';
 import { idOf } from '../formats/format.js';
 import { otherCreationTimes } from '../formats/stix-created.js';
 import { familyId, FIXED_CREATED, linksOf, STRICT_MARKING, stixFamily, stixIndicator, stixLink } from '../formats/stix.js';
@@ -33,7 +32,7 @@ export interface Collection {
 /** An indicator, and then its links to its families. One that has been withdrawn has no links. */
 function objectsOf(version: Version): PlacedObject[] {
   const { added, created, updated_at: modified, tlp } = version;
-  const links = isBad(version.verdict) && (version.active_until ?? '') > modified ? linksOf(version) : [];
+  const links = version.isEnded ? [] : linksOf(version);
   return [
     { id: idOf(version), added, modified, render: () => stixIndicator(version, { tlp, created, modified }) },
     ...links.map((link, place): PlacedObject => ({
@@ -87,8 +86,8 @@ export async function readObjects(
   const found: PlacedObject[] = [];
   if (mayWant('indicator') || mayWant('relationship')) {
     const uuids = ids && !mayWant('relationship') ? ids.flatMap((id) => INDICATOR_ID.exec(id)?.[1] ?? []) : null;
-    const also =
-      'shown_until >= $4 AND ($5::uuid[] IS NULL OR id = ANY ($5)) AND ($6::timestamptz[] IS NULL OR modified = ANY ($6))';
+    const hasLinks = mayWant('indicator') ? 'true' : '(shown).families IS NOT NULL';
+    const also = `${hasLinks} AND shown_until >= $4 AND ($5::uuid[] IS NULL OR id = ANY ($5)) AND ($6::timestamptz[] IS NULL OR modified = ANY ($6))`;
     // The indicator at `from` is not wanted again, but some of its links may be.
     const range = { ...collection, after: from, upTo };
     for await (const page of versionsAfter(
@@ -104,9 +103,9 @@ export async function readObjects(
   return [...shared.filter(isWanted), ...found].sort((a, b) => a.added - b.added).slice(0, limit);
 }
 
-/** The last indicator of a collection, if it has one. */
-export async function readLastIndicator(sql: Sql, { type, withPrivate }: Collection): Promise<PlacedObject[]> {
-  const last = await readVersions(sql, withPrivate, 'type = $1 ORDER BY added DESC LIMIT 1', [type]);
+/** The last indicator of a collection up to a number, if it has one. */
+export async function readLastIndicator(sql: Sql, { type, withPrivate }: Collection, upTo: number): Promise<PlacedObject[]> {
+  const last = await readVersions(sql, withPrivate, 'type = $1 AND added <= $2 ORDER BY added DESC LIMIT 1', [type, upTo]);
   return last.flatMap(objectsOf).slice(0, 1);
 }
 

@@ -27,10 +27,12 @@ export function openTopic(topic: string, topics: UserTopics, { tlp, refresh }: I
     async send(messages) {
       await prepare();
       const outcomes = messages.map(({ text }) => (Buffer.byteLength(text) > MAX_MESSAGE_BYTES ? TOO_LARGE : ACCEPTED));
-      const fitting = messages.flatMap((message, place) =>
-        outcomes[place] === ACCEPTED ? { key: idOf(message), value: message.text || null } : [],
+      // A tombstone keeps an older version of an indicator that has grown too large from staying.
+      const valueOf = (text: string, place: number): string | null => (outcomes[place] === ACCEPTED && text) || null;
+      await topics.publish(
+        topic,
+        messages.map((message, place) => ({ key: idOf(message), value: valueOf(message.text, place) })),
       );
-      await topics.publish(topic, fitting);
       return outcomes;
     },
   };
