@@ -1,3 +1,8 @@
+export const HOUR = 3600;
+export const DAY = 86_400;
+
+export const isoSeconds = (time: number): string => new Date(time * 1000).toISOString().slice(0, 19);
+
 /** The simulated service's clock, in Unix seconds. It runs with the real one until it is frozen. */
 export class Clock {
   private offset = 0;

@@ -1,11 +1,10 @@
-import type { Clock } from './clock.js';
+import { DAY, type Clock } from './clock.js';
 import { SeededRandom } from './seeded-random.js';
 import { Family, type Entry } from './feed-entries.js';
-import { enveloped, readCount, readFrom, HttpError, type Call, type Reply, type Route } from './protocol.js';
+import { enveloped, readCount, readFrom, HttpError, route, type Call, type Reply, type Route } from './protocol.js';
 
-const DAY = 86_400;
 const MAX_COUNT = 1000;
-const BASE = '^/api/feed/malware/detection/family/v2/index/family_name/search/([^/]+)';
+const BASE = '/api/feed/malware/detection/family/v2/index/family_name/search/([^/]+)';
 
 /**
  * The API's documentation allows several interpretations of `time_range.to`:
@@ -25,19 +24,11 @@ export function buildPage(
   count: number,
   reading: Reading,
 ): { entries: Entry[]; to: number } {
-  const entries: Entry[] = [];
-  let overflow: number | undefined;
-  for (const entry of family.visible(from, now)) {
-    if (entries.length === count) {
-      overflow = entry.recordOn;
-      break;
-    }
-    entries.push(entry);
-  }
+  const { entries, next } = family.page(from, now, count);
   const last = entries.at(-1)?.recordOn ?? from;
-  if (reading === 'whole-seconds' && overflow !== undefined) {
-    const whole = entries.filter(({ recordOn }) => recordOn < overflow);
-    return { entries: whole.length > 0 ? whole : entries, to: overflow };
+  if (reading === 'whole-seconds' && next) {
+    const whole = entries.filter(({ recordOn }) => recordOn < next.recordOn);
+    return { entries: whole.length > 0 ? whole : entries, to: next.recordOn };
   }
   const paged = reading === 'last-entry' || (reading === 'paging' && entries.length === count);
   return { entries, to: paged ? last : now };
@@ -49,8 +40,8 @@ export class FamilyFeeds {
   private readonly servedEntries = new Map<Entry, Family>();
 
   readonly routes: Route[] = [
-    { method: 'GET', pattern: new RegExp(`${BASE}/from/([^/]+)/([^/]+)$`), answer: (call) => this.since(call) },
-    { method: 'GET', pattern: new RegExp(`${BASE}/latest$`), answer: (call) => this.latest(call) },
+    route('GET', `${BASE}/from/([^/]+)/([^/]+)`, (call) => this.since(call)),
+    route('GET', `${BASE}/latest`, (call) => this.latest(call)),
   ];
 
   constructor(

@@ -1,8 +1,6 @@
 // The content of the simulated family feeds.
+import { DAY, HOUR } from './clock.js';
 import { SeededRandom } from './seeded-random.js';
-
-const HOUR = 3600;
-const DAY = 86_400;
 
 export interface Entry {
   recordOn: number;
@@ -61,6 +59,17 @@ export class Family {
     for (let index = this.indexOf(from), entry; (entry = this.entries[index]) && entry.recordOn <= now; index++) {
       if (entry.visibleAt <= now) yield entry;
     }
+  }
+
+  /** The first `count` visible entries from the entry `serial` of the second `from` on, and the entry that follows them. */
+  page(from: number, now: number, count: number, serial = 0): { entries: Entry[]; next?: Entry } {
+    const entries: Entry[] = [];
+    for (const entry of this.visible(from, now)) {
+      if (entry.recordOn === from && entry.serial < serial) continue;
+      if (entries.length === count) return { entries, next: entry };
+      entries.push(entry);
+    }
+    return { entries };
   }
 
   render({ recordOn, serial, fields }: Entry): Record<string, unknown> {

@@ -5,7 +5,7 @@ import { FamilyFeeds } from './family-feeds.js';
 import { faultSchema } from './faults.js';
 import { Fleet } from './fleet.js';
 import { Management } from './management.js';
-import { control, HttpError, jsonOf, type Route } from './protocol.js';
+import { bodyOf, control, HttpError, type Route } from './protocol.js';
 import { RECEIVERS, type ReceiverType } from './receivers/index.js';
 import type { SimulatedReceiver } from './receivers/receiver.js';
 import { Samples } from './samples.js';
@@ -86,7 +86,7 @@ export class Simulator {
 
   private controls(): Route[] {
     return [
-      control('POST', 'faults', (call) => this.cloud.faults.add(faultSchema.parse(jsonOf(call)))),
+      control('POST', 'faults', (call) => this.cloud.faults.add(bodyOf(call, faultSchema))),
       control('DELETE', 'faults', () => this.cloud.faults.clear()),
       control('GET', 'served', () => ({
         detections: this.feeds.served(),
@@ -94,11 +94,11 @@ export class Simulator {
         tasks: this.fleet.workers.flatMap((worker) => worker.history.map((task) => worker.information(task))),
       })),
       control('POST', 'usage', (call) => {
-        const { day, username, products } = restatement.parse(jsonOf(call));
+        const { day, username, products } = bodyOf(call, restatement);
         this.usage.restate(day, username, products);
       }),
       control('POST', 'clock', (call) => {
-        const { set, freeze, advance = 0 } = clockChange.parse(jsonOf(call));
+        const { set, freeze, advance = 0 } = bodyOf(call, clockChange);
         if (set !== undefined) this.clock.set(set);
         if (freeze !== undefined) this.clock.freeze(freeze);
         this.clock.advance(advance);

@@ -1,8 +1,8 @@
 // The company's users, licences, limits and alerts.
 import { randomBytes } from 'node:crypto';
 import { z } from 'zod';
-import type { Clock } from './clock.js';
-import { json, readCount, HttpError, type Call, type Reply, type Route } from './protocol.js';
+import { isoSeconds, type Clock } from './clock.js';
+import { bodyOf, json, readCount, HttpError, route, type Call, type Route } from './protocol.js';
 
 const strain = z.enum(['PRODUCTS', 'BUNDLE']);
 const userFields = z.strictObject({ email_addresses: z.array(z.string()), description: z.string(), enabled: z.boolean() });
@@ -34,8 +34,6 @@ function orNotFound<T>(thing: T | undefined): T {
   if (thing === undefined) throw new HttpError(404, 'not found');
   return thing;
 }
-
-const bodyOf = <T>({ body }: Call, schema: z.ZodType<T>): T => schema.parse(JSON.parse(body.toString()));
 
 export class Management {
   readonly users = new Map<string, User>();
@@ -83,11 +81,7 @@ export class Management {
       ),
       this.route('POST', 'management/limits', (call) => this.addLimit(bodyOf(call, newLimit))),
       this.route('PUT', 'management/limits/(\\d+)', (call) => this.changeLimit(call)),
-      this.route(
-        'DELETE',
-        'management/limits/(\\d+)',
-        ({ parts: [id] }) => void this.limits.delete(orNotFound(this.limits.get(Number(id))).id),
-      ),
+      this.route('DELETE', 'management/limits/(\\d+)', (call) => void this.limits.delete(this.limitOf(call).id)),
       this.route('GET', 'alerts', () => ({ alerts: [...this.alerts.values()] })),
       this.route('POST', 'alert', (call) => {
         const given = orNotFound(bodyOf(call, z.record(z.string(), z.object({ alert })))[envelope]).alert;
@@ -127,12 +121,11 @@ export class Management {
   }
 
   private route(method: string, path: string, act: (call: Call) => object | void): Route {
-    const answer = (call: Call): Reply => {
+    return route(method, `/api/customer_usage/v1/${path}`, (call) => {
       this.requireAdministrator();
       const content = act(call);
       return content ? json({ [this.envelope]: content }) : { status: method === 'DELETE' ? 204 : 200, body: '' };
-    };
-    return { method, pattern: new RegExp(`^/api/customer_usage/v1/${path}$`), answer };
+    });
   }
 
   private page(field: string, all: object[], { query }: Call): object {
@@ -147,7 +140,7 @@ export class Management {
 
   /** Returns creation timestamps. Initial data passes 0 and is dated 2020, so that it looks the same in every run. */
   private stamp(time: number): Stamped {
-    return { created_at: `${new Date(Math.max(time, 1_577_836_800) * 1000).toISOString().slice(0, 19)}+0000`, updated_at: null };
+    return { created_at: `${isoSeconds(Math.max(time, 1_577_836_800))}+0000`, updated_at: null };
   }
 
   private change<T extends Stamped>(thing: T, fields: object): T {
@@ -158,6 +151,10 @@ export class Management {
     return orNotFound(this.users.get(Buffer.from(encoded, 'base64').toString()));
   }
 
+  private limitOf({ parts: [id] }: Call): Limit {
+    return orNotFound(this.limits.get(Number(id)));
+  }
+
   private createUser(call: Call): object {
     const fields = bodyOf(call, newUser);
     return { ...this.addUser(fields.username, { ...fields, ...this.stamp(this.clock.now()) }), password: this.issuePassword() };
@@ -165,10 +162,7 @@ export class Management {
 
   private changeLimit(call: Call): Limit {
     const fields = bodyOf(call, limitFields.partial());
-    return this.change(orNotFound(this.limits.get(Number(call.parts[0]))), {
-      ...fields,
-      ...(fields.is_unlimited && { limit: undefined }),
-    });
+    return this.change(this.limitOf(call), fields.is_unlimited ? { ...fields, limit: undefined } : fields);
   }
 
   private issuePassword(): string {

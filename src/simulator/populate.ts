@@ -1,7 +1,6 @@
+import { DAY, isoSeconds } from './clock.js';
 import { SeededRandom } from './seeded-random.js';
 import type { Simulator } from './index.js';
-
-const DAY = 86_400;
 
 export const MADE_UP_FAMILIES = ['ExampleLocker', 'MockStealer', 'FauxRAT', 'SampleBot', 'CVE-2099-0001'];
 
@@ -35,7 +34,7 @@ const MADE_UP_USERS = ['soc', 'triage', 'gateway', 'hunting', 'mailfilter', 'res
 /** Gives the company users with a steady use of the service, and licences and quotas that they come close to. */
 export function populateAccount({ clock, management, usage }: Simulator): void {
   const [first = '', second = ''] = MADE_UP_USERS.map((name) => management.addUser(name).username);
-  const year = Number(new Date(clock.now() * 1000).toISOString().slice(0, 4));
+  const year = Number(isoSeconds(clock.now()).slice(0, 4));
   const dates = { start_date: `${year}-01-01`, end_date: `${year}-12-31` };
   const users = [...management.users.keys()];
   management.addLicence({ strain: 'PRODUCTS', id: 1, products: ['TCA-0101'], limit_type: 'MONTHLY', limit: 220_000, ...dates });

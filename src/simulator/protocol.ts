@@ -23,6 +23,13 @@ export interface Route {
   answer: (call: Call) => Reply | Promise<Reply>;
 }
 
+/** `path` is a regular expression for the whole path. */
+export const route = (method: string, path: string, answer: Route['answer']): Route => ({
+  method,
+  pattern: new RegExp(`^${path}$`),
+  answer,
+});
+
 /** Thrown by a route to answer with an error. */
 export class HttpError extends Error {
   constructor(
@@ -36,25 +43,22 @@ export class HttpError extends Error {
 function toXml(name: string, value: unknown): string {
   const element = (content: string): string => (content === '' ? `<${name}/>` : `<${name}>${content}</${name}>`);
   if (value === undefined) return '';
-  if (Array.isArray(value)) return element(value.map((member) => toXml('item', member)).join(''));
-  if (typeof value === 'object')
-    return element(
-      Object.entries(value ?? {})
-        .map(([key, member]) => toXml(key, member))
-        .join(''),
-    );
+  if (typeof value === 'object') {
+    const children = Object.entries(value ?? {}).map(([key, member]) => toXml(Array.isArray(value) ? 'item' : key, member));
+    return element(children.join(''));
+  }
   return element(`${value as string}`.replace(/[&<>]|[^ -~]/gu, (character) => `&#${character.codePointAt(0)};`));
 }
 
-export function json(value: unknown): Reply {
-  return { headers: { 'content-type': 'application/json' }, body: stringify(value) ?? '' };
+export function json(value: unknown, status?: number): Reply {
+  return { status, headers: { 'content-type': 'application/json' }, body: stringify(value) ?? '' };
 }
 
-export const jsonOf = ({ body }: Call): unknown => JSON.parse(body.toString());
+export const bodyOf = <T>({ body }: Call, schema: z.ZodType<T>): T => schema.parse(JSON.parse(body.toString()));
 
 /** A route under `/_simulator/`. Those give other programs the controls that tests use directly. */
 export function control(method: string, name: string, act: (call: Call) => unknown): Route {
-  return { method, pattern: new RegExp(`^/_simulator/${name}$`), answer: (call) => json(act(call) ?? {}) };
+  return route(method, `/_simulator/${name}`, (call) => json(act(call) ?? {}));
 }
 
 /** Wraps `content` in the envelope. Like the real cloud, it answers in XML unless JSON is requested. */
@@ -80,8 +84,8 @@ export function readFrom(format = '', value = ''): number {
 }
 
 /** The `query` in the envelope of a JSON request. */
-export function readQuery<T>({ body }: Call, envelope: string, query: z.ZodType<T>): T {
-  const content = z.record(z.string(), z.object({ query })).parse(JSON.parse(body.toString()))[envelope];
+export function readQuery<T>(call: Call, envelope: string, query: z.ZodType<T>): T {
+  const content = bodyOf(call, z.record(z.string(), z.object({ query })))[envelope];
   if (!content) throw new HttpError(400, `the request must be under the key ${envelope}`);
   return content.query;
 }

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { enveloped, readQuery, HttpError, type Call, type Reply, type Route } from './protocol.js';
+import { enveloped, readQuery, HttpError, route, type Call, type Reply, type Route } from './protocol.js';
 
 const DIGITS = { md5: 32, sha1: 40, sha256: 64 };
 const hashType = z.enum(['md5', 'sha1', 'sha256']);
@@ -16,8 +16,8 @@ export class Samples {
   readonly deleted = new Map<string, number | undefined>();
 
   readonly routes: Route[] = [
-    { method: 'DELETE', pattern: /^\/api\/delete\/sample\/v1\/query\/(\w+)\/(\w+)$/, answer: (call) => this.single(call) },
-    { method: 'DELETE', pattern: /^\/api\/delete\/sample\/v1\/bulk_query\/json$/, answer: (call) => this.bulk(call) },
+    route('DELETE', '/api/delete/sample/v1/query/(\\w+)/(\\w+)', (call) => this.single(call)),
+    route('DELETE', '/api/delete/sample/v1/bulk_query/json', (call) => this.bulk(call)),
   ];
 
   constructor(private readonly envelope: string) {}

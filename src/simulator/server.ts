@@ -43,7 +43,7 @@ export class SimulatedServer {
   /** Called for each successful response that no fault has replaced or damaged. */
   onAnswer?: (url: URL, body: string) => void;
   url = '';
-  private stop = (): Promise<unknown> => Promise.resolve();
+  close = (): Promise<unknown> => Promise.resolve();
 
   /** `authorise` throws a HttpError for a request with the wrong Authorization header. */
   constructor(
@@ -59,14 +59,10 @@ export class SimulatedServer {
     await once(server.listen(port, host), 'listening');
     this.url = `http${tls ? 's' : ''}://${host.includes(':') ? `[${host}]` : host}:${(server.address() as AddressInfo).port}`;
     const closed = once(server, 'close');
-    this.stop = () => {
+    this.close = () => {
       server.close().closeAllConnections();
       return closed;
     };
-  }
-
-  async close(): Promise<void> {
-    await this.stop();
   }
 
   private async handle(request: IncomingMessage, response: ServerResponse): Promise<void> {

@@ -2,7 +2,7 @@ import { hash } from 'node:crypto';
 import { parse } from 'lossless-json';
 import { Response } from 'undici';
 import { z } from 'zod';
-import { json, HttpError, type Call, type Route } from './protocol.js';
+import { bodyOf, json, HttpError, route, type Call, type Route } from './protocol.js';
 import type { Task } from './worker-reports.js';
 
 /** The task's fields that come from its submission. `request` holds the whole submission, for tests to inspect. */
@@ -59,25 +59,21 @@ export function submissionRoutes(
   const reference =
     (field: string) =>
     (call: Call): Submitted => {
-      const request = z.looseObject({ [field]: z.string() }).parse(JSON.parse(call.body.toString()));
+      const request = bodyOf(call, z.looseObject({ [field]: z.string() }));
       return { ...common(request, call), fileName: request[field] };
     };
 
-  const route = (path: string, read: (call: Call) => Submitted | Promise<Submitted>, sync = false): Route => ({
-    method: 'POST',
-    pattern: new RegExp(`^/api/${pathWord}/v1/${path}$`),
-    async answer(call) {
+  const submit = (path: string, read: (call: Call) => Submitted | Promise<Submitted>, sync = false): Route =>
+    route('POST', `/api/${pathWord}/v1/${path}`, async (call) => {
       const worker = choose();
       const task = worker.submit(await read(call), sync);
-      return sync
-        ? json(worker.information(task, call.query))
-        : { ...json({ task_url: `${worker.server.url}/api/${pathWord}/v1/task/${task.id}` }), status: 201 };
-    },
-  });
+      if (sync) return json(worker.information(task, call.query));
+      return json({ task_url: `${worker.server.url}/api/${pathWord}/v1/task/${task.id}` }, 201);
+    });
   return [
-    route('upload', upload),
-    route('upload/sync', upload, true),
-    route('submit-url', reference('url')),
-    route('submit-container-image', reference('image')),
+    submit('upload', upload),
+    submit('upload/sync', upload, true),
+    submit('submit-url', reference('url')),
+    submit('submit-container-image', reference('image')),
   ];
 }

@@ -1,13 +1,10 @@
-import type { Clock } from './clock.js';
+import { DAY, HOUR, isoSeconds, type Clock } from './clock.js';
 import { SeededRandom } from './seeded-random.js';
 import { Family, type Entry } from './feed-entries.js';
-import { enveloped, readCount, readFrom, HttpError, type Call, type Reply, type Route } from './protocol.js';
+import { enveloped, readCount, readFrom, HttpError, route, type Call, type Reply, type Route } from './protocol.js';
 
-const HOUR = 3600;
-const KEPT = 90 * 86_400;
-const BASE = '^/api/networking/url/v1/notifications/query';
-
-export const isoSeconds = (time: number): string => new Date(time * 1000).toISOString().slice(0, 19);
+const KEPT = 90 * DAY;
+const BASE = '/api/networking/url/v1/notifications/query';
 
 export class UrlNotifications {
   /** The notifications' times, which are generated like a family feed's, with ties and late arrivals. */
@@ -17,12 +14,10 @@ export class UrlNotifications {
   private tokenEpoch = 0;
 
   readonly routes: Route[] = [
-    { method: 'GET', pattern: new RegExp(`${BASE}/from/([^/]+)/([^/]+)(?:/page/([^/]+))?$`), answer: (call) => this.since(call) },
-    {
-      method: 'GET',
-      pattern: new RegExp(`${BASE}/latest(?:/page/([^/]+))?$`),
-      answer: ({ parts: [token], query }) => this.page(this.clock.now() - HOUR, 'latest', token, query),
-    },
+    route('GET', `${BASE}/from/([^/]+)/([^/]+)(?:/page/([^/]+))?`, (call) => this.since(call)),
+    route('GET', `${BASE}/latest(?:/page/([^/]+))?`, ({ parts: [token], query }) =>
+      this.page(this.clock.now() - HOUR, 'latest', token, query),
+    ),
   ];
 
   constructor(
@@ -70,19 +65,13 @@ export class UrlNotifications {
     const prefix = `${this.tokenEpoch}-${start}-`;
     if (token && !token.startsWith(prefix)) throw new HttpError(400, 'invalid page');
     const [second = from, serial = 0] = token ? token.slice(prefix.length).split('-').map(Number) : [];
-    const limit = readCount(query, 'limit', 1000);
-    const urls: Record<string, unknown>[] = [];
-    let next_page: string | undefined;
-    for (const entry of this.timeline.visible(second, this.clock.now())) {
-      if (entry.recordOn === second && entry.serial < serial) continue;
-      if (urls.length === limit) {
-        next_page = `${prefix}${entry.recordOn}-${entry.serial}`;
-        break;
-      }
+    const { entries, next } = this.timeline.page(second, this.clock.now(), readCount(query, 'limit', 1000), serial);
+    const urls = entries.map((entry) => {
       const rendered = this.render(entry);
-      urls.push(rendered);
       this.analysed.set(rendered.url as string, Math.max(entry.recordOn, this.analysed.get(rendered.url as string) ?? 0));
-    }
+      return rendered;
+    });
+    const next_page = next && `${prefix}${next.recordOn}-${next.serial}`;
     return enveloped(this.envelope, { urls: urls.length > 0 ? urls : undefined, next_page }, query.get('format'));
   }
 }

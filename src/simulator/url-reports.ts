@@ -1,12 +1,13 @@
 import { z } from 'zod';
-import type { Clock } from './clock.js';
+import { DAY, isoSeconds, type Clock } from './clock.js';
 import { SeededRandom } from './seeded-random.js';
-import { enveloped, readQuery, HttpError, type Call, type Reply, type Route } from './protocol.js';
-import { isoSeconds } from './url-notifications.js';
+import { enveloped, readQuery, HttpError, route, type Call, type Reply, type Route } from './protocol.js';
 
-const BASE = '^/api/networking/url/v1';
+const BASE = '/api/networking/url/v1';
 
 const common = { response_format: z.string().default('xml'), private: z.boolean().default(false) };
+const singleQuery = z.object({ ...common, url: z.string() });
+const bulkQuery = z.object({ ...common, urls: z.array(z.string()).min(1).max(100) });
 const filesQuery = z.object({
   ...common,
   url: z.string(),
@@ -36,9 +37,9 @@ export class UrlReports {
   readonly shared = new Set<string>();
 
   readonly routes: Route[] = [
-    { method: 'POST', pattern: new RegExp(`${BASE}/report/query/json$`), answer: (call) => this.single(call) },
-    { method: 'POST', pattern: new RegExp(`${BASE}/report/bulk_query/json$`), answer: (call) => this.bulk(call) },
-    { method: 'POST', pattern: new RegExp(`${BASE}/downloaded_files/query/json$`), answer: (call) => this.filesPage(call) },
+    route('POST', `${BASE}/report/query/json`, (call) => this.single(call)),
+    route('POST', `${BASE}/report/bulk_query/json`, (call) => this.bulk(call)),
+    route('POST', `${BASE}/downloaded_files/query/json`, (call) => this.filesPage(call)),
   ];
 
   constructor(
@@ -70,12 +71,10 @@ export class UrlReports {
         platform: 'Win32',
       };
       return {
-        ...{
-          sha1: random.hash('sha1'),
-          sha256: random.hash('sha256'),
-          md5: random.hash('md5'),
-          classification: bad ? 'MALICIOUS' : 'KNOWN',
-        },
+        sha1: random.hash('sha1'),
+        sha256: random.hash('sha256'),
+        md5: random.hash('md5'),
+        classification: bad ? 'MALICIOUS' : 'KNOWN',
         ...{ sample_size: random.between(300, 900_000), sample_type: bad ? 'PE/Exe' : 'Text/HTML', sample_available: true },
         ...{ first_download: time, last_download: time, first_seen: time, last_seen: time },
         ...(extended && (bad ? threat : { threat_level: 0, trust_factor: 5 })),
@@ -89,17 +88,13 @@ export class UrlReports {
     const bad = ['malicious', 'suspicious'].includes(classification);
     const analysed = this.analysed.get(url);
     const run = (time: number): object => ({
-      ...{
-        analysis_id: `${time}0000000001`,
-        analysis_time: isoSeconds(time),
-        http_response_code: 200,
-        availability_status: 'online',
-      },
-      ...{
-        serving_ip_address: `203.0.113.${new SeededRandom(url, time).between(1, 254)}`,
-        redirection_count: 1,
-        redirection_chain: [url, `${url}?landed`],
-      },
+      analysis_id: `${time}0000000001`,
+      analysis_time: isoSeconds(time),
+      http_response_code: 200,
+      availability_status: 'online',
+      serving_ip_address: `203.0.113.${new SeededRandom(url, time).between(1, 254)}`,
+      redirection_count: 1,
+      redirection_chain: [url, `${url}?landed`],
     });
     const sandbox = {
       analysis_id: random.hash('md5'),
@@ -109,10 +104,10 @@ export class UrlReports {
       risk_score: bad ? 9 : 0,
     };
     const history = analysed && {
-      first_analysis: isoSeconds(analysed - 86_400),
+      first_analysis: isoSeconds(analysed - DAY),
       analysis_count: 2,
       last_analysis: run(analysed),
-      analysis_history: [run(analysed), run(analysed - 86_400)],
+      analysis_history: [run(analysed), run(analysed - DAY)],
     };
     this.asked.push(url);
     return {
@@ -144,23 +139,16 @@ export class UrlReports {
   }
 
   private single(call: Call): Reply {
-    const { url, response_format, ...query } = readQuery(call, this.envelope, z.object({ ...common, url: z.string() }));
+    const { url, response_format, ...query } = readQuery(call, this.envelope, singleQuery);
     this.receive([url], query);
     return enveloped(this.envelope, this.report(url), response_format);
   }
 
   private bulk(call: Call): Reply {
-    const { urls, response_format, ...query } = readQuery(
-      call,
-      this.envelope,
-      z.object({ ...common, urls: z.array(z.string()).min(1).max(100) }),
-    );
+    const { urls, response_format, ...query } = readQuery(call, this.envelope, bulkQuery);
     this.receive(urls, query);
-    return enveloped(
-      this.envelope,
-      { entries: urls.filter((url) => !this.facts.get(url)?.omitted).map((url) => this.report(url)) },
-      response_format,
-    );
+    const entries = urls.filter((url) => !this.facts.get(url)?.omitted).map((url) => this.report(url));
+    return enveloped(this.envelope, { entries }, response_format);
   }
 
   private filesPage(call: Call): Reply {

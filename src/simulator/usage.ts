@@ -1,8 +1,8 @@
 // What the company and its users have used, and their quotas.
-import type { Clock } from './clock.js';
+import { isoSeconds, type Clock } from './clock.js';
 import { SeededRandom } from './seeded-random.js';
 import type { Management } from './management.js';
-import { enveloped, HttpError, type Call, type Route } from './protocol.js';
+import { enveloped, HttpError, route, type Call, type Route } from './protocol.js';
 
 interface Used {
   queries: number;
@@ -71,17 +71,16 @@ export class Usage {
     envelope: string,
     private readonly management: Management,
   ) {
-    const route = (path: string, answer: (whose: string | null, call: Call) => object): Route => ({
-      method: 'GET',
-      pattern: new RegExp(`^/api/customer_usage/v1/${path}$`),
-      answer: (call) => enveloped(envelope, answer(this.whose(call), call), call.query.get('format')),
-    });
+    const get = (path: string, answer: (whose: string | null, call: Call) => object): Route =>
+      route('GET', `/api/customer_usage/v1/${path}`, (call) =>
+        enveloped(envelope, answer(this.whose(call), call), call.query.get('format')),
+      );
     this.routes = [
-      route('usage/(company/)?daily', (whose, call) => this.daily(whose, call)),
-      route('usage/(company/)?monthly', (whose, call) => this.monthly(whose, call)),
-      route('usage/(company/)?date_range', (whose) => ({ usage_reports: this.dateRanges(whose) })),
-      route('usage/yara', () => ({ product: 'TCA-0303 YARA Hunting', number_of_active_rulesets: 3 })),
-      route('limits(/company)?', (whose) => ({
+      get('usage/(company/)?daily', (whose, call) => this.daily(whose, call)),
+      get('usage/(company/)?monthly', (whose, call) => this.monthly(whose, call)),
+      get('usage/(company/)?date_range', (whose) => ({ usage_reports: this.dateRanges(whose) })),
+      get('usage/yara', () => ({ product: 'TCA-0303 YARA Hunting', number_of_active_rulesets: 3 })),
+      get('limits(/company)?', (whose) => ({
         limits: this.quotas
           .filter(({ users }) => whose === null || users.includes(whose))
           .map((quota) => ({ limit_exceeded: false, ...quota })),
@@ -102,7 +101,7 @@ export class Usage {
   }
 
   private today(): string {
-    return new Date(this.clock.now() * 1000).toISOString().slice(0, 10);
+    return isoSeconds(this.clock.now()).slice(0, 10);
   }
 
   /** Generates a day's usage. Today's grows by the hour. */

@@ -1,7 +1,7 @@
 // The service, licensing, rule-set and metrics APIs of a simulated appliance.
 import { z } from 'zod';
-import type { Clock } from './clock.js';
-import { json, HttpError, type Call, type Reply, type Route } from './protocol.js';
+import { DAY, type Clock } from './clock.js';
+import { bodyOf, json, HttpError, route, type Call, type Reply, type Route } from './protocol.js';
 import { readForm } from './submissions.js';
 import type { WireNames } from './wire-names.js';
 import type { Task } from './worker-reports.js';
@@ -25,7 +25,7 @@ export class ApplianceState {
     private readonly names: Pick<WireNames, 'pathWord' | 'cloudName'>,
     private readonly tasks: () => Task[],
   ) {
-    this.licenceExpires = clock.now() + 200 * 86_400;
+    this.licenceExpires = clock.now() + 200 * DAY;
   }
 
   requireAvailable(): void {
@@ -38,11 +38,6 @@ export class ApplianceState {
   }
 
   routes(kind: 'worker' | 'hub' | 'manager'): Route[] {
-    const route = (method: string, path: string, answer: Route['answer']): Route => ({
-      method,
-      pattern: new RegExp(`^${path}$`),
-      answer,
-    });
     const [api, service, licence] = [`/api/${this.names.pathWord}`, `/srv/${this.names.pathWord}/v1`, '/api/license/v1'];
     const metrics = route('GET', '/metrics', () => ({ body: this.metrics(kind) }));
     const support = route('GET', `${api}/v1/support`, () => ({
@@ -73,9 +68,9 @@ export class ApplianceState {
     ];
   }
 
-  private setMode({ headers, body }: Call): Reply {
-    if (headers['content-type'] !== 'application/json') throw new HttpError(400, 'Invalid POST data: expected JSON object');
-    this.unavailableReason = z.object({ paused: z.boolean() }).parse(JSON.parse(body.toString())).paused ? 'paused' : undefined;
+  private setMode(call: Call): Reply {
+    if (call.headers['content-type'] !== 'application/json') throw new HttpError(400, 'Invalid POST data: expected JSON object');
+    this.unavailableReason = bodyOf(call, z.object({ paused: z.boolean() })).paused ? 'paused' : undefined;
     return { body: '' };
   }
 
@@ -146,7 +141,7 @@ export class ApplianceState {
   private async applyLicence(call: Call): Promise<Reply> {
     const content = (await readForm(call)).content.toString();
     if (content === this.licenceFile) return json({ message: 'License is already applied' });
-    [this.licenceFile, this.licenceExpires] = [content, this.clock.now() + 365 * 86_400];
-    return { ...json({ message: 'License is applied' }), status: 201 };
+    [this.licenceFile, this.licenceExpires] = [content, this.clock.now() + 365 * DAY];
+    return json({ message: 'License is applied' }, 201);
   }
 }

@@ -1,7 +1,7 @@
 import { fetch } from 'undici';
-import type { Clock } from './clock.js';
+import { DAY, type Clock } from './clock.js';
 import { SeededRandom } from './seeded-random.js';
-import { json, HttpError, type Call, type Reply, type Route } from './protocol.js';
+import { json, HttpError, route, type Call, type Reply } from './protocol.js';
 import { SimulatedServer } from './server.js';
 import { submissionRoutes, type Submitted } from './submissions.js';
 import { filesOf, renderFiles, type SimulatedFile, type Task } from './worker-reports.js';
@@ -27,8 +27,6 @@ function checkToken(token: string): (authorization?: string) => void {
   };
 }
 
-const DAY = 86_400;
-
 export class SimulatedWorker {
   readonly server: SimulatedServer;
   readonly state: ApplianceState;
@@ -47,27 +45,17 @@ export class SimulatedWorker {
     private readonly clock: Clock,
     readonly options: ApplianceOptions,
   ) {
-    const base = `^/api/${options.pathWord}/v1/task`;
+    const base = `/api/${options.pathWord}/v1/task`;
     this.name = options.name;
     this.hostname = `${options.name}.appliances.example`;
     this.state = new ApplianceState(clock, options, () => [...this.tasks.values()]);
-    const routes: Route[] = [
-      {
-        method: 'GET',
-        pattern: new RegExp(`${base}$`),
-        answer: ({ query }) => json(this.listed(query).map((task) => this.entry(task))),
-      },
-      {
-        method: 'GET',
-        pattern: new RegExp(`${base}/(\\d+)$`),
-        answer: (call) => json(this.information(this.find(call), call.query)),
-      },
-      { method: 'DELETE', pattern: new RegExp(`${base}/(\\d+)$`), answer: (call) => this.remove([this.find(call)]) },
-      {
-        method: 'DELETE',
-        pattern: new RegExp(`${base}$`),
-        answer: ({ query }) => (query.has('age') ? this.remove(this.listed(query)) : { status: 400, body: 'age is required' }),
-      },
+    const routes = [
+      route('GET', base, ({ query }) => json(this.listed(query).map((task) => this.entry(task)))),
+      route('GET', `${base}/(\\d+)`, (call) => json(this.information(this.find(call), call.query))),
+      route('DELETE', `${base}/(\\d+)`, (call) => this.remove([this.find(call)])),
+      route('DELETE', base, ({ query }) =>
+        query.has('age') ? this.remove(this.listed(query)) : { status: 400, body: 'age is required' },
+      ),
       ...submissionRoutes(options, () => this),
       ...this.state.routes('worker'),
     ];

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { HttpError, json, jsonOf, type Call, type Reply, type Route } from '../protocol.js';
+import { bodyOf, HttpError, json, route, type Call, type Reply, type Route } from '../protocol.js';
 import { SimulatedReceiver } from './receiver.js';
 
 const API_KEY = 'c2ltdWxhdGVkOm5vdC1hLXNlY3JldA==';
@@ -17,25 +17,19 @@ export class SimulatedElasticsearch extends SimulatedReceiver {
   }
 
   protected routes(): Route[] {
-    const route = (method: string, pattern: RegExp, answer: (call: Call) => Reply): Route => ({
-      method,
-      pattern,
-      answer(call) {
+    const guarded = (method: string, path: string, answer: (call: Call) => Reply): Route =>
+      route(method, path, (call) => {
         if (call.headers.authorization !== `ApiKey ${API_KEY}`)
           throw new HttpError(401, '{"error":{"type":"security_exception"}}');
         return answer(call);
-      },
-    });
-    const template = /^\/_index_template\/(.+)$/;
+      });
+    const template = '/_index_template/(.+)';
     return [
-      route('POST', /^\/_bulk$/, ({ body }) => this.bulk(body.toString())),
-      route('GET', template, ({ parts: [name = ''] }) => ({
-        ...json({ index_templates: [] }),
-        status: this.templates.has(name) ? 200 : 404,
-      })),
-      route('PUT', /^\/[^_/][^/]*\/_mapping$/, () => json({ acknowledged: true })),
-      route('PUT', template, (call) => {
-        this.templates.set(call.parts[0] ?? '', jsonOf(call));
+      guarded('POST', '/_bulk', ({ body }) => this.bulk(body.toString())),
+      guarded('GET', template, ({ parts: [name = ''] }) => json({ index_templates: [] }, this.templates.has(name) ? 200 : 404)),
+      guarded('PUT', '/[^_/][^/]*/_mapping', () => json({ acknowledged: true })),
+      guarded('PUT', template, (call) => {
+        this.templates.set(call.parts[0] ?? '', bodyOf(call, z.unknown()));
         return json({ acknowledged: true });
       }),
     ];

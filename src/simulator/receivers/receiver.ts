@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import type { Clock } from '../clock.js';
 import { faultSchema } from '../faults.js';
-import { control, jsonOf, type Route } from '../protocol.js';
+import { bodyOf, control, type Route } from '../protocol.js';
 import { SimulatedServer } from '../server.js';
 
 const itemFault = z.strictObject({
@@ -33,8 +33,8 @@ export abstract class SimulatedReceiver {
 
   constructor(clock: Clock) {
     const controls = [
-      control('POST', 'faults', (call) => this.server.faults.add(faultSchema.parse(jsonOf(call)))),
-      control('POST', 'item-faults', (call) => this.failItems(itemFault.parse(jsonOf(call)))),
+      control('POST', 'faults', (call) => this.server.faults.add(bodyOf(call, faultSchema))),
+      control('POST', 'item-faults', (call) => this.failItems(bodyOf(call, itemFault))),
       control('DELETE', 'faults', () => this.clearFaults()),
       control('GET', 'held', () => ({ indicators: this.held('indicator'), findings: this.held('finding') })),
     ];

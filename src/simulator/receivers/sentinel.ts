@@ -1,7 +1,7 @@
 // The upload API and Entra's token endpoint, on one host.
 import { randomUUID } from 'node:crypto';
 import { z } from 'zod';
-import { HttpError, json, jsonOf, type Call, type Reply, type Route } from '../protocol.js';
+import { bodyOf, HttpError, json, route, type Call, type Reply, type Route } from '../protocol.js';
 import { SimulatedReceiver } from './receiver.js';
 
 const ACCOUNT = {
@@ -34,10 +34,9 @@ export class SimulatedSentinel extends SimulatedReceiver {
   }
 
   protected routes(): Route[] {
-    const uploads = new RegExp(`^/workspaces/${ACCOUNT.workspace_id}/threat-intelligence-stix-objects:upload$`);
     return [
-      { method: 'POST', pattern: new RegExp(`^/${ACCOUNT.tenant_id}/oauth2/v2\\.0/token$`), answer: (call) => this.signIn(call) },
-      { method: 'POST', pattern: uploads, answer: (call) => this.upload(call) },
+      route('POST', `/${ACCOUNT.tenant_id}/oauth2/v2\\.0/token`, (call) => this.signIn(call)),
+      route('POST', `/workspaces/${ACCOUNT.workspace_id}/threat-intelligence-stix-objects:upload`, (call) => this.upload(call)),
     ];
   }
 
@@ -59,8 +58,8 @@ export class SimulatedSentinel extends SimulatedReceiver {
     if (call.query.get('api-version') !== '2024-02-01-preview') throw new HttpError(404, 'no such version');
     this.uploadedAtMs = [...this.uploadedAtMs.filter((atMs) => atMs > nowMs - 60_000), nowMs];
     if (this.uploadedAtMs.length > REQUESTS_A_MINUTE)
-      return { ...json({ statusCode: 429, message: 'Rate limit is exceeded. Try again in 60 seconds.' }), status: 429 };
-    const { stixobjects } = upload.parse(jsonOf(call));
+      return json({ statusCode: 429, message: 'Rate limit is exceeded. Try again in 60 seconds.' }, 429);
+    const { stixobjects } = bodyOf(call, upload);
     const errors = stixobjects.flatMap((object, recordIndex) => {
       const { data } = indicator.safeParse(object);
       if (!data || this.faultOf(JSON.stringify(object))) return { recordIndex, errorMessages: ['The object is not valid.'] };
@@ -72,6 +71,6 @@ export class SimulatedSentinel extends SimulatedReceiver {
       this.accept({ id: data.id, type, version: Date.parse(data.modified), document: object });
       return [];
     });
-    return errors.length === 0 ? { body: '' } : { ...json({ errors }), status: errors.length === stixobjects.length ? 400 : 200 };
+    return errors.length === 0 ? { body: '' } : json({ errors }, errors.length === stixobjects.length ? 400 : 200);
   }
 }

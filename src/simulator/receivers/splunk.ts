@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { control, json, jsonOf, type Call, type Reply, type Route } from '../protocol.js';
+import { bodyOf, control, json, route, type Call, type Reply, type Route } from '../protocol.js';
 import { SimulatedReceiver, type Item } from './receiver.js';
 
 const TOKEN = '00000000-0000-4000-8000-00000000d0c5';
@@ -33,10 +33,7 @@ interface Channel {
 /** A load balancer sends a request without this cookie to another indexer, which knows none of its ids. */
 const COOKIE = 'indexer=first';
 
-const answer = (status: number, code: number, text: string, more?: object): Reply => ({
-  ...json({ text, code, ...more }),
-  status,
-});
+const answer = (status: number, code: number, text: string, more?: object): Reply => json({ text, code, ...more }, status);
 
 export class SimulatedSplunk extends SimulatedReceiver {
   /** Splunk Cloud's limit. */
@@ -55,20 +52,17 @@ export class SimulatedSplunk extends SimulatedReceiver {
   }
 
   protected routes(): Route[] {
-    const route = (pattern: RegExp, serve: (call: Call) => Reply): Route => ({
-      method: 'POST',
-      pattern,
-      answer: (call) => {
+    const collector = (name: string, serve: (call: Call) => Reply): Route =>
+      route('POST', `/services/collector/${name}`, (call) => {
         if (call.headers.authorization !== `Splunk ${TOKEN}`) return answer(403, 4, 'Invalid token');
         if (this.acks && !call.headers[CHANNEL]) return answer(400, 10, 'Data channel is missing');
         const reply = serve(call);
         return { ...reply, headers: { ...reply.headers, 'set-cookie': `${COOKIE}; Path=/` } };
-      },
-    });
+      });
     return [
-      route(/^\/services\/collector\/event$/, (call) => this.collect(call)),
-      route(/^\/services\/collector\/ack$/, (call) => this.answerAcks(call)),
-      control('POST', 'acks', (call) => this.acknowledge(ackSettings.parse(jsonOf(call)))),
+      collector('event', (call) => this.collect(call)),
+      collector('ack', (call) => this.answerAcks(call)),
+      control('POST', 'acks', (call) => this.acknowledge(bodyOf(call, ackSettings))),
     ];
   }
 
@@ -111,7 +105,7 @@ export class SimulatedSplunk extends SimulatedReceiver {
       for (const item of request.items) this.accept(item);
       return pending.delete(id);
     };
-    const { acks } = z.object({ acks: z.array(z.int()) }).parse(jsonOf(call));
+    const { acks } = bodyOf(call, z.object({ acks: z.array(z.int()) }));
     return json({ acks: Object.fromEntries(acks.map((id) => [id, isIndexed(id)])) });
   }
 

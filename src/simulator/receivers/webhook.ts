@@ -1,7 +1,7 @@
 import { createHmac } from 'node:crypto';
 import type { IncomingHttpHeaders } from 'node:http';
 import { z } from 'zod';
-import { HttpError, jsonOf, type Call, type Reply, type Route } from '../protocol.js';
+import { bodyOf, HttpError, route, type Call, type Reply, type Route } from '../protocol.js';
 import { SimulatedReceiver } from './receiver.js';
 
 const KEY = Buffer.from('a simulated key, and not a secret');
@@ -25,7 +25,7 @@ export class SimulatedWebhook extends SimulatedReceiver {
   }
 
   protected routes(): Route[] {
-    return [{ method: 'POST', pattern: /^\/in(\/.*)?$/, answer: (call) => this.receive(call) }];
+    return [route('POST', '/in(/.*)?', (call) => this.receive(call))];
   }
 
   private receive(call: Call): Reply {
@@ -36,7 +36,7 @@ export class SimulatedWebhook extends SimulatedReceiver {
     this.last = { headers: call.headers, body };
     const status = this.faultOf(body);
     if (status) throw new HttpError(status, 'simulated');
-    const { type, data } = payload.parse(jsonOf(call));
+    const { type, data } = bodyOf(call, payload);
     if (type !== 'ping' && !this.seen.has(id))
       this.accept({ id: String(data.event_id ?? data.id), type: TYPES[type], version: data.version ?? 0, document: data });
     this.seen.add(id);
