@@ -46,18 +46,15 @@ export function problemsOf({ issues }: z.ZodError): string {
   return problems.join('; ');
 }
 
-export function check<T>(value: unknown, schema: z.ZodType<T>): T {
-  const result = schema.safeParse(value);
-  if (!result.success) throw new Failure('bad_response', problemsOf(result.error), { cause: result.error });
-  return result.data;
-}
-
-/** Like `check`, but it leaves out the bad fields that `value` can do without. */
+/** Throws `bad_response` unless `value` fits `schema`, once the bad fields that it can do without are left out. */
 export function checkFields<T>(value: Json, schema: z.ZodType<T>, rules: FieldRules): { data: T; dropped: DroppedField[] } {
   const result = readFields(schema, value, rules);
   if (result.error) throw new Failure('bad_response', problemsOf(result.error), { cause: result.error });
   return result;
 }
+
+/** Like `checkFields`, but any bad field is an error. */
+export const check = <T>(value: unknown, schema: z.ZodType<T>): T => checkFields(value as Json, schema, { lenient: false }).data;
 
 /** Makes a schema that leaves bad optional fields out silently. It is for a client whose response is transformed later. */
 export function tolerant<T>(schema: z.ZodType<T>, rules: FieldRules): z.ZodType<T> {

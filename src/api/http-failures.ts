@@ -1,5 +1,5 @@
 // Turns failed requests into `Failure`s whose messages say what to fix.
-import { describe, errorCode, Failure, isProgrammingError, type FailureCode } from '../core/failure.js';
+import { describe, errorCode, Failure, isProgrammingError, type FailureCode, type FailureDetails } from '../core/failure.js';
 import { redact } from '../core/secrets.js';
 import { readTime } from '../core/time.js';
 import type { HttpResponse } from './response.js';
@@ -9,9 +9,9 @@ export interface Service {
   name: string;
   /** The key of the service's section in the config. */
   configKey: string;
-  /** What to do about a 401, and about a 403. */
+  /** What to do about a 401, and about a 403 if that differs. */
   credentialsRemedy: string;
-  forbiddenRemedy: string;
+  forbiddenRemedy?: string;
   /** What to do about a 404. Default: check the address and the wire names. */
   notFoundRemedy?: string;
 }
@@ -38,15 +38,14 @@ export function statusFailure(service: Service, response: HttpResponse): Failure
   const { status, body, request } = response;
   const message = `${service.name} answered ${status} to ${request}${body.length > 0 ? `: ${excerpt(body)}` : ''}`;
   const addressRemedy = service.notFoundRemedy ?? `If it should be there, check ${service.configKey}.url and wire_names.`;
-  if (status === 401) return new Failure('credentials', message, { status, remedy: service.credentialsRemedy });
-  if (status === 403) return new Failure('forbidden', message, { status, remedy: service.forbiddenRemedy });
-  if (status === 404) return new Failure('not_found', message, { status, remedy: addressRemedy });
-  if (status === 407)
-    return new Failure('credentials', message, { status, remedy: "Put the proxy's user and password in its address." });
-  if (status === 429) return new Failure('rate_limited', message, { status, retryAfterMs: retryAfterMs(response) });
-  if (status === 408 || status >= 500)
-    return new Failure('unavailable', message, { status, retryAfterMs: retryAfterMs(response) });
-  return new Failure('refused', message, { status });
+  const failure = (code: FailureCode, details?: FailureDetails): Failure => new Failure(code, message, { status, ...details });
+  if (status === 401) return failure('credentials', { remedy: service.credentialsRemedy });
+  if (status === 403) return failure('forbidden', { remedy: service.forbiddenRemedy ?? service.credentialsRemedy });
+  if (status === 404) return failure('not_found', { remedy: addressRemedy });
+  if (status === 407) return failure('credentials', { remedy: "Put the proxy's user and password in its address." });
+  if (status === 429) return failure('rate_limited', { retryAfterMs: retryAfterMs(response) });
+  if (status === 408 || status >= 500) return failure('unavailable', { retryAfterMs: retryAfterMs(response) });
+  return failure('refused');
 }
 
 /** Turns an error that arose while a request was under way into a `Failure`. A programming error is returned as it is. */

@@ -44,8 +44,10 @@ export interface HttpRequest {
   signal?: AbortSignal;
 }
 
+export const JSON_HEADERS = { 'content-type': 'application/json' };
+
 export function jsonBody(value: unknown): Pick<HttpRequest, 'headers' | 'body'> {
-  return { headers: { 'content-type': 'application/json' }, body: stringifyJson(value) };
+  return { headers: JSON_HEADERS, body: stringifyJson(value) };
 }
 
 /**
@@ -234,6 +236,7 @@ export class HttpClient {
     const secrets = this.settings.secrets?.() ?? this.settings;
     const { authorization } = secrets;
     const { method = 'GET', shownPath = target } = request;
+    const shown = `${method} ${shownPath}`;
     const began = performance.now();
     const encoding = request.saveTo ? 'identity' : 'gzip';
     const headers = { authorization, 'accept-encoding': encoding, 'user-agent': `threatweir/${VERSION}`, ...request.headers };
@@ -253,21 +256,19 @@ export class HttpClient {
     if (request.saveTo && answer.statusCode < 300) await pipeline(answer.body, request.saveTo);
     const body = await readBody(answer, max_body_mb * 1e6, () => {
       const remedy = `Raise ${service.configKey}.max_body_mb.`;
-      return new Failure('too_large', `${service.name} answered ${method} ${shownPath} with more than ${max_body_mb} MB`, {
-        remedy,
-      });
+      return new Failure('too_large', `${service.name} answered ${shown} with more than ${max_body_mb} MB`, { remedy });
     });
 
     const { location } = answer.headers;
     if (![301, 302, 303, 307, 308].includes(answer.statusCode) || typeof location !== 'string') {
-      return { request: `${method} ${shownPath}`, status: answer.statusCode, headers: answer.headers, body, serviceTime };
+      return { request: shown, status: answer.statusCode, headers: answer.headers, body, serviceTime };
     }
     const next = URL.parse(location, this.base.origin + target);
-    if (!next) throw new Failure('bad_response', `${service.name} redirects ${method} ${shownPath} to an invalid address`);
+    if (!next) throw new Failure('bad_response', `${service.name} redirects ${shown} to an invalid address`);
     if (next.origin !== this.base.origin || method !== 'GET' || redirectsLeft === 0) {
       throw new Failure(
         'refused',
-        `${service.name} redirects ${method} ${shownPath} to ${next.origin}${next.pathname}, which is not followed`,
+        `${service.name} redirects ${shown} to ${next.origin}${next.pathname}, which is not followed`,
         {
           remedy: `Credentials go only to ${service.configKey}.url. If the service has moved, change that.`,
         },

@@ -55,13 +55,7 @@ export class AccessTokens {
   private async fetch({ token_url, client_id, client_secret, scope, tls, proxy }: Grant): Promise<z.infer<typeof answer>> {
     const { configKey } = this;
     const remedy = `Check client_id and client_secret of ${configKey}, and where it gets its tokens.`;
-    const service = {
-      name: `The token endpoint of ${configKey}`,
-      configKey,
-      credentialsRemedy: remedy,
-      forbiddenRemedy: remedy,
-      notFoundRemedy: remedy,
-    };
+    const service = { name: `The token endpoint of ${configKey}`, configKey, credentialsRemedy: remedy, notFoundRemedy: remedy };
     const { origin, pathname } = new URL(token_url);
     const http = new HttpClient(
       { ...connectionOptions.parse({ url: origin, retries: 0, timeout: '20s' }), tls, proxy, service },

@@ -118,13 +118,7 @@ export const destinationsOptions = z
 export type Destination = z.infer<typeof destination>;
 export type DestinationOf<Type> = Extract<Destination, { type: Type }>;
 
-export function filterOf({
-  family,
-  indicator_type,
-  since,
-  verdict,
-  include_inactive,
-  include_private,
-}: Partial<z.infer<typeof common>>): ExportFilter {
+export function filterOf(options: Partial<z.infer<typeof common>>): ExportFilter {
+  const { family, indicator_type, since, verdict, include_inactive, include_private } = options;
   return { family, type: indicator_type, since, verdict, include_inactive, include_private };
 }

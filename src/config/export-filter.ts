@@ -1,6 +1,5 @@
 import { z } from 'zod';
 import * as option from '../core/options.js';
-import { parseTimeSpec } from '../core/time.js';
 
 export const EXPORT_TYPES = ['file', 'url', 'md5', 'sha1', 'sha256'] as const;
 export type ExportType = (typeof EXPORT_TYPES)[number];
@@ -13,8 +12,7 @@ export const filterOptions = z.strictObject({
     .optional()
     .describe('Only these families or CVEs, in any case, with commas between them.'),
   type: z.enum(EXPORT_TYPES).optional(),
-  since: option.text
-    .transform(option.parsedBy(parseTimeSpec))
+  since: option.timeSpec
     .optional()
     .describe('Only those last seen at this time or later: a date, an ISO time, Unix seconds or an age such as 30d.'),
   verdict: z.enum(['malicious', 'suspicious']).optional().describe('Only the malicious, or only the suspicious.'),

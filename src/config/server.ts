@@ -37,6 +37,8 @@ const apiToken = z.preprocess(
   }),
 );
 
+const address = option.text.transform(option.parsedBy(parseAddress));
+
 const readerOptions = z.strictObject({
   connections: option
     .integer(1, 200)
@@ -49,12 +51,8 @@ const readerOptions = z.strictObject({
 });
 
 export const serverOptions = z.strictObject({
-  listen: option.text
-    .transform(option.parsedBy(parseAddress))
-    .prefault('127.0.0.1:8480')
-    .describe('HOST:PORT. Port 0 takes a free one.'),
-  health_listen: option.text
-    .transform(option.parsedBy(parseAddress))
+  listen: address.prefault('127.0.0.1:8480').describe('HOST:PORT. Port 0 takes a free one.'),
+  health_listen: address
     .optional()
     .describe('HOST:PORT for /healthz, /readyz and /metrics alone, in every role, over plain HTTP and without a token.'),
   tls: serverTlsOptions.optional().describe('Serve HTTPS at `listen`.'),

@@ -15,6 +15,8 @@ const MAX_DEPTH = 20;
 
 type Path = PropertyKey[];
 
+type Reference = Partial<Record<'name' | 'fallback' | 'file', string>>;
+
 function nameOf(path: Path): string {
   return path.map((key, index) => (typeof key === 'number' ? `[${key}]` : `${index > 0 ? '.' : ''}${String(key)}`)).join('');
 }
@@ -56,7 +58,7 @@ function parseYaml(text: string, problems: string[]): unknown {
 }
 
 /** Replaces each `${NAME}` and `${file:PATH}` by what `read` gives for it. */
-function substitute(text: string, read: (reference: { name?: string; fallback?: string; file?: string }) => string): string {
+function substitute(text: string, read: (reference: Reference) => string): string {
   // The pattern also matches an unclosed `${`. Otherwise the search for `}` would restart at every later `${`, in quadratic time.
   const pattern = /\$(\$?)\{(?:file:(?!-)([^}]*)|([A-Za-z_]\w*)(?::-([^}]*))?)\}?/g;
   return text.replace(pattern, (reference, escaped, file?: string, name?: string, fallback?: string) => {
@@ -117,10 +119,7 @@ export function loadYamlFile<T>(file: string, schema: z.ZodType<T>, remedyIfMiss
     if (problems.length > 0) throw new Failure('usage', [`${file} is not valid:`, ...problems.slice(0, 20)].join('\n  '));
   };
 
-  function readValue(
-    path: Path,
-    { name = '', fallback, file: named }: { name?: string; fallback?: string; file?: string },
-  ): string {
+  function readValue(path: Path, { name = '', fallback, file: named }: Reference): string {
     if (named === undefined) {
       const value = Object.hasOwn(environment, name) ? environment[name] : undefined;
       if (value === undefined && fallback === undefined)

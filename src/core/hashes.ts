@@ -43,12 +43,6 @@ export function readHashList(text: string): string[] {
     .replace(/#.*/g, '')
     .toLowerCase()
     .split(/[\s,;"'“”‘’`]+/);
-  return [
-    ...new Set(
-      words
-        .map(withoutInvisibles)
-        .filter(Boolean)
-        .map((word) => word.slice(0, LONGEST_WORD)),
-    ),
-  ];
+  const visible = words.map(withoutInvisibles).filter(Boolean);
+  return [...new Set(visible.map((word) => word.slice(0, LONGEST_WORD)))];
 }

@@ -4,7 +4,7 @@ import { validate as isCron } from 'node-cron';
 import { z } from 'zod';
 import { describe, isProgrammingError } from './failure.js';
 import { registerSecret } from './secrets.js';
-import { readDuration } from './time.js';
+import { parseTimeSpec, readDuration } from './time.js';
 
 const MAX_TEXT = 4096;
 
@@ -51,6 +51,9 @@ export function parsedBy<T>(parse: (value: string) => T): (value: string, contex
     }
   };
 }
+
+/** A time, or an age such as `30d`. */
+export const timeSpec = text.transform(parsedBy(parseTimeSpec));
 
 export function schedule(defaultCron: string): z.ZodType<string, string | undefined> {
   return text

@@ -98,16 +98,13 @@ export function compareUrls(seen: CanonicalUrl, known: CanonicalUrl): 'exact' | 
  */
 export function urlKey(url: CanonicalUrl): string {
   if (!url.query.includes('&')) return (stemOf(url) + url.query.slice(1)).toLowerCase();
-  return (
-    stemOf(url) + parametersOf(url).reduce((longest, next) => (next.length > longest.length ? next : longest), '')
-  ).toLowerCase();
+  const longest = parametersOf(url).reduce((found, next) => (next.length > found.length ? next : found), '');
+  return (stemOf(url) + longest).toLowerCase();
 }
 
 /** The keys of all the URLs that `url` is the same as, or near to. */
 export function nearKeys(url: CanonicalUrl): string[] {
   const stem = stemOf(url);
-  return [
-    urlKey(url),
-    ...['', ...parametersOf(url).slice(0, MAX_PARAMETERS)].map((parameter) => (stem + parameter).toLowerCase()),
-  ];
+  const parameters = ['', ...parametersOf(url).slice(0, MAX_PARAMETERS)];
+  return [urlKey(url), ...parameters.map((parameter) => (stem + parameter).toLowerCase())];
 }

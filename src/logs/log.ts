@@ -43,6 +43,11 @@ export const decoded = (bytes: string): string =>
 
 export const encoded = (text: string): string => Buffer.from(text).toString('latin1');
 
+/** An event with named values, and what was `found` in them. */
+export function eventOf(fields: Field[], found: Found, raw: string, enriched: (matches: Match[]) => string): LogRecord {
+  return { ...found, raw, kind: 'event', fields: () => fields, enriched };
+}
+
 /** A record that is not searched, and is written as it was read. */
 export const passed = (raw: string, kind: LogRecord['kind']): LogRecord => ({ raw, kind, finds: [] });
 

@@ -25,3 +25,5 @@ export function marksOf(matches: Match[]): Field[] {
   const worstFirst = matches.toSorted((a, b) => severity(b) - severity(a));
   return Object.entries(MARKS).map(([name, mark]) => [name, mark(worstFirst)]);
 }
+
+export const markValues = (matches: Match[]): string[] => marksOf(matches).map(([, value]) => value);

@@ -17,23 +17,19 @@ const pageContext = z.object({
 export function sampleDeletion({ body, context, observed_at }: RawPage): Draft[] {
   const { hashes, outcome: common, ...request } = pageContext.parse(context);
   const outcomes = common === null ? readBulkDeletion(body) : undefined;
+  function detailOf(outcome: string): string {
+    if (outcomes) return outcome === 'failed' ? 'The answer does not name it' : '';
+    return outcome === 'deleted' ? '' : body.toString('utf8', 0, 1000);
+  }
   return hashes.map((hash) => {
     const outcome = common ?? outcomes?.get(hash) ?? 'failed';
-    const detail =
-      common === null
-        ? outcome === 'failed'
-          ? 'The answer does not name it'
-          : ''
-        : outcome === 'deleted'
-          ? ''
-          : body.toString('utf8', 0, 1000);
     return draft(sampleDeletions, {
       ...request,
       requested_at: observed_at,
       hash,
       hash_type: hashTypeOf(hash) ?? null,
       outcome,
-      detail: detail || null,
+      detail: detailOf(outcome) || null,
     });
   });
 }

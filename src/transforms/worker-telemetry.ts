@@ -21,6 +21,7 @@ const readings = z.record(
 type Readings = z.infer<typeof readings>;
 
 const MAX_COUNTERS = 10_000;
+const statistics = documents.statistics.refine((stats) => Object.keys(stats).length <= MAX_COUNTERS);
 
 function valueColumns(given: Json): { value: number | null; value_text: string } {
   const value_text = typeof given === 'string' ? given : stringifyJson(given);
@@ -76,11 +77,7 @@ export function workerTelemetry({ body, context, observed_at, lenient }: RawPage
   const system = fields('sysinfo', documents.systemInformation);
   const licence = fields('licence', documents.licence);
   const sync = fields('sync_status', documents.syncStatus);
-  const { timeframes = [], ...counters } =
-    document(
-      'stats',
-      documents.statistics.refine((stats) => Object.keys(stats).length <= MAX_COUNTERS),
-    ) ?? {};
+  const { timeframes = [], ...counters } = document('stats', statistics) ?? {};
   const { samples = [], unreadable = [] } = read('metrics', parseMetrics) ?? {};
   const status = draft(workerStatus, {
     ...sample,

@@ -39,12 +39,8 @@ export class ManagementApi {
 
   /** Takes a name without the company's prefix, and resolves to the whole one. */
   async createUser(fields: rules.NewUser): Promise<{ username: string; password: string }> {
-    const { username, password } = await this.send(
-      'POST',
-      '/management/users',
-      withPassword,
-      rules.validate(rules.newUser, fields),
-    );
+    const valid = rules.validate(rules.newUser, fields);
+    const { username, password } = await this.send('POST', '/management/users', withPassword, valid);
     return { username: username ?? fields.username, password };
   }
 

@@ -3,6 +3,7 @@ import { Failure } from '../../core/failure.js';
 import type { HashType } from '../../core/hashes.js';
 import type { Cloud } from './cloud.js';
 import { readEnvelope } from '../document.js';
+import { JSON_HEADERS } from '../http.js';
 import type { HttpResponse } from '../response.js';
 import * as wire from '../wire.js';
 
@@ -54,21 +55,17 @@ export class SamplesApi {
   /** Deletes up to 100 samples, whose hashes are of one type. */
   deleteMany(hash_type: HashType, all: string[], on?: number): Promise<Deletion> {
     // The API's documents give application/octet-stream and a number. This is the form that the vendor's SDK sends.
-    const content = {
-      headers: { 'content-type': 'application/json' },
-      body: this.cloud.queryBody({ hash_type, hashes: all, delete_on: on?.toString() }),
-    };
+    const body = this.cloud.queryBody({ hash_type, hashes: all, delete_on: on?.toString() });
     const request = {
       group: 'deletion',
       method: 'DELETE',
       path: `${BASE}/bulk_query/json`,
       query: { format: this.cloud.format },
+      headers: JSON_HEADERS,
+      body,
       once: true,
       cost: all.length,
     } as const;
-    return this.cloud.send({ ...request, ...content }, (response) => ({
-      ...response,
-      outcomes: readBulkDeletion(response.body),
-    }));
+    return this.cloud.send(request, (response) => ({ ...response, outcomes: readBulkDeletion(response.body) }));
   }
 }

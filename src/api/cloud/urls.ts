@@ -2,7 +2,7 @@ import type { Json } from '../../core/json.js';
 import { DAY } from '../../core/time.js';
 import type { Cloud } from './cloud.js';
 import type { Answer } from '../document.js';
-import type { HttpRequest } from '../http.js';
+import { JSON_HEADERS, type HttpRequest } from '../http.js';
 import * as documents from './url-documents.js';
 
 export const NOTIFICATIONS_MAX_AGE = 90 * DAY;
@@ -58,13 +58,6 @@ export class UrlApi {
 
   private query(endpoint: string, fields: object, options: RequestOptions): HttpRequest {
     const body = this.cloud.queryBody({ ...fields, response_format: this.cloud.format, private: this.cloud.private });
-    return {
-      ...options,
-      group: 'urls',
-      method: 'POST',
-      path: `${BASE}/${endpoint}/json`,
-      headers: { 'content-type': 'application/json' },
-      body,
-    };
+    return { ...options, group: 'urls', method: 'POST', path: `${BASE}/${endpoint}/json`, headers: JSON_HEADERS, body };
   }
 }

@@ -23,7 +23,7 @@ export class Appliance {
     const { name } = options;
     const configKey = `workers[${name}]`;
     const remedy = `Check ${configKey}.token, or the one for this API in ${configKey}.tokens.`;
-    const service = { name: `The appliance ${name}`, configKey, credentialsRemedy: remedy, forbiddenRemedy: remedy };
+    const service = { name: `The appliance ${name}`, configKey, credentialsRemedy: remedy };
     this.name = name;
     this.http = new HttpClient({ ...options, service, secrets: () => options }, hooks);
   }

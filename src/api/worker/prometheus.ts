@@ -16,15 +16,8 @@ const LABEL = /\s*([a-z_]\w*)\s*=\s*"((?:[^"\\]|\\.)*)"\s*(?:,|$)/gisy;
 function readSample(line: string): Sample | undefined {
   const [, name, written = '', value] = (line.length <= MAX_LINE && SAMPLE.exec(line)) || [];
   const pairs = [...written.matchAll(LABEL)];
-  if (
-    name === undefined ||
-    value === undefined ||
-    pairs
-      .map(([pair]) => pair)
-      .join('')
-      .trim() !== written.trim()
-  )
-    return undefined;
+  const understood = pairs.map(([pair]) => pair).join('');
+  if (name === undefined || value === undefined || understood.trim() !== written.trim()) return undefined;
   const unescape = (text: string): string =>
     text.replace(/\\(.)/gs, (_, character: string) => (character === 'n' ? '\n' : character));
   const labels = pairs.map(([, label = '', text = '']): [string, string] => [label, unescape(text)]);

@@ -54,16 +54,10 @@ const BASE = '/api/{word}/v1';
 /** The time-out, in seconds, of a request that transfers a file or waits for one to be processed. */
 export const TRANSFER_TIMEOUT = 2 * HOUR;
 
-function reportQuery({
-  report_type,
-  view,
-  top_container_only,
-  malicious_only,
-  include_fields,
-  exclude_fields,
-  full,
-  v13,
-}: ReportOptions): ApplianceRequest['query'] {
+const taskPath = (id: TaskId): string => `${BASE}/task/${encodeURIComponent(String(id))}`;
+
+function reportQuery(options: ReportOptions): ApplianceRequest['query'] {
+  const { report_type, view, top_container_only, malicious_only, include_fields, exclude_fields, full, v13 } = options;
   const list = (fields?: string[]): string | undefined => fields && JSON.stringify(fields);
   const bit = (flag?: boolean): number | undefined => (flag === undefined ? undefined : Number(flag));
   const selection = { include_fields: list(include_fields), exclude_fields: list(exclude_fields) };
@@ -150,12 +144,7 @@ export class WorkerTasksApi {
 
   /** The task's information is in `body`, as JSON that may be very large: read it with `taskInformation`. */
   get(id: TaskId, options: ReportOptions = {}, signal?: AbortSignal): Promise<Answer<ReportFacts>> {
-    const request = {
-      api: 'tasks',
-      path: `${BASE}/task/${encodeURIComponent(String(id))}`,
-      query: reportQuery(options),
-      signal,
-    } as const;
+    const request = { api: 'tasks', path: taskPath(id), query: reportQuery(options), signal } as const;
     return this.appliance.send(request, async (response) => ({ ...response, document: await checkReport(response.body) }));
   }
 
@@ -175,12 +164,7 @@ export class WorkerTasksApi {
   }
 
   delete(id: TaskId, signal?: AbortSignal): Promise<void> {
-    return this.appliance.command({
-      api: 'tasks',
-      method: 'DELETE',
-      path: `${BASE}/task/${encodeURIComponent(String(id))}`,
-      signal,
-    });
+    return this.appliance.command({ api: 'tasks', method: 'DELETE', path: taskPath(id), signal });
   }
 
   /** Deletes the tasks that are older than `seconds`. Zero deletes every task. */
@@ -199,13 +183,9 @@ export class WorkerTasksApi {
     if ((hasLogin || user_data) && exposingKeys(options, { url: options.url }).length > 0)
       throw new Failure('usage', `workers[${name}]: this submission ${cleartextRefusal()}`);
     const headers = { ...request.headers, [wireNames.task_label_header]: label && writtenLabel(label, wireNames) };
+    const post = { ...request, api: 'tasks', method: 'POST', headers, once: true, timeout: TRANSFER_TIMEOUT } as const;
     try {
-      return (
-        await this.appliance.call(
-          { ...request, api: 'tasks', method: 'POST', headers, once: true, timeout: TRANSFER_TIMEOUT },
-          schema,
-        )
-      ).document;
+      return (await this.appliance.call(post, schema)).document;
     } catch (error) {
       if (!(error instanceof Failure) || !error.retryable) throw error;
       const remedy = 'It was not sent again, because it may have made a task: look at the task list first.';

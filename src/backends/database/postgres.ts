@@ -80,28 +80,26 @@ function withDefaultTls(connectionString: string): pg.ClientConfig {
   return ssl || isLocal ? { connectionString } : { connectionString, ssl: true };
 }
 
-/** When pg itself gives up a login, as it does without a password, it leaves the socket open, and the server waits for a minute. */
-class TidyClient extends pg.Client {
-  override connect(): Promise<pg.Client>;
-  override connect(done: (error: Error) => void): void;
-  override connect(done?: (error: Error) => void): Promise<pg.Client> | void {
-    if (!done) return super.connect();
-    super.connect((error: Error) => {
-      if (error) this.connection.stream.destroy();
-      done(error);
-    });
-  }
-}
-
 /** Each new connection takes the credentials as they are then. */
 function clientClass(options: PostgresOptions): typeof pg.Client {
-  return class extends TidyClient {
+  return class extends pg.Client {
     constructor(config?: string | pg.ClientConfig) {
       const { url, password, iam } = options;
       super({ ...(config as pg.ClientConfig), ...withDefaultTls(withExplicitSslMode(url)) });
       const login = { hostname: this.host, port: this.port, username: this.user ?? '' };
       // pg lets an address without a password override the option, so the password is set afterwards.
       if (iam ?? password) Object.assign(this, { password: iam ? () => rdsToken(iam, login) : password });
+    }
+
+    /** When pg itself gives up a login, as it does without a password, it leaves the socket open, and the server waits for a minute. */
+    override connect(): Promise<pg.Client>;
+    override connect(done: (error: Error) => void): void;
+    override connect(done?: (error: Error) => void): Promise<pg.Client> | void {
+      if (!done) return super.connect();
+      super.connect((error: Error) => {
+        if (error) this.connection.stream.destroy();
+        done(error);
+      });
     }
   };
 }

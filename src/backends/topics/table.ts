@@ -51,15 +51,12 @@ export class TableTopics implements Topics {
 
   async publish(topic: string, messages: Message[]): Promise<void> {
     for (const chunk of chunks(messages, MAX_MESSAGE_BYTES, ({ value }) => value.length)) {
+      const texts = chunk.map((message) => ({ ...message, value: message.value.toString() }));
       await this.database.query(
         `WITH batch AS (INSERT INTO threatweir.topic_batches (messages) VALUES ($2) RETURNING id)
          INSERT INTO threatweir.topic_unread (consumer_group, batch, topic, size)
          SELECT consumer_group, batch.id, topic, $3 FROM threatweir.topic_groups, batch WHERE topic = $1`,
-        [
-          topic,
-          await gzip(JSON.stringify(chunk.map((message) => ({ ...message, value: message.value.toString() })))),
-          chunk.length,
-        ],
+        [topic, await gzip(JSON.stringify(texts)), chunk.length],
       );
       this.wake();
     }

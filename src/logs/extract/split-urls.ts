@@ -68,25 +68,16 @@ function cached<T>(compute: (name: string) => T): (name: string) => T {
 /** Log Analytics adds a letter for the type to each name. */
 export const plainName = cached((name) => name.toLowerCase().replace(/_[sd]$|[^a-z\d]/g, ''));
 
-type Names = Record<keyof Split, string[]>;
-
-const NAMES = Object.values(SPLITS).map((split): Names => {
-  const of = (part: keyof Split): string[] => split[part]?.split(' ').map(plainName) ?? [];
-  return {
-    path: of('path'),
-    host: of('host'),
-    address: of('address'),
-    query: of('query'),
-    port: of('port'),
-    scheme: of('scheme'),
-  };
-});
+/** The plain names of each part of each split. */
+const NAMES = Object.values(SPLITS).map((split): Partial<Record<keyof Split, string[]>> =>
+  Object.fromEntries(Object.entries<string>({ ...split }).map(([part, names]) => [part, names.split(' ').map(plainName)])),
+);
 
 /** The splits in which a field of this name is the path, each with the prefix that the name has. */
 const splitsWithPath = cached((field) => {
   const name = plainName(field);
   return NAMES.flatMap((names) =>
-    names.path.flatMap((path) => (name.endsWith(path) ? { names, prefix: name.slice(0, -path.length) } : [])),
+    (names.path ?? []).flatMap((path) => (name.endsWith(path) ? { names, prefix: name.slice(0, -path.length) } : [])),
   );
 });
 
@@ -95,7 +86,7 @@ const UNSET = /^(?:-|\(empty\)|)$/;
 /** The URLs of which the field with this name and value is the path. `event` gives the other fields by their `plainName`. */
 export function joinUrl(field: string, path: string, event: () => Map<string, string>): string[] {
   const splits = splitsWithPath(field);
-  const valuesOf = (names: string[], ...prefixes: string[]): string[] =>
+  const valuesOf = (names: string[] = [], ...prefixes: string[]): string[] =>
     prefixes.flatMap((prefix) => names.map((name) => event().get(prefix + name) ?? '')).filter((value) => !UNSET.test(value));
   for (const part of ['host', 'address'] as const) {
     for (const { names, prefix } of splits) {

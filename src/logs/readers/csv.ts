@@ -4,8 +4,8 @@ import { isIP } from 'node:net';
 import { csvLine } from '../../core/csv.js';
 import { Failure } from '../../core/failure.js';
 import type { Field } from '../extract/fields.js';
-import { after, decoded, encoded, MAX_RECORD_BYTES, passed, type LogRecord, type Reader, type ReaderOptions } from '../log.js';
-import { MARK_NAMES, marksOf } from '../marks.js';
+import { after, decoded, encoded, eventOf, MAX_RECORD_BYTES, passed, type Reader, type ReaderOptions } from '../log.js';
+import { MARK_NAMES, markValues } from '../marks.js';
 import { TIME_TEXT } from '../time.js';
 
 const DELIMITERS = [',', ';', '\t', '|'];
@@ -138,7 +138,7 @@ export function csvReader({ search, header: hasHeader = true, requireColumns }: 
   }
 
   return {
-    read(text, start, ended): LogRecord | undefined {
+    read(text, start, ended) {
       const row = readRow(text, start, ended);
       if (!row) return undefined;
       const { end, next } = row;
@@ -167,13 +167,7 @@ export function csvReader({ search, header: hasHeader = true, requireColumns }: 
       if (search.named.length > 0 && header?.some(Boolean) && cells.length !== header.length && found.finds.length === 0)
         return passed(raw, 'unparsed');
       header ??= cells.map(() => '');
-      return {
-        ...found,
-        raw,
-        kind: 'event',
-        fields: () => fields,
-        enriched: (matches) => extended(marksOf(matches).map(([, value]) => value)),
-      };
+      return eventOf(fields, found, raw, (matches) => extended(markValues(matches)));
     },
   };
 }

@@ -1,7 +1,17 @@
 // Logs with an event on each line: CEF, LEEF, key=value pairs and plain text. Syslog mixes them, so each line is read as what it is.
 import { FREE_TEXT, type Field } from '../extract/fields.js';
 import { readPairs, type Pairs } from '../extract/pairs.js';
-import { byLine, decoded, encoded, passed, splitEnding, type LogRecord, type Reader, type ReaderOptions } from '../log.js';
+import {
+  byLine,
+  decoded,
+  encoded,
+  eventOf,
+  passed,
+  splitEnding,
+  type LogRecord,
+  type Reader,
+  type ReaderOptions,
+} from '../log.js';
 import { marksOf } from '../marks.js';
 import { jsonRecord, withLead } from './ndjson.js';
 
@@ -36,18 +46,12 @@ export function lineReader(options: ReaderOptions, required?: Pairs['syntax']): 
     // In a line that is not what it should be, the fields that were named may be anywhere.
     const isOdd = (!!required && syntax !== required) || (!!json && options.search.named.length > 0);
     if (isOdd && found.finds.length === 0) return passed(raw, 'unparsed');
-    return {
-      ...found,
-      raw,
-      kind: 'event',
-      fields: () => fields,
-      enriched(matches) {
-        if (matches.length === 0) return raw;
-        const marks = marksOf(matches).filter(([, value]) => value);
-        const added = marks.map(([name, value]) => `${name}=${SPELLINGS[syntax](value, separator)}`).join(separator);
-        const isOpen = line.endsWith(separator) || (syntax !== 'kv' && fields.length === 1 && line.endsWith('|'));
-        return line + encoded(isOpen ? added : separator + added) + ending;
-      },
-    };
+    return eventOf(fields, found, raw, (matches) => {
+      if (matches.length === 0) return raw;
+      const marks = marksOf(matches).filter(([, value]) => value);
+      const added = marks.map(([name, value]) => `${name}=${SPELLINGS[syntax](value, separator)}`).join(separator);
+      const isOpen = line.endsWith(separator) || (syntax !== 'kv' && fields.length === 1 && line.endsWith('|'));
+      return line + encoded(isOpen ? added : separator + added) + ending;
+    });
   });
 }

@@ -1,8 +1,8 @@
 // Logs that declare their columns in lines that begin with #: Zeek's, and W3C's extended format. Every row gets the added columns.
 import { csvCell, withoutFormula } from '../../core/csv.js';
 import type { Field } from '../extract/fields.js';
-import { byLine, decoded, encoded, passed, splitEnding, type Reader, type ReaderOptions } from '../log.js';
-import { MARK_NAMES, marksOf } from '../marks.js';
+import { byLine, decoded, encoded, eventOf, passed, splitEnding, type Reader, type ReaderOptions } from '../log.js';
+import { MARK_NAMES, markValues } from '../marks.js';
 
 interface Dialect {
   /** The names of the columns, as the latest directive gave them. */
@@ -28,19 +28,7 @@ function tableReader(dialect: Dialect, { search }: ReaderOptions): Reader {
     const fields = dialect.names.map((name, index): Field => [name, decoded(cells[index] ?? '')]);
     // A later directive may change the dialect before this row is written.
     const then = { ...dialect };
-    return {
-      ...search.fields(fields),
-      raw,
-      kind: 'event',
-      fields: () => fields,
-      enriched: (matches) =>
-        line +
-        then.writeCells(
-          marksOf(matches).map(([, value]) => value),
-          line,
-        ) +
-        ending,
-    };
+    return eventOf(fields, search.fields(fields), raw, (matches) => line + then.writeCells(markValues(matches), line) + ending);
   });
 }
 

@@ -2,7 +2,7 @@
 import { decodeEntities } from '../../api/xml.js';
 import { lazy, loadPackage } from '../../core/lazy.js';
 import type { Field } from '../extract/fields.js';
-import { after, decoded, passed, type LogRecord, type Reader, type ReaderOptions } from '../log.js';
+import { after, decoded, eventOf, passed, type LogRecord, type Reader, type ReaderOptions } from '../log.js';
 import { MARK_NAMES, marksOf } from '../marks.js';
 
 /** An element has one key for its name, and `:@` for its attributes. A text node has `#text`. */
@@ -40,21 +40,15 @@ function eventRecord(raw: string, { search }: ReaderOptions): LogRecord {
   } catch {
     return passed(raw, 'unparsed');
   }
-  return {
-    ...search.fields(fields),
-    raw,
-    kind: 'event',
-    fields: () => fields,
-    enriched(matches) {
-      if (matches.length === 0) return raw;
-      const data = marksOf(matches).flatMap(([name, value]) => (value ? `<Data Name='${name}'>${escaped(value)}</Data>` : []));
-      const inData = raw.lastIndexOf('</EventData>');
-      // The schema of events lets other namespaces add elements at the end.
-      const added = inData >= 0 ? data.join('') : `<ThreatData xmlns='urn:threatweir'>${data.join('')}</ThreatData>`;
-      const at = inData >= 0 ? inData : raw.lastIndexOf('</Event');
-      return raw.slice(0, at) + added + raw.slice(at);
-    },
-  };
+  return eventOf(fields, search.fields(fields), raw, (matches) => {
+    if (matches.length === 0) return raw;
+    const data = marksOf(matches).flatMap(([name, value]) => (value ? `<Data Name='${name}'>${escaped(value)}</Data>` : []));
+    const inData = raw.lastIndexOf('</EventData>');
+    // The schema of events lets other namespaces add elements at the end.
+    const added = inData >= 0 ? data.join('') : `<ThreatData xmlns='urn:threatweir'>${data.join('')}</ThreatData>`;
+    const at = inData >= 0 ? inData : raw.lastIndexOf('</Event');
+    return raw.slice(0, at) + added + raw.slice(at);
+  });
 }
 
 /** What stands between events. A log in UTF-16 comes out as UTF-8, and its declaration must say so. */

@@ -36,14 +36,10 @@ export class SinkConsumer {
     this.services = { ...services, retryBackend };
     this.group = qualify(sink);
     this.batchers = new Map(
-      services.catalog.kinds.map((kind) => [
-        qualify(kind),
-        {
-          kind,
-          isChecked: checkedFor(kind),
-          batcher: new Batcher<Buffer>(sink.batching, (lines) => writeOrReject(sink, kind, lines, this.services)),
-        },
-      ]),
+      services.catalog.kinds.map((kind) => {
+        const batcher = new Batcher<Buffer>(sink.batching, (lines) => writeOrReject(sink, kind, lines, this.services));
+        return [qualify(kind), { kind, isChecked: checkedFor(kind), batcher }];
+      }),
     );
     this.subscription = this.subscribe();
   }
@@ -117,16 +113,7 @@ export class SinkConsumer {
     const detail = `The ${this.sink.name} sink never read offsets ${from} to ${to - 1} of ${topic}, partition ${partition}: retention deleted them. Their pages are still in the raw archive.`;
     this.services.log.error({ group: this.group, topic, partition, from, to }, detail);
     const subject = `${topic}, partition ${partition}, before offset ${to}`;
-    await recordProblems(this.services, this.group, [
-      gapPage({
-        source: TOPICS_SOURCE,
-        stream: this.group,
-        reason: 'offsets_expired',
-        from_time: null,
-        to_time: null,
-        subject,
-        detail,
-      }),
-    ]);
+    const gap = { source: TOPICS_SOURCE, stream: this.group, reason: 'offsets_expired', from_time: null, to_time: null };
+    await recordProblems(this.services, this.group, [gapPage({ ...gap, subject, detail })]);
   }
 }

@@ -2,7 +2,6 @@
 import { pendingMigrations } from '../../backends/database/migrate.js';
 import { firstKey } from '../../backends/objects/objects.js';
 import { Failure } from '../../core/failure.js';
-import { SINK_NAMES } from '../../sinks/index.js';
 import type { Services } from '../services.js';
 import { ownerOf } from './positions.js';
 import { foreignTopic, newArchive, OWN_TOPICS } from './refusals.js';
@@ -16,17 +15,12 @@ interface Survey {
   hasHistory: boolean;
 }
 
-async function hasBeenConsumed({ backends: { topics, qualify }, catalog }: Services): Promise<boolean> {
-  const commits = await Promise.all(SINK_NAMES.map((name) => topics.commits(qualify({ name }), catalog.kinds.map(qualify))));
-  return commits.flat().some(({ committed }) => committed > 0);
-}
-
 /** Looks at the backends before this process joins them, and rejects if they belong to different deployments. */
 async function survey(services: Services): Promise<Survey> {
   const { backends, deployment, positions } = services;
   // The object store is read last, because a replica that starts at the same moment writes to it first.
   const labels = await positions.readLabels();
-  const wasConsumed = await hasBeenConsumed(services);
+  const wasConsumed = (await positions.readCommits()).flat().some(({ committed }) => committed > 0);
   const known = await backends.database.query<{ id: string; account: string; archive: string }>(
     'SELECT id, account, archive FROM threatweir.deployments',
   );

@@ -1,5 +1,5 @@
 // Ties the object store to the database. docs/recovery.md describes the checks.
-import type { Transaction } from '../../backends/database/database.js';
+import type { Sql } from '../../backends/database/database.js';
 import type { Backends } from '../../backends/index.js';
 import { accountOf, type Config } from '../../config/index.js';
 import { digest } from '../../records/kind.js';
@@ -100,8 +100,8 @@ export class Deployment implements LakeOwner {
     return this.nextAdvance;
   }
 
-  private async rowOf(id: string): Promise<Registration | undefined> {
-    return (await this.backends.database.query<Registration>('SELECT * FROM threatweir.deployments WHERE id = $1', [id]))[0];
+  private async rowOf(id: string, sql: Sql = this.backends.database): Promise<Registration | undefined> {
+    return (await sql.query<Registration>('SELECT * FROM threatweir.deployments WHERE id = $1', [id]))[0];
   }
 
   private async readSerial(id: string): Promise<Serial> {
@@ -118,7 +118,7 @@ export class Deployment implements LakeOwner {
     const serial = await this.readSerial(id);
     const { scope, number } = await database.transaction(async (sql) => {
       await sql.query("SELECT pg_advisory_xact_lock(hashtext('threatweir.deployments'))");
-      const [found] = await sql.query<Registration>('SELECT * FROM threatweir.deployments WHERE id = $1', [id]);
+      const found = await this.rowOf(id, sql);
       const scope = found?.scope ?? (await this.register(sql, id));
       if (found ? found.last_serial < serial.number : serial.number > 0 || !isUpToDate(scope)) {
         await distrustClaims(sql, scope);
@@ -136,7 +136,7 @@ export class Deployment implements LakeOwner {
   }
 
   /** Resolves to the new deployment's scope. The first one has none, so it owns the rows of a version that knew no deployments. */
-  private async register(sql: Transaction, id: string): Promise<string> {
+  private async register(sql: Sql, id: string): Promise<string> {
     const scope = (await sql.query('SELECT FROM threatweir.deployments')).length === 0 ? '' : newScope(id);
     await sql.query(
       "INSERT INTO threatweir.deployments (id, scope, account, archive, last_serial, stored_serial) VALUES ($1, $2, '', '', 0, 0)",

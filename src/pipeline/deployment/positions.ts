@@ -1,7 +1,7 @@
 // Ties the topics to the database. Each topic carries a label with the deployment's id, and each sink saves how far it has read
 // a topic of that label before it commits. A new label, or a jump in the offsets, means that messages may have been missed.
 import type { Backends } from '../../backends/index.js';
-import type { OffsetRange } from '../../backends/topics/topics.js';
+import type { Commit, OffsetRange } from '../../backends/topics/topics.js';
 import type { Catalog } from '../../config/catalog.js';
 import type { Config } from '../../config/index.js';
 import { digest } from '../../records/kind.js';
@@ -58,6 +58,12 @@ export class Positions {
   /** The label of each of the deployment's topics that exists. */
   readLabels(): Promise<Map<string, string>> {
     return this.context.backends.topics.readLabels(this.labelGroup, this.topicNames);
+  }
+
+  /** The commits of each sink, in the order of `SINK_NAMES`. */
+  readCommits(): Promise<Commit[][]> {
+    const { topics, qualify } = this.context.backends;
+    return Promise.all(SINK_NAMES.map((name) => topics.commits(qualify({ name }), this.topicNames)));
   }
 
   /** Takes the topics from whichever deployment had them. The next `reconcile` labels them anew. */
@@ -121,18 +127,17 @@ export class Positions {
 
   private async observe(id: string): Promise<Observation[]> {
     const { backends, catalog } = this.context;
-    const { topics, qualify } = backends;
     // A label is written before it is stored, and an offset is stored before it is committed. Reading them in the opposite
     // order keeps another process's work from looking like a disagreement.
     const earlier = await this.stored();
     const labels = await this.readLabels();
     for (const [topic, label] of labels) if (label && ownerOf(label) !== id) throw foreignTopic(topic, ownerOf(label), id);
-    const commits = await Promise.all(SINK_NAMES.map((name) => topics.commits(qualify({ name }), this.topicNames)));
+    const commits = await this.readCommits();
     const later = await this.stored();
 
     return SINK_NAMES.flatMap((sink, index) =>
       catalog.kinds.map(({ name: kind }) => {
-        const topic = qualify({ name: kind });
+        const topic = backends.qualify({ name: kind });
         const find = (rows: Position[]): Position | undefined => rows.find((row) => row.sink === sink && row.kind === kind);
         const own = commits[index]?.filter((commit) => commit.topic === topic) ?? [];
         const position = find(earlier) && find(later);

@@ -5,9 +5,8 @@ import { UsageApi } from '../../api/cloud/usage.js';
 import { addDays, dayOf, earlier } from '../../core/calendar.js';
 import { isFailure } from '../../core/failure.js';
 import type { Json } from '../../core/json.js';
-import type { Log } from '../../core/log.js';
 import * as option from '../../core/options.js';
-import { DAY, parseTimeSpec, resolveTime } from '../../core/time.js';
+import { DAY, resolveTime } from '../../core/time.js';
 import type { Range, SourceContext, SourceType, Step } from '../source.js';
 import { FigureReader } from './figures.js';
 import { pollListing } from './listing.js';
@@ -16,7 +15,7 @@ import { figuresCursor, figuresStream, forbiddenCursor, userListCursor, userList
 
 const options = z
   .strictObject({
-    start: option.text.transform(option.parsedBy(parseTimeSpec)).prefault('90d').describe('The first day, up to ten years back.'),
+    start: option.timeSpec.prefault('90d').describe('The first day, up to ten years back.'),
     schedule: option.schedule('15 * * * *'),
     users: z
       .array(option.text.max(200))
@@ -41,14 +40,12 @@ const LISTINGS: ListingType[] = ['quotas', 'date_ranges', 'rule_sets', 'company_
 
 class UsageReader {
   private readonly cloud: Cloud;
-  private readonly log: Log;
 
   constructor(
     private readonly options: Options,
     private readonly context: SourceContext,
   ) {
     this.cloud = context.cloud();
-    this.log = context.log;
   }
 
   async storedUserList(): Promise<z.infer<typeof userListCursor> | undefined> {
@@ -65,7 +62,7 @@ class UsageReader {
     } catch (error) {
       // A 403 fails the poll only if the account could read this stream before.
       if (!isFailure(error, 'forbidden') || !(cursor === null || forbiddenCursor.safeParse(cursor).success)) throw error;
-      if (cursor === null) this.log.warn({ stream }, 'This account may not read these figures, and goes on without them');
+      if (cursor === null) this.context.log.warn({ stream }, 'This account may not read these figures, and goes on without them');
       yield { pages: [], cursor: { forbidden: true }, position: this.cloud.now() };
     }
   }
@@ -114,12 +111,13 @@ class UsageReader {
     try {
       const pages = await fetchListing(this.cloud, 'users', { signal });
       const entries = pages.flatMap(({ document }) => [...document.entries.values()]);
-      for (const { problem } of entries) if (problem) this.log.warn({ problem }, 'A listed user is invalid, and is not read');
+      for (const { problem } of entries)
+        if (problem) this.context.log.warn({ problem }, 'A listed user is invalid, and is not read');
       return [...known, ...entries.flatMap(({ value }) => value?.username ?? [])];
     } catch (error) {
       if (!isFailure(error, 'forbidden') || known.some((username) => username !== this.cloud.username)) throw error;
       if (known.length === 0)
-        this.log.warn('This account may not list users, so only its own usage is read. See sources.usage.users');
+        this.context.log.warn('This account may not list users, so only its own usage is read. See sources.usage.users');
       return [this.cloud.username];
     }
   }

@@ -129,24 +129,18 @@ export class FamilyPoll {
     yield* this.readAndSweep({ ...saved, settled: now - OVERLAP }, rewound(savedSweep, now));
   }
 
-  private async *readAndSweep(
-    saved: FeedCursor,
-    savedSweep: SweepCursor,
-    firstAnswer?: Answer<FeedPage>,
-  ): AsyncGenerator<Step, void> {
+  private async *readAndSweep(saved: FeedCursor, savedSweep: SweepCursor, first?: Answer<FeedPage>): AsyncGenerator<Step, void> {
     const sweep = this.openSweep(savedSweep, saved.settled);
-    const cursor = yield* this.readOn(saved, sweep, firstAnswer);
+    const cursor = yield* this.readOn(saved, sweep, first);
     for await (const found of sweep.run((place) => this.reread(place))) yield { ...found, ...withSweep(cursor, sweep) };
   }
 
   /** Reads until the feed is caught up, and returns the last cursor. */
   private async *readOn(
-    saved: FeedCursor,
+    cursor: FeedCursor,
     sweep?: Sweep<FeedEntry>,
-    firstAnswer?: Answer<FeedPage>,
+    prefetched?: Answer<FeedPage>,
   ): AsyncGenerator<Step, FeedCursor> {
-    let cursor = saved;
-    let prefetched = firstAnswer;
     for (let from: number | undefined = cursor.settled; from !== undefined; prefetched = undefined) {
       const read: Read | undefined = await this.read(cursor, from, sweep, prefetched);
       if (read) {

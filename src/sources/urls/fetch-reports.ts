@@ -86,12 +86,7 @@ async function* saveReports(
       repeats.push(index);
     }
     const due_at = report ? nextDue(report, queued.analysed_at, cloud.now(), rules, readTime(after[0]?.at) ?? 0) : null;
-    outcomes.set(queued.url_digest, {
-      ...unchangedOutcome(queued, due_at),
-      from: before,
-      to: after,
-      wants_files,
-    });
+    outcomes.set(queued.url_digest, { ...unchangedOutcome(queued, due_at), from: before, to: after, wants_files });
     return queued.url;
   });
   if (repeats.length < urls.length) {
@@ -116,16 +111,11 @@ export async function* fetchReports(urlPoll: UrlPoll, urls: QueuedUrl[]): AsyncG
   let retries: number | undefined;
   for (const batches = [urls]; batches.length > 0;) {
     const batch = batches.pop() ?? [];
-    const answer = await urlPoll.attempt(
-      api.reports(
-        batch.map(({ url }) => url),
-        { ...urlPoll.chargeBudget(batch.length), retries },
-      ),
-    );
+    const asked = batch.map(({ url }) => url);
+    const answer = await urlPoll.attempt(api.reports(asked, { ...urlPoll.chargeBudget(batch.length), retries }));
     if (!(answer instanceof Failure)) {
-      refused.push(
-        ...(yield* saveReports(urlPoll, batch, answer, askedAt)).map((url) => ({ url, reason: 'The answer leaves it out' })),
-      );
+      const omitted = yield* saveReports(urlPoll, batch, answer, askedAt);
+      refused.push(...omitted.map((url) => ({ url, reason: 'The answer leaves it out' })));
       continue;
     }
     if (!isRefusal(answer) && retries === undefined) {

@@ -1,7 +1,6 @@
 // One poll, or one backfill, of the URL notifications.
-import type { z } from 'zod';
 import type { Cloud } from '../../api/cloud/cloud.js';
-import { notification, type NotificationPage } from '../../api/cloud/url-documents.js';
+import { notification, type Notification, type NotificationPage } from '../../api/cloud/url-documents.js';
 import { NOTIFICATIONS_MAX_AGE, UrlApi } from '../../api/cloud/urls.js';
 import type { Answer } from '../../api/document.js';
 import { Failure, isFailure } from '../../core/failure.js';
@@ -26,8 +25,6 @@ import {
 } from './notification-cursor.js';
 
 export const STREAM = { source: 'url_notifications', stream: 'all' };
-
-type Notification = z.infer<typeof notification>;
 
 const SWEPT: SweptStream<Notification> = {
   ...STREAM,
@@ -139,13 +136,8 @@ export class NotificationPoll {
       throw answer;
     }
     const [entries, token] = [servedEntries(answer), answer.document.next_page];
-    const reached = Math.max(
-      time,
-      reachedBy(
-        timesOf(entries).filter((second) => second <= answer.serviceTime),
-        time,
-      ),
-    );
+    const times = timesOf(entries).filter((second) => second <= answer.serviceTime);
+    const reached = Math.max(time, reachedBy(times, time));
     return {
       entries,
       next: token === null ? undefined : { time: reached, page: { start, token } },

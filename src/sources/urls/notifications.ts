@@ -1,13 +1,12 @@
 import { z } from 'zod';
 import { NOTIFICATIONS_MAX_AGE, UrlApi } from '../../api/cloud/urls.js';
 import * as option from '../../core/options.js';
-import { parseTimeSpec } from '../../core/time.js';
 import type { SourceType } from '../source.js';
 import { NotificationPoll, STREAM } from './notification-poll.js';
 
 const options = z
   .strictObject({
-    start: option.text.transform(option.parsedBy(parseTimeSpec)).prefault('1d').describe('Where it begins without a checkpoint.'),
+    start: option.timeSpec.prefault('1d').describe('Where it begins without a checkpoint.'),
     schedule: option.schedule('*/5 * * * *'),
   })
   .describe('Polls the notifications of analysed URLs.');

@@ -83,11 +83,7 @@ async function* poll(urlPoll: UrlPoll): AsyncGenerator<Step> {
   const reserve = await queue.reserve(rules, began, rules.daily_budget);
   try {
     // The reserve holds for one day, so the poll ends with that day.
-    for (
-      let left = await urlPoll.budgetLeft();
-      left > 0 && dayOf(cloud.now()) === dayOf(began);
-      left = await urlPoll.budgetLeft()
-    ) {
+    for (let left; (left = await urlPoll.budgetLeft()) > 0 && dayOf(cloud.now()) === dayOf(began);) {
       const unreserved = Math.max(0, left - reserve);
       // Files come first, because their URLs are known to be bad. If the files API keeps failing, reports go ahead instead.
       const needFiles =
@@ -106,19 +102,16 @@ async function* poll(urlPoll: UrlPoll): AsyncGenerator<Step> {
   if (deferredErrors[0]) throw deferredErrors[0];
 }
 
-/** Says how many URLs wait, and how much of the budget is spent, at `now` by the service's clock. */
-async function backlogRow(queue: UrlQueue, rules: Options, now: number): Promise<StatusRow> {
+/** Says how many URLs wait, and how much of the budget is spent, at the stream's position or else now. */
+async function status(rules: Options, context: SourceContext, [position]: (Date | null)[]): Promise<StatusRow[]> {
+  const queue = new UrlQueue(context.database, context.account);
+  const now = position ? position.getTime() / 1000 : context.cloud().now();
   const [day, budget] = [dayOf(now), rules.daily_budget];
   const [waiting, spent] = [await queue.waiting(now), await queue.spent(day)];
   const overBudget = waiting > 0 && spent + (await queue.reserve(rules, now, budget)) >= budget;
   const remedy = overBudget ? ' They go on at 00:00 UTC, or when daily_budget is raised.' : '';
-  return {
-    part: 'backlog',
-    name: 'url_reports',
-    state: overBudget ? 'warning' : 'ok',
-    lag: waiting,
-    detail: `${waiting} URLs wait; ${spent} of the budget of ${budget} is spent for ${day}.${remedy}`,
-  };
+  const detail = `${waiting} URLs wait; ${spent} of the budget of ${budget} is spent for ${day}.${remedy}`;
+  return [{ part: 'backlog', name: 'url_reports', state: overBudget ? 'warning' : 'ok', lag: waiting, detail }];
 }
 
 export const urlReports: SourceType<Options> = {
@@ -148,11 +141,5 @@ export const urlReports: SourceType<Options> = {
   afterReplay: (configured, context) => restoreUrlQueue(context.database, context.account, rulesOf(configured, context)),
   retry: async (problem, { database }, rules) =>
     (await retryUrl(database, problem)) ?? retryGivenUpUrls(database, problem, rules),
-  status: async (rules, context, [position]) => [
-    await backlogRow(
-      new UrlQueue(context.database, context.account),
-      rules,
-      position ? position.getTime() / 1000 : context.cloud().now(),
-    ),
-  ],
+  status,
 };

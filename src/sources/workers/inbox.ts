@@ -1,10 +1,10 @@
 import { checkReport } from '../../api/worker/report-check.js';
-import type { WorkerOptions } from '../../api/worker/options.js';
+import { aliasesOf, type WorkerOptions } from '../../api/worker/options.js';
+import type { JsonObject } from '../../core/json.js';
 import { withTimeout } from '../../core/retry.js';
 import { LARGE_BODY_BYTES } from '../../core/thread.js';
-import type { RawPage } from '../../records/page.js';
+import { rawPage, type RawPage } from '../../records/page.js';
 import type { SourceContext } from '../source.js';
-import { callbackPage } from './callback-page.js';
 import { learnedHostnames, type LearnedHostnames } from './stored-tasks.js';
 
 /** If archiving a callback takes longer than this, the Worker is told to retry. */
@@ -35,13 +35,38 @@ export class Inbox {
   async receive(body: Buffer, worker?: string): Promise<void> {
     const { hostnames } = await checkReport(body);
     if (!worker && this.workers.length > 0 && !this.isFresh) void this.learnHostnames();
-    const page = callbackPage({ worker, hostnames, body }, this.workers, this.learned);
+    const page = rawPage('worker_report', this.senderOf(worker, hostnames), body);
     // A large report is written separately, so that small ones do not wait behind it.
     if (body.length > LARGE_BODY_BYTES) return this.write([page]);
     return new Promise((done) => {
       this.waiting.push({ page, done });
       void this.writeWaiting();
     });
+  }
+
+  /**
+   * The sender of a callback, by the name in the request's path or else by the host names in the report. The page records it, so
+   * that a replay gives the same events after the config changes.
+   */
+  private senderOf(worker: string | undefined, hostnames: string[]): JsonObject {
+    if (worker) return { worker: this.configuredName(worker) ?? worker };
+    const names = hostnames.flatMap((hostname) => {
+      const name = this.configuredName(hostname);
+      return name ? [[hostname, name] as const] : [];
+    });
+    return { worker: null, names: Object.fromEntries(names) };
+  }
+
+  /** Returns the name of the configured Worker that `alias` refers to, or undefined if the alias is unknown or ambiguous. */
+  private configuredName(alias: string): string | undefined {
+    const wanted = alias.toLowerCase();
+    const matching = this.workers.filter(
+      (worker) =>
+        worker.kind === 'worker' &&
+        (aliasesOf(worker).includes(wanted) || this.learned.get(worker.name)?.toLowerCase() === wanted),
+    );
+    return (matching.find(({ name }) => name.toLowerCase() === wanted) ?? (matching.length === 1 ? matching[0] : undefined))
+      ?.name;
   }
 
   /** Archives the queued callbacks. Those that arrive during a write are batched into the next write. */

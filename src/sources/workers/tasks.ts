@@ -78,8 +78,8 @@ class TaskPoll {
     this.worker = appliance.name;
   }
 
-  async *run(before: TaskLedger | undefined): AsyncGenerator<Step> {
-    const wanted = await this.findTasksToFetch(before);
+  async *run(saved: Json): AsyncGenerator<Step> {
+    const wanted = await this.findTasksToFetch(saved === null ? undefined : taskLedger.parse(saved));
     yield* this.save();
     const { failures } = this;
     for (const keys of chunks(wanted, REQUESTS_AT_ONCE)) {
@@ -145,14 +145,8 @@ class TaskPoll {
   }
 
   private async addTaskListPage({ label, answer, tasks }: Listing): Promise<void> {
-    const labelled =
-      label === null
-        ? undefined
-        : await tasksWithLabel(
-            this.database,
-            label,
-            tasks.flatMap((task) => task?.key ?? []),
-          );
+    const keys = tasks.flatMap((task) => task?.key ?? []);
+    const labelled = label === null ? undefined : await tasksWithLabel(this.database, label, keys);
     const news = tasks.flatMap((task, index) => (!task || labelled?.has(task.key) === false ? [index] : []));
     if (news.length > 0)
       this.pages.push(rawPage('worker_task_list', { request: answer.request, worker: this.worker, label, news }, answer));
@@ -201,17 +195,8 @@ class TaskPoll {
   }
 
   private addGapPage(reason: string, from: number, to: number, subject: string | null, detail: string): void {
-    this.pages.push(
-      gapPage({
-        source: 'worker_tasks',
-        stream: this.worker,
-        reason,
-        from_time: isoTime(from),
-        to_time: isoTime(to),
-        subject,
-        detail,
-      }),
-    );
+    const range = { from_time: isoTime(from), to_time: isoTime(to) };
+    this.pages.push(gapPage({ source: 'worker_tasks', stream: this.worker, reason, ...range, subject, detail }));
   }
 
   private async *save(): AsyncGenerator<Step> {
@@ -234,10 +219,7 @@ export const workerTasks: SourceType<Options> = {
       'worker_tasks',
       fleet.filter((appliance) => appliance.options.kind === 'worker'),
       {
-        poll: (appliance, cursor, signal) =>
-          new TaskPoll(appliance, settings, database, claimedLabels(), signal).run(
-            cursor === null ? undefined : taskLedger.parse(cursor),
-          ),
+        poll: (appliance, cursor, signal) => new TaskPoll(appliance, settings, database, claimedLabels(), signal).run(cursor),
         check: async (appliance) => `${(await new WorkerTasksApi(appliance).list()).document.length} tasks`,
       },
     ),

@@ -24,7 +24,7 @@ const UNKNOWN_TOPIC = 3;
 const READ_COMMITTED = 1;
 const [EARLIEST, LATEST] = [-2, -1];
 
-const idOf = ({ topic, partition }: TopicPartition): string => `${topic}:${partition}`;
+export const idOf = ({ topic, partition }: TopicPartition): string => `${topic}:${partition}`;
 
 /** Nests partitions under their topics, as Kafka's requests do. */
 const byTopic = <T extends TopicPartition>(all: T[]): { topic: string; partitions: T[] }[] =>
@@ -135,13 +135,12 @@ export class KafkaAdmin {
   }
 
   /** The settings that each query names, in the order of the queries. A setting that the broker lacks is left out. */
-  async settings(resources: ResourceConfigQuery[], broker?: number): Promise<Record<string, string>[]> {
+  async settings(resources: ResourceConfigQuery[], nodeId?: number): Promise<Record<string, string>[]> {
     if (resources.length === 0) return [];
-    const answer = await this.ask(async (cluster) =>
-      (
-        await (broker === undefined ? cluster.brokerPool.findConnectedBroker() : cluster.findBroker({ nodeId: broker }))
-      ).describeConfigs({ resources }),
-    );
+    const answer = await this.ask(async (cluster) => {
+      const broker = await (nodeId === undefined ? cluster.brokerPool.findConnectedBroker() : cluster.findBroker({ nodeId }));
+      return broker.describeConfigs({ resources });
+    });
     return resources.map(({ name }) => {
       const entries = answer.resources.find(({ resourceName }) => resourceName === name)?.configEntries ?? [];
       return Object.fromEntries(entries.map(({ configName, configValue }) => [configName, configValue]));

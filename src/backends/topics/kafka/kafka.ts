@@ -2,7 +2,7 @@ import type { IResourceConfigEntry, Kafka } from 'kafkajs';
 import { sum } from '../../../core/collections.js';
 import { Failure } from '../../../core/failure.js';
 import type { Log } from '../../../core/log.js';
-import { KafkaAdmin, type PartitionState } from './admin.js';
+import { idOf, KafkaAdmin, type PartitionState } from './admin.js';
 import { createKafkaClient, translateKafkaError } from './client.js';
 import { consumeKafka } from './consumer.js';
 import type { KafkaOptions } from './options.js';
@@ -73,16 +73,14 @@ export class KafkaTopics implements Topics, UserTopics {
   }
 
   async endOffsets(topics: string[]): Promise<EndOffsets> {
-    return Object.fromEntries(
-      (await this.admin.states(topics)).map(({ topic, partition, end }) => [`${topic}:${partition}`, end]),
-    );
+    return Object.fromEntries((await this.admin.states(topics)).map((state) => [idOf(state), state.end]));
   }
 
   async lag(group: string, topics: string[], upTo?: EndOffsets): Promise<Record<string, number>> {
     const states = await this.admin.states(topics, group);
     // Messages that expired unread count as lag until the consumer has recorded their loss.
-    const behind = ({ topic, partition, end, committed }: PartitionState): number =>
-      Math.max(0, (upTo ? (upTo[`${topic}:${partition}`] ?? 0) : end) - committed);
+    const behind = (state: PartitionState): number =>
+      Math.max(0, (upTo ? (upTo[idOf(state)] ?? 0) : state.end) - state.committed);
     return Object.fromEntries(topics.map((topic) => [topic, sum(states.filter((state) => state.topic === topic).map(behind))]));
   }
 
