@@ -1,7 +1,7 @@
 import type { EachBatchPayload, Kafka, Consumer as KafkaConsumer, TopicPartitionOffset } from 'kafkajs';
 import { Failure } from '../../../core/failure.js';
 import type { Log } from '../../../core/log.js';
-import { every, pause } from '../../../core/retry.js';
+import { every, pause, withTimeout } from '../../../core/retry.js';
 import type { KafkaAdmin, PartitionState } from './admin.js';
 import { translateKafkaError } from './client.js';
 import { deliveriesOf } from './deliveries.js';
@@ -10,6 +10,9 @@ import { SlowBatches } from '../slow-batches.js';
 import type { Consumer, Delivery, OffsetRange, Subscriber } from '../topics.js';
 
 const RESTART_DELAY_MS = 1000;
+
+/** A member that has not left this long after a rebalance would have ended is given up. Its session then expires by itself. */
+const LEAVE_MARGIN_MS = 30_000;
 
 interface Subscription {
   client: Kafka;
@@ -91,8 +94,8 @@ class GroupMember {
     } finally {
       stop.removeEventListener('abort', leave);
       this.generation++;
-      await Promise.all([joining, stopWatching(), stopWaiting(), stopCounting()]);
-      await consumer.disconnect();
+      const left = Promise.all([joining, stopWatching(), stopWaiting(), stopCounting()]).then(() => consumer.disconnect());
+      await withTimeout(this.subscription.takeoverMs + LEAVE_MARGIN_MS, 'Leaving the consumer group', left);
     }
   }
 

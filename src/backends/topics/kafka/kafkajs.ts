@@ -155,6 +155,21 @@ batches.isEmpty = batches.isEmptyIncludingFiltered;
 
 export const kafkajs = require('kafkajs') as typeof Kafkajs;
 
+interface Connection {
+  disconnect: (this: Connection) => Promise<boolean>;
+  rejectRequests(error: Error): void;
+}
+
+// A connection takes requests until it is closed, and closing it ends their time limits. A request that came in the last moment
+// would never settle, and neither would any later request or `disconnect` on that connection.
+const connections = (require('kafkajs/src/network/connection') as { prototype: Connection }).prototype;
+const { disconnect } = connections;
+connections.disconnect = async function () {
+  const result = await disconnect.call(this);
+  this.rejectRequests(new kafkajs.KafkaJSConnectionError('Closed connection'));
+  return result;
+};
+
 /** What kafkajs's types leave out of its connection to one broker. */
 export interface Broker extends Omit<Kafkajs.Broker, 'offsetFetch'> {
   nodeId: number;
