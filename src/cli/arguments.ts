@@ -2,14 +2,13 @@
 import { userInfo } from 'node:os';
 import { InvalidArgumentError, Option } from 'commander';
 import { describe, Failure } from '../core/failure.js';
-import { DAY, parseTimeSpec, readDuration } from '../core/time.js';
+import { DAY, parseTimeSpec, readDuration, resolveTime } from '../core/time.js';
+
+export const splitAtCommas = (text: string): string[] => text.split(',').map((value) => value.trim());
 
 /** Parses an option that takes comma-separated values and may be repeated. */
 export function commaList(text: string, earlier: string[] = []): string[] {
-  const values = text
-    .split(',')
-    .map((value) => value.trim())
-    .filter(Boolean);
+  const values = splitAtCommas(text).filter(Boolean);
   // An empty list, as from a variable that is not set, would select everything or nothing.
   if (values.length === 0) throw new InvalidArgumentError('It names nothing.');
   return [...earlier, ...values];
@@ -25,6 +24,16 @@ export function argument<T>(parse: (text: string) => T): (text: string) => T {
     }
   };
 }
+
+export function matching(pattern: RegExp, rule: string): (text: string) => string {
+  return (text) => {
+    if (pattern.test(text)) return text;
+    throw new InvalidArgumentError(rule);
+  };
+}
+
+/** Parses a time or an age, as Unix seconds. */
+export const pastTime = (text: string): number => resolveTime(parseTimeSpec(text), Date.now() / 1000);
 
 export function futureTime(remedy?: string): (text: string) => number {
   return argument((text) => {

@@ -64,9 +64,9 @@ export function printTable(terminal: Terminal, content: Table, format: Format): 
 
 export function printRows<Row extends object>(
   terminal: Terminal,
-  columns: (keyof Row & string)[],
+  columns: readonly (keyof Row & string)[],
   rows: Row[],
   format: Format,
 ): void {
-  printTable(terminal, { columns, rows: rows.map((row) => columns.map((column) => row[column])) }, format);
+  printTable(terminal, { columns: [...columns], rows: rows.map((row) => columns.map((column) => row[column])) }, format);
 }

@@ -12,6 +12,8 @@ export interface Problem {
   raw_ref: string;
   observed_at: Date;
   resolution: string | null;
+  author: string | null;
+  note: string | null;
   from_time?: Date | null;
   to_time?: Date | null;
   subject?: string | null;

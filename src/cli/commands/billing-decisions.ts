@@ -2,7 +2,7 @@
 import type { Command } from 'commander';
 import { adjust, type Adjustment } from '../../billing/adjust.js';
 import { closeMonth } from '../../billing/close.js';
-import { isUnassigned, isUnpriced, totalsBy, type Line } from '../../billing/lines.js';
+import { isUnassigned, isUnpriced, totalsBy } from '../../billing/lines.js';
 import { formatQuantities } from '../../billing/notes.js';
 import { configuredCard, type RateCard } from '../../billing/rate-card.js';
 import { grandTotals, notesOf } from '../../billing/report.js';
@@ -74,14 +74,10 @@ function close(cli: Cli, options: DecisionOptions): Promise<void> {
 function rerateMonth(cli: Cli, options: DecisionOptions): Promise<void> {
   const { month, format } = options;
   function show({ bookedIn, changes = [] }: Rerate): void {
-    const keys: (keyof Line)[] = ['corrects', 'customer', 'product', 'charge', 'currency'];
-    const rows = totalsBy(changes, keys).map((row) => ({ ...row, month: bookedIn }));
-    printRows(
-      cli,
-      ['month', 'corrects', 'customer', 'product', 'charge', 'queries', 'used_bytes', 'tasks', 'files', 'amount', 'currency'],
-      rows,
-      format,
-    );
+    const keys = ['corrects', 'customer', 'product', 'charge'] as const;
+    const rows = totalsBy(changes, [...keys, 'currency']).map((row) => ({ ...row, month: bookedIn }));
+    const figures = ['queries', 'used_bytes', 'tasks', 'files', 'amount'] as const;
+    printRows(cli, ['month', ...keys, ...figures, 'currency'], rows, format);
   }
   async function ask(planned: Required<Rerate>): Promise<void> {
     if (!options.yes) show(planned);

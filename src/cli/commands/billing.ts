@@ -7,6 +7,9 @@ import { formatOption, printRows, type Printing } from '../output.js';
 import { addDecisionCommands } from './billing-decisions.js';
 import { addReportCommand } from './billing-report.js';
 
+const QUOTA_COLUMNS = ['quota', 'products', 'users', 'period', 'unit', 'limit'] as const;
+const FORECAST_COLUMNS = ['used', 'remaining', 'per_day', 'runs_out', 'ends', 'partial'] as const;
+
 export function addBillingCommands(program: Command, cli: Cli): void {
   const billing = program.command('billing').description('statements from usage and a rate card; see docs/billing.md');
   addReportCommand(billing, cli);
@@ -19,25 +22,7 @@ export function addBillingCommands(program: Command, cli: Cli): void {
     .action(({ format }: Printing) =>
       withTables(cli, async ({ config, backends }) => {
         const rows = await readForecast(backends.database, accountOf(config));
-        printRows(
-          cli,
-          [
-            'quota',
-            'products',
-            'users',
-            'period',
-            'unit',
-            'limit',
-            'used',
-            'remaining',
-            'per_day',
-            'runs_out',
-            'ends',
-            'partial',
-          ],
-          rows,
-          format,
-        );
+        printRows(cli, [...QUOTA_COLUMNS, ...FORECAST_COLUMNS], rows, format);
         if (rows.length === 0) cli.say('No quota is known. They come from the usage source: see `threatweir status`.');
       }),
     );

@@ -1,14 +1,14 @@
-import { InvalidArgumentError, Option, type Command } from 'commander';
+import { Option, type Command } from 'commander';
 import { sum } from '../../core/collections.js';
 import { Failure } from '../../core/failure.js';
-import { isoTime, parseTimeSpec, resolveTime } from '../../core/time.js';
+import { isoTime } from '../../core/time.js';
 import { ENGINES, lakeDdl, type Engine } from '../../lake/sql/ddl.js';
 import { queryLake } from '../../lake/sql/query.js';
 import { compactTables, requireNoFailures } from '../../lake/tables/rounds.js';
 import { Schedule } from '../../lake/tables/schedule.js';
 import { readTableStatus } from '../../lake/tables/status.js';
 import type { Services } from '../../pipeline/services.js';
-import { argument, timeLimit } from '../arguments.js';
+import { argument, matching, pastTime, timeLimit } from '../arguments.js';
 import type { Cli } from '../cli.js';
 import { readSettings, withBackends, withJoined, withServices, withTables } from '../context.js';
 import { formatOption, printRows, printTable, type Format, type Printing } from '../output.js';
@@ -21,12 +21,9 @@ interface QueryOptions extends Printing {
 
 const QUERY_SECONDS = 3600;
 
-const date = argument((text) => isoTime(Math.max(0, resolveTime(parseTimeSpec(text), Date.now() / 1000))).slice(0, 10));
+const date = argument((text) => isoTime(Math.max(0, pastTime(text))).slice(0, 10));
 
-function identifier(text: string): string {
-  if (/^[\w-]{1,255}$/.test(text)) return text;
-  throw new InvalidArgumentError('It must be letters, digits, _ and -.');
-}
+const identifier = matching(/^[\w-]{1,255}$/, 'It must be letters, digits, _ and -.');
 
 async function showStatus(cli: Cli, services: Services, format: Format, check = true): Promise<void> {
   const rows = await readTableStatus(services);

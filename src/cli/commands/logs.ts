@@ -108,7 +108,7 @@ function huntIn(cli: Cli, paths: string[], options: HuntOptions): Promise<void> 
     const found = await hunt(context.backends.database, paths, scanning, showProgress).finally(() => cli.showProgress(''));
     const { rows, tally, files, unreadable, isCutShort } = found;
     const columns = ['file', 'line', 'time', 'field', 'indicator', 'match', 'verdict', 'active', 'families', 'value'] as const;
-    printRows(cli, options.history ? [...columns, 'history'] : [...columns], rows, options.format);
+    printRows(cli, options.history ? [...columns, 'history'] : columns, rows, options.format);
     for (const [path, reason] of unreadable) cli.say(printable(`${path} could not be read: ${reason}`));
     if (isCutShort) cli.say(`Only ${MAX_HUNT_ROWS} matches are listed. Search fewer files at once.`);
     if (files === 0) cli.say('There is no file to search in those paths.');

@@ -8,7 +8,7 @@ import type { Services } from '../../pipeline/services.js';
 import { authorOption, textLine, wholeNumber } from '../arguments.js';
 import type { Cli } from '../cli.js';
 import { withPublisher, withTables } from '../context.js';
-import { formatOption, printRows, type Printing } from '../output.js';
+import { formatOption, printRows, printTable, type Printing } from '../output.js';
 
 interface ResolveOptions extends Printing {
   all?: boolean;
@@ -20,7 +20,7 @@ interface ResolveOptions extends Printing {
 interface Group {
   kind: ProblemKind;
   summary: string;
-  columns: string[];
+  columns: (keyof Problem)[];
   retry: { summary: string; open: (services: Services) => Retry };
   dismiss: { name: string; resolution: string; summary: string };
 }
@@ -60,8 +60,6 @@ async function selectProblems(
 
 function addGroup(program: Command, cli: Cli, { kind, summary, columns, retry, dismiss }: Group): void {
   const group = program.command(kind.replace('_', '-')).description(`list and resolve ${summary}`);
-  const print = (names: string[], rows: object[], { format }: Printing): void =>
-    printRows(cli, names, rows as Record<string, unknown>[], format);
 
   group
     .command('list')
@@ -76,11 +74,8 @@ function addGroup(program: Command, cli: Cli, { kind, summary, columns, retry, d
         const { results: rows, more } = await upTo(options.limit, (limit) =>
           listProblems(backends.database, kind, { ...options, limit }),
         );
-        print(
-          ['id', 'source', 'stream', ...columns, 'reason', ...(options.resolved ? ['resolution', 'author', 'note'] : [])],
-          rows,
-          options,
-        );
+        const resolved = options.resolved ? (['resolution', 'author', 'note'] as const) : [];
+        printRows(cli, ['id', 'source', 'stream', ...columns, 'reason', ...resolved], rows, options.format);
         if (more) cli.say(`These are the latest ${options.limit}. Raise --limit for more.`);
       }),
     );
@@ -90,15 +85,11 @@ function addGroup(program: Command, cli: Cli, { kind, summary, columns, retry, d
     .description('show one whole')
     .argument('<id>', 'its id, or the start of that')
     .addOption(formatOption())
-    .action((id: string, options: Printing) =>
+    .action((id: string, { format }: Printing) =>
       withTables(cli, async ({ backends }) => {
         const problem = await findProblem(backends.database, kind, id);
-        if (options.format !== 'table') return print(Object.keys(problem), [problem], options);
-        print(
-          ['field', 'value'],
-          Object.entries(problem).map(([field, value]: [string, unknown]) => ({ field, value })),
-          options,
-        );
+        if (format === 'table') printTable(cli, { columns: ['field', 'value'], rows: Object.entries(problem) }, format);
+        else printTable(cli, { columns: Object.keys(problem), rows: [Object.values(problem)] }, format);
       }),
     );
 
@@ -136,7 +127,7 @@ function addGroup(program: Command, cli: Cli, { kind, summary, columns, retry, d
             if (!problem.resolution && !detail) resolved.push(problem.id);
           }
           await resolveProblems(services.recorder, kind, resolved, { ...options, resolution });
-          print(['id', 'outcome', 'detail'], rows, options);
+          printRows(cli, ['id', 'outcome', 'detail'], rows, options.format);
           if (rows.length === 0) cli.say('None is open, so nothing was changed.');
           if (more) cli.say(`These are the latest ${MAX_PROBLEMS}. Run the command again for the others.`);
           if (more ?? rows.some(({ detail }) => detail)) cli.exitStatus = 1;

@@ -1,7 +1,6 @@
 import type { Command } from 'commander';
 import { sum } from '../../core/collections.js';
 import { Failure } from '../../core/failure.js';
-import { parseTimeSpec, resolveTime } from '../../core/time.js';
 import { audit, type Audit } from '../../integrity/audit/audit.js';
 import { repair, resolveRepaired } from '../../integrity/audit/repair.js';
 import { AUDIT_COUNTS } from '../../integrity/audit/report.js';
@@ -10,7 +9,7 @@ import { listProblems } from '../../operations/problems.js';
 import { replay } from '../../integrity/replay.js';
 import { updateTables } from '../../lake/tables/rounds.js';
 import type { Services } from '../../pipeline/services.js';
-import { argument, authorOption, commaList } from '../arguments.js';
+import { argument, authorOption, commaList, pastTime } from '../arguments.js';
 import type { Cli } from '../cli.js';
 import { readSettings, withBackends, withJoined } from '../context.js';
 import { formatOption, printRows, type Printing } from '../output.js';
@@ -39,10 +38,8 @@ interface BackfillOptions extends Printing {
 
 const MAX_GAPS_SHOWN = 100;
 
-const time = (text: string): number => resolveTime(parseTimeSpec(text), Date.now() / 1000);
-
 /** A date at the end of a range includes the whole of that day. */
-const endTime = (text: string): number => time(text) + (/^\d{4}-\d\d-\d\d$/.test(text) ? 86_399 : 0);
+const endTime = (text: string): number => pastTime(text) + (/^\d{4}-\d\d-\d\d$/.test(text) ? 86_399 : 0);
 
 function checkOrder({ from = 0, to = Infinity }: { from?: number; to?: number }, [start, end] = ['--from', '--to']): void {
   if (from > to)
@@ -112,7 +109,7 @@ function runReplay(cli: Cli, options: ReplayOptions): Promise<void> {
 }
 
 function runBackfill(cli: Cli, source: string, options: BackfillOptions): Promise<void> {
-  const range = { from: time(options.from), to: endTime(options.to) };
+  const range = { from: pastTime(options.from), to: endTime(options.to) };
   checkOrder(range);
   const request = { source, streams: options.stream, name: `${options.from}..${options.to}`, ...range };
   return withBackends(readSettings(cli), (context) =>
@@ -132,7 +129,7 @@ export function addRepairCommands(program: Command, cli: Cli): void {
     .description(
       'Compare the events in the raw archive with Postgres and the lake, value by value, for each source and day. Exits 1 if anything differs.',
     )
-    .option('--since <time>', 'only what was archived since then', argument(time))
+    .option('--since <time>', 'only what was archived since then', argument(pastTime))
     .option('--until <time>', 'only what was archived until then', argument(endTime))
     .option('--repair', 'mend the stores from the archive, and move damaged lake files to quarantine/')
     .addOption(authorOption())
@@ -146,7 +143,7 @@ export function addRepairCommands(program: Command, cli: Cli): void {
       'Run the raw archive through the transforms and into the sinks, without the service. What they hold already stays as it is. If it is stopped, the same command goes on from there.',
     )
     .option('--source <names>', 'only these folders of raw/, with commas between them', commaList)
-    .option('--from <time>', 'only what was archived since then', argument(time))
+    .option('--from <time>', 'only what was archived since then', argument(pastTime))
     .option('--to <time>', 'only what was archived until then', argument(endTime))
     .addOption(formatOption())
     .action((options: ReplayOptions) => runReplay(cli, options));

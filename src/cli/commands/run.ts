@@ -13,6 +13,7 @@ import type { Pipeline, PollFailures } from '../../pipeline/pipeline.js';
 import { lockForRun } from '../../pipeline/run-lock.js';
 import type { Services } from '../../pipeline/services.js';
 import type { Server } from '../../server/listen.js';
+import { splitAtCommas } from '../arguments.js';
 import type { Cli } from '../cli.js';
 import { readSettings, withBackends, withServices, type Context } from '../context.js';
 import { formatOption, printRows, type Format } from '../output.js';
@@ -112,7 +113,7 @@ export function runPipeline(cli: Cli, context: Context, options: RunOptions): Pr
 }
 
 function parseRoles(text: string): Role[] {
-  const roles = text.split(',').map((role) => ROLES.find((known) => known === role.trim()));
+  const roles = splitAtCommas(text).map((role) => ROLES.find((known) => known === role));
   if (roles.every((role) => role !== undefined)) return roles;
   throw new InvalidArgumentError(`Choose from ${ROLES.join(', ')}, with commas between them.`);
 }

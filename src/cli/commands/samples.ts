@@ -5,7 +5,6 @@ import { readTextFile, readTextStream } from '../../core/text-file.js';
 import { isoTime } from '../../core/time.js';
 import { deleteSamples, type DeletionResult } from '../../operations/sample-deletion.js';
 import { prepareBackends } from '../../pipeline/prepare.js';
-import type { Services } from '../../pipeline/services.js';
 import { futureTime, userName } from '../arguments.js';
 import type { Cli } from '../cli.js';
 import { confirm, yesOption, type Confirming } from '../confirm.js';
@@ -40,32 +39,30 @@ async function readHashes(cli: Cli, operands: string[], file?: string): Promise<
   return hashes;
 }
 
+/** The row of a hash that has not been sent. */
+function unsent(hash: string, outcome: string): DeletionResult {
+  const hash_type = hashTypeOf(hash) ?? null;
+  return { hash, hash_type, outcome: hash_type ? outcome : 'invalid', detail: null };
+}
+
 async function remove(cli: Cli, operands: string[], options: DeleteOptions): Promise<void> {
   const { on, format } = options;
   const hashes = await readHashes(cli, operands, options.file);
-  const planned =
-    (outcome: string) =>
-    (hash: string): DeletionResult => {
-      const hash_type = hashTypeOf(hash) ?? null;
-      return { hash, hash_type, outcome: hash_type ? outcome : 'invalid', detail: null };
-    };
   if (options.dryRun) {
     // The config is read so that a dry run fails on the same mistakes as a real one.
     readSettings(cli);
     if (!hashes.every(hashTypeOf)) cli.exitStatus = 1;
-    return printRows(cli, [...COLUMNS], hashes.map(planned('would be sent')), format);
+    const rows = hashes.map((hash) => unsent(hash, 'would be sent'));
+    return printRows(cli, COLUMNS, rows, format);
   }
 
-  const send = async (services: Services): Promise<void> => {
+  await withUnchecked(cli, async (services) => {
     const results = new Map<string, DeletionResult>();
     let stopped = false;
     try {
       const cloud = services.sources.cloud('samples delete');
-      await confirm(
-        cli,
-        options,
-        `Delete ${hashes.filter(hashTypeOf).length} sample(s) from the cloud for good, ${on ? `on ${isoTime(on)}` : 'now'}`,
-      );
+      const when = on ? `on ${isoTime(on)}` : 'now';
+      await confirm(cli, options, `Delete ${hashes.filter(hashTypeOf).length} sample(s) from the cloud for good, ${when}`);
       // The backends are checked first, so that nothing is deleted unless the deletion can be recorded.
       await prepareBackends(services);
       void cli.host.stopRequested().then(() => (stopped = true));
@@ -73,17 +70,11 @@ async function remove(cli: Cli, operands: string[], options: DeleteOptions): Pro
       const keep = (batch: DeletionResult[]): void => batch.forEach((result) => results.set(result.hash, result));
       await deleteSamples(request, cloud, services.publisher, keep, () => stopped);
     } finally {
-      if (results.size > 0)
-        printRows(
-          cli,
-          [...COLUMNS],
-          hashes.map((hash) => results.get(hash) ?? planned('not sent')(hash)),
-          format,
-        );
+      const rows = hashes.map((hash) => results.get(hash) ?? unsent(hash, 'not sent'));
+      if (results.size > 0) printRows(cli, COLUMNS, rows, format);
     }
     if (hashes.some((hash) => results.get(hash)?.outcome !== 'deleted')) cli.exitStatus = 1;
-  };
-  await withUnchecked(cli, send);
+  });
 }
 
 export function addSampleCommands(program: Command, cli: Cli): void {

@@ -14,7 +14,7 @@ import {
 } from '../../simulator/populate.js';
 import { RECEIVERS, type ReceiverType } from '../../simulator/receivers/index.js';
 import { WIRE_NAMES } from '../../simulator/wire-names.js';
-import { argument, wholeNumber } from '../arguments.js';
+import { argument, splitAtCommas, wholeNumber } from '../arguments.js';
 import type { Cli } from '../cli.js';
 
 interface SimulateOptions extends Scenario {
@@ -66,7 +66,6 @@ async function simulate(cli: Cli, options: SimulateOptions): Promise<void> {
 }
 
 export function addSimulateCommand(program: Command, cli: Cli): void {
-  const families = (text: string): string[] => text.split(',').map((name) => name.trim());
   program
     .command('simulate')
     .summary('serve a stand-in for the cloud and the Workers')
@@ -79,7 +78,7 @@ export function addSimulateCommand(program: Command, cli: Cli): void {
         .default(parseAddress('8481'), '127.0.0.1:8481'),
     )
     .option('--seed <number>', 'the same seed gives the same data', wholeNumber(0, 2 ** 32), 1)
-    .option('--families <names>', 'the families that have entries, with commas between them', families, [
+    .option('--families <names>', 'the families that have entries, with commas between them', splitAtCommas, [
       ...MADE_UP_FAMILIES,
       'Emotet',
       'CVE-2017-11882',

@@ -18,24 +18,18 @@ const SHARING_WARNING =
 
 const MAX_PAGES = 1000;
 
-type Rows = Record<string, unknown>[];
+type Ask = (
+  api: UrlApi,
+  url: string,
+  options: { lastAnalysis?: boolean; verdict?: string },
+) => Promise<Record<string, unknown>[]>;
 
-/** Makes an action that prints what `ask` finds: the `brief` columns in a table, and all of them in the other formats. */
-function queryAction<Options>(
-  cli: Cli,
-  brief: string[],
-  ask: (api: UrlApi, url: string, options: Options) => Promise<Rows>,
-): (this: Command) => Promise<void> {
-  return async function () {
-    const { config, log } = readSettings(cli);
-    const options = this.opts<Options & Printing>();
-    if (readValue(this.args[0] ?? '')?.maybeSeveral)
-      throw new Failure('usage', 'This looks like several values', { remedy: 'Give one URL, with its spaces written as %20.' });
-    const cloud = openCloud(config, { log }, 'url');
-    const rows = await ask(new UrlApi(cloud), this.args[0] ?? '', options).finally(() => cloud.close());
-    printRows(cli, options.format === 'table' || !rows[0] ? brief : Object.keys(rows[0]), rows, options.format);
-  };
-}
+/** The columns of each command's table. The other formats have all the columns. */
+const BRIEF = {
+  report: ['url', 'verdict', 'reason', 'threat_level', 'threat_name', 'categories', 'last_seen'],
+  files: ['sha1', 'verdict', 'threat_name', 'sample_type', 'sample_size', 'last_download'],
+  latest: ['analysis_time', 'analysis_id', 'availability_status', 'url'],
+};
 
 async function allPages<Entry>(
   cli: Cli,
@@ -60,47 +54,43 @@ async function allPages<Entry>(
 
 export function addUrlCommands(program: Command, cli: Cli): void {
   const url = program.command('url').summary('ask the cloud about URLs').description(`Ask about URLs. ${SHARING_WARNING}`);
-  const add = (name: string, summary: string): Command =>
-    url.command(name).summary(summary).description(`${summary}. ${SHARING_WARNING}`).addOption(formatOption());
 
-  add('report', "Show a URL's report; all of it with --format json")
-    .argument('<url>', 'http or https')
-    .action(
-      queryAction(
-        cli,
-        ['url', 'verdict', 'reason', 'threat_level', 'threat_name', 'categories', 'last_seen'],
-        async (api, asked) => {
-          const { document } = await api.report(asked);
-          return [{ url: asked, verdict: verdictOf(document.classification), ...document }];
-        },
-      ),
+  /** Adds a command that prints what `ask` finds. */
+  function add(name: keyof typeof BRIEF, summary: string, ask: Ask): Command {
+    const command = url.command(name).summary(summary).description(`${summary}. ${SHARING_WARNING}`).addOption(formatOption());
+    return command.action(async () => {
+      const { config, log } = readSettings(cli);
+      const { format, ...options } = command.opts<Printing>();
+      const [asked = ''] = command.args;
+      if (readValue(asked)?.maybeSeveral)
+        throw new Failure('usage', 'This looks like several values', { remedy: 'Give one URL, with its spaces written as %20.' });
+      const cloud = openCloud(config, { log }, 'url');
+      const rows = await ask(new UrlApi(cloud), asked, options).finally(() => cloud.close());
+      printRows(cli, format === 'table' || !rows[0] ? BRIEF[name] : Object.keys(rows[0]), rows, format);
+    });
+  }
+
+  add('report', "Show a URL's report; all of it with --format json", async (api, asked) => {
+    const { document } = await api.report(asked);
+    return [{ url: asked, verdict: verdictOf(document.classification), ...document }];
+  }).argument('<url>', 'http or https');
+
+  add('files', 'List the files that a URL served', async (api, asked, options) => {
+    const query = { url: asked, last_analysis: options.lastAnalysis, classification: options.verdict?.toUpperCase() };
+    const files = await allPages(cli, downloadedFile, (page) =>
+      api.files({ ...query, page }).then(({ document }) => [document.files, document.next_page]),
     );
-
-  add('files', 'List the files that a URL served')
+    return files.map((file) => ({ ...file, verdict: verdictOf(file.classification) }));
+  })
     .argument('<url>', 'http or https')
     .option('--last-analysis', 'only those of its latest analysis')
     .addOption(
       new Option('--verdict <verdict>', 'only those with this verdict').choices(['malicious', 'suspicious', 'known', 'unknown']),
-    )
-    .action(
-      queryAction<{ lastAnalysis?: boolean; verdict?: string }>(
-        cli,
-        ['sha1', 'verdict', 'threat_name', 'sample_type', 'sample_size', 'last_download'],
-        async (api, asked, options) => {
-          const query = { url: asked, last_analysis: options.lastAnalysis, classification: options.verdict?.toUpperCase() };
-          const files = await allPages(cli, downloadedFile, (page) =>
-            api.files({ ...query, page }).then(({ document }) => [document.files, document.next_page]),
-          );
-          return files.map((file) => ({ ...file, verdict: verdictOf(file.classification) }));
-        },
-      ),
     );
 
-  add('latest', 'List the URLs that were analysed in the last hour').action(
-    queryAction(cli, ['analysis_time', 'analysis_id', 'availability_status', 'url'], (api) =>
-      allPages(cli, notification, (page) =>
-        api.notifications({ page }).then(({ document }) => [document.urls, document.next_page]),
-      ),
+  add('latest', 'List the URLs that were analysed in the last hour', (api) =>
+    allPages(cli, notification, (page) =>
+      api.notifications({ page }).then(({ document }) => [document.urls, document.next_page]),
     ),
   );
 }

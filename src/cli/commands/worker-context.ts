@@ -1,4 +1,4 @@
-import { Option, type Command } from 'commander';
+import type { Command } from 'commander';
 import type { Appliance } from '../../api/worker/appliance.js';
 import { Failure } from '../../core/failure.js';
 import { openFleet } from '../../pipeline/polling/open-sources.js';
@@ -9,10 +9,6 @@ export interface ApplianceContext {
   operands: string[];
   /** Every configured appliance, since a Hub may pass a task on to any Worker. */
   fleet: Appliance[];
-}
-
-export function workerOption(): Option {
-  return new Option('-w, --worker <name>', 'which of the configured appliances; not needed if there is only one');
 }
 
 /** Makes an action that works on the appliance that `--worker` names. */
@@ -28,13 +24,10 @@ export function onAppliance<Options>(
       const [chosen, ...others] = fleet.filter(({ name }) => name === (options.worker ?? name));
       if (chosen && others.length === 0) return await act(chosen, options, { operands: this.args, fleet });
       const names = fleet.map(({ name }) => name).join(', ');
-      throw new Failure(
-        'usage',
-        options.worker ? `No appliance is called ${options.worker}` : 'It is not clear which appliance is meant',
-        {
-          remedy: names ? `Pass --worker with one of ${names}.` : 'List yours under workers in the config.',
-        },
-      );
+      const problem = options.worker ? `No appliance is called ${options.worker}` : 'It is not clear which appliance is meant';
+      throw new Failure('usage', problem, {
+        remedy: names ? `Pass --worker with one of ${names}.` : 'List yours under workers in the config.',
+      });
     } finally {
       await Promise.all(fleet.map((appliance) => appliance.close()));
     }

@@ -9,7 +9,7 @@ import { readTextFile } from '../../core/text-file.js';
 import { readDuration } from '../../core/time.js';
 import type { Cli } from '../cli.js';
 import { confirm, yesOption, type Confirming } from '../confirm.js';
-import { argument } from '../arguments.js';
+import { argument, matching, splitAtCommas } from '../arguments.js';
 import { formatOption, printRows, type Printing } from '../output.js';
 import { onAppliance, type ApplianceContext } from './worker-context.js';
 
@@ -53,13 +53,6 @@ function jsonValue(text: string): Json {
   }
 }
 
-function matching(pattern: RegExp, rule: string): (text: string) => string {
-  return (text) => {
-    if (pattern.test(text)) return text;
-    throw new InvalidArgumentError(rule);
-  };
-}
-
 function seconds(text: string): number {
   const length = text === '0' ? 0 : readDuration(text);
   if (length === undefined) throw new InvalidArgumentError('Give a length of time with its unit, such as 90s or 2h.');
@@ -69,35 +62,28 @@ function seconds(text: string): number {
 const taskId = matching(/^\d{1,19}$/, 'A task id is a whole number.');
 
 function withReportFlags(command: Command): Command {
-  const fields = (text: string): string[] => text.split(',').map((field) => field.trim());
   return command
     .option('--report-type <type>', 'small, medium, large, or a type of your own')
     .option('--view <view>', 'such as flat or extended')
     .option('--top-container-only', 'leave out the unpacked files')
     .option('--malicious-only', 'leave out the files that are neither malicious nor suspicious')
-    .option('--include-fields <paths>', 'dotted paths, with commas between them', fields)
-    .option('--exclude-fields <paths>', 'dotted paths, with commas between them', fields)
+    .option('--include-fields <paths>', 'dotted paths, with commas between them', splitAtCommas)
+    .option('--exclude-fields <paths>', 'dotted paths, with commas between them', splitAtCommas)
     .option('--full', 'the full report, on Workers that lack report types')
     .option('--v13', 'the old format 1.3');
 }
 
-function reportOptions({
-  reportType,
-  view,
-  topContainerOnly,
-  maliciousOnly,
-  includeFields,
-  excludeFields,
-  full,
-  v13,
-}: ReportFlags): ReportOptions {
-  const selection = {
-    top_container_only: topContainerOnly,
-    malicious_only: maliciousOnly,
-    include_fields: includeFields,
-    exclude_fields: excludeFields,
+function reportOptions(flags: ReportFlags): ReportOptions {
+  return {
+    report_type: flags.reportType,
+    view: flags.view,
+    top_container_only: flags.topContainerOnly,
+    malicious_only: flags.maliciousOnly,
+    include_fields: flags.includeFields,
+    exclude_fields: flags.excludeFields,
+    full: flags.full,
+    v13: flags.v13,
   };
-  return { report_type: reportType, view, ...selection, full, v13 };
 }
 
 function printReport(cli: Cli, report: Buffer | string): void {
@@ -194,12 +180,8 @@ export function addTaskCommands(worker: Command, cli: Cli): void {
     .action(
       onAppliance<Printing & { label?: string; olderThan?: number }>(cli, async (appliance, options) => {
         const { document } = await new WorkerTasksApi(appliance).list(options);
-        printRows(
-          cli,
-          ['task_id', 'submitted', 'processed'],
-          document.map((entry) => checkFields(entry, taskListEntry, {}).data),
-          options.format,
-        );
+        const rows = document.map((entry) => checkFields(entry, taskListEntry, {}).data);
+        printRows(cli, ['task_id', 'submitted', 'processed'], rows, options.format);
       }),
     );
 
