@@ -8,10 +8,10 @@ import { Journal } from './journal.js';
 import { BLANK_LINE, isZero, negateQuantities, totalsBy, type Line } from './lines.js';
 import { negated } from './money.js';
 import { fingerprintOf, readCoverage, readMonthUsage, readProducts, type MonthUsage } from './month-usage.js';
-import { checkEnded, checkFigures, checkLines, checkTasks, type Note } from './notes.js';
+import { checkEnded, checkFigures, checkLines, checkTasks } from './notes.js';
 import { isWorkerProduct, WORKER_PRODUCT_NAMES, type Customer, type RateCard } from './rate-card.js';
 import { rateMonth } from './rating.js';
-import { assembleStatements, type Statement } from './statement.js';
+import { assembleStatements, type Draft, type Statement } from './statement.js';
 import { WorkerTasks, type BillingStores } from './worker-tasks.js';
 import { billsWorkers, countWorkerProblems, readWorkerUsage, type WorkerUse } from './worker-usage.js';
 
@@ -31,6 +31,8 @@ interface Rated {
   workedDays: Set<string>;
   lines: Line[];
 }
+
+type Corrections = Pick<Draft, 'lines' | 'notes' | 'basis'> & { customers: Customer[] };
 
 /** The part of a fingerprint that only a month with billed tasks has. */
 const TASKS = ' tasks ';
@@ -131,10 +133,8 @@ export class Books {
   }
 
   /** A closed month is corrected in the next open month, so `month` takes the corrections of the closed months just before it. */
-  private async corrections(
-    month: string,
-  ): Promise<{ lines: Line[]; notes: Note[]; basis: Statement['basis']; customers: Customer[] }> {
-    const found = { lines: [] as Line[], notes: [] as Note[], basis: {} as Statement['basis'], customers: [] as Customer[] };
+  private async corrections(month: string): Promise<Corrections> {
+    const found: Corrections = { lines: [], notes: [], basis: {}, customers: [] };
     for (let closed = addMonths(month, -1); this.closings.has(closed); closed = addMonths(closed, -1)) {
       const last = this.closings.get(this.billedIn(closed).at(-1) ?? '')?.[closed] ?? '';
       if (last === (await this.fingerprint(closed, last.includes(TASKS)))) continue;

@@ -1,14 +1,9 @@
 // The labels by which the rate card claims the Workers' tasks. A Worker soon forgets a task, so its label must be collected at once.
-import { statSync } from 'node:fs';
 import type { Config } from '../config/index.js';
+import { stampOf } from '../core/disk.js';
 import { Failure } from '../core/failure.js';
 import type { SourceContext } from '../sources/source.js';
 import { loadLabels } from './rate-card.js';
-
-function stampOf(file: string): string {
-  const { ino, size, ctimeMs } = statSync(file, { throwIfNoEntry: false }) ?? {};
-  return `${ino}/${size}/${ctimeMs}`;
-}
 
 /** The function that this returns reads the card again whenever one of its files has changed. */
 export function labelReader({ billing: { rate_card } }: Config): SourceContext['claimedLabels'] {

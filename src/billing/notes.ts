@@ -52,10 +52,14 @@ export function formatQuantities({ queries, used_bytes, tasks, files }: Quantiti
 
 export const note = (customer: string | null, text: string): Note => ({ customer, text, incomplete: false });
 
+/** A note that keeps the month from being closed. */
+const obstacle = (customer: string | null, text: string): Note => ({ customer, text, incomplete: true });
+
+const endOf = (month: string): number => startOf(lastDayOf(month)) + DAY;
+
 /** For a month that has only the Workers' tasks to bill. */
 export function checkEnded(month: string): Note[] {
-  const hasEnded = Date.now() / 1000 >= startOf(lastDayOf(month)) + DAY;
-  return hasEnded ? [] : [{ customer: null, text: 'The month has not ended.', incomplete: true }];
+  return Date.now() / 1000 >= endOf(month) ? [] : [obstacle(null, 'The month has not ended.')];
 }
 
 /** Returns notes on the Workers' tasks that may be missing, that have no size to be billed by, or that two customers claim. */
@@ -100,10 +104,9 @@ export function checkFigures(usage: MonthUsage, coverage: Coverage, card: RateCa
       (day) => ownerOf(subject, day),
     );
     for (const [customer, own] of open) {
-      if (isRead) lacking.push({ customer, who, days: formatDayRanges(own) });
       // A user who is not polled blocks closing only if assigned to a customer, since otherwise nobody would be billed.
-      else if (customer !== UNASSIGNED)
-        lacking.push({ customer, who: `${who} (not among the users that are read)`, days: formatDayRanges(own) });
+      if (isRead || customer !== UNASSIGNED)
+        lacking.push({ customer, who: isRead ? who : `${who} (not among the users that are read)`, days: formatDayRanges(own) });
     }
     if (open.size > 0 || !usage.months.has(subject)) continue;
     const signed = [
@@ -117,20 +120,16 @@ export function checkFigures(usage: MonthUsage, coverage: Coverage, card: RateCa
       // If the user moved between customers this month, the note omits the figures, which include another customer's.
       const [what, by] = owners.size > 1 ? ['', ''] : [` of ${product}`, `, by ${formatQuantities(difference)}`];
       const text = `The daily sums${what} for ${who} disagree with the monthly figure${by}. The daily figures are used.`;
-      for (const customer of owners) notes.push({ customer, text, incomplete: false });
+      for (const customer of owners) notes.push(note(customer, text));
     }
   }
-  const missing = [...groupBy(lacking, (lack) => `${lack.days} ${lack.customer}`).values()].map((group) => ({
-    customer: group[0]?.customer ?? null,
-    text: `Days are missing or not yet final for ${listNames(group.map(({ who }) => who))}: ${group[0]?.days}.`,
-    incomplete: true,
-  }));
-  const unlisted = { customer: null, text: 'The users have not been listed since the month ended.', incomplete: true };
-  return [
-    ...missing,
-    ...(missing.length === 0 && coverage.listed < startOf(lastDayOf(usage.month)) + DAY ? [unlisted] : []),
-    ...notes,
-  ];
+  const missing = [...groupBy(lacking, (lack) => `${lack.days} ${lack.customer}`).values()].map((group) => {
+    const names = listNames(group.map(({ who }) => who));
+    return obstacle(group[0]?.customer ?? null, `Days are missing or not yet final for ${names}: ${group[0]?.days}.`);
+  });
+  if (missing.length === 0 && coverage.listed < endOf(usage.month))
+    missing.push(obstacle(null, 'The users have not been listed since the month ended.'));
+  return [...missing, ...notes];
 }
 
 /** Returns notes on usage that has no price or no customer. */

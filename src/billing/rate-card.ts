@@ -204,15 +204,11 @@ const rateCard = z
     const report = (message: string): void => context.addIssue({ code: 'custom', path: ['customers'], message });
     const repeated = firstOverlap<Dated & { name: string }>(customers, (one) => one.name);
     if (repeated) report(`two are called ${repeated.name}`);
-    const shared = firstOverlap(
-      customers.flatMap(({ users }) => users),
-      (user) => user.name,
-    );
+    const users = customers.flatMap((one) => one.users);
+    const shared = firstOverlap(users, (user) => user.name);
     if (shared) report(`the user ${shared.name} is assigned twice on one day. End the earlier assignment with "to".`);
-    const claimed = firstOverlap(
-      customers.flatMap(({ tasks = [] }) => tasks),
-      markOf,
-    );
+    const tasks = customers.flatMap((one) => one.tasks ?? []);
+    const claimed = firstOverlap(tasks, markOf);
     if (labelsOf(customers).length > MAX_LABELS) report(`may claim tasks by up to ${MAX_LABELS} labels`);
     if (claimed) report(`the tasks with ${markOf(claimed)} are assigned twice on one day. End the earlier assignment with "to".`);
   })

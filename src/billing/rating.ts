@@ -46,6 +46,7 @@ function rateProduct(lines: Line[], prices: Price[], { bytes_per_gb, decimals }:
     const price = prices.find((dates) => covers(dates, line.day ?? ''));
     return price && (price.per === 'gb' ? line.used_bytes !== null : quantityOf(line, price) !== 0n) ? price : undefined;
   };
+  const unitOf = ({ per }: Price): string => (per === 'gb' ? bytes_per_gb : '1');
   const counted = { query: 0n, gb: 0n, task: 0n, file: 0n };
   const costs = new Map<Price, Big>();
   for (const line of lines.toSorted(byKeys('day'))) {
@@ -53,19 +54,13 @@ function rateProduct(lines: Line[], prices: Price[], { bytes_per_gb, decimals }:
     if (!price) continue;
     const from = counted[price.per];
     counted[price.per] += quantityOf(line, price);
-    costs.set(
-      price,
-      costOf(price, from, counted[price.per], price.per === 'gb' ? bytes_per_gb : '1').plus(costs.get(price) ?? 0),
-    );
+    costs.set(price, costOf(price, from, counted[price.per], unitOf(price)).plus(costs.get(price) ?? 0));
   }
   return [...groupBy(lines.toSorted(byKeys('username', 'day')), priceOf)].flatMap(([price, priced]): Line[] => {
     if (!price) return priced;
-    const cost = rounded(costs.get(price) ?? Big(0), decimals, price.per === 'gb' ? bytes_per_gb : 1);
-    const amounts = share(
-      cost,
-      priced.map((line) => quantityOf(line, price)),
-      decimals,
-    );
+    const cost = rounded(costs.get(price) ?? Big(0), decimals, unitOf(price));
+    const weights = priced.map((line) => quantityOf(line, price));
+    const amounts = share(cost, weights, decimals);
     return priced.map((line, index) => ({
       ...line,
       charge: 'usage',

@@ -1,4 +1,5 @@
-// Folders that only their owner reads, and that outlive a power loss.
+// Folders that only their owner reads, and that outlive a power loss; and the stamps that show whether a file has changed.
+import { statSync } from 'node:fs';
 import { chmod, mkdir, open, readdir, stat } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import { describe, Failure } from './failure.js';
@@ -43,4 +44,14 @@ export async function closeToOthers(folder: string): Promise<void> {
       cause,
     });
   });
+}
+
+/** Changes whenever the file does. Following links notices the swap by which Kubernetes updates a mounted secret. */
+export function stampOf(file: string): string {
+  try {
+    const { ino, size, mtimeMs, ctimeMs } = statSync(file);
+    return [ino, size, mtimeMs, ctimeMs].join();
+  } catch {
+    return '';
+  }
 }

@@ -1,9 +1,9 @@
 // Reads the config again when one of its files changes, and takes over the secrets that are new and that work.
-import { statSync } from 'node:fs';
 import type { Gauge } from 'prom-client';
 import { openBackends } from '../backends/index.js';
 import { loadConfig, type Config } from '../config/index.js';
 import { addressOf, renew, requireSound, secretsOf, sectionsOf, settingsOf, type Section } from '../config/renewal.js';
+import { stampOf } from '../core/disk.js';
 import { Failure } from '../core/failure.js';
 import { every, withTimeout } from '../core/retry.js';
 import type { Services } from '../pipeline/services.js';
@@ -16,16 +16,6 @@ const TRIAL_LIMIT_MS = 15_000;
 const RETRY_MS = 30_000;
 
 const REJECTIONS = ['credentials', 'forbidden', 'certificate', 'usage'];
-
-/** Following links notices the swap by which Kubernetes updates a mounted secret. */
-function stampOf(file: string): string {
-  try {
-    const { ino, size, mtimeMs, ctimeMs } = statSync(file);
-    return [ino, size, mtimeMs, ctimeMs].join();
-  } catch {
-    return '';
-  }
-}
 
 /** Resolves to the errors by which the other end rejects the secrets of the section `name` in `config`. An outage is not one. */
 async function rejections(services: Services, config: Config, name: string): Promise<Failure[]> {
@@ -108,13 +98,13 @@ export class SecretWatch {
     const taken = sectionsOf(config).map(async (current) => {
       const candidate = candidates.get(current.name);
       if (!candidate || addressOf(candidate) !== addressOf(current) || !this.held.has(current.name)) return true;
-      return this.takeSection(current, candidate, next).then(
-        () => true,
-        (error: unknown) => (
-          log.error({ section: current.name, error }, 'A new secret was refused, and the old one stays'),
-          false
-        ),
-      );
+      try {
+        await this.takeSection(current, candidate, next);
+        return true;
+      } catch (error) {
+        log.error({ section: current.name, error }, 'A new secret was refused, and the old one stays');
+        return false;
+      }
     });
     return (await Promise.all(taken)).every(Boolean);
   }

@@ -4,8 +4,8 @@ import { MINUTE } from '../core/time.js';
 import type { Services } from '../pipeline/services.js';
 import type { PushedSource } from '../sources/source.js';
 import { RATE_WINDOW, type Rates } from './rates.js';
-import type { Lateness, ConfiguredStream, Stalls } from './stalls.js';
-import { judgeStream, readSourceRows, readStreams, WORST_FIRST, type StreamCondition as State } from './streams.js';
+import type { Stalls } from './stalls.js';
+import { readSourceRows, readStreams, WORST_FIRST, type JudgedStream, type StreamCondition as State } from './streams.js';
 
 /** A problem that one or more streams have in common. */
 interface Trouble {
@@ -47,29 +47,20 @@ function summaryOf(state: State, count: number, all: number): string {
   }[state];
 }
 
-function summariseSource(
-  services: Services,
-  streams: ConfiguredStream[],
-  late: Map<ConfiguredStream, Lateness>,
-): Omit<SourceHealth, 'source' | 'per_minute'> {
-  const judgements = streams
-    .map((stream) => ({ stream: stream.stream, ...judgeStream(services, stream, late.get(stream)) }))
-    .sort((a, b) => WORST_FIRST.indexOf(a.state) - WORST_FIRST.indexOf(b.state));
-  const state = judgements[0]?.state ?? 'waiting';
-  const troubled = judgements.filter(({ problem }) => problem);
-  const troubles = [...groupBy(troubled, (judgement) => `${judgement.state} ${judgement.problem}`).values()]
-    .slice(0, MAX_TROUBLES)
-    .flatMap((alike) =>
-      alike.slice(0, 1).map(({ stream, ...judgement }) => ({
-        ...judgement,
-        streams: alike.slice(0, MAX_NAMES).map((one) => one.stream),
-        count: alike.length,
-      })),
-    );
+function troubleOf(alike: JudgedStream[]): Trouble {
+  const [{ state, problem, remedy }] = alike as [JudgedStream];
+  return { state, problem, remedy, streams: alike.slice(0, MAX_NAMES).map(({ stream }) => stream), count: alike.length };
+}
+
+function summariseSource(streams: JudgedStream[]): Omit<SourceHealth, 'source' | 'per_minute'> {
+  const worstFirst = streams.toSorted((a, b) => WORST_FIRST.indexOf(a.state) - WORST_FIRST.indexOf(b.state));
+  const state = worstFirst[0]?.state ?? 'waiting';
+  const troubled = worstFirst.filter(({ problem }) => problem);
+  const troubles = [...groupBy(troubled, (one) => `${one.state} ${one.problem}`).values()].slice(0, MAX_TROUBLES).map(troubleOf);
   const successes = streams.flatMap(({ succeeded_at }) => succeeded_at?.getTime() ?? []);
   return {
     state,
-    summary: summaryOf(state, judgements.filter((judgement) => judgement.state === state).length, streams.length),
+    summary: summaryOf(state, streams.filter((one) => one.state === state).length, streams.length),
     streams: streams.length,
     records: sum(streams.map(({ records = 0 }) => records)),
     succeeded_at: successes.length > 0 ? new Date(Math.min(...successes)) : null,
@@ -95,11 +86,10 @@ async function pushedHealth(source: string, pushed: PushedSource): Promise<Sourc
 }
 
 export async function readSourceHealth(services: Services, stalls: Stalls, rates: Rates): Promise<SourceHealth[]> {
-  const streams = await readStreams(services);
-  const late = stalls.find(streams);
+  const streams = await readStreams(services, stalls);
   const backlogs = (await readSourceRows(services, streams)).filter(({ part }) => part === 'backlog');
   const polled = [...groupBy(streams, ({ source }) => source)].map(([source, own]): SourceHealth => {
-    const health = summariseSource(services, own, late);
+    const health = summariseSource(own);
     const backlog = health.state === 'ok' ? backlogs.find(({ name, lag }) => name === source && lag) : undefined;
     return {
       source,

@@ -7,8 +7,8 @@ import type { Losses } from '../lake/tables/losses.js';
 import type { Services } from '../pipeline/services.js';
 import type { StatusRow } from '../sources/source.js';
 import { agreementRows, auditRows, databaseRows, objectRows, sinkRows, tableRows } from './backend-health.js';
-import type { ConfiguredStream, Stalls } from './stalls.js';
-import { judgeStream, readSourceRows, readStreams, type Judgement } from './streams.js';
+import type { Stalls } from './stalls.js';
+import { readSourceRows, readStreams, type JudgedStream } from './streams.js';
 
 export interface HealthRow extends Required<StatusRow> {
   /** False for a warning, a failure, and a stream that has never been polled. */
@@ -36,8 +36,8 @@ export function countProblems(database: Database): Promise<ProblemCount[]> {
   return database.query(`${count('gaps')} UNION ALL ${count('dead_letters')} ORDER BY problem DESC, source`);
 }
 
-function streamRow(configured: ConfiguredStream, { state, problem, remedy }: Judgement): Row {
-  const { source, stream, position, records = 0, polling, succeeded_at, error } = configured;
+function streamRow(judged: JudgedStream): Row {
+  const { source, stream, position, records = 0, polling, succeeded_at, error, state, problem, remedy } = judged;
   const row = { part: source, name: stream, position, records };
   if (state === 'stalled' || state === 'failing') return { ...row, state: 'failing', detail: error ?? `${problem} ${remedy}` };
   if (state === 'warning') return { ...row, state, detail: problem };
@@ -48,10 +48,8 @@ function streamRow(configured: ConfiguredStream, { state, problem, remedy }: Jud
 }
 
 async function sourceRows(services: Services, stalls: Stalls): Promise<Row[]> {
-  const streams = await readStreams(services);
-  const late = stalls.find(streams);
-  const rows = streams.map((stream) => streamRow(stream, judgeStream(services, stream, late.get(stream))));
-  return [...rows, ...(await readSourceRows(services, streams))];
+  const streams = await readStreams(services, stalls);
+  return [...streams.map(streamRow), ...(await readSourceRows(services, streams))];
 }
 
 async function destinationRows(services: Services): Promise<Row[]> {

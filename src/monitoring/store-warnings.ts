@@ -37,11 +37,8 @@ async function hasIndicators(sql: Sql, active_for: number, includeInactive: bool
     for (let limit = 10; limit <= MOST_CANDIDATES; limit *= 10) {
       const rows = await sql.query<{ type: SubjectType; value: string | null }>(statement, [since, limit]);
       for (const [type, some] of groupBy(rows, (row) => row.type)) {
-        const found = await findIndicators(
-          sql,
-          { [type]: some.flatMap(({ value }) => value ?? []) },
-          { active_for, private: true },
-        );
+        const values = some.flatMap(({ value }) => value ?? []);
+        const found = await findIndicators(sql, { [type]: values }, { active_for, private: true });
         if ([...found.values()].some((one) => (includeInactive ? isBad(one.verdict) : isActive(one, Date.now())))) return true;
       }
       if (rows.length < limit) break;
@@ -71,12 +68,8 @@ async function emptyStore({ backends, config }: Store, includeInactive: boolean)
   const has = (inactiveToo: boolean): Promise<boolean> => hasIndicators(backends.database, config.intel.active_for, inactiveToo);
   if (await has(includeInactive)) return [];
   const fails = includeInactive || !(await has(true));
-  return [
-    {
-      text: `The store has no ${fails ? '' : 'active '}indicators, so nothing can match. \`threatweir run\` fetches them.`,
-      fails,
-    },
-  ];
+  const text = `The store has no ${fails ? '' : 'active '}indicators, so nothing can match. \`threatweir run\` fetches them.`;
+  return [{ text, fails }];
 }
 
 /** `hasHistory` says that the lake is searched too, and has indicators that the database has lost. */

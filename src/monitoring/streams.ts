@@ -1,16 +1,18 @@
 // Reads and judges the configured streams.
 import type { Services } from '../pipeline/services.js';
 import { allStreams, type StatusRow } from '../sources/source.js';
-import type { ConfiguredStream, Lateness } from './stalls.js';
+import type { ConfiguredStream, Lateness, Stalls } from './stalls.js';
 
 export const WORST_FIRST = ['stalled', 'failing', 'warning', 'catching_up', 'waiting', 'ok'] as const;
 export type StreamCondition = (typeof WORST_FIRST)[number];
 
-export interface Judgement {
+interface Judgement {
   state: StreamCondition;
   problem: string;
   remedy: string | null;
 }
+
+export type JudgedStream = ConfiguredStream & Judgement;
 
 const REMEDIES = {
   failing: 'It is tried again on its schedule, from where it stopped. `threatweir doctor` tries every connection.',
@@ -19,7 +21,7 @@ const REMEDIES = {
 };
 
 /** The streams that the config names, whether they have been polled or not. */
-export async function readStreams({ sources, checkpoints }: Services): Promise<ConfiguredStream[]> {
+async function configuredStreams({ sources, checkpoints }: Services): Promise<ConfiguredStream[]> {
   const states = new Map((await checkpoints.states()).map((state) => [`${state.source}/${state.stream}`, state]));
   const named = [...sources.polled].map(async ([source, opened]) =>
     (await allStreams(opened)).map((stream) => ({
@@ -32,7 +34,7 @@ export async function readStreams({ sources, checkpoints }: Services): Promise<C
   return (await Promise.all(named)).flat();
 }
 
-export function judgeStream({ catalog }: Services, stream: ConfiguredStream, lateness?: Lateness): Judgement {
+function judgeStream({ catalog }: Services, stream: ConfiguredStream, lateness?: Lateness): Judgement {
   const { source, error, polling, succeeded_at, position, records, cursor = null } = stream;
   const stalled = lateness === 'stalled';
   if (error) return { state: stalled ? 'stalled' : 'failing', problem: error, remedy: REMEDIES.failing };
@@ -41,6 +43,12 @@ export function judgeStream({ catalog }: Services, stream: ConfiguredStream, lat
   if (lateness || !succeeded_at) return { state: lateness || polling ? 'catching_up' : 'waiting', problem: '', remedy: null };
   const advice = position && records === 0 ? catalog.sources[source]?.adviceWhenEmpty?.(cursor) : undefined;
   return { state: advice ? 'warning' : 'ok', problem: advice ?? '', remedy: null };
+}
+
+export async function readStreams(services: Services, stalls: Stalls): Promise<JudgedStream[]> {
+  const streams = await configuredStreams(services);
+  const late = stalls.find(streams);
+  return streams.map((stream) => ({ ...stream, ...judgeStream(services, stream, late.get(stream)) }));
 }
 
 /** The rows that the configured sources add of their own, such as a backlog or the state of each appliance. */

@@ -4,7 +4,6 @@ import type { Services } from '../pipeline/services.js';
 import { whileFilesLast } from '../sinks/lake/current-files.js';
 import { metadataOf, NAMESPACE } from '../sinks/lake/iceberg/metadata.js';
 import { Table } from '../sinks/lake/iceberg/table.js';
-import { explainError } from './errors.js';
 
 const ENDPOINTS = [
   'namespaces',
@@ -24,27 +23,18 @@ const ERROR_TYPES: Record<number, string> = {
   503: 'ServiceUnavailableException',
 };
 
-function refuse(
-  reply: FastifyReply,
-  code: number,
-  message: string,
-  type = ERROR_TYPES[code] ?? 'BadRequestException',
-): FastifyReply {
-  return reply.code(code).send({ error: { message, type, code } });
+/** The `type` defaults to that of the status. */
+function refuse(reply: FastifyReply, code: number, error: string, type?: string): FastifyReply {
+  return reply.code(code).send({ error, type });
 }
 
-function catalogRoutes(scope: FastifyInstance, { backends, catalog, log }: Services): void {
+function catalogRoutes(scope: FastifyInstance, { backends, catalog }: Services): void {
   const route = { config: { access: 'lake', worksWhileBehind: true } } as const;
-  scope.setErrorHandler((error, _, reply) => {
-    const { status, message } = explainError(error, log);
-    return refuse(reply, status, message);
+  // Iceberg's clients read only errors of this form, and those of the routes, the guard and the error handler are plain text.
+  scope.addHook('preSerialization', (_, { statusCode: code }, payload: { error?: string; type?: string }, next) => {
+    const { error: message, type = ERROR_TYPES[code] ?? 'BadRequestException' } = payload;
+    next(null, message === undefined ? payload : { error: { message, type, code } });
   });
-  // Iceberg's clients read only errors of this form, and the guard's are plain text.
-  scope.addHook('preSerialization', async (_, { statusCode: code }, payload: { error?: unknown }) =>
-    Promise.resolve(
-      typeof payload.error === 'string' ? { error: { message: payload.error, type: ERROR_TYPES[code], code } } : payload,
-    ),
-  );
   scope.addHook<Path>('preHandler', async ({ params, query }, reply) => {
     if ((params.namespace ?? (query.parent || NAMESPACE)) !== NAMESPACE)
       return refuse(reply, 404, `The only namespace is ${NAMESPACE}.`, 'NoSuchNamespaceException');
