@@ -3,12 +3,12 @@ import { Failure } from '../core/failure.js';
 import { pause } from '../core/retry.js';
 import { HOUR, isoTime } from '../core/time.js';
 import { auditedUntil } from '../pipeline/deployment/audit-progress.js';
-import { openReplays, type Replay } from '../pipeline/deployment/replays.js';
+import type { Replay } from '../pipeline/deployment/replays.js';
 import { startJob, withLease, type Job } from '../pipeline/job.js';
 import type { Services } from '../pipeline/services.js';
 import { gaps } from '../records/gap.js';
 import { AUDIT_SOURCE } from './audit/differences.js';
-import { replay } from './replay.js';
+import { readRequests, replay } from './replay.js';
 
 /** A raw object's key has the time of its writer's clock, which may be this far behind. */
 const WRITER_CLOCK_LAG = 6 * HOUR;
@@ -17,10 +17,6 @@ const HELD_LEASE_POLL_MS = 500;
 
 /** A single run is `stopping` while it drains, and must finish its replays then. */
 const stopSignal = ({ once, shutdown }: Services): AbortSignal => (once ? shutdown.closing : shutdown.stopping);
-
-async function readRequests({ backends, deployment }: Services): Promise<Replay[]> {
-  return openReplays(backends.database, await deployment.scope());
-}
 
 /** Replays whatever the rolling audit has not verified. Resolves to false if another process is at it. */
 function serveRequests(services: Services): Promise<boolean> {

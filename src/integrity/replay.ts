@@ -1,7 +1,7 @@
 import { groupBy } from '../core/collections.js';
 import { describe } from '../core/failure.js';
 import { writeOrReject } from '../pipeline/consuming/write.js';
-import { finishReplays, openReplays } from '../pipeline/deployment/replays.js';
+import { finishReplays, openReplays, type Replay } from '../pipeline/deployment/replays.js';
 import type { ArchivedCheckpoint } from '../pipeline/polling/checkpoints.js';
 import { inTimeOrder, parseRawKey, type Selection } from '../pipeline/publishing/archive.js';
 import { storedEventsOf } from '../pipeline/publishing/messages.js';
@@ -35,6 +35,16 @@ export interface ReplayOptions {
   onSet?: (set: PageSet) => Promise<void>;
 }
 
+/** The deployment's open requests for a replay. */
+export async function readRequests({ backends, deployment }: Services): Promise<Replay[]> {
+  return openReplays(backends.database, await deployment.scope());
+}
+
+/** Has the next write to a folder of the lake rebuild its claims from its files. */
+export function forgetClaims({ backends, deployment, retryBackend }: Services, folder: string): Promise<void> {
+  return retryBackend('Forgetting claims', () => new LakeClaims(backends.database, deployment).forget(folder));
+}
+
 /** Collects events by kind, and writes them straight to every sink. A sink ignores the events that it holds already. */
 class SinkWriter {
   /** A kind with a damaged lake file is written only to Postgres from then on. */
@@ -50,7 +60,11 @@ class SinkWriter {
   ) {}
 
   async add(kind: Kind, events: Event[]): Promise<void> {
-    if (!this.options.trustClaims) await this.forgetClaims(kind, events);
+    for (const event of this.options.trustClaims ? [] : events) {
+      const folder = claimFolderOf(kind, folderOf(kind, event));
+      if (!this.forgottenFolders.has(folder)) await forgetClaims(this.services, folder);
+      this.forgottenFolders.add(folder);
+    }
     const lines = toLines(events);
     if (!this.waiting.get(kind)?.push(lines)) this.waiting.set(kind, [lines]);
     this.bytes += lines.length;
@@ -74,16 +88,6 @@ class SinkWriter {
     }
     this.waiting.clear();
     [this.bytes, this.flushedAtMs] = [0, performance.now()];
-  }
-
-  private async forgetClaims(kind: Kind, events: Event[]): Promise<void> {
-    const { backends, deployment, retryBackend } = this.services;
-    for (const event of events) {
-      const folder = claimFolderOf(kind, folderOf(kind, event));
-      if (this.forgottenFolders.has(folder)) continue;
-      await retryBackend('Forgetting claims', () => new LakeClaims(backends.database, deployment).forget(folder));
-      this.forgottenFolders.add(folder);
-    }
   }
 }
 
@@ -137,11 +141,10 @@ export async function replayKeys(
       continue;
     }
     const all = await storedEventsOf(set, key, catalog);
-    for (const [kind, some] of groupBy(all, (one) => one.kind))
-      await writer.add(
-        kind,
-        some.map(({ event }) => event),
-      );
+    for (const [kind, some] of groupBy(all, (one) => one.kind)) {
+      const events = some.map(({ event }) => event);
+      await writer.add(kind, events);
+    }
     summary.events += all.length;
     await options.onSet?.(set);
     noteCheckpoint(progress, key, set, all.length);
@@ -171,7 +174,7 @@ export async function replay(
   const { from, to } = selection;
   const isWhole = !selection.sources && !from && to === undefined;
   const servesRequests = options.requested ?? isWhole;
-  const requests = servesRequests ? await openReplays(backends.database, await deployment.scope()) : [];
+  const requests = servesRequests ? await readRequests(services) : [];
   const known = (await unaudited.keys(selection)).filter((key) => selection.sources?.includes(parseRawKey(key).source) ?? true);
   const isRestored = requests.some(({ restore_cursors }) => restore_cursors);
   async function onSet(set: PageSet): Promise<void> {

@@ -93,10 +93,8 @@ async function checkReplay(services: Services, gap: Problem, { unreadable, check
   const [problem] = unreadable.values();
   if (problem) return { obstacle: problem };
   const earlier = (await recordedDifferences(services)).filter(({ from_time }) => from_time && from_time <= gap.observed_at);
-  for await (const { key, set } of services.archive.readAll(
-    earlier.map(({ key }) => key),
-    services.retryBackend,
-  ))
+  const keys = earlier.map(({ key }) => key);
+  for await (const { key, set } of services.archive.readAll(keys, services.retryBackend))
     if (!set) return { obstacle: `The raw object ${key} is lost, and its events may be among those of this gap` };
   // Nothing lists the raw objects from before the deployment was registered, so their records are counted instead.
   const { registered_at } = (await services.deployment.registration()) ?? {};

@@ -22,21 +22,12 @@ function blamesRow(error: unknown): boolean {
 }
 
 /** Each value keeps the spelling that it has in its message, which Postgres reads. */
-const TEXT = 'VARCHAR';
-const READ_AS: Record<ColumnType, string> = {
-  json: 'JSON',
-  text: TEXT,
-  boolean: TEXT,
-  double: TEXT,
-  integer: TEXT,
-  date: TEXT,
-  time: TEXT,
-};
+const readAs = (type: ColumnType): string => (type === 'json' ? 'JSON' : 'VARCHAR');
 
 /** The rows are in the order of their ids, since writers that lock rows in one order do not deadlock. A first copy comes first. */
 function toCsv({ fields }: Kind, lines: Buffer[]): Promise<Buffer> {
   return Spool.of(lines, (spool) =>
-    spool.read(fields, READ_AS, (source) =>
+    spool.read(fields, readAs, (source) =>
       spool.csv(`SELECT * EXCLUDE (ordinality) FROM ${source} ORDER BY event_id, ordinality`),
     ),
   );

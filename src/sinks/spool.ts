@@ -38,10 +38,10 @@ export class Spool {
   }
 
   /** Lends `work` a table expression of the lines, with a column for each field, and their numbers as `ordinality`. */
-  read<T>(fields: Field[], types: Record<ColumnType, string>, work: (source: string) => Promise<T>): Promise<T> {
+  read<T>(fields: Field[], typeOf: (type: ColumnType) => string, work: (source: string) => Promise<T>): Promise<T> {
     return withFile(async (file) => {
       await writeFile(file, this.lines).catch(throwDiskFailure);
-      const columns = fields.map(({ name, type }) => `"${name}": '${types[type]}'`).join(', ');
+      const columns = fields.map(({ name, type }) => `"${name}": '${typeOf(type)}'`).join(', ');
       const longest = this.lines.reduce((most, { length }) => Math.max(most, length), 0);
       const settings = `columns = {${columns}}, maximum_object_size = ${longest + 1}, hive_partitioning = false`;
       return work(`read_ndjson(${sqlText(file)}, ${settings}) WITH ORDINALITY`);

@@ -108,6 +108,7 @@ export class Comparison {
   private compareValues({ kind, id, places }: Located): void {
     const { census, report } = this;
     const archived = places.get('archive') ?? [];
+    const sample = sampleOf(`${kind.name} ${id}`);
     for (const stored of SINK_NAMES.flatMap((sink) => places.get(sink) ?? [])) {
       const { rawKey = '', file } = stored;
       const original = archived.find((copy) => copy.rawKey === rawKey) ?? archived[0];
@@ -117,16 +118,12 @@ export class Comparison {
         if (archived.some(({ checksums }) => checksums === stored.checksums)) continue;
         const fields = differingFields(kind, stored, original).join(', ');
         const store = file ? `the lake file ${file}` : 'Postgres';
-        report.addDifference(
-          original.rawKey ?? '',
-          `${store} differs from the archive in ${fields}`,
-          sampleOf(`${kind.name} ${id}`),
-        );
+        report.addDifference(original.rawKey ?? '', `${store} differs from the archive in ${fields}`, sample);
         if (file) this.wrongFiles.add(file);
         else this.wrongRows.push({ kind, id, rawKey: original.rawKey ?? '' });
       } else if (file || !this.sharesDatabase) {
         const isCounted = file && !this.sharesDatabase && places.get('postgres')?.[0]?.rawKey === rawKey;
-        if (!isCounted) addSample(this.orphans, rawKey, sampleOf(`${kind.name} ${id}`));
+        if (!isCounted) addSample(this.orphans, rawKey, sample);
       }
     }
   }

@@ -1,15 +1,13 @@
 // Makes Postgres and the lake match the archive again. It destroys nothing that the archive cannot replace.
 import { chunks, groupBy } from '../../core/collections.js';
-import { openReplays } from '../../pipeline/deployment/replays.js';
 import { inTimeOrder, parseRawKey, type Selection } from '../../pipeline/publishing/archive.js';
 import type { Services } from '../../pipeline/services.js';
 import type { Kind } from '../../records/kind.js';
 import { noteChanged } from '../../sinks/lake/dates.js';
 import { claimFolderOf, dayFolder, dayOf, isMerged, rootOf, tableRootOf } from '../../sinks/lake/layout.js';
-import { LakeClaims } from '../../sinks/lake/claims.js';
 import { listParquet } from '../../sinks/lake/merges.js';
 import { resolveProblems } from '../decisions.js';
-import { replay, replayKeys } from '../replay.js';
+import { forgetClaims, readRequests, replay, replayKeys } from '../replay.js';
 import { surveyTables, updateTables } from '../../lake/tables/rounds.js';
 import { audit, type Audit } from './audit.js';
 import { recordedDifferences } from './differences.js';
@@ -44,7 +42,7 @@ async function setAside(services: Services, file: string, { say }: RepairOptions
   });
   if (isMerged({ key: file })) await surveyTables(services, [kind]);
   else if (config.lake.tables) await updateTables(services, [kind]);
-  await retryBackend('Forgetting claims', () => new LakeClaims(database, deployment).forget(claimFolderOf(kind, folder)));
+  await forgetClaims(services, claimFolderOf(kind, folder));
   say?.(`Moved ${file} to quarantine/${file}.`);
 }
 
@@ -70,11 +68,10 @@ async function removeWrongCopies(services: Services, found: Audit, options: Repa
     for (const key of keys ?? []) origins.push(key);
   }
   for (const [{ table }, rows] of groupBy(found.wrongRows, ({ kind }) => kind))
-    for (const ids of chunks(
-      rows.map(({ id }) => id),
-      ROWS_AT_ONCE,
-    ))
-      await services.backends.database.query(`DELETE FROM threatweir.${table} WHERE event_id = ANY ($1)`, [ids]);
+    for (const some of chunks(rows, ROWS_AT_ONCE))
+      await services.backends.database.query(`DELETE FROM threatweir.${table} WHERE event_id = ANY ($1)`, [
+        some.map(({ id }) => id),
+      ]);
   return origins;
 }
 
@@ -84,7 +81,6 @@ export async function repair(
   range: Selection,
   options: RepairOptions = {},
 ): Promise<{ result: Audit; range: Selection }> {
-  const { backends, deployment } = services;
   const { say, onProgress } = options;
   // A lake whose files are partly deleted cannot be read until its tables can.
   if (services.config.lake.tables) await surveyTables(services);
@@ -99,7 +95,7 @@ export async function repair(
   }
   const keys = inTimeOrder([...result.missingIn, ...(await removeWrongCopies(services, result, options))]);
   // A database that is new or old needs its checkpoints too, which only a full replay restores.
-  const requests = await openReplays(backends.database, await deployment.scope());
+  const requests = await readRequests(services);
   const needsAll = requests.some(({ restore_cursors }) => restore_cursors);
   if (!needsAll && keys.length === 0) return { result, range };
   say?.(needsAll ? 'Replaying the whole archive.' : `Replaying ${keys.length} raw objects.`);
@@ -122,10 +118,6 @@ export async function resolveRepaired(
   const mended = (await recordedDifferences(services)).filter(
     ({ key, isOpen }) => isOpen && wasAudited(key) && !result.differences.has(key),
   );
-  await resolveProblems(
-    services.recorder,
-    'gaps',
-    mended.map(({ id }) => id),
-    { resolution: 'recovered', author },
-  );
+  const ids = mended.map(({ id }) => id);
+  await resolveProblems(services.recorder, 'gaps', ids, { resolution: 'recovered', author });
 }

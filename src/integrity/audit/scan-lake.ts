@@ -20,11 +20,8 @@ export interface LakeFile extends StoredObject {
 export async function listFiles({ backends }: Services, folders: KindsByFolder): Promise<LakeFile[]> {
   const files: LakeFile[][] = [];
   for (const [kind, own] of groupBy(folders, ([, kind]) => kind)) {
-    const stored = await storedFiles(
-      backends.objects,
-      kind,
-      own.map(([folder]) => folder),
-    );
+    const names = own.map(([folder]) => folder);
+    const stored = await storedFiles(backends.objects, kind, names);
     files.push(stored.map((file) => ({ ...file, kind })));
   }
   return files.flat();
@@ -36,11 +33,8 @@ export async function listFilesOf(services: Services, folders: KindsByFolder, id
   const generations = await claims.completeGenerations([...folders.keys()]);
   const files = await listFiles(services, folders);
   const unrelated = new Set<string>();
-  for (const keys of chunks(
-    files.map(({ key }) => key),
-    KEYS_AT_ONCE,
-  ))
-    for (const key of await claims.fullyClaimed(keys)) unrelated.add(key);
+  for (const some of chunks(files, KEYS_AT_ONCE))
+    for (const key of await claims.fullyClaimed(some.map((file) => file.key))) unrelated.add(key);
   if (unrelated.size === 0) return files;
   for (const some of chunks(ids, KEYS_AT_ONCE)) for (const { file } of await claims.findClaims(some)) unrelated.delete(file);
   // Claims that were dropped or rebuilt meanwhile show nothing.

@@ -47,10 +47,7 @@ export async function stateOf(table: Table, day: string, stored: StoredObject[])
 }
 
 /** The date's files in lake/ that have been merged, each with what the record says of it. */
-export function mergedSources({
-  inLake,
-  record,
-}: Pick<DateState, 'inLake' | 'record'>): (MergeRecord['sources'][string] & StoredObject)[] {
+export function mergedSources({ inLake, record }: DateState): (MergeRecord['sources'][string] & StoredObject)[] {
   return inLake.flatMap((file) => {
     const source = record.sources[nameOf(file.key)];
     return source ? { ...source, ...file } : [];

@@ -74,16 +74,11 @@ export async function mirrorToGlue({ s3, lake: { glue } }: Config, table: Table)
     if (cause instanceof Failure || isProgrammingError(cause)) throw cause;
     const isDenied =
       cause instanceof Error && /AccessDenied|UnrecognizedClient|InvalidSignature|CredentialsProvider/.test(cause.name);
-    throw new Failure(
-      isDenied ? 'credentials' : 'unavailable',
-      `Glue's database ${glue.database} was not updated: ${describe(cause)}`,
-      {
-        remedy: isDenied
-          ? 'Allow glue:GetTable, CreateTable, UpdateTable and CreateDatabase.'
-          : 'Check lake.glue, and that Glue can be reached.',
-        cause,
-      },
-    );
+    const message = `Glue's database ${glue.database} was not updated: ${describe(cause)}`;
+    const remedy = isDenied
+      ? 'Allow glue:GetTable, CreateTable, UpdateTable and CreateDatabase.'
+      : 'Check lake.glue, and that Glue can be reached.';
+    throw new Failure(isDenied ? 'credentials' : 'unavailable', message, { remedy, cause });
   } finally {
     client.destroy();
   }

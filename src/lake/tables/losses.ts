@@ -6,7 +6,7 @@ import { describe } from '../../core/failure.js';
 import { MINUTE } from '../../core/time.js';
 import type { Services } from '../../pipeline/services.js';
 import type { Kind } from '../../records/kind.js';
-import { DamagedTable, latestVersion, metadataKey, OBJECTS_AT_ONCE, Table } from '../../sinks/lake/iceberg/table.js';
+import { DamagedTable, latestVersion, metadataKey, OBJECTS_AT_ONCE, Table, type Part } from '../../sinks/lake/iceberg/table.js';
 import { dayFolder, dayOf, isMerged, tableRootOf } from '../../sinks/lake/layout.js';
 import { recordKeyOf } from '../../sinks/lake/merges.js';
 import type { TableRow } from './schedule.js';
@@ -17,19 +17,22 @@ const ROUNDS_BETWEEN_CHECKS = 10;
 /** The tables are committed as often as the lake is flushed, within limits. */
 export const secondsBetweenRounds = ({ config }: Services): number => Math.min(MINUTE, Math.max(1, config.lake.flush_age));
 
-type Part = Pick<StoredObject, 'key'> & Partial<StoredObject>;
-
 async function partsOf(table: Table): Promise<Part[]> {
-  if (!table.snapshot) return [];
-  const [manifests, months] = [await table.manifests(), await table.months()];
+  const months = await table.months();
   const files = months.flatMap((month) => month.files);
   return [
-    { key: table.keyOf(table.snapshot['manifest-list']) },
-    ...[...manifests.values()].map((one) => ({ key: table.keyOf(one.manifest_path), bytes: one.manifest_length })),
+    ...(await table.manifestObjects()),
     ...files,
     ...files.filter(isMerged).map(({ key }) => ({ key: recordKeyOf(key) })),
     ...months.flatMap(({ index }) => index ?? []),
   ];
+}
+
+/** Throws `DamagedTable` unless `stored` has each of the parts. */
+export function requireStored(parts: Part[], stored: StoredObject[]): void {
+  const sizes = new Map(stored.map(({ key, bytes }) => [key, bytes]));
+  const lost = parts.find(({ key, bytes }) => !sizes.has(key) || (bytes !== undefined && bytes !== sizes.get(key)));
+  if (lost) throw new DamagedTable(lost.key, sizes.has(lost.key) ? 'it has another size' : 'it is gone');
 }
 
 async function requireWhole(table: Table, knownVersion: number): Promise<void> {
@@ -38,9 +41,7 @@ async function requireWhole(table: Table, knownVersion: number): Promise<void> {
   const parts = await partsOf(table);
   const folders = new Set(parts.map((part) => (isMerged(part) ? tableRootOf(kind) : dayFolder(kind, dayOf(part.key)))));
   const stored = await mapConcurrently(folders, OBJECTS_AT_ONCE, (folder) => listAll(objects, folder));
-  const sizes = new Map(stored.flat().map(({ key, bytes }) => [key, bytes]));
-  const lost = parts.find(({ key, bytes }) => !sizes.has(key) || (bytes !== undefined && bytes !== sizes.get(key)));
-  if (lost) throw new DamagedTable(lost.key, sizes.has(lost.key) ? 'it has another size' : 'it is gone');
+  requireStored(parts, stored.flat());
 }
 
 /** Says what the table has lost, if anything. `row` must have been read before the call. */

@@ -9,6 +9,7 @@ import { dayOf, nameOf, rootOf, tableRootOf } from '../../sinks/lake/layout.js';
 import { readRecord, recordKeyOf } from '../../sinks/lake/merges.js';
 import { DamagedLakeFile, ParquetFile } from '../../sinks/lake/parquet.js';
 import { stateOf, type DateState } from './date-state.js';
+import { requireStored } from './losses.js';
 
 export interface Survey {
   /** The state of each date that has any files. Only one date's listing of lake/ is in memory at once. */
@@ -31,22 +32,13 @@ async function* listByDay(objects: Objects, kind: Kind): AsyncIterable<[string, 
 
 /** Rejects with `DamagedTable` if a manifest is gone. */
 export async function survey(table: Table): Promise<Survey> {
-  const { objects, kind, snapshot } = table;
+  const { objects, kind } = table;
   const own = await listAll(objects, tableRootOf(kind));
-  const sizes = new Map(own.map(({ key, bytes }) => [key, bytes]));
-  const manifests = await table.manifests();
-  const paths = [
-    ...(snapshot ? [snapshot['manifest-list']] : []),
-    ...[...manifests.values()].map(({ manifest_path }) => manifest_path),
-  ];
-  for (const key of paths.map((path) => table.keyOf(path))) if (!sizes.has(key)) throw new DamagedTable(key, 'it is gone');
-  for (const { manifest_path, manifest_length } of manifests.values()) {
-    const key = table.keyOf(manifest_path);
-    if (sizes.get(key) !== manifest_length) throw new DamagedTable(key, 'it has another size');
-  }
+  requireStored(await table.manifestObjects(), own);
 
+  const sizes = new Map(own.map(({ key, bytes }) => [key, bytes]));
   const lostIndexes: string[] = [];
-  for (const month of manifests.keys()) {
+  for (const month of (await table.manifests()).keys()) {
     const { index } = await table.month(month);
     if (index && sizes.get(index.key) !== index.bytes) lostIndexes.push(month);
   }

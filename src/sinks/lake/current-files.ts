@@ -32,16 +32,8 @@ export async function currentFiles({ backends, config, deployment }: Lake, kind:
   if (!table || table.version < waiting.version) return { indexed: [], others: await storedFiles(objects, kind, [rootOf(kind)]) };
 
   const waits = new Set(waiting.days);
-  const others =
-    waits.size > 0
-      ? [
-          await storedFiles(
-            objects,
-            kind,
-            waiting.days.map((day) => dayFolder(kind, day)),
-          ),
-        ]
-      : [];
+  const folders = waiting.days.map((day) => dayFolder(kind, day));
+  const others = [folders.length > 0 ? await storedFiles(objects, kind, folders) : []];
   const indexed: CurrentFiles['indexed'] = [];
   for (const { files, index } of await table.months()) {
     const committed = files.filter(({ key }) => !waits.has(dayOf(key)));

@@ -120,10 +120,8 @@ export class LakeSink implements Sink {
 
   /** The committer is told first, because a file that is settled is never looked at again. */
   private async settle(kind: Kind, files: SettledFile[]): Promise<void> {
-    await this.tellCommitter(
-      kind,
-      files.filter(({ rows }) => rows > 0),
-    );
+    const withRows = files.filter(({ rows }) => rows > 0);
+    await this.tellCommitter(kind, withRows);
     await this.claims.settle(files);
   }
 
@@ -139,17 +137,12 @@ export class LakeSink implements Sink {
   private async rebuildClaims(kind: Kind, folders: string[]): Promise<number[]> {
     const states = await this.claims.registerFolders(folders);
     const incomplete = states.filter(({ claimed }) => !claimed);
+    const toRebuild = incomplete.map(({ folder }) => folder);
     if (incomplete.length > 0) {
-      const files = await storedFiles(
-        this.backends.objects,
-        kind,
-        incomplete.map(({ folder }) => folder),
-      );
+      const files = await storedFiles(this.backends.objects, kind, toRebuild);
+      const inLake = files.filter((file) => !isMerged(file));
       // One of them may be from a writer that died before it could tell.
-      await this.tellCommitter(
-        kind,
-        files.filter((file) => !isMerged(file)),
-      );
+      await this.tellCommitter(kind, inLake);
       await mapConcurrently(files, UPLOADS_AT_ONCE, (file) => this.recordClaimsOf(kind, file));
       await this.claims.markClaimsComplete(incomplete.map(({ generation }) => generation));
     }

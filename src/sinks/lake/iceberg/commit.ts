@@ -29,9 +29,7 @@ export class CommitConflict extends Failure {
   }
 }
 
-function summaryOf(before: DataFile[], after: DataFile[], parent?: Snapshot): Snapshot['summary'] {
-  const kept = new Set(after.map(({ key }) => key));
-  const [added, deleted] = [after.filter((file) => !file.added), before.filter(({ key }) => !kept.has(key))];
+function summaryOf(added: DataFile[], deleted: DataFile[], parent?: Snapshot): Snapshot['summary'] {
   const measures = {
     'data-files': () => 1,
     records: (file: DataFile) => file.rows,
@@ -80,8 +78,10 @@ async function writeSnapshot(table: Table, changes: Changes, schema: Schema, tim
       await objects.put(`${prefix}-${month}.avro`, body);
       manifests.set(month, entry);
     }
-    return { before, files };
+    return content;
   });
+  const added = written.flatMap(({ files }) => files.filter((file) => !file.added));
+  const deleted = written.flatMap((content) => content.deleted);
   await objects.put(`${prefix}-list.avro`, await encodeManifestList([...manifests.values()], snapshot));
   return {
     'snapshot-id': snapshot.id,
@@ -90,11 +90,7 @@ async function writeSnapshot(table: Table, changes: Changes, schema: Schema, tim
     'timestamp-ms': timeMs,
     'schema-id': schema['schema-id'],
     'manifest-list': `${objects.location}${prefix}-list.avro`,
-    summary: summaryOf(
-      written.flatMap(({ before }) => before),
-      written.flatMap(({ files }) => files),
-      parent,
-    ),
+    summary: summaryOf(added, deleted, parent),
   };
 }
 
@@ -139,8 +135,7 @@ export async function deleteUnreferenced(table: Table): Promise<void> {
   const months = await table.months(oldest);
   const referenced = new Set([
     ...metadataKeys(kind, oldest['sequence-number']),
-    table.keyOf(oldest['manifest-list']),
-    ...[...(await table.manifests(oldest)).values()].map(({ manifest_path }) => table.keyOf(manifest_path)),
+    ...(await table.manifestObjects(oldest)).map(({ key }) => key),
     ...months.flatMap(({ index }) => index?.key ?? []),
     ...months.flatMap(({ files }) => files.filter(isMerged).map(({ key }) => mergeNameOf(key))),
   ]);

@@ -45,6 +45,12 @@ export class DamagedTable extends Failure {
   }
 }
 
+/** An object that a table refers to, with its size if the table knows that. */
+export interface Part {
+  key: string;
+  bytes?: number;
+}
+
 /** Reads a JSON or Avro object of a table. */
 export async function readPart<T>(objects: Objects, key: string, decode: (bytes: Buffer) => T | Promise<T>): Promise<T> {
   const bytes = await objects.get(key);
@@ -120,6 +126,16 @@ export class Table {
   async manifests(snapshot = this.snapshot): Promise<Map<string, ManifestFile>> {
     const entries = snapshot ? await this.readCached(snapshot['manifest-list'], decodeManifestList) : [];
     return new Map(entries.map((entry) => [entry.manifest_path.replace(/.*(\d{4}-\d\d)\.avro$/, '$1'), entry]));
+  }
+
+  /** A snapshot's manifest list, and its manifests with their sizes. */
+  async manifestObjects(snapshot = this.snapshot): Promise<Part[]> {
+    if (!snapshot) return [];
+    const manifests = [...(await this.manifests(snapshot)).values()];
+    return [
+      { key: this.keyOf(snapshot['manifest-list']) },
+      ...manifests.map((one) => ({ key: this.keyOf(one.manifest_path), bytes: one.manifest_length })),
+    ];
   }
 
   async month(month: string): Promise<Month> {
