@@ -86,8 +86,8 @@ CREATE TABLE threatweir.retired_sightings (
   observed_at timestamptz NOT NULL,
   size bigint,
   is_private boolean NOT NULL,
-  event_id text COLLATE "C",
-  type text,
+  event_id text COLLATE "C" NOT NULL,
+  type text NOT NULL,
   subject text COLLATE "C" NOT NULL,
   source text NOT NULL,
   role text NOT NULL,
@@ -103,7 +103,8 @@ CREATE TABLE threatweir.retired_sightings (
   host text,
   reference text NOT NULL,
   raw_ref text NOT NULL,
-  PRIMARY KEY (event_id, type)
+  -- An index on both columns would seem to serve a condition on the type, and be read whole for that.
+  key text COLLATE "C" GENERATED ALWAYS AS (event_id || type) STORED PRIMARY KEY
 );
 CREATE INDEX ON threatweir.retired_sightings (subject) WHERE type = 'file';
 CREATE INDEX ON threatweir.retired_sightings (subject) WHERE type = 'file' AND is_private AND verdict IN ('malicious', 'suspicious');

@@ -3,13 +3,14 @@ import { Failure } from '../core/failure.js';
 import { startRollingAudit } from '../integrity/audit/rolling.js';
 import { replayBeforeStart, startReplays } from '../integrity/recovery.js';
 import { startRereading } from '../integrity/reread.js';
+import { mayHaveFindings } from '../intel/findings/detect.js';
 import { resolveDuplicates } from '../intel/findings/duplicates.js';
 import { recordFindings } from '../intel/findings/record.js';
 import type { StoreWriter } from '../intel/store/writer.js';
 import { requireNoFailures, startCommitter, updateTables } from '../lake/tables/rounds.js';
 import { startEnrichment } from '../logs/enrich-topic.js';
 import { startDeliveries } from '../outputs/destinations/job.js';
-import { pruneDestinations } from '../outputs/destinations/registry.js';
+import { pruneDestinations, targetsOf } from '../outputs/destinations/registry.js';
 import { auditedUntil, differs } from '../pipeline/deployment/audit-progress.js';
 import { startJob, type Job } from '../pipeline/job.js';
 import { Pipeline } from '../pipeline/pipeline.js';
@@ -31,6 +32,26 @@ async function catchUpTables(services: Services): Promise<void> {
   await requireNoFailures(services);
 }
 
+/** How long a single run spends on the store of indicators, if none of its own work needs that. */
+const SPARE_WRITING_MS = 2000;
+
+/** Whoever reads the store helps its writer, so a single run that only ingests leaves a large backlog to them and to the next runs. */
+function startWriter(services: Services, store: StoreWriter): Job {
+  const { config, once, backends } = services;
+  const isFollowed = !once || targetsOf(config).some(({ send }) => send.includes('indicators'));
+  return startJob(services, {
+    name: 'Storing indicators',
+    everyMs: isFollowed ? 500 : undefined,
+    async step(signal) {
+      const isNeeded = isFollowed || (await mayHaveFindings(backends.database));
+      const { queued_up_to } = await store.catchUp(
+        isNeeded ? signal : AbortSignal.any([signal, AbortSignal.timeout(SPARE_WRITING_MS)]),
+      );
+      return queued_up_to !== null && !once;
+    },
+  });
+}
+
 /** A single run catches up on the jobs in this order. */
 function startJobs(services: Services, roles: readonly Role[], store: StoreWriter): Job[] {
   const { metrics, once } = services;
@@ -41,9 +62,7 @@ function startJobs(services: Services, roles: readonly Role[], store: StoreWrite
   // Only a process that runs the sinks audits, since the audit waits for them and writes to their stores.
   if (sinks) jobs.push(startRereading(services), startRollingAudit(services));
   if (sinks || roles.includes('sources')) jobs.push(startReplays(services));
-  const write = async (signal: AbortSignal): Promise<boolean> => (await store.catchUp(signal)).queued_up_to !== null && !once;
-  if (sinks || (roles.includes('server') && !once))
-    jobs.push(startJob(services, { name: 'Storing indicators', everyMs: 500, step: write }));
+  if (sinks || (roles.includes('server') && !once)) jobs.push(startWriter(services, store));
   if (sinks) jobs.push(startJob(services, { name: 'Recording findings', everyMs: 1000, step: () => recordFindings(services) }));
   const labels: ['topic', 'outcome'] = ['topic', 'outcome'];
   const counters = {

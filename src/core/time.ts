@@ -21,18 +21,22 @@ const SECONDS = TWO_DIGITS.map((second) => `${second}.000Z`);
 const MAX_CACHED_DATES = 10_000;
 const dateCache = new Map<number, string>();
 
-/** Formats like `toISOString`. That method is slow, so a whole second is formatted by hand, from a cache of dates. */
+/** Formats like `toISOString`. That method is slow, so a time is formatted by hand, from a cache of dates. */
 export function isoTime(seconds: number): string {
-  if (!Number.isInteger(seconds) || seconds < 0 || seconds > LAST_SECOND)
-    return new Date(Math.round(seconds * 1000)).toISOString();
-  const [day, rest] = [Math.floor(seconds / DAY), seconds % DAY];
+  const ms = Math.round(seconds * 1000);
+  if (!(seconds >= 0 && seconds <= LAST_SECOND)) return new Date(ms).toISOString();
+  const [day, rest, fraction] = [Math.floor(ms / 1000 / DAY), Math.floor(ms / 1000) % DAY, ms % 1000];
   let date = dateCache.get(day);
   if (!date) {
     if (dateCache.size >= MAX_CACHED_DATES) dateCache.clear();
-    dateCache.set(day, (date = new Date(seconds * 1000).toISOString().slice(0, 10)));
+    dateCache.set(day, (date = new Date(ms).toISOString().slice(0, 10)));
   }
-  return `${date}${MINUTES[Math.floor(rest / MINUTE)]}${SECONDS[rest % 60]}`;
+  const end = fraction === 0 ? SECONDS[rest % 60] : `${TWO_DIGITS[rest % 60]}.${String(fraction).padStart(3, '0')}Z`;
+  return `${date}${MINUTES[Math.floor(rest / MINUTE)]}${end}`;
 }
+
+/** The same for Unix milliseconds that may be missing. */
+export const isoOf = (ms: number | null): string | null => (ms === null ? null : isoTime(ms / 1000));
 
 function readMs(text: string): number {
   if (/^\d+(\.\d+)?$/.test(text)) return Number(text) * 1000;

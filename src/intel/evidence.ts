@@ -5,12 +5,10 @@ import type { Sql } from '../backends/database/database.js';
 import { groupBy } from '../core/collections.js';
 import { pastParameter } from '../lake/history/past.js';
 import { VERDICTS, type Verdict } from '../records/verdict.js';
-import { givenSightings, IS_BAD, sightingsView, withStanding } from '../views/sightings.js';
+import { MAX_RELATED } from '../views/evidence.js';
+import { IS_BAD } from '../views/sightings.js';
 import type { Found } from './find.js';
-import { epochMs, isoOf } from './indicator.js';
-
-/** How much evidence from one source, or how many related files or URLs, are read for one subject. */
-export const MAX_RELATED = 100;
+import { isoOf } from '../core/time.js';
 
 export const evidenceSchema = z.object({
   source: z.string(),
@@ -29,32 +27,20 @@ export const evidenceSchema = z.object({
 export type Evidence = z.infer<typeof evidenceSchema>;
 
 type EvidenceRow = Omit<Evidence, 'first_seen' | 'last_seen' | 'history'> &
-  Record<'first_seen' | 'last_seen', number | null> & { subject: string; history: boolean };
+  Record<'first_seen' | 'last_seen', number | null> & { subject: string; history: boolean; place: number };
 
 /** The evidence on each of these indicators, by its value. That of each source is ordered newest first. */
 export async function readEvidence(sql: Sql, indicators: Found[], withPrivate: boolean): Promise<Map<string, Evidence[]>> {
   const found = new Map<string, Evidence[]>();
   for (const [type, some] of groupBy(new Set(indicators), ({ subject }) => subject.type)) {
     const past = pastParameter(some.flatMap((indicator) => indicator.past));
-    const [held, given] = [`SELECT *, false AS history FROM ${sightingsView(type)}`, givenSightings('$2::text::jsonb')];
-    const all = past
-      ? `${held} WHERE event_id NOT IN (SELECT event_id FROM ${given} AS past) UNION ALL SELECT *, true FROM ${given} AS past`
-      : held;
-    const counted = `(SELECT * FROM (${all}) AS said WHERE subject = ANY ($1) AND role <> 'names'${withPrivate ? '' : ' AND NOT is_private'})`;
-    const latest = (column: string): string =>
-      `(array_agg(${column} ORDER BY said_at DESC NULLS LAST, seen_to DESC NULLS LAST, reference DESC))[1]`;
-    const statement = `SELECT subject, source, origin, verdict, superseded, threat_name, first_seen, last_seen, count, reference, history FROM (
-      SELECT subject, source, origin, verdict, history, NOT bool_or(is_current) AS superseded, ${latest('threat_name')} AS threat_name,
-        ${epochMs('min(seen_from)')} AS first_seen, ${epochMs('max(seen_to)')} AS last_seen, count(DISTINCT reference), ${latest('reference')} AS reference,
-        row_number() OVER (PARTITION BY subject, source ORDER BY max(said_at) DESC NULLS LAST, max(reference)) AS place
-      FROM ${withStanding(counted)} AS standing GROUP BY subject, source, origin, verdict, history
-    ) AS summary WHERE place <= ${MAX_RELATED} ORDER BY subject, source, place`;
-    const values = some.map(({ subject }) => subject.value);
-    const rows = await queryInChunks<EvidenceRow>(sql, statement, new Set(values), ...(past ? [past] : []));
+    const select = `SELECT row FROM threatweir.${type}_evidence($1, $2, $3::text::jsonb) AS row`;
+    const values = new Set(some.map(({ subject }) => subject.value));
+    const rows = (await queryInChunks<{ row: EvidenceRow }>(sql, select, values, withPrivate, past)).map(({ row }) => row);
     for (const [value, own] of groupBy(rows, ({ subject }) => subject))
       found.set(
         value,
-        own.map(({ subject, history, ...row }) => ({
+        own.map(({ subject, history, place, ...row }) => ({
           ...{ ...row, first_seen: isoOf(row.first_seen), last_seen: isoOf(row.last_seen) },
           ...(history && { history }),
         })),

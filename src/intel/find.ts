@@ -44,7 +44,7 @@ export async function assess(sql: Sql, type: SubjectType, subjects: string[], op
   const rows = await queryInChunks<FactsRow & { allowed: string | null }>(
     sql,
     `SELECT value, allowed, ${factColumns('facts')} FROM threatweir.assess_${type}($1, $2, $3::text::jsonb)
-     WHERE (facts).sources IS NOT NULL AND value = ANY ($1)`,
+     WHERE (facts).sources IS NOT NULL`,
     subjects,
     options.private,
     pastParameter([...past.values()].flat()),

@@ -1,5 +1,7 @@
 // The indicator that lookups and outputs share, and how it is read from Postgres. views/indicators.ts has the rule behind its facts.
 import { hash } from 'node:crypto';
+import { isoOf, isoTime } from '../core/time.js';
+import { epochMs } from '../core/time-sql.js';
 import { NAME_SEPARATOR, type SubjectType } from '../records/sighting.js';
 import type { Verdict } from '../records/verdict.js';
 import { FACTS, LAST_DAY } from '../views/indicators.js';
@@ -78,8 +80,6 @@ export interface FactsRow extends Details, Record<List, string | null>, Record<(
   was_bad: boolean | null;
 }
 
-export const epochMs = (time: string): string => `round(date_part('epoch', ${time}) * 1000)`;
-
 /** The columns of an SQL expression of the type `threatweir.facts`. */
 export const factColumns = (facts: string): string =>
   FACTS.map(
@@ -87,7 +87,6 @@ export const factColumns = (facts: string): string =>
   ).join(', ');
 
 const listOf = (text: string | null): string[] => (text === null ? [] : text.split(NAME_SEPARATOR));
-export const isoOf = (ms: number | null): string | null => (ms === null ? null : new Date(ms).toISOString());
 const LAST_MS = Date.parse(LAST_DAY);
 
 /** `activeFor` is how many seconds a bad indicator stays active after it was last seen. */
@@ -104,6 +103,6 @@ export function toIndicator(row: FactsRow, activeFor: number): Indicator {
     first_seen: isoOf(row.first_seen),
     last_seen: isoOf(row.last_seen),
     active_until: isoOf(row.listed_at === null ? null : Math.min(LAST_MS, row.listed_at + activeFor * 1000)),
-    updated_at: new Date(row.updated_at ?? Date.now()).toISOString(),
+    updated_at: isoTime((row.updated_at ?? Date.now()) / 1000),
   };
 }

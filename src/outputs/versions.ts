@@ -3,7 +3,9 @@
 import type { Sql } from '../backends/database/database.js';
 import { BOOKKEEPING_SECONDS } from '../backends/database/old-rows.js';
 import type { Tlp } from '../config/intel.js';
-import { endedAt, epochMs, isoOf, NO_FACTS, toIndicator, type FactsRow, type Indicator } from '../intel/indicator.js';
+import { isoOf, isoTime } from '../core/time.js';
+import { epochMs } from '../core/time-sql.js';
+import { endedAt, NO_FACTS, toIndicator, type FactsRow, type Indicator } from '../intel/indicator.js';
 import { storedColumns } from '../intel/store/reader.js';
 import { subjectOf } from '../intel/subjects/index.js';
 
@@ -38,7 +40,7 @@ const VERSIONS = `SELECT ${storedColumns('shown')}, added, tlp, is_ended, shows_
 
 function toVersion(row: VersionRow): Version {
   const { added, tlp, first_seen, last_seen } = row;
-  const [created, updated_at] = [isoOf(row.created) as string, isoOf(row.modified) as string];
+  const [created, updated_at] = [isoTime(row.created / 1000), isoTime(row.modified / 1000)];
   const own = { ...toIndicator(row, 0), updated_at, active_until: isoOf(row.shown_until) };
   // Once `intel.publish_private` is off, what was shown for a private source's sake keeps only its value and its times.
   const shown = row.is_hidden

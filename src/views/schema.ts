@@ -3,16 +3,16 @@
 import type { Schema } from '../backends/database/migrate.js';
 import type { Kind } from '../records/kind.js';
 import { SUBJECT_TYPES, type Sighting, type SubjectType } from '../records/sighting.js';
+import { evidence, filesBy, sightingsOfSubjects } from './evidence.js';
 import { assessedRows, assessment, FACTS, indicatorsAmong, indicatorsView, MAKES_INDICATOR } from './indicators.js';
 import {
-  givenSightings,
   IN_POSTGRES,
   IS_BAD,
   selectSightings,
   SEPARATOR,
-  SIGHTING_COLUMNS,
   sightingsOfType,
   sightingsView,
+  storedSightings,
   urlDigest,
 } from './sightings.js';
 
@@ -41,7 +41,7 @@ function triggersOf({ table, sightings, affects }: Kind): string {
   const declared = sightings(IN_POSTGRES);
   if (declared.length === 0 && !affects) return '';
   const notRetired =
-    "(TG_OP = 'INSERT' OR NOT EXISTS (SELECT FROM threatweir.retired_sightings WHERE event_id = sighting.event_id))";
+    "(TG_OP = 'INSERT' OR NOT EXISTS (SELECT FROM threatweir.retired_sightings WHERE key = sighting.event_id || sighting.type))";
   const queued = declared.map((sighting) =>
     queue(
       sighting.isPrivate || sighting.role ? "'related'" : "'sighting'",
@@ -62,19 +62,24 @@ ${trigger('delete', 'OLD')}
 ${indexed(`threatweir.${table}`)}`;
 }
 
-function sightingViews(kinds: Kind[], type: SubjectType): string {
-  // An index serves a comparison only in its own collation, and the tables of URLs have the default one.
-  const columns = SIGHTING_COLUMNS.replace('subject', type === 'url' ? 'subject COLLATE "default"' : 'subject');
-  const retired = `SELECT ${columns} FROM threatweir.retired_sightings WHERE type = '${type}'`;
-  const given = `(SELECT * FROM ${sightingsView(type)} WHERE subject = ANY ($1) UNION ALL ${givenSightings('$3').replace(SIGHTING_COLUMNS, columns)})`;
-  return `CREATE OR REPLACE VIEW ${sightingsView(type)} AS ${[...sightingsOfType(IN_POSTGRES, kinds, type), retired].join('\nUNION ALL ')};
+/** A function that runs one query, which Postgres then plans once in each session. */
+const planned = (
+  signature: string,
+  rows: string,
+  query: string,
+): string => `CREATE OR REPLACE FUNCTION threatweir.${signature} RETURNS ${rows}
+  LANGUAGE plpgsql STABLE ${BY_INDEX} SET plan_cache_mode = force_generic_plan AS $$ BEGIN RETURN QUERY ${query}; END $$;`;
 
--- It takes some subjects, whether private sightings count, and further sightings as JSON. Postgres plans it once in each session.
-CREATE OR REPLACE FUNCTION threatweir.assess_${type}(text[], boolean, jsonb DEFAULT NULL) RETURNS SETOF threatweir.assessment
-LANGUAGE plpgsql STABLE ${BY_INDEX} SET plan_cache_mode = force_generic_plan AS $$ BEGIN
-  RETURN QUERY SELECT value, ROW(${FACTS.join(', ')})::threatweir.facts, allowed, has_private, is_indicator
-  FROM (${assessment(IN_POSTGRES, type, given, '$2')}) AS assessed;
-END $$;`;
+/** Each function takes some subjects, whether private sightings count, and further sightings as JSON. */
+function viewsOf(kinds: Kind[], type: SubjectType): string[] {
+  const selects = [...sightingsOfType(IN_POSTGRES, kinds, type), storedSightings(type, 'threatweir.retired_sightings')];
+  const assessed = `SELECT value, ROW(${FACTS.join(', ')})::threatweir.facts, allowed, has_private, is_indicator
+    FROM (${assessment(IN_POSTGRES, type, sightingsOfSubjects(type), '$2')}) AS assessed`;
+  return [
+    `CREATE OR REPLACE VIEW ${sightingsView(type)} AS ${selects.join('\nUNION ALL ')};`,
+    planned(`assess_${type}(text[], boolean, jsonb DEFAULT NULL)`, 'SETOF threatweir.assessment', assessed),
+    planned(`${type}_evidence(text[], boolean, jsonb)`, 'SETOF json', evidence(type)),
+  ];
 }
 
 /** The stored rows, with the rule in place of those that wait for the writer. */
@@ -104,7 +109,10 @@ export function schemaOf(kinds: Kind[]): Schema {
   const activeFor = '(SELECT active_for FROM threatweir.indicator_state)';
   return {
     declared: [
-      ...SUBJECT_TYPES.map((type) => sightingViews(kinds, type)),
+      ...SUBJECT_TYPES.flatMap((type) => viewsOf(kinds, type)),
+      ...['subject', 'sha256', 'md5'].map((column) =>
+        planned(`files_by_${column}(text[], boolean)`, 'TABLE (hash text, file text)', filesBy(column)),
+      ),
       `CREATE OR REPLACE VIEW threatweir.indicators AS ${indicatorsView(IN_POSTGRES, SUBJECT_TYPES.map(currentRows).join('\nUNION ALL '), activeFor)};`,
       `CREATE OR REPLACE FUNCTION threatweir.queue_everything(text) RETURNS void LANGUAGE sql SET enable_seqscan = on AS $$ ${[...decisions, ...everything].join('\n')} $$;`,
       ...kinds.map(triggersOf),

@@ -111,9 +111,16 @@ export function sightingsOfType(sql: IndicatorSql, kinds: Kind[], type: SubjectT
 /** The view of Postgres that has the sightings of a type, those of the events that retention has deleted included. */
 export const sightingsView = (type: SubjectType): string => `threatweir.${type}_sightings`;
 
+/** The sightings of a type in `rows`, which are like those of `retired_sightings`. */
+export function storedSightings(type: SubjectType, rows: string): string {
+  // An index serves a comparison only in its own collation, and the tables of URLs have the default one.
+  const columns = SIGHTING_COLUMNS.replace('subject', type === 'url' ? 'subject COLLATE "default"' : 'subject');
+  return `SELECT ${columns} FROM ${rows} WHERE type = '${type}'`;
+}
+
 /** Sightings that are passed as a JSON list. */
-export const givenSightings = (json: string): string =>
-  `(SELECT ${SIGHTING_COLUMNS} FROM jsonb_populate_recordset(NULL::threatweir.retired_sightings, ${json}))`;
+export const givenSightings = (type: SubjectType, json: string): string =>
+  `(${storedSightings(type, `jsonb_populate_recordset(NULL::threatweir.retired_sightings, ${json})`)})`;
 
 export const severityOf = (verdict: string): string =>
   `CASE ${verdict} ${VERDICTS.map((name, severity) => `WHEN '${name}' THEN ${severity}`).join(' ')} END`;

@@ -88,3 +88,6 @@ test('whatever a user types is an age, a time that can be written, or bad usage'
       else expect(isoTime(value.at)).toMatch(/^\d{4}-/);
     },
   ));
+
+test('a time with a fraction of a second is written as toISOString writes it', () =>
+  forAll(fc.integer({ min: -1e12, max: 3e14 }), (ms) => expect(isoTime(ms / 1000)).toBe(new Date(ms).toISOString())));

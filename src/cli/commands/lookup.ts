@@ -7,7 +7,7 @@ import { FLAGGED_COLUMNS, flaggedLater, lookUp, lookupResult, MAX_LOOKUPS, type 
 import { changeAllowList, type AllowChange } from '../../intel/allow.js';
 import { describeReach, shortReaches } from '../../intel/reach.js';
 import { sightingsSince } from '../../pipeline/retention.js';
-import { MAX_RELATED } from '../../intel/evidence.js';
+import { MAX_RELATED } from '../../views/evidence.js';
 import { argument, authorOption, textLine, wholeNumber } from '../arguments.js';
 import type { Cli } from '../cli.js';
 import { openHistory, withPublisher, withTables } from '../context.js';

@@ -35,16 +35,23 @@ export function isNewFinding(row: string): string {
   return `${isNotIn('findings')} AND ${isNotIn('finding_outbox')}`;
 }
 
+const PASSED = `FROM threatweir.file_sightings WHERE is_private AND verdict NOT ${IS_BAD}`;
+
+/** Whether a Worker has ever let a file pass. */
+export async function mayHaveFindings(sql: Sql): Promise<boolean> {
+  return (await sql.query(`SELECT ${PASSED} LIMIT 1`)).length > 0;
+}
+
 /** The files that have changed between two of the store's numbers, are bad now, and may have been let pass. Nearly all of a feed's were not. */
 export async function readSuspects(sql: Sql, after: number, upTo: number, active_for: number): Promise<Found[]> {
-  const passed = `FROM threatweir.file_sightings WHERE is_private AND verdict NOT ${IS_BAD}`;
+  if (!(await mayHaveFindings(sql))) return [];
   const rows = await sql.query<{ value: string }>(
     `WITH hashes AS MATERIALIZED (
        SELECT value, hash FROM threatweir.indicator_store, unnest(ARRAY[value, (${factsFor(true)}).sha256, (${factsFor(true)}).md5]) AS hash
-       WHERE seq > $1 AND seq <= $2 AND type = 'file' AND (${factsFor(true)}).verdict ${IS_BAD} AND EXISTS (SELECT ${passed}))
+       WHERE seq > $1 AND seq <= $2 AND type = 'file' AND (${factsFor(true)}).verdict ${IS_BAD})
      SELECT DISTINCT value FROM hashes WHERE length(value) <> 40 OR hash IN (
-       SELECT subject ${passed} AND subject = ANY (ARRAY(SELECT hash FROM hashes))
-       UNION SELECT md5 ${passed} AND length(subject) = 64 AND md5 = ANY (ARRAY(SELECT hash FROM hashes WHERE length(hash) = 32)))`,
+       SELECT subject ${PASSED} AND subject = ANY (ARRAY(SELECT hash FROM hashes))
+       UNION SELECT md5 ${PASSED} AND length(subject) = 64 AND md5 = ANY (ARRAY(SELECT hash FROM hashes WHERE length(hash) = 32)))`,
     [after, upTo],
   );
   const values = rows.map(({ value }) => value);

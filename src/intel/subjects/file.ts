@@ -40,13 +40,12 @@ export async function filesWith(
   const found: [string, string][][] = [];
   const columnOf = (hash: string): string | undefined => (hash.length === 40 ? 'subject' : hashTypeOf(hash));
   for (const [column, some] of groupBy(hashes, (hash) => (isEmptyFileHash(hash) ? 'empty' : columnOf(hash)))) {
-    const select = `SELECT DISTINCT ${column} AS hash, subject FROM threatweir.file_sightings
-      WHERE ${column} = ANY ($1)${withPrivate ? '' : ' AND NOT is_private'}`;
+    const select = `SELECT * FROM threatweir.files_by_${column}($1, $2)`;
     const rows =
       column === 'empty'
-        ? some.map((hash) => ({ hash, subject: EMPTY_FILE.sha1 }))
-        : await queryInChunks<{ hash: string; subject: string }>(sql, select, some);
-    found.push(rows.map(({ hash, subject }) => [hash, subject]));
+        ? some.map((hash) => ({ hash, file: EMPTY_FILE.sha1 }))
+        : await queryInChunks<{ hash: string; file: string }>(sql, select, some, withPrivate);
+    found.push(rows.map((row) => [row.hash, row.file]));
   }
   return found.flat();
 }

@@ -3,7 +3,7 @@
 import { withoutSeqScan } from '../../backends/database/by-index.js';
 import type { Database, Sql } from '../../backends/database/database.js';
 import { Failure } from '../../core/failure.js';
-import { epochMs } from '../../intel/indicator.js';
+import { epochMs } from '../../core/time-sql.js';
 import { FIRST_ID } from '../../intel/store/reader.js';
 import type { Lease } from '../../pipeline/lease.js';
 import type { Encoded, Message, Outcome } from './receivers/receiver.js';

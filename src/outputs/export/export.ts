@@ -12,7 +12,7 @@ import type { ExportFormat, Writer } from '../formats/format.js';
 import { FORMATS, type FormatName } from '../formats/index.js';
 import { matcher, roughCondition, sinceOf } from './filter.js';
 
-const ROWS_AT_ONCE = 5000;
+const ROWS_AT_ONCE = 1000;
 
 /** If at least this many indicators are as recent as `since` asks, the whole store is walked through. */
 const MAX_RECENT = 250_000;
@@ -87,7 +87,9 @@ async function* readPages(
     );
   // Postgres reads the next page while this process writes one.
   for await (const rows of Readable.from(partsOf(sql, sinceOf(filter, now))).map(read, { concurrency: 2 }))
-    yield (rows as FactsRow[]).flatMap((row) => (assessed.has(row.value) ? [] : toIndicator(row, active_for)));
+    yield (rows as FactsRow[])
+      .filter((row) => assessed.size === 0 || !assessed.has(row.value))
+      .map((row) => toIndicator(row, active_for));
 }
 
 /** Streams the text of an export. Throws at once if the format does not support the requested type. */

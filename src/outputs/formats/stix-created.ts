@@ -1,6 +1,7 @@
 // A STIX object's `created` may never change. An indicator's is in the store, and every other object has a fixed one.
 import { isReadOnly, type Sql } from '../../backends/database/database.js';
-import { epochMs, type Indicator } from '../../intel/indicator.js';
+import { epochMs } from '../../core/time-sql.js';
+import { type Indicator } from '../../intel/indicator.js';
 import { idOf } from './format.js';
 import { FIXED_CREATED, linksOf, type CreatedOf } from './stix.js';
 
