@@ -26,7 +26,7 @@ export const intelOptions = z.strictObject({
     .pipe(z.enum(['CLEAR', 'GREEN', 'AMBER', 'AMBER+STRICT', 'RED']))
     .prefault('amber')
     .describe('The marking of all that is exported: clear, green, amber, amber+strict or red.'),
-  taxii: option.flag.prefault(true).describe('Serve TAXII and the MISP feed. That keeps a table of the indicators up to date.'),
+  taxii: option.flag.prefault(true).describe('Serve TAXII and the MISP feed.'),
   indicator_topic: topic.optional().describe('A compacted Kafka topic to keep the active indicators in, as ECS documents.'),
   refresh: option
     .duration('1s', '29d')
