@@ -101,16 +101,19 @@ CREATE TABLE threatweir.retired_sightings (
   sha256 text COLLATE "C",
   md5 text COLLATE "C",
   host text,
-  reference text NOT NULL,
-  raw_ref text NOT NULL,
+  reference text,
+  raw_ref text,
   -- An index on both columns would seem to serve a condition on the type, and be read whole for that.
-  key text COLLATE "C" GENERATED ALWAYS AS (event_id || type) STORED PRIMARY KEY
+  key uuid GENERATED ALWAYS AS (md5(event_id || type)::uuid) STORED PRIMARY KEY
 );
-CREATE INDEX ON threatweir.retired_sightings (subject) WHERE type = 'file';
+-- A hash index is half the size of a B-tree, but is slow for a value that has many rows, as a Worker's common file has.
+CREATE INDEX ON threatweir.retired_sightings USING hash (subject) WHERE type = 'file' AND NOT is_private;
+CREATE INDEX ON threatweir.retired_sightings USING hash (sha256) WHERE NOT is_private;
+CREATE INDEX ON threatweir.retired_sightings USING hash (md5) WHERE NOT is_private;
+CREATE INDEX ON threatweir.retired_sightings (subject) WHERE type = 'file' AND is_private;
 CREATE INDEX ON threatweir.retired_sightings (subject) WHERE type = 'file' AND is_private AND verdict IN ('malicious', 'suspicious');
-CREATE INDEX ON threatweir.retired_sightings (verdict) WHERE type = 'file' AND is_private;
-CREATE INDEX ON threatweir.retired_sightings (sha256) WHERE sha256 IS NOT NULL;
-CREATE INDEX ON threatweir.retired_sightings (md5) WHERE md5 IS NOT NULL;
+CREATE INDEX ON threatweir.retired_sightings (sha256) WHERE is_private AND sha256 IS NOT NULL;
+CREATE INDEX ON threatweir.retired_sightings (md5) WHERE is_private AND md5 IS NOT NULL;
 CREATE INDEX ON threatweir.retired_sightings USING hash (subject COLLATE "default") WHERE type = 'url';
 CREATE INDEX ON threatweir.worker_file_snapshots (coalesce(sha256, md5)) WHERE sha1 IS NULL;
 

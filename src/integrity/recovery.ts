@@ -5,6 +5,7 @@ import { HOUR, isoTime } from '../core/time.js';
 import { auditedUntil } from '../pipeline/deployment/audit-progress.js';
 import type { Replay } from '../pipeline/deployment/replays.js';
 import { startJob, withLease, type Job } from '../pipeline/job.js';
+import { LOST_SIGHTINGS } from '../pipeline/retention.js';
 import type { Services } from '../pipeline/services.js';
 import { gaps } from '../records/gap.js';
 import { AUDIT_SOURCE } from './audit/differences.js';
@@ -24,7 +25,8 @@ function serveRequests(services: Services): Promise<boolean> {
   return withLease(services, 'replay', stopSignal(services), async (signal) => {
     const reasons = [...new Set((await readRequests(services)).map(({ reason }) => reason))];
     if (reasons.length === 0) return;
-    const from = Math.max(0, Math.min((await auditedUntil(services)) - WRITER_CLOCK_LAG, await unaudited.oldest()));
+    const unverified = Math.max(0, Math.min((await auditedUntil(services)) - WRITER_CLOCK_LAG, await unaudited.oldest()));
+    const from = reasons.includes(LOST_SIGHTINGS) ? 0 : unverified;
     log.warn({ from: isoTime(from) }, `${reasons.join('. ')}. Replaying the archive`);
     const options = { requested: true, resumes: true, trustClaims: true, signal };
     const { summaries } = await replay(services, { from }, options);

@@ -68,12 +68,19 @@ export async function resetCuts(services: Services): Promise<void> {
   }
 }
 
+/** To save space, a reference that is the event's id is left out. So is the raw object's key, which only a finding needs. */
+const RETIRED_COLUMNS = SIGHTING_COLUMNS.replace('reference', 'nullif(reference, event_id)').replace(
+  'raw_ref',
+  'CASE WHEN is_private THEN raw_ref END',
+);
+
 async function expireKind(services: Services, kind: Kind, retention: Retention): Promise<void> {
   const { database, objects } = services.backends;
   const { column, subject, seconds } = retention;
   const before = isoTime(Math.max(0, Math.floor(Date.now() / 1000 - seconds)));
   const keep = hasSightings(kind)
-    ? `INSERT INTO threatweir.retired_sightings (${SIGHTING_COLUMNS}) ${sightingsOfKind(kind, 'gone')} ON CONFLICT DO NOTHING`
+    ? `INSERT INTO threatweir.retired_sightings (${SIGHTING_COLUMNS})
+       SELECT ${RETIRED_COLUMNS} FROM (${sightingsOfKind(kind, 'gone')}) AS sighting ON CONFLICT DO NOTHING`
     : undefined;
   const [cut] = await database.query('SELECT FROM threatweir.retention_cuts WHERE kind = $1', [kind.name]);
   // Release 0.1.0 noted no cuts, so what it has deleted shows only in the lake's dates.
@@ -105,13 +112,15 @@ export async function expireEvents(services: Services): Promise<void> {
   }
 }
 
+/** The reason for a replay that must cover the whole archive. The audit does not miss events that are past their retention. */
+export const LOST_SIGHTINGS = "An earlier release's retention has deleted events that verdicts rest on";
+
 /** Asks once for the whole archive to be replayed, if that may bring back sightings that an earlier release has deleted. */
 async function askForLostSightings({ backends: { database }, deployment }: Services): Promise<void> {
   await database.query(
-    `WITH asked AS (UPDATE threatweir.retention_cuts SET is_replay_asked = true WHERE lost_before IS NOT NULL AND NOT is_replay_asked RETURNING 1),
-       reset AS (UPDATE threatweir.deployments SET audited_until = NULL WHERE scope = $1 AND EXISTS (TABLE asked))
+    `WITH asked AS (UPDATE threatweir.retention_cuts SET is_replay_asked = true WHERE lost_before IS NOT NULL AND NOT is_replay_asked RETURNING 1)
      INSERT INTO threatweir.replays (scope, reason, restore_cursors) SELECT $1, $2, false WHERE EXISTS (TABLE asked)`,
-    [await deployment.scope(), "An earlier release's retention has deleted events that verdicts rest on"],
+    [await deployment.scope(), LOST_SIGHTINGS],
   );
 }
 

@@ -41,7 +41,7 @@ function triggersOf({ table, sightings, affects }: Kind): string {
   const declared = sightings(IN_POSTGRES);
   if (declared.length === 0 && !affects) return '';
   const notRetired =
-    "(TG_OP = 'INSERT' OR NOT EXISTS (SELECT FROM threatweir.retired_sightings WHERE key = sighting.event_id || sighting.type))";
+    "(TG_OP = 'INSERT' OR NOT EXISTS (SELECT FROM threatweir.retired_sightings WHERE key = md5(sighting.event_id || sighting.type)::uuid))";
   const queued = declared.map((sighting) =>
     queue(
       sighting.isPrivate || sighting.role ? "'related'" : "'sighting'",
@@ -72,7 +72,11 @@ const planned = (
 
 /** Each function takes some subjects, whether private sightings count, and further sightings as JSON. */
 function viewsOf(kinds: Kind[], type: SubjectType): string[] {
-  const selects = [...sightingsOfType(IN_POSTGRES, kinds, type), storedSightings(type, 'threatweir.retired_sightings')];
+  // Each of the two parts has indexes of its own.
+  const retired = ['is_private', 'NOT is_private'].map(
+    (part) => `${storedSightings(type, 'threatweir.retired_sightings')} AND ${part}`,
+  );
+  const selects = [...sightingsOfType(IN_POSTGRES, kinds, type), ...retired];
   const assessed = `SELECT value, ROW(${FACTS.join(', ')})::threatweir.facts, allowed, has_private, is_indicator
     FROM (${assessment(IN_POSTGRES, type, sightingsOfSubjects(type), '$2')}) AS assessed`;
   return [

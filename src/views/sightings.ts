@@ -114,7 +114,10 @@ export const sightingsView = (type: SubjectType): string => `threatweir.${type}_
 /** The sightings of a type in `rows`, which are like those of `retired_sightings`. */
 export function storedSightings(type: SubjectType, rows: string): string {
   // An index serves a comparison only in its own collation, and the tables of URLs have the default one.
-  const columns = SIGHTING_COLUMNS.replace('subject', type === 'url' ? 'subject COLLATE "default"' : 'subject');
+  const columns = SIGHTING_COLUMNS.replace('subject', type === 'url' ? 'subject COLLATE "default"' : 'subject').replace(
+    'reference',
+    'coalesce(reference, event_id) AS reference',
+  );
   return `SELECT ${columns} FROM ${rows} WHERE type = '${type}'`;
 }
 
