@@ -7,6 +7,7 @@ import { kafkaClient, withKafkaAdmin } from '../support/backends.js';
 import { deploy, expectSameKeys } from '../support/deployment.js';
 import {
   AWKWARD_URL,
+  catchUp,
   databaseWith,
   defaults,
   lookingUp,
@@ -181,35 +182,41 @@ test('the indicator topic is compacted, refreshed, and withdraws what expires, t
   expect(documents().filter(([, document]) => document['@timestamp'] < since)).toEqual([]);
 });
 
-test('lookups, enrichment and an export of the last hour use indexes at a million detections', { timeout: 300_000 }, async () => {
+test('lookups, enrichment and an export of the last hour read few of 300,000 detections', { timeout: 300_000 }, async () => {
   const database = await databaseWith(...variety());
   await database.script(`
     INSERT INTO detections (event_id, schema_version, observed_at, raw_ref, feed, categories, sha1, sha256, md5, record_on, tags)
     SELECT lpad(n::text, 32, '0'), 1, now(), '', 'Family' || n % 20, '[]', left(hash, 40), hash, md5(n::text),
       now() - n * interval '2 s', '{}'
-    FROM generate_series(100, 1000099) AS n, encode(sha256(n::text::bytea), 'hex') AS hash;
+    FROM generate_series(100, 300099) AS n, encode(sha256(n::text::bytea), 'hex') AS hash;
     INSERT INTO url_reports (event_id, schema_version, observed_at, raw_ref, url, original_url, host, url_digest, reported_at, verdict,
       categories, analyses, file_statistics, sandbox_results, reputations, reputation_statistics)
     SELECT n, 1, now() - n * interval '20 s', '', 'http://h' || n || '.example/', '', 'h' || n || '.example', md5(n::text), now(), 'malicious', '[]', '[]', '{}', '[]', '[]', '{}'
-    FROM generate_series(1, 100000) AS n;
+    FROM generate_series(1, 30000) AS n;
     ANALYZE`);
-  const plans = [];
-  const watched = {
-    async query(statement, parameters) {
-      plans.push(...(await database.query(`EXPLAIN ${statement}`, parameters)).map((row) => row['QUERY PLAN']));
-      return database.query(statement, parameters);
-    },
-  };
-  const many = Array.from({ length: 9990 }, (_, index) => file(100 + index)[['md5', 'sha256'][index % 2]]);
+  const rowsRead = (work) =>
+    database.transaction(async (sql) => {
+      const count = async () =>
+        (await sql.query('SELECT sum(seq_tup_read + coalesce(idx_tup_fetch, 0))::int AS n FROM pg_stat_xact_user_tables'))[0].n;
+      const before = await count();
+      await work({ ...sql, transaction: (inner) => inner(sql) });
+      return (await count()) - before;
+    });
+  const many = Array.from({ length: 5000 }, (_, index) => file(100 + index)[['md5', 'sha256'][index % 2]]);
   const few = [file(777).md5, file(777).sha256, file(777).sha256.slice(0, 40), 'h5.example/', 'h5.example'];
-  for (const values of [few, many]) expect((await lookUp(watched, values, lookingUp)).filter(({ found }) => !found)).toEqual([]);
-  expect(await enriched(watched, many.join('\n'), {}, 1e6)).toMatchObject({ matched: many.length });
-  const lookups = plans.length;
-  expect((await exported(watched, 'suricata', { since: { ago: 3600 } })).split('\n').length).toBeGreaterThan(1000);
-  expect(plans.slice(lookups).join('\n')).toContain('detections_record_on_idx');
-  expect(plans.length - lookups).toBeLessThan(500);
-  expect(plans.join('\n')).toMatch(/Index.* detections/);
-  expect(plans.filter((line) => /Seq Scan on (detections|url_reports)/.test(line))).toEqual([]);
+  const lookingFor = (values) => async (sql) =>
+    expect((await lookUp(sql, values, lookingUp)).filter(({ found }) => !found)).toEqual([]);
+  // A lookup is right before the store has been filled.
+  await lookingFor(few)(database);
+  await catchUp(database);
+  await database.script('ANALYZE');
+  expect(await rowsRead(lookingFor(few))).toBeLessThan(200);
+  expect(await rowsRead(lookingFor(many))).toBeLessThan(5 * many.length);
+  const enrich = async (sql) => expect(await enriched(sql, many.join('\n'), {}, 1e6)).toMatchObject({ matched: many.length });
+  expect(await rowsRead(enrich)).toBeLessThan(5 * many.length);
+  const lastHour = async (sql) =>
+    expect((await exported(sql, 'suricata', { since: { ago: 3600 } })).split('\n').length).toBeGreaterThan(1000);
+  expect(await rowsRead(lastHour)).toBeLessThan(10_000);
 });
 
 test('pymisp loads the MISP feed, and the validator takes a bundle with the definition of AMBER+STRICT', async () => {

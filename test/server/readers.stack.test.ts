@@ -2,7 +2,6 @@ import { once } from 'node:events';
 import { connect } from 'node:net';
 import { expect, test } from 'vitest';
 import { DAY } from '../../src/core/time.js';
-import { SCAN_ROWS } from '../../src/outputs/export/candidates.js';
 import { open } from '../support/backends.js';
 import { deploy } from '../support/deployment.js';
 import { report } from '../support/events.js';
@@ -94,9 +93,8 @@ test('TAXII requests wait within the share, also for the feed to catch up', asyn
 test('a large export outlasts the time limit and finds every row, and one that nobody reads is cut', async () => {
   const limits = { connections: 1, exports: 1, time_limit: '3s', stall_limit: '1s' };
   const { deployment, running, get, lock } = await start(limits, { intel: { taxii: false } });
-  // In the order of the index, the first stretch has few rows of the family Rare, the second none, and the third its last row.
-  const total = 2 * SCAN_ROWS + 10;
-  const rare = [1, SCAN_ROWS, SCAN_ROWS + 1, 2 * SCAN_ROWS + 3, total];
+  const total = 100_010;
+  const rare = [1, 50_000, 50_001, 100_003, total];
   await deployment.sql(
     `INSERT INTO detections (event_id, schema_version, observed_at, raw_ref, feed, categories, sha1, record_on, tags)
      SELECT n, 1, now(), '', CASE WHEN n = ANY ($1) THEN 'Rare' WHEN n % 10 = 0 THEN 'Common' ELSE 'Other' END, '[]',
@@ -108,7 +106,8 @@ test('a large export outlasts the time limit and finds every row, and one that n
     (await response.text())
       .split('\n')
       .flatMap((line) => /\b\d{40}\b/.exec(line) ?? [])
-      .map(Number);
+      .map(Number)
+      .sort((a, b) => a - b);
   expect(await numbersIn(await get('/v1/export/csv?family=rare'))).toEqual(rare);
 
   const socket = connect(Number(new URL(running.url).port), '127.0.0.1').on('error', () => {});
@@ -130,9 +129,12 @@ test('a large export outlasts the time limit and finds every row, and one that n
 
 test('an export that fails midway does not look complete, even in HTTP/1.0', async () => {
   const { running, get, expectStored, deployment } = await start({}, { intel: { taxii: false } });
-  await expectStored(3);
-  // An export lists the files first, and only then reads this table.
-  await deployment.sql('ALTER TABLE url_reports RENAME TO hidden');
+  await expectStored(3000);
+  expect((await (await get('/v1/export/csv')).text()).split('\n')).toHaveLength(3002);
+  // The last row that an export reads gets a time that cannot be written.
+  await deployment.sql(
+    "UPDATE indicator_store SET facts.first_seen = 'infinity' WHERE id = (SELECT id FROM indicator_store ORDER BY id DESC LIMIT 1)",
+  );
   const response = await get('/v1/export/csv');
   expect(response.status).toBe(200);
   await expect(response.text()).rejects.toThrow('terminated');

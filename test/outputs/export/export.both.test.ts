@@ -1,8 +1,10 @@
 import { EcsFlat } from '@elastic/ecs';
 import { parse } from 'csv-parse/sync';
 import { expect, test } from 'vitest';
+import { delegate } from '../../../src/backends/database/database.js';
 import {
   AWKWARD_URL,
+  catchUp,
   databaseWith,
   daysAgo,
   defaults,
@@ -11,6 +13,7 @@ import {
   file,
   iso,
   pages,
+  store,
   variety,
 } from '../../support/intel.js';
 
@@ -38,6 +41,27 @@ test('a file that is listed many times is exported once', async () => {
     pages.listed('Emotet', { sha1 }, 1 + index / 1000),
   );
   expect(await values(await databaseWith(...listings), {})).toEqual([first, middle, last]);
+});
+
+test('the view, and an export by a user who may not write, have what still waits for the writer', async () => {
+  const database = await databaseWith(...variety());
+  await catchUp(database);
+  await store(
+    database,
+    pages.allowed(file(1).md5),
+    pages.listed('Emotet', file(7)),
+    pages.listed('Other', { sha1: file(2).sha1 }),
+  );
+  const view = () => database.query('SELECT * FROM indicators ORDER BY value');
+  const readOnly = delegate((call) =>
+    database.transaction((sql) =>
+      sql.script('SET TRANSACTION READ ONLY').then(() => call({ ...sql, transaction: (work) => work(sql) })),
+    ),
+  );
+  const early = await view();
+  expect(await values(readOnly, {})).toEqual(sorted(2, 7, AWKWARD_URL, ODD));
+  await catchUp(database);
+  expect(early).toEqual(await view());
 });
 
 test("a Worker's finding adds nothing to a public indicator", async () => {
