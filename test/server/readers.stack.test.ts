@@ -61,7 +61,8 @@ test('readers take only their share, and the sinks, the callbacks and the probes
   await expect.poll(async () => (await get('/readyz')).status).toBe(200);
   const metrics = await scrapeUntil(running.url, 'threatweir_backend_up{backend="database"} 1');
   expect(metrics).toMatch(/threatweir_reads_refused_total\{reason="busy"\} [1-9]/);
-  expect(await blocked()).toHaveLength(4);
+  // The store's writer reads that table too.
+  await expect.poll(blocked).toHaveLength(5);
   await unlock();
   await Promise.all(answers);
   expect(statuses.filter((status) => status === 200).length).toBeGreaterThanOrEqual(10);
