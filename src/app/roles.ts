@@ -33,7 +33,7 @@ async function catchUpTables(services: Services): Promise<void> {
 }
 
 /** How long a single run spends on the store of indicators, if none of its own work needs that. */
-const SPARE_WRITING_MS = 2000;
+const SPARE_WRITING_MS = 1000;
 
 /** Whoever reads the store helps its writer, so a single run that only ingests leaves a large backlog to them and to the next runs. */
 function startWriter(services: Services, store: StoreWriter): Job {

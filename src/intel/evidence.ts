@@ -68,9 +68,11 @@ export function servedFiles(sql: Sql, urls: Iterable<string>): Promise<ServedFil
 /** Returns the URLs that are bad now and are on one of these hosts, newest first. With `served`, also those served from one of these addresses. */
 export function badUrlsOn(sql: Sql, hosts: Iterable<string>, served: boolean): Promise<{ host: string; url: string }[]> {
   const wasServed = "jsonb_path_query_array(analyses, '$[*].serving_ip_address') ? btrim(wanted, '[]')";
-  // OFFSET keeps Postgres from walking through all the reports in the order of their times.
+  // OFFSET keeps Postgres from reading all the reports: in the order of their times, or to find each URL's latest.
   const statement = `SELECT wanted AS host, url FROM unnest($1::text[]) AS wanted, LATERAL (
-    SELECT url FROM (SELECT url, reported_at FROM threatweir.urls WHERE verdict ${IS_BAD} AND (host = wanted OR ${served ? wasServed : 'false'}) OFFSET 0) AS own
+    SELECT url FROM (
+      SELECT url, reported_at FROM threatweir.url_reports AS report WHERE verdict ${IS_BAD} AND (host = wanted OR ${served ? wasServed : 'false'})
+        AND EXISTS (SELECT FROM threatweir.urls WHERE event_id = report.event_id OFFSET 0) OFFSET 0) AS own
     ORDER BY reported_at DESC, url LIMIT ${MAX_RELATED}) AS bad`;
   return queryInChunks(sql, statement, hosts);
 }

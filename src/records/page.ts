@@ -35,8 +35,6 @@ export function rawPage(type: string, context: JsonObject, given: Buffer | Paylo
   return { type, observed_at: new Date().toISOString(), context, body, lenient: true, ...(parsed !== undefined && { parsed }) };
 }
 
-export const withoutParse = ({ parsed, ...page }: RawPage): RawPage => page;
-
 export function gapPage(gap: GapRow): RawPage {
   return rawPage('gap', {}, Buffer.from(stringifyJson(gap)));
 }

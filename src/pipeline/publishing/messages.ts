@@ -9,7 +9,7 @@ import { cleanJsonText, isJsonObject, parseJson, stringifyJson, type Json } from
 import { asBuffer, inThread, LARGE_BODY_BYTES } from '../../core/thread.js';
 import { digest, type Event, type Kind } from '../../records/kind.js';
 import { splitLines } from '../../records/lines.js';
-import { sizeOf, withoutParse, type PageSet } from '../../records/page.js';
+import { sizeOf, type PageSet } from '../../records/page.js';
 import type { KindEvent } from '../../transforms/events.js';
 import { TRANSFORMS } from '../../transforms/index.js';
 import transform, { type KindLines, type Transformed } from './messages-thread.js';
@@ -30,9 +30,9 @@ export async function transformPages(set: PageSet, key: string, { transforms }: 
   const unparsed = set.pages.filter(({ parsed }) => parsed === undefined);
   // Functions cannot be sent to a thread, so the thread has only the built-in transforms.
   const useThread = sizeOf({ pages: unparsed }) > LARGE_BODY_BYTES && transforms === TRANSFORMS;
-  const { parts, bugs } = useThread
-    ? await transformInThread({ set: { ...set, pages: set.pages.map(withoutParse) }, key, first })
-    : transform({ set, key, first }, transforms);
+  const { parts, bugs } = useThread ? await transformInThread({ set, key, first }) : transform({ set, key, first }, transforms);
+  // A poll's generator holds its last step while it waits, and a parse that lives so long is costly to collect.
+  for (const page of set.pages) page.parsed = undefined;
   return { parts: parts.map((part) => ({ ...part, lines: asBuffer(part.lines) })), bugs };
 }
 

@@ -9,7 +9,7 @@ import { badFields } from '../../records/bad-field.js';
 import { deadLetters } from '../../records/dead-letter.js';
 import { gaps, type Gap } from '../../records/gap.js';
 import { splitLines } from '../../records/lines.js';
-import { withoutParse, type PageSet, type RawPage } from '../../records/page.js';
+import { type PageSet, type RawPage } from '../../records/page.js';
 import type { RetryBackend } from '../backend-retry.js';
 import type { UnauditedObjects } from '../deployment/unaudited.js';
 import type { Metrics } from '../metrics.js';
@@ -84,7 +84,7 @@ export class Publisher {
     return {
       async add(more) {
         if (!later) transformed.push(await transformPages({ source, stream, pages: more }, key, catalog, pages.length));
-        for (const page of more) pages.push(later ? page : withoutParse(page));
+        for (const page of more) pages.push(page);
       },
       publish: async (checkpoint) => {
         if (pages.length === 0) return 0;
