@@ -36,15 +36,11 @@ export async function readEvidence(sql: Sql, indicators: Found[], withPrivate: b
     const past = pastParameter(some.flatMap((indicator) => indicator.past));
     const select = `SELECT row FROM threatweir.${type}_evidence($1, $2, $3::text::jsonb) AS row`;
     const values = new Set(some.map(({ subject }) => subject.value));
-    const rows = (await queryInChunks<{ row: EvidenceRow }>(sql, select, values, withPrivate, past)).map(({ row }) => row);
-    for (const [value, own] of groupBy(rows, ({ subject }) => subject))
-      found.set(
-        value,
-        own.map(({ subject, history, place, ...row }) => ({
-          ...{ ...row, first_seen: isoOf(row.first_seen), last_seen: isoOf(row.last_seen) },
-          ...(history && { history }),
-        })),
-      );
+    for (const { row } of await queryInChunks<{ row: EvidenceRow }>(sql, select, values, withPrivate, past)) {
+      const { subject, history, place, ...rest } = row;
+      const one = { ...rest, first_seen: isoOf(row.first_seen), last_seen: isoOf(row.last_seen), ...(history && { history }) };
+      if (!found.get(subject)?.push(one)) found.set(subject, [one]);
+    }
   }
   return found;
 }

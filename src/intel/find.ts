@@ -6,7 +6,7 @@ import { pastParameter, type History, type PastSighting } from '../lake/history/
 import { SUBJECT_TYPES, type SubjectType } from '../records/sighting.js';
 import { isWorse } from '../records/verdict.js';
 import { factColumns, toIndicator, uuidOf, type FactsRow, type Indicator } from './indicator.js';
-import { filesWith } from './subjects/file.js';
+import { MODULES } from './subjects/index.js';
 
 export interface IndicatorOptions {
   /** How long an indicator stays active after it was last seen, in seconds. */
@@ -24,31 +24,20 @@ export interface Found extends Indicator {
   past: PastSighting[];
 }
 
-/** For each type, the subjects that some values stand for. */
-const RESOLVERS: Record<SubjectType, typeof filesWith> = {
-  file: filesWith,
-  url: (_, urls) => Promise.resolve(Array.from(urls, (url) => [url, url])),
-};
+type Values = Partial<Record<SubjectType, Iterable<string>>>;
 
-async function readPast(
-  { history, private: withPrivate }: IndicatorOptions,
-  values: string[],
-): Promise<Map<string, PastSighting[]>> {
-  const found = (await history?.(values.filter((value) => !isEmptyFileHash(value)))) ?? [];
-  return new Map(Array.from(found, ([value, past]) => [value, past.filter(({ is_private }) => withPrivate || !is_private)]));
+async function readPast(options: IndicatorOptions, values: string[]): Promise<Map<string, PastSighting[]>> {
+  const found = (await options.history?.(values.filter((value) => !isEmptyFileHash(value)))) ?? [];
+  return new Map(Array.from(found, ([value, past]) => [value, past.filter(({ is_private }) => options.private || !is_private)]));
 }
 
 /** The indicators of these subjects. One without sightings is left out. */
 export async function assess(sql: Sql, type: SubjectType, subjects: string[], options: IndicatorOptions): Promise<Found[]> {
   const past = await readPast(options, subjects);
-  const rows = await queryInChunks<FactsRow & { allowed: string | null }>(
-    sql,
-    `SELECT value, allowed, ${factColumns('facts')} FROM threatweir.assess_${type}($1, $2, $3::text::jsonb)
-     WHERE (facts).sources IS NOT NULL`,
-    subjects,
-    options.private,
-    pastParameter([...past.values()].flat()),
-  );
+  const select = `SELECT value, allowed, ${factColumns('facts')} FROM threatweir.assess_${type}($1, $2, $3::text::jsonb)
+    WHERE (facts).sources IS NOT NULL`;
+  const given = pastParameter([...past.values()].flat());
+  const rows = await queryInChunks<FactsRow & { allowed: string | null }>(sql, select, subjects, options.private, given);
   return rows.map((row) => ({
     ...toIndicator({ ...row, type, id: uuidOf(row.value) }, options.active_for),
     allowedAs: row.allowed,
@@ -64,19 +53,16 @@ export function mostSevere<T extends Indicator>(candidates: (T | undefined)[]): 
 }
 
 /** Returns the indicator of each value that has one. A file is given by any of its hashes, and a URL in its stored form. */
-export async function findIndicators(
-  sql: Sql,
-  values: Partial<Record<SubjectType, Iterable<string>>>,
-  options: IndicatorOptions,
-): Promise<Map<string, Found>> {
+export async function findIndicators(sql: Sql, values: Values, options: IndicatorOptions): Promise<Map<string, Found>> {
   const found = new Map<string, Found>();
   for (const type of SUBJECT_TYPES) {
     const wanted = [...new Set(values[type])];
-    const links = await RESOLVERS[type](sql, wanted, options.private);
-    for (const [value, past] of await readPast(options, wanted)) for (const { subject } of past) links.push([value, subject]);
-    const assessed = await assess(sql, type, [...new Set(links.map(([, subject]) => subject))], options);
+    const links =
+      (await MODULES[type].resolve?.(sql, wanted, options.private)) ?? wanted.map((value) => ({ value, subject: value }));
+    for (const [value, past] of await readPast(options, wanted)) for (const { subject } of past) links.push({ value, subject });
+    const assessed = await assess(sql, type, [...new Set(links.map(({ subject }) => subject))], options);
     const bySubject = new Map(assessed.map((indicator) => [indicator.subject.value, indicator]));
-    for (const [value, subject] of links) {
+    for (const { value, subject } of links) {
       const indicator = mostSevere([found.get(value), bySubject.get(subject)]);
       if (indicator) found.set(value, indicator);
     }

@@ -60,11 +60,8 @@ export function endedAt(given: Indicator, nowMs: number): Indicator {
   const active_until = given.active_until && !isActive(given, nowMs) ? given.active_until : new Date(nowMs).toISOString();
   // STIX requires `valid_until` to be after `valid_from`, even if the service's clock is ahead of ours.
   const isInOrder = given.first_seen && given.first_seen < active_until;
-  return {
-    ...given,
-    active_until,
-    first_seen: isInOrder ? given.first_seen : new Date(Date.parse(active_until) - 1000).toISOString(),
-  };
+  const first_seen = isInOrder ? given.first_seen : new Date(Date.parse(active_until) - 1000).toISOString();
+  return { ...given, first_seen, active_until };
 }
 
 type List = 'sources' | 'families' | 'actors' | 'cves' | 'threat_names';
@@ -81,10 +78,10 @@ export interface FactsRow extends Details, Record<List, string | null>, Record<(
 }
 
 /** The columns of an SQL expression of the type `threatweir.facts`. */
-export const factColumns = (facts: string): string =>
-  FACTS.map(
-    (name) => `${TIMES.some((time) => time === name) ? epochMs(`(${facts}).${name}`) : `(${facts}).${name}`} AS ${name}`,
-  ).join(', ');
+export function factColumns(facts: string): string {
+  const valueOf = (name: string): string => (TIMES.some((time) => time === name) ? epochMs : String)(`(${facts}).${name}`);
+  return FACTS.map((name) => `${valueOf(name)} AS ${name}`).join(', ');
+}
 
 const listOf = (text: string | null): string[] => (text === null ? [] : text.split(NAME_SEPARATOR));
 const LAST_MS = Date.parse(LAST_DAY);

@@ -12,7 +12,7 @@ import { findIndicators, mostSevere, type Found, type IndicatorOptions } from '.
 import { isActive, isCve, NO_FACTS, plainFacts, type Indicator } from './indicator.js';
 import { shortReaches } from './reach.js';
 import { NO_FIELDS } from './subjects/index.js';
-import { similarUrls } from './url-keys.js';
+import { similarUrls, type SimilarUrl } from './url-keys.js';
 import { NO_INDICATOR, readValue, SEVERAL_VALUES, type Value } from './value.js';
 
 export const MAX_LOOKUPS = 10_000;
@@ -20,6 +20,7 @@ export const MAX_LOOKUPS = 10_000;
 const verdict = z.enum(VERDICTS);
 const time = z.iso.datetime().nullable();
 const optionalText = z.string().nullable();
+const size = z.number().nullable();
 const names = z.array(z.string());
 const urlList = z.array(z.object({ url: z.string(), verdict, active: z.boolean() }));
 
@@ -31,14 +32,7 @@ export const lookupResult = z.object({
   found: z.boolean(),
   active: z.boolean().describe('It is malicious or suspicious, not allow-listed, and was seen recently'),
   verdict: verdict.nullable().describe('Null for a host, an address, a family or an error'),
-  ...{
-    sha1: optionalText,
-    sha256: optionalText,
-    md5: optionalText,
-    size: z.number().nullable(),
-    url: optionalText,
-    host: optionalText,
-  },
+  ...{ sha1: optionalText, sha256: optionalText, md5: optionalText, size, url: optionalText, host: optionalText },
   ...{ sources: names, families: names, actors: names, cves: names, threat_names: names, first_seen: time, last_seen: time },
   active_until: time.describe('Null unless it is malicious or suspicious'),
   workers: z.array(z.string()).describe('Those of yours that saw the file'),
@@ -72,6 +66,8 @@ export const lookupResult = z.object({
 
 export type LookupResult = z.infer<typeof lookupResult>;
 
+type Known = Partial<LookupResult>;
+
 const EMPTY_RESULT: Omit<LookupResult, 'query' | 'type'> = {
   found: false,
   ...NO_FACTS,
@@ -85,6 +81,8 @@ const isHostOrIp = ({ type }: Value): boolean => type === 'host' || type === 'ip
 
 const shownEntry = (entry?: AllowEntry): LookupResult['allowed'] =>
   entry ? { ...entry, expires_at: entry.expires_at?.toISOString() ?? null } : null;
+
+const spellingsIn = (similar: SimilarUrl[]): string[] => similar.flatMap(({ url, level }) => (level === 'exact' ? url : []));
 
 function originsOf(evidence: Evidence[], wanted: string): string[] {
   return [...new Set(evidence.flatMap(({ source, origin }) => (source === wanted && origin) || []))];
@@ -101,11 +99,7 @@ function limitsOf(lists: Partial<Record<(typeof LISTS)[number], unknown[]>>): Pi
 }
 
 /** Returns what is known of each of the values. */
-async function readValues(
-  sql: Sql,
-  values: Value[],
-  options: IndicatorOptions,
-): Promise<(value: Value) => Partial<LookupResult>> {
+async function readValues(sql: Sql, values: Value[], options: IndicatorOptions): Promise<(value: Value) => Known> {
   const formsOf = (isWanted: (value: Value) => boolean): Set<string> =>
     new Set(values.filter(isWanted).flatMap(({ forms }) => forms));
   const urls = formsOf(({ type }) => type === 'url');
@@ -113,27 +107,18 @@ async function readValues(
   const similar = await similarUrls(sql, urls, true);
   const resembled = [...similar.values()].flat();
   const indicators = await findIndicators(sql, { file: hashes, url: [...urls, ...resembled.map(({ url }) => url)] }, options);
-  const shown = [...hashes, ...urls, ...resembled.flatMap(({ url, level }) => (level === 'exact' ? url : []))].flatMap(
-    (one) => indicators.get(one) ?? [],
-  );
+  const shown = [...hashes, ...urls, ...spellingsIn(resembled)].flatMap((one) => indicators.get(one) ?? []);
   const evidence = await readEvidence(sql, shown, options.private);
-  const served = groupBy(
-    await servedFiles(sql, new Set(shown.flatMap(({ subject }) => (subject.type === 'url' ? subject.value : [])))),
-    ({ url }) => url,
-  );
-  const listed = [
-    ...[...hashes, ...urls].filter((one) => !indicators.has(one)),
-    ...shown.flatMap(({ allowedAs }) => allowedAs ?? []),
-  ];
+  const shownUrls = new Set(shown.flatMap(({ subject }) => (subject.type === 'url' ? subject.value : [])));
+  const served = groupBy(await servedFiles(sql, shownUrls), ({ url }) => url);
+  const missed = [...hashes, ...urls].filter((one) => !indicators.has(one));
+  const listed = [...missed, ...shown.flatMap(({ allowedAs }) => allowedAs ?? [])];
   const allowed = new Map((await readAllowEntries(sql, new Set(listed))).map((entry) => [entry.value, entry]));
   const onHosts = await badUrlsOn(sql, formsOf(isHostOrIp), true);
   const serving = [...evidence.values()].flatMap((some) => originsOf(some, 'url_files'));
   // Postgres always has a URL's latest report, which is all that is shown of a related one.
-  const related = await findIndicators(
-    sql,
-    { url: [...serving, ...onHosts.map(({ url }) => url)] },
-    { ...options, history: undefined },
-  );
+  const relatedUrls = [...serving, ...onHosts.map(({ url }) => url)];
+  const related = await findIndicators(sql, { url: relatedUrls }, { ...options, history: undefined });
   const byHost = groupBy(onHosts, ({ host }) => host);
   const summariseRelated = (url: string): LookupResult['urls'][number] => summariseUrl(url, related.get(url));
 
@@ -152,9 +137,8 @@ async function readValues(
     const entry = allowed.get(form);
     const resembling = value.forms.flatMap((one) => similar.get(one) ?? []);
     // A URL that has a record of its own goes by that, and otherwise by another spelling of it.
-    const spellings = resembling.flatMap(({ url, level }) => (level === 'exact' ? url : []));
     const worstOf = (some: string[]): Found | undefined => mostSevere(some.map((one) => indicators.get(one)));
-    const indicator = worstOf(value.forms) ?? worstOf(spellings);
+    const indicator = worstOf(value.forms) ?? worstOf(spellingsIn(resembling));
     const near = [...new Set(resembling.map(({ url }) => url))]
       .map((url) => summariseUrl(url, indicators.get(url)))
       .filter((other) => isBad(other.verdict) && other.url !== indicator?.subject.value)
@@ -176,13 +160,9 @@ async function readValues(
   };
 }
 
-async function describeFamily(
-  sql: Sql,
-  { name, files, urls, ...family }: Family,
-  options: IndicatorOptions,
-): Promise<Partial<LookupResult>> {
+async function describeFamily(sql: Sql, { name, files, urls, ...family }: Family, options: IndicatorOptions): Promise<Known> {
   const indicators = await findIndicators(sql, { file: files, url: urls }, options);
-  const latest = files.flatMap((hash) => indicators.get(hash) ?? []);
+  const latest = files.flatMap((hash) => indicators.get(hash) ?? []).map(plainFacts);
   return {
     ...family,
     found: true,
@@ -190,11 +170,9 @@ async function describeFamily(
     [isCve(name) ? 'cves' : 'families']: [name],
     first_seen: family.first_seen?.toISOString() ?? null,
     last_seen: family.last_seen?.toISOString() ?? null,
-    files: latest
-      .map(plainFacts)
-      .flatMap(({ sha1, sha256, verdict: said, threat_names }) =>
-        sha1 ? { sha1, sha256, verdict: said, threat_name: threat_names[0] ?? null } : [],
-      ),
+    files: latest.flatMap(({ sha1, sha256, verdict: said, threat_names }) =>
+      sha1 ? { sha1, sha256, verdict: said, threat_name: threat_names[0] ?? null } : [],
+    ),
     urls: urls.map((url) => summariseUrl(url, indicators.get(url))),
   };
 }
@@ -208,7 +186,7 @@ async function withFamilies(sql: Sql, results: LookupResult[], options: Indicato
   const held = await familyNames(sql, words);
   // If only the names that are held counted toward the limit, its error would give away those that only a Worker has reported.
   const names = words.filter((word) => held.has(word) || (!options.private && isLikely(word)));
-  const answers = new Map<string, Partial<LookupResult>>();
+  const answers = new Map<string, Known>();
   for (const [index, name] of names.entries()) {
     const type = isCve(name) ? 'cve' : 'family';
     const family = index < MAX_FAMILIES && (held.has(name) ? await readFamily(sql, name, options.private) : undefined);
@@ -238,18 +216,15 @@ async function withReach(sql: Sql, results: LookupResult[], { history, active_fo
 }
 
 /** Who allowed a value, and why, is private. So is the hash that the entry names, which only a Worker may have reported. */
-function publicAllowance({ forms: [value] }: Value, { allowed }: Partial<LookupResult>): Pick<LookupResult, 'allowed'> {
+function publicAllowance({ forms: [value] }: Value, { allowed }: Known): Pick<LookupResult, 'allowed'> {
   return { allowed: allowed ? { ...allowed, ...(!isEmptyFileHash(value) && { value, author: null, reason: null }) } : null };
 }
 
 /** One result for each query, in their order. */
 export async function lookUp(sql: Sql, queries: unknown[], options: IndicatorOptions): Promise<LookupResult[]> {
   const values = queries.map((query) => (typeof query === 'string' ? readValue(query) : undefined));
-  const describe = await readValues(
-    sql,
-    values.filter((value) => value !== undefined),
-    options,
-  );
+  const readable = values.filter((value) => value !== undefined);
+  const describe = await readValues(sql, readable, options);
   const results = values.map((value, index): LookupResult => {
     const query = queries[index];
     const known = value && describe(value);

@@ -21,12 +21,13 @@ const URLS_AT_ONCE = 2000;
 const UNKEYED = 'FROM threatweir.url_keys WHERE url_key IS NULL';
 const BY_KEY = 'SELECT url FROM threatweir.url_keys WHERE url_key = ANY ($1)';
 
-/** The stored URLs that may be similar to `urls`, by their keys. */
-async function candidates(sql: Sql, urls: string[], keys: string[]): Promise<Map<string, KnownUrl[]>> {
+/** The stored URLs that may be similar to the given ones, by their keys. */
+async function candidates(sql: Sql, wanted: { given: string; keys: string[] }[]): Promise<Map<string, KnownUrl[]>> {
+  const keys = wanted.flatMap((one) => one.keys);
   // The row of null says that some URL lacks its key. That one is found by its host, so a search never waits for the writer.
   let rows = await sql.query<{ url: string }>(`${BY_KEY} UNION ALL SELECT NULL WHERE EXISTS (SELECT ${UNKEYED})`, [keys]);
   if (rows.some(({ url }) => url === null)) {
-    const hosts = [...new Set(urls.map((url) => canonicalise(url).host))];
+    const hosts = [...new Set(wanted.map(({ given }) => canonicalise(given).host))];
     rows = await sql.query(`${BY_KEY} UNION ALL SELECT url ${UNKEYED} AND (host = ANY ($2) OR host IS NULL)`, [keys, hosts]);
   }
   const stored = [...new Set(rows.map(({ url }) => url))].sort().map((url) => ({ url, canonical: canonicalise(url) }));
@@ -35,8 +36,8 @@ async function candidates(sql: Sql, urls: string[], keys: string[]): Promise<Map
 
 /** The stored URLs that have the key of one of these. Among them are all that differ from one only in scheme, user, fragment or letter case. */
 export async function urlsWithSameKey(sql: Sql, urls: string[]): Promise<string[]> {
-  const keys = urls.map((url) => urlKey(canonicalise(url)));
-  return urls.length > 0 ? [...(await candidates(sql, urls, keys)).values()].flat().map(({ url }) => url) : [];
+  const wanted = urls.map((given) => ({ given, keys: [urlKey(canonicalise(given))] }));
+  return [...(await candidates(sql, wanted)).values()].flat().map(({ url }) => url);
 }
 
 /** For each of `urls` that has any, the stored URLs that are the same. With `near`, those that are near too. */
@@ -45,11 +46,7 @@ export async function similarUrls(sql: Sql, urls: Iterable<string>, near: boolea
   const wanted = Array.from(urls, (given) => ({ given, keys: keysOf(canonicalise(given)) }));
   const found = new Map<string, SimilarUrl[]>();
   for (const some of chunks(wanted, URLS_AT_ONCE, ({ keys }) => keys.length)) {
-    const byKey = await candidates(
-      sql,
-      some.map(({ given }) => given),
-      some.flatMap(({ keys }) => keys),
-    );
+    const byKey = await candidates(sql, some);
     for (const { given, keys } of byKey.size > 0 ? some : []) {
       if (!keys.some((key) => byKey.has(key))) continue;
       const canonical = canonicalise(given);

@@ -39,20 +39,12 @@ const VERSIONS = `SELECT ${storedColumns('shown')}, added, tlp, is_ended, shows_
   FROM (SELECT *, CASE WHEN shows_private THEN private_facts ELSE facts END AS shown FROM threatweir.indicator_store) AS stored`;
 
 function toVersion(row: VersionRow): Version {
-  const { added, tlp, first_seen, last_seen } = row;
+  const { added, tlp } = row;
   const [created, updated_at] = [isoTime(row.created / 1000), isoTime(row.modified / 1000)];
-  const own = { ...toIndicator(row, 0), updated_at, active_until: isoOf(row.shown_until) };
+  const own = toIndicator(row, 0);
   // Once `intel.publish_private` is off, what was shown for a private source's sake keeps only its value and its times.
-  const shown = row.is_hidden
-    ? {
-        ...own,
-        ...NO_FACTS,
-        subject: subjectOf(row.type, row.value),
-        first_seen: isoOf(first_seen),
-        last_seen: isoOf(last_seen),
-        active_until: own.active_until,
-      }
-    : own;
+  const hidden = row.is_hidden && { ...NO_FACTS, subject: subjectOf(row.type, row.value), first_seen: own.first_seen };
+  const shown = { ...own, ...hidden, last_seen: own.last_seen, updated_at, active_until: isoOf(row.shown_until) };
   const isEnded = row.is_ended || row.is_hidden;
   const version = isEnded ? endedAt(shown, Math.min(row.shown_until, Date.now())) : shown;
   return { ...version, added, created, tlp, isEnded, isPrivate: row.shows_private, earlierNames: row.earlier_names ?? [] };
@@ -66,15 +58,24 @@ export async function readVersions(sql: Sql, withPrivate: boolean, where: string
 
 const VERSIONS_AT_ONCE = 2000;
 
-/** Pages through the versions of one type with numbers above `after`, in their order. `also` is a further condition, whose parameters begin at $4. */
-export async function* versionsAfter(
-  sql: Sql,
-  { type, after, upTo, withPrivate }: { type: string; after: number; upTo: number; withPrivate: boolean },
-  [also, ...parameters]: [string, ...unknown[]] = ['true'],
-  firstPage = VERSIONS_AT_ONCE,
-): AsyncGenerator<Version[]> {
-  for (let from: number | undefined = after, size = firstPage; from !== undefined; size = VERSIONS_AT_ONCE) {
-    const where = `type = $1 AND added > $2 AND added <= $3 AND ${also} ORDER BY added LIMIT ${size}`;
+/** The versions of one type with numbers above `after`. `also` is a further condition, followed by its parameters, which begin at $4. */
+export interface VersionRange {
+  type: string;
+  after: number;
+  upTo: number;
+  withPrivate: boolean;
+  also?: [string, ...unknown[]];
+}
+
+/** Pages through a range in the order of its numbers. The first page has no more than `wanted` versions. */
+export async function* versionsAfter(sql: Sql, range: VersionRange, wanted = Infinity): AsyncGenerator<Version[]> {
+  const { type, after, upTo, withPrivate, also: [condition, ...parameters] = ['true'] } = range;
+  for (
+    let from: number | undefined = after, size = Math.min(wanted, VERSIONS_AT_ONCE);
+    from !== undefined;
+    size = VERSIONS_AT_ONCE
+  ) {
+    const where = `type = $1 AND added > $2 AND added <= $3 AND ${condition} ORDER BY added LIMIT ${size}`;
     const page: Version[] = await readVersions(sql, withPrivate, where, [type, from, upTo, ...parameters]);
     yield page;
     from = page[size - 1]?.added;

@@ -63,12 +63,10 @@ ${indexed(`threatweir.${table}`)}`;
 }
 
 /** A function that runs one query, which Postgres then plans once in each session. */
-const planned = (
-  signature: string,
-  rows: string,
-  query: string,
-): string => `CREATE OR REPLACE FUNCTION threatweir.${signature} RETURNS ${rows}
-  LANGUAGE plpgsql STABLE ${BY_INDEX} SET plan_cache_mode = force_generic_plan AS $$ BEGIN RETURN QUERY ${query}; END $$;`;
+function planned(signature: string, rows: string, query: string): string {
+  return `CREATE OR REPLACE FUNCTION threatweir.${signature} RETURNS ${rows} LANGUAGE plpgsql STABLE
+    ${BY_INDEX} SET plan_cache_mode = force_generic_plan AS $$ BEGIN RETURN QUERY ${query}; END $$;`;
+}
 
 /** Each function takes some subjects, whether private sightings count, and further sightings as JSON. */
 function viewsOf(kinds: Kind[], type: SubjectType): string[] {

@@ -43,6 +43,11 @@ export const QUERY_CANCELED = '57014';
 
 export const isTimeLimit = (error: unknown): boolean => errorCode(error) === QUERY_CANCELED;
 
+/** Runs a statement that always gives exactly one row. */
+export async function queryRow<Row>(sql: Sql, statement: string, parameters?: unknown[]): Promise<Row> {
+  return (await sql.query<Row>(statement, parameters))[0] as Row;
+}
+
 /** Whether a write failed because the server is read-only, or the user may only read. */
 export const isReadOnly = (error: unknown): boolean => ['25006', '42501'].includes(errorCode(error));
 

@@ -120,11 +120,8 @@ export async function detectFindings(sql: Sql, suspects: Found[]): Promise<Unnum
     asParameter(suspects),
   ]);
   const bad = new Map(suspects.map((one) => [one.subject.value, one]));
-  const said = await readEvidence(
-    sql,
-    rows.flatMap(({ subject }) => bad.get(subject) ?? []),
-    true,
-  );
+  const involved = rows.flatMap(({ subject }) => bad.get(subject) ?? []);
+  const said = await readEvidence(sql, involved, true);
   return rows.map(({ subject, submitted, ...row }) => {
     const { verdict, families, cves } = bad.get(subject) as Found;
     const evidence = (said.get(subject) ?? []).filter((one) => isBad(one.verdict) && !one.superseded);

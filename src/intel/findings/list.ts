@@ -75,14 +75,6 @@ export async function countFindings(sql: Sql): Promise<number> {
 export function indicatorOfFinding({ event_id, verdict, sha1, sha256, md5, families, found_at }: ListedFinding): Indicator {
   const subject = subjectOf('file', sha1 ?? sha256 ?? md5 ?? '', { sha256, md5, size: null });
   const seen = found_at.toISOString();
-  return {
-    ...NO_FACTS,
-    id: uuidOf(`finding ${event_id}`),
-    subject,
-    verdict,
-    families,
-    first_seen: seen,
-    last_seen: seen,
-    updated_at: seen,
-  };
+  const id = uuidOf(`finding ${event_id}`);
+  return { ...NO_FACTS, id, subject, verdict, families, first_seen: seen, last_seen: seen, updated_at: seen };
 }

@@ -1,7 +1,7 @@
 // Keeps the store of indicators up to date. Each transaction that changes events queues their subjects, and writers take from that
 // queue under one lock. So the store's numbers rise in the order of commits, however many sinks and writers there are.
 import { withoutSeqScan } from '../../backends/database/by-index.js';
-import type { Database, Sql } from '../../backends/database/database.js';
+import { queryRow, type Database, type Sql } from '../../backends/database/database.js';
 import type { IntelOptions } from '../../config/intel.js';
 import { groupBy } from '../../core/collections.js';
 import type { SubjectType } from '../../records/sighting.js';
@@ -20,7 +20,7 @@ export const CATCH_UP_MS = 2000;
 const CAUSES = ['sighting', 'related', 'restore'] as const;
 
 /** A row of the queue. */
-export interface Queued {
+interface Queued {
   type: SubjectType;
   cause: (typeof CAUSES)[number];
   subjects: (string | null)[];
@@ -43,16 +43,12 @@ const RESTORED_AT = '(SELECT max(finished_at) FROM threatweir.replays WHERE rest
 const CLOCK_WENT_BACK =
   "greatest(written_at, (SELECT max(queued_at) FROM threatweir.indicator_queue)) > now() + interval '10 minutes'";
 
-export async function readState(sql: Sql): Promise<StoreState> {
-  const [state] = await sql.query<StoreState>(
-    `SELECT *, coalesce((SELECT max(id) FROM threatweir.indicator_queue WHERE due_at <= now()), CASE WHEN needs_requeue THEN 0 END) AS queued_up_to
-     FROM threatweir.indicator_state, coalesce(${CLOCK_WENT_BACK} OR restored_at < ${RESTORED_AT}, false) AS needs_requeue`,
-  );
-  return state as StoreState;
-}
+const STATE = `SELECT *,
+    coalesce((SELECT max(id) FROM threatweir.indicator_queue WHERE due_at <= now()), CASE WHEN needs_requeue THEN 0 END) AS queued_up_to
+  FROM threatweir.indicator_state, coalesce(${CLOCK_WENT_BACK} OR restored_at < ${RESTORED_AT}, false) AS needs_requeue`;
 
 /** The subjects that a row of the queue stands for. */
-export async function subjectsOf(sql: Sql, { type, cause, subjects }: Queued): Promise<string[]> {
+async function subjectsOf(sql: Sql, { type, cause, subjects }: Queued): Promise<string[]> {
   const values = [...new Set(subjects)].filter((value) => value !== null);
   if (cause !== 'related') return values;
   // An indicator whose sightings have all been deleted is only in the store.
@@ -61,6 +57,14 @@ export async function subjectsOf(sql: Sql, { type, cause, subjects }: Queued): P
     [values, values.map(uuidOf)],
   );
   return rows.map(({ value }) => value);
+}
+
+/** Pages through the subjects that wait for the writer. */
+export async function* readQueue(sql: Sql): AsyncGenerator<{ type: SubjectType; values: string[] }> {
+  const next = `SELECT id, type, cause, to_json(subjects) AS subjects FROM threatweir.indicator_queue
+    WHERE id > $1 AND due_at <= now() ORDER BY id LIMIT 1`;
+  const after = async (id: number): Promise<(Queued & { id: number })[]> => sql.query(next, [id]);
+  for (let [row] = await after(0); row; [row] = await after(row.id)) yield { type: row.type, values: await subjectsOf(sql, row) };
 }
 
 async function writeBatch(sql: Sql): Promise<void> {
@@ -85,11 +89,8 @@ async function writeBatch(sql: Sql): Promise<void> {
      RETURNING type, cause, to_json(subjects) AS subjects, greatest(queued_at, due_at) AS since`,
   );
   for (const [type, rows] of groupBy(taken, (row) => row.type)) {
-    if (type === 'url')
-      await addUrlKeys(
-        sql,
-        rows.flatMap(({ subjects }) => subjects),
-      );
+    const queued = rows.flatMap(({ subjects }) => subjects);
+    if (type === 'url') await addUrlKeys(sql, queued);
     const causes = new Map<string, string>();
     for (const cause of CAUSES) {
       const subjects = rows.flatMap((row) => (row.cause === cause ? row.subjects : []));
@@ -116,7 +117,7 @@ export class StoreWriter {
   async state(reader: Sql = this.database): Promise<StoreState> {
     for (;;) {
       const mayBeOthers = this.isOwner;
-      const state = await readState(reader);
+      const state = await queryRow<StoreState>(reader, STATE);
       if (state.has_settings && !mayBeOthers) return state;
       await this.inTurn(() => this.adoptSettings());
     }
@@ -129,7 +130,7 @@ export class StoreWriter {
     for (let last = state.queued_up_to; state.queued_up_to !== null && !signal.aborted;) {
       await this.inTurn(() => withoutSeqScan(this.database, writeBatch));
       const wasRequeued = state.needs_requeue;
-      state = await readState(reader);
+      state = await queryRow<StoreState>(reader, STATE);
       if (wasRequeued) last = state.queued_up_to;
       if (state.queued_up_to && (await reader.query(isWaiting, [last])).length === 0 && !state.needs_requeue) break;
     }
@@ -144,17 +145,13 @@ export class StoreWriter {
   private async adoptSettings(): Promise<void> {
     const { active_for, tlp, publish_private } = this.settings;
     await this.database.transaction(async (sql) => {
-      const [old] = (await sql.query<StoreState>('SELECT * FROM threatweir.indicator_state FOR UPDATE')) as [StoreState];
+      const old = await queryRow<StoreState>(sql, 'SELECT * FROM threatweir.indicator_state FOR UPDATE');
       const isSame = old.active_for === active_for && old.tlp === tlp && old.publish_private === publish_private;
       if (old.has_settings && (isSame || !this.isOwner)) return;
-      await sql.query(
-        'UPDATE threatweir.indicator_state SET has_settings = true, active_for = $1, tlp = $2, publish_private = $3',
-        [...[active_for, tlp, publish_private]],
-      );
-      await sql.query("DELETE FROM threatweir.stix_shared WHERE name <> '' AND (is_private AND NOT $1 OR $2)", [
-        publish_private,
-        old.has_settings && old.tlp !== tlp,
-      ]);
+      const update = 'UPDATE threatweir.indicator_state SET has_settings = true, active_for = $1, tlp = $2, publish_private = $3';
+      await sql.query(update, [active_for, tlp, publish_private]);
+      const outdated = old.has_settings && old.tlp !== tlp ? 'true' : `is_private AND NOT ${publish_private}`;
+      await sql.query(`DELETE FROM threatweir.stix_shared WHERE name <> '' AND ${outdated}`);
       if (old.has_settings) await sql.query("SELECT threatweir.queue_everything('related')");
     });
     this.isOwner = false;

@@ -2,7 +2,7 @@ import type { Sql } from '../../backends/database/database.js';
 import { groupBy } from '../../core/collections.js';
 import { EMPTY_FILE, hashTypeOf, isEmptyFileHash, type HashType } from '../../core/hashes.js';
 import { queryInChunks } from '../../backends/database/by-index.js';
-import type { Details, SubjectModule } from './subject-type.js';
+import type { Details, SubjectModule, Resolved } from './subject-type.js';
 
 /** Its value is its SHA-1. Only a Worker's file may lack that, and then the value is its SHA-256, or else its MD5. */
 export interface FileSubject extends Details {
@@ -22,6 +22,7 @@ export const file: SubjectModule<FileSubject> = {
     size: size === null ? null : Number(size),
   }),
   fields: ({ sha1, sha256, md5, size }) => ({ sha1, sha256, md5, size }),
+  resolve: filesWith,
 };
 
 /** The file's hashes, or only that of the type `only` if that is a hash's. */
@@ -31,21 +32,13 @@ export function hashesOf(subject: FileSubject, only = 'file'): { type: HashType;
     .map((type) => ({ type, hash: subject[type] as string }));
 }
 
-/** The files that have each hash. That a hash belongs to a file is private if only a private source has said so. */
-export async function filesWith(
-  sql: Sql,
-  hashes: Iterable<string>,
-  withPrivate: boolean,
-): Promise<[hash: string, file: string][]> {
-  const found: [string, string][][] = [];
-  const columnOf = (hash: string): string | undefined => (hash.length === 40 ? 'subject' : hashTypeOf(hash));
-  for (const [column, some] of groupBy(hashes, (hash) => (isEmptyFileHash(hash) ? 'empty' : columnOf(hash)))) {
-    const select = `SELECT * FROM threatweir.files_by_${column}($1, $2)`;
-    const rows =
-      column === 'empty'
-        ? some.map((hash) => ({ hash, file: EMPTY_FILE.sha1 }))
-        : await queryInChunks<{ hash: string; file: string }>(sql, select, some, withPrivate);
-    found.push(rows.map((row) => [row.hash, row.file]));
+/** That a hash belongs to a file is private if only a private source has said so. */
+async function filesWith(sql: Sql, hashes: string[], withPrivate: boolean): Promise<Resolved[]> {
+  const found = [hashes.filter(isEmptyFileHash).map((value) => ({ value, subject: EMPTY_FILE.sha1 }))];
+  const others = hashes.filter((hash) => !isEmptyFileHash(hash));
+  for (const [type, some] of groupBy(others, hashTypeOf)) {
+    const select = `SELECT hash AS value, file AS subject FROM threatweir.files_by_${type === 'sha1' ? 'subject' : type}($1, $2)`;
+    found.push(await queryInChunks<Resolved>(sql, select, some, withPrivate));
   }
   return found.flat();
 }

@@ -8,7 +8,7 @@ export type Subject = FileSubject | UrlSubject;
 
 type SubjectOf<Type extends SubjectType> = Extract<Subject, { type: Type }>;
 
-const MODULES: { [Type in SubjectType]: SubjectModule<SubjectOf<Type>> } = { file, url };
+export const MODULES: { [Type in SubjectType]: SubjectModule<SubjectOf<Type>> } = { file, url };
 
 /** A function for each type, so that the compiler names each place that a new type has yet to reach. */
 export type ByType<Result, More extends unknown[] = []> = {

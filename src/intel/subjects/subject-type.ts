@@ -1,3 +1,4 @@
+import type { Sql } from '../../backends/database/database.js';
 import type { HashType } from '../../core/hashes.js';
 
 /** What sightings may tell of a subject beside its value. */
@@ -10,10 +11,14 @@ export interface Details {
 /** The fields under which lookups and plain JSON give a subject of any type. */
 export type SubjectFields = Record<HashType | 'url' | 'host', string | null> & { size: number | null };
 
+export type Resolved = Record<'value' | 'subject', string>;
+
 export interface SubjectModule<Subject> {
   /** As a sentence names one. */
   noun: string;
   /** `value` is in the form in which it is stored. */
   create(value: string, details: Details): Subject;
   fields(subject: Subject): Partial<SubjectFields>;
+  /** The subjects that some values stand for. Default: each value is its own subject. */
+  resolve?: (sql: Sql, values: string[], withPrivate: boolean) => Promise<Resolved[]>;
 }

@@ -30,26 +30,17 @@ const EVENTS_AT_ONCE = 2000;
 /** The sightings of those of a kind's rows that Postgres does not hold. `names` are the hashes or the URL that each is found by. */
 async function sightingsOf(sql: Sql, kind: Kind, rows: Row[]): Promise<(PastSighting & { names: (string | null)[] })[]> {
   const select = `SELECT event_id FROM threatweir.${kind.table} WHERE event_id = ANY ($1)`;
-  const held = await queryInChunks<Row>(
-    sql,
-    select,
-    rows.map(({ event_id }) => event_id as string),
-  );
-  const ids = new Set(held.map(({ event_id }) => event_id));
+  const asked = rows.map(({ event_id }) => event_id as string);
+  const ids = new Set((await queryInChunks<Row>(sql, select, asked)).map(({ event_id }) => event_id));
+  const isJson = (name: string, value: unknown): value is string =>
+    kind.columns[name]?.type === 'json' && typeof value === 'string';
   const eventOf = (row: Row): Row =>
-    Object.fromEntries(
-      kind.fields.map(({ name, type }) => [
-        name,
-        type === 'json' && typeof row[name] === 'string' ? parseJson(row[name]) : row[name],
-      ]),
-    );
+    Object.fromEntries(Object.entries(row).map(([name, value]) => [name, isJson(name, value) ? parseJson(value) : value]));
   const statement = `SELECT subject, is_private, to_json(sighting)::text AS json, to_json(ARRAY[subject, sha256, md5]) AS names
     FROM (${sightingsOfKind(kind, `jsonb_populate_recordset(NULL::threatweir.${kind.table}, $1::text::jsonb)`)}) AS sighting WHERE role <> 'names'`;
   const found = [];
-  for (const some of chunks(
-    rows.filter(({ event_id }) => !ids.has(event_id)),
-    EVENTS_AT_ONCE,
-  ))
+  const missing = rows.filter(({ event_id }) => !ids.has(event_id));
+  for (const some of chunks(missing, EVENTS_AT_ONCE))
     found.push(await sql.query<PastSighting & { names: string[] }>(statement, [stringifyJson(some.map(eventOf))]));
   return found.flat();
 }

@@ -21,6 +21,7 @@ import { Sender, type Sent } from './send.js';
 /** No new batch is begun after this long, so that a retry of a dead letter can have the lease. */
 const TURN_MS = 10_000;
 
+/** How long a turn helps the store's writer, so that a single change does not wait for the writer's own poll. */
 const HELP_MS = 100;
 
 const BACK_OFF_MS = { first: 500, longest: 30_000 };
@@ -132,7 +133,7 @@ export class Deliverer {
   }
 
   private async work(ledger: Ledger, stop: AbortSignal): Promise<void> {
-    // A comparison needs the whole store. Otherwise the writer is helped only so far that a single change does not wait for its poll.
+    // A comparison needs the whole store.
     const { is_comparison_due } = ledger.state;
     const { last_seq } = await this.store.catchUp(is_comparison_due ? stop : AbortSignal.timeout(HELP_MS));
     if (stop.aborted) return;

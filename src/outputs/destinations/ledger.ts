@@ -143,28 +143,19 @@ export class Ledger {
   /** A destination that has followed no change yet gets them all from the comparison. */
   async beginComparison(lastSeq: number): Promise<void> {
     const begun = { compared_id: FIRST_ID, seq: this.state.seq || lastSeq };
-    await this.write(
-      'compared_id = $4, seq = $5, compared_at = $6, moved_at = CASE WHEN waiting_since IS NULL THEN now() ELSE moved_at END',
-      [begun.compared_id, begun.seq, new Date().toISOString()],
-    );
+    const changes =
+      'compared_id = $4, seq = $5, compared_at = $6, moved_at = CASE WHEN waiting_since IS NULL THEN now() ELSE moved_at END';
+    await this.write(changes, [begun.compared_id, begun.seq, new Date().toISOString()]);
     Object.assign(this.state, begun);
   }
 
   /** Moves the cursors past the batch, and writes its rows as they will be once the receiver has accepted it. */
   async record({ version, planned, confirmed, dropped, sinceMs, seq, compared_id, finding_cursor }: Batch): Promise<void> {
-    const { id, compares_all, may_hold_more } = this.state;
-    const goesOn = compared_id !== null || this.state.compared_id === null;
-    const next = {
-      version,
-      seq,
-      compared_id,
-      finding_cursor,
-      compares_all: compares_all && goesOn,
-      may_hold_more: may_hold_more && goesOn,
-    };
-    const changes = `${Object.keys(next)
-      .map((name, place) => `${name} = $${place + 4}`)
-      .join(', ')}, sending = $10::text::uuid[],
+    const { id } = this.state;
+    const hasCompared = compared_id === null && this.state.compared_id !== null;
+    const [compares_all, may_hold_more] = hasCompared ? [false, false] : [this.state.compares_all, this.state.may_hold_more];
+    const next = { version, seq, compared_id, finding_cursor, compares_all, may_hold_more };
+    const changes = `(${Object.keys(next).join(', ')}) = ($4, $5, $6, $7, $8, $9), sending = $10::text::uuid[],
       waiting_since = coalesce(CASE WHEN $11::float8 IS NOT NULL OR ${HAS_OPEN_ROWS} THEN waiting_since END, to_timestamp($11 / 1000)),
       compared_at = CASE WHEN NOT ${isComparisonDue('$12')} THEN compared_at END,
       moved_at = CASE WHEN $11 IS NULL AND NOT ${HAS_OPEN_ROWS} THEN now() ELSE moved_at END`;
@@ -206,11 +197,8 @@ export class Ledger {
     const accepted = answered.filter(({ outcome }) => outcome.state === 'accepted').length;
     await this.write(changes, [accepted, answered.some(isFinal), error ?? null, pauseMs / 1000], async (sql) => {
       const isUnmarked = 'destination + 0 = $1 AND retry_at IS NULL';
-      if (done.length > 0)
-        await sql.query(`DELETE FROM threatweir.deliveries WHERE ${isUnmarked} AND id = ANY ($2::text::uuid[])`, [
-          this.state.id,
-          uuids(done),
-        ]);
+      const remove = `DELETE FROM threatweir.deliveries WHERE ${isUnmarked} AND id = ANY ($2::text::uuid[])`;
+      if (done.length > 0) await sql.query(remove, [this.state.id, uuids(done)]);
       if (exceptions.length === 0) return;
       await sql.query(
         `UPDATE threatweir.deliveries AS sent SET
@@ -242,11 +230,8 @@ export class Ledger {
     const isOwn = '(id, settings, generation) = ($1, $2, $3)';
     await withoutSeqScan(this.database, async (sql) => {
       await this.lease.renew(sql);
-      if (
-        (await sql.query(`SELECT FROM threatweir.destinations WHERE ${isOwn} FOR UPDATE`, [id, settings, generation])).length ===
-        0
-      )
-        throw new Failure('lease_lost', "The destination's config has changed");
+      const [own] = await sql.query(`SELECT FROM threatweir.destinations WHERE ${isOwn} FOR UPDATE`, [id, settings, generation]);
+      if (!own) throw new Failure('lease_lost', "The destination's config has changed");
       await work?.(sql);
       await sql.query(`UPDATE threatweir.destinations SET ${changes} WHERE ${isOwn}`, [id, settings, generation, ...values]);
     });

@@ -1,6 +1,6 @@
 // Works out the next messages, by comparing what `export` would give now with what the receiver holds.
 import { withoutSeqScan } from '../../backends/database/by-index.js';
-import type { Database, Sql } from '../../backends/database/database.js';
+import { queryRow, type Database, type Sql } from '../../backends/database/database.js';
 import { BOOKKEEPING_SECONDS } from '../../backends/database/old-rows.js';
 import { filterOf } from '../../config/destinations.js';
 import type { ExportFilter } from '../../config/export-filter.js';
@@ -17,6 +17,8 @@ import type { Message, Receiver } from './receivers/receiver.js';
 import type { Target } from './registry.js';
 
 type Draft = Omit<Planned, 'message'> & { message: Message };
+
+type Drafted = Pick<Batch, 'confirmed'> & { drafts: Draft[] };
 
 /** A row of the store, beside the ledger's row of it. */
 type Candidate = FactsRow & { seq: number; changed_ms: number } & (Held | { held_type: null });
@@ -83,22 +85,12 @@ export class Planner {
   /** A batch of today's message about one subject, whatever the receiver holds. It is empty if there is nothing to say. */
   async again(type: Message['type'], subject: string): Promise<Batch> {
     const { database } = this.route;
-    const { seq, compared_id, finding_cursor } = this.ledger.state;
     const version = await this.ledger.nextVersion();
     const drafts =
       type === 'finding'
         ? await this.draftFindings(await findingsAt(database, [Number(subject)]), [], version)
         : this.draftIndicators(await this.read(database, BY_IDS, [[uuidOf(subject)]]), version, true).drafts;
-    return {
-      version,
-      seq,
-      compared_id,
-      finding_cursor,
-      planned: await this.encode(drafts),
-      confirmed: [],
-      dropped: [],
-      sinceMs: version,
-    };
+    return { ...this.ledger.state, version, planned: await this.encode(drafts), confirmed: [], dropped: [], sinceMs: version };
   }
 
   /**
@@ -109,6 +101,7 @@ export class Planner {
     const { id, may_hold_more } = this.ledger.state;
     const [isWanted, more] = roughCondition('seen', this.filter, Date.now() / 1000, this.route.intel.active_for);
     const concerns = `held.id IS NOT NULL OR (${this.sendsIndicators} AND (${isWanted} OR (${may_hold_more} AND (seen).was_bad)))`;
+    // Adding 0 keeps Postgres from reading all of a new destination's rows, of which its statistics know nothing.
     return sql.query(
       `SELECT ${storedColumns('seen')}, stored.seq, ${epochMs('changed_at')} AS changed_ms, ${HELD_COLUMNS}
        FROM (SELECT *, ${factsFor(!!this.filter.include_private)} AS seen FROM threatweir.indicator_store) AS stored
@@ -121,11 +114,12 @@ export class Planner {
   /** The next changes, and the number up to which they go. */
   private async readChanges(sql: Sql, limit: number): Promise<{ rows: Candidate[]; end: number }> {
     const { seq } = this.ledger.state;
-    const [{ end, last }] = (await sql.query(
+    const { end, last } = await queryRow<{ end: number; last: number }>(
+      sql,
       `SELECT coalesce(max(seq), $1) AS end, (SELECT last_seq FROM threatweir.indicator_state) AS last
        FROM (SELECT seq FROM threatweir.indicator_store WHERE seq > $1 ORDER BY seq LIMIT ${ROWS_AT_ONCE}) AS next`,
       [seq],
-    )) as [{ end: number; last: number }];
+    );
     if (end === seq || !this.sendsIndicators) return { rows: [], end: this.sendsIndicators ? end : Math.max(seq, last) };
     const between = 'stored.seq > $1 AND stored.seq <= $2';
     const rows = await this.read(sql, between, [seq, end], 'stored.seq', limit);
@@ -177,11 +171,7 @@ export class Planner {
     return this.ledger.state.may_hold_more && !!was_bad && isRecent && hasType(indicator.subject, type) && isOfFamily;
   }
 
-  private draftIndicators(
-    candidates: Candidate[],
-    newVersion: number,
-    isForced = false,
-  ): Pick<Batch, 'confirmed'> & { drafts: Draft[] } {
+  private draftIndicators(candidates: Candidate[], newVersion: number, isForced = false): Drafted {
     const { receiver, intel } = this.route;
     const nowMs = Date.now();
     const isWanted = matcher(this.filter, nowMs / 1000);
@@ -203,24 +193,10 @@ export class Planner {
       const { version, attempts } = isSame && held.is_open ? held : { version: newVersion, attempts: 0 };
       const due = type === 'indicator' ? Math.min(ends, nowMs + (receiver.refreshSeconds ?? Infinity) * 1000) : Infinity;
       if (row.updated_at === null) indicator.updated_at = new Date(version).toISOString();
-      const message = {
-        id,
-        type,
-        version,
-        indicator: type === 'indicator' ? indicator : endedAt(indicator, Math.min(nowMs, version)),
-      } as const;
-      drafts.set(id, {
-        id,
-        type,
-        subject,
-        digest: content,
-        seq,
-        version,
-        attempts,
-        due_ms: due < Infinity ? due : null,
-        ends_ms,
-        message,
-      });
+      const sent = type === 'indicator' ? indicator : endedAt(indicator, Math.min(nowMs, version));
+      const message = { id, type, version, indicator: sent } as const;
+      const due_ms = due < Infinity ? due : null;
+      drafts.set(id, { id, type, subject, digest: content, seq, version, attempts, due_ms, ends_ms, message });
     }
     return { drafts: [...drafts.values()], confirmed };
   }

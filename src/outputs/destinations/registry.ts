@@ -1,5 +1,5 @@
 // A destination's row: which receiver and which config it goes by, and whether its ledger is to be compared with the store.
-import type { Database, Sql } from '../../backends/database/database.js';
+import { queryRow, type Database, type Sql } from '../../backends/database/database.js';
 import { deleteOldRows } from '../../backends/database/old-rows.js';
 import { filterOf, type Destination } from '../../config/destinations.js';
 import type { Config } from '../../config/index.js';
@@ -16,11 +16,8 @@ export type TopicDestination = Pick<Destination, 'name' | 'send' | 'include_priv
 export type Target = Destination | TopicDestination;
 
 export function targetsOf({ destinations, intel: { indicator_topic: topic, publish_private } }: Config): Target[] {
-  if (!topic) return destinations;
-  return [
-    ...destinations,
-    { type: 'topic', name: 'intel.indicator_topic', topic, send: ['indicators'], include_private: publish_private },
-  ];
+  const common = { type: 'topic', name: 'intel.indicator_topic', include_private: publish_private } as const;
+  return topic ? [...destinations, { ...common, topic, send: ['indicators'] }] : destinations;
 }
 
 export function findTarget(config: Config, name: string): Target {
@@ -73,10 +70,8 @@ export function register(database: Database, scope: string, target: Target, conf
        WHERE ${isOwn} AND settings IS DISTINCT FROM $4`,
       [...own, settings],
     );
-    const [{ id }] = (await sql.query(
-      `UPDATE threatweir.destinations SET compared_at = CASE WHEN compared_id IS NOT NULL THEN compared_at END WHERE ${isOwn} RETURNING id`,
-      own,
-    )) as [{ id: number }];
+    const ask = `UPDATE threatweir.destinations SET compared_at = CASE WHEN compared_id IS NOT NULL THEN compared_at END WHERE ${isOwn}`;
+    const { id } = await queryRow<{ id: number }>(sql, `${ask} RETURNING id`, own);
     await sql.query('UPDATE threatweir.deliveries SET retry_at = now() WHERE retry_at > now() AND destination = $1', [id]);
     return id;
   });

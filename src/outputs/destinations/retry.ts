@@ -11,11 +11,8 @@ export async function retryDelivery(services: Services, name: string, { context 
   let deliverer: Deliverer | undefined;
   try {
     await services.lease.requireOwnOutputs();
-    deliverer = new Deliverer(
-      services,
-      new StoreWriter(services.backends.database, services.config.intel),
-      findTarget(services.config, name),
-    );
+    const store = new StoreWriter(services.backends.database, services.config.intel);
+    deliverer = new Deliverer(services, store, findTarget(services.config, name));
     return { obstacle: await deliverer.sendAgain(JSON.parse(context.identity as string) as LetterIdentity) };
   } catch (error) {
     if (!(error instanceof Failure)) throw error;

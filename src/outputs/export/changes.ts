@@ -9,7 +9,7 @@ import { SUBJECT_TYPES } from '../../records/sighting.js';
 import { FORMAT_NAMES, FORMATS, type FormatName } from '../formats/index.js';
 import { readVersions, versionsAfter, type Version } from '../versions.js';
 import { framed, typeFor } from './export.js';
-import { hasNames, hasType, matcher, SUBJECT_TYPE_OF } from './filter.js';
+import { hasNames, hasType, matcher, subjectTypeOf } from './filter.js';
 
 const canWithdraw = (name: FormatName): boolean => !!FORMATS[name].open({ tlp: 'RED', now: '' }).withdraw;
 
@@ -30,11 +30,9 @@ function refuseUnservable(name: FormatName, after: number, filter: ExportFilter,
     refuse('Changes are kept only of active indicators', 'Leave out the cursor, or the inactive ones.');
   if (filter.include_private && !state.publish_private)
     refuse("Changes are not kept of your Workers' findings", 'Set intel.publish_private, or leave out the cursor.');
+  const askForPrivate = 'Ask for private findings too, or leave out the cursor.';
   if (state.publish_private && !filter.include_private)
-    refuse(
-      "With intel.publish_private, the changes hold your Workers' findings",
-      'Ask for private findings too, or leave out the cursor.',
-    );
+    refuse("With intel.publish_private, the changes hold your Workers' findings", askForPrivate);
 }
 
 /**
@@ -59,12 +57,10 @@ export function exportChanges(
 
   /** An indicator that is still active is withdrawn only if an earlier version may have matched the filter. */
   const isWithdrawn = (version: Version): boolean =>
-    after > 0 &&
-    hasType(version.subject, type) &&
-    (!isActive(version, nowMs) || (version.earlierNames.length > 0 && hasNames(given, version.earlierNames)));
+    after > 0 && hasType(version.subject, type) && (!isActive(version, nowMs) || hasNames(given, version.earlierNames));
 
   async function* pages(): AsyncGenerator<Version[]> {
-    for (const one of type ? [SUBJECT_TYPE_OF[type]] : SUBJECT_TYPES)
+    for (const one of type ? [subjectTypeOf(type)] : SUBJECT_TYPES)
       yield* versionsAfter(sql, { type: one, after, upTo: state.last_seq, withPrivate });
   }
   return framed(writer, pages(), async (versions) => {

@@ -4,7 +4,7 @@ import { indicatorOfFinding, type ListedFinding } from '../../intel/findings/lis
 import type { Facts, Indicator } from '../../intel/indicator.js';
 import { hashesOf } from '../../intel/subjects/file.js';
 import { byType } from '../../intel/subjects/index.js';
-import type { SubjectType } from '../../records/sighting.js';
+import { SUBJECT_TYPES, type SubjectType } from '../../records/sighting.js';
 import { isBad } from '../../records/verdict.js';
 
 /** The filter's `since` as an ISO time, or '' if it has none. */
@@ -19,9 +19,8 @@ export const hasType = byType<boolean, [ExportType | undefined]>({
 
 /** Whether the filter's verdict and one of its families are among these names, which are in lower case. */
 export function hasNames({ verdict, family = [] }: ExportFilter, names: string[]): boolean {
-  return (
-    (!verdict || names.includes(verdict)) && (family.length === 0 || family.some((name) => names.includes(name.toLowerCase())))
-  );
+  const hasFamily = family.length === 0 || family.some((name) => names.includes(name.toLowerCase()));
+  return names.length > 0 && hasFamily && (!verdict || names.includes(verdict));
 }
 
 /** Makes the test of whether an export at the Unix second `now` holds an indicator. */
@@ -47,25 +46,12 @@ export function roughCondition(facts: string, filter: ExportFilter, now: number,
     AND ($6::text IS NULL OR stored.type = $6) AND ($7::text[] IS NULL OR EXISTS (SELECT FROM unnest($7) AS name WHERE strpos(${names}, lower(name)) > 0))`;
   const listedSince = filter.include_inactive ? '-infinity' : isoTime(Math.max(0, now - activeFor - 1));
   const { verdict = null, type, family } = filter;
-  return [
-    condition,
-    [
-      listedSince,
-      sinceOf(filter, now) || '-infinity',
-      verdict,
-      type ? SUBJECT_TYPE_OF[type] : null,
-      family?.length ? family : null,
-    ],
-  ];
+  const kinds = [verdict, type ? subjectTypeOf(type) : null, family?.length ? family : null];
+  return [condition, [listedSince, sinceOf(filter, now) || '-infinity', ...kinds]];
 }
 
-export const SUBJECT_TYPE_OF: Record<ExportType, SubjectType> = {
-  file: 'file',
-  md5: 'file',
-  sha1: 'file',
-  sha256: 'file',
-  url: 'url',
-};
+/** An export's type is that of a subject, or else one of a file's hashes. */
+export const subjectTypeOf = (type: ExportType): SubjectType => SUBJECT_TYPES.find((known) => known === type) ?? 'file';
 
 /** The Unix millisecond from which an indicator that matches now no longer does, unless it changes. */
 export function matchesUntil({ since, include_inactive }: ExportFilter, { active_until, last_seen }: Facts): number {

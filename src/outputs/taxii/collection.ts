@@ -1,11 +1,11 @@
 // A TAXII collection: the STIX objects of one type's indicators, each at a number of the store's sequence. They are made when read.
-import type { Sql } from '../../backends/database/database.js';
+import { queryRow, type Sql } from '../../backends/database/database.js';
 import type { Tlp } from '../../config/intel.js';
 import type { SubjectType } from '../../records/sighting.js';
 import { idOf } from '../formats/format.js';
 import { otherCreationTimes } from '../formats/stix-created.js';
 import { familyId, FIXED_CREATED, linksOf, STRICT_MARKING, stixFamily, stixIndicator, stixLink } from '../formats/stix.js';
-import { droppedBefore, readVersions, versionsAfter, type Version } from '../versions.js';
+import { droppedBefore, readVersions, versionsAfter, type Version, type VersionRange } from '../versions.js';
 
 /** Selects objects of a collection. A list that is absent matches everything. */
 export interface ObjectFilter {
@@ -42,65 +42,44 @@ function objectsOf(version: Version): PlacedObject[] {
   ];
 }
 
-/** The families and the marking, which many indicators refer to, and the range of numbers in which the indicators are to be read. */
-async function readShared(
-  sql: Sql,
-  { type, withPrivate }: Collection,
-  after: number,
-): Promise<{ shared: PlacedObject[]; from: number; upTo: number }> {
-  const [state] = await sql.query<{ upTo: number; from: number; tlp: Tlp; shared: [string, number, string][] | null }>(
-    `SELECT last_seq AS "upTo", tlp, (
-       SELECT json_agg(json_build_array(name, added, modified)) FROM threatweir.stix_shared WHERE type = $1 AND added > $2 AND ($3 OR NOT is_private)) AS shared,
-       coalesce((SELECT max(added) - 1 FROM threatweir.indicator_store WHERE type = $1 AND added <= $2), $2) AS "from"
-     FROM threatweir.indicator_state`,
-    [type, after, withPrivate],
-  );
-  const { upTo, from, tlp, shared } = state as NonNullable<typeof state>;
-  const placed = (shared ?? []).map(([name, added, time]): PlacedObject => {
-    const modified = new Date(time).toISOString();
-    if (name === '') return { id: STRICT_MARKING.id, added, modified: FIXED_CREATED, render: () => STRICT_MARKING };
-    const id = familyId(name);
-    return { id, added, modified, render: (createdOf) => stixFamily(name, { tlp, created: createdOf(id), modified }) };
-  });
-  return { shared: placed, from, upTo };
+/** An object that many indicators refer to: a family, or with an empty name the marking. */
+function sharedObject([name, added, time]: Start['shared'][number], tlp: Tlp): PlacedObject {
+  if (name === '') return { id: STRICT_MARKING.id, added, modified: FIXED_CREATED, render: () => STRICT_MARKING };
+  const [id, modified] = [familyId(name), new Date(time).toISOString()];
+  return { id, added, modified, render: (createdOf) => stixFamily(name, { tlp, created: createdOf(id), modified }) };
 }
+
+type Start = Record<'from' | 'upTo', number> & { tlp: Tlp; shared: [name: string, added: number, modified: string][] };
+
+/** The last indicator up to the cursor $2 is read again, since some of its links may come after the cursor. */
+const START = `SELECT last_seq AS "upTo", tlp,
+    coalesce((SELECT max(added) - 1 FROM threatweir.indicator_store WHERE type = $1 AND added <= $2), $2) AS "from",
+    (SELECT coalesce(json_agg(json_build_array(name, added, modified)), '[]') FROM threatweir.stix_shared
+     WHERE type = $1 AND added > $2 AND ($3 OR NOT is_private)) AS shared
+  FROM threatweir.indicator_state`;
 
 const typeOf = (id: string): string => id.split('--')[0] ?? '';
 const INDICATOR_ID = /^indicator--([\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12})$/;
 
 /** The first `limit` objects that the filter takes, in their order. A link is found by its id only by reading through the collection. */
-export async function readObjects(
-  sql: Sql,
-  collection: Collection,
-  filter: ObjectFilter,
-  limit: number,
-): Promise<PlacedObject[]> {
+export async function readObjects(sql: Sql, own: Collection, filter: ObjectFilter, limit: number): Promise<PlacedObject[]> {
   const { after, ids, types, versions } = filter;
+  const isIn = (list: string[] | undefined, value: string): boolean => list?.includes(value) ?? true;
   const isWanted = ({ id, added, modified }: PlacedObject): boolean =>
-    added > after &&
-    (ids?.includes(id) ?? true) &&
-    (types?.includes(typeOf(id)) ?? true) &&
-    (versions?.includes(modified) ?? true);
-  const mayWant = (type: string): boolean => (types?.includes(type) ?? true) && (ids?.some((id) => typeOf(id) === type) ?? true);
-  const { shared, from, upTo } = await readShared(sql, collection, after);
+    added > after && isIn(ids, id) && isIn(types, typeOf(id)) && isIn(versions, modified);
+  const mayWant = (type: string): boolean => isIn(types, type) && isIn(ids?.map(typeOf), type);
+  const { shared, from, upTo, tlp } = await queryRow<Start>(sql, START, [own.type, after, own.withPrivate]);
+  const uuids = ids && !mayWant('relationship') ? ids.flatMap((id) => INDICATOR_ID.exec(id)?.[1] ?? []) : null;
+  const condition = `(${mayWant('indicator')} OR (${mayWant('relationship')} AND (shown).families IS NOT NULL)) AND shown_until >= $4
+    AND ($5::uuid[] IS NULL OR id = ANY ($5)) AND ($6::timestamptz[] IS NULL OR modified = ANY ($6))`;
+  const range: VersionRange = { ...own, after: from, upTo, also: [condition, droppedBefore(), uuids, versions ?? null] };
   const found: PlacedObject[] = [];
-  if (mayWant('indicator') || mayWant('relationship')) {
-    const uuids = ids && !mayWant('relationship') ? ids.flatMap((id) => INDICATOR_ID.exec(id)?.[1] ?? []) : null;
-    const hasLinks = mayWant('indicator') ? 'true' : '(shown).families IS NOT NULL';
-    const also = `${hasLinks} AND shown_until >= $4 AND ($5::uuid[] IS NULL OR id = ANY ($5)) AND ($6::timestamptz[] IS NULL OR modified = ANY ($6))`;
-    // The indicator at `from` is not wanted again, but some of its links may be.
-    const range = { ...collection, after: from, upTo };
-    for await (const page of versionsAfter(
-      sql,
-      range,
-      [also, droppedBefore(), uuids, versions ?? null],
-      Math.min(limit + 1, 2000),
-    )) {
-      for (const version of page) if (found.length < limit) found.push(...objectsOf(version).filter(isWanted));
-      if (found.length >= limit) break;
-    }
+  for await (const page of versionsAfter(sql, range, limit + 1)) {
+    for (const version of page) if (found.length < limit) found.push(...objectsOf(version).filter(isWanted));
+    if (found.length >= limit) break;
   }
-  return [...shared.filter(isWanted), ...found].sort((a, b) => a.added - b.added).slice(0, limit);
+  const others = shared.map((one) => sharedObject(one, tlp)).filter(isWanted);
+  return [...others, ...found].sort((a, b) => a.added - b.added).slice(0, limit);
 }
 
 /** The last indicator of a collection up to a number, if it has one. */
