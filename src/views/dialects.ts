@@ -10,7 +10,7 @@ export interface Dialect {
   day(alias: string): string;
   quote(name: string): string;
   /** A table or a view, by its name in Postgres. */
-  relation(name: string): string;
+  relation: (name: string) => string;
   /** An aggregate: the first value that is not null, of the rows that meet `filter`, in the order of keys that are never null there. */
   first(value: string, order: { keys: string[]; descending?: boolean; filter?: string }): string;
   /** An aggregate: the least text, by its bytes. */
