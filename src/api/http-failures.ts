@@ -18,13 +18,8 @@ export interface Service {
 
 /** The start of a body, fit for one line of a log. */
 export function excerpt(body: Buffer): string {
-  const text = redact(body.toString('utf8', 0, 10_000));
-  return JSON.stringify(
-    text
-      .replace(/[\s\p{Cc}]+/gu, ' ')
-      .trim()
-      .slice(0, 160),
-  );
+  const text = redact(body.toString('utf8', 0, 10_000)).replace(/[\s\p{Cc}]+/gu, ' ');
+  return JSON.stringify(text.trim().slice(0, 160));
 }
 
 function retryAfterMs({ headers, serviceTime }: HttpResponse): number | undefined {

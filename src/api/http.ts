@@ -181,14 +181,11 @@ export class HttpClient {
     } catch (error) {
       if (!isFailure(error, 'bad_response')) throw error;
       const found = `${describe(error).slice(0, 200)}; it begins ${excerpt(response.body)}`;
-      throw new Failure(
-        'bad_response',
-        `${service.name} answered ${response.request} with something other than the expected document (${found})`,
-        {
-          remedy: `It may be under maintenance. If this lasts, check ${service.configKey}.url.`,
-          cause: error,
-        },
-      );
+      const problem = `${service.name} answered ${response.request} with something other than the expected document (${found})`;
+      throw new Failure('bad_response', problem, {
+        remedy: `It may be under maintenance. If this lasts, check ${service.configKey}.url.`,
+        cause: error,
+      });
     }
   }
 
@@ -240,14 +237,8 @@ export class HttpClient {
     const began = performance.now();
     const encoding = request.saveTo ? 'identity' : 'gzip';
     const headers = { authorization, 'accept-encoding': encoding, 'user-agent': `threatweir/${VERSION}`, ...request.headers };
-    const answer = await this.connections.dispatcherFor(secrets).request({
-      origin: this.base.origin,
-      path: target,
-      method,
-      headers,
-      body: request.body,
-      signal,
-    });
+    const options = { origin: this.base.origin, path: target, method, headers, body: request.body, signal };
+    const answer = await this.connections.dispatcherFor(secrets).request(options);
 
     this.hasAnswered = true;
     const date = readTime(answer.headers.date);
@@ -266,13 +257,10 @@ export class HttpClient {
     const next = URL.parse(location, this.base.origin + target);
     if (!next) throw new Failure('bad_response', `${service.name} redirects ${shown} to an invalid address`);
     if (next.origin !== this.base.origin || method !== 'GET' || redirectsLeft === 0) {
-      throw new Failure(
-        'refused',
-        `${service.name} redirects ${shown} to ${next.origin}${next.pathname}, which is not followed`,
-        {
-          remedy: `Credentials go only to ${service.configKey}.url. If the service has moved, change that.`,
-        },
-      );
+      const problem = `${service.name} redirects ${shown} to ${next.origin}${next.pathname}, which is not followed`;
+      throw new Failure('refused', problem, {
+        remedy: `Credentials go only to ${service.configKey}.url. If the service has moved, change that.`,
+      });
     }
     return this.sendAndFollowRedirects(request, next.pathname + next.search, signal, redirectsLeft - 1);
   }

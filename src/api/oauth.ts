@@ -62,12 +62,8 @@ export class AccessTokens {
       this.hooks,
     );
     const headers = { 'content-type': 'application/x-www-form-urlencoded' };
-    const body = new URLSearchParams({
-      grant_type: 'client_credentials',
-      client_id,
-      client_secret,
-      ...(scope && { scope }),
-    }).toString();
+    const form = { grant_type: 'client_credentials', client_id, client_secret, ...(scope && { scope }) };
+    const body = new URLSearchParams(form).toString();
     const response = await http
       .request({ group: 'tokens', method: 'POST', path: pathname, headers, body, accept: [400, 429] }, (whole) => whole)
       .finally(() => http.close());

@@ -47,11 +47,9 @@ export function dailyChart(title: string, days: string[], all: Point[]): Html | 
     const parts = series.map(({ name, members }, colour) => {
       const value = total(members.filter((point) => point.day === day));
       stacked += value;
-      return (
-        value > 0 &&
-        markup`<rect x="${at(LEFT + (index + 0.15) * slot)}" y="${at(y(stacked))}" width="${at(0.7 * slot)}"
-        height="${at(y(0) - y(value))}" fill="${COLOURS[colour]}"><title>${day}, ${name}: ${short(value)}</title></rect>`
-      );
+      if (value <= 0) return false;
+      return markup`<rect x="${at(LEFT + (index + 0.15) * slot)}" y="${at(y(stacked))}" width="${at(0.7 * slot)}"
+        height="${at(y(0) - y(value))}" fill="${COLOURS[colour]}"><title>${day}, ${name}: ${short(value)}</title></rect>`;
     });
     return markup`${parts}<text x="${at(LEFT + (index + 0.5) * slot)}" y="${HEIGHT - 6}" text-anchor="middle">${index + 1}</text>`;
   });

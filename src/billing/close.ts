@@ -26,10 +26,8 @@ export interface Closing {
 }
 
 function refusal(what: string, reasons: string[], remedy: string): Failure {
-  return new Failure(
-    'refused',
-    [`${what}, so it was not closed:`, ...reasons.slice(0, MAX_REASONS)].join('\n  ') + `\n${remedy}`,
-  );
+  const lines = [`${what}, so it was not closed:`, ...reasons.slice(0, MAX_REASONS)];
+  return new Failure('refused', `${lines.join('\n  ')}\n${remedy}`);
 }
 
 /** Drafts the month's statements. Rejects if it is incomplete. */
@@ -38,24 +36,18 @@ async function completeDraft(books: Books, { month, card }: Closing): Promise<St
   const statements = await books.statements(month, card);
   const reasons = new Set(statements.flatMap(({ notes }) => notes.flatMap(({ incomplete, text }) => (incomplete ? text : []))));
   if (reasons.size === 0) return statements;
-  throw refusal(
-    `${month} is incomplete`,
-    [...reasons],
-    'Run the usage source once the month has ended; `threatweir status` shows what fails. For days before its start, run `threatweir backfill usage`.',
-  );
+  const remedy =
+    'Run the usage source once the month has ended; `threatweir status` shows what fails. For days before its start, run `threatweir backfill usage`.';
+  throw refusal(`${month} is incomplete`, [...reasons], remedy);
 }
 
 /** Resolves once the database has the month's latest figures. Without the usage source, those are the last that were fetched. */
 async function bringUpToDate(services: Services, closing: Closing): Promise<void> {
   const { month } = closing;
   if (!services.config.sources.usage) {
-    if ((await readLags(services)).some(({ sink, kind, lag }) => sink === 'postgres' && kind === usage.name && lag > 0))
-      throw refusal(
-        `${month} is incomplete`,
-        ['Some usage has been fetched, and has not reached the database.'],
-        'Let `threatweir run` catch up, and try again.',
-      );
-    return;
+    if (!(await readLags(services)).some(({ sink, kind, lag }) => sink === 'postgres' && kind === usage.name && lag > 0)) return;
+    const reason = 'Some usage has been fetched, and has not reached the database.';
+    throw refusal(`${month} is incomplete`, [reason], 'Let `threatweir run` catch up, and try again.');
   }
   // A month that cannot be closed anyway costs no requests.
   await completeDraft(await Books.open(services, month), closing);

@@ -93,12 +93,10 @@ function breakdown({ lines, products, net, total, currency }: Statement, key: ke
     tax && isMain
       ? [sum('sum', 'Net', net), sum('sum', tax.description, tax.amount), sum('total', 'Total', total)]
       : sum('total', tax ? 'Net' : 'Total', net);
-  return (
-    rows.length > 0 &&
-    markup`<h2>By ${HEADINGS[key].toLowerCase()}</h2><table><thead><tr><th>${HEADINGS[key]}</th>
+  if (rows.length === 0) return false;
+  return markup`<h2>By ${HEADINGS[key].toLowerCase()}</h2><table><thead><tr><th>${HEADINGS[key]}</th>
       ${quantities.map((name) => markup`<th class="number">${QUANTITIES[name]}</th>`)}
-      <th class="number">Amount${currency && `, ${currency}`}</th><td class="share"></td></tr></thead><tbody>${body}${sums}</tbody></table>`
-  );
+      <th class="number">Amount${currency && `, ${currency}`}</th><td class="share"></td></tr></thead><tbody>${body}${sums}</tbody></table>`;
 }
 
 function parties({ customer, addressee, cost_center, rates }: Statement): Html | false {
@@ -134,12 +132,10 @@ function priceList({ month, rates, lines }: Statement): Html | false {
   const [own] = rates.customers;
   const prices = [...(own?.prices ?? []), ...rates.prices];
   const priced = lines.filter(({ charge, corrects }) => charge === 'usage' && !corrects);
-  const applied = new Set(
-    totalsBy(priced, ['product', 'day']).map(({ product, day }) =>
-      prices.find((price) => price.product === product && covers(price, day ?? '')),
-    ),
+  const applied = totalsBy(priced, ['product', 'day']).map(({ product, day }) =>
+    prices.find((price) => price.product === product && covers(price, day ?? '')),
   );
-  const rows = [...applied].flatMap((price) => {
+  const rows = [...new Set(applied)].flatMap((price) => {
     if (!price) return [];
     const dates = [
       price.from && price.from > firstDayOf(month) && `from ${price.from}`,
@@ -175,12 +171,10 @@ function statementArticle(statement: Statement, by: Breakdown): Html {
 
 function overview(statements: Statement[], title: string): Html {
   const most = statements.reduce((top, { total }) => Math.max(top, Number(total)), 0);
-  const rows = statements.map(
-    (
-      statement,
-    ) => markup`<tr><td>${statement.customer} <small>${statement.cost_center}</small></td><td>${statement.number ?? statusOf(statement)}</td>
-      <td class="number">${money(statement.total, statement.currency)}</td><td class="share">${shareBar(Number(statement.total), most)}</td></tr>`,
-  );
+  const rows = statements.map((statement) => {
+    return markup`<tr><td>${statement.customer} <small>${statement.cost_center}</small></td><td>${statement.number ?? statusOf(statement)}</td>
+      <td class="number">${money(statement.total, statement.currency)}</td><td class="share">${shareBar(Number(statement.total), most)}</td></tr>`;
+  });
   const totals = grandTotals(statements).map(
     ({ total, currency }) =>
       markup`<tr class="total"><td colspan="2">Total</td><td class="number">${money(total, currency)}</td><td></td></tr>`,

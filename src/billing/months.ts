@@ -50,16 +50,8 @@ export async function readOpenMonth(stores: BillingStores, card: LoadCard): Prom
   const statements = (await books.statements(month, card)).filter(({ lines }) => lines.length > 0);
   const customers = statements.map((statement) => {
     const { customer, cost_center, net, tax, total, currency, lines } = statement;
-    return {
-      customer,
-      cost_center,
-      net,
-      tax,
-      total,
-      currency,
-      status: statusOf(statement),
-      unpriced: totalsBy(lines.filter(isUnpriced), ['product']),
-    };
+    const unpriced = totalsBy(lines.filter(isUnpriced), ['product']);
+    return { customer, cost_center, net, tax, total, currency, status: statusOf(statement), unpriced };
   });
   customers.sort((a, b) => +!a.unpriced.length - +!b.unpriced.length || Number(b.total) - Number(a.total));
   return { month, count: customers.length, totals: grandTotals(statements), customers: customers.slice(0, CUSTOMERS_SHOWN) };

@@ -52,18 +52,15 @@ export const covers = (dates: Dated, on: string): boolean => overlap(dates, { fr
 const IN_ORDER = { path: ['to'], message: 'is before from' };
 const inOrder = (dates: Dated): boolean => overlap(dates, dates);
 
+const ascend = (all: { up_to?: string }[]): boolean =>
+  all.every(({ up_to }, index) => (index === all.length - 1 ? !up_to : up_to && Big(up_to).gt(all[index - 1]?.up_to ?? 0)));
+const tier = z.strictObject({ up_to: count.optional(), price: decimal });
+const TIER_ORDER = 'each tier needs an up_to above the one before, except the last, which has none';
 const tiers = z
-  .array(z.strictObject({ up_to: count.optional(), price: decimal }))
+  .array(tier)
   .min(1)
   .max(100)
-  .refine(
-    (all) =>
-      all.every(({ up_to }, index) => (index === all.length - 1 ? !up_to : up_to && Big(up_to).gt(all[index - 1]?.up_to ?? 0))),
-    {
-      error: 'each tier needs an up_to above the one before, except the last, which has none',
-      when: ({ issues }) => issues.length === 0,
-    },
-  );
+  .refine(ascend, { error: TIER_ORDER, when: ({ issues }) => issues.length === 0 });
 
 /** The product code for each unit of the Workers' work. A card names all three `workers`. */
 export const WORKER_PRODUCTS = { task: 'worker_tasks', file: 'worker_files', gb: 'worker_bytes' } as const;
@@ -77,13 +74,10 @@ const isWorkers = (product: string): boolean => /^workers?$/i.test(product);
 const isWhole = (text: string): boolean => Big(text).mod(1).eq(0);
 
 /** What is left of a product's code without its case, its punctuation and the product's name. */
-export const productKey = (product: string): string =>
-  splitProduct(
-    product
-      .normalize('NFKC')
-      .toUpperCase()
-      .replace(/\p{Pd}/gu, '-'),
-  ).product_code.replace(/[^\p{L}\p{N}]/gu, '');
+export const productKey = (product: string): string => {
+  const plain = product.normalize('NFKC').toUpperCase();
+  return splitProduct(plain.replace(/\p{Pd}/gu, '-')).product_code.replace(/[^\p{L}\p{N}]/gu, '');
+};
 
 const price = z
   .strictObject({

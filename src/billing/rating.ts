@@ -138,12 +138,7 @@ export function rateMonth(usage: MonthUsage, card: RateCard | null, workers: Wor
         return rateCustomer(byCustomer.get(name) ?? [], workersOf.get(name) ?? [], customer, card, general);
       })
     : used;
-  const rest = unattributed(usage).map((use): Line => ({
-    ...BLANK_LINE,
-    ...use,
-    customer: UNATTRIBUTED,
-    charge: 'unattributed',
-    currency,
-  }));
+  const noOwner = { customer: UNATTRIBUTED, charge: 'unattributed', currency } as const;
+  const rest = unattributed(usage).map((use): Line => ({ ...BLANK_LINE, ...use, ...noOwner }));
   return [...rated, ...rest];
 }

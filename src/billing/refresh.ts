@@ -20,9 +20,6 @@ export async function refreshMonth(services: Services, month: string): Promise<P
     }
   };
   const streams = (await allStreams(source)).filter(has);
-  return new Runner(
-    USAGE_SOURCE,
-    { ...source, streams, discoverStreams: undefined, poll, prefetch: false, isPartial: true },
-    services,
-  ).poll();
+  const refreshing = { ...source, streams, discoverStreams: undefined, poll, prefetch: false, isPartial: true };
+  return new Runner(USAGE_SOURCE, refreshing, services).poll();
 }

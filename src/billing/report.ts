@@ -34,19 +34,8 @@ export const STATEMENT_COLUMNS = ['net', 'tax', 'total'];
 /** Builds the report's table. The amounts of its rows add up to the statements' totals. */
 export function reportTable(statements: Statement[], by: Breakdown): Table {
   const keys = [...BREAKDOWNS[by], 'charge', 'corrects'] as const;
-  const columns = [
-    'month',
-    'statement',
-    'status',
-    'customer',
-    ...keys,
-    'queries',
-    'used_bytes',
-    'amount',
-    'currency',
-    ...OPTIONAL_COLUMNS,
-    ...STATEMENT_COLUMNS,
-  ];
+  const sums = ['queries', 'used_bytes', 'amount', 'currency'];
+  const columns = ['month', 'statement', 'status', 'customer', ...keys, ...sums, ...OPTIONAL_COLUMNS, ...STATEMENT_COLUMNS];
   const rows = statements.flatMap((statement) => {
     const { month, number, customer, currency, cost_center, lines, net, tax, total } = statement;
     const heading = { month, statement: number, status: statusOf(statement), customer, currency, cost_center, net, tax, total };

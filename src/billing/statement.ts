@@ -39,13 +39,8 @@ function withTax(lines: Line[], net: string | null, customer?: Customer): Pick<S
   if (net === null || !customer?.tax) return { lines, net, tax: null, total: net };
   const { name, percent } = customer.tax;
   const tax = rounded(Big(net).times(percent), decimalsOf(net), 100).toFixed(decimalsOf(net));
-  const line = {
-    ...BLANK_LINE,
-    customer: customer.name,
-    charge: 'tax',
-    description: `${name} ${percent}%`,
-    amount: tax,
-  } as const;
+  const description = `${name} ${percent}%`;
+  const line = { ...BLANK_LINE, customer: customer.name, charge: 'tax', description, amount: tax } as const;
   const currency = lines.find(({ amount }) => amount !== null)?.currency;
   return { lines: currency ? [...lines, { ...line, currency }] : lines, net, tax, total: sumAmounts([net, tax]) };
 }

@@ -41,11 +41,10 @@ export async function deleteAbandonedScratch(): Promise<void> {
   const folders = (await readdir(tmpdir())).filter((name) => name.startsWith(PREFIX)).map((name) => join(tmpdir(), name));
   // The time of the latest change in TMPDIR. It is by the clock that dates the folders, which ours may be ahead of.
   const { mtimeMs: nowMs } = await stat(tmpdir());
-  await Promise.allSettled(
-    folders.map(async (folder) => {
-      if (nowMs - (await stat(folder)).mtimeMs > ABANDONED_MS) await rm(folder, { recursive: true });
-    }),
-  );
+  const removals = folders.map(async (folder) => {
+    if (nowMs - (await stat(folder)).mtimeMs > ABANDONED_MS) await rm(folder, { recursive: true });
+  });
+  await Promise.allSettled(removals);
 }
 
 /** In base64. */

@@ -76,13 +76,12 @@ class SinkWriter {
 
   async flush(): Promise<void> {
     for (const [kind, lines] of this.waiting) {
+      const noteDamage = (error: unknown): void => {
+        if (!(error instanceof DamagedLakeFile)) throw error;
+        this.damaged.set(kind, error);
+      };
       const writes = openSinks(this.services).map((sink) =>
-        writeOrReject(sink, kind, sink.name === 'lake' && this.damaged.has(kind) ? [] : lines, this.services).catch(
-          (error: unknown) => {
-            if (!(error instanceof DamagedLakeFile)) throw error;
-            this.damaged.set(kind, error);
-          },
-        ),
+        writeOrReject(sink, kind, sink.name === 'lake' && this.damaged.has(kind) ? [] : lines, this.services).catch(noteDamage),
       );
       await Promise.all(writes);
     }

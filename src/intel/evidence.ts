@@ -3,12 +3,12 @@ import { z } from 'zod';
 import { queryInChunks } from '../backends/database/by-index.js';
 import type { Sql } from '../backends/database/database.js';
 import { groupBy } from '../core/collections.js';
+import { isoOf } from '../core/time.js';
 import { pastParameter } from '../lake/history/past.js';
 import { VERDICTS, type Verdict } from '../records/verdict.js';
 import { MAX_RELATED } from '../views/evidence.js';
 import { IS_BAD } from '../views/sightings.js';
 import type { Found } from './find.js';
-import { isoOf } from '../core/time.js';
 
 export const evidenceSchema = z.object({
   source: z.string(),

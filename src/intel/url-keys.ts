@@ -65,10 +65,8 @@ export async function similarUrls(sql: Sql, urls: Iterable<string>, near: boolea
 /** Gives those of these URLs that lack a key theirs. */
 export async function addUrlKeys(sql: Sql, urls: (string | null)[]): Promise<void> {
   const digests = urls.flatMap((url) => (url === null ? [] : digest(url)));
-  const rows = await sql.query<{ url_digest: string; url: string }>(
-    `SELECT url_digest, url ${UNKEYED} AND url_digest = ANY ($1)`,
-    [digests],
-  );
+  const select = `SELECT url_digest, url ${UNKEYED} AND url_digest = ANY ($1)`;
+  const rows = await sql.query<{ url_digest: string; url: string }>(select, [digests]);
   const forms = rows.map(({ url }) => canonicalise(url));
   await sql.query(
     `UPDATE threatweir.url_keys SET url_key = key, canonical = keyed.canonical

@@ -120,11 +120,9 @@ export async function matchAll(sql: Sql, events: EventFinds[], options: Matching
     // A file does not get better with age, but a server may be cleaned or change hands.
     const wasActive = ({ type }: Find, indicator: Found): boolean =>
       type === 'hash' || indicator.active_until === null || isActive(indicator, (time ??= event.time()) * 1000);
-    const matches = matchesOf(
-      event.finds,
-      hits,
-      (find, { indicator }) => isActive(indicator, nowMs) || (!!options.isHunt && wasActive(find, indicator)),
-    );
+    const counts = (find: Find, indicator: Found): boolean =>
+      isActive(indicator, nowMs) || (!!options.isHunt && wasActive(find, indicator));
+    const matches = matchesOf(event.finds, hits, (find, { indicator }) => counts(find, indicator));
     return { matches, inactive: Math.max(0, possible.length - matches.length) };
   });
 }

@@ -20,13 +20,10 @@ const REJECTIONS = ['credentials', 'forbidden', 'certificate', 'usage'];
 /** Resolves to the errors by which the other end rejects the secrets of the section `name` in `config`. An outage is not one. */
 async function rejections(services: Services, config: Config, name: string): Promise<Failure[]> {
   const backends = await openBackends(config, services.log);
-  const errors = await withChecks({ ...services, config, backends }, (checks) =>
-    Promise.all(
-      checks
-        .filter(({ section }) => section === name)
-        .map(({ run }) => withTimeout(TRIAL_LIMIT_MS, 'The trial', run()).catch((error: unknown) => error)),
-    ),
-  ).finally(() => backends.close());
+  const errors = await withChecks({ ...services, config, backends }, (checks) => {
+    const own = checks.filter(({ section }) => section === name);
+    return Promise.all(own.map(({ run }) => withTimeout(TRIAL_LIMIT_MS, 'The trial', run()).catch((error: unknown) => error)));
+  }).finally(() => backends.close());
   return errors.filter((error): error is Failure => error instanceof Failure && REJECTIONS.includes(error.code));
 }
 
@@ -46,11 +43,8 @@ export class SecretWatch {
     private readonly onRenewed: () => void,
   ) {
     const { metrics, config } = services;
-    this.refused = metrics.gauge(
-      'secrets_refused',
-      '1 while this process goes on with old secrets, because it has refused new ones',
-      [],
-    );
+    const help = '1 while this process goes on with old secrets, because it has refused new ones';
+    this.refused = metrics.gauge('secrets_refused', help, []);
     for (const section of sectionsOf(config)) {
       try {
         this.held.set(section.name, secretsOf(section));

@@ -33,11 +33,8 @@ export async function deleteSamples(
   const single = hashes.filter(hashTypeOf).length === 1;
 
   async function record(batch: string[], outcome: string | null, body: Buffer, request: string | null): Promise<void> {
-    const page = rawPage(
-      'sample_deletion',
-      { ...who, request, hashes: batch, delete_on: on === undefined ? null : isoTime(on), outcome },
-      body,
-    );
+    const delete_on = on === undefined ? null : isoTime(on);
+    const page = rawPage('sample_deletion', { ...who, request, hashes: batch, delete_on, outcome }, body);
     report(sampleDeletion(page).map(({ row }) => row as DeletionResult));
     await publisher.publish({ source: 'sample_deletion', stream: who.account, pages: [page] });
   }

@@ -70,11 +70,8 @@ export interface VersionRange {
 /** Pages through a range in the order of its numbers. The first page has no more than `wanted` versions. */
 export async function* versionsAfter(sql: Sql, range: VersionRange, wanted = Infinity): AsyncGenerator<Version[]> {
   const { type, after, upTo, withPrivate, also: [condition, ...parameters] = ['true'] } = range;
-  for (
-    let from: number | undefined = after, size = Math.min(wanted, VERSIONS_AT_ONCE);
-    from !== undefined;
-    size = VERSIONS_AT_ONCE
-  ) {
+  let from: number | undefined = after;
+  for (let size = Math.min(wanted, VERSIONS_AT_ONCE); from !== undefined; size = VERSIONS_AT_ONCE) {
     const where = `type = $1 AND added > $2 AND added <= $3 AND ${condition} ORDER BY added LIMIT ${size}`;
     const page: Version[] = await readVersions(sql, withPrivate, where, [type, from, upTo, ...parameters]);
     yield page;

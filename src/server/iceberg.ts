@@ -5,12 +5,8 @@ import { whileFilesLast } from '../sinks/lake/current-files.js';
 import { metadataOf, NAMESPACE } from '../sinks/lake/iceberg/metadata.js';
 import { Table } from '../sinks/lake/iceberg/table.js';
 
-const ENDPOINTS = [
-  'namespaces',
-  'namespaces/{namespace}',
-  'namespaces/{namespace}/tables',
-  'namespaces/{namespace}/tables/{table}',
-];
+const TABLES = 'namespaces/{namespace}/tables';
+const ENDPOINTS = ['namespaces', 'namespaces/{namespace}', TABLES, `${TABLES}/{table}`];
 
 interface Path {
   Params: { namespace?: string; table?: string };

@@ -28,12 +28,8 @@ function parametersOf(query: z.ZodType): object[] {
 
 function operation(operationId: string, summary: string, content: object, more: object = {}): object {
   const error = json({ type: 'object', required: ['error'], properties: { error: { type: 'string' } } });
-  return {
-    operationId,
-    summary,
-    ...more,
-    responses: { 200: { description: summary, content }, default: { description: 'Why not', content: error } },
-  };
+  const responses = { 200: { description: summary, content }, default: { description: 'Why not', content: error } };
+  return { operationId, summary, ...more, responses };
 }
 
 const record = (properties: Record<string, object>): object => ({
@@ -64,6 +60,9 @@ const STATEMENT = record({
 });
 
 export function openApiDocument(): object {
+  const findings = 'Files that a Worker let pass and that turned out bad, in the order in which they were found';
+  const month = { name: 'month', in: 'path', required: true, schema: { type: 'string', pattern: '^\\d{4}-\\d\\d$' } };
+  const statements = { ...results(STATEMENT), 'text/csv': {}, 'text/html': {} };
   const format = { name: 'format', in: 'path', required: true, schema: { enum: FORMAT_NAMES } };
   const exports = Object.fromEntries(Object.values(FORMATS).map(({ mediaType }) => [mediaType, {}]));
   return {
@@ -90,14 +89,7 @@ export function openApiDocument(): object {
         get: operation('export', 'The indicators, as a stream', exports, { parameters: [format, ...parametersOf(exportQuery)] }),
       },
       '/v1/findings': {
-        get: operation(
-          'findings',
-          'Files that a Worker let pass and that turned out bad, in the order in which they were found',
-          limitedList,
-          {
-            parameters: parametersOf(findingsQuery),
-          },
-        ),
+        get: operation('findings', findings, limitedList, { parameters: parametersOf(findingsQuery) }),
       },
       '/v1/flagged-later': {
         get: operation('flaggedLater', 'Files that a Worker saw before a feed listed them', limitedList, {
@@ -117,17 +109,9 @@ export function openApiDocument(): object {
         get: operation('billingMonths', 'Every month, with the totals of those that are closed', results(MONTH)),
       },
       '/v1/billing/statements/{month}': {
-        get: operation(
-          'billingStatements',
-          "A closed month's statements, or an open month's drafts",
-          { ...results(STATEMENT), 'text/csv': {}, 'text/html': {} },
-          {
-            parameters: [
-              { name: 'month', in: 'path', required: true, schema: { type: 'string', pattern: '^\\d{4}-\\d\\d$' } },
-              ...parametersOf(statementsQuery),
-            ],
-          },
-        ),
+        get: operation('billingStatements', "A closed month's statements, or an open month's drafts", statements, {
+          parameters: [month, ...parametersOf(statementsQuery)],
+        }),
       },
       '/v1/billing/forecast': {
         get: operation('billingForecast', 'What is left of each quota, and when it runs out', results({ type: 'object' })),

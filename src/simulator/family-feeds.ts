@@ -102,13 +102,8 @@ export class FamilyFeeds {
     const theme = family.name.startsWith('CVE-')
       ? 'exploit'
       : new SeededRandom(family.name).pick(['apt', 'financial', 'retail', 'ransomware']);
-    const feed = {
-      name: 'Simulated family feed',
-      family_name: family.name,
-      categories: [theme],
-      time_range,
-      entries: entries.map((entry) => family.render(entry)),
-    };
+    const rendered = entries.map((entry) => family.render(entry));
+    const feed = { name: 'Simulated family feed', family_name: family.name, categories: [theme], time_range, entries: rendered };
     const reply = enveloped(this.envelope, { feed }, query.get('format'));
     for (const entry of entries) this.servedEntries.set(entry, family);
     return reply;

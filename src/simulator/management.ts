@@ -67,11 +67,9 @@ export class Management {
       this.route('POST', 'management/users', (call) => this.createUser(call)),
       this.route('GET', 'management/users/([^/]+)', (call) => this.userOf(call)),
       this.route('PUT', 'management/users/([^/]+)', (call) => this.change(this.userOf(call), bodyOf(call, userFields.partial()))),
-      this.route(
-        'PUT',
-        'management/users/([^/]+)/password-reset',
-        (call) => this.userOf(call) && { password: this.issuePassword() },
-      ),
+      this.route('PUT', 'management/users/([^/]+)/password-reset', (call) => {
+        return this.userOf(call) && { password: this.issuePassword() };
+      }),
       this.route('GET', 'management/users/([^/]+)/limits', (call) =>
         limits(({ usernames }) => usernames.includes(this.userOf(call).username), call),
       ),

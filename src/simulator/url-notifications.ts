@@ -44,14 +44,8 @@ export class UrlNotifications {
     const url = `${random.pick(['http', 'https'])}://${host}/${random.hash('md5').slice(0, 10)}/${random.pick(['index.php', 'Invoice.zip', 'update.exe'])}`;
     // The id is all digits and above 2^63, so it does not fit a 64-bit signed integer.
     const analysis_id = `${recordOn}${random.between(10_000, 99_999)}${10_000 + serial}`;
-    return {
-      url,
-      final_url: url,
-      availability_status: random.chance(0.9) ? 'online' : 'offline',
-      analysis_id,
-      analysis_time: isoSeconds(recordOn),
-      ...fields,
-    };
+    const availability_status = random.chance(0.9) ? 'online' : 'offline';
+    return { url, final_url: url, availability_status, analysis_id, analysis_time: isoSeconds(recordOn), ...fields };
   }
 
   private since({ parts: [format, value, token], query }: Call): Reply {

@@ -157,12 +157,8 @@ export class UrlReports {
     const all = this.files(url, extended).filter((file) => file.classification === (classification ?? file.classification));
     const end = Number(page) + limit;
     const files = all.slice(Number(page), end);
-    const content = {
-      requested_url: url,
-      total_files_count: all.length,
-      files: files.length > 0 ? files : undefined,
-      next_page: end < all.length ? String(end) : undefined,
-    };
+    const next_page = end < all.length ? String(end) : undefined;
+    const content = { requested_url: url, total_files_count: all.length, files: files.length > 0 ? files : undefined, next_page };
     return enveloped(this.envelope, content, response_format);
   }
 }

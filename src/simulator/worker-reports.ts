@@ -60,6 +60,7 @@ export function renderFiles(files: SimulatedFile[], query: URLSearchParams): obj
     .filter(([, { classification }]) => classification >= 2 || query.get('malicious_only') !== 'true');
   return shown.map(([index, { name, hashes, size, classification, threat }]) => {
     const finding = { classification, factor: threat ? 4 : 0, rca_factor: threat ? 9 : 0, result: threat };
+    const named = Object.entries(hashes).map(([algorithm, value]) => ({ name: algorithm, value }));
     const described = type !== 'small' && {
       file_path: index === 0 ? name : `${files[0]?.name}/${name}`,
       file_type: 'PE',
@@ -70,13 +71,7 @@ export function renderFiles(files: SimulatedFile[], query: URLSearchParams): obj
     return {
       index,
       parent: index === 0 ? undefined : 0,
-      info: {
-        file: {
-          file_name: name,
-          ...described,
-          hashes: Object.entries(hashes).map(([algorithm, value]) => ({ name: algorithm, value })),
-        },
-      },
+      info: { file: { file_name: name, ...described, hashes: named } },
       classification: {
         ...finding,
         propagated: false,

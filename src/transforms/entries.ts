@@ -32,11 +32,8 @@ export function entryReader<Schema extends z.ZodObject>(
     for (const [index, entry] of entries.entries()) {
       if (repeated.has(index)) continue;
       const { data, dropped, error } = readFields(compiled(), entry, rules);
-      outcomes.push(
-        error
-          ? { reason: `Invalid ${what}: ${problemsOf(error)}`, payload: entry }
-          : withDropped(toDraft(data, extraFields(entry, schema.shape), index), dropped),
-      );
+      if (error) outcomes.push({ reason: `Invalid ${what}: ${problemsOf(error)}`, payload: entry });
+      else outcomes.push(withDropped(toDraft(data, extraFields(entry, schema.shape), index), dropped));
     }
     return outcomes;
   };

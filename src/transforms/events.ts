@@ -82,13 +82,8 @@ class PageEvents {
     for (const { field, value, reason } of dropped.slice(0, MAX_BAD_FIELDS)) {
       // JSON has no form for a number that overflowed to infinity.
       const text = typeof value === 'number' ? String(value) : textOf(value);
-      this.addProblem(badFields, {
-        kind,
-        record_id,
-        field: field.slice(0, MAX_VALUE),
-        value: text.slice(0, MAX_VALUE),
-        reason: reason.slice(0, MAX_REASON),
-      });
+      const cut = { field: field.slice(0, MAX_VALUE), value: text.slice(0, MAX_VALUE), reason: reason.slice(0, MAX_REASON) };
+      this.addProblem(badFields, { kind, record_id, ...cut });
     }
   }
 

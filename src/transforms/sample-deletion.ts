@@ -23,13 +23,7 @@ export function sampleDeletion({ body, context, observed_at }: RawPage): Draft[]
   }
   return hashes.map((hash) => {
     const outcome = common ?? outcomes?.get(hash) ?? 'failed';
-    return draft(sampleDeletions, {
-      ...request,
-      requested_at: observed_at,
-      hash,
-      hash_type: hashTypeOf(hash) ?? null,
-      outcome,
-      detail: detailOf(outcome) || null,
-    });
+    const [hash_type, detail] = [hashTypeOf(hash) ?? null, detailOf(outcome) || null];
+    return draft(sampleDeletions, { ...request, requested_at: observed_at, hash, hash_type, outcome, detail });
   });
 }

@@ -29,14 +29,8 @@ export function usagePage({ context, lenient, ...page }: RawPage): Outcome[] {
     // A snapshot that lacked a product would imply that the product was not used, so one invalid product rejects all of it.
     if (!value) return [{ reason: `Invalid usage report: ${problem}`, payload }];
     const figures: (Figure | (typeof NO_USAGE & { dropped?: never }))[] = value.length > 0 ? value : [NO_USAGE];
-    const snapshot = {
-      account,
-      period,
-      day: period === 'day' ? key : firstDayOf(key),
-      username,
-      reported_at,
-      snapshot_rows: figures.length,
-    };
+    const day = period === 'day' ? key : firstDayOf(key);
+    const snapshot = { account, period, day, username, reported_at, snapshot_rows: figures.length };
     return figures.map(({ dropped, ...figure }) => withDropped(draft(usage, { ...snapshot, ...figure }), dropped));
   });
 }

@@ -4,7 +4,7 @@ import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { expect, onTestFinished, test } from 'vitest';
 import { SCOPES } from '../../src/config/server.js';
 import { firstDayOf, thisMonth } from '../../src/core/calendar.js';
-import { indicatorId } from '../../src/outputs/formats/format.js';
+import { uuidOf } from '../../src/intel/indicator.js';
 import { FORMAT_NAMES } from '../../src/outputs/formats/index.js';
 import { populateAccount } from '../../src/simulator/populate.js';
 import { deploy } from '../support/deployment.js';
@@ -17,7 +17,7 @@ const USER = 'u/example/soc';
 
 const PRIVATE = [
   ...[OWN, LISTED].flatMap(({ sha256, md5 }) => [sha256, md5]),
-  ...[OWN.sha1, hash('md5', OWN.sha1), indicatorId(OWN.sha1), 'Homegrown'],
+  ...[OWN.sha1, hash('md5', OWN.sha1), uuidOf(OWN.sha1), 'Homegrown'],
   ...['secret-tenant', 'secret-file', 'secret-reject', 'secret-reason', 'secret-author', USER],
 ];
 
@@ -102,7 +102,7 @@ function requestsOf(route, events) {
   const values = {
     ':format': FORMAT_NAMES,
     ':collection': ['files', 'urls'],
-    ':id': [OWN, LISTED].map(({ sha1 }) => indicatorId(sha1)),
+    ':id': [OWN, LISTED].map(({ sha1 }) => uuidOf(sha1)),
     ':file': events,
     ':month': [thisMonth()],
     ':namespace': ['threatweir'],

@@ -89,15 +89,9 @@ export interface ListingPage<Entry> {
   total_records: number | null;
 }
 
-const pagination = z.object({
-  page: wire.section(
-    z.object({
-      next: wire.optional(wire.text),
-      total_pages: wire.optional(wire.number),
-      total_records: wire.optional(wire.number),
-    }),
-  ),
-});
+const optionalNumber = wire.optional(wire.number);
+const pageNumbers = z.object({ next: wire.optional(wire.text), total_pages: optionalNumber, total_records: optionalNumber });
+const pagination = z.object({ page: wire.section(pageNumbers) });
 
 export function readListing<Type extends ListingType>(type: Type, given: Payload, lenient = true): ListingPage<EntryOf<Type>> {
   const { field, schema, key, needed }: Listing = LISTINGS[type];
@@ -139,12 +133,8 @@ export async function fetchListing<Type extends ListingType>(
   const { group, paged }: Listing = LISTINGS[type];
   const answers: Answer<ListingPage<EntryOf<Type>>>[] = [];
   for (let page = 1; page <= MAX_PAGES; page++) {
-    const request = {
-      group,
-      path: CUSTOMER_API + path,
-      query: { ...query, ...(paged && { page, size: PAGE_SIZE }), format: group === 'usage' ? cloud.format : 'json' },
-      signal,
-    };
+    const fullQuery = { ...query, ...(paged && { page, size: PAGE_SIZE }), format: group === 'usage' ? cloud.format : 'json' };
+    const request = { group, path: CUSTOMER_API + path, query: fullQuery, signal };
     const answer = await cloud.send(request, (response) => {
       response.body = withoutPasswords(response.body);
       return toAnswer(response, (payload) => readListing(type, payload));

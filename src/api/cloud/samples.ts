@@ -41,11 +41,8 @@ export class SamplesApi {
     const query = { format: this.cloud.format, delete_on: on };
     return this.cloud.send({ group: 'deletion', method: 'DELETE', path, query, accept: [403, 404], once: true }, (response) => {
       const text = response.body.toString();
-      if (
-        /^\s*<(!doctype )?html/i.test(text) ||
-        (response.status < 300 && /["<]errors?[">]/.test(text)) ||
-        (response.status === 404 && !/data was not found/i.test(text))
-      )
+      const isError = /^\s*<(!doctype )?html/i.test(text) || (response.status < 300 && /["<]errors?[">]/.test(text));
+      if (isError || (response.status === 404 && !/data was not found/i.test(text)))
         throw new Failure('bad_response', 'it is not about the sample');
       const outcome = response.status === 404 ? 'unknown' : response.status === 403 ? 'forbidden' : 'deleted';
       return { ...response, outcomes: new Map([[hash.toLowerCase(), outcome]]) };

@@ -53,16 +53,13 @@ const sandboxRun = z.looseObject({
   threat_type: texts,
 });
 
+const sandboxRuns = z.object({ analysis_history: wire.list(sandboxRun), last_analysis: wire.optional(sandboxRun) });
+
 /** The vendor's documentation shows a single record where the service gives a history, so both forms are read. */
-const sandbox = z.preprocess(
-  (value) =>
-    Array.isArray(value)
-      ? { analysis_history: value }
-      : isJsonObject(value) && 'analysis_id' in value
-        ? { last_analysis: value }
-        : value,
-  wire.section(z.object({ analysis_history: wire.list(sandboxRun), last_analysis: wire.optional(sandboxRun) })),
-);
+const sandbox = z.preprocess((value) => {
+  if (Array.isArray(value)) return { analysis_history: value };
+  return isJsonObject(value) && 'analysis_id' in value ? { last_analysis: value } : value;
+}, wire.section(sandboxRuns));
 
 const reputation = z.looseObject({ source: text, detection: text, categories: texts, update_time: time, detect_time: time });
 

@@ -40,6 +40,7 @@ const finding = z.object({
   factor: optionalInteger,
   rca_factor: optionalInteger,
 });
+const scanResult = finding.extend({ ignored: wire.optional(wire.boolean) });
 
 export const fileReport = z.object({
   index: optionalInteger,
@@ -55,12 +56,7 @@ export const fileReport = z.object({
       hashes: wire.list(z.object({ name: wire.text, value: optionalText })),
     }),
   }),
-  classification: wire.optional(
-    finding.extend({
-      propagated: wire.optional(wire.boolean),
-      scan_results: wire.list(finding.extend({ ignored: wire.optional(wire.boolean) })),
-    }),
-  ),
+  classification: wire.optional(finding.extend({ propagated: wire.optional(wire.boolean), scan_results: wire.list(scanResult) })),
 });
 export type FileReport = z.infer<typeof fileReport>;
 

@@ -85,13 +85,8 @@ export class WorkerServiceApi {
 
   /** Streams the zip of support logs into `destination`, and then ends the stream. */
   saveSupportArchive(destination: Writable): Promise<void> {
-    return this.appliance.command({
-      api: 'service',
-      path: '/api/{word}/v1/support',
-      saveTo: destination,
-      once: true,
-      timeout: TRANSFER_TIMEOUT,
-    });
+    const path = '/api/{word}/v1/support';
+    return this.appliance.command({ api: 'service', path, saveTo: destination, once: true, timeout: TRANSFER_TIMEOUT });
   }
 
   private async read<T>(request: ApplianceRequest, schema: z.ZodType<T>): Promise<T> {

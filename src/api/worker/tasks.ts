@@ -212,11 +212,8 @@ export function locateTask(
     (new Set(byName).size === 1 ? byName[0] : undefined);
   const id = /\/(\d+)\/?$/.exec(link?.pathname ?? '')?.[1];
   if (worker && id) return { worker, id };
-  throw new Failure(
-    'refused',
-    `The task was made, but ${JSON.stringify(task_url.slice(0, 300))} is not a task on a configured Worker`,
-    {
-      remedy: 'Add that Worker to workers, or give it that hostname, and use `threatweir worker tasks get`.',
-    },
-  );
+  const problem = `The task was made, but ${JSON.stringify(task_url.slice(0, 300))} is not a task on a configured Worker`;
+  throw new Failure('refused', problem, {
+    remedy: 'Add that Worker to workers, or give it that hostname, and use `threatweir worker tasks get`.',
+  });
 }

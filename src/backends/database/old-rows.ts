@@ -1,5 +1,5 @@
 import { DAY } from '../../core/time.js';
-import type { Database } from './database.js';
+import { queryRow, type Database } from './database.js';
 
 /** How long bookkeeping, such as a queue entry or a backfill's cursor, is kept after it was last needed. */
 export const BOOKKEEPING_SECONDS = 30 * DAY;
@@ -27,9 +27,8 @@ export async function deleteOldRows(database: Database, rows: OldRows): Promise<
       WHERE ${key} = ANY (ARRAY(SELECT ${key} FROM threatweir.${table} AS old WHERE ${where} LIMIT ${ROWS_AT_ONCE})) AND ${where} RETURNING *)${keep ? `, kept AS (${keep})` : ''}
     SELECT count(*) FROM gone`;
   for (let hasDeleted = false; ; hasDeleted = true) {
-    const [{ count } = { count: 0 }] = await database.query<{ count: number }>(statement, [
-      new Date(Date.now() - seconds * 1000).toISOString(),
-    ]);
+    const before = new Date(Date.now() - seconds * 1000).toISOString();
+    const { count } = await queryRow<{ count: number }>(database, statement, [before]);
     if (count < ROWS_AT_ONCE) return hasDeleted || count > 0;
   }
 }

@@ -108,14 +108,12 @@ async function serve(socket: Socket): Promise<void> {
   send(socket, {});
   for await (const request of receive<Request>(socket)) {
     socket.setTimeout(0);
-    await withCountdown(countdown, request.limitMs, () => execute(request)).then(
-      (table) => send(socket, { table }),
-      (error: unknown) =>
-        send(socket, {
-          error: { message: describe(error), code: errorCode(error) },
-          bug: isProgrammingError(error) ? error : undefined,
-        }),
-    );
+    try {
+      send(socket, { table: await withCountdown(countdown, request.limitMs, () => execute(request)) });
+    } catch (error) {
+      const bug = isProgrammingError(error) ? error : undefined;
+      send(socket, { error: { message: describe(error), code: errorCode(error) }, bug });
+    }
     socket.setTimeout(IDLE_LIMIT_MS);
   }
   if (database.isInTransaction()) await database.exec('ROLLBACK');

@@ -102,12 +102,8 @@ export class S3Objects implements Objects {
     const { bucket: Bucket, prefix } = this.options;
     let ContinuationToken: string | undefined;
     do {
-      const command = new ListObjectsV2Command({
-        Bucket,
-        Prefix: prefix + folder,
-        StartAfter: after && prefix + after,
-        ContinuationToken,
-      });
+      const StartAfter = after && prefix + after;
+      const command = new ListObjectsV2Command({ Bucket, Prefix: prefix + folder, StartAfter, ContinuationToken });
       const page = await this.client.send(command).catch(this.throwFailure);
       for (const { Key = '', Size = 0 } of page.Contents ?? []) yield { key: Key.slice(prefix.length), bytes: Size };
       ContinuationToken = page.NextContinuationToken;

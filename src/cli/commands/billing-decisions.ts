@@ -60,12 +60,8 @@ function close(cli: Cli, options: DecisionOptions): Promise<void> {
   const { month, author, format } = options;
   return withPublisher(cli, async (services) => {
     const review = (draft: Statement[]): Promise<void> => reviewDraft(cli, services.config, options, draft);
-    const { statements, fresh } = await closeMonth(services, {
-      month,
-      author,
-      review,
-      card: () => configuredCard(services.config),
-    });
+    const closing = { month, author, review, card: () => configuredCard(services.config) };
+    const { statements, fresh } = await closeMonth(services, closing);
     printRows(cli, ['number', 'month', 'customer', 'total', 'currency', 'net', 'tax', 'cost_center'], statements, format);
     if (!fresh) cli.say(`${month} was closed before, and stays as it was.`);
   });

@@ -90,21 +90,15 @@ function report(cli: Cli, options: ReportOptions): Promise<void> {
 }
 
 export function addReportCommand(billing: Command, cli: Cli): void {
+  const by = new Option('--by <part>', 'what a row stands for (default: customer, or with --customer or --out-dir product)');
+  const outDir = new Option('--out-dir <directory>', 'write one file for each customer there, by default as html');
   billing
     .command('report')
     .description("print a month's statements")
     .addOption(monthOption())
     .option('--customer <name>', 'only this customer, and nothing of the others')
-    .addOption(
-      new Option('--by <part>', 'what a row stands for (default: customer, or with --customer or --out-dir product)').choices(
-        Object.keys(BREAKDOWNS),
-      ),
-    )
-    .addOption(
-      new Option('--out-dir <directory>', 'write one file for each customer there, by default as html').implies({
-        format: 'html',
-      }),
-    )
+    .addOption(by.choices(Object.keys(BREAKDOWNS)))
+    .addOption(outDir.implies({ format: 'html' }))
     .addOption(formatOption('html', 'focus'))
     .action((options: Omit<ReportOptions, 'by'>) =>
       report(cli, { by: (options.customer ?? options.outDir) === undefined ? 'customer' : 'product', ...options }),

@@ -55,22 +55,8 @@ function printResults(cli: Cli, results: LookupResult[], format: Format): void {
   if (only.counts) printFamily(cli, only);
   if (only.evidence.length === 0) return;
   cli.print();
-  printRows(
-    cli,
-    [
-      'source',
-      'origin',
-      'verdict',
-      'superseded',
-      'threat_name',
-      'first_seen',
-      'last_seen',
-      'count',
-      ...(only.history ? (['history'] as const) : []),
-    ],
-    only.evidence,
-    format,
-  );
+  const columns = ['source', 'origin', 'verdict', 'superseded', 'threat_name', 'first_seen', 'last_seen', 'count'] as const;
+  printRows(cli, only.history ? [...columns, 'history'] : [...columns], only.evidence, format);
 }
 
 function expiry(text: string): number {
@@ -107,14 +93,10 @@ function addAllowCommands(allow: Command, cli: Cli): void {
     .description('list the entries that are in force')
     .addOption(formatOption())
     .action(({ format }: Printing) =>
-      withTables(cli, async ({ backends }) =>
-        printRows(
-          cli,
-          [...columns],
-          await backends.database.query('SELECT * FROM threatweir.allow_list ORDER BY decided_at, value'),
-          format,
-        ),
-      ),
+      withTables(cli, async ({ backends }) => {
+        const entries = await backends.database.query('SELECT * FROM threatweir.allow_list ORDER BY decided_at, value');
+        printRows(cli, [...columns], entries, format);
+      }),
     );
 }
 

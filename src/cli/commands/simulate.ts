@@ -66,31 +66,25 @@ async function simulate(cli: Cli, options: SimulateOptions): Promise<void> {
 }
 
 export function addSimulateCommand(program: Command, cli: Cli): void {
+  const listen = new Option('--listen <host:port>', 'where to listen').argParser(argument(parseAddress));
+  const names = new Option(
+    '--wire-names <names>',
+    "the words in paths, headers and envelopes: the documents', or the vendor's own",
+  );
+  const families = [...MADE_UP_FAMILIES, 'Emotet', 'CVE-2017-11882'];
   program
     .command('simulate')
     .summary('serve a stand-in for the cloud and the Workers')
     .description(
       'Serve a stand-in for the cloud and the Workers, with made-up data, and print its address and credentials. See docs/simulator.md.',
     )
-    .addOption(
-      new Option('--listen <host:port>', 'where to listen')
-        .argParser(argument(parseAddress))
-        .default(parseAddress('8481'), '127.0.0.1:8481'),
-    )
+    .addOption(listen.default(parseAddress('8481'), '127.0.0.1:8481'))
     .option('--seed <number>', 'the same seed gives the same data', wholeNumber(0, 2 ** 32), 1)
-    .option('--families <names>', 'the families that have entries, with commas between them', splitAtCommas, [
-      ...MADE_UP_FAMILIES,
-      'Emotet',
-      'CVE-2017-11882',
-    ])
+    .option('--families <names>', 'the families that have entries, with commas between them', splitAtCommas, families)
     .option('--days <number>', 'days of history', wholeNumber(0, 400), 30)
     .option('--per-hour <number>', 'entries an hour for each family', wholeNumber(0, 100_000), 20)
     .option('--now <time>', "where the service's clock starts", argument(parseTimeSpec))
-    .addOption(
-      new Option('--wire-names <names>', "the words in paths, headers and envelopes: the documents', or the vendor's own")
-        .choices(Object.keys(WIRE_NAMES))
-        .default('neutral'),
-    )
+    .addOption(names.choices(Object.keys(WIRE_NAMES)).default('neutral'))
     .option('--envelope <key>', 'the top-level key of responses, if not that of --wire-names')
     .option('--tls-cert <file>', 'a PEM certificate, with which the cloud serves HTTPS')
     .option('--tls-key <file>', 'its private key')

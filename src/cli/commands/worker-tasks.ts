@@ -135,6 +135,9 @@ function header(text: string): Record<string, string> {
 }
 
 export function addTaskCommands(worker: Command, cli: Cli): void {
+  const anyHash = matching(/^([\da-f]{32}|[\da-f]{40}|[\da-f]{64}|[\da-f]{128})$/i, 'Give an MD5, SHA-1, SHA-256 or SHA-512.');
+  const label = matching(/^[ -~]{1,200}$/, 'A label is up to 200 ASCII characters.');
+  const downloadHeader = new Option('--download-header <header>', '"Name: value", for the download of --url');
   const submitCommand = worker
     .command('submit')
     .summary('submit a file, a URL or a container image')
@@ -145,23 +148,11 @@ export function addTaskCommands(worker: Command, cli: Cli): void {
     .option('--platform <os/architecture>', 'of the image')
     .option('--registry-user <name>', 'for a private registry')
     .addOption(new Option('--registry-secret <secret>', 'for a private registry').env('THREATWEIR_REGISTRY_SECRET'))
-    .addOption(
-      new Option('--download-header <header>', '"Name: value", for the download of --url')
-        .env('THREATWEIR_DOWNLOAD_HEADER')
-        .argParser(header),
-    )
-    .option(
-      '--hash <hex>',
-      'what the file must hash to',
-      matching(/^([\da-f]{32}|[\da-f]{40}|[\da-f]{64}|[\da-f]{128})$/i, 'Give an MD5, SHA-1, SHA-256 or SHA-512.'),
-    )
+    .addOption(downloadHeader.env('THREATWEIR_DOWNLOAD_HEADER').argParser(header))
+    .option('--hash <hex>', 'what the file must hash to', anyHash)
     .option('--custom-data <json>', 'comes back in the report; JSON, or @FILE', argument(jsonValue))
     .option('--user-data <json>', 'processing options; JSON, or @FILE', argument(jsonValue))
-    .option(
-      '--label <label>',
-      'by which the task list can be filtered',
-      matching(/^[ -~]{1,200}$/, 'A label is up to 200 ASCII characters.'),
-    )
+    .option('--label <label>', 'by which the task list can be filtered', label)
     .option('--wait', 'poll until the report is ready, and print it as JSON')
     .addOption(new Option('--wait-limit <time>', 'how long --wait waits').argParser(seconds).default(3600, '1h'))
     .addOption(new Option('--sync', 'have the Worker answer with the report, and print it as JSON').conflicts('wait'))
@@ -185,9 +176,11 @@ export function addTaskCommands(worker: Command, cli: Cli): void {
       }),
     );
 
-  withReportFlags(
-    tasks.command('get').description("print a task's information and report as JSON").argument('<id>', 'the task', taskId),
-  ).action(
+  const get = tasks
+    .command('get')
+    .description("print a task's information and report as JSON")
+    .argument('<id>', 'the task', taskId);
+  withReportFlags(get).action(
     onAppliance<ReportFlags>(cli, async (appliance, flags, { operands: [id = ''] }) => {
       printReport(cli, (await new WorkerTasksApi(appliance).get(id, reportOptions(flags))).body);
     }),

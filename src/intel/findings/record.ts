@@ -2,7 +2,7 @@
 // until it is archived and stored. Readers stop at the first cursor in the outbox. So no writer can overtake another, and every
 // step may be repeated by any replica. The cursor is part of the event, so a replay restores it.
 import { withoutSeqScan } from '../../backends/database/by-index.js';
-import type { Sql } from '../../backends/database/database.js';
+import { queryRow, type Sql } from '../../backends/database/database.js';
 import { stringifyJson } from '../../core/json.js';
 import type { Services } from '../../pipeline/services.js';
 import { rawPage } from '../../records/page.js';
@@ -25,10 +25,8 @@ const CHANGES_AT_ONCE = 10_000;
 /** A cursor begins at the time in microseconds, so that it rises even if the database has lost its last ones. */
 async function addToOutbox(sql: Sql, found: Unnumbered[]): Promise<void> {
   await sql.query("SELECT pg_advisory_xact_lock(hashtext('threatweir.findings'))");
-  const [{ last } = { last: 0 }] = await sql.query<{ last: number }>(
-    'SELECT greatest((SELECT max(cursor) FROM threatweir.findings), (SELECT max(cursor) FROM threatweir.finding_outbox), $1) AS last',
-    [Date.now() * 1000],
-  );
+  const cursors = '(SELECT max(cursor) FROM threatweir.findings), (SELECT max(cursor) FROM threatweir.finding_outbox)';
+  const { last } = await queryRow<{ last: number }>(sql, `SELECT greatest(${cursors}, $1) AS last`, [Date.now() * 1000]);
   const found_at = new Date().toISOString();
   await sql.query(
     `INSERT INTO threatweir.finding_outbox SELECT * FROM unnest($1::bigint[], $2::text[], $3::text[], $4::text[]) AS new (cursor, task_key, file_key)

@@ -41,11 +41,10 @@ export class LakeSearch {
     ].flat(2);
     const distinct = new Map(candidates.map((one) => [`${one.file.key}#${one.group}`, one]));
     const selection = { columns: kind.fields.map(({ name }) => name), anyOf: wanted };
-    return (
-      await mapConcurrently(distinct.values(), OBJECTS_AT_ONCE, async ({ file, group }) =>
-        (await this.open(file)).read(group, selection),
-      )
-    ).flat();
+    const found = await mapConcurrently(distinct.values(), OBJECTS_AT_ONCE, async ({ file, group }) =>
+      (await this.open(file)).read(group, selection),
+    );
+    return found.flat();
   }
 
   private async groupsByIndex(

@@ -57,13 +57,10 @@ async function fetchFiles(
   }
   const [needed, { bavail, bsize }] = [sum([...wanted.values()].flat().map(({ bytes }) => bytes)), await statfs(folder)];
   if (needed > bavail * bsize) {
-    throw new Failure(
-      'too_large',
-      `The query reads ${gigabytes(needed)} of files, and TMPDIR has room for ${gigabytes(bavail * bsize)}`,
-      {
-        remedy: 'Choose fewer dates with --from and --to, set TMPDIR, or use one of the engines of `threatweir lake ddl`.',
-      },
-    );
+    const problem = `The query reads ${gigabytes(needed)} of files, and TMPDIR has room for ${gigabytes(bavail * bsize)}`;
+    throw new Failure('too_large', problem, {
+      remedy: 'Choose fewer dates with --from and --to, set TMPDIR, or use one of the engines of `threatweir lake ddl`.',
+    });
   }
   const paths = new Map<Kind, string[]>();
   for (const [kind, files] of wanted) {

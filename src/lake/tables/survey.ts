@@ -75,11 +75,9 @@ async function latestMerge(objects: Objects, kind: Kind, stored: StoredObject[])
 export async function beginTable(objects: Objects, kind: Kind): Promise<Table> {
   const own = await listAll(objects, tableRootOf(kind));
   const byDay = [...groupBy(own, ({ key }) => dayOf(key))].filter(([day]) => day);
-  const merges = await mapConcurrently(
-    byDay,
-    OBJECTS_AT_ONCE,
-    async ([day, stored]) => [day, await latestMerge(objects, kind, stored)] as const,
-  );
+  const merges = await mapConcurrently(byDay, OBJECTS_AT_ONCE, async ([day, stored]) => {
+    return [day, await latestMerge(objects, kind, stored)] as const;
+  });
   const version = (await latestVersion(objects, kind)) || own.reduce((most, { key }) => Math.max(most, versionIn(key) || 0), 0);
   return commit(new Table(objects, kind, version), { dates: new Map(merges.filter(([, files]) => files.length > 0)) });
 }

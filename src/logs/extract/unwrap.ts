@@ -47,11 +47,8 @@ const UNWRAPPERS: Record<string, Unwrapper> = {
   'Base64 that begins with "http"': wrappedIn(/(aHR0c[\w+/-]{10}[\w+/-]*)/, (inner) => Buffer.from(inner, 'base64').toString()),
 };
 
-const ANY_SIGN = new RegExp(
-  Object.values(UNWRAPPERS)
-    .map(({ sign }) => sign.source)
-    .join('|'),
-);
+const SIGNS = Object.values(UNWRAPPERS).map(({ sign }) => sign.source);
+const ANY_SIGN = new RegExp(SIGNS.join('|'));
 
 export const isWrapped = (text: string): boolean => ANY_SIGN.test(text);
 

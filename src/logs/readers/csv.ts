@@ -57,12 +57,11 @@ function sampleRows(sample: string, delimiter: string): string[][] {
   const read = rowReader(delimiter);
   const rows: string[][] = [];
   // Beyond its first two lines, the sample may end in the middle of a row.
-  for (
-    let at = 0, row;
-    rows.length < SAMPLE_ROWS && at < sample.length && (row = read(sample, at, rows.length < 2));
-    at = row.next
-  )
-    if (row.cells?.join('').trim()) rows.push(row.cells);
+  for (let at = 0; rows.length < SAMPLE_ROWS && at < sample.length;) {
+    const row = read(sample, at, rows.length < 2);
+    if (row?.cells?.join('').trim()) rows.push(row.cells);
+    at = row?.next ?? sample.length;
+  }
   return rows;
 }
 

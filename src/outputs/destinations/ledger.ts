@@ -1,7 +1,7 @@
 // What a receiver holds. A batch is recorded before it is sent, so that whatever may have arrived can later be withdrawn.
 // Each write is fenced by the turn's lease, and fails too if the destination's config has changed since the turn began.
 import { withoutSeqScan } from '../../backends/database/by-index.js';
-import type { Database, Sql } from '../../backends/database/database.js';
+import { queryRow, type Database, type Sql } from '../../backends/database/database.js';
 import { Failure } from '../../core/failure.js';
 import { epochMs } from '../../core/time-sql.js';
 import { FIRST_ID } from '../../intel/store/reader.js';
@@ -122,8 +122,8 @@ export class Ledger {
 
   /** The version of the next batch. It follows the database's clock, so it rises even after a restore. */
   async nextVersion(): Promise<number> {
-    const [row] = await this.database.query<{ now: number }>(`SELECT ${epochMs('clock_timestamp()')} AS now`);
-    return Math.max(this.state.version + 1, row?.now ?? 0);
+    const { now } = await queryRow<{ now: number }>(this.database, `SELECT ${epochMs('clock_timestamp()')} AS now`);
+    return Math.max(this.state.version + 1, now);
   }
 
   /** The rows that are due for a retry, and then the indicators that have expired or are to be refreshed. */

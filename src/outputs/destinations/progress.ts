@@ -1,5 +1,5 @@
 // How far each destination has come, and the judgement of that.
-import type { Sql } from '../../backends/database/database.js';
+import { queryRow, type Sql } from '../../backends/database/database.js';
 import { MINUTE } from '../../core/time.js';
 import type { Services } from '../../pipeline/services.js';
 import { isComparisonDue, WAS_RESTORED } from './ledger.js';
@@ -106,14 +106,12 @@ export async function readDestinations({ config, backends: { database }, deploym
     const progress = await readProgress(database, await deployment.scope(), destination);
     const settings = settingsOf(destination, config);
     const known = progress?.settings === settings && !progress.is_new ? progress : undefined;
-    const [letters] = await database.query<{ count: number }>(
-      'SELECT count(*) FROM threatweir.open_dead_letters WHERE (source, stream) = ($1, $2)',
-      [DESTINATIONS_SOURCE, name],
-    );
+    const count = 'SELECT count(*) AS dead_letters FROM threatweir.open_dead_letters WHERE (source, stream) = ($1, $2)';
+    const { dead_letters } = await queryRow<{ dead_letters: number }>(database, count, [DESTINATIONS_SOURCE, name]);
     all.push({
       ...{ name, type, ...judge(progress, settings), position: known ? (known.waiting_since ?? known.moved_at) : null },
       ...{ lag: known?.lag ?? null, retrying: progress?.retrying ?? 0, delivered: progress?.delivered ?? 0 },
-      ...{ dead_letters: letters?.count ?? 0, last_error: progress?.error ?? null, last_error_at: progress?.error_at ?? null },
+      ...{ dead_letters, last_error: progress?.error ?? null, last_error_at: progress?.error_at ?? null },
     });
   }
   return all;

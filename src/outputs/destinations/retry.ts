@@ -16,10 +16,8 @@ export async function retryDelivery(services: Services, name: string, { context 
     return { obstacle: await deliverer.sendAgain(JSON.parse(context.identity as string) as LetterIdentity) };
   } catch (error) {
     if (!(error instanceof Failure)) throw error;
-    return {
-      obstacle:
-        describe(error) + (isFailure(error, 'lease_lost') ? '. Try again once `threatweir run` has started with it.' : ''),
-    };
+    const remedy = isFailure(error, 'lease_lost') ? '. Try again once `threatweir run` has started with it.' : '';
+    return { obstacle: describe(error) + remedy };
   } finally {
     await deliverer?.close();
   }

@@ -33,7 +33,6 @@ export interface ExportFormat {
 }
 
 export const idOf = ({ id }: { id: string }): string => `indicator--${id}`;
-export const indicatorId = (value: string): string => idOf({ id: uuidOf(value) });
 
 /** A one-line description, such as "malicious file: Emotet". */
 export function summaryOf({ verdict, subject, families, cves, threat_names }: Indicator): string {

@@ -1,7 +1,7 @@
 // A STIX object's `created` may never change. An indicator's is in the store, and every other object has a fixed one.
 import { isReadOnly, type Sql } from '../../backends/database/database.js';
 import { epochMs } from '../../core/time-sql.js';
-import { type Indicator } from '../../intel/indicator.js';
+import type { Indicator } from '../../intel/indicator.js';
 import { idOf } from './format.js';
 import { FIXED_CREATED, linksOf, type CreatedOf } from './stix.js';
 
@@ -27,10 +27,8 @@ export async function creationTimes(sql: Sql, indicators: Indicator[]): Promise<
     return rows.flatMap(({ id, created }) => (created === null ? id.slice(-36) : []));
   }
   const [columns, given] = [`'indicator--' || id AS id, ${epochMs('created')} AS created`, 'id = ANY ($1::uuid[])'];
-  const unsettled = await read(
-    `SELECT ${columns} FROM threatweir.indicator_store WHERE ${given}`,
-    indicators.map(({ id }) => id),
-  );
+  const ids = indicators.map(({ id }) => id);
+  const unsettled = await read(`SELECT ${columns} FROM threatweir.indicator_store WHERE ${given}`, ids);
   if (unsettled.length > 0) {
     // The lock makes this take turns with the store's writer.
     const settle = `UPDATE threatweir.indicator_store SET created = coalesce(created, date_trunc('milliseconds', now()))
@@ -39,8 +37,7 @@ export async function creationTimes(sql: Sql, indicators: Indicator[]): Promise<
       if (!isReadOnly(error)) throw error;
     });
   }
-  const others = await otherCreationTimes(sql, () =>
-    indicators.flatMap(linksOf).flatMap(({ id, target_ref }) => [id, target_ref]),
-  );
+  const linked = (): string[] => indicators.flatMap(linksOf).flatMap(({ id, target_ref }) => [id, target_ref]);
+  const others = await otherCreationTimes(sql, linked);
   return (id) => times.get(id) ?? others(id);
 }

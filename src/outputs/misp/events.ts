@@ -1,7 +1,7 @@
 // Sorts the published indicators into MISP events. An indicator stays in the event that it was first put in, because MISP keeps an
 // attribute that is no longer served, and could then never be told that it was withdrawn.
 import { withoutSeqScan } from '../../backends/database/by-index.js';
-import type { Database, Sql } from '../../backends/database/database.js';
+import { queryRow, type Database, type Sql } from '../../backends/database/database.js';
 import { uuidOf } from '../../intel/indicator.js';
 import { nounOf } from '../../intel/subjects/index.js';
 import { SUBJECT_TYPES } from '../../records/sighting.js';
@@ -55,14 +55,12 @@ const NOTE_EXPIRIES = `WITH raised AS (
 /** Follows some of the store's changes. Resolves to whether there were any. */
 async function followPage(sql: Sql): Promise<boolean> {
   const select = 'SELECT last_added AS after, expired_at FROM threatweir.misp_state FOR UPDATE';
-  const [{ after, expired_at }] = (await sql.query(select)) as [{ after: number; expired_at: number }];
+  const { after, expired_at } = await queryRow<{ after: number; expired_at: number }>(sql, select);
   if (expired_at !== nowSeconds()) await sql.query(NOTE_EXPIRIES, [expired_at, nowSeconds()]);
-  const [{ end } = { end: null }] = await sql.query<{ end: number | null }>(
-    `SELECT max(added) AS end FROM (
-       ${SUBJECT_TYPES.map((type) => `(SELECT added FROM threatweir.indicator_store WHERE type = '${type}' AND added > $1 ORDER BY added LIMIT $2)`).join(' UNION ALL ')}
-       ORDER BY added LIMIT $2) AS next`,
-    [after, CHANGES_AT_ONCE],
-  );
+  const ofType = (type: string): string =>
+    `(SELECT added FROM threatweir.indicator_store WHERE type = '${type}' AND added > $1 ORDER BY added LIMIT $2)`;
+  const next = `SELECT max(added) AS end FROM (${SUBJECT_TYPES.map(ofType).join(' UNION ALL ')} ORDER BY added LIMIT $2) AS next`;
+  const { end } = await queryRow<{ end: number | null }>(sql, next, [after, CHANGES_AT_ONCE]);
   if (end === null) return false;
   const versions = await readVersions(sql, true, 'type = ANY ($1) AND added > $2 AND added <= $3', [SUBJECT_TYPES, after, end]);
   await sql.query(

@@ -49,13 +49,8 @@ export function databaseElsewhere(archive: string): Failure {
 }
 
 export function unknownDatabase(archive: string): Failure {
-  return new Failure(
-    'mismatch',
-    `The database is older than the archive in ${archive}, which an earlier release may still be using`,
-    {
-      remedy: `${COPY} ${MOVED}`,
-    },
-  );
+  const problem = `The database is older than the archive in ${archive}, which an earlier release may still be using`;
+  return new Failure('mismatch', problem, { remedy: `${COPY} ${MOVED}` });
 }
 
 export function archiveHeld(archive: string, holder: string, state: 'still exists' | 'is running'): Failure {
@@ -85,11 +80,8 @@ export function renamedAccount(before: string, name: string): Failure {
 }
 
 export function otherTenant(): Failure {
-  return new Failure(
-    'mismatch',
-    "The config's cloud is not the one that this archive's usage came from, and may be another tenant",
-    {
-      remedy: `Change cloud.url, cloud.username and cloud.account back. ${NEW_ACCOUNT} If it is the same tenant at a new address or under a new login, run \`threatweir adopt --moved\`.`,
-    },
-  );
+  const problem = "The config's cloud is not the one that this archive's usage came from, and may be another tenant";
+  return new Failure('mismatch', problem, {
+    remedy: `Change cloud.url, cloud.username and cloud.account back. ${NEW_ACCOUNT} If it is the same tenant at a new address or under a new login, run \`threatweir adopt --moved\`.`,
+  });
 }

@@ -31,11 +31,8 @@ export interface LakeOwner {
 
 function explainPause(error: unknown): never {
   if (!(error instanceof DamagedLakeFile)) throw error;
-  throw new DamagedLakeFile(
-    error.key,
-    error.reason,
-    ' Until then its kind is not written to the lake, since that might double events.',
-  );
+  const effect = ' Until then its kind is not written to the lake, since that might double events.';
+  throw new DamagedLakeFile(error.key, error.reason, effect);
 }
 
 export class LakeSink implements Sink {

@@ -105,11 +105,10 @@ export class ParquetFile {
     const bytes = new Uint8Array(await this.fetch(range)).buffer;
     const metadata = { ...this.metadata, num_rows: rowGroup.num_rows, row_groups: [rowGroup] };
     const present = columns && chunks.map(({ path_in_schema }) => path_in_schema.join());
-    return decode({ metadata, bytes, start: range.start, columns: present, anyOf }, [bytes], DECODE_LIMIT_MS).catch(
-      (error: unknown) => {
-        throw new DamagedLakeFile(this.key, describe(error));
-      },
-    );
+    const request = { metadata, bytes, start: range.start, columns: present, anyOf };
+    return decode(request, [bytes], DECODE_LIMIT_MS).catch((error: unknown) => {
+      throw new DamagedLakeFile(this.key, describe(error));
+    });
   }
 
   async read(group: number, selection?: Selection): Promise<Row[]> {

@@ -207,12 +207,8 @@ export class FamilyPoll {
   }
 
   private served({ document, serviceTime }: Answer<FeedPage>, from: number): ServedPage {
-    return {
-      from,
-      to: Math.floor(document.time_range.to),
-      now: Math.floor(serviceTime),
-      entries: document.entries.map(identify),
-    };
+    const [to, now] = [Math.floor(document.time_range.to), Math.floor(serviceTime)];
+    return { from, to, now, entries: document.entries.map(identify) };
   }
 
   private step(answer: Answer<FeedPage>, served: ServedPage, advanced: Advance, sweep?: Sweep<FeedEntry>): Step {

@@ -66,10 +66,6 @@ export function advance(cursor: FeedCursor, { from, to, now, entries }: ServedPa
     // The time is capped, or an entry dated in the future would stay in `seen` for ever.
     if (second >= settled) seen.set(id, Math.min(second, now + OVERLAP));
   }
-  return {
-    cursor: { to, settled, seen: [...seen].filter(([, second]) => second >= settled) },
-    repeats,
-    overfull,
-    next: reached <= now - FEED_MIN_AGE - CLOCK_MARGIN ? reached : undefined,
-  };
+  const next = reached <= now - FEED_MIN_AGE - CLOCK_MARGIN ? reached : undefined;
+  return { cursor: { to, settled, seen: [...seen].filter(([, second]) => second >= settled) }, repeats, overfull, next };
 }

@@ -84,12 +84,8 @@ export class UrlPoll {
   /** Catches and returns a failure that the requested URLs may have caused. Any other error is rethrown. */
   attempt<T>(request: Promise<T>): Promise<T | Failure> {
     return request.catch((error: unknown) => {
-      if (
-        this.signal.aborted ||
-        !(error instanceof Failure) ||
-        ['over_budget', 'quota', 'credentials', 'certificate'].includes(error.code)
-      )
-        throw error;
+      const isOfUrls = error instanceof Failure && !['over_budget', 'quota', 'credentials', 'certificate'].includes(error.code);
+      if (this.signal.aborted || !isOfUrls) throw error;
       return error;
     });
   }

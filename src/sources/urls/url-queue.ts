@@ -83,12 +83,8 @@ export class UrlQueue {
     const watched = part(1, `${WATCHED} AND (notified OR ${due})`, 'due_at');
     const notified = part(2, `notified AND (${due}) IS NOT TRUE AND NOT ${WATCHED}`, 'notified_at');
     const again = part(3, `${due} AND NOT ${WATCHED}`, 'due_at');
-    return this.query(`(${watched} UNION ALL ${notified} ORDER BY rank LIMIT $6) UNION ALL ${again} ORDER BY rank LIMIT $5`, [
-      ...selectionParameters(selection),
-      now,
-      limit,
-      unreserved,
-    ]);
+    const select = `(${watched} UNION ALL ${notified} ORDER BY rank LIMIT $6) UNION ALL ${again} ORDER BY rank LIMIT $5`;
+    return this.query(select, [...selectionParameters(selection), now, limit, unreserved]);
   }
 
   /**

@@ -5,14 +5,13 @@ import type { SourceType } from '../source.js';
 import { Inbox } from './inbox.js';
 import { recentCallbacks } from './stored-tasks.js';
 
+const asList = (given: unknown): unknown =>
+  Array.isArray(given) ? given.filter((one) => one !== undefined) : typeof given === 'string' ? [given] : given;
+
 const options = z
   .strictObject({
     token: z
-      .preprocess(
-        (given) =>
-          Array.isArray(given) ? given.filter((one) => one !== undefined) : typeof given === 'string' ? [given] : given,
-        z.array(option.token).min(1, 'is empty').max(100),
-      )
+      .preprocess(asList, z.array(option.token).min(1, 'is empty').max(100))
       .describe('What the Workers send: one token, or a list of which any will do. It opens only the callback routes.'),
     max_report_mb: option.integer(1, 500).default(128).describe('The largest report, as sent and as inflated.'),
     max_in_flight_mb: option

@@ -60,11 +60,9 @@ export class Inbox {
   /** Returns the name of the configured Worker that `alias` refers to, or undefined if the alias is unknown or ambiguous. */
   private configuredName(alias: string): string | undefined {
     const wanted = alias.toLowerCase();
-    const matching = this.workers.filter(
-      (worker) =>
-        worker.kind === 'worker' &&
-        (aliasesOf(worker).includes(wanted) || this.learned.get(worker.name)?.toLowerCase() === wanted),
-    );
+    const matching = this.workers
+      .filter(({ kind }) => kind === 'worker')
+      .filter((worker) => aliasesOf(worker).includes(wanted) || this.learned.get(worker.name)?.toLowerCase() === wanted);
     return (matching.find(({ name }) => name.toLowerCase() === wanted) ?? (matching.length === 1 ? matching[0] : undefined))
       ?.name;
   }
@@ -83,11 +81,8 @@ export class Inbox {
   }
 
   private write(pages: RawPage[]): Promise<void> {
-    return withTimeout(
-      ARCHIVE_LIMIT_MS,
-      'Archiving',
-      this.context.recorder.publishLater({ source: 'worker_callback', stream: 'callbacks', pages }),
-    );
+    const archived = this.context.recorder.publishLater({ source: 'worker_callback', stream: 'callbacks', pages });
+    return withTimeout(ARCHIVE_LIMIT_MS, 'Archiving', archived);
   }
 
   /**

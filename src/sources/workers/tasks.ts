@@ -212,17 +212,15 @@ class TaskPoll {
   }
 }
 
+const isWorker = ({ options }: Appliance): boolean => options.kind === 'worker';
+
 export const workerTasks: SourceType<Options> = {
   options,
   create: (settings, { fleet, database, claimedLabels }) => ({
-    ...fleetSource(
-      'worker_tasks',
-      fleet.filter((appliance) => appliance.options.kind === 'worker'),
-      {
-        poll: (appliance, cursor, signal) => new TaskPoll(appliance, settings, database, claimedLabels(), signal).run(cursor),
-        check: async (appliance) => `${(await new WorkerTasksApi(appliance).list()).document.length} tasks`,
-      },
-    ),
+    ...fleetSource('worker_tasks', fleet.filter(isWorker), {
+      poll: (appliance, cursor, signal) => new TaskPoll(appliance, settings, database, claimedLabels(), signal).run(cursor),
+      check: async (appliance) => `${(await new WorkerTasksApi(appliance).list()).document.length} tasks`,
+    }),
     schedule: settings.schedule,
     prefetch: false,
     checkpointAfter: 'archive',

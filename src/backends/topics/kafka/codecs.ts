@@ -36,14 +36,13 @@ function snappySize(block: Buffer, at = 0): number {
 async function snappy(data: Buffer): Promise<Buffer> {
   const { snappyUncompress } = await import('hyparquet');
   let bytes = 0;
-  return Buffer.concat(
-    snappyBlocks(data).map((block) => {
-      checkSize((bytes += snappySize(block)));
-      const output = Buffer.alloc(snappySize(block));
-      snappyUncompress(block, output);
-      return output;
-    }),
-  );
+  const blocks = snappyBlocks(data).map((block) => {
+    checkSize((bytes += snappySize(block)));
+    const output = Buffer.alloc(snappySize(block));
+    snappyUncompress(block, output);
+    return output;
+  });
+  return Buffer.concat(blocks);
 }
 
 const LZ4_MAX_RATIO = 255;

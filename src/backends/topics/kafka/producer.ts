@@ -58,14 +58,12 @@ export class TopicProducer {
     this.partitions = partitions;
     const forKeyless = randomInt(partitions);
     const byPartition = groupBy(all, ({ key }) => (key === null ? forKeyless : partitionOf(key, partitions)));
-    const results = await Promise.allSettled(
-      [...byPartition].map(([partition, messages]) =>
-        this.producer.use(async (producer) => {
-          for (const chunk of chunks(messages, MAX_MESSAGE_BYTES, recordSize)) await sendOrHalve(producer, partition, chunk);
-        }),
-      ),
+    const sends = [...byPartition].map(([partition, messages]) =>
+      this.producer.use(async (producer) => {
+        for (const chunk of chunks(messages, MAX_MESSAGE_BYTES, recordSize)) await sendOrHalve(producer, partition, chunk);
+      }),
     );
-    for (const result of results) if (result.status === 'rejected') throw result.reason;
+    for (const result of await Promise.allSettled(sends)) if (result.status === 'rejected') throw result.reason;
   }
 
   close(): Promise<void> {

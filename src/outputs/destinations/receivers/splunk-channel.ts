@@ -49,11 +49,8 @@ export class SplunkChannel {
 
   /** Whether the token has acknowledgement. Other programs that speak this protocol may lack the route that tells. */
   async findOutIfAcks(signal: AbortSignal): Promise<boolean> {
-    return (
-      this.hasAcks ||
-      this.pending.size > 0 ||
-      (await this.post('ack', JSON.stringify({ acks: [0] }), signal, [403, 404, 405])).status < 300
-    );
+    if (this.hasAcks || this.pending.size > 0) return true;
+    return (await this.post('ack', JSON.stringify({ acks: [0] }), signal, [403, 404, 405])).status < 300;
   }
 
   /** Asks about the pending ids until all are confirmed, or the destination's time-out has passed. */
@@ -76,13 +73,10 @@ export class SplunkChannel {
     }
     if (this.pending.size === 0) return;
     const { name, timeout } = this.destination;
-    throw new Failure(
-      'unavailable',
-      `The destination ${name} has not acknowledged ${this.pending.size} requests in ${timeout} s`,
-      {
-        remedy: `Check Splunk's indexers, and that a load balancer keeps a client with one of them. If they are slow, raise destinations[${name}].timeout.`,
-      },
-    );
+    const problem = `The destination ${name} has not acknowledged ${this.pending.size} requests in ${timeout} s`;
+    throw new Failure('unavailable', problem, {
+      remedy: `Check Splunk's indexers, and that a load balancer keeps a client with one of them. If they are slow, raise destinations[${name}].timeout.`,
+    });
   }
 
   private async post(route: 'event' | 'ack', body: string, signal?: AbortSignal, accept?: number[]): Promise<HttpResponse> {

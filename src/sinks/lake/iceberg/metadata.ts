@@ -59,12 +59,8 @@ export function blankState(location: string): TableState {
 
 /** The schemas, with a further one if the kind has gained a column. A kind never loses one. */
 export function withColumnsOf(kind: Kind, schemas: Schema[]): Schema[] {
-  const fields = [...lakeColumns(kind), DATE_COLUMN].map(({ id, name, type }) => ({
-    id,
-    name,
-    required: false,
-    type: TYPES[type],
-  }));
+  const columns = [...lakeColumns(kind), DATE_COLUMN];
+  const fields = columns.map(({ id, name, type }) => ({ id, name, required: false, type: TYPES[type] }));
   if (fields.length <= (schemas.at(-1)?.fields.length ?? 0)) return schemas;
   return [...schemas, { type: 'struct', 'schema-id': schemas.length, fields }];
 }
