@@ -30,7 +30,7 @@ async function withElasticsearch(work) {
   const directory = mkdtempSync(join(tmpdir(), 'threatweir-bench-'));
   chmodSync(directory, 0o755);
   const options = { detached: true, stdio: ['ignore', 'ignore', 'inherit'] };
-  const child = spawn('bash', ['scripts/search-server.sh', 'elasticsearch', port, directory, '1g'], options);
+  const child = spawn('bash', ['scripts/search-server.sh', 'elasticsearch', port, directory, '2g'], options);
   const closed = once(child, 'close');
   const kill = () => child.exitCode === null && child.signalCode === null && process.kill(-child.pid, 'SIGKILL');
   process.once('exit', kill);

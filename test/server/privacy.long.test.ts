@@ -4,12 +4,11 @@ import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { expect, onTestFinished, test } from 'vitest';
 import { SCOPES } from '../../src/config/server.js';
 import { firstDayOf, thisMonth } from '../../src/core/calendar.js';
-import { uuidOf } from '../../src/intel/indicator.js';
 import { FORMAT_NAMES } from '../../src/outputs/formats/index.js';
 import { populateAccount } from '../../src/simulator/populate.js';
 import { deploy } from '../support/deployment.js';
 import { report, reportedFile } from '../support/events.js';
-import { daysAgo, file } from '../support/intel.js';
+import { daysAgo, file, indicatorId } from '../support/intel.js';
 
 /** Only a Worker has seen the first file. A feed lists the second by its SHA-1, after a Worker let it pass. */
 const [OWN, LISTED, ALLOWED] = [file(1), file(2), file(3)];
@@ -17,7 +16,7 @@ const USER = 'u/example/soc';
 
 const PRIVATE = [
   ...[OWN, LISTED].flatMap(({ sha256, md5 }) => [sha256, md5]),
-  ...[OWN.sha1, hash('md5', OWN.sha1), uuidOf(OWN.sha1), 'Homegrown'],
+  ...[OWN.sha1, hash('md5', OWN.sha1), indicatorId(OWN.sha1), 'Homegrown'],
   ...['secret-tenant', 'secret-file', 'secret-reject', 'secret-reason', 'secret-author', USER],
 ];
 
@@ -102,7 +101,7 @@ function requestsOf(route, events) {
   const values = {
     ':format': FORMAT_NAMES,
     ':collection': ['files', 'urls'],
-    ':id': [OWN, LISTED].map(({ sha1 }) => uuidOf(sha1)),
+    ':id': [OWN, LISTED].map(({ sha1 }) => indicatorId(sha1)),
     ':file': events,
     ':month': [thisMonth()],
     ':namespace': ['threatweir'],

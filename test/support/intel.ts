@@ -7,6 +7,7 @@ import { exportIndicators } from '../../src/outputs/export/export.js';
 import { enrichLog } from '../../src/logs/enrich.js';
 import { scanLog } from '../../src/logs/scan.js';
 import { detectFindings, readSuspects } from '../../src/intel/findings/detect.js';
+import { uuidOf } from '../../src/intel/indicator.js';
 import { StoreWriter } from '../../src/intel/store/writer.js';
 import { readValue } from '../../src/intel/value.js';
 import { openSinks } from '../../src/sinks/index.js';
@@ -157,3 +158,5 @@ export async function enriched(database, log, options = {}, size = 65_536) {
   const bytes = Buffer.concat(await Readable.from(enrichLog(batches, options.only_matches)).toArray());
   return { bytes, text: bytes.toString(), ...tally.counts, format: tally.formats[0], unseen: [...tally.unseen] };
 }
+
+export const indicatorId = (value) => `indicator--${uuidOf(value)}`;

@@ -35,9 +35,9 @@ const LEASE_WAIT_MS = { limit: 60_000, poll: 50 };
 /** The version makes each refusal a dead letter of its own. `sendAgain` needs the rest. */
 export type LetterIdentity = [version: number, type: Message['type'], subject: string];
 
-function deadLetter(name: string, { version, type, subject, message }: Planned, reason: string): RawPage {
+function deadLetter(name: string, { version, type, subject, text }: Planned, reason: string): RawPage {
   const identity = JSON.stringify([version, type, subject] satisfies LetterIdentity);
-  return rejectPage(`${name} refuses the ${type} ${subject.slice(0, 200)}: ${reason}`, identity, Buffer.from(message.text));
+  return rejectPage(`${name} refuses the ${type} ${subject.slice(0, 200)}: ${reason}`, identity, Buffer.from(text));
 }
 
 export class Deliverer {
@@ -140,14 +140,18 @@ export class Deliverer {
     if (is_comparison_due && ledger.state.compared_id === null) await ledger.beginComparison(last_seq);
     const planner = new Planner(this.route, ledger);
     const endMs = performance.now() + TURN_MS;
-    for (let batch = await planner.next(); batch && !stop.aborted;) {
-      await ledger.record(batch);
-      // The next batch is worked out while the receiver is busy with this one.
-      const next = performance.now() < endMs ? planner.next() : undefined;
+    async function prepare(): Promise<Batch | undefined> {
+      const batch = await planner.next();
+      if (batch) await ledger.record(batch);
+      return batch;
+    }
+    for (let batch = await prepare(); batch && !stop.aborted;) {
+      // The next batch is worked out and recorded while the receiver is busy with this one.
+      const next = performance.now() < endMs ? prepare() : undefined;
       const ready = next?.catch(() => undefined);
-      const sent = await this.sender.send(batch.planned, stop, this.services.shutdown.closing);
+      const sent = await this.sender.send(batch.planned, stop, this.services.shutdown.closing).finally(() => ready);
       await this.recordRefusals(sent);
-      await this.settle(ledger, batch, sent).finally(() => ready);
+      await this.settle(ledger, batch, sent);
       batch = sent.setback ? undefined : await next;
     }
   }

@@ -33,9 +33,8 @@ export const HELD_COLUMNS = `held.type AS held_type, held.seq AS held_seq, repla
   ${epochMs('due_at')} AS due_ms, retry_at IS NOT NULL AS is_open, attempts`;
 
 /** A message with its row. `ends_ms` is the row's `due_ms` if the message is refused, since a refresh would be refused too. */
-export interface Planned extends Delivery {
+export interface Planned extends Delivery, Encoded {
   ends_ms: number | null;
-  message: Encoded;
 }
 
 /** How far a destination has come: in the store's changes, in a comparison that is under way, and in the findings. */
@@ -89,8 +88,17 @@ const HAS_OPEN_ROWS = 'EXISTS (SELECT FROM threatweir.deliveries WHERE destinati
 
 const uuids = (rows: { id: string }[]): string => `{${rows.map(({ id }) => id).join()}}`;
 
+/** The ids in these batches, and when the oldest of their changes was made. */
+const sendingOf = (batches: Batch[]): unknown[] => [
+  uuids(batches.flatMap(({ planned }) => planned)),
+  batches[0]?.sinceMs ?? null,
+];
+
 /** One turn's access to a destination's rows. */
 export class Ledger {
+  /** The batches that may have been recorded, and are not settled, oldest first. The next turn sends again what is left of them. */
+  private unsettled: Batch[] = [];
+
   private constructor(
     private readonly database: Database,
     private readonly lease: Lease,
@@ -150,7 +158,9 @@ export class Ledger {
   }
 
   /** Moves the cursors past the batch, and writes its rows as they will be once the receiver has accepted it. */
-  async record({ version, planned, confirmed, dropped, sinceMs, seq, compared_id, finding_cursor }: Batch): Promise<void> {
+  async record(batch: Batch): Promise<void> {
+    const { version, planned, confirmed, dropped, seq, compared_id, finding_cursor } = batch;
+    if (planned.length > 0) this.unsettled.push(batch);
     const { id } = this.state;
     const hasCompared = compared_id === null && this.state.compared_id !== null;
     const [compares_all, may_hold_more] = hasCompared ? [false, false] : [this.state.compares_all, this.state.may_hold_more];
@@ -159,7 +169,7 @@ export class Ledger {
       waiting_since = coalesce(CASE WHEN $11::float8 IS NOT NULL OR ${HAS_OPEN_ROWS} THEN waiting_since END, to_timestamp($11 / 1000)),
       compared_at = CASE WHEN NOT ${isComparisonDue('$12')} THEN compared_at END,
       moved_at = CASE WHEN $11 IS NULL AND NOT ${HAS_OPEN_ROWS} THEN now() ELSE moved_at END`;
-    const values = [...Object.values(next), uuids(planned), planned.length > 0 ? sinceMs : null, new Date().toISOString()];
+    const values = [...Object.values(next), ...sendingOf(this.unsettled), new Date().toISOString()];
     await this.write(changes, values, async (sql) => {
       if (dropped.length > 0)
         await sql.query('DELETE FROM threatweir.deliveries WHERE destination = $1 AND id = ANY ($2::uuid[])', [id, dropped]);
@@ -177,25 +187,29 @@ export class Ledger {
            AS planned (id uuid, type text, subject text, digest uuid, seq bigint, version bigint, due_ms float8, attempts int)
          ON CONFLICT (destination, id) DO UPDATE SET type = excluded.type, digest = excluded.digest, seq = excluded.seq,
            version = excluded.version, due_at = excluded.due_at, attempts = excluded.attempts, retry_at = NULL`,
-        [id, JSON.stringify(planned.map(({ message, ends_ms, ...row }) => row))],
+        [id, JSON.stringify(planned.map(({ text, ends_ms, ...row }) => row))],
       );
     });
     Object.assign(this.state, next);
   }
 
-  /** Notes the receiver's answers. `pauseMs` is how long it has asked us to stay away. A row that was marked for a resend meanwhile stays so. */
+  /** Notes the answers to the oldest batch. `pauseMs` is how long it has asked us to stay away. A row that was marked for a resend meanwhile stays so. */
   async settle(answered: Answered[], error: string | undefined, pauseMs: number): Promise<void> {
     const isFinal = ({ outcome }: Answered): boolean => outcome.state === 'accepted' || outcome.state === 'refused';
-    const done = answered.flatMap((one) => (isFinal(one) && one.planned.type !== 'indicator' ? one.planned : []));
-    const exceptions = answered.flatMap(({ planned: { id, type, attempts, ends_ms }, outcome: { state } }) =>
+    const later = this.unsettled.slice(1);
+    const superseded = new Set(later.flatMap(({ planned }) => planned.map(({ id }) => id)));
+    const own = answered.filter(({ planned }) => !superseded.has(planned.id));
+    const done = own.flatMap((one) => (isFinal(one) && one.planned.type !== 'indicator' ? one.planned : []));
+    const exceptions = own.flatMap(({ planned: { id, type, attempts, ends_ms }, outcome: { state } }) =>
       state === 'accepted' && (attempts === 0 || type !== 'indicator') ? [] : { id, state, ends_ms },
     );
-    const changes = `sending = '{}', delivered = delivered + $4, moved_at = CASE WHEN $5 THEN now() ELSE moved_at END,
+    const changes = `sending = $8::text::uuid[], delivered = delivered + $4, moved_at = CASE WHEN $5 THEN now() ELSE moved_at END,
       error = coalesce($6, error), error_at = CASE WHEN $6 IS NULL THEN error_at ELSE now() END,
       paused_until = CASE WHEN $7::float8 > 0 THEN now() + make_interval(secs => $7) END,
-      waiting_since = CASE WHEN ${HAS_OPEN_ROWS} THEN waiting_since END`;
+      waiting_since = CASE WHEN ${HAS_OPEN_ROWS} THEN waiting_since ELSE to_timestamp($9::float8 / 1000) END`;
     const accepted = answered.filter(({ outcome }) => outcome.state === 'accepted').length;
-    await this.write(changes, [accepted, answered.some(isFinal), error ?? null, pauseMs / 1000], async (sql) => {
+    const values = [accepted, answered.some(isFinal), error ?? null, pauseMs / 1000, ...sendingOf(later)];
+    await this.write(changes, values, async (sql) => {
       const isUnmarked = 'destination + 0 = $1 AND retry_at IS NULL';
       const remove = `DELETE FROM threatweir.deliveries WHERE ${isUnmarked} AND id = ANY ($2::text::uuid[])`;
       if (done.length > 0) await sql.query(remove, [this.state.id, uuids(done)]);
@@ -211,6 +225,7 @@ export class Ledger {
         [this.state.id, JSON.stringify(exceptions)],
       );
     });
+    this.unsettled = later;
   }
 
   /** For messages that this turn may have sent after another had taken over, and so perhaps after newer ones. */

@@ -16,7 +16,8 @@ import { HELD_COLUMNS, type Batch, type Delivery, type Held, type Ledger, type P
 import type { Message, Receiver } from './receivers/receiver.js';
 import type { Target } from './registry.js';
 
-type Draft = Omit<Planned, 'message'> & { message: Message };
+/** A message whose row has yet to get its text. */
+type Draft = { row: Planned; message: Message };
 
 type Drafted = Pick<Batch, 'confirmed'> & { drafts: Draft[] };
 
@@ -73,7 +74,7 @@ export class Planner {
     const dueFindings = due.filter(({ type }) => type === 'finding');
     const indicators = this.draftIndicators(candidates, version);
     const drafts = [...(await this.draftFindings(findings, dueFindings, version)), ...indicators.drafts];
-    const kept = new Set(due.length > 0 ? [...drafts, ...candidates].map(({ id }) => id) : []);
+    const kept = new Set(due.length > 0 ? [...drafts.map(({ row }) => row), ...candidates].map(({ id }) => id) : []);
     return {
       ...{ version, seq, compared_id, finding_cursor: findings.at(-1)?.cursor ?? state.finding_cursor },
       ...{ planned: await this.encode(drafts), confirmed: indicators.confirmed },
@@ -144,10 +145,10 @@ export class Planner {
   }
 
   private async encode(drafts: Draft[]): Promise<Planned[]> {
-    const rank = ({ attempts }: Draft): number => Math.floor(attempts / ATTEMPTS_IN_ORDER);
+    const rank = ({ row }: Draft): number => Math.floor(row.attempts / ATTEMPTS_IN_ORDER);
     const sorted = drafts.toSorted((a, b) => rank(a) - rank(b));
-    const encoded = await this.route.receiver.encode(sorted.map(({ message }) => message));
-    return encoded.map((message, place) => Object.assign(sorted[place] as Draft, { message }));
+    const texts = await this.route.receiver.encode(sorted.map(({ message }) => message));
+    return sorted.map(({ row }, place) => Object.assign(row, { text: texts[place] }));
   }
 
   private async draftFindings(fresh: ListedFinding[], due: Delivery[], version: number): Promise<Draft[]> {
@@ -158,8 +159,8 @@ export class Planner {
     const all = [...retried, ...fresh.filter(({ cursor }) => !attempts.has(cursor))];
     return all.filter(findingMatcher(this.filter, Date.now() / 1000)).map((finding) => {
       const common = { id: indicatorOfFinding(finding).id, type: 'finding', version } as const;
-      const row = { subject: String(finding.cursor), digest: null, seq: null, due_ms: null, ends_ms: null };
-      return { ...common, ...row, attempts: attempts.get(finding.cursor) ?? 0, message: { ...common, finding } };
+      const row = { subject: String(finding.cursor), digest: null, seq: null, due_ms: null, ends_ms: null, text: '' };
+      return { row: { ...common, ...row, attempts: attempts.get(finding.cursor) ?? 0 }, message: { ...common, finding } };
     });
   }
 
@@ -196,7 +197,7 @@ export class Planner {
       const sent = type === 'indicator' ? indicator : endedAt(indicator, Math.min(nowMs, version));
       const message = { id, type, version, indicator: sent } as const;
       const due_ms = due < Infinity ? due : null;
-      drafts.set(id, { id, type, subject, digest: content, seq, version, attempts, due_ms, ends_ms, message });
+      drafts.set(id, { row: { id, type, subject, digest: content, seq, version, attempts, due_ms, ends_ms, text: '' }, message });
     }
     return { drafts: [...drafts.values()], confirmed };
   }

@@ -7,7 +7,7 @@ import { ACCEPTED, UNREAD, type Answer, type Outcome, type Receiver } from './re
 
 const MAX_REASON = 500;
 
-const bytesOf = ({ message }: Planned): number => Buffer.byteLength(message.text);
+const bytesOf = ({ text }: Planned): number => Buffer.byteLength(text);
 
 export interface Sent {
   answered: Answered[];
@@ -58,10 +58,7 @@ export class Sender {
 
   private async request(request: Planned[], signal: AbortSignal): Promise<Answer[]> {
     try {
-      const answers = await this.receiver.send(
-        request.map(({ message }) => message),
-        signal,
-      );
+      const answers = await this.receiver.send(request, signal);
       return answers.map((one) => ('reason' in one ? { ...one, reason: redact(one.reason).slice(0, MAX_REASON) } : one));
     } catch (error) {
       if (!(error instanceof Failure) || error.details.status !== 413) throw error;

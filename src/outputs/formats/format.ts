@@ -1,7 +1,7 @@
 import type { Sql } from '../../backends/database/database.js';
 import type { ExportType } from '../../config/export-filter.js';
 import type { Tlp } from '../../config/intel.js';
-import { uuidOf, type Indicator } from '../../intel/indicator.js';
+import type { Indicator } from '../../intel/indicator.js';
 import { nounOf } from '../../intel/subjects/index.js';
 
 export const PROVIDER = 'threatweir';

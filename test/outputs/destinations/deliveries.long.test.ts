@@ -1,7 +1,6 @@
 import { expect, test, vi } from 'vitest';
-import { indicatorId } from '../../../src/outputs/formats/format.js';
 import { deployDestinations, listedNow, listings, news, TYPES } from '../../support/destinations.js';
-import { AWKWARD_URL, file, pages, variety } from '../../support/intel.js';
+import { AWKWARD_URL, file, indicatorId, pages, variety } from '../../support/intel.js';
 
 const DAY_MS = 86_400_000;
 const ODD = 'https://odd.example/';

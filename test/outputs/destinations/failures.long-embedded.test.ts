@@ -1,7 +1,6 @@
 import { expect, test } from 'vitest';
-import { indicatorId } from '../../../src/outputs/formats/format.js';
 import { deployDestinations, listings, news, TYPES } from '../../support/destinations.js';
-import { file, pages } from '../../support/intel.js';
+import { file, indicatorId, pages } from '../../support/intel.js';
 import { scrapeUntil } from '../../support/http.js';
 import { httpServer } from '../../support/network.js';
 

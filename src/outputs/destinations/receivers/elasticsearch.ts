@@ -24,9 +24,12 @@ const RIGHTS =
   'create_index, index and delete on its indices, and on the cluster manage_index_templates ' +
   '(in OpenSearch: cluster_manage_index_templates and indices:data/write/bulk)';
 
-const ingestedAt = (now: string, document: EcsDocument): object => ({ ...document, event: { ...document.event, ingested: now } });
+function ingestedAt(now: string, document: EcsDocument): object {
+  Object.assign(document.event, { ingested: now });
+  return document;
+}
 
-function outcomeOf({ type }: Message, { status, error }: z.infer<typeof result> = { status: 0 }): Outcome {
+function outcomeOf({ type }: Encoded, { status, error }: z.infer<typeof result> = { status: 0 }): Outcome {
   if ((status >= 200 && status < 300) || status === 409 || (status === 404 && type === 'withdrawal')) return ACCEPTED;
   const reason = `${status} ${typeof error === 'object' ? `${error.type}: ${error.reason}` : (error ?? '')}`;
   return { state: status === 400 && !INDEX_FAULTS.test(reason) ? 'refused' : 'retry', reason };
@@ -61,16 +64,16 @@ export function openElasticsearch(options: Options, { intel, hooks }: ReceiverCo
     isPrepared = true;
   }
 
-  function encode(message: Message, now: string): Encoded {
+  function encode(message: Message, now: string): string {
     const { type, id, version } = message;
     const [_index, _id] = type === 'finding' ? [findings_index, id] : [index, `indicator--${id}`];
     const action = JSON.stringify({ _index, _id, version, version_type: 'external' });
-    if (type === 'withdrawal') return { ...message, text: `{"delete":${action}}\n` };
+    if (type === 'withdrawal') return `{"delete":${action}}\n`;
     const document =
       message.type === 'finding'
         ? stringifyJson(ingestedAt(now, ecsFinding(message.finding)))
         : JSON.stringify(ingestedAt(now, ecsDocument(message.indicator, { tlp: intel.tlp, now })));
-    return { text: `{"index":${action}}\n${document}\n`, ...message };
+    return `{"index":${action}}\n${document}\n`;
   }
 
   return {

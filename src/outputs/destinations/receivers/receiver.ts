@@ -12,8 +12,8 @@ export type Message = {
   version: number;
 } & ({ type: 'indicator' | 'withdrawal'; indicator: Indicator } | { type: 'finding'; finding: ListedFinding });
 
-/** A message with its text in the receiver's format. */
-export type Encoded = Message & { text: string };
+/** A message as text in the receiver's format. */
+export type Encoded = Pick<Message, 'id' | 'version' | 'type'> & { text: string };
 
 /** `unread` is for a message that the receiver did not get to, and `refused` for one that it will never take. */
 export type Outcome = { state: 'accepted' | 'unread' } | { state: 'retry' | 'refused'; reason: string };
@@ -36,8 +36,8 @@ export interface Receiver {
   refreshSeconds?: number;
   /** Sets the receiver up, unless that has been done. It is called while there is nothing to send; `send` sees to that itself. */
   prepare?(signal: AbortSignal): Promise<void>;
-  /** Gives each message its text. */
-  encode(messages: Message[]): Encoded[] | Promise<Encoded[]>;
+  /** The text of each message. */
+  encode(messages: Message[]): string[] | Promise<string[]>;
   /** Makes one request, and resolves to an answer for each message. It rejects if the fault is not that of any message. */
   send(messages: Encoded[], signal: AbortSignal): Promise<Answer[]>;
   /** Called after the last request of a batch. It waits for the batch's receipts to be confirmed, and rejects if it gives up. */

@@ -58,7 +58,7 @@ export function openSentinel(options: DestinationOf<'sentinel'>, { intel, databa
                 created: createdOf(idOf(message)),
                 modified: new Date(message.version).toISOString(),
               });
-        return { ...message, text: JSON.stringify(object) };
+        return JSON.stringify(object);
       });
     },
     async send(messages, signal) {

@@ -51,7 +51,7 @@ export function openSplunk(options: DestinationOf<'splunk_hec'>, { intel, hooks 
     get limits() {
       return { messages: 1000, bytes: 1_000_000, batch: channel.hasAcks ? BATCH.withAcks : BATCH.usual };
     },
-    encode: (messages) => messages.map((message) => ({ ...message, text: `${stringifyJson(eventOf(message))}\n` })),
+    encode: (messages) => messages.map((message) => `${stringifyJson(eventOf(message))}\n`),
     async send(messages, signal) {
       const response = await channel.postEvents(messages.map(({ text }) => text).join(''), signal);
       const { code, text, ackId, 'invalid-event-number': invalid } = connection.read(response, answer, [400]);

@@ -19,10 +19,9 @@ export function openTopic(topic: string, topics: UserTopics, { tlp, refresh }: I
     prepare,
     encode(messages) {
       const now = new Date().toISOString();
-      return messages.map((message) => ({
-        ...message,
-        text: message.type === 'indicator' ? JSON.stringify(ecsDocument(message.indicator, { tlp, now })) : '',
-      }));
+      return messages.map((message) =>
+        message.type === 'indicator' ? JSON.stringify(ecsDocument(message.indicator, { tlp, now })) : '',
+      );
     },
     async send(messages) {
       await prepare();

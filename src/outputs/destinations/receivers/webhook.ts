@@ -17,7 +17,7 @@ function keyOf(secret: string): Buffer {
 }
 
 /** A receiver drops a message whose id it has seen, so each version of an indicator has its own. */
-const messageId = ({ type, id, version }: Message): string => (type === 'finding' ? `msg_${id}` : `msg_${id}_${version}`);
+const messageId = ({ type, id, version }: Encoded): string => (type === 'finding' ? `msg_${id}` : `msg_${id}_${version}`);
 
 export function openWebhook(options: DestinationOf<'webhook'>, { intel, hooks }: ReceiverContext): HttpReceiver {
   const { origin } = new URL(options.url);
@@ -32,9 +32,9 @@ export function openWebhook(options: DestinationOf<'webhook'>, { intel, hooks }:
     return connection.request({ path: pathname + search, shownPath: 'its url', headers, body, signal });
   }
 
-  function encode(message: Message): Encoded {
+  function encode(message: Message): string {
     const timestamp = message.type === 'finding' ? message.finding.found_at : new Date(message.version);
-    return { ...message, text: stringifyJson({ type: TYPES[message.type], timestamp, data: plainData(message, intel.tlp) }) };
+    return stringifyJson({ type: TYPES[message.type], timestamp, data: plainData(message, intel.tlp) });
   }
 
   return {
