@@ -28,6 +28,15 @@ test('outages and rate limits are waited out, for as long as the receiver asks, 
   expect(await rows('destinations', 'status', '--check')).toMatchObject(TYPES.map(() => ({ last_error: expect.any(String) })));
 });
 
+test('an outage in one batch loses nothing of the next, which was recorded meanwhile', async () => {
+  const { add, learn, rows, expectAsExported } = await deployDestinations();
+  await learn(...listings(120));
+  const receiver = await add('webhook');
+  receiver.server.faults.add({ path: '/in', status: 503 });
+  await rows(...ONCE);
+  expect([await expectAsExported(receiver), receiver.received.length]).toEqual([120, 120]);
+});
+
 test('a message that keeps failing holds up no other, even inside a 200, and is retried under the same id', async () => {
   const { add, learn, run, rows, expectAsExported } = await deployDestinations();
   await learn(...listings(5));
