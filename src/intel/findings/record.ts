@@ -16,7 +16,7 @@ import {
   type Unnumbered,
 } from './detect.js';
 import { isRestoring } from './list.js';
-import { readRetired, restoreRetired } from './retired.js';
+import { readRetired, withRetired } from './retired.js';
 
 const SOURCE = 'findings';
 
@@ -65,8 +65,7 @@ export async function recordFindings(services: Services): Promise<boolean> {
   const suspects = await withoutSeqScan(database, (sql) => readSuspects(sql, range.after, range.upTo, config.intel.active_for));
   for (let retired: RetiredAnalysis[] = [], after = ''; suspects.length > 0;) {
     const events = await readRetired(services, retired);
-    // In one transaction, retention cannot delete the restored rows again before they are read.
-    const found = await withoutSeqScan(database, (sql) => restoreRetired(sql, events).then(() => detectFindings(sql, suspects)));
+    const found = await withoutSeqScan(database, (sql) => withRetired(sql, events, () => detectFindings(sql, suspects)));
     if (found.length > 0) {
       // This notices a restore that has only just happened.
       await deployment.advance();
@@ -74,6 +73,7 @@ export async function recordFindings(services: Services): Promise<boolean> {
       await database.transaction((sql) => addToOutbox(sql, found));
       await emptyOutbox(services);
     }
+    if (found.length === FINDINGS_AT_ONCE && retired.length > 0) continue;
     if (found.length === FINDINGS_AT_ONCE) return true;
     // These are looked for last, so that none is missed that retention has deleted just now.
     retired = await withoutSeqScan(database, (sql) => retiredAnalyses(sql, suspects, after));

@@ -36,8 +36,9 @@ export async function readRetired(services: Services, analyses: RetiredAnalysis[
   return found.flat();
 }
 
-/** Stores the events again, until retention next runs. */
-export async function restoreRetired(sql: Sql, events: KindEvent[]): Promise<void> {
+/** Runs `read` while the transaction `sql` has these events again. They are then taken back, with all that their triggers did. */
+export async function withRetired<T>(sql: Sql, events: KindEvent[], read: () => Promise<T>): Promise<T> {
+  await sql.query('SAVEPOINT retired');
   for (const [{ table, fields }, own] of groupBy(events, ({ kind }) => kind)) {
     const columns = fields.map(({ name }) => `"${name}"`).join(', ');
     for (const some of chunks(own, EVENTS_AT_ONCE))
@@ -47,4 +48,7 @@ export async function restoreRetired(sql: Sql, events: KindEvent[]): Promise<voi
         [stringifyJson(some.map(({ event }) => event))],
       );
   }
+  const result = await read();
+  await sql.query('ROLLBACK TO retired');
+  return result;
 }
