@@ -10,6 +10,9 @@ import { expectCount, query, settle } from './support/stack.js';
 
 export async function measureExport({ runs, directory }, deployment) {
   const file = join(directory, 'export.csv');
+  const exportCsv = () => deployment.start(['export', '--format', 'csv', '-o', file]).ended;
+  // A single run leaves most of a backfill's indicators for their first reader to store.
+  const first = await exportCsv();
   const [{ count }] = await query(deployment.url, 'SELECT count(*)::int FROM threatweir.indicator_store');
   async function measure(write) {
     await settle();
@@ -27,8 +30,9 @@ export async function measureExport({ runs, directory }, deployment) {
     await client.end();
     return { seconds };
   }
-  return sideBySide(runs, {
-    export: () => measure(() => deployment.start(['export', '--format', 'csv', '-o', file]).ended),
+  const medians = await sideBySide(runs, {
+    export: () => measure(exportCsv),
     copy_out: () => measure(copy),
   });
+  return { ...medians, first_export: { seconds: first.seconds } };
 }
