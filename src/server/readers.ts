@@ -9,7 +9,7 @@ type Refusal = 'busy' | 'time_limit';
 
 interface Share {
   connections: number;
-  /** How many statements may wait for a connection before a new request is refused. */
+  /** How many requests may be open beyond `connections`, before a new one is refused. */
   queue: number;
   limitMs: number;
   /** Whether a statement keeps the pipeline out of the database, as on PGlite. */
@@ -24,6 +24,7 @@ export class Readers {
 
   private readonly turns: PQueue;
   private readonly limited: Database;
+  private openRequests = 0;
 
   constructor(
     database: DatabasePool,
@@ -35,14 +36,20 @@ export class Readers {
 
   /** Runs one request. It fails as `overloaded` if the queue is full, or if it is not done within the time limit. */
   async answer<T>(work: (database: Database) => Promise<T>): Promise<T> {
-    if (this.turns.size >= this.share.queue) throw this.refuse('busy');
+    if (this.openRequests >= this.share.connections + this.share.queue) throw this.refuse('busy');
+    this.openRequests++;
     const deadline = new AbortController();
     // The oldest request goes first. If all took turns, then under overload all would get halfway, and none would finish.
     const priority = -performance.now();
     const timer = setTimeout(() => deadline.abort(), this.share.limitMs);
     const late = new Promise<never>((_, reject) => (deadline.signal.onabort = () => reject(this.refuse('time_limit'))));
     const database = delegate((call) => this.inTurn(call, priority, deadline.signal));
-    return Promise.race([work(database), late]).finally(() => clearTimeout(timer));
+    try {
+      return await Promise.race([work(database), late]);
+    } finally {
+      clearTimeout(timer);
+      this.openRequests--;
+    }
   }
 
   /**

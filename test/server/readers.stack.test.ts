@@ -48,8 +48,7 @@ test('readers take only their share, and the sinks, the callbacks and the probes
   const statuses = [];
   const answers = Array.from({ length: 30 }, () => get(LOOKUP).then(({ status }) => statuses.push(status)));
   await expect.poll(blocked).toHaveLength(4);
-  await expect.poll(() => statuses).toContain(503);
-  // Those that were let in between two statements of others are now waiting, too.
+  await expect.poll(() => statuses).toEqual(Array(20).fill(503));
   await expectRefused(get('/v1/export/csv'), /busy/);
   await expectStored(3);
   const callback = await fetch(`${running.url}/callbacks/one?token=${TOKEN}`, {
@@ -65,7 +64,7 @@ test('readers take only their share, and the sinks, the callbacks and the probes
   await expect.poll(blocked).toHaveLength(5);
   await unlock();
   await Promise.all(answers);
-  expect(statuses.filter((status) => status === 200).length).toBeGreaterThanOrEqual(10);
+  expect(statuses.filter((status) => status === 200)).toHaveLength(10);
   expect((await get(LOOKUP)).status).toBe(200);
 });
 

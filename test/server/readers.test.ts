@@ -62,3 +62,13 @@ test("on PGlite the pipeline's turn after a slow statement begins once the datab
   await stream.query('slow');
   expect((await stream.query('next')) - (await recoveredAt)).toBeGreaterThan(50);
 });
+
+test('a burst is refused past the queue, also if none of its requests has sent a statement yet', async () => {
+  const { readers, refusals, finish } = oneConnection();
+  const lateStarter = async (database) => database.query(await Promise.resolve('statement'));
+  const answers = Promise.all(Array.from({ length: 5 }, () => readers.answer(lateStarter).catch(({ code }) => code)));
+  await vi.advanceTimersByTimeAsync(1);
+  expect(refusals).toEqual(['busy', 'busy']);
+  for (let count = 0; count < 3; count++) await finish();
+  expect(await answers).toEqual(['statement', 'statement', 'statement', 'overloaded', 'overloaded']);
+});
