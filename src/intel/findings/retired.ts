@@ -38,6 +38,7 @@ export async function readRetired(services: Services, analyses: RetiredAnalysis[
 
 /** Runs `read` while the transaction `sql` has these events again. They are then taken back, with all that their triggers did. */
 export async function withRetired<T>(sql: Sql, events: KindEvent[], read: () => Promise<T>): Promise<T> {
+  if (events.length === 0) return read();
   await sql.query('SAVEPOINT retired');
   for (const [{ table, fields }, own] of groupBy(events, ({ kind }) => kind)) {
     const columns = fields.map(({ name }) => `"${name}"`).join(', ');
