@@ -3,7 +3,8 @@
 -- A list of names is one text, with chr(31) between them. `sources` is null once every sighting of the subject has been deleted.
 CREATE TYPE threatweir.facts AS (
   verdict text, sha256 text, md5 text, size bigint, sources text, families text, actors text, cves text, threat_names text,
-  first_seen timestamptz, last_seen timestamptz, listed_at timestamptz, updated_at timestamptz, was_bad boolean
+  first_seen timestamptz, last_seen timestamptz, listed_at timestamptz, updated_at timestamptz, was_bad boolean,
+  expires_at timestamptz, relayed_until timestamptz, tlp text, is_marked boolean
 );
 CREATE TYPE threatweir.assessment AS (value text, facts threatweir.facts, allowed text, has_private boolean, is_indicator boolean);
 
@@ -84,8 +85,10 @@ CREATE TABLE threatweir.retired_sightings (
   last_seen timestamptz,
   said_at timestamptz,
   observed_at timestamptz NOT NULL,
+  expires_at timestamptz,
   size bigint,
   is_private boolean NOT NULL,
+  is_relayed boolean NOT NULL,
   event_id text COLLATE "C" NOT NULL,
   type text NOT NULL,
   subject text COLLATE "C" NOT NULL,
@@ -101,6 +104,7 @@ CREATE TABLE threatweir.retired_sightings (
   sha256 text COLLATE "C",
   md5 text COLLATE "C",
   host text,
+  tlp text,
   reference text,
   raw_ref text,
   -- An index on both columns would seem to serve a condition on the type, and be read whole for that.
@@ -141,7 +145,7 @@ FROM (
       coalesce(lead(added) OVER (PARTITION BY collection ORDER BY added) > added + links, true) AS has_room,
       sources ? 'workers' OR (verdict = 'unknown' AND sources = '[]') AS is_private,
       ROW(verdict, sha256, md5, size, threatweir.joined(sources), threatweir.joined(families), threatweir.joined(actors), threatweir.joined(cves),
-        threatweir.joined(threat_names), first_seen, last_seen, NULL, modified, true)::threatweir.facts AS facts
+        threatweir.joined(threat_names), first_seen, last_seen, NULL, modified, true, NULL, NULL, NULL, NULL)::threatweir.facts AS facts
     FROM threatweir.feed_objects,
       jsonb_to_record(coalesce(data -> 'facts', '{}')) AS old (verdict text, url text, sha1 text, sha256 text, md5 text, size bigint, sources jsonb,
         families jsonb, actors jsonb, cves jsonb, threat_names jsonb, first_seen timestamptz, last_seen timestamptz, active_until timestamptz),
@@ -175,7 +179,7 @@ ON CONFLICT (id) DO UPDATE SET created = excluded.created;
 CREATE INDEX ON threatweir.indicator_store (seq);
 CREATE INDEX ON threatweir.indicator_store (type, added) WHERE added IS NOT NULL;
 CREATE INDEX ON threatweir.indicator_store (((coalesce(private_facts, facts)).last_seen));
-CREATE INDEX ON threatweir.indicator_store (seq) WHERE (coalesce(private_facts, facts)).listed_at IS NULL;
+CREATE INDEX ON threatweir.indicator_store (seq) WHERE coalesce((coalesce(private_facts, facts)).verdict, '') NOT IN ('malicious', 'suspicious');
 
 -- A destination follows the store's numbers, and is known by its address.
 ALTER TABLE threatweir.destinations DROP follows, DROP CONSTRAINT destinations_scope_name_key, ADD UNIQUE (scope, name, address),

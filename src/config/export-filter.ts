@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import * as option from '../core/options.js';
 
-export const EXPORT_TYPES = ['file', 'url', 'md5', 'sha1', 'sha256'] as const;
+export const EXPORT_TYPES = ['file', 'url', 'domain', 'ip', 'md5', 'sha1', 'sha256'] as const;
 export type ExportType = (typeof EXPORT_TYPES)[number];
 
 /** The filters of an export, as the route and a destination's config take them. */

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import * as option from '../core/options.js';
+import { tlpOption } from '../records/marking.js';
 
 const topic = option.text.regex(/^[\w.-]{1,249}$/, 'may hold only letters, digits, dots, dashes and underscores');
 
@@ -20,12 +21,9 @@ export const intelOptions = z.strictObject({
     .duration('1s', '36500d')
     .prefault('90d')
     .describe('How long an indicator is active after the service last saw or listed it.'),
-  tlp: z
-    .string()
-    .transform((text) => text.toUpperCase().replace(/^TLP:/, '').replace('WHITE', 'CLEAR'))
-    .pipe(z.enum(['CLEAR', 'GREEN', 'AMBER', 'AMBER+STRICT', 'RED']))
+  tlp: tlpOption
     .prefault('amber')
-    .describe('The marking of all that is exported: clear, green, amber, amber+strict or red.'),
+    .describe('The marking of what its source has not marked: clear, green, amber, amber+strict or red.'),
   taxii: option.flag.prefault(true).describe('Serve TAXII and the MISP feed.'),
   indicator_topic: topic.optional().describe('A compacted Kafka topic to keep the active indicators in, as ECS documents.'),
   refresh: option
@@ -43,4 +41,3 @@ export const intelOptions = z.strictObject({
 });
 
 export type IntelOptions = z.infer<typeof intelOptions>;
-export type Tlp = IntelOptions['tlp'];

@@ -1,3 +1,4 @@
+import type { Sql } from '../backends/database/database.js';
 import { Failure } from '../core/failure.js';
 import { isEmptyFileHash } from '../core/hashes.js';
 import { isoTime } from '../core/time.js';
@@ -5,11 +6,12 @@ import type { Services } from '../pipeline/services.js';
 import type { AllowDecision } from '../records/allow.js';
 import type { Envelope } from '../records/kind.js';
 import { recordDecisions } from '../records/recorder.js';
-import { readAllowEntries } from './allow-entries.js';
+import { readListed, whyNotAllowed, type Listed } from '../sources/feeds/statement.js';
+import { readAllowEntries, type AllowEntry } from './allow-entries.js';
 import { findIndicators } from './find.js';
 import { hashesOf } from './subjects/file.js';
 import { similarUrls } from './url-keys.js';
-import { readValue, SEVERAL_VALUES, type Value } from './value.js';
+import { readValue, SEVERAL_VALUES, type Value } from '../core/value.js';
 
 export type Decision = Omit<AllowDecision, keyof Envelope>;
 
@@ -26,7 +28,7 @@ const quoted = (given: string): string => JSON.stringify(given.slice(0, 200));
 
 const wildcard = (given: string): Failure =>
   new Failure('usage', `${quoted(given)} has a wildcard, which would allow nothing`, {
-    remedy: 'Allow each URL. `threatweir lookup HOST` lists the bad URLs on a host.',
+    remedy: 'Allow each URL, or a domain. `threatweir lookup HOST` lists the bad URLs on a host.',
   });
 
 function readHashOrUrl(given: string): Value {
@@ -34,10 +36,37 @@ function readHashOrUrl(given: string): Value {
   if (value && value.type !== 'host' && value.type !== 'ip') return value;
   if (given.includes('*')) throw wildcard(given);
   const digits = /^[\da-f]+$/i.exec(given.trim())?.[0].length;
-  throw new Failure('usage', `${quoted(given)} is not a hash or a URL`, {
+  throw new Failure('usage', `${quoted(given)} is not a hash, URL, domain, address or network`, {
     remedy: value
-      ? 'A verdict belongs to a URL, so a whole host cannot be allowed.'
+      ? 'A domain must end in a top-level domain that exists.'
       : `A hash has 32, 40 or 64 hex digits${digits ? `, and this has ${digits} digits` : ''}.`,
+  });
+}
+
+const notAllowed = (given: string): Failure =>
+  new Failure('not_found', `${quoted(given)} is not on the allow-list`, { remedy: '`threatweir allow list` shows what is.' });
+
+/** Those of these values that an operator has allowed. Throws if there are none. */
+async function removable(sql: Sql, given: string, values: string[]): Promise<string[]> {
+  const entries = await readAllowEntries(sql, new Set(values));
+  const select = "SELECT author, value FROM threatweir.allow_decisions WHERE action = 'add' AND value = ANY ($1)";
+  const decided = await sql.query<Pick<AllowEntry, 'author' | 'value'>>(select, [values]);
+  const own = entries.filter((entry) => decided.some(({ author, value }) => author === entry.author && value === entry.value));
+  if (own.length > 0) return own.map(({ value }) => value);
+  if (!entries[0]) throw notAllowed(given);
+  throw new Failure('refused', `${quoted(given)} is allowed by the feed ${entries[0].author}`, {
+    remedy: "Take it off that feed's list.",
+  });
+}
+
+/** The entries of a domain, or of an address or a range. */
+async function hostEntries(sql: Sql, given: string, hosts: Listed[], { action }: AllowChange): Promise<string[]> {
+  const values = hosts.map(({ value }) => value);
+  if (action === 'remove') return removable(sql, given, values);
+  const [reason] = hosts.flatMap((host) => whyNotAllowed(host, false) ?? []);
+  if (!reason) return values;
+  throw new Failure('refused', `${quoted(given)} cannot be allowed. ${reason}`, {
+    remedy: 'Allow the hosts in it that you mean.',
   });
 }
 
@@ -48,9 +77,11 @@ function readHashOrUrl(given: string): Value {
 async function entriesOf(
   { backends: { database }, config }: AllowServices,
   given: string,
-  { action }: AllowChange,
+  change: AllowChange,
 ): Promise<{ entries: string[]; isHeld: boolean }> {
-  const value = readHashOrUrl(given);
+  const hosts = readListed(given).filter(({ type }) => type === 'domain' || type === 'ip');
+  if (hosts.length > 0) return { entries: await hostEntries(database, given, hosts, change), isHeld: true };
+  const [value, { action }] = [readHashOrUrl(given), change];
   const type = value.type === 'url' ? 'url' : 'file';
   const similar = await similarUrls(database, type === 'url' ? value.forms : [], false);
   const forms = [...value.forms, ...[...similar.values()].flat().map(({ url }) => url)];
@@ -63,13 +94,9 @@ async function entriesOf(
     subject.type === 'file' ? hashesOf(subject).map(({ hash }) => hash) : [],
   );
   if (forms.some(isEmptyFileHash)) throw new Failure('refused', 'The empty file is always allowed');
-  const listed = await readAllowEntries(database, new Set([...forms, ...names]));
-  if (listed.length > 0) return { entries: listed.map((entry) => entry.value), isHeld };
-  if (value.maybeSeveral && !isHeld)
+  if (value.maybeSeveral && !isHeld && (await readAllowEntries(database, forms)).length === 0)
     throw new Failure('usage', `${quoted(given)} is not one hash or URL`, { remedy: SEVERAL_VALUES });
-  throw new Failure('not_found', `${quoted(given)} is not on the allow-list`, {
-    remedy: '`threatweir allow list` shows what is.',
-  });
+  return { entries: await removable(database, given, [...forms, ...names]), isHeld };
 }
 
 /**
@@ -95,7 +122,7 @@ export async function changeAllowList(
   const expires_at = expires === undefined ? null : isoTime(expires);
   const decisions = [...values].map((value) => ({
     action,
-    type: readValue(value)?.type ?? 'url',
+    type: (readValue(value)?.type ?? 'url').replace('host', 'domain'),
     value,
     author,
     reason,

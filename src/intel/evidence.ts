@@ -5,14 +5,18 @@ import type { Sql } from '../backends/database/database.js';
 import { groupBy } from '../core/collections.js';
 import { isoOf } from '../core/time.js';
 import { pastParameter } from '../lake/history/past.js';
+import { listings } from '../records/listing.js';
 import { VERDICTS, type Verdict } from '../records/verdict.js';
 import { MAX_RELATED } from '../views/evidence.js';
-import { IS_BAD } from '../views/sightings.js';
+import { IN_POSTGRES, IS_BAD, sightingsOfType } from '../views/sightings.js';
 import type { Found } from './find.js';
 
 export const evidenceSchema = z.object({
   source: z.string(),
-  origin: z.string().nullable().describe("The feed, the URL that served the file, the Worker, or the reason for a URL's verdict"),
+  origin: z
+    .string()
+    .nullable()
+    .describe("The feed, the URL that served the file, the Worker, or the reason for a URL's verdict or a listing"),
   verdict: z.enum(VERDICTS),
   superseded: z.boolean().describe('The source has since said something else'),
   threat_name: z.string().nullable(),
@@ -61,14 +65,24 @@ export function servedFiles(sql: Sql, urls: Iterable<string>): Promise<ServedFil
   return queryInChunks(sql, statement, urls);
 }
 
-/** Returns the URLs that are bad now and are on one of these hosts, newest first. With `served`, also those served from one of these addresses. */
-export function badUrlsOn(sql: Sql, hosts: Iterable<string>, served: boolean): Promise<{ host: string; url: string }[]> {
+/**
+ * Returns the URLs that a report or a listing calls bad and that are on one of these hosts, newest first. With `served`, also those
+ * served from one of these addresses.
+ */
+export function badUrlsOn(
+  sql: Sql,
+  hosts: Iterable<string>,
+  served: boolean,
+  withPrivate: boolean,
+): Promise<{ host: string; url: string }[]> {
   const wasServed = "jsonb_path_query_array(analyses, '$[*].serving_ip_address') ? btrim(wanted, '[]')";
   // OFFSET keeps Postgres from reading all the reports: in the order of their times, or to find each URL's latest.
   const statement = `SELECT wanted AS host, url FROM unnest($1::text[]) AS wanted, LATERAL (
     SELECT url FROM (
       SELECT url, reported_at FROM threatweir.url_reports AS report WHERE verdict ${IS_BAD} AND (host = wanted OR ${served ? wasServed : 'false'})
-        AND EXISTS (SELECT FROM threatweir.urls WHERE event_id = report.event_id OFFSET 0) OFFSET 0) AS own
-    ORDER BY reported_at DESC, url LIMIT ${MAX_RELATED}) AS bad`;
-  return queryInChunks(sql, statement, hosts);
+        AND EXISTS (SELECT FROM threatweir.urls WHERE event_id = report.event_id OFFSET 0)
+      UNION ALL SELECT subject, said_at FROM (${sightingsOfType(IN_POSTGRES, [listings], 'url').join()}) AS listed
+      WHERE host = wanted AND role = 'verdict' AND ($2 OR NOT is_private) OFFSET 0) AS own
+    GROUP BY url ORDER BY max(reported_at) DESC, url LIMIT ${MAX_RELATED}) AS bad`;
+  return queryInChunks(sql, statement, hosts, withPrivate);
 }

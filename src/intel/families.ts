@@ -4,19 +4,21 @@ import type { Sql } from '../backends/database/database.js';
 import type { ExportFilter } from '../config/export-filter.js';
 import { Failure } from '../core/failure.js';
 import { inAnyScope } from '../pipeline/polling/checkpoints.js';
-import { IS_BAD, SEPARATOR } from '../views/sightings.js';
+import { SUBJECT_TYPES, type SubjectType } from '../records/sighting.js';
+import { IS_BAD, SEPARATOR, sightingsView } from '../views/sightings.js';
 import { isCve } from './indicator.js';
 
 export interface Family {
   /** As its sources spell it. */
   name: string;
   sources: string[];
-  counts: { files: number; urls: number };
+  counts: Record<'files' | 'urls' | 'domains' | 'ips', number>;
   first_seen: Date | null;
   last_seen: Date | null;
-  /** The hashes of the files that were seen last, and the URLs that served any of its files last. */
+  /** The hashes of the files that were seen last, the last URLs that were listed or served any of its files, and its last hosts. */
   files: string[];
   urls: string[];
+  hosts: Record<'domain' | 'ip', string[]>;
 }
 
 /** Each family costs a pass over the sightings. */
@@ -24,8 +26,11 @@ export const MAX_FAMILIES = 20;
 
 const LATEST = 10;
 
-/** The sightings that call a file bad under the name $1, each with its own spelling of that. $2 says that private ones count. */
-const NAMED = `(SELECT *, concat_ws(${SEPARATOR}, names, upper(cves)) AS list FROM threatweir.file_sightings WHERE verdict ${IS_BAD} AND ($2 OR NOT is_private)) AS bad,
+const badOfType = (type: SubjectType): string => `SELECT *, concat_ws(${SEPARATOR}, names, upper(cves)) AS list
+  FROM ${sightingsView(type)} WHERE verdict ${IS_BAD} AND role <> 'names' AND ($2 OR NOT is_private)`;
+
+/** The sightings that call a subject bad under the name $1, each with its own spelling of that. $2 says that private ones count. */
+const NAMED = `(${SUBJECT_TYPES.map(badOfType).join(' UNION ALL ')}) AS bad,
   LATERAL (SELECT name FROM string_to_table(list, ${SEPARATOR}) AS name WHERE lower(name) = lower($1) LIMIT 1) AS spelt
   WHERE strpos(lower(list), lower($1)) > 0`;
 
@@ -43,17 +48,19 @@ export async function familyNames(sql: Sql, words: string[]): Promise<Set<string
   return new Set([...held.map(({ word }) => word), ...names.filter(isCve)]);
 }
 
-/** Undefined if no file has been called bad under this name, in any letter case. */
+/** Undefined if nothing has been called bad under this name, in any letter case. */
 export async function readFamily(sql: Sql, name: string, withPrivate: boolean): Promise<Family | undefined> {
   const latest = (column: string): string =>
     `(SELECT coalesce(jsonb_agg(${column} ORDER BY at DESC NULLS LAST, ${column}), '[]') FROM (
         SELECT ${column}, max(last_seen) AS at FROM named WHERE ${column} IS NOT NULL GROUP BY 1 ORDER BY 2 DESC NULLS LAST, 1 LIMIT ${LATEST}) AS latest)`;
   const [family] = await sql.query<Family>(
     `WITH named AS MATERIALIZED (
-       SELECT subject AS file, CASE WHEN source = 'url_files' THEN origin END AS url, source, first_seen, last_seen, name
-       FROM ${NAMED})
+       SELECT CASE WHEN type = 'url' THEN subject WHEN source = 'url_files' THEN origin END AS url, source, first_seen, last_seen, name,
+         ${['file', 'domain', 'ip'].map((type) => `CASE type WHEN '${type}' THEN subject END AS ${type}`).join(', ')}
+       FROM ${NAMED} AND role <> 'superseded')
      SELECT mode() WITHIN GROUP (ORDER BY name) AS name, jsonb_agg(DISTINCT source) AS sources,
-       jsonb_build_object('files', count(DISTINCT file), 'urls', count(DISTINCT url)) AS counts,
+       jsonb_build_object('files', count(DISTINCT file), 'urls', count(DISTINCT url), 'domains', count(DISTINCT domain), 'ips', count(DISTINCT ip)) AS counts,
+       jsonb_build_object('domain', ${latest('domain')}, 'ip', ${latest('ip')}) AS hosts,
        min(first_seen) AS first_seen, max(last_seen) AS last_seen, ${latest('file')} AS files, ${latest('url')} AS urls
      FROM named HAVING count(*) > 0`,
     [name, withPrivate],
@@ -61,7 +68,7 @@ export async function readFamily(sql: Sql, name: string, withPrivate: boolean): 
   return family;
 }
 
-/** Whether a feed of this name has had an entry, or a file has been called bad under the name. */
+/** Whether a feed of this name has had an entry, or anything has been called bad under the name. */
 async function isKnown(sql: Sql, name: string, withPrivate: boolean): Promise<boolean> {
   if (!isName(name)) return false;
   const hasRow = async (from: string, parameters: unknown[]): Promise<boolean> =>

@@ -2,9 +2,11 @@
 import { hash } from 'node:crypto';
 import { isoOf, isoTime } from '../core/time.js';
 import { epochMs } from '../core/time-sql.js';
+import { strictest, type Tlp } from '../records/marking.js';
 import { NAME_SEPARATOR, type SubjectType } from '../records/sighting.js';
 import type { Verdict } from '../records/verdict.js';
-import { FACTS, LAST_DAY } from '../views/indicators.js';
+import { FACTS } from '../views/indicators.js';
+import { LAST_DAY } from '../views/sightings.js';
 import { fieldsOf, subjectOf, type Subject } from './subjects/index.js';
 import type { Details } from './subjects/subject-type.js';
 
@@ -28,6 +30,20 @@ export interface Indicator extends Facts {
   subject: Subject;
   /** When the latest event about it was observed. */
   updated_at: string;
+  /** The strictest marking that a source has given it, and whether every source has given one. See `tlpOf`. */
+  marking?: { tlp: Tlp; isComplete: boolean };
+  /** Set if another threatweir keeps it active for longer than its other sources do. It is their end, or null if there are none. */
+  first_hand_until?: string | null;
+}
+
+/** The strictest marking of an indicator's sources. One that gives none counts as `usual`, which is `intel.tlp`. */
+export const tlpOf = ({ marking }: Indicator, usual: Tlp): Tlp =>
+  marking ? (strictest(marking.tlp, marking.isComplete ? undefined : usual) as Tlp) : usual;
+
+/** Until when another threatweir may take the indicator from us. Else two that read each other would keep it active for ever. */
+export function firstHandUntil({ first_hand_until, active_until }: Indicator): string | null {
+  if (first_hand_until === undefined) return active_until;
+  return first_hand_until && active_until && (first_hand_until < active_until ? first_hand_until : active_until);
 }
 
 const NAMESPACE = Buffer.from('b1c0a3de5f0e4c539a5b7d2f6e81c4a9', 'hex');
@@ -65,7 +81,7 @@ export function endedAt(given: Indicator, nowMs: number): Indicator {
 }
 
 type List = 'sources' | 'families' | 'actors' | 'cves' | 'threat_names';
-const TIMES = ['first_seen', 'last_seen', 'listed_at', 'updated_at'] as const;
+const TIMES = ['first_seen', 'last_seen', 'listed_at', 'updated_at', 'expires_at', 'relayed_until'] as const;
 
 /** A row with `factColumns`, whose times are Unix milliseconds. All are null if there are no facts. */
 export interface FactsRow extends Details, Record<List, string | null>, Record<(typeof TIMES)[number], number | null> {
@@ -75,6 +91,8 @@ export interface FactsRow extends Details, Record<List, string | null>, Record<(
   verdict: Verdict | null;
   /** Whether a source has ever called the subject bad. */
   was_bad: boolean | null;
+  tlp: Tlp | null;
+  is_marked: true | null;
 }
 
 /** The columns of an SQL expression of the type `threatweir.facts`. */
@@ -84,10 +102,14 @@ export function factColumns(facts: string): string {
 }
 
 const listOf = (text: string | null): string[] => (text === null ? [] : text.split(NAME_SEPARATOR));
+const latest = (a: number | null, b: number | null): number | null => (a === null || b === null ? (a ?? b) : Math.max(a, b));
 const LAST_MS = Date.parse(LAST_DAY);
 
 /** `activeFor` is how many seconds a bad indicator stays active after it was last seen. */
 export function toIndicator(row: FactsRow, activeFor: number): Indicator {
+  const aged = row.listed_at === null ? null : Math.min(LAST_MS, row.listed_at + activeFor * 1000);
+  const firstHand = latest(aged, row.expires_at);
+  const until = latest(firstHand, row.relayed_until);
   return {
     id: row.id,
     subject: subjectOf(row.type, row.value, row),
@@ -99,7 +121,9 @@ export function toIndicator(row: FactsRow, activeFor: number): Indicator {
     threat_names: listOf(row.threat_names),
     first_seen: isoOf(row.first_seen),
     last_seen: isoOf(row.last_seen),
-    active_until: isoOf(row.listed_at === null ? null : Math.min(LAST_MS, row.listed_at + activeFor * 1000)),
+    active_until: isoOf(until),
+    first_hand_until: until === firstHand ? undefined : isoOf(firstHand),
+    marking: row.tlp ? { tlp: row.tlp, isComplete: !!row.is_marked } : undefined,
     updated_at: isoTime((row.updated_at ?? Date.now()) / 1000),
   };
 }

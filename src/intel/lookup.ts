@@ -1,11 +1,14 @@
 import { z } from 'zod';
 import type { Sql } from '../backends/database/database.js';
+import { asHost } from '../core/address.js';
 import { groupBy } from '../core/collections.js';
 import { isEmptyFileHash } from '../core/hashes.js';
+import { normaliseUrl } from '../core/url.js';
 import { sightingsSince } from '../pipeline/retention.js';
 import { isBad, VERDICTS } from '../records/verdict.js';
 import { MAX_RELATED } from '../views/evidence.js';
 import { readAllowEntries, type AllowEntry } from './allow-entries.js';
+import { findCovering, type Covering } from './covering.js';
 import { badUrlsOn, evidenceSchema, readEvidence, servedFiles, type Evidence } from './evidence.js';
 import { familyNames, MAX_FAMILIES, readFamily, type Family } from './families.js';
 import { findIndicators, mostSevere, type Found, type IndicatorOptions } from './find.js';
@@ -13,7 +16,7 @@ import { isActive, isCve, NO_FACTS, plainFacts, type Indicator } from './indicat
 import { shortReaches } from './reach.js';
 import { NO_FIELDS } from './subjects/index.js';
 import { similarUrls, type SimilarUrl } from './url-keys.js';
-import { NO_INDICATOR, readValue, SEVERAL_VALUES, type Value } from './value.js';
+import { NO_INDICATOR, readValue, SEVERAL_VALUES, type Value } from '../core/value.js';
 
 export const MAX_LOOKUPS = 10_000;
 
@@ -31,15 +34,20 @@ export const lookupResult = z.object({
   type: z.enum(['md5', 'sha1', 'sha256', 'url', 'host', 'ip', 'family', 'cve']).nullable(),
   found: z.boolean(),
   active: z.boolean().describe('It is malicious or suspicious, not allow-listed, and was seen recently'),
-  verdict: verdict.nullable().describe('Null for a host, an address, a family or an error'),
+  verdict: verdict.nullable().describe('Null for a family, an error, and a host or an address that no indicator covers'),
+  match: z
+    .enum(['equal', 'within'])
+    .optional()
+    .describe('Present if the verdict is that of the domain in `domain`, or of the address or network in `ip`'),
   ...{ sha1: optionalText, sha256: optionalText, md5: optionalText, size, url: optionalText, host: optionalText },
+  ...{ domain: optionalText, ip: optionalText },
   ...{ sources: names, families: names, actors: names, cves: names, threat_names: names, first_seen: time, last_seen: time },
   active_until: time.describe('Null unless it is malicious or suspicious'),
   workers: z.array(z.string()).describe('Those of yours that saw the file'),
   urls: urlList.describe("That served the file, the bad ones on the host, or the latest that served a family's files"),
   near: urlList.describe('The bad URLs that resemble this one. They are context, and give it no verdict.'),
   counts: z
-    .object({ files: z.int(), urls: z.int() })
+    .object({ files: z.int(), urls: z.int(), domains: z.int(), ips: z.int() })
     .nullable()
     .describe('For a family or a CVE: all that was ever reported under its name'),
   evidence: z.array(evidenceSchema),
@@ -98,6 +106,19 @@ function limitsOf(lists: Partial<Record<(typeof LISTS)[number], unknown[]>>): Pi
   return more.length > 0 ? { more } : {};
 }
 
+/** The host that a value is, or is on. An IPv6 address has brackets. */
+function hostOf({ type, forms: [form] }: Value): string[] {
+  if (type === 'url') return [normaliseUrl(form).host ?? []].flat();
+  return type === 'host' ? [form] : type === 'ip' ? [form.includes('/') ? form : asHost(form)] : [];
+}
+
+/** Of a value's own indicator and those that cover it, the one that a log would match: an active one first, and then the worst. */
+function decisive(own: Found | undefined, covering?: Covering): Found | undefined {
+  const wider = covering?.allowed || own?.allowedAs ? [] : (covering?.indicators ?? []);
+  const bad = [own, ...wider].filter((one) => one && isBad(one.verdict));
+  return mostSevere(bad.filter((one) => one && isActive(one, Date.now()))) ?? mostSevere(bad) ?? own;
+}
+
 /** Returns what is known of each of the values. */
 async function readValues(sql: Sql, values: Value[], options: IndicatorOptions): Promise<(value: Value) => Known> {
   const formsOf = (isWanted: (value: Value) => boolean): Set<string> =>
@@ -107,14 +128,16 @@ async function readValues(sql: Sql, values: Value[], options: IndicatorOptions):
   const similar = await similarUrls(sql, urls, true);
   const resembled = [...similar.values()].flat();
   const indicators = await findIndicators(sql, { file: hashes, url: [...urls, ...resembled.map(({ url }) => url)] }, options);
+  const covered = await findCovering(sql, values.flatMap(hostOf), options);
   const shown = [...hashes, ...urls, ...spellingsIn(resembled)].flatMap((one) => indicators.get(one) ?? []);
-  const evidence = await readEvidence(sql, shown, options.private);
+  const wider = [...covered.values()].flatMap((covering) => covering.indicators);
+  const evidence = await readEvidence(sql, [...shown, ...wider], options.private);
   const shownUrls = new Set(shown.flatMap(({ subject }) => (subject.type === 'url' ? subject.value : [])));
   const served = groupBy(await servedFiles(sql, shownUrls), ({ url }) => url);
   const missed = [...hashes, ...urls].filter((one) => !indicators.has(one));
   const listed = [...missed, ...shown.flatMap(({ allowedAs }) => allowedAs ?? [])];
   const allowed = new Map((await readAllowEntries(sql, new Set(listed))).map((entry) => [entry.value, entry]));
-  const onHosts = await badUrlsOn(sql, formsOf(isHostOrIp), true);
+  const onHosts = await badUrlsOn(sql, new Set(values.filter(isHostOrIp).flatMap(hostOf)), true, options.private);
   const serving = [...evidence.values()].flatMap((some) => originsOf(some, 'url_files'));
   // Postgres always has a URL's latest report, which is all that is shown of a related one.
   const relatedUrls = [...serving, ...onHosts.map(({ url }) => url)];
@@ -122,51 +145,66 @@ async function readValues(sql: Sql, values: Value[], options: IndicatorOptions):
   const byHost = groupBy(onHosts, ({ host }) => host);
   const summariseRelated = (url: string): LookupResult['urls'][number] => summariseUrl(url, related.get(url));
 
+  function describeIndicator(indicator: Found, lists: Pick<Known, 'urls' | 'near'>): Known {
+    const said = evidence.get(indicator.subject.value) ?? [];
+    const all = {
+      urls: originsOf(said, 'url_files').map(summariseRelated),
+      files: (served.get(indicator.subject.value) ?? []).map(({ url, ...file }) => file),
+      ...{ evidence: said, ...lists },
+    };
+    return {
+      ...{ ...plainFacts(indicator), found: true, active: isActive(indicator, Date.now()), workers: originsOf(said, 'workers') },
+      ...{ ...all, allowed: shownEntry(allowed.get(indicator.allowedAs ?? '')) },
+      ...(indicator.past.length > 0 && { history: true }),
+      ...limitsOf(all),
+    };
+  }
+
+  function describeHost(host: string): Known {
+    const urls = (byHost.get(host) ?? []).map(({ url }) => summariseRelated(url)).filter((url) => isBad(url.verdict));
+    const covering = covered.get(host);
+    const own = covering?.indicators.find(({ subject }) => subject.value === covering.value);
+    const indicator = decisive(own, covering);
+    const sources = [...new Set(urls.flatMap(({ url }) => related.get(url)?.sources ?? []))].sort();
+    return {
+      ...{ found: urls.length > 0, sources, urls, ...limitsOf({ urls: byHost.get(host) }) },
+      ...(indicator && { ...describeIndicator(indicator, { urls }), match: indicator === own ? 'equal' : 'within' }),
+      ...(covering?.allowed && { verdict: 'known', allowed: shownEntry(covering.allowed) }),
+      host: host.includes('/') ? null : host,
+    };
+  }
+
   return (value) => {
-    const [form] = value.forms;
-    if (isHostOrIp(value)) {
-      const urls = (byHost.get(form) ?? []).map(({ url }) => summariseRelated(url)).filter((url) => isBad(url.verdict));
-      return {
-        host: form,
-        found: urls.length > 0,
-        sources: urls.length > 0 ? ['url_reports'] : [],
-        urls,
-        ...limitsOf({ urls: byHost.get(form) }),
-      };
-    }
+    const [[form], [host = '']] = [value.forms, hostOf(value)];
+    if (isHostOrIp(value)) return describeHost(host);
     const entry = allowed.get(form);
     const resembling = value.forms.flatMap((one) => similar.get(one) ?? []);
     // A URL that has a record of its own goes by that, and otherwise by another spelling of it.
     const worstOf = (some: string[]): Found | undefined => mostSevere(some.map((one) => indicators.get(one)));
-    const indicator = worstOf(value.forms) ?? worstOf(spellingsIn(resembling));
+    const own = worstOf(value.forms) ?? worstOf(spellingsIn(resembling));
+    const covering = entry ? undefined : covered.get(host);
+    const indicator = decisive(own, covering);
     const near = [...new Set(resembling.map(({ url }) => url))]
       .map((url) => summariseUrl(url, indicators.get(url)))
       .filter((other) => isBad(other.verdict) && other.url !== indicator?.subject.value)
       .slice(0, MAX_RELATED);
     if (!indicator) return { verdict: entry ? 'known' : 'unknown', allowed: shownEntry(entry), near, ...limitsOf({ near }) };
-    const said = evidence.get(indicator.subject.value) ?? [];
-    const lists = {
-      urls: originsOf(said, 'url_files').map(summariseRelated),
-      near,
-      files: (served.get(indicator.subject.value) ?? []).map(({ url, ...file }) => file),
-      evidence: said,
-    };
-    return {
-      ...{ ...plainFacts(indicator), found: true, active: isActive(indicator, Date.now()), workers: originsOf(said, 'workers') },
-      ...{ ...lists, allowed: shownEntry(allowed.get(indicator.allowedAs ?? '')) },
-      ...(indicator.past.length > 0 && { history: true }),
-      ...limitsOf(lists),
-    };
+    const match = indicator.subject.value === covering?.value ? 'equal' : 'within';
+    return { ...describeIndicator(indicator, { near }), ...(indicator !== own && { match, url: form, host }) };
   };
 }
 
-async function describeFamily(sql: Sql, { name, files, urls, ...family }: Family, options: IndicatorOptions): Promise<Known> {
-  const indicators = await findIndicators(sql, { file: files, url: urls }, options);
+async function describeFamily(
+  sql: Sql,
+  { name, files, urls, hosts, ...family }: Family,
+  options: IndicatorOptions,
+): Promise<Known> {
+  const indicators = await findIndicators(sql, { file: files, url: urls, ...hosts }, options);
   const latest = files.flatMap((hash) => indicators.get(hash) ?? []).map(plainFacts);
   return {
     ...family,
     found: true,
-    active: latest.some((indicator) => isActive(indicator, Date.now())),
+    active: [...indicators.values()].some((indicator) => isActive(indicator, Date.now())),
     [isCve(name) ? 'cves' : 'families']: [name],
     first_seen: family.first_seen?.toISOString() ?? null,
     last_seen: family.last_seen?.toISOString() ?? null,
@@ -193,7 +231,7 @@ async function withFamilies(sql: Sql, results: LookupResult[], options: Indicato
     if (family) answers.set(name, { type, ...(await describeFamily(sql, family, options)) });
     else if (family === false)
       answers.set(name, { type: null, error: `At most ${MAX_FAMILIES} families or CVEs are looked up at once.` });
-    else if (type === 'cve') answers.set(name, { type, counts: { files: 0, urls: 0 } });
+    else if (type === 'cve') answers.set(name, { type, counts: { files: 0, urls: 0, domains: 0, ips: 0 } });
   }
   return results.map((result) => {
     const answer = answers.get(wordOf(result));

@@ -1,5 +1,5 @@
 // Logs are handled as Latin-1, in which each character is one byte. So whatever their encoding, they come out as they went in.
-import type { Tlp } from '../config/intel.js';
+import type { Tlp } from '../records/marking.js';
 import type { Field } from './extract/fields.js';
 import type { Found, Search } from './extract/search.js';
 import type { Match } from './match.js';

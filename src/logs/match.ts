@@ -63,7 +63,7 @@ async function lookUpForms(sql: Sql, forms: Record<Find['type'], Set<string>>, o
   const { active_for, match = 'exact', history } = options;
   const similar = await similarUrls(sql, forms.url, match !== 'exact');
   const byHost = groupBy(match === 'host' ? [...forms.url, ...forms.host] : [], (form) => canonicalise(form).host);
-  const onHosts = await badUrlsOn(sql, byHost.keys(), false);
+  const onHosts = await badUrlsOn(sql, byHost.keys(), false, true);
 
   const stored = [...similar.values(), onHosts].flat().map(({ url }) => url);
   const indicators = await findIndicators(sql, { file: forms.hash, url: stored }, { active_for, private: true, history });

@@ -52,7 +52,7 @@ async function isLakeOlder({ backends: { database, objects } }: Services, kind: 
   const [oldest] = await database.query<{ time: Date | null }>(
     `SELECT least((SELECT min(${kind.datedBy}) FROM threatweir.${kind.table}),
        (SELECT min(least(first_seen, said_at)) FROM threatweir.retired_sightings WHERE $1 AND source = ANY ($2))) AS time`,
-    [orRetired, kind.sightings(IN_POSTGRES).map(({ source }) => source)],
+    [orRetired, kind.sightings(IN_POSTGRES).flatMap(({ source }) => (typeof source === 'string' ? source : []))],
   );
   return hasDateBefore(objects, kind, oldest?.time?.toISOString().slice(0, 10) ?? '9999-12-31');
 }

@@ -5,6 +5,7 @@ import { detections } from './detection.js';
 import { findings } from './finding.js';
 import { gaps } from './gap.js';
 import type { Kind } from './kind.js';
+import { listings } from './listing.js';
 import { resolutions } from './resolution.js';
 import { sampleDeletions } from './sample-deletion.js';
 import { urlAnalyses, urlFiles, urlReports } from './url.js';
@@ -30,6 +31,7 @@ export const KINDS: Kind[] = [
   billingStatements,
   billingEntries,
   allowDecisions,
+  listings,
   findings,
   gaps,
   deadLetters,

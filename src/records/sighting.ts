@@ -1,6 +1,6 @@
 // What a kind declares so that its events count toward indicators. Each text here is SQL on one of its rows, which is called `event`.
 
-export const SUBJECT_TYPES = ['file', 'url'] as const;
+export const SUBJECT_TYPES = ['file', 'url', 'domain', 'ip'] as const;
 export type SubjectType = (typeof SUBJECT_TYPES)[number];
 
 /** In SQL, a list of names is one text with this character between them. */
@@ -9,8 +9,12 @@ export const NAME_SEPARATOR = '\x1f';
 /** What Postgres and DuckDB spell differently. */
 export interface SightingSql {
   relation(name: string): string;
+  /** A subject's column, in the collation of its index. */
+  indexed(type: SubjectType, column: string): string;
   /** The table or view that has the aliases of the Workers' tasks. */
   taskAliases: string;
+  /** The list of the texts in a JSON list. */
+  texts(json: string): string;
   /** The list of the texts under these keys of a JSON object. Each key may hold one text or several. */
   textsUnder(json: string, keys: string[]): string;
   /** The latest of the times that the objects of a JSON list have under `key`. */
@@ -20,19 +24,25 @@ export interface SightingSql {
 /** What one event says of one subject. */
 export interface Sighting {
   type: SubjectType;
-  /** A URL, or a file's SHA-1 or else its best hash. An index must serve it, with the collation "C" for a hash. */
+  /** Its value, which for a file is its best hash. An index must serve it, with the collation "C" unless it is a URL. */
   subject: string;
   /** The events that have this sighting. Default: all. */
   where?: string;
-  /** Its name in `sources` and in evidence. This is plain text and not SQL. */
-  source: string;
+  /** Its name in `sources` and in evidence. This is plain text, unless it is given as `sql`. */
+  source: string | { sql: string };
   /** Only a token, destination or command with the right to private data sees it. */
-  isPrivate?: boolean;
+  isPrivate?: boolean | { sql: string };
+  /** Its marking. Default: `intel.tlp`. */
+  tlp?: string;
   /**
    * By default a sighting gives a verdict. One with the role `activity` only keeps a bad subject active. One with the role `names`
    * only lends its names to the subject, for as long as its own verdict is bad.
    */
   role?: 'activity' | 'names';
+  /** Whether its reporter has replaced it or taken it back. It then remains as evidence, and counts for nothing. */
+  isSuperseded?: string;
+  /** Whether it comes from another threatweir. It must then have `expires_at`. */
+  isRelayed?: string;
   verdict: string;
   /** Tells apart those within the source whose verdicts count separately. A reporter's latest verdict supersedes its earlier ones. */
   reporter?: string;
@@ -41,6 +51,8 @@ export interface Sighting {
   /** The earliest of these times is when the subject was first seen, and the latest of the next is when it was last seen. */
   first_seen: string[];
   last_seen: string[];
+  /** Until when it keeps its subject active, or null for no end. Without it, that is for `intel.active_for` after it was last seen. */
+  expires_at?: string;
   /** The feed, Worker, URL or reason that evidence shows. */
   origin?: string;
   /** What evidence points to. Default: the event's id. */

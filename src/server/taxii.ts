@@ -24,6 +24,12 @@ const ROOT = '/taxii2/intel';
 const NAMES: Record<SubjectType, { id: string; alias: string; title: string }> = {
   file: { id: '6f1d2a4e-8c35-4b7a-9e10-3d5c7b9a2f61', alias: 'files', title: 'Malicious and suspicious files' },
   url: { id: 'c47e9b02-1a6d-4f38-b5c9-8e2f0d7a4b13', alias: 'urls', title: 'Malicious and suspicious URLs' },
+  domain: { id: '3a9c5e71-6b24-4d80-a7f3-1c8e4b6d0f92', alias: 'domains', title: 'Malicious and suspicious domains' },
+  ip: {
+    id: 'e15b7d38-9f42-4c6a-8b07-5a2d9c3e7f41',
+    alias: 'addresses',
+    title: 'Malicious and suspicious addresses and networks',
+  },
 };
 
 const COLLECTIONS = SUBJECT_TYPES.map((type) => ({ type, ...NAMES[type] }));

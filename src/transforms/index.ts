@@ -3,6 +3,7 @@ import { allowDecisions } from '../records/allow.js';
 import { findings } from '../records/finding.js';
 import { gaps } from '../records/gap.js';
 import type { Kind } from '../records/kind.js';
+import { listings } from '../records/listing.js';
 import { resolutions } from '../records/resolution.js';
 import { billingEntries, billingStatements } from '../records/usage.js';
 import { familyFeed } from './family-feed.js';
@@ -34,6 +35,7 @@ export const TRANSFORMS: Transforms = {
   closed_month: rowsOf(billingStatements),
   billing_entry: rowsOf(billingEntries),
   allow: rowsOf(allowDecisions),
+  listings: rowsOf(listings),
   findings: rowsOf(findings),
   resolutions: rowsOf(resolutions),
   gap: rowsOf(gaps),

@@ -1,14 +1,15 @@
 // The statements behind a lookup, beside the rule. schema.ts makes a function of each, because planning one takes longer than running it.
 import { epochMs } from '../core/time-sql.js';
 import type { SubjectType } from '../records/sighting.js';
+import { sightingsFor } from './indicators.js';
 import { givenSightings, sightingsView, withStanding } from './sightings.js';
 
 /** How much evidence from one source, or how many related files or URLs, are read for one subject. */
 export const MAX_RELATED = 100;
 
-/** The sightings of the subjects $1, and those in the JSON list $3. Each has `history` set if it is from that list. */
+/** The sightings of the subjects $1, with private links if $2 is true, and those in the JSON list $3. Each has `history` set if it is from that list. */
 export function sightingsOfSubjects(type: SubjectType): string {
-  return `(SELECT *, false AS history FROM ${sightingsView(type)} WHERE subject = ANY ($1)
+  return `(SELECT *, false AS history FROM (${sightingsFor(type, '$1', '$2')}) AS own
     UNION ALL SELECT *, true FROM ${givenSightings(type, '$3')} AS past WHERE subject = ANY ($1))`;
 }
 
@@ -28,6 +29,6 @@ export function evidence(type: SubjectType): string {
 
 /** The files whose `column` is one of the hashes $1. Private sightings count if $2 is true. */
 export function filesBy(column: string): string {
-  const select = `SELECT ${column}, subject FROM ${sightingsView('file')} WHERE ${column} = ANY ($1)`;
+  const select = `SELECT ${column}, subject FROM ${sightingsView('file')} WHERE ${column} = ANY ($1) AND role <> 'superseded'`;
   return `${select} AND NOT is_private UNION ${select} AND is_private AND $2`;
 }

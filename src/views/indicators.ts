@@ -1,11 +1,15 @@
 // The one rule that turns a subject's sightings into its verdict and its other facts. Postgres and `lake query` run the same text.
 import { EMPTY_FILE } from '../core/hashes.js';
 import type { Kind } from '../records/kind.js';
+import { LISTS_ALLOWED } from '../records/listing.js';
+import { TLPS } from '../records/marking.js';
 import { SUBJECT_TYPES, type SubjectType } from '../records/sighting.js';
 import { VERDICTS } from '../records/verdict.js';
+import { linkedFiles, ownHash, sightingsOfFiles, underOwners } from './file-links.js';
 import {
   IN_DUCKDB,
   IS_BAD,
+  LAST_DAY,
   SEPARATOR,
   severityOf,
   sightingsOfType,
@@ -19,29 +23,36 @@ import {
 /** The fields of the type `threatweir.facts`, in their order. */
 export const FACTS = [
   ...(['verdict', 'sha256', 'md5', 'size', 'sources', 'families', 'actors', 'cves', 'threat_names'] as const),
-  ...(['first_seen', 'last_seen', 'listed_at', 'updated_at', 'was_bad'] as const),
+  ...([
+    'first_seen',
+    'last_seen',
+    'listed_at',
+    'updated_at',
+    'was_bad',
+    'expires_at',
+    'relayed_until',
+    'tlp',
+    'is_marked',
+  ] as const),
 ];
 
 /** The sightings that make their subject an indicator. The many harmless files that only a Worker has seen have none. */
-export const MAKES_INDICATOR = `role = 'verdict' AND (verdict ${IS_BAD} OR NOT is_private)`;
-
-const isAllowed = (sql: IndicatorSql, value: string): string =>
-  `WHEN EXISTS (SELECT 1 FROM ${sql.relation('allow_list')} WHERE value = ${value}) THEN ${value}`;
-
-/** A source may give the empty file's hash in place of one that it lacks. */
-const ownHash = (name: 'sha256' | 'md5'): string =>
-  `CASE WHEN ${name} <> '${EMPTY_FILE[name]}' OR subject = '${EMPTY_FILE.sha1}' THEN ${name} END`;
+export const MAKES_INDICATOR = `role IN ('verdict', 'superseded') AND (verdict ${IS_BAD} OR NOT is_private)`;
 
 interface TypeSql {
-  /** The WHEN clauses that give the allow-list's value for a sighting's subject. */
-  allowance: (sql: IndicatorSql) => string[];
-  /** For Postgres, a query of the subjects that also go by one of the texts in an array. */
+  /** The SQL for the allow-list's value that covers a sighting's subject. */
+  allowance: (sql: IndicatorSql) => string;
+  /** For Postgres, a query of the subjects that also go by one of the texts in an array, or lie within one. */
   alsoKnownAs: (values: string) => string;
 }
 
+const storedWithin = (type: SubjectType, values: string, key: string, first: string, last: string): string =>
+  `SELECT value FROM unnest(${values}) AS wider, LATERAL (
+    SELECT value FROM threatweir.indicator_store WHERE type = '${type}' AND ${key} BETWEEN ${first} AND ${last} OFFSET 0) AS within`;
+
 const TYPES: Record<SubjectType, TypeSql> = {
   file: {
-    allowance: (sql) => ['subject', ownHash('sha256'), ownHash('md5')].map((hash) => isAllowed(sql, hash)),
+    allowance: (sql) => sql.allowedAmong(`SELECT unnest(ARRAY[subject, ${ownHash('sha256')}, ${ownHash('md5')}])`),
     alsoKnownAs: (values) =>
       Object.entries({ sha256: 64, md5: 32 })
         .map(([name, length]) => {
@@ -51,34 +62,56 @@ const TYPES: Record<SubjectType, TypeSql> = {
         .join(' UNION '),
   },
   url: {
-    allowance: (sql) => [isAllowed(sql, 'subject'), `WHEN true THEN ${sql.allowedSpelling('subject')}`],
+    allowance: (sql) => `coalesce(${sql.allowedAmong('SELECT subject')}, ${sql.allowedSpelling('subject')})`,
     alsoKnownAs: (values) =>
       `SELECT other.url FROM ${SPELLINGS} WHERE own.url_digest = ANY (ARRAY(SELECT ${urlDigest('url')} FROM unnest(${values}) AS url))`,
   },
+  domain: {
+    allowance: (sql) => sql.allowedAmong(sql.around('domain', 'subject')),
+    alsoKnownAs: (values) =>
+      storedWithin('domain', values, 'reverse(value) COLLATE "C"', "reverse(wider) || '.'", "reverse(wider) || '/'"),
+  },
+  ip: {
+    allowance: (sql) => sql.allowedAmong(sql.around('ip', 'subject')),
+    alsoKnownAs: (values) =>
+      storedWithin('ip', values, "CASE type WHEN 'ip' THEN value::inet END", 'wider::inet', 'host(broadcast(wider::inet))::inet'),
+  },
 };
 
-/** For Postgres, an array of the indicators that the texts in the array `values` stand for. */
+/** For Postgres, an array of the indicators that the texts in the array `values` stand for, and of the files that are linked to those. */
 export function indicatorsAmong(type: SubjectType, values: string): string {
-  return `ARRAY(SELECT DISTINCT subject FROM ${sightingsView(type)}
-    WHERE subject = ANY (${values} || ARRAY(${TYPES[type].alsoKnownAs(values)})) AND ${MAKES_INDICATOR})`;
+  const named = `${values} || ARRAY(${TYPES[type].alsoKnownAs(values)})`;
+  return `ARRAY(SELECT DISTINCT subject FROM ${sightingsView(type)} WHERE subject = ANY (${named}) AND ${MAKES_INDICATOR}
+    ${type === 'file' ? `UNION ${linkedFiles(named)}` : ''})`;
 }
+
+/** For Postgres, a query of the sightings that count for the subjects in the array `values`. */
+export const sightingsFor = (type: SubjectType, values: string, withPrivate: string): string =>
+  type === 'file'
+    ? sightingsOfFiles(values, withPrivate)
+    : `SELECT * FROM ${sightingsView(type)} WHERE subject = ANY (${values})`;
 
 const isCve = (name: string): string => `upper(${name}) SIMILAR TO 'CVE-[0-9]{4}-[0-9]+'`;
 const isName = (name: string): string => `${name} <> ''`;
 
 /**
  * A row for each subject of `sightings`, with its facts. The verdict is the worst of the reporters' latest verdicts, or `known` if
- * the subject is allowed. A bad subject is active for some time after `listed_at`.
+ * the subject is allowed. A bad subject is active until `activeUntil`. `tlp` is the strictest marking of its sightings, and
+ * `is_marked` says that each has one.
  * Private sightings count only where `withPrivate` holds, though a hash that only they have still allows the file.
  * `sources` is null if no sighting counts.
  */
 export function assessment(sql: IndicatorSql, type: SubjectType, sightings: string, withPrivate: string): string {
   const joined = (column: string, filter: string): string => `string_agg(${column}, ${SEPARATOR}) FILTER (WHERE ${filter})`;
+  const strictness = `CASE tlp ${TLPS.map((name, place) => `WHEN '${name}' THEN ${place + 1}`).join(' ')} END`;
+  const ifBad = (name: string): string => `CASE WHEN verdict ${IS_BAD} THEN ${name} END AS ${name}`;
+  const anyAllowed = `EXISTS (SELECT 1 FROM ${sql.relation('allow_decisions')}) OR EXISTS (SELECT 1 FROM ${sql.relation('listings')} WHERE ${LISTS_ALLOWED})`;
   return `SELECT subject AS value, verdict, sha256, md5, size, ${sql.distinct('sources', isName)} AS sources,
   ${sql.distinct('names', (name) => `${isName(name)} AND NOT ${isCve(name)}`)} AS families,
   ${sql.distinct('actors', isName)} AS actors, ${sql.distinct('cves', isCve)} AS cves,
   ${sql.distinct('threat_names', isName)} AS threat_names, first_seen, last_seen,
-  CASE WHEN verdict ${IS_BAD} THEN listed_at END AS listed_at, updated_at, was_bad, allowed, has_private, is_indicator
+  ${['listed_at', 'expires_at', 'relayed_until'].map(ifBad).join(', ')}, updated_at, was_bad,
+  (ARRAY['${TLPS.join("', '")}'])[strictness] AS tlp, nullif(is_marked, false) AS is_marked, allowed, has_private, is_indicator
 FROM (
   SELECT subject, max(allowed) AS allowed,
     CASE WHEN max(allowed) IS NOT NULL THEN 'known'
@@ -89,31 +122,37 @@ FROM (
     ${joined('names', 'accuses')} AS names, ${joined('actors', 'accuses')} AS actors,
     upper(${joined(`CASE WHEN cves IS NULL THEN names ELSE names || ${SEPARATOR} || cves END`, 'accuses')}) AS cves,
     ${joined('threat_name', 'accuses')} AS threat_names,
-    min(seen_from) FILTER (WHERE counts) AS first_seen, max(seen_to) FILTER (WHERE counts) AS last_seen,
-    max(seen_to) FILTER (WHERE counts AND (accuses OR role = 'activity')) AS listed_at,
-    max(observed_at) FILTER (WHERE counts) AS updated_at, bool_or(counts AND verdict ${IS_BAD}) AS was_bad,
+    min(seen_from) FILTER (WHERE is_seen) AS first_seen, max(seen_to) FILTER (WHERE is_seen) AS last_seen,
+    CASE WHEN bool_or(accuses AND expires_at IS NULL)
+      THEN max(seen_to) FILTER (WHERE counts AND expires_at IS NULL AND (accuses OR role = 'activity')) END AS listed_at,
+    max(expires_at) FILTER (WHERE accuses AND NOT is_relayed) AS expires_at,
+    max(expires_at) FILTER (WHERE accuses AND is_relayed) AS relayed_until,
+    -- An indicator whose sightings are all superseded is withdrawn under the marking that it had.
+    CASE WHEN bool_or(counts) THEN max(strictness) FILTER (WHERE counts) ELSE max(strictness) FILTER (WHERE is_seen) END AS strictness,
+    bool_and(tlp IS NOT NULL) FILTER (WHERE counts) AS is_marked,
+    max(observed_at) FILTER (WHERE is_seen) AS updated_at, bool_or(is_seen AND verdict ${IS_BAD}) AS was_bad,
     bool_or(is_private) AS has_private, bool_or(${MAKES_INDICATOR}) AS is_indicator
   FROM (
-    SELECT *, (${withPrivate} OR NOT is_private) AND role <> 'names' AS counts,
+    SELECT *, (${withPrivate} OR NOT is_private) AND role <> 'names' AS is_seen, ${strictness} AS strictness,
+      (${withPrivate} OR NOT is_private) AND role IN ('verdict', 'activity') AS counts,
       (${withPrivate} OR NOT is_private) AND is_current AND verdict ${IS_BAD} AS accuses,
       CASE WHEN subject IN ('${Object.values(EMPTY_FILE).join("', '")}') THEN subject
-        WHEN NOT EXISTS (SELECT 1 FROM ${sql.relation('allow_decisions')}) THEN NULL
-        ${TYPES[type].allowance(sql).join('\n        ')} END AS allowed
+        WHEN ${anyAllowed} THEN ${TYPES[type].allowance(sql)} END AS allowed
     FROM ${withStanding(sightings)} AS standing
   ) AS weighed GROUP BY subject
 ) AS summed`;
 }
 
-export const LAST_DAY = '9999-12-31T00:00:00Z';
-
-/** `activeFor` is in seconds. */
-export const activeUntil = (listedAt: string, activeFor: string): string =>
-  `CASE WHEN ${listedAt} IS NOT NULL THEN least(${listedAt} + ${activeFor} * INTERVAL '1' SECOND, CAST('${LAST_DAY}' AS timestamptz)) END`;
+/** Until when the `facts` of a row make it active. `activeFor` is in seconds. */
+export function activeUntil(facts: string, activeFor: string): string {
+  const aged = `least(${facts}.listed_at + ${activeFor} * INTERVAL '1' SECOND, CAST('${LAST_DAY}' AS timestamptz))`;
+  return `greatest(CASE WHEN ${facts}.listed_at IS NOT NULL THEN ${aged} END, ${facts}.expires_at, ${facts}.relayed_until)`;
+}
 
 /** The public view's rows, from rows that have a `type`, a `value` and the facts. */
 export function indicatorsView(sql: IndicatorSql, rows: string, activeFor: string): string {
   const lists = ['families', 'sources', 'actors', 'cves', 'threat_names'].map((name) => `${sql.toJson(name)} AS ${name}`);
-  return `SELECT type, value, verdict, ${activeUntil('listed_at', activeFor)} AS active_until, first_seen, last_seen, ${lists.join(', ')},
+  return `SELECT type, value, verdict, ${activeUntil('indicator', activeFor)} AS active_until, first_seen, last_seen, ${lists.join(', ')},
   CASE WHEN type = 'file' AND length(value) = 40 THEN value END AS sha1, sha256, md5, size
 FROM (${rows}) AS indicator WHERE sources IS NOT NULL`;
 }
@@ -124,8 +163,9 @@ export const assessedRows = (sql: IndicatorSql, type: SubjectType, sightings: st
 
 /** The view `indicators` for DuckDB, which works it out from the lake's events. */
 export function lakeIndicators(kinds: Kind[], activeFor: number): string {
-  const rows = SUBJECT_TYPES.map((type) =>
-    assessedRows(IN_DUCKDB, type, `(${sightingsOfType(IN_DUCKDB, kinds, type).join('\nUNION ALL ')})`),
-  );
+  const rows = SUBJECT_TYPES.map((type) => {
+    const sightings = `(${sightingsOfType(IN_DUCKDB, kinds, type).join('\nUNION ALL ')})`;
+    return assessedRows(IN_DUCKDB, type, type === 'file' ? underOwners(IN_DUCKDB, sightings) : sightings);
+  });
   return indicatorsView(IN_DUCKDB, rows.join('\nUNION ALL '), `CAST(${activeFor} AS double)`);
 }

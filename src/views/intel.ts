@@ -1,5 +1,6 @@
 import { bounded } from '../core/time-sql.js';
 import { allowDecisions } from '../records/allow.js';
+import { listings, LISTS_ALLOWED } from '../records/listing.js';
 import { urlFiles, urlReports } from '../records/url.js';
 import { columnsOf, isLatest, type Views } from './view.js';
 
@@ -21,11 +22,16 @@ WHERE verdict IS DISTINCT FROM previous_verdict`,
 FROM ${sql.relation(urlFiles.table)} AS file
 WHERE ${isLatest(sql, urlFiles, 'file', ['sha1', 'url_digest'], 'reported_at')}`,
 
-  /** The values whose latest decision is to allow them, until that expires. */
+  /** The values whose latest decision is to allow them, until that expires; and those that a feed allows, with its name as their author. */
   allow_list: (
     sql,
   ) => `SELECT type, value, author, reason, decided_at, expires_at FROM ${sql.relation(allowDecisions.table)} AS decision
-WHERE action = 'add' AND coalesce(expires_at > ${sql.now}, true) AND ${isLatest(sql, allowDecisions, 'decision', ['value'], 'decided_at')}`,
+WHERE action = 'add' AND coalesce(expires_at > ${sql.now}, true) AND ${isLatest(sql, allowDecisions, 'decision', ['value'], 'decided_at')}
+UNION ALL
+SELECT CASE WHEN type <> 'file' THEN type WHEN value = md5 THEN 'md5' WHEN value = sha256 THEN 'sha256' ELSE 'sha1' END,
+  value, source, reason, listed_at, expires_at
+FROM ${sql.relation(listings.table)} AS listing
+WHERE action = 'allow' AND coalesce(expires_at > ${sql.now}, true) AND ${isLatest(sql, listings, 'listing', ['value', 'source', 'entry'], 'listed_at', LISTS_ALLOWED)}`,
 
   /** Files that a Worker saw before any feed listed them. */
   flagged_later: (

@@ -4,7 +4,8 @@ import type { Schema } from '../backends/database/migrate.js';
 import type { Kind } from '../records/kind.js';
 import { SUBJECT_TYPES, type Sighting, type SubjectType } from '../records/sighting.js';
 import { evidence, filesBy, sightingsOfSubjects } from './evidence.js';
-import { assessedRows, assessment, FACTS, indicatorsAmong, indicatorsView, MAKES_INDICATOR } from './indicators.js';
+import { linksAround, LOOSE_VIEW, looseSightings } from './file-links.js';
+import { assessedRows, assessment, FACTS, indicatorsAmong, indicatorsView, MAKES_INDICATOR, sightingsFor } from './indicators.js';
 import {
   IN_POSTGRES,
   IS_BAD,
@@ -27,13 +28,18 @@ const queue = (cause: string, rows: string): string => `INSERT INTO threatweir.i
 const addUrls = (rows: string): string => `INSERT INTO threatweir.url_keys (url_digest, url, host)
   SELECT ${urlDigest('subject')}, subject, max(host) FROM (${rows}) AS given WHERE type = 'url' GROUP BY subject ORDER BY 1 ON CONFLICT DO NOTHING;`;
 
-/** The statements that note the URLs and the families' names in some sightings. */
+const addNetworks = (rows: string): string => `INSERT INTO threatweir.networks
+  SELECT DISTINCT subject, subject::inet FROM (${rows}) AS given WHERE type = 'ip' AND subject LIKE '%/%' ORDER BY 1 ON CONFLICT DO NOTHING;`;
+
+const INDEX_SUBJECTS: Partial<Record<SubjectType, (rows: string) => string>> = { url: addUrls, ip: addNetworks };
+
+/** The statements that note the URLs, the networks and the families' names in some sightings. */
 function indexNames({ type, role, names }: Sighting, rows: string): string {
   if (role) return '';
   const addFamilies = `INSERT INTO threatweir.family_names SELECT DISTINCT lower(name)
     FROM (SELECT DISTINCT names FROM (${rows}) AS given WHERE verdict ${IS_BAD}) AS lists, string_to_table(names, ${SEPARATOR}) AS name
     WHERE length(name) <= 100 ORDER BY 1 ON CONFLICT DO NOTHING;`;
-  return (type === 'url' ? addUrls(rows) : '') + (names ? addFamilies : '');
+  return (INDEX_SUBJECTS[type]?.(rows) ?? '') + (names ? addFamilies : '');
 }
 
 /** The triggers that queue what a change to the kind's table bears on, and the statements that do as much for its present rows. */
@@ -42,15 +48,21 @@ function triggersOf({ table, sightings, affects }: Kind): string {
   if (declared.length === 0 && !affects) return '';
   const notRetired =
     "(TG_OP = 'INSERT' OR NOT EXISTS (SELECT FROM threatweir.retired_sightings WHERE key = md5(sighting.event_id || sighting.type)::uuid))";
-  const queued = declared.map((sighting) =>
-    queue(
-      sighting.isPrivate || sighting.role ? "'related'" : "'sighting'",
-      `SELECT type, subject, now() AS due_at FROM (${selectSightings(sighting, 'changed')}) AS sighting WHERE ${notRetired}`,
-    ),
-  );
+  const queued = declared.map((sighting) => {
+    const rows = (subject: string): string =>
+      `SELECT type, ${subject} AS subject, now() AS due_at FROM (${selectSightings(sighting, 'changed')}) AS sighting WHERE ${notRetired}`;
+    const own = queue(sighting.isPrivate === true || sighting.role ? "'related'" : "'sighting'", rows('subject'));
+    // A deleted sighting may have been all that linked a file's hashes.
+    const unlinked = queue(
+      "'related'",
+      `${rows('unnest(ARRAY[sha256, md5])')} AND TG_OP = 'DELETE' AND EXISTS (SELECT FROM ${LOOSE_VIEW})`,
+    );
+    return sighting.type === 'file' ? own + unlinked : own;
+  });
+  const decided = (events: string): string => `SELECT *, NULL AS host FROM (${affects?.subjects(events)}) AS affected`;
   const indexed = (events: string): string =>
     declared.map((sighting) => indexNames(sighting, selectSightings(sighting, events))).join('\n') +
-    (affects?.isDecision ? addUrls(`SELECT *, NULL AS host FROM (${affects.subjects(events)}) AS affected`) : '');
+    (affects?.isDecision ? addUrls(decided(events)) + addNetworks(decided(events)) : '');
   // Triggers fire in the order of their names. These follow those of `task_aliases`, so a task and its files see each other.
   const trigger = (operation: string, rows: string): string =>
     `CREATE OR REPLACE TRIGGER touch_indicators_on_${operation} AFTER ${operation} ON threatweir.${table} REFERENCING ${rows} TABLE AS changed
@@ -63,10 +75,23 @@ ${indexed(`threatweir.${table}`)}`;
 }
 
 /** A function that runs one query, which Postgres then plans once in each session. */
-function planned(signature: string, rows: string, query: string): string {
+function planned(signature: string, rows: string, query: string, settings = ''): string {
   return `CREATE OR REPLACE FUNCTION threatweir.${signature} RETURNS ${rows} LANGUAGE plpgsql STABLE
-    ${BY_INDEX} SET plan_cache_mode = force_generic_plan AS $$ BEGIN RETURN QUERY ${query}; END $$;`;
+    ${BY_INDEX} SET plan_cache_mode = force_generic_plan ${settings} AS $$ #variable_conflict use_column
+    BEGIN RETURN QUERY ${query}; END $$;`;
 }
+
+const fileLinks = (kinds: Kind[]): string[] => [
+  `CREATE OR REPLACE VIEW ${LOOSE_VIEW} AS ${looseSightings(kinds).join('\nUNION ALL ')};`,
+  // Postgres expects a few rows, and would then compare each of a batch's thousands with each other.
+  // The view `indicators` calls this, also for a user who may read only the views.
+  planned(
+    'file_links(text[], boolean)',
+    'TABLE (subject text, owner text, is_asked boolean)',
+    linksAround(),
+    'SET enable_nestloop = off SET search_path = pg_catalog, pg_temp SECURITY DEFINER',
+  ),
+];
 
 /** Each function takes some subjects, whether private sightings count, and further sightings as JSON. */
 function viewsOf(kinds: Kind[], type: SubjectType): string[] {
@@ -79,6 +104,7 @@ function viewsOf(kinds: Kind[], type: SubjectType): string[] {
     FROM (${assessment(IN_POSTGRES, type, sightingsOfSubjects(type), '$2')}) AS assessed`;
   return [
     `CREATE OR REPLACE VIEW ${sightingsView(type)} AS ${selects.join('\nUNION ALL ')};`,
+    ...(type === 'file' ? fileLinks(kinds) : []),
     planned(`assess_${type}(text[], boolean, jsonb DEFAULT NULL)`, 'SETOF threatweir.assessment', assessed),
     planned(`${type}_evidence(text[], boolean, jsonb)`, 'SETOF json', evidence(type)),
   ];
@@ -90,7 +116,7 @@ function currentRows(type: SubjectType): string {
   const stored = `SELECT type, value, ${FACTS.map((name) => `(coalesce(private_facts, facts)).${name}`).join(', ')}
     FROM threatweir.indicator_store AS stored
     WHERE type = '${type}' AND NOT EXISTS (SELECT FROM stale WHERE subject = stored.value)`;
-  const sightings = `(SELECT * FROM ${sightingsView(type)} WHERE subject = ANY ((SELECT subjects FROM due)::text[]))`;
+  const sightings = `(${sightingsFor(type, '(SELECT subjects FROM due)::text[]', 'true')})`;
   return `(WITH due AS MATERIALIZED (SELECT ${indicatorsAmong(type, queued)} AS subjects),
     stale AS (SELECT unnest(${queued} || subjects) AS subject FROM due)
   ${stored} UNION ALL ${assessedRows(IN_POSTGRES, type, sightings)})`;

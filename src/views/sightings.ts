@@ -7,6 +7,7 @@ import { DUCKDB, POSTGRES } from './dialects.js';
 import { ALIASES } from './task-names.js';
 
 export const SEPARATOR = `chr(${NAME_SEPARATOR.charCodeAt(0)})`;
+export const LAST_DAY = '9999-12-31T00:00:00Z';
 export const IS_BAD = "IN ('malicious', 'suspicious')";
 
 /** Postgres and DuckDB are the engines that work out indicators. */
@@ -17,6 +18,12 @@ export interface IndicatorSql extends SightingSql {
   toJson(list: string): string;
   /** The value of an allow-list entry that is another spelling of this URL. */
   allowedSpelling(url: string): string;
+  /** A query of the domains or networks that may hold this one, itself among them. */
+  around(type: 'domain' | 'ip', value: string): string;
+  /** The least value of the allow-list among those of a query. */
+  allowedAmong(values: string): string;
+  /** A condition that `column` is among the values of a query. */
+  among(column: string, values: string): string;
 }
 
 export const urlDigest = (url: string): string => `left(encode(sha256(convert_to(${url}, 'UTF8')), 'hex'), 32)`;
@@ -28,6 +35,9 @@ export const SPELLINGS = `threatweir.url_keys AS own
 export const IN_POSTGRES: IndicatorSql = {
   relation: POSTGRES.relation,
   taskAliases: POSTGRES.relation('task_aliases'),
+  indexed: (type, column) => `${column} COLLATE "${type === 'url' ? 'default' : 'C'}"`,
+  texts: (json) =>
+    `CASE WHEN ${json} <> '[]' THEN array_to_string(ARRAY(SELECT jsonb_array_elements_text(${json})), ${SEPARATOR}) END`,
   textsUnder: (json, keys) => `CASE WHEN ${json} ?| '{${keys.join()}}' THEN (
     SELECT string_agg(item #>> '{}', ${SEPARATOR})
     FROM (${keys.map((key) => `SELECT jsonb_path_query(${json}, '$.${key}[*]')`).join(' UNION ALL ')}) AS items (item)
@@ -40,12 +50,21 @@ export const IN_POSTGRES: IndicatorSql = {
   toJson: (list) => `to_jsonb(string_to_array(coalesce(${list}, ''), ${SEPARATOR}))`,
   allowedSpelling: (url) =>
     `(SELECT min(value) FROM ${SPELLINGS} JOIN threatweir.allow_list ON value = other.url WHERE own.url_digest = ${urlDigest(url)})`,
+  around: (type, value) =>
+    type === 'ip'
+      ? `SELECT ${value} UNION ALL SELECT around.value FROM threatweir.networks AS around WHERE network >> ${value}::inet`
+      : `SELECT array_to_string(labels[n:], '.') FROM string_to_array(${value}, '.') AS labels, generate_subscripts(labels, 1) AS n`,
+  allowedAmong: (values) =>
+    `(SELECT min(value) FROM threatweir.allow_list WHERE value = ANY (ARRAY(${values}) COLLATE "default"))`,
+  among: (column, values) => `${column} = ANY (ARRAY(${values}))`,
 };
 
-/** DuckDB must be given the function `canonical_url`. */
+/** DuckDB must be given the functions `canonical_url`, `around_domain` and `around_ip`. */
 export const IN_DUCKDB: IndicatorSql = {
   relation: DUCKDB.relation,
   taskAliases: ALIASES,
+  indexed: (_, column) => column,
+  texts: (json) => `array_to_string(json_extract_string(${json}, '$[*]'), ${SEPARATOR})`,
   textsUnder(json, keys) {
     const items = keys.map((key) => `json_extract(${json}, '$.${key}[*]'), [json_extract(${json}, '$.${key}')]`);
     return `array_to_string([item ->> '$' FOR item IN list_concat(${items.join(', ')}) IF json_type(item) = 'VARCHAR'], ${SEPARATOR})`;
@@ -56,26 +75,32 @@ export const IN_DUCKDB: IndicatorSql = {
   toJson: (list) => `to_json(coalesce(string_split(nullif(${list}, ''), ${SEPARATOR}), []))`,
   allowedSpelling: (url) =>
     `(SELECT min(value) FROM allow_list AS entry WHERE entry.type = 'url' AND canonical_url(value) = canonical_url(${url}))`,
+  around: (type, value) => `SELECT unnest(string_split(around_${type}(${value}), ' '))`,
+  allowedAmong: (values) => `(SELECT min(entry.value) FROM allow_list AS entry JOIN (${values}) AS given (value) USING (value))`,
+  among: (column, values) => `${column} IN (${values})`,
 };
 
-const TEXTS = ['reporter', 'origin', 'verdict', 'threat_name', 'actors', 'cves', 'sha256', 'md5', 'host'] as const;
+const TEXTS = ['reporter', 'origin', 'verdict', 'threat_name', 'actors', 'cves', 'sha256', 'md5', 'host', 'tlp'] as const;
 
 function columnsOf(sighting: Sighting): Record<string, string> {
   const { type, subject, source, isPrivate = false, role = 'verdict', names = [], size = 'NULL', said_at } = sighting;
+  const { isSuperseded, isRelayed = 'false', expires_at } = sighting;
   const timeOf = (pick: string, times: string[]): string =>
     `${pick}(${times.map((time) => bounded(`(${time})`, 'event.observed_at')).join(', ')})`;
   return {
     type: `CAST('${type}' AS text)`,
     subject,
-    source: `CAST('${source}' AS text)`,
-    is_private: String(isPrivate),
-    role: `CAST('${role}' AS text)`,
+    source: typeof source === 'string' ? `CAST('${source}' AS text)` : source.sql,
+    is_private: typeof isPrivate === 'boolean' ? String(isPrivate) : isPrivate.sql,
+    is_relayed: isRelayed,
+    role: `CAST(${isSuperseded ? `CASE WHEN ${isSuperseded} THEN 'superseded' ELSE '${role}' END` : `'${role}'`} AS text)`,
     ...Object.fromEntries(TEXTS.map((name) => [name, `CAST(${sighting[name] ?? 'NULL'} AS text)`])),
     names: `concat_ws(${[SEPARATOR, 'NULL', ...names].join(', ')})`,
     size: `CAST(${size} AS bigint)`,
     first_seen: timeOf('least', sighting.first_seen),
     last_seen: timeOf('greatest', sighting.last_seen),
     said_at: said_at ? timeOf('least', [said_at]) : 'CAST(NULL AS timestamptz)',
+    expires_at: `CAST(${expires_at ? `coalesce(${expires_at}, '${LAST_DAY}')` : 'NULL'} AS timestamptz)`,
     observed_at: 'event.observed_at',
     reference: sighting.reference ?? 'event.event_id',
     event_id: 'event.event_id',
@@ -114,7 +139,7 @@ export const sightingsView = (type: SubjectType): string => `threatweir.${type}_
 /** The sightings of a type in `rows`, which are like those of `retired_sightings`. */
 export function storedSightings(type: SubjectType, rows: string): string {
   // An index serves a comparison only in its own collation, and the tables of URLs have the default one.
-  const columns = SIGHTING_COLUMNS.replace('subject', type === 'url' ? 'subject COLLATE "default"' : 'subject').replace(
+  const columns = SIGHTING_COLUMNS.replace('subject', IN_POSTGRES.indexed(type, 'subject')).replace(
     'reference',
     'coalesce(reference, event_id) AS reference',
   );
@@ -135,7 +160,8 @@ export const severityOf = (verdict: string): string =>
  */
 export function withStanding(sightings: string): string {
   const undated = `CASE WHEN verdict ${IS_BAD} THEN observed_at END`;
-  return `(SELECT *, verdict = first_value(verdict) OVER latest AS is_current, bool_and(verdict ${IS_BAD}) OVER latest AS is_unretracted,
+  return `(SELECT *, verdict = first_value(verdict) OVER latest AND role <> 'superseded' AS is_current,
+      bool_and(verdict ${IS_BAD}) OVER latest AS is_unretracted,
       coalesce(least(first_seen, last_seen), ${undated}) AS seen_from, coalesce(greatest(first_seen, last_seen), ${undated}) AS seen_to
     FROM ${sightings} AS sighting
     WINDOW latest AS (PARTITION BY subject, source, reporter ORDER BY said_at DESC NULLS LAST, ${severityOf('verdict')} DESC))`;

@@ -12,10 +12,10 @@ export function columnsOf(sql: Dialect, { fields }: Kind): string {
   return [...fields.map(({ name }) => sql.quote(name)), 'ingested_at'].join(', ');
 }
 
-/** A condition on the row `alias`: that no row of its table with the same `subject` is later by `time`. */
-export function isLatest(sql: Dialect, { table }: Kind, alias: string, subject: string[], time: string): string {
+/** A condition on the row `alias`: that no row of its table with the same `subject` is later by `time`. Only those that meet `among` count. */
+export function isLatest(sql: Dialect, { table }: Kind, alias: string, subject: string[], time: string, among?: string): string {
   return `NOT EXISTS (
   SELECT 1 FROM ${sql.relation(table)} AS later
-  WHERE ${subject.map((name) => `later.${name} = ${alias}.${name}`).join(' AND ')}
+  WHERE ${subject.map((name) => `later.${name} = ${alias}.${name}`).join(' AND ')}${among ? ` AND ${among}` : ''}
     AND (later.${time}, later.event_id) > (${alias}.${time}, ${alias}.event_id))`;
 }

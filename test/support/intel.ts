@@ -9,11 +9,12 @@ import { scanLog } from '../../src/logs/scan.js';
 import { detectFindings, readSuspects } from '../../src/intel/findings/detect.js';
 import { uuidOf } from '../../src/intel/indicator.js';
 import { StoreWriter } from '../../src/intel/store/writer.js';
-import { readValue } from '../../src/intel/value.js';
+import { readValue } from '../../src/core/value.js';
 import { openSinks } from '../../src/sinks/index.js';
 import { lakeOptions } from '../../src/sinks/lake/options.js';
 import { PostgresSink } from '../../src/sinks/postgres.js';
 import { writeEvents } from '../../src/sinks/sink.js';
+import { readListed } from '../../src/sources/feeds/statement.js';
 import { eventsOf } from '../../src/transforms/events.js';
 import { freshDatabase, openMigrated } from './backends.js';
 import { EXPIRED_RAW_KEY, report, reportedFile } from './events.js';
@@ -32,8 +33,19 @@ export const page = (type, context, content, age) => ({
   body: Buffer.from(stringifyJson(content)),
 });
 
+let lastListedMs = 0;
+
 /** Raw pages. `age` is in days; unless it says otherwise, each was fetched just now. */
 export const pages = {
+  /** What a source of listings says of one value. Each listing is later than the one before. */
+  listing(source, value, more = {}) {
+    const [{ type, ...subject }] = readListed(value);
+    const host = type === 'url' ? new URL(value).hostname : null;
+    const listed_at = new Date((lastListedMs = Math.max(lastListedMs + 1, Date.now()))).toISOString();
+    const said = { action: 'add', verdict: (more.action ?? 'add') === 'add' ? 'malicious' : null, families: [], actors: [] };
+    const row = { source, entry: '', type, ...subject, host, ...said, is_private: false, is_relayed: false, listed_at };
+    return page('listings', {}, { ...row, ...more }, 0);
+  },
   listed: (family, fields, age = 1) =>
     page(
       'family_feed',
@@ -65,7 +77,7 @@ export const pages = {
       {},
       {
         action,
-        type: readValue(value).type,
+        type: readValue(value).type.replace('host', 'domain'),
         value,
         author: 'tester',
         reason: 'ours',

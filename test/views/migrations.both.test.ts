@@ -12,7 +12,7 @@ test('every table refuses the writes of an older release', async () => {
 
 test('the migrations give Postgres exactly the views that are declared', async () => {
   const { database } = await openMigrated(await freshDatabase());
-  const ofKinds = ['file_sightings', 'url_sightings', 'indicators'];
+  const ofKinds = ['file', 'url', 'domain', 'ip', 'loose'].map((type) => `${type}_sightings`).concat('indicators');
   const names = await database.query("SELECT viewname FROM pg_views WHERE schemaname = 'threatweir'");
   expect(names.map(({ viewname }) => viewname).sort()).toEqual([...Object.keys(VIEWS), ...ofKinds].sort());
   for (const [name, view] of Object.entries(VIEWS)) {

@@ -23,12 +23,14 @@ async function readValues(cli: Cli, operands: string[]): Promise<string[]> {
   throw new Failure('usage', 'No values were given', { remedy: 'Pass them as arguments, or one a line on the standard input.' });
 }
 
-function noteOf({ error, allowed, urls, near, counts, verdict, history, searched_since }: LookupResult): string {
+function noteOf(result: LookupResult): string {
+  const { error, allowed, urls, near, counts, verdict, history, searched_since, match, domain, ip } = result;
   const listed = (some: typeof urls): string => some.map(({ url }) => url).join(' ');
   if (allowed) return `Allowed by ${allowed.author}: ${allowed.reason}`;
+  if (match === 'within' || (match && result.url)) return `${result.url ? 'On' : 'Within'} ${domain ?? ip}.`;
   if (history) return 'From the history in the lake.';
   if (searched_since && near.length === 0) return `Searched back to ${searched_since}.`;
-  if (counts) return `Files: ${counts.files}. URLs: ${counts.urls}.`;
+  if (counts) return `Files: ${counts.files}. URLs: ${counts.urls}. Domains: ${counts.domains}. Addresses: ${counts.ips}.`;
   if (near.length > 0) return `Near to bad URLs: ${listed(near)}`;
   return error ?? (verdict === null && urls.length > 0 ? `Bad URLs on it: ${listed(urls)}` : '');
 }
@@ -72,7 +74,7 @@ function addAllowCommands(allow: Command, cli: Cli): void {
     allow
       .command(action)
       .description(summary)
-      .argument('[values...]', 'hashes or URLs; without any, one a line from the standard input')
+      .argument('[values...]', 'hashes, URLs, domains, addresses or networks; without any, one a line from the standard input')
       .addOption(authorOption())
       .addOption(formatOption())
       .action(async (operands: string[], options: Omit<AllowChange, 'action'> & Printing) => {
@@ -84,7 +86,7 @@ function addAllowCommands(allow: Command, cli: Cli): void {
             cli.say(`Nothing is held on ${value}, so allowing it changes nothing yet. If it is mistyped, use \`allow remove\`.`);
         });
       });
-  change('add', 'allow files or URLs; a file by any one of its hashes')
+  change('add', 'allow values: a file by any one of its hashes, and a domain with its subdomains')
     .requiredOption('--reason <text>', 'why it is no threat', textLine)
     .option('--expires <time>', 'a date, or a length of time such as 30d (default: never)', argument(expiry));
   change('remove', 'take them off the list').option('--reason <text>', 'why', textLine);
@@ -105,7 +107,7 @@ export function addLookupCommands(program: Command, cli: Cli): void {
     .command('lookup')
     .summary('show what is known of hashes, URLs, hosts and families')
     .description(
-      'Show what the database holds on hashes, URLs, hosts, addresses, families and CVEs; all of it with --format json. The cloud is not asked. Exits 2 if a value is none of those.',
+      'Show what the database holds on hashes, URLs, hosts, addresses, networks, families and CVEs; all of it with --format json. The cloud is not asked. Exits 2 if a value is none of those.',
     )
     .argument('[values...]', 'as they were pasted, defanged too; without any, one a line from the standard input')
     .option('--history', 'search the lake too, for the events that retention has deleted')

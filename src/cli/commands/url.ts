@@ -6,7 +6,7 @@ import { downloadedFile, notification } from '../../api/cloud/url-documents.js';
 import { UrlApi } from '../../api/cloud/urls.js';
 import { Failure } from '../../core/failure.js';
 import type { Json } from '../../core/json.js';
-import { readValue } from '../../intel/value.js';
+import { readValue } from '../../core/value.js';
 import { openCloud } from '../../pipeline/polling/open-sources.js';
 import { verdictOf } from '../../records/verdict.js';
 import type { Cli } from '../cli.js';

@@ -4,10 +4,10 @@ import type { SubjectType } from '../../records/sighting.js';
 import { activeUntil, FACTS } from '../../views/indicators.js';
 import { SEPARATOR } from '../../views/sightings.js';
 
-const KEPT_WITHOUT_SIGHTINGS = ['sha256', 'md5', 'size', 'first_seen', 'last_seen', 'updated_at', 'was_bad'];
-const UNPUBLISHED = ['listed_at', 'updated_at', 'was_bad'];
+const KEPT_WITHOUT_SIGHTINGS = ['sha256', 'md5', 'size', 'first_seen', 'last_seen', 'updated_at', 'was_bad', 'tlp'];
+const UNPUBLISHED = ['listed_at', 'relayed_until', 'updated_at', 'was_bad'];
 
-/** What stays of the facts once all their sightings have been deleted: enough to withdraw the indicator. */
+/** What stays of the facts once all their sightings have been deleted, or count for another file: enough to withdraw the indicator. */
 function remainsOf(facts: string): string {
   const fields = FACTS.map((name) =>
     KEPT_WITHOUT_SIGHTINGS.includes(name) ? `(${facts}).${name}` : name === 'verdict' ? "'unknown'" : 'NULL',
@@ -17,6 +17,11 @@ function remainsOf(facts: string): string {
 
 const published = (facts: string): string =>
   `(${FACTS.flatMap((name) => (UNPUBLISHED.includes(name) ? [] : `(${facts}).${name}`)).join(', ')})`;
+
+/** The files whose sightings count for another, or that get another's, only because of a private source. */
+const PRIVATELY_LINKED = `SELECT DISTINCT unnest(ARRAY[subject, owner]) AS value FROM (
+    SELECT subject, owner FROM unnest(ARRAY[true, false]) AS with_private, threatweir.file_links($1::text[], with_private)
+    GROUP BY 1, 2 HAVING count(*) = 1) AS differing`;
 
 const COLUMNS =
   'seq, created, added, modified, shown_until, is_ended, shows_private, tlp, type, value, facts, private_facts, earlier_names';
@@ -32,18 +37,21 @@ WITH state AS MATERIALIZED (
   FROM threatweir.indicator_state
 ), public AS MATERIALIZED (
   SELECT * FROM threatweir.assess_${type}($1::text[], false)
+), privately_linked AS MATERIALIZED (
+  ${type === 'file' ? PRIVATELY_LINKED : 'SELECT NULL AS value WHERE false'}
 ), private AS (
-  SELECT * FROM threatweir.assess_${type}(ARRAY(SELECT value FROM public WHERE has_private), true)
+  SELECT * FROM threatweir.assess_${type}(ARRAY(SELECT value FROM public WHERE has_private UNION TABLE privately_linked), true)
 ), assessed AS (
   SELECT given.*, stored.old, (stored.old).id IS NULL AS is_new,
-    CASE WHEN (public.facts).sources IS NOT NULL AND public.is_indicator THEN public.facts ELSE ${remainsOf('(stored.old).facts')} END AS facts,
-    CASE WHEN private.is_indicator THEN private.facts WHEN public.is_indicator IS NOT TRUE THEN ${remainsOf('(stored.old).private_facts')} END AS private_facts
+    CASE WHEN (public.facts).updated_at IS NOT NULL AND public.is_indicator THEN public.facts ELSE ${remainsOf('(stored.old).facts')} END AS facts,
+    CASE WHEN private.is_indicator THEN private.facts WHEN public.is_indicator IS NOT TRUE THEN ${remainsOf('(stored.old).private_facts')}
+      WHEN given.value IN (TABLE privately_linked) THEN ${remainsOf('public.facts')} END AS private_facts
   FROM unnest($1::text[], $2::uuid[], $3::text[]) AS given (value, id, cause)
     LEFT JOIN public USING (value) LEFT JOIN private USING (value)
     LEFT JOIN LATERAL (SELECT old FROM threatweir.indicator_store AS old WHERE old.id = given.id OFFSET 0) AS stored ON true
-  WHERE public.is_indicator OR (stored.old).id IS NOT NULL OFFSET 0
+  WHERE public.is_indicator OR private.is_indicator OR (stored.old).id IS NOT NULL OFFSET 0
 ), offered AS (
-  SELECT *, ${activeUntil('(offer).listed_at', 'active_for')} AS until FROM (
+  SELECT *, ${activeUntil('(offer)', 'active_for')} AS until FROM (
     SELECT assessed.*, active_for, tlp, now, is_wide, CASE WHEN is_wide THEN private_facts ELSE facts END AS offer,
       CASE WHEN (old).shows_private THEN (old).private_facts ELSE (old).facts END AS shown
     FROM assessed, state, LATERAL (SELECT publish_private AND (private_facts).verdict IS NOT NULL) AS wide (is_wide) OFFSET 0) AS chosen OFFSET 0
@@ -69,7 +77,7 @@ WITH state AS MATERIALIZED (
 ), named AS MATERIALIZED (
   SELECT name, bool_and(is_wide) AS is_private, row_number() OVER (ORDER BY name) AS place FROM (
     SELECT string_to_table(families, ${SEPARATOR}) AS name, is_wide FROM (SELECT DISTINCT (offer).families, is_wide FROM changed WHERE is_active) AS lists
-    UNION ALL SELECT '', false FROM state WHERE tlp = 'AMBER+STRICT' AND EXISTS (SELECT FROM changed WHERE is_active)) AS names
+    UNION ALL SELECT '', false WHERE EXISTS (SELECT FROM changed WHERE is_active AND 'AMBER+STRICT' IN (tlp, (offer).tlp))) AS names
   WHERE NOT EXISTS (SELECT FROM threatweir.stix_shared WHERE type = '${type}' AND digest = md5(names.name)::uuid AND (is_wide OR NOT is_private))
   GROUP BY name
 ), shared AS (

@@ -5,6 +5,7 @@ import { queryRow, type Database, type Sql } from '../../backends/database/datab
 import type { IntelOptions } from '../../config/intel.js';
 import { groupBy } from '../../core/collections.js';
 import type { SubjectType } from '../../records/sighting.js';
+import { linkedFiles } from '../../views/file-links.js';
 import { indicatorsAmong } from '../../views/indicators.js';
 import { uuidOf } from '../indicator.js';
 import { addUrlKeys } from '../url-keys.js';
@@ -50,7 +51,13 @@ const STATE = `SELECT *,
 /** The subjects that a row of the queue stands for. */
 async function subjectsOf(sql: Sql, { type, cause, subjects }: Queued): Promise<string[]> {
   const values = [...new Set(subjects)].filter((value) => value !== null);
-  if (cause !== 'related') return values;
+  if (cause !== 'related') {
+    const linked =
+      type === 'file'
+        ? await sql.query<{ value: string }>(`SELECT * FROM (${linkedFiles('$1::text[]')}) AS linked (value)`, [values])
+        : [];
+    return [...new Set([...values, ...linked.map(({ value }) => value)])];
+  }
   // An indicator whose sightings have all been deleted is only in the store.
   const rows = await sql.query<{ value: string }>(
     `SELECT unnest(${indicatorsAmong(type, '$1::text[]')}) AS value UNION SELECT value FROM threatweir.indicator_store WHERE id = ANY ($2::uuid[]) AND value IS NOT NULL`,

@@ -4,7 +4,7 @@ import { EMPTY_FILE, hashTypeOf, isEmptyFileHash, type HashType } from '../../co
 import { queryInChunks } from '../../backends/database/by-index.js';
 import type { Details, SubjectModule, Resolved } from './subject-type.js';
 
-/** Its value is its SHA-1. Only a Worker's file may lack that, and then the value is its SHA-256, or else its MD5. */
+/** Its value is its SHA-1. If no source has given that, it is its SHA-256, or else its MD5. */
 export interface FileSubject extends Details {
   type: 'file';
   value: string;
@@ -33,12 +33,20 @@ export function hashesOf(subject: FileSubject, only = 'file'): { type: HashType;
 }
 
 /** That a hash belongs to a file is private if only a private source has said so. */
-async function filesWith(sql: Sql, hashes: string[], withPrivate: boolean): Promise<Resolved[]> {
+export async function filesWith(sql: Sql, hashes: string[], withPrivate: boolean): Promise<Resolved[]> {
   const found = [hashes.filter(isEmptyFileHash).map((value) => ({ value, subject: EMPTY_FILE.sha1 }))];
   const others = hashes.filter((hash) => !isEmptyFileHash(hash));
   for (const [type, some] of groupBy(others, hashTypeOf)) {
     const select = `SELECT hash AS value, file AS subject FROM threatweir.files_by_${type === 'sha1' ? 'subject' : type}($1, $2)`;
     found.push(await queryInChunks<Resolved>(sql, select, some, withPrivate));
   }
-  return found.flat();
+  const loose = found.flat().flatMap(({ subject }) => (subject.length === 40 ? [] : subject));
+  const links = await queryInChunks<Record<'subject' | 'owner', string>>(
+    sql,
+    'SELECT * FROM threatweir.file_links($1, $2)',
+    loose,
+    withPrivate,
+  );
+  const owners = groupBy(links, ({ subject }) => subject);
+  return found.flat().flatMap((one) => owners.get(one.subject)?.map(({ owner }) => ({ ...one, subject: owner })) ?? one);
 }

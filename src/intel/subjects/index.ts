@@ -1,14 +1,16 @@
 // What an indicator is about. Each type has a module here, and whatever treats the types differently does so through `ByType`.
 import type { SubjectType } from '../../records/sighting.js';
+import { domain, type DomainSubject } from './domain.js';
 import { file, type FileSubject } from './file.js';
+import { ip, type IpSubject } from './ip.js';
 import type { Details, SubjectFields, SubjectModule } from './subject-type.js';
 import { url, type UrlSubject } from './url.js';
 
-export type Subject = FileSubject | UrlSubject;
+export type Subject = FileSubject | UrlSubject | DomainSubject | IpSubject;
 
 type SubjectOf<Type extends SubjectType> = Extract<Subject, { type: Type }>;
 
-export const MODULES: { [Type in SubjectType]: SubjectModule<SubjectOf<Type>> } = { file, url };
+export const MODULES: { [Type in SubjectType]: SubjectModule<SubjectOf<Type>> } = { file, url, domain, ip };
 
 /** A function for each type, so that the compiler names each place that a new type has yet to reach. */
 export type ByType<Result, More extends unknown[] = []> = {
@@ -24,7 +26,16 @@ export function byType<Result, More extends unknown[] = []>(
 
 const NO_DETAILS: Details = { sha256: null, md5: null, size: null };
 
-export const NO_FIELDS: SubjectFields = { sha1: null, sha256: null, md5: null, size: null, url: null, host: null };
+export const NO_FIELDS: SubjectFields = {
+  sha1: null,
+  sha256: null,
+  md5: null,
+  size: null,
+  url: null,
+  host: null,
+  domain: null,
+  ip: null,
+};
 
 export const subjectOf = (type: SubjectType, value: string, details = NO_DETAILS): Subject =>
   MODULES[type].create(value, details);

@@ -9,7 +9,7 @@ export interface Details {
 }
 
 /** The fields under which lookups and plain JSON give a subject of any type. */
-export type SubjectFields = Record<HashType | 'url' | 'host', string | null> & { size: number | null };
+export type SubjectFields = Record<HashType | 'url' | 'host' | 'domain' | 'ip', string | null> & { size: number | null };
 
 export type Resolved = Record<'value' | 'subject', string>;
 

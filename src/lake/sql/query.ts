@@ -9,6 +9,8 @@ import type { StoredObject } from '../../backends/objects/objects.js';
 import { mapConcurrently, sum } from '../../core/collections.js';
 import { describe, Failure } from '../../core/failure.js';
 import { exactInteger, parseJson } from '../../core/json.js';
+import { networksAround, readAddress } from '../../core/address.js';
+import { domainsAround } from '../../core/domain.js';
 import { canonicalise, canonicalText } from '../../core/url-key.js';
 import type { Kind } from '../../records/kind.js';
 import { currentFiles, whileFilesLast, type Lake } from '../../sinks/lake/current-files.js';
@@ -76,6 +78,13 @@ async function fetchFiles(
   return paths;
 }
 
+/** The functions that the view `indicators` needs. DuckDB may call one on a value of any type. */
+const TEXT_FUNCTIONS: Record<string, (text: string) => string> = {
+  canonical_url: (url) => canonicalText(canonicalise(url)),
+  around_domain: (domain) => domainsAround(domain).join(' '),
+  around_ip: (value) => (readAddress(value) ? networksAround(value).join(' ') : value),
+};
+
 /** Every table exists, so that they can be listed. One whose files were not fetched fails if it is read. */
 async function defineViews(
   { connection, folder }: Workspace,
@@ -90,16 +99,16 @@ async function defineViews(
       : `(SELECT 1) LEFT JOIN ${filesSource(kind, [])} ON true WHERE ${unnamed}`;
   }
   const { DuckDBScalarFunction, VARCHAR } = await import('@duckdb/node-api');
-  connection.registerScalarFunction(
-    DuckDBScalarFunction.create({
-      ...{ name: 'canonical_url', parameterTypes: [VARCHAR], returnType: VARCHAR },
-      mainFunction(_, input, output) {
-        const urls = input.getColumnValues(0) as (string | null)[];
-        urls.forEach((url, row) => output.setItem(row, url && canonicalText(canonicalise(url))));
-        output.flush();
-      },
-    }),
-  );
+  for (const [name, convert] of Object.entries(TEXT_FUNCTIONS))
+    connection.registerScalarFunction(
+      DuckDBScalarFunction.create({
+        ...{ name, parameterTypes: [VARCHAR], returnType: VARCHAR },
+        mainFunction(_, input, output) {
+          (input.getColumnValues(0) as (string | null)[]).forEach((text, row) => output.setItem(row, text && convert(text)));
+          output.flush();
+        },
+      }),
+    );
   await connection.run(`CREATE SCHEMA threatweir; USE threatweir; ${lakeViews(DUCKDB, kinds, sourceOf).join(';')};
     CREATE VIEW indicators AS ${indicators};
     SET allowed_directories = [${sqlText(join(folder, 'files'))}]; SET enable_external_access = false; SET lock_configuration = true`);

@@ -1,7 +1,7 @@
 // Finds the hashes, URLs and hosts in the fields of a log event.
 import { hashTypeOf } from '../../core/hashes.js';
 import { isJsonObject, type Json } from '../../core/json.js';
-import { readOne } from '../../intel/value.js';
+import { readOne } from '../../core/value.js';
 import { flatten, FREE_TEXT, MAX_JSON_DEPTH, type Field } from './fields.js';
 import { readPairs } from './pairs.js';
 import { joinUrl, plainName } from './split-urls.js';

@@ -1,7 +1,7 @@
 // Undoes one layer of escaping or wrapping. A new kind of either is one more entry in `UNWRAPPERS`.
 import { unescape } from 'node:querystring';
 import { decodeEntities } from '../../api/xml.js';
-import { refang } from '../../intel/value.js';
+import { refang } from '../../core/value.js';
 
 interface Unwrapper {
   /** A quick check for what the layer looks like. */

@@ -1,5 +1,5 @@
 // Finds the stretches of a text that may be URLs, or host names.
-import { MAX_VALUE_LENGTH } from '../../intel/value.js';
+import { MAX_VALUE_LENGTH } from '../../core/value.js';
 
 const SCHEME = /(?:h(?:tt|xx)ps?|ftp)(?::\/\/|\[:\]\/\/|\[:\/\/\])/gi;
 

@@ -7,10 +7,11 @@ import type { ExportFilter } from '../../config/export-filter.js';
 import type { IntelOptions } from '../../config/intel.js';
 import { findingsAt, indicatorOfFinding, listFindings, type ListedFinding } from '../../intel/findings/list.js';
 import { epochMs } from '../../core/time-sql.js';
-import { endedAt, plainFacts, toIndicator, uuidOf, type FactsRow, type Indicator } from '../../intel/indicator.js';
+import { endedAt, plainFacts, tlpOf, toIndicator, uuidOf, type FactsRow, type Indicator } from '../../intel/indicator.js';
 import { endOfStretch, factsFor, LAST_ID, storedColumns } from '../../intel/store/reader.js';
 import { digest } from '../../records/kind.js';
 import { isBad } from '../../records/verdict.js';
+import { IS_BAD } from '../../views/sightings.js';
 import { findingMatcher, hasType, matcher, matchesUntil, roughCondition } from '../export/filter.js';
 import { HELD_COLUMNS, type Batch, type Delivery, type Held, type Ledger, type Planned } from './ledger.js';
 import type { Message, Receiver } from './receivers/receiver.js';
@@ -127,7 +128,7 @@ export class Planner {
     const reached = rows[limit - 1]?.seq;
     if (reached === undefined) return { rows, end };
     // What has been allowed, or has turned benign, is withdrawn ahead of a backlog.
-    const isEnded = `${between} AND (${factsFor(true)}).listed_at IS NULL AND held.type = 'indicator'`;
+    const isEnded = `${between} AND coalesce((${factsFor(true)}).verdict, '') NOT ${IS_BAD} AND held.type = 'indicator'`;
     const urgent = await this.read(sql, isEnded, [Math.max(reached, this.urgentSeq), last], 'stored.seq', limit);
     this.urgentSeq = urgent[limit - 1]?.seq ?? last;
     return { rows: [...urgent, ...rows], end: reached };
@@ -176,14 +177,15 @@ export class Planner {
     const { receiver, intel } = this.route;
     const nowMs = Date.now();
     const isWanted = matcher(this.filter, nowMs / 1000);
-    const salt = `${this.ledger.state.generation} ${intel.tlp} ${intel.refresh}`;
+    const saltOf = (indicator: Indicator): string =>
+      `${this.ledger.state.generation} ${tlpOf(indicator, intel.tlp)} ${intel.refresh}`;
     const [drafts, confirmed] = [new Map<string, Draft>(), [] as Batch['confirmed']];
     for (const row of candidates) {
       const { id, value: subject, seq } = row;
       const [indicator, held] = [toIndicator(row, intel.active_for), row.held_type ? row : undefined];
       const type = this.sendsIndicators && isWanted(indicator) ? 'indicator' : 'withdrawal';
       if (type === 'withdrawal' && !held && !isForced && !this.mayHaveBeenSent(row, indicator)) continue;
-      const content = digest(type === 'indicator' ? salt + JSON.stringify(plainFacts(indicator)) : type);
+      const content = digest(type === 'indicator' ? saltOf(indicator) + JSON.stringify(plainFacts(indicator)) : type);
       const isSame = !isForced && held?.digest === content;
       const ends = type === 'indicator' ? matchesUntil(this.filter, indicator) : Infinity;
       const ends_ms = ends < Infinity ? ends : null;

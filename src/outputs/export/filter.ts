@@ -15,6 +15,8 @@ export const sinceOf = ({ since }: ExportFilter, now: number): string =>
 export const hasType = byType<boolean, [ExportType | undefined]>({
   file: (file, type) => !type || hashesOf(file, type).length > 0,
   url: (_, type) => !type || type === 'url',
+  domain: (_, type) => !type || type === 'domain',
+  ip: (_, type) => !type || type === 'ip',
 });
 
 /** Whether the filter's verdict and one of its families are among these names, which are in lower case. */
@@ -42,7 +44,7 @@ export function matcher(filter: ExportFilter, now: number): (indicator: Indicato
  */
 export function roughCondition(facts: string, filter: ExportFilter, now: number, activeFor: number): [string, unknown[]] {
   const names = `lower(concat_ws(' ', (${facts}).families, (${facts}).cves))`;
-  const condition = `(${facts}).listed_at >= $3 AND (${facts}).last_seen >= $4 AND (${facts}).verdict = coalesce($5, (${facts}).verdict)
+  const condition = `greatest((${facts}).listed_at, (${facts}).expires_at, (${facts}).relayed_until) >= $3 AND (${facts}).last_seen >= $4 AND (${facts}).verdict = coalesce($5, (${facts}).verdict)
     AND ($6::text IS NULL OR stored.type = $6) AND ($7::text[] IS NULL OR EXISTS (SELECT FROM unnest($7) AS name WHERE strpos(${names}, lower(name)) > 0))`;
   const listedSince = filter.include_inactive ? '-infinity' : isoTime(Math.max(0, now - activeFor - 1));
   const { verdict = null, type, family } = filter;

@@ -1,8 +1,9 @@
 // Elastic Common Schema 9.4.
 import { isIP } from 'node:net';
-import type { Tlp } from '../../config/intel.js';
+import type { Tlp } from '../../records/marking.js';
+import { isIpv6 } from '../../core/address.js';
 import { indicatorOfFinding, type ListedFinding } from '../../intel/findings/list.js';
-import type { Indicator } from '../../intel/indicator.js';
+import { tlpOf, type Indicator } from '../../intel/indicator.js';
 import { byType, fieldsOf, type Subject } from '../../intel/subjects/index.js';
 import { idOf, PROVIDER, summaryOf, unlessEmpty, type RenderOptions } from './format.js';
 
@@ -15,9 +16,12 @@ function ecsHashes(subject: Subject): object {
   return { sha256: sha256 ?? undefined, sha1: sha1 ?? undefined, md5: md5 ?? undefined };
 }
 
-const ecsSubject = byType<{ type: string; file?: object; url?: object }>({
+const ecsSubject = byType<{ type: string; file?: object; url?: object; ip?: string }>({
   file: (file) => ({ type: 'file', file: { hash: ecsHashes(file), size: file.size ?? undefined } }),
   url: ({ value, host }) => ({ type: 'url', url: { original: value, full: value, domain: host ?? undefined } }),
+  domain: ({ value }) => ({ type: 'domain-name', url: { domain: value } }),
+  // The field `ip` takes no network. That is in `name`.
+  ip: ({ value }) => ({ type: isIpv6(value) ? 'ipv6-addr' : 'ipv4-addr', ip: value.includes('/') ? undefined : value }),
 });
 
 const ecsSoftware = ([name, ...others]: string[]): object | undefined =>
@@ -26,7 +30,7 @@ const ecsSoftware = ([name, ...others]: string[]): object | undefined =>
 /** The fields under `threat.indicator`, and under the `indicator` of an enrichment. */
 export function ecsIndicator(indicator: Indicator, tlp: Tlp): object {
   const { subject, verdict, first_seen, last_seen, updated_at } = indicator;
-  const { type, file, url } = ecsSubject(subject);
+  const { type, file, url, ip } = ecsSubject(subject);
   return {
     type,
     name: subject.value,
@@ -36,15 +40,16 @@ export function ecsIndicator(indicator: Indicator, tlp: Tlp): object {
     first_seen: first_seen ?? undefined,
     last_seen: last_seen ?? undefined,
     modified_at: updated_at,
-    marking: { tlp },
+    marking: { tlp: tlpOf(indicator, tlp) },
     file,
     url,
+    ip,
   };
 }
 
 /** The `indicator` of an enrichment that is only context: the host of this bad URL. */
-export function ecsHost({ subject }: Indicator, tlp: Tlp): object {
-  const { host, url } = fieldsOf(subject);
+export function ecsHost(indicator: Indicator, tlp: Tlp): object {
+  const { host, url } = fieldsOf(indicator.subject);
   const type = isIP(host ?? '') ? 'ipv4-addr' : host?.startsWith('[') ? 'ipv6-addr' : 'domain-name';
   return {
     type,
@@ -52,7 +57,7 @@ export function ecsHost({ subject }: Indicator, tlp: Tlp): object {
     description: `host of the listed URL ${url}`,
     confidence: 'None',
     provider: PROVIDER,
-    marking: { tlp },
+    marking: { tlp: tlpOf(indicator, tlp) },
   };
 }
 

@@ -1,12 +1,13 @@
 import type { Sql } from '../../backends/database/database.js';
 import type { ExportType } from '../../config/export-filter.js';
-import type { Tlp } from '../../config/intel.js';
+import type { Tlp } from '../../records/marking.js';
 import type { Indicator } from '../../intel/indicator.js';
 import { nounOf } from '../../intel/subjects/index.js';
 
 export const PROVIDER = 'threatweir';
 
 export interface RenderOptions {
+  /** The marking of what its source has not marked. */
   tlp: Tlp;
   /** The time of the export, in ISO 8601. */
   now: string;

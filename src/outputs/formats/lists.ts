@@ -1,13 +1,14 @@
 // The formats that are a list of values.
 import type { ExportType } from '../../config/export-filter.js';
 import { csvCell, csvLine } from '../../core/csv.js';
-import type { Indicator } from '../../intel/indicator.js';
+import { tlpOf, type Indicator } from '../../intel/indicator.js';
 import { hashesOf } from '../../intel/subjects/file.js';
 import { byType } from '../../intel/subjects/index.js';
 import { idOf, summaryOf, type ExportFormat, type RenderOptions } from './format.js';
 
 export const lines = (all: string[]): string => all.map((line) => `${line}\n`).join('');
-export const descriptionOf = (indicator: Indicator, { tlp }: RenderOptions): string => `${summaryOf(indicator)} (TLP:${tlp})`;
+export const descriptionOf = (indicator: Indicator, { tlp }: RenderOptions): string =>
+  `${summaryOf(indicator)} (TLP:${tlpOf(indicator, tlp)})`;
 
 const CSV_HEAD =
   'type,value,verdict,sha1,sha256,md5,families,actors,cves,threat_names,sources,first_seen,last_seen,active_until,tlp,id\n';
@@ -16,6 +17,8 @@ const CSV_HEAD =
 const subjectCells = byType<[string, string]>({
   file: ({ value, sha1, sha256, md5 }) => [value, `${sha1 ?? ''},${sha256 ?? ''},${md5 ?? ''}`],
   url: ({ value }) => [csvCell(value), ',,'],
+  domain: ({ value }) => [csvCell(value), ',,'],
+  ip: ({ value }) => [value, ',,'],
 });
 
 const listCell = (names: string[]): string => (names.length === 0 ? '' : csvCell(names.join('; ')));
@@ -27,7 +30,7 @@ export const csv: ExportFormat = {
       const { subject, verdict, families, actors, cves, threat_names, sources, first_seen, last_seen, active_until } = indicator;
       const [value, hashes] = subjectCells(subject);
       const names = `${listCell(families)},${listCell(actors)},${listCell(cves)},${listCell(threat_names)},${listCell(sources)}`;
-      return `${subject.type},${value},${verdict},${hashes},${names},${first_seen ?? ''},${last_seen ?? ''},${active_until ?? ''},${tlp},${idOf(indicator)}\n`;
+      return `${subject.type},${value},${verdict},${hashes},${names},${first_seen ?? ''},${last_seen ?? ''},${active_until ?? ''},${tlpOf(indicator, tlp)},${idOf(indicator)}\n`;
     }
     return { head: CSV_HEAD, write, withdraw: write };
   },
@@ -36,6 +39,8 @@ export const csv: ExportFormat = {
 const splunkCells = byType<string[][], [ExportType?]>({
   file: (file, only) => hashesOf(file, only).map(({ hash }) => [hash, '']),
   url: ({ value }) => [['', '', value]],
+  domain: () => [],
+  ip: () => [],
 });
 
 /** The threat-intelligence lookups of Splunk Enterprise Security: one for files, and one for HTTP. */
@@ -57,6 +62,8 @@ export const splunk: ExportFormat = {
 const datasetLines = byType<string[], [ExportType?]>({
   file: (file, only) => hashesOf(file, only).map(({ hash }) => hash),
   url: () => [],
+  domain: () => [],
+  ip: () => [],
 });
 
 /** A Suricata dataset holds one hash type, and has no place for a comment or a TLP marking. */

@@ -1,16 +1,18 @@
 // The class OSINT Inventory Info of OCSF 1.8.
 import type { ExportType } from '../../config/export-filter.js';
 import { VERSION } from '../../core/package.js';
-import type { Indicator } from '../../intel/indicator.js';
+import { tlpOf, type Indicator } from '../../intel/indicator.js';
 import { hashesOf } from '../../intel/subjects/file.js';
 import { byType } from '../../intel/subjects/index.js';
 import { idOf, PROVIDER, summaryOf, unlessEmpty, type RenderOptions } from './format.js';
 
-const [HASH, URL_TYPE] = [4, 5];
+const TYPE_IDS = { ip: 1, domain: 2, hash: 4, url: 5 };
 
 const valuesOf = byType<object[], [ExportType?]>({
-  file: (file, only) => hashesOf(file, only).map(({ type, hash }) => ({ type_id: HASH, value: hash, name: type })),
-  url: ({ value }) => [{ type_id: URL_TYPE, value }],
+  file: (file, only) => hashesOf(file, only).map(({ type, hash }) => ({ type_id: TYPE_IDS.hash, value: hash, name: type })),
+  url: ({ value }) => [{ type_id: TYPE_IDS.url, value }],
+  domain: ({ value }) => [{ type_id: TYPE_IDS.domain, value }],
+  ip: ({ value }) => [{ type_id: TYPE_IDS.ip, value, subnet: value.includes('/') ? value : undefined }],
 });
 
 const msOf = (time: string | null): number | undefined => (time === null ? undefined : Date.parse(time));
@@ -21,7 +23,7 @@ export function ocsfEvent(indicator: Indicator, { tlp, now, type }: RenderOption
   const common = {
     desc: summaryOf(indicator),
     confidence_id: malicious ? 3 : 2,
-    tlp: tlp.replace('+', ' '),
+    tlp: tlpOf(indicator, tlp).replace('+', ' '),
     vendor_name: PROVIDER,
     labels: [verdict, ...families],
     created_time: msOf(first_seen),

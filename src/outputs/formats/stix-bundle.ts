@@ -1,22 +1,24 @@
 import { randomUUID } from 'node:crypto';
-import type { Indicator } from '../../intel/indicator.js';
+import { tlpOf, type Indicator } from '../../intel/indicator.js';
 import { idOf, type ExportFormat } from './format.js';
 import { creationTimes } from './stix-created.js';
 import { linksOf, STIX_MEDIA_TYPE, stixFamily, stixIndicator, stixLink, STRICT_MARKING, type CreatedOf } from './stix.js';
 
 export const stixBundle: ExportFormat = {
   mediaType: STIX_MEDIA_TYPE,
-  open({ tlp, now }) {
+  open({ tlp: usual, now }) {
     const families = new Set<string>();
     let createdOf: CreatedOf;
-    let written = 0;
+    let [written, hasStrict] = [0, false];
     /** Each object follows those that it refers to. */
     function write(indicator: Indicator): string {
+      const tlp = tlpOf(indicator, usual);
+      const isFirstStrict = tlp === 'AMBER+STRICT' && !hasStrict && (hasStrict = true);
       const stamp = (id: string): Parameters<typeof stixIndicator>[1] => ({ tlp, created: createdOf(id), modified: now });
       const links = linksOf(indicator);
       const unwritten = links.filter(({ family }) => !families.has(family) && families.add(family));
       const objects = [
-        ...(written === 0 && tlp === 'AMBER+STRICT' ? [STRICT_MARKING] : []),
+        ...(isFirstStrict ? [STRICT_MARKING] : []),
         ...unwritten.map(({ family, target_ref }) => stixFamily(family, stamp(target_ref))),
         stixIndicator(indicator, stamp(idOf(indicator))),
         ...links.map((link) => stixLink(link, stamp(link.id))),

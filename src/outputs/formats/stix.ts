@@ -1,26 +1,20 @@
 // STIX 2.1.
-import type { IntelOptions, Tlp } from '../../config/intel.js';
+import type { IntelOptions } from '../../config/intel.js';
+import { isIpv6 } from '../../core/address.js';
 import { indicatorOfFinding, type ListedFinding } from '../../intel/findings/list.js';
-import { uuidOf, type Indicator } from '../../intel/indicator.js';
+import { firstHandUntil, uuidOf, type Indicator } from '../../intel/indicator.js';
 import { hashesOf } from '../../intel/subjects/file.js';
 import { byType } from '../../intel/subjects/index.js';
+import { STIX_MARKINGS, type Tlp } from '../../records/marking.js';
+import { FIRST_HAND_UNTIL, NEVER_FIRST_HAND } from '../../records/relay.js';
 import { isBad } from '../../records/verdict.js';
 import { idOf, summaryOf } from './format.js';
-
-/** The ids of STIX's predefined TLP markings. STIX lacks AMBER+STRICT, so that id is from OASIS's TLP 2.0 extension. */
-const MARKINGS: Record<Tlp, string> = {
-  CLEAR: '613f2e26-407d-48c7-9eca-b8e91df99dc9',
-  GREEN: '34098fce-860f-48ae-8e50-ebd3cc5e41da',
-  AMBER: 'f88d31f6-486f-44da-b317-01333bde0b82',
-  'AMBER+STRICT': '939a9414-2ddd-4d32-a0cd-375ea402b003',
-  RED: '5e57c739-391a-4eb3-b6be-7d15ca92d5ed',
-};
 
 /** Readers know STIX's own four markings. This one they must be given, as OASIS has published it. */
 export const STRICT_MARKING = {
   type: 'marking-definition',
   spec_version: '2.1',
-  id: `marking-definition--${MARKINGS['AMBER+STRICT']}`,
+  id: `marking-definition--${STIX_MARKINGS['AMBER+STRICT']}`,
   created: '2022-10-01T00:00:00.000Z',
   name: 'TLP:AMBER+STRICT',
   extensions: {
@@ -44,6 +38,8 @@ const HASH_NAMES = { md5: 'MD5', sha1: "'SHA-1'", sha256: "'SHA-256'" };
 const testsOf = byType<string[]>({
   file: (file) => hashesOf(file).map(({ type, hash }) => `file:hashes.${HASH_NAMES[type]} = '${hash}'`),
   url: ({ value }) => [`url:value = '${value.replace(/['\\]/g, '\\$&')}'`],
+  domain: ({ value }) => [`domain-name:value = '${value}'`],
+  ip: ({ value }) => [`${isIpv6(value) ? 'ipv6' : 'ipv4'}-addr:value = '${value}'`],
 });
 
 const INDICATOR_TYPES = {
@@ -61,7 +57,7 @@ interface Stamp {
 }
 
 function common(type: string, id: string, { tlp, created, modified }: Stamp): object {
-  const object_marking_refs = [`marking-definition--${MARKINGS[tlp]}`];
+  const object_marking_refs = [`marking-definition--${STIX_MARKINGS[tlp]}`];
   return { type, spec_version: '2.1', id, created, modified: modified < created ? created : modified, object_marking_refs };
 }
 
@@ -77,6 +73,7 @@ export function stixIndicator(indicator: Indicator, stamp: Stamp): object {
     valid_from: first_seen ?? stamp.created,
     valid_until: active_until ?? undefined,
     labels: isBad(verdict) ? [verdict, ...families, ...cves] : [verdict],
+    [FIRST_HAND_UNTIL]: indicator.first_hand_until === undefined ? undefined : (firstHandUntil(indicator) ?? NEVER_FIRST_HAND),
   };
 }
 

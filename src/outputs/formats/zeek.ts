@@ -2,7 +2,7 @@
 import { isUtf8 } from 'node:buffer';
 import type { ExportType } from '../../config/export-filter.js';
 import type { Indicator } from '../../intel/indicator.js';
-import { hashesOf } from '../../intel/subjects/file.js';
+import { filesWith, hashesOf } from '../../intel/subjects/file.js';
 import { byType } from '../../intel/subjects/index.js';
 import { urlsWithSameKey } from '../../intel/url-keys.js';
 import { PROVIDER, type ExportFormat } from './format.js';
@@ -27,13 +27,15 @@ function zeekUrl(url: string): string {
 const entriesOf = byType<[indicator: string, type: string][], [ExportType?]>({
   file: (file, only) => hashesOf(file, only).map(({ hash }) => [hash, 'Intel::FILE_HASH']),
   url: ({ value }) => [[zeekUrl(value), 'Intel::URL']],
+  domain: ({ value }) => [[zeekText(value), 'Intel::DOMAIN']],
+  ip: ({ value }) => [[value, value.includes('/') ? 'Intel::SUBNET' : 'Intel::ADDR']],
 });
 
 export const zeek: ExportFormat = {
   mediaType: 'text/tab-separated-values; charset=utf-8',
   open(options) {
     const { type, stillWanted } = options;
-    /** Zeek ignores letter case, so several indicators may be one entry. These entries stay, in lower case. */
+    /** Zeek ignores letter case, and two files may have one hash, so several indicators may be one entry. These entries stay, in lower case. */
     let kept = new Set<string>();
     const writer = (removes: boolean) => (indicator: Indicator) => {
       const entries = entriesOf(indicator.subject, type).filter(([entry]) => !removes || !kept.has(entry.toLowerCase()));
@@ -44,7 +46,14 @@ export const zeek: ExportFormat = {
       head: `#fields\tindicator\tindicator_type\tmeta.source\tmeta.desc${stillWanted ? '\tmeta.remove' : ''}\n`,
       async prepare(sql, _, withdrawn) {
         const urls = withdrawn.flatMap(({ subject }) => (subject.type === 'url' ? subject.value : []));
-        const wanted = urls.length > 0 ? await stillWanted?.(await urlsWithSameKey(sql, urls)) : [];
+        const hashes = withdrawn.flatMap(({ subject }) =>
+          subject.type === 'file' ? hashesOf(subject).map(({ hash }) => hash) : [],
+        );
+        const alike = [
+          ...(urls.length > 0 ? await urlsWithSameKey(sql, urls) : []),
+          ...(await filesWith(sql, hashes, true)).map(({ subject }) => subject),
+        ];
+        const wanted = alike.length > 0 ? await stillWanted?.(alike) : [];
         kept = new Set(wanted?.flatMap(({ subject }) => entriesOf(subject).map(([entry]) => entry.toLowerCase())));
       },
       write: writer(false),

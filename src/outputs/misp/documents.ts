@@ -1,10 +1,11 @@
 // The three kinds of file in a MISP feed: the manifest, an event, and the hashes by which MISP caches a feed.
 import { hash } from 'node:crypto';
 import type { Sql } from '../../backends/database/database.js';
-import type { Tlp } from '../../config/intel.js';
-import { uuidOf } from '../../intel/indicator.js';
+import type { Tlp } from '../../records/marking.js';
+import { firstHandUntil, tlpOf, uuidOf } from '../../intel/indicator.js';
 import { hashesOf } from '../../intel/subjects/file.js';
 import { byType } from '../../intel/subjects/index.js';
+import { FIRST_HAND_UNTIL, NEVER_FIRST_HAND } from '../../records/relay.js';
 import { framed } from '../export/export.js';
 import { idOf, PROVIDER, summaryOf } from '../formats/format.js';
 import { readVersions, type Version } from '../versions.js';
@@ -42,6 +43,8 @@ async function* membersOf(sql: Sql, withPrivate: boolean, event?: string): Async
   }
 }
 
+const tagsOf = (tlp: Tlp): object[] => [{ name: `tlp:${tlp.toLowerCase()}` }];
+
 function headOf({ day, title, timestamp }: MispEvent, tlp: Tlp): object {
   return {
     info: `${title}, first seen on ${day}`,
@@ -50,17 +53,19 @@ function headOf({ day, title, timestamp }: MispEvent, tlp: Tlp): object {
     analysis: ANALYSIS_COMPLETED,
     threat_level_id: THREAT_LEVEL_MEDIUM,
     Orgc: ORGANISATION,
-    Tag: [{ name: `tlp:${tlp.toLowerCase()}` }],
+    Tag: tagsOf(tlp),
   };
 }
 
 const valuesOf = byType<{ type: string; category: string; value: string }[]>({
   file: (file) => hashesOf(file).map(({ type, hash: value }) => ({ type, category: 'Payload delivery', value })),
   url: ({ value }) => [{ type: 'url', category: 'Network activity', value }],
+  domain: ({ value }) => [{ type: 'domain', category: 'Network activity', value }],
+  ip: ({ value }) => [{ type: 'ip-dst', category: 'Network activity', value }],
 });
 
 /** MISP takes a new version of an attribute only if its timestamp has risen, so a withdrawn one has the event's. */
-function attributesOf({ id, ends, changed, version }: Member, event: MispEvent): object[] {
+function attributesOf({ id, ends, changed, version }: Member, event: MispEvent, usual: Tlp): object[] {
   const to_ids = !version.isEnded && ends > event.expired_at;
   return valuesOf(version.subject).map(({ type, category, value }) => ({
     uuid: uuidOf(`${event.id} ${id} ${type}`),
@@ -69,6 +74,8 @@ function attributesOf({ id, ends, changed, version }: Member, event: MispEvent):
     value,
     to_ids,
     comment: summaryOf(version),
+    Tag: version.marking && tagsOf(tlpOf(version, usual)),
+    [FIRST_HAND_UNTIL]: firstHandUntil(version) ?? NEVER_FIRST_HAND,
     timestamp: String(to_ids ? (changed ?? Math.floor(Date.parse(version.updated_at) / 1000)) : event.timestamp),
   }));
 }
@@ -88,7 +95,7 @@ export function eventText(sql: Sql, event: MispEvent, tlp: Tlp, withPrivate = fa
   const written = new Set<string>();
   function render(member: Member): string {
     if (written.has(member.id)) return '';
-    const attributes = attributesOf(member, event).map((attribute) => JSON.stringify(attribute));
+    const attributes = attributesOf(member, event, tlp).map((attribute) => JSON.stringify(attribute));
     return `${written.add(member.id).size > 1 ? ',' : ''}\n${attributes.join(',\n')}`;
   }
   const frame = { head: `{"Event":${head.slice(0, -1)},"Attribute":[`, tail: () => '\n]}}\n' };

@@ -34,7 +34,7 @@ export function readEvents(sql: Sql, id?: string): Promise<MispEvent[]> {
 /** An event outlives `intel.publish_private`, so it is never named after a family that only a Worker may have named. */
 function titleOf({ families, cves, isPrivate, subject }: Version): string {
   const [name] = isPrivate ? [] : [...families, ...cves];
-  return name ?? `Other ${nounOf(subject.type)}s`;
+  return name ?? `Other ${nounOf(subject.type).replace(/s$/, 'se')}s`;
 }
 
 function memberOf(version: Version): object {

@@ -1,6 +1,7 @@
 // A TAXII collection: the STIX objects of one type's indicators, each at a number of the store's sequence. They are made when read.
 import { queryRow, type Sql } from '../../backends/database/database.js';
-import type { Tlp } from '../../config/intel.js';
+import { tlpOf } from '../../intel/indicator.js';
+import type { Tlp } from '../../records/marking.js';
 import type { SubjectType } from '../../records/sighting.js';
 import { idOf } from '../formats/format.js';
 import { otherCreationTimes } from '../formats/stix-created.js';
@@ -31,7 +32,8 @@ export interface Collection {
 
 /** An indicator, and then its links to its families. One that has been withdrawn has no links. */
 function objectsOf(version: Version): PlacedObject[] {
-  const { added, created, updated_at: modified, tlp } = version;
+  const { added, created, updated_at: modified } = version;
+  const tlp = tlpOf(version, version.usualTlp);
   const links = version.isEnded ? [] : linksOf(version);
   return [
     { id: idOf(version), added, modified, render: () => stixIndicator(version, { tlp, created, modified }) },

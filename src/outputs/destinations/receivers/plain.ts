@@ -1,7 +1,7 @@
 // A message as plain JSON, for the receivers that have no format of their own.
-import type { Tlp } from '../../../config/intel.js';
+import type { Tlp } from '../../../records/marking.js';
 import { idOf, summaryOf } from '../../formats/format.js';
-import { plainFacts } from '../../../intel/indicator.js';
+import { plainFacts, tlpOf } from '../../../intel/indicator.js';
 import type { Message } from './receiver.js';
 
 export function plainData(message: Message, tlp: Tlp): object {
@@ -14,5 +14,11 @@ export function plainData(message: Message, tlp: Tlp): object {
     type: indicator.subject.type,
     value: indicator.subject.value,
   };
-  return { ...head, description: summaryOf(indicator), updated_at: indicator.updated_at, ...plainFacts(indicator), tlp };
+  return {
+    ...head,
+    description: summaryOf(indicator),
+    updated_at: indicator.updated_at,
+    ...plainFacts(indicator),
+    tlp: tlpOf(indicator, tlp),
+  };
 }

@@ -4,6 +4,7 @@ import { AccessTokens } from '../../../api/oauth.js';
 import type { HttpResponse } from '../../../api/response.js';
 import type { DestinationOf } from '../../../config/destinations.js';
 import { Failure, isFailure } from '../../../core/failure.js';
+import { tlpOf } from '../../../intel/indicator.js';
 import { idOf, PROVIDER } from '../../formats/format.js';
 import { stixFinding, stixIndicator } from '../../formats/stix.js';
 import { creationTimes } from '../../formats/stix-created.js';
@@ -54,7 +55,7 @@ export function openSentinel(options: DestinationOf<'sentinel'>, { intel, databa
           message.type === 'finding'
             ? stixFinding(message.finding, intel)
             : stixIndicator(message.indicator, {
-                tlp: intel.tlp,
+                tlp: tlpOf(message.indicator, intel.tlp),
                 created: createdOf(idOf(message)),
                 modified: new Date(message.version).toISOString(),
               });

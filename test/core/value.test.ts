@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { hashTypeOf, readHashList } from '../../src/core/hashes.js';
 import { normaliseUrl } from '../../src/core/url.js';
-import { readValue } from '../../src/intel/value.js';
+import { readValue } from '../../src/core/value.js';
 import { forAll, hash, madeOf } from '../support/property.js';
 
 const url = fc.webUrl({

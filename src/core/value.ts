@@ -1,7 +1,7 @@
-// Parses a hash, URL, host or address as an analyst might paste it: quoted, defanged or without a scheme.
-import { isIP } from 'node:net';
-import { hashTypeOf, type HashType } from '../core/hashes.js';
-import { normaliseUrl } from '../core/url.js';
+// Parses a hash, URL, host, address or network as an analyst might paste it: quoted, defanged or without a scheme.
+import { readAddress } from './address.js';
+import { hashTypeOf, type HashType } from './hashes.js';
+import { normaliseUrl } from './url.js';
 
 export interface Value {
   type: HashType | 'url' | 'host' | 'ip';
@@ -37,12 +37,13 @@ export function refang(text: string): string {
 const storedUrl = (text: string): ReturnType<typeof normaliseUrl> => normaliseUrl(text.replace(/\0|\p{Cs}/gu, '\ufffd'));
 
 function withoutScheme(text: string): Value | undefined {
-  if (isIP(text) === 6) return withoutScheme(`[${text}]`);
+  const address = /^[^/]*[.:x]/i.test(text) && readAddress(text.replace(/^\/\//, ''));
+  if (address) return { type: 'ip', forms: [address] };
   const [, name = '', rest] = /^(\[[^\]]*\]|[^/?#:]*)(?::\d{1,5})?([/?#][^]*)?$/.exec(text.replace(/^\/\//, '')) ?? [];
-  const isAddress = isIP(name.replace(/^\[(.*)\]$/, '$1')) > 0;
+  const isAddress = readAddress(name) !== undefined;
   const { url, host } = storedUrl(text);
   if (!host || !(isAddress || HOST_NAME.test(name))) return undefined;
-  if (rest === undefined) return { type: isAddress ? 'ip' : 'host', forms: [host] };
+  if (rest === undefined) return { type: 'host', forms: [host] };
   return { type: 'url', forms: [url, storedUrl(`https://${text.replace(/^\/\//, '')}`).url] };
 }
 

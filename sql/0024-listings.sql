@@ -1,0 +1,67 @@
+-- What operators and other feeds list, and the indexes for domains and addresses.
+
+CREATE TABLE threatweir.listings (
+  event_id text COLLATE "C" PRIMARY KEY,
+  schema_version bigint NOT NULL,
+  observed_at timestamptz NOT NULL,
+  raw_ref text NOT NULL,
+  source text NOT NULL,
+  entry text NOT NULL,
+  action text NOT NULL,
+  type text NOT NULL,
+  value text NOT NULL,
+  sha256 text COLLATE "C",
+  md5 text COLLATE "C",
+  host text,
+  verdict text,
+  families jsonb NOT NULL,
+  actors jsonb NOT NULL,
+  tlp text,
+  is_private boolean NOT NULL,
+  is_relayed boolean NOT NULL,
+  first_seen timestamptz,
+  last_seen timestamptz,
+  listed_at timestamptz NOT NULL,
+  expires_at timestamptz,
+  author text,
+  reason text,
+  ingested_at timestamptz NOT NULL DEFAULT now()
+);
+-- A URL may be too long for a B-tree.
+CREATE INDEX ON threatweir.listings USING hash (value) WHERE type = 'url' AND action IN ('add', 'remove');
+CREATE INDEX ON threatweir.listings (value COLLATE "C") WHERE type <> 'url' AND action IN ('add', 'remove');
+CREATE INDEX ON threatweir.listings USING hash (value) WHERE action IN ('allow', 'disallow');
+CREATE INDEX ON threatweir.listings (sha256) WHERE sha256 IS NOT NULL;
+CREATE INDEX ON threatweir.listings (md5) WHERE md5 IS NOT NULL;
+CREATE INDEX ON threatweir.listings (host) WHERE host IS NOT NULL;
+CREATE INDEX ON threatweir.listings (source, entry);
+-- These say quickly whether there is any listing of a type, any that allows, and any file that lacks a SHA-1.
+CREATE INDEX ON threatweir.listings (type, action);
+CREATE INDEX ON threatweir.listings (type) WHERE type = 'file' AND length(value) <> 40;
+CREATE INDEX ON threatweir.retired_sightings (subject) WHERE type = 'file' AND length(subject) <> 40;
+CREATE INDEX ON threatweir.retired_sightings (subject) WHERE type IN ('domain', 'ip');
+
+-- Each network of more than one address that has been listed or allowed. A trigger fills it.
+CREATE TABLE threatweir.networks (value text COLLATE "C" PRIMARY KEY, network inet NOT NULL);
+CREATE INDEX ON threatweir.networks USING gist (network inet_ops);
+
+-- These find the indicators within a domain or a network.
+CREATE INDEX ON threatweir.indicator_store ((reverse(value) COLLATE "C")) WHERE type = 'domain';
+CREATE INDEX ON threatweir.indicator_store ((CASE type WHEN 'ip' THEN value::inet END)) WHERE type = 'ip';
+
+CALL threatweir.fence('listings', 'networks');
+
+CREATE OR REPLACE VIEW threatweir.allow_list AS
+SELECT type, value, author, reason, decided_at, expires_at FROM threatweir.allow_decisions AS decision
+WHERE action = 'add' AND coalesce(expires_at > now(), true) AND NOT EXISTS (
+  SELECT 1 FROM threatweir.allow_decisions AS later
+  WHERE later.value = decision.value
+    AND (later.decided_at, later.event_id) > (decision.decided_at, decision.event_id))
+UNION ALL
+SELECT CASE WHEN type <> 'file' THEN type WHEN value = md5 THEN 'md5' WHEN value = sha256 THEN 'sha256' ELSE 'sha1' END,
+  value, source, reason, listed_at, expires_at
+FROM threatweir.listings AS listing
+WHERE action = 'allow' AND coalesce(expires_at > now(), true) AND NOT EXISTS (
+  SELECT 1 FROM threatweir.listings AS later
+  WHERE later.value = listing.value AND later.source = listing.source AND later.entry = listing.entry AND action IN ('allow', 'disallow')
+    AND (later.listed_at, later.event_id) > (listing.listed_at, listing.event_id));

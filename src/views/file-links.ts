@@ -1,0 +1,97 @@
+// One source may know a file by its MD5, another by its SHA-256 and a third by its SHA-1. A sighting that has several of those links
+// them. A subject without a SHA-1 is *loose*, and its sightings count for its *owner*: the best hash that is linked to it.
+import { EMPTY_FILE } from '../core/hashes.js';
+import type { Kind } from '../records/kind.js';
+import {
+  IN_POSTGRES,
+  selectSightings,
+  SIGHTING_COLUMNS,
+  sightingsView,
+  storedSightings,
+  type IndicatorSql,
+} from './sightings.js';
+
+const IS_LOOSE = 'length(subject) <> 40';
+
+/** A source may give the empty file's hash in place of one that it lacks. */
+export const ownHash = (name: 'sha256' | 'md5'): string =>
+  `CASE WHEN ${name} <> '${EMPTY_FILE[name]}' OR subject = '${EMPTY_FILE.sha1}' THEN ${name} END`;
+
+/** The sightings whose hashes count as linked. A link that only a private source has made is private. */
+export const links = (withPrivate: string): string => `role = 'verdict' AND (${withPrivate} OR NOT is_private)`;
+
+/**
+ * A query of each subject of the sightings `loose` with its `owner`, which may be itself. Two files may share an MD5, so a subject
+ * may have several owners, and an MD5 links no files whose SHA-256 differs.
+ */
+function owners(sql: IndicatorSql, loose: string, all: string, withPrivate: string): string {
+  const having = (column: string, rows: string): string => `SELECT DISTINCT subject AS owner, ${ownHash('sha256')} AS sha256, md5
+    FROM ${all} AS sighting WHERE ${links(withPrivate)} AND ${sql.among(column, `SELECT ${column} FROM ${rows} WHERE ${column} IS NOT NULL`)}`;
+  return `WITH own AS MATERIALIZED (
+    SELECT subject, CASE WHEN length(subject) = 64 THEN max(${ownHash('sha256')}) END AS sha256,
+      max(${ownHash('md5')}) FILTER (WHERE length(subject) = 32 OR ${links(withPrivate)}) AS md5
+    FROM ${loose} AS sighting GROUP BY subject
+  ), by_md5 AS MATERIALIZED (
+    SELECT subject, owner, coalesce(own.sha256, other.sha256) AS sha256 FROM own JOIN (${having('md5', 'own')}) AS other USING (md5)
+    WHERE own.sha256 IS NULL OR (other.sha256 IS NULL AND length(owner) = 40)
+  ), widened AS MATERIALIZED (SELECT subject, sha256 FROM own UNION SELECT subject, sha256 FROM by_md5)
+  SELECT subject, owner FROM (
+    SELECT *, rank() OVER (PARTITION BY subject ORDER BY length(owner) = 40 DESC, length(owner) DESC) AS place FROM (
+      SELECT subject, subject AS owner FROM own UNION SELECT subject, owner FROM by_md5
+      UNION SELECT subject, owner FROM widened JOIN (${having('sha256', 'widened')}) AS other USING (sha256)) AS candidates
+  ) AS ranked WHERE place = 1`;
+}
+
+const UNDER_OWNER = SIGHTING_COLUMNS.replace('subject', 'owner AS subject');
+
+/** All the sightings of files, each under its owner. */
+export function underOwners(sql: IndicatorSql, sightings: string): string {
+  const loose = `(SELECT * FROM said WHERE ${IS_LOOSE})`;
+  return `(WITH said AS ${sightings} SELECT * FROM said WHERE NOT ${IS_LOOSE}
+    UNION ALL SELECT ${UNDER_OWNER} FROM said JOIN (${owners(sql, loose, 'said', 'true')}) AS linked USING (subject))`;
+}
+
+// The rest is for Postgres, which starts from a few subjects and goes by its indexes.
+
+export const LOOSE_VIEW = 'threatweir.loose_sightings';
+
+/** The SELECTs of `LOOSE_VIEW`. A declaration whose subject is the column `sha1` has none that is loose. */
+export function looseSightings(kinds: Kind[]): string[] {
+  const declared = kinds.flatMap(({ table, sightings }) =>
+    sightings(IN_POSTGRES).flatMap((sighting) =>
+      sighting.type === 'file' && sighting.subject !== 'sha1' ? selectSightings(sighting, IN_POSTGRES.relation(table)) : [],
+    ),
+  );
+  const retired = storedSightings('file', 'threatweir.retired_sightings');
+  return [...declared, `${retired} AND is_private`, `${retired} AND NOT is_private`].map(
+    (select) => `SELECT * FROM (${select}) AS sighting WHERE ${IS_LOOSE}`,
+  );
+}
+
+/** A file that many tasks have had tells its hashes in its first few sightings. */
+const ENOUGH_PRIVATE = 50;
+
+/** The loose subjects that may be linked to the files $1, with their owners. Private links count if $2 is true. */
+export function linksAround(): string {
+  const hashes = `SELECT DISTINCT hash FROM unnest($1) AS given (value), LATERAL (
+      SELECT value AS sha256, value AS md5
+      UNION ALL SELECT sha256, md5 FROM ${sightingsView('file')} WHERE subject = value AND NOT is_private
+      UNION ALL (SELECT sha256, md5 FROM ${sightingsView('file')} WHERE subject = value AND is_private LIMIT ${ENOUGH_PRIVATE})
+    ) AS known, unnest(ARRAY[sha256, md5]) AS hash WHERE EXISTS (SELECT FROM ${LOOSE_VIEW})`;
+  const sharing = (column: string, length: number): string => `SELECT unnest(ARRAY[subject, md5]) FROM ${LOOSE_VIEW}
+    WHERE ${IN_POSTGRES.among(column, `SELECT hash FROM hashes WHERE length(hash) = ${length}`)}`;
+  const near = IN_POSTGRES.among('subject', `${sharing('sha256', 64)} UNION ${sharing('md5', 32)}`);
+  const linked = owners(IN_POSTGRES, `(SELECT * FROM ${LOOSE_VIEW} WHERE ${near})`, sightingsView('file'), '$2');
+  return `WITH hashes AS MATERIALIZED (${hashes})
+    SELECT subject, owner, owner IN (SELECT unnest($1)) FROM (${linked}) AS linked WHERE EXISTS (TABLE hashes)`;
+}
+
+/** The sightings that count for the files in the array `values`. */
+export const sightingsOfFiles = (values: string, withPrivate: string): string =>
+  `SELECT * FROM ${sightingsView('file')} WHERE subject = ANY (${values}) AND NOT ${IS_LOOSE}
+  UNION ALL SELECT ${UNDER_OWNER} FROM threatweir.file_links(${values}, ${withPrivate}) AS link (loose, owner, is_asked),
+    LATERAL (SELECT * FROM ${LOOSE_VIEW} WHERE subject = loose OFFSET 0) AS sighting WHERE is_asked`;
+
+/** A query of the files whose facts may change when those in the array `values` get or lose a sighting. */
+export const linkedFiles = (values: string): string =>
+  `SELECT unnest(ARRAY[subject, owner]) FROM unnest(ARRAY[true, false]) AS with_private, threatweir.file_links(${values}, with_private)`;
