@@ -14,6 +14,7 @@ import { FORMAT_NAMES, FORMATS, type FormatName } from '../outputs/formats/index
 import { LakeHistory } from '../lake/history/history.js';
 import { flaggedLater, lookUp, type LookupResult } from '../intel/lookup.js';
 import type { Services } from '../pipeline/services.js';
+import { PEER_HEADER } from '../records/relay.js';
 import { admitToVersions, lacksPrivate } from './access.js';
 import {
   exportQuery,
@@ -89,11 +90,12 @@ export function intelRoutes(server: FastifyInstance, services: Services, readers
   }
 
   let openExports = 0;
-  server.get<{ Params: { format: string } }>('/v1/export/:format', route, async ({ params, query, seesPrivate }, reply) => {
+  server.get<{ Params: { format: string } }>('/v1/export/:format', route, async (request, reply) => {
+    const { params, query, headers, seesPrivate } = request;
     const name = FORMAT_NAMES.find((known) => known === params.format);
     if (!name)
       throw new Failure('usage', 'There is no such format', { status: 404, remedy: `Choose from ${FORMAT_NAMES.join(', ')}.` });
-    const { after, ...filter } = exportQuery.parse(query);
+    const { after, ...filter } = { ...exportQuery.parse(query), isForPeer: PEER_HEADER in headers };
     if (filter.include_private && !seesPrivate) throw lacksPrivate('Leave out include_private.');
     if (filter.family) await readers.answer((sql) => checkFamilies(sql, filter));
     const parts =

@@ -5,6 +5,7 @@ import type { Address } from '../config/server.js';
 import { describe, Failure } from '../core/failure.js';
 import type { Log } from '../core/log.js';
 import { loadTls, type TlsOptions } from '../core/tls.js';
+import { PEER_HEADER } from '../records/relay.js';
 import { explainError } from './errors.js';
 
 export interface Server {
@@ -23,6 +24,7 @@ export function createServer(log: Log, tls?: TlsOptions): FastifyInstance {
   const options = { requestTimeout: 300_000, routerOptions };
   const server = (tls ? fastify({ ...options, https: loadTls(tls) }) : fastify(options)) as FastifyInstance;
   server.addHook('onSend', (_, reply, payload, next) => {
+    void reply.header(PEER_HEADER, '1');
     if (reply.statusCode === 503) void reply.header('retry-after', RETRY_AFTER_SECONDS);
     next(null, payload);
   });

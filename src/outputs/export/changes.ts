@@ -9,7 +9,7 @@ import { SUBJECT_TYPES } from '../../records/sighting.js';
 import { FORMAT_NAMES, FORMATS, type FormatName } from '../formats/index.js';
 import { readVersions, versionsAfter, type Version } from '../versions.js';
 import { framed, typeFor } from './export.js';
-import { hasNames, hasType, matcher, subjectTypeOf } from './filter.js';
+import { asSeenBy, hasNames, hasType, matcher, subjectTypeOf, type ExportRequest } from './filter.js';
 
 const canWithdraw = (name: FormatName): boolean => !!FORMATS[name].open({ tlp: 'RED', now: '' }).withdraw;
 
@@ -44,7 +44,7 @@ export function exportChanges(
   state: StoreState,
   name: FormatName,
   after: number,
-  given: ExportFilter,
+  given: ExportRequest,
   withPrivate: boolean,
 ): AsyncGenerator<string> {
   const type = typeFor(name, given.type);
@@ -63,7 +63,8 @@ export function exportChanges(
     for (const one of type ? [subjectTypeOf(type)] : SUBJECT_TYPES)
       yield* versionsAfter(sql, { type: one, after, upTo: state.last_seq, withPrivate });
   }
-  return framed(writer, pages(), async (versions) => {
+  return framed(writer, pages(), async (page) => {
+    const versions = page.map((version) => asSeenBy(given, version));
     const wanted = versions.filter(isWanted);
     const withdrawn = versions.flatMap((version) =>
       !isWanted(version) && isWithdrawn(version) ? endedAt(version, Math.min(nowMs, Date.parse(version.updated_at))) : [],

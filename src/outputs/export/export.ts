@@ -1,6 +1,6 @@
 import { Readable } from 'node:stream';
 import { isReadOnly, type Sql } from '../../backends/database/database.js';
-import type { ExportType, ExportFilter } from '../../config/export-filter.js';
+import type { ExportType } from '../../config/export-filter.js';
 import type { IntelOptions } from '../../config/intel.js';
 import { chunks } from '../../core/collections.js';
 import { Failure } from '../../core/failure.js';
@@ -11,7 +11,7 @@ import { endOfStretch, factsFor, FIRST_ID, LAST_ID, storedColumns } from '../../
 import { readQueue, type StoreWriter } from '../../intel/store/writer.js';
 import type { ExportFormat, Writer } from '../formats/format.js';
 import { FORMATS, type FormatName } from '../formats/index.js';
-import { matcher, roughCondition, sinceOf } from './filter.js';
+import { asSeenBy, matcher, roughCondition, sinceOf, type ExportRequest } from './filter.js';
 
 /** An output's text, in parts. */
 export type Text = AsyncGenerator<string>;
@@ -67,9 +67,15 @@ async function* unwritten(sql: Sql, store: StoreWriter, options: IndicatorOption
 }
 
 /** Streams the text of an export. Throws at once if the format does not support the requested type. */
-export function exportIndicators(sql: Sql, store: StoreWriter, name: FormatName, given: ExportFilter, intel: IntelOptions): Text {
+export function exportIndicators(
+  sql: Sql,
+  store: StoreWriter,
+  name: FormatName,
+  given: ExportRequest,
+  intel: IntelOptions,
+): Text {
   const { active_for, tlp } = intel;
-  const filter = { ...given, type: typeFor(name, given.type) };
+  const filter = { ...given, type: typeFor(name, given.type), include_inactive: given.include_inactive && !given.isForPeer };
   const now = Date.now() / 1000;
   const writer = FORMATS[name].open({ tlp, now: isoTime(now), type: filter.type });
   const [condition, parameters] = roughCondition('seen', filter, now, active_for);
@@ -89,7 +95,7 @@ export function exportIndicators(sql: Sql, store: StoreWriter, name: FormatName,
   }
   const isWanted = matcher(filter, now);
   return framed(writer, pages(), async (indicators) => {
-    const wanted = indicators.filter(isWanted);
+    const wanted = indicators.map((indicator) => asSeenBy(filter, indicator)).filter(isWanted);
     await writer.prepare?.(sql, wanted, []);
     return wanted.map((indicator) => writer.write(indicator)).join('');
   });

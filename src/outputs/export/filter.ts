@@ -1,11 +1,18 @@
 import type { ExportFilter, ExportType } from '../../config/export-filter.js';
 import { isoTime, resolveTime } from '../../core/time.js';
 import { indicatorOfFinding, type ListedFinding } from '../../intel/findings/list.js';
-import type { Facts, Indicator } from '../../intel/indicator.js';
+import { firstHandUntil, type Facts, type Indicator } from '../../intel/indicator.js';
 import { hashesOf } from '../../intel/subjects/file.js';
 import { byType } from '../../intel/subjects/index.js';
 import { SUBJECT_TYPES, type SubjectType } from '../../records/sighting.js';
 import { isBad } from '../../records/verdict.js';
+
+/** What an export is to hold. `isForPeer` says that its reader is another threatweir. */
+export type ExportRequest = ExportFilter & { isForPeer?: boolean };
+
+/** An indicator as the export's reader is to see it. For another threatweir, it ends when its first-hand sources do. */
+export const asSeenBy = <T extends Indicator>({ isForPeer }: ExportRequest, indicator: T): T =>
+  isForPeer ? { ...indicator, active_until: firstHandUntil(indicator), first_hand_until: undefined } : indicator;
 
 /** The filter's `since` as an ISO time, or '' if it has none. */
 export const sinceOf = ({ since }: ExportFilter, now: number): string =>
