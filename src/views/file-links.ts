@@ -18,7 +18,7 @@ export const ownHash = (name: 'sha256' | 'md5'): string =>
   `CASE WHEN ${name} <> '${EMPTY_FILE[name]}' OR subject = '${EMPTY_FILE.sha1}' THEN ${name} END`;
 
 /** The sightings whose hashes count as linked. A link that only a private source has made is private. */
-export const links = (withPrivate: string): string => `role = 'verdict' AND (${withPrivate} OR NOT is_private)`;
+const links = (withPrivate: string): string => `role = 'verdict' AND (${withPrivate} OR NOT is_private)`;
 
 /**
  * A query of each subject of the sightings `loose` with its `owner`, which may be itself. Two files may share an MD5, so a subject
@@ -54,6 +54,7 @@ export function underOwners(sql: IndicatorSql, sightings: string): string {
 // The rest is for Postgres, which starts from a few subjects and goes by its indexes.
 
 export const LOOSE_VIEW = 'threatweir.loose_sightings';
+export const ANY_LOOSE = `EXISTS (SELECT FROM ${LOOSE_VIEW})`;
 
 /** The SELECTs of `LOOSE_VIEW`. A declaration whose subject is the column `sha1` has none that is loose. */
 export function looseSightings(kinds: Kind[]): string[] {
@@ -77,13 +78,13 @@ export function linksAround(): string {
       SELECT value AS sha256, value AS md5
       UNION ALL SELECT sha256, md5 FROM ${sightingsView('file')} WHERE subject = value AND NOT is_private
       UNION ALL (SELECT sha256, md5 FROM ${sightingsView('file')} WHERE subject = value AND is_private LIMIT ${ENOUGH_PRIVATE})
-    ) AS known, unnest(ARRAY[sha256, md5]) AS hash WHERE EXISTS (SELECT FROM ${LOOSE_VIEW})`;
+    ) AS known, unnest(ARRAY[sha256, md5]) AS hash`;
   const sharing = (column: string, length: number): string => `SELECT unnest(ARRAY[subject, md5]) FROM ${LOOSE_VIEW}
     WHERE ${IN_POSTGRES.among(column, `SELECT hash FROM hashes WHERE length(hash) = ${length}`)}`;
   const near = IN_POSTGRES.among('subject', `${sharing('sha256', 64)} UNION ${sharing('md5', 32)}`);
   const linked = owners(IN_POSTGRES, `(SELECT * FROM ${LOOSE_VIEW} WHERE ${near})`, sightingsView('file'), '$2');
   return `WITH hashes AS MATERIALIZED (${hashes})
-    SELECT subject, owner, owner IN (SELECT unnest($1)) FROM (${linked}) AS linked WHERE EXISTS (TABLE hashes)`;
+    SELECT subject, owner, owner IN (SELECT unnest($1)) FROM (${linked}) AS linked`;
 }
 
 /** The sightings that count for the files in the array `values`. */

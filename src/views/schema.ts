@@ -4,7 +4,7 @@ import type { Schema } from '../backends/database/migrate.js';
 import type { Kind } from '../records/kind.js';
 import { SUBJECT_TYPES, type Sighting, type SubjectType } from '../records/sighting.js';
 import { evidence, filesBy, sightingsOfSubjects } from './evidence.js';
-import { linksAround, LOOSE_VIEW, looseSightings } from './file-links.js';
+import { ANY_LOOSE, linksAround, LOOSE_VIEW, looseSightings } from './file-links.js';
 import { assessedRows, assessment, FACTS, indicatorsAmong, indicatorsView, MAKES_INDICATOR, sightingsFor } from './indicators.js';
 import {
   IN_POSTGRES,
@@ -55,7 +55,7 @@ function triggersOf({ table, sightings, affects }: Kind): string {
     // A deleted sighting may have been all that linked a file's hashes.
     const unlinked = queue(
       "'related'",
-      `${rows('unnest(ARRAY[sha256, md5])')} AND TG_OP = 'DELETE' AND EXISTS (SELECT FROM ${LOOSE_VIEW})`,
+      `${rows('unnest(ARRAY[sha256, md5])')} AND TG_OP = 'DELETE' AND ${ANY_LOOSE}`,
     );
     return sighting.type === 'file' ? own + unlinked : own;
   });
@@ -75,22 +75,20 @@ ${indexed(`threatweir.${table}`)}`;
 }
 
 /** A function that runs one query, which Postgres then plans once in each session. */
-function planned(signature: string, rows: string, query: string, settings = ''): string {
+function planned(signature: string, rows: string, query: string, { settings = '', onlyIf = 'true' } = {}): string {
   return `CREATE OR REPLACE FUNCTION threatweir.${signature} RETURNS ${rows} LANGUAGE plpgsql STABLE
     ${BY_INDEX} SET plan_cache_mode = force_generic_plan ${settings} AS $$ #variable_conflict use_column
-    BEGIN RETURN QUERY ${query}; END $$;`;
+    BEGIN IF ${onlyIf} THEN RETURN QUERY ${query}; END IF; END $$;`;
 }
 
 const fileLinks = (kinds: Kind[]): string[] => [
   `CREATE OR REPLACE VIEW ${LOOSE_VIEW} AS ${looseSightings(kinds).join('\nUNION ALL ')};`,
-  // Postgres expects a few rows, and would then compare each of a batch's thousands with each other.
-  // The view `indicators` calls this, also for a user who may read only the views.
-  planned(
-    'file_links(text[], boolean)',
-    'TABLE (subject text, owner text, is_asked boolean)',
-    linksAround(),
-    'SET enable_nestloop = off SET search_path = pg_catalog, pg_temp SECURITY DEFINER',
-  ),
+  planned('file_links(text[], boolean)', 'TABLE (subject text, owner text, is_asked boolean)', linksAround(), {
+    // Postgres expects a few rows, and a nested loop would compare each of a batch's thousands with each other.
+    // The view `indicators` calls this, also for a user who may read only the views.
+    settings: 'SET enable_nestloop = off SET search_path = pg_catalog, pg_temp SECURITY DEFINER',
+    onlyIf: ANY_LOOSE,
+  }),
 ];
 
 /** Each function takes some subjects, whether private sightings count, and further sightings as JSON. */
