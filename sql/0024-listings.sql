@@ -34,7 +34,8 @@ CREATE INDEX ON threatweir.listings USING hash (value) WHERE action IN ('allow',
 CREATE INDEX ON threatweir.listings (sha256) WHERE sha256 IS NOT NULL;
 CREATE INDEX ON threatweir.listings (md5) WHERE md5 IS NOT NULL;
 CREATE INDEX ON threatweir.listings (host) WHERE host IS NOT NULL;
-CREATE INDEX ON threatweir.listings (source, entry);
+-- This gives a long list in parts, with each value's listings in one part.
+CREATE INDEX ON threatweir.listings (source, entry, hashtextextended(value, 0));
 -- These say quickly whether there is any listing of a type, any that allows, and any file that lacks a SHA-1.
 CREATE INDEX ON threatweir.listings (type, action);
 CREATE INDEX ON threatweir.listings (type) WHERE type = 'file' AND length(value) <> 40;
