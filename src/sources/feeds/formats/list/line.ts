@@ -1,0 +1,91 @@
+// Finds the values in one line of a plain list, or in one cell of a table.
+import { hashTypeOf } from '../../../../core/hashes.js';
+import { MAX_VALUE_LENGTH, refang } from '../../../../core/value.js';
+import { readListed, type Listed } from '../../statement.js';
+import { isOtherName, mentionsIndicators, wordsOf } from './names.js';
+
+export const NO_VALUE = 'It is not a hash, URL, domain, address or range';
+const IN_PROSE = 'It is part of a sentence or a remark. If it is an indicator, put it on a line of its own';
+
+export interface Line {
+  subjects: Listed[];
+  /** What looks like a value and was not taken. It is empty if the line has only words. */
+  skipped: { text: string; reason: string }[];
+  /** Whether the line has words beside its values. */
+  hasWords: boolean;
+}
+
+/** The endings of files' names that are top-level domains too. */
+const FILE_ENDING = /\.(?:zip|mov|py|sh|pl|pm|rs|md|so|ps|cab|one|pub|app|run|java)$/i;
+export const mayBeFileName = (text: string): boolean => FILE_ENDING.test(text) && !/:\/\/|[[({](?:\.|dot)/i.test(text);
+
+export const withoutComment = (line: string): string => line.replace(/\s(?:#|;|\/\/\s).*|(?<=^[^\s/#]+)#(?![@?$]?#).*/, '');
+
+const PLAIN_VALUE = /^[a-z\d][^\s,;|"]*[\w/=]$/i;
+const URL_START = /^\W*[a-z*]+\[?:\]?\/\//i;
+const SECOND_URL = /(?<=^[^?#]*)[,;|](?=["'<]?h(?:tt|xx)ps?\[?:)/i;
+const SPACED_URL = /^\S+:\/\/[^\s/]+\/(?:\S*\/)?[^\s./]*(?: [^\s(#;-]\S*)+\.\w{2,4}$/;
+const MEANT_AS_VALUE = /^[\da-f]{20,}$|[a-z].*\.\w\w|\d\.\d+\.\d+\.\d|\[\.\]/i;
+const LONGEST_LABEL = 4;
+
+/** Removes the bullets, brackets, quotes and punctuation around a word, and the marks of an ad blocker's rule. */
+function bare(word: string): string {
+  const text = word.replace(/^(?:[-–—•·▪●◦‣>("'`“‘<=\uf0b7]|\*(?!\.))+/, '');
+  const isWrapped = /^[-•]?[("'`“‘<*=]/.test(word);
+  if (URL_START.test(text)) return text.replace(isWrapped ? /[)"'`”’>*,;.]{1,5}$/ : /[,;]{1,5}$/, '');
+  return text.replace(/(?:[)"'`”’>*.!]|(?<!:):){1,5}$/, '');
+}
+
+function wordsIn(line: string): string[] {
+  return line
+    .replace(/^\|\|([^\s^]+)\^(?:\$\S*)?$/, '$1')
+    .replace(/ ?([[({](?:\.|dot)[\])}]) ?/gi, '$1')
+    .replace(/(?<=^|\s)([\d.[\]]{7,21}) [-–] (?=[\d.[\]]{7,21}(?:\s|$))/g, '$1-')
+    .replace(/(?<=\d) (?=255\.\d+\.\d+\.\d)/g, '/')
+    .replace(/\b(md5|sha-?\d+|ip|domain|url)[:=](?=[^\s/])(?<!\/\S{0,2000})/gi, '$1: ')
+    .split(/\s+/)
+    .flatMap((word) => word.split(URL_START.test(word) ? SECOND_URL : /[,;|]/))
+    .filter(Boolean);
+}
+
+/** Why a value that follows these words is not taken. `isSure` says that it is a hash or defanged, as a reference is not. */
+function objectionTo(label: string[], isFirst: boolean, isSure: boolean): string | undefined {
+  const words = wordsOf(label.filter((word) => !/\.\w/.test(word)).join(' '));
+  const endsInColon = /[:=]$/.test(label.at(-1) ?? '');
+  if (label.length > LONGEST_LABEL || !(isFirst || endsInColon)) return IN_PROSE;
+  if (isOtherName(words)) return `It is labelled "${label.join(' ').replace(/:$/, '')}"`;
+  return mentionsIndicators(words.replace(/\bc c\b/, 'c2')) || isSure ? undefined : IN_PROSE;
+}
+
+/**
+ * Takes the values that begin the line or follow a label such as `C2:`. A value in a sentence or a remark is skipped, because
+ * advisories name harmless sites there.
+ */
+export function readLine(line: string): Line {
+  const whole = line.length > MAX_VALUE_LENGTH || !(PLAIN_VALUE.test(line) || SPACED_URL.test(line)) ? [] : readListed(line);
+  const read: Line = { subjects: whole, skipped: [], hasWords: false };
+  if (whole.length > 0) return read;
+  const words = wordsIn(line).map((word) => ({ word, text: word.length > MAX_VALUE_LENGTH ? '' : bare(word) }));
+  const hasHash = words.some(({ text }) => hashTypeOf(text));
+  let [label, objection] = [[] as string[], undefined as string | undefined];
+  for (const { word, text } of words) {
+    const subjects = readListed(text);
+    const isFileName = hasHash && (subjects.length === 0 ? /\.[a-z]\w*$/i.test(text) : mayBeFileName(text));
+    if (subjects.length > 0 && !isFileName) {
+      const isSure = subjects[0]?.type === 'file' || refang(text) !== text;
+      if (label.length > 0) objection = objectionTo(label, read.subjects.length === 0, isSure);
+      else if (word.startsWith('(') && read.subjects.length > 0) objection = IN_PROSE;
+      if (objection) read.skipped.push({ text, reason: objection });
+      else read.subjects.push(...subjects);
+      label = [];
+    } else if (isFileName) read.hasWords = true;
+    else if (label.length === 0 && MEANT_AS_VALUE.test(word.slice(0, 300))) read.skipped.push({ text: word, reason: NO_VALUE });
+    else if (
+      label.length > 0 ? /[\p{L}:=]/u.test(word) : /\p{L}/u.test(word) && !/^(?:and|or|o|[a-z][.)]|\d[\d:.TZ+-]+)$/.test(word)
+    ) {
+      label.push(word);
+      read.hasWords = true;
+    }
+  }
+  return read;
+}
