@@ -66,3 +66,18 @@ WHERE action = 'allow' AND coalesce(expires_at > now(), true) AND NOT EXISTS (
   SELECT 1 FROM threatweir.listings AS later
   WHERE later.value = listing.value AND later.source = listing.source AND later.entry = listing.entry AND action IN ('allow', 'disallow')
     AND (later.listed_at, later.event_id) > (listing.listed_at, listing.event_id));
+
+-- Blocklists cut out what is allowed within an indicator. In the order of this key, those values follow the indicator's own.
+CREATE FUNCTION threatweir.nesting_key(type text, value text) RETURNS text LANGUAGE sql IMMUTABLE AS $$
+  SELECT CASE type WHEN 'domain' THEN 'd' || reverse(value) WHEN 'ip' THEN 'i' || encode(substr(inet_send(value::inet), 4), 'hex')
+    WHEN 'url' THEN 'u' || left(lower(regexp_replace(value, '^[^/]*//([^/]*@)?', '')), 300) END $$;
+CREATE INDEX ON threatweir.allow_decisions ((threatweir.nesting_key(type, value) COLLATE "C"));
+CREATE INDEX ON threatweir.listings ((threatweir.nesting_key(type, value) COLLATE "C")) WHERE action = 'allow' AND type <> 'file';
+
+-- A random value for each type, which changes whenever the writer takes subjects or allowances of that type from its queue.
+ALTER TABLE threatweir.indicator_state ADD type_stamps jsonb NOT NULL DEFAULT '{}';
+
+-- The markings that sources have given: to a MISP event's member, and the least strict of the indicators that first named a family.
+ALTER TABLE threatweir.misp_members ADD tlp text;
+CREATE INDEX ON threatweir.misp_members (event, tlp, ends) WHERE tlp IS NOT NULL;
+ALTER TABLE threatweir.stix_shared ADD tlp text;

@@ -26,7 +26,7 @@ const common = z.strictObject({
     .describe('How messages and commands name it.'),
   send: send('indicators'),
   ...filterOptions.omit({ type: true }).shape,
-  indicator_type: filterOptions.shape.type.describe('As `export --type`: file, url, md5, sha1 or sha256.'),
+  indicator_type: filterOptions.shape.type.describe('As `export --type`: file, url, domain, ip, md5, sha1 or sha256.'),
   rate_limit: option.number(0.001, 10_000).optional().describe('The most requests a second. threatweir uses four fifths of it.'),
   ...connectionOptions.pick({ timeout: true, proxy: true, tls: true, allow_cleartext: true }).shape,
 });

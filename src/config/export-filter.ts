@@ -4,6 +4,8 @@ import * as option from '../core/options.js';
 export const EXPORT_TYPES = ['file', 'url', 'domain', 'ip', 'md5', 'sha1', 'sha256'] as const;
 export type ExportType = (typeof EXPORT_TYPES)[number];
 
+export const MAX_LIST_LIMIT = 10_000_000;
+
 /** The filters of an export, as the route and a destination's config take them. */
 export const filterOptions = z.strictObject({
   family: z

@@ -9,6 +9,7 @@ import { billingRoutes } from './billing.js';
 import { cachedRead } from './cached-read.js';
 import { callbackRoutes } from './callbacks.js';
 import { consoleRoutes } from './console.js';
+import { exportRoute } from './export.js';
 import { healthRoutes } from './health.js';
 import { icebergRoutes } from './iceberg.js';
 import { intelRoutes } from './intel.js';
@@ -64,7 +65,8 @@ export class Servers {
     if (config.server.api_tokens.length === 0)
       log.info('The config has no server.api_tokens, so a token was made. `threatweir token` prints it');
     for (const addRoutes of this.probes) addRoutes(server);
-    intelRoutes(server, services, readers, store);
+    intelRoutes(server, services, readers);
+    exportRoute(server, services, readers, store);
     if (config.intel.taxii) for (const addRoutes of [taxiiRoutes, mispRoutes]) addRoutes(server, services, readers, store);
     billingRoutes(server, services, readers);
     if (config.lake.tables) icebergRoutes(server, services);

@@ -1,6 +1,6 @@
 // The request schemas of the routes under /v1. The OpenAPI document is generated from them too.
 import { z } from 'zod';
-import { filterOptions } from '../config/export-filter.js';
+import { filterOptions, MAX_LIST_LIMIT } from '../config/export-filter.js';
 import * as option from '../core/options.js';
 import { parseTimeSpec } from '../core/time.js';
 import { MAX_FINDINGS_LISTED, parseCursor } from '../intel/findings/list.js';
@@ -37,6 +37,7 @@ export const lookupBody = z.object(
 
 export const exportQuery = filterOptions.extend({
   after: cursor.describe('Only what has changed since the export whose X-Next-Cursor header gave this. Start with 0.'),
+  limit: option.integer(1, MAX_LIST_LIMIT).optional().describe('For a list: at most this many entries, the newest.'),
 });
 
 export const flaggedQuery = z.strictObject({

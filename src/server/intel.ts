@@ -1,33 +1,15 @@
-import { finished } from 'node:stream';
-import type { FastifyInstance, FastifyReply } from 'fastify';
-import type { ExportFilter } from '../config/export-filter.js';
+import type { FastifyInstance } from 'fastify';
 import { upTo } from '../core/collections.js';
 import { Failure } from '../core/failure.js';
 import { nestsDeeperThan, stringifyJson } from '../core/json.js';
 import { resolveTime } from '../core/time.js';
-import { exportChanges } from '../outputs/export/changes.js';
-import { exportIndicators } from '../outputs/export/export.js';
-import { checkFamilies } from '../intel/families.js';
-import { CATCH_UP_MS, type StoreWriter } from '../intel/store/writer.js';
 import { listFindings } from '../intel/findings/list.js';
-import { FORMAT_NAMES, FORMATS, type FormatName } from '../outputs/formats/index.js';
 import { LakeHistory } from '../lake/history/history.js';
 import { flaggedLater, lookUp, type LookupResult } from '../intel/lookup.js';
 import type { Services } from '../pipeline/services.js';
-import { PEER_HEADER } from '../records/relay.js';
-import { admitToVersions, lacksPrivate } from './access.js';
-import {
-  exportQuery,
-  findingsQuery,
-  flaggedQuery,
-  historyQuery,
-  lookupBody,
-  lookupQuery,
-  MAX_BODY_BYTES,
-} from './intel-requests.js';
+import { findingsQuery, flaggedQuery, historyQuery, lookupBody, lookupQuery, MAX_BODY_BYTES } from './intel-requests.js';
 import { openApiDocument } from './openapi.js';
 import type { Readers } from './readers.js';
-import { sendStream } from './streaming.js';
 
 const MAX_BODY_DEPTH = 20;
 
@@ -41,10 +23,8 @@ function parseBody(text: string): unknown {
   throw new Failure('usage', 'The body is not JSON, or nests too deep', { remedy: 'Send {"indicators": […]}.' });
 }
 
-export function intelRoutes(server: FastifyInstance, services: Services, readers: Readers, store: StoreWriter): void {
-  const { config, log } = services;
-  const { intel } = config;
-  const limits = config.server.readers;
+export function intelRoutes(server: FastifyInstance, services: Services, readers: Readers): void {
+  const { intel } = services.config;
   const route = { config: { access: 'intel' } } as const;
   const past = new LakeHistory(services, services.catalog.kinds);
   const privateRoute = { config: { access: 'intel', isPrivate: true } } as const;
@@ -72,41 +52,6 @@ export function intelRoutes(server: FastifyInstance, services: Services, readers
       return { results: await lookUpAll(indicators, seesPrivate, history) };
     });
     done();
-  });
-
-  async function changesOf(
-    name: FormatName,
-    after: number,
-    filter: ExportFilter,
-    reply: FastifyReply,
-  ): Promise<AsyncIterable<string>> {
-    const state = await readers.answer(async (sql) => {
-      admitToVersions(reply.request, await store.state(sql));
-      return store.catchUp(AbortSignal.timeout(CATCH_UP_MS), sql);
-    });
-    const text = exportChanges(readers.forStream(), state, name, after, filter, reply.request.seesPrivate ?? false);
-    void reply.headers({ 'x-next-cursor': state.last_seq, 'x-more': String(state.queued_up_to !== null) });
-    return text;
-  }
-
-  let openExports = 0;
-  server.get<{ Params: { format: string } }>('/v1/export/:format', route, async (request, reply) => {
-    const { params, query, headers, seesPrivate } = request;
-    const name = FORMAT_NAMES.find((known) => known === params.format);
-    if (!name)
-      throw new Failure('usage', 'There is no such format', { status: 404, remedy: `Choose from ${FORMAT_NAMES.join(', ')}.` });
-    const { after, ...filter } = { ...exportQuery.parse(query), isForPeer: PEER_HEADER in headers };
-    if (filter.include_private && !seesPrivate) throw lacksPrivate('Leave out include_private.');
-    if (filter.family) await readers.answer((sql) => checkFamilies(sql, filter));
-    const parts =
-      after === undefined
-        ? exportIndicators(readers.forStream(), store, name, filter, intel)
-        : await changesOf(name, after, filter, reply);
-    if (openExports >= limits.exports) throw readers.refuse('busy');
-    openExports++;
-    finished(reply.raw, () => openExports--);
-    void reply.type(FORMATS[name].mediaType).header('x-tlp', `TLP:${intel.tlp}`);
-    return sendStream(reply, parts, limits.stall_limit * 1000, log);
   });
 
   server.get('/v1/findings', privateRoute, async ({ query }, reply) => {

@@ -31,7 +31,7 @@ export function createServer(log: Log, tls?: TlsOptions): FastifyInstance {
   server.setNotFoundHandler((_, reply) => reply.code(404).send({ error: 'There is no such route.' }));
   server.setErrorHandler((error, _, reply) => {
     const { status, message } = explainError(error, log);
-    return reply.code(status).type('application/json').send({ error: message });
+    return reply.code(status).removeHeader('etag').type('application/json').send({ error: message });
   });
   return server;
 }

@@ -26,9 +26,30 @@ function parametersOf(query: z.ZodType): object[] {
   }));
 }
 
-function operation(operationId: string, summary: string, content: object, more: object = {}): object {
+const headersOf = (descriptions: Record<string, string>): object =>
+  Object.fromEntries(
+    Object.entries(descriptions).map(([name, description]) => [name, { description, schema: { type: 'string' } }]),
+  );
+
+const TAGGED = headersOf({ ETag: 'Send it back in If-None-Match' });
+const UNCHANGED = { description: 'The tag in If-None-Match is still that of the answer' };
+
+const EXPORT_HEADERS = headersOf({
+  'X-TLP': 'Nothing in the body is marked more strictly',
+  'X-Truncated': 'Present, and true, if the list was cut at its limit',
+  'X-Omitted': 'Present if the format could not hold some indicators, or not whole: how many for each reason',
+  'X-Next-Cursor': 'With after: the cursor to give next time',
+  'X-More': 'With after: whether further changes are waiting',
+});
+
+/** Only the operations that answer If-None-Match have `headers`. */
+function operation(operationId: string, summary: string, content: object, more: object = {}, headers?: object): object {
   const error = json({ type: 'object', required: ['error'], properties: { error: { type: 'string' } } });
-  const responses = { 200: { description: summary, content }, default: { description: 'Why not', content: error } };
+  const responses = {
+    200: { description: summary, content, headers },
+    ...(headers && { 304: UNCHANGED }),
+    default: { description: 'Why not', content: error },
+  };
   return { operationId, summary, ...more, responses };
 }
 
@@ -86,7 +107,13 @@ export function openApiDocument(): object {
         }),
       },
       '/v1/export/{format}': {
-        get: operation('export', 'The indicators, as a stream', exports, { parameters: [format, ...parametersOf(exportQuery)] }),
+        get: operation(
+          'export',
+          'The indicators, as a stream',
+          exports,
+          { parameters: [format, ...parametersOf(exportQuery)] },
+          { ...TAGGED, ...EXPORT_HEADERS },
+        ),
       },
       '/v1/findings': {
         get: operation('findings', findings, limitedList, { parameters: parametersOf(findingsQuery) }),
@@ -96,14 +123,22 @@ export function openApiDocument(): object {
           parameters: parametersOf(flaggedQuery),
         }),
       },
-      '/v1/misp/manifest.json': { get: operation('mispManifest', "The MISP feed's events", json({ type: 'object' })) },
+      '/v1/misp/manifest.json': {
+        get: operation('mispManifest', "The MISP feed's events", json({ type: 'object' }), {}, TAGGED),
+      },
       '/v1/misp/hashes.csv': {
-        get: operation('mispHashes', "The MD5 of each of its values, with its event's UUID", { 'text/csv': {} }),
+        get: operation('mispHashes', "The MD5 of each of its values, with its event's UUID", { 'text/csv': {} }, {}, TAGGED),
       },
       '/v1/misp/{uuid}.json': {
-        get: operation('mispEvent', 'One of its events', json({ type: 'object' }), {
-          parameters: [{ name: 'uuid', in: 'path', required: true, schema: { type: 'string', format: 'uuid' } }],
-        }),
+        get: operation(
+          'mispEvent',
+          'One of its events',
+          json({ type: 'object' }),
+          {
+            parameters: [{ name: 'uuid', in: 'path', required: true, schema: { type: 'string', format: 'uuid' } }],
+          },
+          TAGGED,
+        ),
       },
       '/v1/billing/months': {
         get: operation('billingMonths', 'Every month, with the totals of those that are closed', results(MONTH)),

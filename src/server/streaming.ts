@@ -7,7 +7,12 @@ import type { Log } from '../core/log.js';
  * Sends `parts` as fast as the client reads them. If they fail midway, or the client reads nothing for `stallMs`, the connection
  * is reset. Merely closing it would look like the end of the answer to a client or proxy that speaks HTTP/1.0.
  */
-export function sendStream(reply: FastifyReply, parts: AsyncIterable<string>, stallMs: number, log: Log): FastifyReply {
+export function sendStream(
+  reply: FastifyReply,
+  parts: AsyncIterable<string> | Buffer[],
+  stallMs: number,
+  log: Log,
+): FastifyReply {
   const response = reply.raw;
   function cut(why: string, error?: unknown): void {
     if (!response.socket || response.socket.destroyed) return;

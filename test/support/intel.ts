@@ -149,6 +149,14 @@ export const variety = () => [
   pages.served('https://odd.example/', { ...file(6), classification: 'KNOWN' }),
 ];
 
+/** Domains, addresses and ranges. Some have a marking of their own, and one is known only from another threatweir. */
+export const hosts = () => [
+  pages.listing('isac', 'evil.example', { families: ['Qakbot'], tlp: 'AMBER+STRICT' }),
+  pages.listing('isac', 'bücher.example', { verdict: 'suspicious', actors: ['Ibis'] }),
+  ...['192.0.2.7', '198.51.100.0/24', '2001:db8::7'].map((value) => pages.listing('isac', value, { tlp: 'GREEN' })),
+  pages.listing('peer', '2001:db8:1::/48', { is_relayed: true, expires_at: iso(-5) }),
+];
+
 export async function exported(database, format, filter = {}, options = defaults) {
   return (
     await Readable.from(exportIndicators(database, new StoreWriter(database, options), format, filter, options)).toArray()

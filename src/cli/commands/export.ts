@@ -1,13 +1,13 @@
 import { Option, type Command } from 'commander';
-import { type ExportFilter, EXPORT_TYPES } from '../../config/export-filter.js';
+import { type ExportFilter, EXPORT_TYPES, MAX_LIST_LIMIT } from '../../config/export-filter.js';
 import { parseTimeSpec } from '../../core/time.js';
 import { exportChanges } from '../../outputs/export/changes.js';
-import { exportIndicators } from '../../outputs/export/export.js';
+import { exportIndicators, Shortfall } from '../../outputs/export/export.js';
 import { checkFamilies } from '../../intel/families.js';
 import { StoreWriter } from '../../intel/store/writer.js';
 import { parseCursor } from '../../intel/findings/list.js';
 import { FORMAT_NAMES, type FormatName } from '../../outputs/formats/index.js';
-import { argument, commaList } from '../arguments.js';
+import { argument, commaList, wholeNumber } from '../arguments.js';
 import type { Cli } from '../cli.js';
 import { withTables, type Context } from '../context.js';
 import { outputOption, writeOut } from '../write-out.js';
@@ -15,6 +15,7 @@ import { outputOption, writeOut } from '../write-out.js';
 interface ExportOptions extends Pick<ExportFilter, 'family' | 'type' | 'since' | 'verdict'> {
   format: FormatName;
   after?: number;
+  limit?: number;
   includeInactive?: boolean;
   includePrivate?: boolean;
   output?: string;
@@ -25,7 +26,13 @@ async function writeExport(cli: Cli, { config, backends: { database } }: Context
   const filter = { ...options, include_inactive: options.includeInactive, include_private: options.includePrivate };
   await checkFamilies(database, filter);
   const store = new StoreWriter(database, config.intel);
-  if (after === undefined) return writeOut(cli, exportIndicators(database, store, format, filter, config.intel), output);
+  if (after === undefined) {
+    const shortfall = new Shortfall();
+    await writeOut(cli, exportIndicators(database, store, format, filter, config.intel, shortfall), output);
+    for (const [reason, count] of shortfall.omitted) cli.say(`Left out for ${count} of the indicators: ${reason}`);
+    if (shortfall.isCut) cli.say(`The list was cut at its limit of ${options.limit}. It has the newest entries.`);
+    return;
+  }
   const state = await store.catchUp(new AbortController().signal);
   await writeOut(cli, exportChanges(database, state, format, after, filter, true), output);
   cli.say(`Next time, give --after ${state.last_seq}`);
@@ -35,11 +42,13 @@ export function addExportCommand(program: Command, cli: Cli): void {
   program
     .command('export')
     .summary('write the indicators in a format that other tools read')
-    .description('Write the active malicious and suspicious indicators. See docs/siem.md.')
+    .description('Write the active malicious and suspicious indicators. See docs/siem.md and docs/blocklists.md.')
     .addOption(new Option('--format <format>', 'what to write').choices(FORMAT_NAMES).makeOptionMandatory())
     .option('--family <names>', 'only these families or CVEs, with commas between them', commaList)
     .addOption(
-      new Option('--type <type>', 'only these (default: all; for splunk file, and for suricata sha256)').choices(EXPORT_TYPES),
+      new Option('--type <type>', 'only these (default: all; for splunk file, suricata sha256, edl url, and rpz domain)').choices(
+        EXPORT_TYPES,
+      ),
     )
     .option('--since <time>', 'only those that the service has seen since then', argument(parseTimeSpec))
     .option(
@@ -48,6 +57,7 @@ export function addExportCommand(program: Command, cli: Cli): void {
       argument(parseCursor),
     )
     .addOption(new Option('--verdict <verdict>', 'only those with this verdict').choices(['malicious', 'suspicious']))
+    .option('--limit <entries>', 'for a list: at most this many entries, the newest', wholeNumber(1, MAX_LIST_LIMIT))
     .option('--include-inactive', 'indicators that are no longer active too')
     .option('--include-private', "your Workers' findings too")
     .addOption(outputOption())

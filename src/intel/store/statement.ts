@@ -1,8 +1,11 @@
 // The statement that stores a batch of indicators. sql/0023-indicators.sql says what the columns mean.
 import { BOOKKEEPING_SECONDS } from '../../backends/database/old-rows.js';
+import { TLPS } from '../../records/marking.js';
 import type { SubjectType } from '../../records/sighting.js';
 import { activeUntil, FACTS } from '../../views/indicators.js';
 import { SEPARATOR } from '../../views/sightings.js';
+
+const TLP_ARRAY = `ARRAY['${TLPS.join("', '")}']`;
 
 const KEPT_WITHOUT_SIGHTINGS = ['sha256', 'md5', 'size', 'first_seen', 'last_seen', 'updated_at', 'was_bad', 'tlp'];
 const UNPUBLISHED = ['listed_at', 'relayed_until', 'updated_at', 'was_bad'];
@@ -75,14 +78,17 @@ WITH state AS MATERIALIZED (
   WHERE is_new OR is_version OR cause <> 'sighting'
     OR facts IS DISTINCT FROM (old).facts OR private_facts IS DISTINCT FROM (old).private_facts
 ), named AS MATERIALIZED (
-  SELECT name, bool_and(is_wide) AS is_private, row_number() OVER (ORDER BY name) AS place FROM (
-    SELECT string_to_table(families, ${SEPARATOR}) AS name, is_wide FROM (SELECT DISTINCT (offer).families, is_wide FROM changed WHERE is_active) AS lists
-    UNION ALL SELECT '', false WHERE EXISTS (SELECT FROM changed WHERE is_active AND 'AMBER+STRICT' IN (tlp, (offer).tlp))) AS names
+  SELECT name, bool_and(is_wide) AS is_private, row_number() OVER (ORDER BY name) AS place,
+    (${TLP_ARRAY})[min(coalesce(array_position(${TLP_ARRAY}, tlp), 0))] AS marking FROM (
+    SELECT string_to_table(families, ${SEPARATOR}) AS name, is_wide, tlp FROM (SELECT DISTINCT (offer).families, is_wide, (offer).tlp FROM changed WHERE is_active) AS lists
+    UNION ALL SELECT '', false, NULL WHERE EXISTS (SELECT FROM changed WHERE is_active AND 'AMBER+STRICT' IN (tlp, (offer).tlp))) AS names
   WHERE NOT EXISTS (SELECT FROM threatweir.stix_shared WHERE type = '${type}' AND digest = md5(names.name)::uuid AND (is_wide OR NOT is_private))
   GROUP BY name
 ), shared AS (
-  INSERT INTO threatweir.stix_shared SELECT '${type}', md5(name)::uuid, name, base + place, now, is_private FROM named, state
-  ON CONFLICT (type, digest) DO UPDATE SET is_private = false
+  INSERT INTO threatweir.stix_shared SELECT '${type}', md5(name)::uuid, name, base + place, now, is_private, marking FROM named, state
+  ON CONFLICT (type, digest) DO UPDATE SET is_private = false, tlp = excluded.tlp,
+    modified = CASE WHEN stix_shared.tlp IS DISTINCT FROM excluded.tlp THEN excluded.modified ELSE stix_shared.modified END,
+    added = CASE WHEN stix_shared.tlp IS DISTINCT FROM excluded.tlp THEN excluded.added ELSE stix_shared.added END
 ), numbered AS MATERIALIZED (
   SELECT id, is_new, seq, links,
     -- A time that a private source gave must not outlive \`intel.publish_private\`.

@@ -34,6 +34,7 @@ export interface StoreState extends Settings {
   last_seq: number;
   oldest_cursor: number;
   has_settings: boolean;
+  type_stamps: Partial<Record<SubjectType, string>>;
   /** Whether every indicator has yet to be queued, after a restore or a jump of the clock. */
   needs_requeue: boolean;
   /** The highest id in the queue that is due. It is 0 if there is only the requeueing to do, and null if there is nothing. */
@@ -96,6 +97,10 @@ async function writeBatch(sql: Sql): Promise<void> {
      RETURNING type, cause, to_json(subjects) AS subjects, greatest(queued_at, due_at) AS since`,
   );
   for (const [type, rows] of groupBy(taken, (row) => row.type)) {
+    await sql.query(
+      'UPDATE threatweir.indicator_state SET type_stamps = type_stamps || jsonb_build_object($1::text, gen_random_uuid())',
+      [type],
+    );
     const queued = rows.flatMap(({ subjects }) => subjects);
     if (type === 'url') await addUrlKeys(sql, queued);
     const causes = new Map<string, string>();

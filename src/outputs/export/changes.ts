@@ -1,19 +1,19 @@
 // Exports what has changed after a cursor, which is one of the store's numbers.
-import type { Sql } from '../../backends/database/database.js';
-import type { ExportFilter } from '../../config/export-filter.js';
+import type { Database } from '../../backends/database/database.js';
 import { Failure } from '../../core/failure.js';
 import { isoTime } from '../../core/time.js';
 import { endedAt, isActive, uuidOf, type Indicator } from '../../intel/indicator.js';
 import type { StoreState } from '../../intel/store/writer.js';
 import { SUBJECT_TYPES } from '../../records/sighting.js';
+import { textOf } from '../formats/format.js';
 import { FORMAT_NAMES, FORMATS, type FormatName } from '../formats/index.js';
 import { readVersions, versionsAfter, type Version } from '../versions.js';
-import { framed, typeFor } from './export.js';
+import { framed, requestFor } from './export.js';
 import { asSeenBy, hasNames, hasType, matcher, subjectTypeOf, type ExportRequest } from './filter.js';
 
 const canWithdraw = (name: FormatName): boolean => !!FORMATS[name].open({ tlp: 'RED', now: '' }).withdraw;
 
-function refuseUnservable(name: FormatName, after: number, filter: ExportFilter, state: StoreState): void {
+function refuseUnservable(name: FormatName, after: number, filter: ExportRequest, state: StoreState): void {
   const refuse = (message: string, remedy: string): never => {
     throw new Failure('usage', message, { remedy });
   };
@@ -26,6 +26,7 @@ function refuseUnservable(name: FormatName, after: number, filter: ExportFilter,
   if (after > state.last_seq) refuse(`The cursor ${after} is not from this database, or is from after its backup`, startOver);
   if (after > 0 && after < state.oldest_cursor)
     refuse(`The cursor ${after} is older than the withdrawals that are kept`, startOver);
+  if (filter.limit) refuse('A limit would lose changes', 'Leave out the cursor, or the limit.');
   if (filter.include_inactive)
     refuse('Changes are kept only of active indicators', 'Leave out the cursor, or the inactive ones.');
   if (filter.include_private && !state.publish_private)
@@ -40,20 +41,20 @@ function refuseUnservable(name: FormatName, after: number, filter: ExportFilter,
  * that is active. `withPrivate` says whether the reader may see what only a private source has reported.
  */
 export function exportChanges(
-  sql: Sql,
+  sql: Database,
   state: StoreState,
   name: FormatName,
   after: number,
   given: ExportRequest,
   withPrivate: boolean,
 ): AsyncGenerator<string> {
-  const type = typeFor(name, given.type);
+  const { type } = requestFor(name, given);
   refuseUnservable(name, after, given, state);
   const nowMs = Date.now();
   const isWanted = matcher({ ...given, type }, nowMs / 1000);
-  const stillWanted = async (values: string[]): Promise<Indicator[]> =>
+  const wantedAmong = async (values: string[]): Promise<Indicator[]> =>
     (await readVersions(sql, withPrivate, 'id = ANY ($1::uuid[])', [values.map(uuidOf)])).filter(isWanted);
-  const writer = FORMATS[name].open({ tlp: state.tlp, now: isoTime(nowMs / 1000), type, stillWanted });
+  const writer = FORMATS[name].open({ tlp: state.tlp, now: isoTime(nowMs / 1000), type, wantedAmong, hasWithdrawals: true });
 
   /** An indicator that is still active is withdrawn only if an earlier version may have matched the filter. */
   const isWithdrawn = (version: Version): boolean =>
@@ -70,6 +71,8 @@ export function exportChanges(
       !isWanted(version) && isWithdrawn(version) ? endedAt(version, Math.min(nowMs, Date.parse(version.updated_at))) : [],
     );
     await writer.prepare?.(sql, wanted, withdrawn);
-    return [...withdrawn.map((one) => writer.withdraw?.(one)), ...wanted.map(writer.write)].join('');
+    return [...withdrawn.map((one) => writer.withdraw?.(one, []) ?? ''), ...wanted.map((one) => writer.write(one, []))]
+      .map(textOf)
+      .join('');
   });
 }

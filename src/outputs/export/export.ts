@@ -1,33 +1,44 @@
 import { Readable } from 'node:stream';
-import { isReadOnly, type Sql } from '../../backends/database/database.js';
-import type { ExportType } from '../../config/export-filter.js';
+import { isReadOnly, type Database, type Sql } from '../../backends/database/database.js';
 import type { IntelOptions } from '../../config/intel.js';
 import { chunks } from '../../core/collections.js';
 import { Failure } from '../../core/failure.js';
 import { isoTime } from '../../core/time.js';
 import { assess, type IndicatorOptions } from '../../intel/find.js';
 import { toIndicator, type FactsRow, type Indicator } from '../../intel/indicator.js';
-import { endOfStretch, factsFor, FIRST_ID, LAST_ID, storedColumns } from '../../intel/store/reader.js';
-import { readQueue, type StoreWriter } from '../../intel/store/writer.js';
-import type { ExportFormat, Writer } from '../formats/format.js';
-import { FORMATS, type FormatName } from '../formats/index.js';
-import { asSeenBy, matcher, roughCondition, sinceOf, type ExportRequest } from './filter.js';
+import { factsFor, storedColumns } from '../../intel/store/reader.js';
+import { readQueue, type StoreState, type StoreWriter } from '../../intel/store/writer.js';
+import { strictest } from '../../records/marking.js';
+import { textOf, type Line, type Writer } from '../formats/format.js';
+import { FORMAT_NAMES, FORMATS, type FormatName } from '../formats/index.js';
+import { allowedWithin } from './allowed-within.js';
+import { asSeenBy, matcher, roughCondition, subjectTypeOf, type ExportRequest } from './filter.js';
+import { NewestLines } from './newest.js';
+import { narrowingOf, partsOf, type Part } from './parts.js';
 
 /** An output's text, in parts. */
 export type Text = AsyncGenerator<string>;
 
+/** What a list lacks. It is complete once the list's text has been read. */
+export class Shortfall {
+  isCut = false;
+  /** How many indicators the format could not hold, or not whole, by the reason. */
+  readonly omitted = new Map<string, number>();
+}
+
 const ROWS_AT_ONCE = 1000;
 
-/** If at least this many indicators are as recent as `since` asks, the whole store is walked through. */
-const MAX_RECENT = 250_000;
-
-/** The type that an export in this format holds. Throws if the format does not support the one that was asked for. */
-export function typeFor(name: FormatName, asked?: ExportType): ExportType | undefined {
-  const { types }: ExportFormat = FORMATS[name];
-  const type = asked ?? types?.[0];
+/** The request as the format takes it, with its default type. Throws if the format does not support what was asked for. */
+export function requestFor(name: FormatName, given: ExportRequest): ExportRequest {
+  const { types, isList } = FORMATS[name];
+  const type = given.type ?? types?.[0];
   if (type && types && !types.includes(type))
     throw new Failure('usage', `${name} has no list of the type ${type}`, { remedy: `Choose from ${types.join(', ')}.` });
-  return type;
+  if (given.limit && !isList)
+    throw new Failure('usage', `${name} is not a list, so it takes no limit`, {
+      remedy: `Narrow it with since, or choose from ${FORMAT_NAMES.filter((other) => FORMATS[other].isList).join(', ')}.`,
+    });
+  return { ...given, type };
 }
 
 /** The header is held back until the database has answered, so that an outage gives an error and not an empty list. */
@@ -41,62 +52,97 @@ export async function* framed<Page>(
     yield head + (await render(page));
     head = '';
   }
-  yield head + (writer.tail?.() ?? '');
+  yield head + ((await writer.tail?.()) ?? '');
 }
 
-/** Conditions that each select a part of the store, with their two parameters. Together they have every row that was seen since then. */
-async function* partsOf(sql: Sql, since: string): AsyncGenerator<[string, unknown[]]> {
-  const select = `SELECT id FROM threatweir.indicator_store WHERE (${factsFor(true)}).last_seen >= $1 LIMIT ${MAX_RECENT}`;
-  const recent = since ? (await sql.query<{ id: string }>(select, [since])).map(({ id }) => id).sort() : undefined;
-  if (recent && recent.length < MAX_RECENT) {
-    for (const ids of chunks(recent, ROWS_AT_ONCE)) yield ['id = ANY ($1::uuid[]) AND id >= $2', [ids, ids[0]]];
-    return;
-  }
-  for (let after = FIRST_ID; after !== LAST_ID;)
-    yield ['id > $1 AND id <= $2', [after, (after = await endOfStretch(sql, after, ROWS_AT_ONCE))]];
-}
-
-/** Helps the store's writer to catch up. A user who may not write is given instead the indicators that wait for the writer. */
-async function* unwritten(sql: Sql, store: StoreWriter, options: IndicatorOptions): AsyncGenerator<Indicator[]> {
-  try {
-    await store.catchUp(new AbortController().signal, sql);
-  } catch (error) {
+/** Helps the store's writer to catch up. It resolves to nothing for a user who may not write. */
+export function caughtUp(sql: Sql, store: StoreWriter): Promise<StoreState | undefined> {
+  return store.catchUp(new AbortController().signal, sql).catch((error: unknown) => {
     if (!isReadOnly(error)) throw error;
-    for await (const { type, values } of readQueue(sql)) yield await assess(sql, type, values, options);
-  }
+    return undefined;
+  });
 }
 
-/** Streams the text of an export. Throws at once if the format does not support the requested type. */
-export function exportIndicators(
+/** Pages through the indicators that may match. An empty page lets the caller stop a long search. */
+async function* candidates(
   sql: Sql,
+  store: StoreWriter,
+  filter: ExportRequest,
+  options: IndicatorOptions,
+  now: number,
+): AsyncGenerator<Indicator[]> {
+  const { active_for } = options;
+  const unwritten = new Set<string>();
+  if (!(await caughtUp(sql, store)))
+    for await (const { type, values } of readQueue(sql))
+      yield (await assess(sql, type, values, options)).filter(({ id }) => !unwritten.has(id) && unwritten.add(id));
+  const [condition, parameters] = roughCondition('seen', filter, now, active_for);
+  const stored = `(SELECT id, type, value, ${factsFor(options.private)} AS seen FROM threatweir.indicator_store) AS stored`;
+  const read = ([part, own]: Part): Promise<FactsRow[]> =>
+    sql.query(`SELECT ${storedColumns('seen')} FROM ${stored} WHERE ${part} AND ${condition}`, [...own, ...parameters]);
+  // Postgres reads the next page while this process writes one.
+  const parts = Readable.from(partsOf(sql, narrowingOf(filter, now), ROWS_AT_ONCE));
+  for await (const rows of parts.map(read, { concurrency: 2 }) as AsyncIterable<FactsRow[]>)
+    yield rows.filter(({ id }) => unwritten.size === 0 || !unwritten.has(id)).map((row) => toIndicator(row, active_for));
+}
+
+type Written = { indicator: Indicator; output: string | Line[] };
+
+async function* withoutRepeats(pages: AsyncIterable<Written[]>): Text {
+  const keys = new Set<string>();
+  const isFirst = ({ key }: Line): boolean => key === undefined || (!keys.has(key) && !!keys.add(key));
+  for await (const page of pages)
+    yield page.map(({ output }) => textOf(typeof output === 'string' ? output : output.filter(isFirst))).join('');
+}
+
+async function* newestOf(pages: AsyncIterable<Written[]>, limit: number, shortfall: Shortfall): Text {
+  const newest = new NewestLines(limit);
+  for await (const page of pages) {
+    for (const { indicator, output } of page) newest.add(indicator, output as Line[]);
+    yield '';
+  }
+  const lines = newest.lines();
+  shortfall.isCut = newest.isCut;
+  for (const some of chunks(lines, ROWS_AT_ONCE)) yield textOf(some);
+}
+
+/** Streams the text of an export. Throws at once if the format does not support the request. */
+export function exportIndicators(
+  sql: Database,
   store: StoreWriter,
   name: FormatName,
   given: ExportRequest,
   intel: IntelOptions,
+  shortfall = new Shortfall(),
 ): Text {
-  const { active_for, tlp } = intel;
-  const filter = { ...given, type: typeFor(name, given.type), include_inactive: given.include_inactive && !given.isForPeer };
+  const request = { ...requestFor(name, given), include_inactive: given.include_inactive && !given.isForPeer };
+  const { type, limit, announcedTlp } = request;
+  const options = { active_for: intel.active_for, private: !!request.include_private };
   const now = Date.now() / 1000;
-  const writer = FORMATS[name].open({ tlp, now: isoTime(now), type: filter.type });
-  const [condition, parameters] = roughCondition('seen', filter, now, active_for);
-  const stored = `(SELECT id, type, value, ${factsFor(!!filter.include_private)} AS seen FROM threatweir.indicator_store) AS stored`;
-  const read = ([part, own]: [string, unknown[]]): Promise<FactsRow[]> =>
-    sql.query(`SELECT ${storedColumns('seen')} FROM ${stored} WHERE ${part} AND ${condition}`, [...own, ...parameters]);
-
-  /** An empty page lets the caller stop a long search. */
-  async function* pages(): AsyncGenerator<Indicator[]> {
-    const seen = new Set<string>();
-    for await (const page of unwritten(sql, store, { active_for, private: !!filter.include_private }))
-      yield page.filter(({ id }) => !seen.has(id) && seen.add(id));
-    // Postgres reads the next page while this process writes one.
-    const reads: AsyncIterable<FactsRow[]> = Readable.from(partsOf(sql, sinceOf(filter, now))).map(read, { concurrency: 2 });
-    for await (const rows of reads)
-      yield rows.filter(({ id }) => seen.size === 0 || !seen.has(id)).map((row) => toIndicator(row, active_for));
-  }
-  const isWanted = matcher(filter, now);
-  return framed(writer, pages(), async (indicators) => {
-    const wanted = indicators.map((indicator) => asSeenBy(filter, indicator)).filter(isWanted);
-    await writer.prepare?.(sql, wanted, []);
-    return wanted.map((indicator) => writer.write(indicator)).join('');
+  const isWanted = matcher(request, now);
+  const wantedOf = (some: Indicator[]): Indicator[] => some.map((one) => asSeenBy(request, one)).filter(isWanted);
+  const { cutsOut = [] } = FORMATS[name];
+  const writer = FORMATS[name].open({
+    ...{ tlp: intel.tlp, now: isoTime(now), type },
+    omit: (reason) => void shortfall.omitted.set(reason, (shortfall.omitted.get(reason) ?? 0) + 1),
+    wantedAmong: async (values) => wantedOf(await assess(sql, subjectTypeOf(type ?? 'file'), values, options)),
   });
+
+  async function* pages(): AsyncGenerator<Written[]> {
+    for await (const page of candidates(sql, store, request, options, now)) {
+      const wanted = wantedOf(page);
+      if (announcedTlp && wanted.some(({ marking }) => marking && strictest(marking.tlp, announcedTlp) !== announcedTlp))
+        throw new Failure('unavailable', 'An indicator got a stricter marking during the export', { remedy: 'Ask again.' });
+      const allowed = await allowedWithin(
+        sql,
+        wanted.flatMap(({ subject }) => (cutsOut.includes(subject.type) ? subject : [])),
+      );
+      await writer.prepare?.(sql, wanted, []);
+      yield wanted.map((indicator) => ({
+        indicator,
+        output: writer.write(indicator, allowed.get(indicator.subject.value) ?? []),
+      }));
+    }
+  }
+  return framed(writer, limit ? newestOf(pages(), limit, shortfall) : withoutRepeats(pages()), String);
 }

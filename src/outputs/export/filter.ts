@@ -4,11 +4,18 @@ import { indicatorOfFinding, type ListedFinding } from '../../intel/findings/lis
 import { firstHandUntil, type Facts, type Indicator } from '../../intel/indicator.js';
 import { hashesOf } from '../../intel/subjects/file.js';
 import { byType } from '../../intel/subjects/index.js';
+import type { Tlp } from '../../records/marking.js';
 import { SUBJECT_TYPES, type SubjectType } from '../../records/sighting.js';
 import { isBad } from '../../records/verdict.js';
 
-/** What an export is to hold. `isForPeer` says that its reader is another threatweir. */
-export type ExportRequest = ExportFilter & { isForPeer?: boolean };
+export interface ExportRequest extends ExportFilter {
+  /** The most entries of a list. */
+  limit?: number;
+  /** Whether the reader is another threatweir. */
+  isForPeer?: boolean;
+  /** The marking that the reader has been told. The export fails rather than hold a stricter one. */
+  announcedTlp?: Tlp;
+}
 
 /** An indicator as the export's reader is to see it. For another threatweir, it ends when its first-hand sources do. */
 export const asSeenBy = <T extends Indicator>({ isForPeer }: ExportRequest, indicator: T): T =>

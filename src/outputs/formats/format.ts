@@ -1,6 +1,7 @@
-import type { Sql } from '../../backends/database/database.js';
+import type { Database } from '../../backends/database/database.js';
 import type { ExportType } from '../../config/export-filter.js';
 import type { Tlp } from '../../records/marking.js';
+import type { SubjectType } from '../../records/sighting.js';
 import type { Indicator } from '../../intel/indicator.js';
 import { nounOf } from '../../intel/subjects/index.js';
 
@@ -12,25 +13,52 @@ export interface RenderOptions {
   /** The time of the export, in ISO 8601. */
   now: string;
   type?: ExportType;
-  /** Present if `withdraw` may be called. It resolves to those of the subjects with these values that the export's reader is to keep. */
-  stillWanted?: (values: string[]) => Promise<Indicator[]>;
+  /** Whether `withdraw` may be called. */
+  hasWithdrawals?: boolean;
+  /** Resolves to those of the subjects with these values that the export's reader is to hold. */
+  wantedAmong?: (values: string[]) => Promise<Indicator[]>;
+  /** Counts an indicator that the format cannot hold, or not whole. The reason is plain ASCII, without a comma. */
+  omit?: (reason: string) => void;
 }
+
+/** An entry of a list, without its line break. */
+export interface Line {
+  text: string;
+  /** Set if other indicators may give the same entry. A list has one line for each key. */
+  key?: string;
+}
+
+/**
+ * `allowed` has the allow-list's values within the indicator, if the format cuts them out. A list gives lines. A limit may drop the
+ * last of them, so the first ones must not block more without those.
+ */
+type Write = (indicator: Indicator, allowed: string[]) => string | Line[];
 
 export interface Writer {
   head?: string;
   /** Called with each page of indicators, and of withdrawals, before any of them is written. */
-  prepare?(sql: Sql, indicators: Indicator[], withdrawn: Indicator[]): Promise<void>;
-  write: (indicator: Indicator) => string;
+  prepare?(database: Database, indicators: Indicator[], withdrawn: Indicator[]): Promise<void>;
+  write: Write;
   /** Says that an indicator is no longer active. It is absent if the format's readers would take that for a threat. */
-  withdraw?: (indicator: Indicator) => string;
-  tail?(): string;
+  withdraw?: Write;
+  tail?(): string | Promise<string>;
 }
 
 export interface ExportFormat {
   mediaType: string;
   /** The types that the format supports, if its consumer takes one type at a time. The first is the default. */
   types?: ExportType[];
+  /** Whether its writer gives lines, so that it takes a limit. */
+  isList?: boolean;
+  /** The types of which it leaves out the parts that are allowed. */
+  cutsOut?: SubjectType[];
+  /** The types for which its writer may call `omit`. */
+  mayOmit?: ExportType[];
   open(options: RenderOptions): Writer;
+}
+
+export function textOf(output: string | Line[]): string {
+  return typeof output === 'string' ? output : output.reduce((all, { text }) => `${all}${text}\n`, '');
 }
 
 export const idOf = ({ id }: { id: string }): string => `indicator--${id}`;

@@ -1,12 +1,13 @@
 import { ecsDocument } from './ecs.js';
+import { edl } from './edl.js';
 import { jsonLines, type ExportFormat } from './format.js';
 import { csv, splunk, suricata } from './lists.js';
 import { ocsfEvent } from './ocsf.js';
+import { rpz } from './rpz.js';
 import { stixBundle } from './stix-bundle.js';
 import { zeek } from './zeek.js';
 
-/** Every export format. */
-export const FORMATS = {
+const ALL = {
   ecs: jsonLines(ecsDocument),
   ocsf: jsonLines(ocsfEvent),
   stix: stixBundle,
@@ -14,8 +15,13 @@ export const FORMATS = {
   zeek,
   suricata,
   csv,
-} satisfies Record<string, ExportFormat>;
+  edl,
+  rpz,
+};
 
-export type FormatName = keyof typeof FORMATS;
+export type FormatName = keyof typeof ALL;
+
+/** Every export format. */
+export const FORMATS: Record<FormatName, ExportFormat> = ALL;
 
 export const FORMAT_NAMES = Object.keys(FORMATS) as FormatName[];

@@ -1,12 +1,21 @@
 // The formats that are a list of values.
 import type { ExportType } from '../../config/export-filter.js';
+import { isIpv6, networkWithout, prefixLength, readAddress } from '../../core/address.js';
 import { csvCell, csvLine } from '../../core/csv.js';
 import { tlpOf, type Indicator } from '../../intel/indicator.js';
 import { hashesOf } from '../../intel/subjects/file.js';
 import { byType } from '../../intel/subjects/index.js';
-import { idOf, summaryOf, type ExportFormat, type RenderOptions } from './format.js';
+import { idOf, summaryOf, type ExportFormat, type Line, type RenderOptions } from './format.js';
 
-export const lines = (all: string[]): string => all.map((line) => `${line}\n`).join('');
+export const PLAIN_TEXT = 'text/plain; charset=utf-8';
+
+/** A line that other indicators may give too. */
+export const shared = (text: string): Line => ({ text, key: text });
+
+/** An address or a network without what is allowed in it. */
+export const networksOf = (value: string, allowed: string[]): string[] =>
+  allowed.length > 0 ? networkWithout(value, allowed) : [value];
+
 export const descriptionOf = (indicator: Indicator, { tlp }: RenderOptions): string =>
   `${summaryOf(indicator)} (TLP:${tlpOf(indicator, tlp)})`;
 
@@ -25,50 +34,82 @@ const listCell = (names: string[]): string => (names.length === 0 ? '' : csvCell
 
 export const csv: ExportFormat = {
   mediaType: 'text/csv; charset=utf-8',
+  isList: true,
   open({ tlp }) {
-    function write(indicator: Indicator): string {
+    function write(indicator: Indicator): Line[] {
       const { subject, verdict, families, actors, cves, threat_names, sources, first_seen, last_seen, active_until } = indicator;
       const [value, hashes] = subjectCells(subject);
       const names = `${listCell(families)},${listCell(actors)},${listCell(cves)},${listCell(threat_names)},${listCell(sources)}`;
-      return `${subject.type},${value},${verdict},${hashes},${names},${first_seen ?? ''},${last_seen ?? ''},${active_until ?? ''},${tlpOf(indicator, tlp)},${idOf(indicator)}\n`;
+      const text = `${subject.type},${value},${verdict},${hashes},${names},${first_seen ?? ''},${last_seen ?? ''},${active_until ?? ''},${tlpOf(indicator, tlp)},${idOf(indicator)}`;
+      return [{ text }];
     }
     return { head: CSV_HEAD, write, withdraw: write };
   },
 };
 
-const splunkCells = byType<string[][], [ExportType?]>({
-  file: (file, only) => hashesOf(file, only).map(({ hash }) => [hash, '']),
+const SPLUNK_COLUMNS: Partial<Record<ExportType, string>> = {
+  url: 'http_referrer,http_user_agent,url',
+  domain: 'domain',
+  ip: 'ip',
+};
+
+const splunkCells = byType<string[][], [string[], ExportType?]>({
+  file: (file, _, only) => hashesOf(file, only).map(({ hash }) => [hash, '']),
   url: ({ value }) => [['', '', value]],
-  domain: () => [],
-  ip: () => [],
+  domain: ({ value }) => [[value]],
+  ip: ({ value }, allowed) => networksOf(value, allowed).map((network) => [network]),
 });
 
-/** The threat-intelligence lookups of Splunk Enterprise Security: one for files, and one for HTTP. */
+/** The threat-intelligence lookups of Splunk Enterprise Security: for files, HTTP, domains and addresses. */
 export const splunk: ExportFormat = {
   mediaType: csv.mediaType,
-  types: ['file', 'url', 'md5', 'sha1', 'sha256'],
-  open: (options) => ({
-    head:
-      options.type === 'url'
-        ? 'description,http_referrer,http_user_agent,url,weight\n'
-        : 'description,file_hash,file_name,weight\n',
-    write(indicator) {
+  types: ['file', 'url', 'domain', 'ip', 'md5', 'sha1', 'sha256'],
+  isList: true,
+  cutsOut: ['ip'],
+  open: ({ type = 'file', ...options }) => ({
+    head: `description,${SPLUNK_COLUMNS[type] ?? 'file_hash,file_name'},weight\n`,
+    write(indicator, allowed) {
       const [description, weight] = [descriptionOf(indicator, options), indicator.verdict === 'malicious' ? 80 : 40];
-      return lines(splunkCells(indicator.subject, options.type).map((row) => csvLine([description, ...row, weight])));
+      const lineOf = (row: string[]): Line => ({
+        text: csvLine([description, ...row, weight]),
+        key: type === 'ip' ? row[0] : undefined,
+      });
+      return splunkCells(indicator.subject, allowed, type).map(lineOf);
     },
   }),
 };
 
-const datasetLines = byType<string[], [ExportType?]>({
-  file: (file, only) => hashesOf(file, only).map(({ hash }) => hash),
+/** A dataset takes no range, so one with up to this many bits for its hosts is written address by address. */
+const MAX_HOST_BITS = 8;
+
+const hostBits = (network: string): number => (isIpv6(network) ? 128 : 32) - prefixLength(network);
+
+/** The addresses of such a network differ only in their last part. */
+function addressesIn(network: string): string[] {
+  const [, stem = '', last] = /^(.*[.:])(\w*)\/\d+$/.exec(network) ?? [];
+  if (last === undefined) return [network];
+  const radix = isIpv6(network) ? 16 : 10;
+  const addressAt = (offset: number): string => stem + (parseInt(last || '0', radix) + offset).toString(radix);
+  return Array.from({ length: 2 ** hostBits(network) }, (_, offset) => readAddress(addressAt(offset)) as string);
+}
+
+const datasetLines = byType<Line[], [string[], RenderOptions]>({
+  file: (file, _, { type }) => hashesOf(file, type).map(({ hash }) => ({ text: hash })),
   url: () => [],
-  domain: () => [],
-  ip: () => [],
+  domain: ({ value }) => [{ text: btoa(value) }],
+  ip({ value }, allowed, { omit }) {
+    if (hostBits(value) <= MAX_HOST_BITS) return networksOf(value, allowed).flatMap(addressesIn).map(shared);
+    omit?.(`a range of more than ${2 ** MAX_HOST_BITS} addresses`);
+    return [];
+  },
 });
 
-/** A Suricata dataset holds one hash type, and has no place for a comment or a TLP marking. */
+/** A Suricata dataset holds one type, and has no place for a comment or a TLP marking. */
 export const suricata: ExportFormat = {
-  mediaType: 'text/plain; charset=utf-8',
-  types: ['sha256', 'md5'],
-  open: ({ type }) => ({ write: ({ subject }) => lines(datasetLines(subject, type)) }),
+  mediaType: PLAIN_TEXT,
+  types: ['sha256', 'md5', 'domain', 'ip'],
+  isList: true,
+  cutsOut: ['ip'],
+  mayOmit: ['ip'],
+  open: (options) => ({ write: ({ subject }, allowed) => datasetLines(subject, allowed, options) }),
 };

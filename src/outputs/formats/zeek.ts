@@ -6,7 +6,7 @@ import { filesWith, hashesOf } from '../../intel/subjects/file.js';
 import { byType } from '../../intel/subjects/index.js';
 import { urlsWithSameKey } from '../../intel/url-keys.js';
 import { PROVIDER, type ExportFormat } from './format.js';
-import { descriptionOf, lines } from './lists.js';
+import { descriptionOf, networksOf } from './lists.js';
 
 const escaped = (character: string): string => `\\x${character.charCodeAt(0).toString(16).padStart(2, '0')}`;
 
@@ -24,26 +24,32 @@ function zeekUrl(url: string): string {
   });
 }
 
-const entriesOf = byType<[indicator: string, type: string][], [ExportType?]>({
-  file: (file, only) => hashesOf(file, only).map(({ hash }) => [hash, 'Intel::FILE_HASH']),
+const entriesOf = byType<[indicator: string, type: string][], [string[], ExportType?]>({
+  file: (file, _, only) => hashesOf(file, only).map(({ hash }) => [hash, 'Intel::FILE_HASH']),
   url: ({ value }) => [[zeekUrl(value), 'Intel::URL']],
   domain: ({ value }) => [[zeekText(value), 'Intel::DOMAIN']],
-  ip: ({ value }) => [[value, value.includes('/') ? 'Intel::SUBNET' : 'Intel::ADDR']],
+  ip: ({ value }, allowed) => networksOf(value, allowed).map((one) => [one, one.includes('/') ? 'Intel::SUBNET' : 'Intel::ADDR']),
 });
 
 export const zeek: ExportFormat = {
   mediaType: 'text/tab-separated-values; charset=utf-8',
+  isList: true,
+  cutsOut: ['ip'],
   open(options) {
-    const { type, stillWanted } = options;
+    const { type, hasWithdrawals, wantedAmong } = options;
     /** Zeek ignores letter case, and two files may have one hash, so several indicators may be one entry. These entries stay, in lower case. */
     let kept = new Set<string>();
-    const writer = (removes: boolean) => (indicator: Indicator) => {
-      const entries = entriesOf(indicator.subject, type).filter(([entry]) => !removes || !kept.has(entry.toLowerCase()));
-      const rest = [PROVIDER, zeekText(descriptionOf(indicator, options)), ...(stillWanted ? [removes ? 'T' : 'F'] : [])];
-      return lines(entries.map((entry) => [...entry, ...rest].join('\t')));
+    const writer = (removes: boolean) => (indicator: Indicator, allowed: string[]) => {
+      const mayRepeat = ['url', 'ip'].includes(indicator.subject.type);
+      const entries = entriesOf(indicator.subject, allowed, type).filter(([entry]) => !removes || !kept.has(entry.toLowerCase()));
+      const rest = [PROVIDER, zeekText(descriptionOf(indicator, options)), ...(hasWithdrawals ? [removes ? 'T' : 'F'] : [])];
+      return entries.map((entry) => ({
+        text: [...entry, ...rest].join('\t'),
+        key: mayRepeat ? entry[0].toLowerCase() : undefined,
+      }));
     };
     return {
-      head: `#fields\tindicator\tindicator_type\tmeta.source\tmeta.desc${stillWanted ? '\tmeta.remove' : ''}\n`,
+      head: `#fields\tindicator\tindicator_type\tmeta.source\tmeta.desc${hasWithdrawals ? '\tmeta.remove' : ''}\n`,
       async prepare(sql, _, withdrawn) {
         const urls = withdrawn.flatMap(({ subject }) => (subject.type === 'url' ? subject.value : []));
         const hashes = withdrawn.flatMap(({ subject }) =>
@@ -53,8 +59,8 @@ export const zeek: ExportFormat = {
           ...(urls.length > 0 ? await urlsWithSameKey(sql, urls) : []),
           ...(await filesWith(sql, hashes, true)).map(({ subject }) => subject),
         ];
-        const wanted = alike.length > 0 ? await stillWanted?.(alike) : [];
-        kept = new Set(wanted?.flatMap(({ subject }) => entriesOf(subject).map(([entry]) => entry.toLowerCase())));
+        const wanted = alike.length > 0 ? await wantedAmong?.(alike) : [];
+        kept = new Set(wanted?.flatMap(({ subject }) => entriesOf(subject, []).map(([entry]) => entry.toLowerCase())));
       },
       write: writer(false),
       withdraw: writer(true),

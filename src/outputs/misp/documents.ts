@@ -1,7 +1,7 @@
 // The three kinds of file in a MISP feed: the manifest, an event, and the hashes by which MISP caches a feed.
 import { hash } from 'node:crypto';
 import type { Sql } from '../../backends/database/database.js';
-import type { Tlp } from '../../records/marking.js';
+import { strictest, type Tlp } from '../../records/marking.js';
 import { firstHandUntil, tlpOf, uuidOf } from '../../intel/indicator.js';
 import { hashesOf } from '../../intel/subjects/file.js';
 import { byType } from '../../intel/subjects/index.js';
@@ -9,7 +9,7 @@ import { FIRST_HAND_UNTIL, NEVER_FIRST_HAND } from '../../records/relay.js';
 import { framed } from '../export/export.js';
 import { idOf, PROVIDER, summaryOf } from '../formats/format.js';
 import { readVersions, type Version } from '../versions.js';
-import { oldestEnd, readEvents, type MispEvent } from './events.js';
+import { oldestEnd, type MispEvent } from './events.js';
 
 const MEMBERS_AT_ONCE = 2000;
 
@@ -45,7 +45,7 @@ async function* membersOf(sql: Sql, withPrivate: boolean, event?: string): Async
 
 const tagsOf = (tlp: Tlp): object[] => [{ name: `tlp:${tlp.toLowerCase()}` }];
 
-function headOf({ day, title, timestamp }: MispEvent, tlp: Tlp): object {
+function headOf({ day, title, timestamp, markings }: MispEvent, usual: Tlp): object {
   return {
     info: `${title}, first seen on ${day}`,
     date: day,
@@ -53,7 +53,7 @@ function headOf({ day, title, timestamp }: MispEvent, tlp: Tlp): object {
     analysis: ANALYSIS_COMPLETED,
     threat_level_id: THREAT_LEVEL_MEDIUM,
     Orgc: ORGANISATION,
-    Tag: tagsOf(tlp),
+    Tag: tagsOf(strictest(usual, ...markings) as Tlp),
   };
 }
 
@@ -80,9 +80,8 @@ function attributesOf({ id, ends, changed, version }: Member, event: MispEvent, 
   }));
 }
 
-export async function manifest(sql: Sql, tlp: Tlp): Promise<object> {
-  return Object.fromEntries((await readEvents(sql)).map((event) => [event.id, headOf(event, tlp)]));
-}
+export const manifest = (events: MispEvent[], tlp: Tlp): object =>
+  Object.fromEntries(events.map((event) => [event.id, headOf(event, tlp)]));
 
 export function eventText(sql: Sql, event: MispEvent, tlp: Tlp, withPrivate = false): AsyncGenerator<string> {
   const head = JSON.stringify({

@@ -4,6 +4,7 @@ import { withoutSeqScan } from '../../backends/database/by-index.js';
 import { queryRow, type Database, type Sql } from '../../backends/database/database.js';
 import { uuidOf } from '../../intel/indicator.js';
 import { nounOf } from '../../intel/subjects/index.js';
+import { TLPS, type Tlp } from '../../records/marking.js';
 import { SUBJECT_TYPES } from '../../records/sighting.js';
 import { idOf } from '../formats/format.js';
 import { droppedBefore, readVersions, type Version } from '../versions.js';
@@ -18,6 +19,10 @@ export interface MispEvent {
   timestamp: number;
   /** The Unix second up to which the timestamp has taken in its members' ends. */
   expired_at: number;
+  /** The earliest end among the members that are served. It rises when one is dropped. */
+  first_end: number;
+  /** Those that sources have given to its members. */
+  markings: Tlp[];
 }
 
 const nowSeconds = (): number => Math.floor(Date.now() / 1000);
@@ -25,10 +30,14 @@ const nowSeconds = (): number => Math.floor(Date.now() / 1000);
 /** A member that ended before this Unix second is no longer served. */
 export const oldestEnd = (): number => Math.floor(Date.parse(droppedBefore()) / 1000);
 
-export function readEvents(sql: Sql, id?: string): Promise<MispEvent[]> {
-  const select = `SELECT id, day, title, changed AS timestamp, expired_at FROM threatweir.misp_events, threatweir.misp_state
-    WHERE ($1::uuid IS NULL OR id = $1) AND EXISTS (SELECT FROM threatweir.misp_members WHERE event = misp_events.id AND ends >= $2 OFFSET 0) ORDER BY day, id`;
-  return sql.query(select, [id ?? null, oldestEnd()]);
+/** Only a private source gives TLP:RED, so that marking counts only `withPrivate`. */
+export function readEvents(sql: Sql, withPrivate: boolean, id?: string): Promise<MispEvent[]> {
+  const served = 'FROM threatweir.misp_members WHERE event = misp_events.id AND ends >= $2';
+  const select = `SELECT id, day, title, changed AS timestamp, expired_at, first_end,
+      to_json(ARRAY(SELECT marking FROM unnest($3::text[]) AS marking WHERE EXISTS (SELECT ${served} AND tlp = marking OFFSET 0))) AS markings
+    FROM threatweir.misp_events, threatweir.misp_state, LATERAL (SELECT ends AS first_end ${served} ORDER BY ends LIMIT 1) AS oldest
+    WHERE $1::uuid IS NULL OR id = $1 ORDER BY day, id`;
+  return sql.query(select, [id ?? null, oldestEnd(), TLPS.filter((tlp) => withPrivate || tlp !== 'RED')]);
 }
 
 /** An event outlives `intel.publish_private`, so it is never named after a family that only a Worker may have named. */
@@ -37,10 +46,12 @@ function titleOf({ families, cves, isPrivate, subject }: Version): string {
   return name ?? `Other ${nounOf(subject.type).replace(/s$/, 'se')}s`;
 }
 
+/** An event has the strictest marking of its members, so each marking has events of its own. */
 function memberOf(version: Version): object {
   const [day, title] = [version.created.slice(0, 10), titleOf(version)];
   const ends = Math.floor(Date.parse(version.active_until ?? '') / 1000);
-  return { id: idOf(version), ends, day, title, event: uuidOf(`misp ${day} ${title}`) };
+  const tlp = version.marking?.tlp;
+  return { id: idOf(version), ends, day, title, tlp, event: uuidOf(`misp ${day} ${title}${tlp ? `\n${tlp}` : ''}`) };
 }
 
 /** Raises the timestamps for the members that have expired since the last time, or that no longer have since our clock went back. */
@@ -65,13 +76,13 @@ async function followPage(sql: Sql): Promise<boolean> {
   const versions = await readVersions(sql, true, 'type = ANY ($1) AND added > $2 AND added <= $3', [SUBJECT_TYPES, after, end]);
   await sql.query(
     `WITH given AS (
-       SELECT id, ends, day, title, coalesce((SELECT event FROM threatweir.misp_members WHERE id = given.id COLLATE "C"), event) AS event
-       FROM json_to_recordset($2::text::json) AS given (id text, ends bigint, day text, title text, event uuid)
+       SELECT id, ends, day, title, tlp, coalesce((SELECT event FROM threatweir.misp_members WHERE id = given.id COLLATE "C"), event) AS event
+       FROM json_to_recordset($2::text::json) AS given (id text, ends bigint, day text, title text, tlp text, event uuid)
      ), raised AS (
        INSERT INTO threatweir.misp_events AS known SELECT event, min(day), min(title), $1 FROM given GROUP BY event
        ON CONFLICT (id) DO UPDATE SET changed = greatest(known.changed + 1, $1) RETURNING id AS event, changed)
-     INSERT INTO threatweir.misp_members SELECT id, event, ends, changed FROM given JOIN raised USING (event)
-     ON CONFLICT (id) DO UPDATE SET ends = excluded.ends, changed = excluded.changed`,
+     INSERT INTO threatweir.misp_members SELECT id, event, ends, changed, tlp FROM given JOIN raised USING (event)
+     ON CONFLICT (id) DO UPDATE SET ends = excluded.ends, changed = excluded.changed, tlp = excluded.tlp`,
     [nowSeconds(), JSON.stringify(versions.map(memberOf))],
   );
   await sql.query('UPDATE threatweir.misp_state SET last_added = $1', [end]);

@@ -1,7 +1,7 @@
 // A TAXII collection: the STIX objects of one type's indicators, each at a number of the store's sequence. They are made when read.
 import { queryRow, type Sql } from '../../backends/database/database.js';
 import { tlpOf } from '../../intel/indicator.js';
-import type { Tlp } from '../../records/marking.js';
+import { strictest, type Tlp } from '../../records/marking.js';
 import type { SubjectType } from '../../records/sighting.js';
 import { idOf } from '../formats/format.js';
 import { otherCreationTimes } from '../formats/stix-created.js';
@@ -45,18 +45,21 @@ function objectsOf(version: Version): PlacedObject[] {
 }
 
 /** An object that many indicators refer to: a family, or with an empty name the marking. */
-function sharedObject([name, added, time]: Start['shared'][number], tlp: Tlp): PlacedObject {
+function sharedObject([name, added, time, marking]: Start['shared'][number], usual: Tlp): PlacedObject {
   if (name === '') return { id: STRICT_MARKING.id, added, modified: FIXED_CREATED, render: () => STRICT_MARKING };
-  const [id, modified] = [familyId(name), new Date(time).toISOString()];
+  const [id, modified, tlp] = [familyId(name), new Date(time).toISOString(), strictest(usual, marking) as Tlp];
   return { id, added, modified, render: (createdOf) => stixFamily(name, { tlp, created: createdOf(id), modified }) };
 }
 
-type Start = Record<'from' | 'upTo', number> & { tlp: Tlp; shared: [name: string, added: number, modified: string][] };
+type Start = Record<'from' | 'upTo', number> & {
+  tlp: Tlp;
+  shared: [name: string, added: number, modified: string, marking: Tlp | null][];
+};
 
 /** The last indicator up to the cursor $2 is read again, since some of its links may come after the cursor. */
 const START = `SELECT last_seq AS "upTo", tlp,
     coalesce((SELECT max(added) - 1 FROM threatweir.indicator_store WHERE type = $1 AND added <= $2), $2) AS "from",
-    (SELECT coalesce(json_agg(json_build_array(name, added, modified)), '[]') FROM threatweir.stix_shared
+    (SELECT coalesce(json_agg(json_build_array(name, added, modified, stix_shared.tlp)), '[]') FROM threatweir.stix_shared
      WHERE type = $1 AND added > $2 AND ($3 OR NOT is_private)) AS shared
   FROM threatweir.indicator_state`;
 

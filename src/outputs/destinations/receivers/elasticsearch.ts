@@ -6,7 +6,7 @@ import { stringifyJson } from '../../../core/json.js';
 import { registerSecret } from '../../../core/secrets.js';
 import { ecsDocument, ecsFinding, type EcsDocument } from '../../formats/ecs.js';
 import { Connection } from './connection.js';
-import { indexTemplate, INGESTED } from './index-template.js';
+import { indexTemplate, LATER_FIELDS } from './index-template.js';
 import { ACCEPTED, type Encoded, type Message, type Outcome, type HttpReceiver, type ReceiverContext } from './receiver.js';
 
 type Options = DestinationOf<'elasticsearch'>;
@@ -59,7 +59,8 @@ export function openElasticsearch(options: Options, { intel, hooks }: ReceiverCo
     for (const name of options.template && !isPrepared ? indices : []) {
       await put(templatePath(name), indexTemplate(name));
       // A template does not change an index that exists. With 404 there is none, and with 400 its owner has chosen another type.
-      await put(`/${encodeURIComponent(name)}/_mapping`, { properties: INGESTED }, [400, 404]);
+      for (const [field, mapping] of Object.entries(LATER_FIELDS))
+        await put(`/${encodeURIComponent(name)}/_mapping`, { properties: { [field]: mapping } }, [400, 404]);
     }
     isPrepared = true;
   }

@@ -11,8 +11,8 @@ const DATES = [
   'threat.indicator.modified_at',
 ];
 
-/** Elastic's stock rules warn of any index under `logs-*` that lacks this field. The indices of earlier releases do. */
-export const INGESTED = { 'event.ingested': { type: 'date' } };
+/** The fields that the indices of earlier releases lack. Elastic's stock rules warn of any index under `logs-*` without the first. */
+export const LATER_FIELDS = { 'event.ingested': { type: 'date' }, 'threat.indicator.ip': { type: 'ip' } };
 
 /** It outranks Elasticsearch's own template for `logs-*-*`, which would make a data stream, where nothing can be deleted. */
 const PRIORITY = 510;
@@ -28,7 +28,7 @@ export function indexTemplate(index: string): object {
         dynamic_templates: [{ strings: { match_mapping_type: 'string', mapping: KEYWORD } }],
         properties: {
           ...Object.fromEntries(DATES.map((name) => [name, { type: 'date' }])),
-          ...INGESTED,
+          ...LATER_FIELDS,
           'threat.indicator.file.size': { type: 'long' },
           // A finding's custom data has any shape.
           threatweir: { type: 'object', enabled: false },

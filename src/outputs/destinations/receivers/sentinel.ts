@@ -4,7 +4,10 @@ import { AccessTokens } from '../../../api/oauth.js';
 import type { HttpResponse } from '../../../api/response.js';
 import type { DestinationOf } from '../../../config/destinations.js';
 import { Failure, isFailure } from '../../../core/failure.js';
+import { findIndicators } from '../../../intel/find.js';
+import { indicatorOfFinding, type ListedFinding } from '../../../intel/findings/list.js';
 import { tlpOf } from '../../../intel/indicator.js';
+import { strictest, type Tlp } from '../../../records/marking.js';
 import { idOf, PROVIDER } from '../../formats/format.js';
 import { stixFinding, stixIndicator } from '../../formats/stix.js';
 import { creationTimes } from '../../formats/stix-created.js';
@@ -14,6 +17,8 @@ import { ACCEPTED, type HttpReceiver, type ReceiverContext } from './receiver.js
 const answer = z.object({ errors: z.array(z.object({ recordIndex: z.int(), errorMessages: z.array(z.string()) })).nullish() });
 
 const REQUESTS_A_MINUTE = 100;
+
+const hashOf = (finding: ListedFinding): string => indicatorOfFinding(finding).subject.value;
 
 export function openSentinel(options: DestinationOf<'sentinel'>, { intel, database, hooks }: ReceiverContext): HttpReceiver {
   const { url, workspace_id } = options;
@@ -50,15 +55,21 @@ export function openSentinel(options: DestinationOf<'sentinel'>, { intel, databa
     async encode(messages) {
       const indicators = messages.flatMap((message) => (message.type === 'finding' ? [] : message.indicator));
       const createdOf = await creationTimes(database, indicators);
+      const hashes = messages.flatMap((message) => (message.type === 'finding' ? hashOf(message.finding) : []));
+      const files = await findIndicators(database, { file: hashes }, { active_for: intel.active_for, private: true });
+      const markingOf = (finding: ListedFinding): Tlp => strictest(intel.tlp, files.get(hashOf(finding))?.marking?.tlp) as Tlp;
       return messages.map((message) => {
         const object =
           message.type === 'finding'
-            ? stixFinding(message.finding, intel)
-            : stixIndicator(message.indicator, {
-                tlp: tlpOf(message.indicator, intel.tlp),
-                created: createdOf(idOf(message)),
-                modified: new Date(message.version).toISOString(),
-              });
+            ? stixFinding(message.finding, { ...intel, tlp: markingOf(message.finding) })
+            : stixIndicator(
+                { ...message.indicator, first_hand_until: undefined },
+                {
+                  tlp: tlpOf(message.indicator, intel.tlp),
+                  created: createdOf(idOf(message)),
+                  modified: new Date(message.version).toISOString(),
+                },
+              );
         return JSON.stringify(object);
       });
     },
