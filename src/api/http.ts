@@ -92,6 +92,9 @@ export function tokenAuthorization(token: string): string {
 const MAX_RETRY_AFTER_MS = 120_000;
 const MAX_REDIRECTS = 5;
 
+/** The statuses of a redirect. A request that accepts them follows it itself. */
+export const REDIRECTS = [301, 302, 303, 307, 308];
+
 /** An HTTP client with retries and rate limits. It sends requests to one origin only, even when it is redirected. */
 export class HttpClient {
   private readonly base: URL;
@@ -251,7 +254,7 @@ export class HttpClient {
     });
 
     const { location } = answer.headers;
-    if (![301, 302, 303, 307, 308].includes(answer.statusCode) || typeof location !== 'string') {
+    if (!REDIRECTS.includes(answer.statusCode) || request.accept?.includes(answer.statusCode) || typeof location !== 'string') {
       return { request: shown, status: answer.statusCode, headers: answer.headers, body, serviceTime };
     }
     const next = URL.parse(location, this.base.origin + target);

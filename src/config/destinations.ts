@@ -31,12 +31,6 @@ const common = z.strictObject({
   ...connectionOptions.pick({ timeout: true, proxy: true, tls: true, allow_cleartext: true }).shape,
 });
 
-/** A header may not hold a line break, which a key that was pasted or read from a file often ends in. */
-const key = z
-  .string()
-  .trim()
-  .pipe(option.secret.regex(/^[ -~]*$/, 'must be one line of ASCII characters'));
-
 const indexName = option.text.regex(
   /^[a-z\d][a-z\d_.+-]{0,199}$/,
   'must be one index, named in lower-case letters, digits and _.+-',
@@ -46,7 +40,7 @@ const elasticsearch = common
   .extend({
     type: z.literal('elasticsearch'),
     url: option.httpUrl.describe('The address of Elasticsearch or OpenSearch.'),
-    api_key: key.optional().describe('An API key, encoded or as ID:KEY.'),
+    api_key: option.headerSecret.optional().describe('An API key, encoded or as ID:KEY.'),
     username: option.text.optional().describe('Or a user, as OpenSearch needs.'),
     password: option.secret.optional().describe('Its password.'),
     index: indexName.default('logs-ti_threatweir').describe('For the indicators. The stock rules read `logs-ti_*`.'),
@@ -59,7 +53,7 @@ const elasticsearch = common
 const splunk = common.extend({
   type: z.literal('splunk_hec'),
   url: option.httpUrl.describe('The address of the HTTP Event Collector.'),
-  token: key.describe('Its token.'),
+  token: option.headerSecret.describe('Its token.'),
   index: option.text.optional().describe("Without it, the token's default index."),
   sourcetype: option.text.default('threatweir:indicator').describe('Of the indicators and their withdrawals.'),
   findings_sourcetype: option.text.default('threatweir:finding').describe('Of the findings.'),

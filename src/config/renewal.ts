@@ -15,12 +15,12 @@ export interface Section {
 
 const SECRETS = [
   ...['url', 'proxy', 'tls', 'ssl', 'sasl', 'username', 'password', 'iam', 'access_key_id', 'secret_access_key'],
-  ...['token', 'tokens', 'api_tokens', 'api_key', 'secret', 'client_id', 'client_secret'],
+  ...['token', 'tokens', 'api_tokens', 'api_key', 'secret', 'client_id', 'client_secret', 'headers'],
 ];
 
 export function sectionsOf(config: Config): Section[] {
   const { postgres, kafka, s3, cloud, server, sources } = config;
-  const listed = (['workers', 'destinations'] as const).flatMap((list) =>
+  const listed = (['workers', 'feeds', 'destinations'] as const).flatMap((list) =>
     config[list].map((one) => [`${list}[${one.name}]`, one] as const),
   );
   const all = [

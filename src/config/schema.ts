@@ -7,6 +7,7 @@ import { kafkaOptions } from '../backends/topics/kafka/options.js';
 import { LOG_LEVELS } from '../core/log.js';
 import * as option from '../core/options.js';
 import { lakeOptions } from '../sinks/lake/options.js';
+import { feedsOptions } from '../sources/feeds/options.js';
 import type { CallbackOptions } from '../sources/workers/callback.js';
 import { auditOptions } from './audit.js';
 import { CATALOG, type Catalog } from './catalog.js';
@@ -18,7 +19,9 @@ import { serverOptions } from './server.js';
 type SourceSections = Record<string, unknown> & { worker_callback?: CallbackOptions };
 
 function sourceSections({ sources }: Catalog): z.ZodPrefault<z.ZodType<SourceSections, object>> {
-  const shape = Object.entries(sources).map(([name, { options }]) => [name, options.optional()] as const);
+  const shape = Object.entries(sources).flatMap(([name, { options, isTopLevel }]) =>
+    isTopLevel ? [] : [[name, options.optional()] as const],
+  );
   return z.strictObject(Object.fromEntries(shape)).prefault({}).describe('A source runs when its key is present.');
 }
 
@@ -51,6 +54,7 @@ const sections = z.strictObject({
     .default([])
     .describe('The Workers, Hubs and Managers.'),
   sources: sourceSections(CATALOG),
+  feeds: feedsOptions.default([]).describe('Lists, TAXII collections and MISP feeds to take indicators from.'),
   intel: intelOptions.prefault({}).describe('Lookups, enrichment and exports.'),
   destinations: destinationsOptions.default([]).describe('The SIEMs and webhooks that indicators and findings are sent to.'),
   billing: z

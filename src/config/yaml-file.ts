@@ -104,6 +104,10 @@ function issueMessage(issue: z.core.$ZodRawIssue): string | undefined {
   return issue.input === undefined ? 'is missing' : `must be ${SHAPES[issue.expected] ?? issue.expected}`;
 }
 
+/** An option of the format `pem` may hold the text itself in place of a file's path, and one of the format `location` an address. */
+const namesFile = (text: string, format?: string): boolean =>
+  format === 'path' || (format === 'pem' && !isPem(text)) || (format === 'location' && !text.includes('://'));
+
 interface LoadOptions {
   environment?: NodeJS.ProcessEnv;
   maxBytes?: number;
@@ -151,7 +155,7 @@ export function loadYamlFile<T>(file: string, schema: z.ZodType<T>, remedyIfMiss
     const text = substitute(value, (reference) => readValue(path, reference));
     if (text === '') return prepare(null, outline, path);
     if (outline?.format === 'pem' && !isPem(text)) onFile?.(resolve(dirname(file), text));
-    return outline?.format === 'path' || (outline?.format === 'pem' && !isPem(text)) ? resolve(dirname(file), text) : text;
+    return namesFile(text, outline?.format) ? resolve(dirname(file), text) : text;
   }
 
   const outline = outlineOf(schema);

@@ -12,6 +12,12 @@ export const text = z.string().min(1, 'is empty').max(MAX_TEXT);
 
 export const secret = text.overwrite(registerSecret);
 
+/** A header may not hold a line break, which a key that was pasted or read from a file often ends in. */
+export const headerSecret = z
+  .string()
+  .trim()
+  .pipe(secret.regex(/^[ -~]*$/, 'must be one line of ASCII characters'));
+
 const MIN_TOKEN = 16;
 
 /** A secret that opens our own server, and so must be too long to guess. */

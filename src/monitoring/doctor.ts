@@ -72,13 +72,14 @@ export async function withChecks<T>(services: Services, work: (checks: Check[]) 
   const { config } = services;
   const cloud = config.cloud && { ...config.cloud, retries: 0 };
   const workers = config.workers.map((worker) => ({ ...worker, retries: 0 }));
+  const feeds = config.feeds.map((feed) => ({ ...feed, retries: 0 }));
   // These sources keep their rate limits out of the database, which may be down or not migrated.
-  const configured = openSources({ ...services, config: { ...config, cloud, workers } });
+  const configured = openSources({ ...services, config: { ...config, cloud, workers, feeds } });
   const ofSources = [...configured.polled.values()]
     .flatMap(({ checks }) => Object.entries(checks))
     .map(([name, run]) => {
-      const [, worker] = name.split(' ');
-      return { name, section: worker ? `workers[${worker}]` : 'cloud', run };
+      const [kind, member] = name.split(' ');
+      return { name, section: member ? `${kind === 'feed' ? 'feeds' : 'workers'}[${member}]` : 'cloud', run };
     });
   const ofDestinations = config.destinations.map((one) => ({
     name: `destination ${one.name}`,

@@ -2,6 +2,7 @@
 import { createTask } from 'node-cron';
 import { HOUR, MINUTE } from '../core/time.js';
 import type { StreamId, StreamState } from '../pipeline/polling/checkpoints.js';
+import { scheduleOf, type PolledSource } from '../sources/source.js';
 
 /** A configured stream, with its stored state if it has ever been polled. */
 export interface ConfiguredStream extends StreamId, Partial<Omit<StreamState, keyof StreamId>> {
@@ -40,13 +41,13 @@ export class Stalls {
   private readonly firstSeen = new Map<string, number>();
   private readonly patience = new Map<string, number>();
 
-  constructor(private readonly sources: Map<string, { schedule: string }>) {}
+  constructor(private readonly sources: Map<string, Pick<PolledSource, 'schedule'>>) {}
 
   /** Returns the streams that are late, each with its lateness. */
   find(streams: ConfiguredStream[], now = Date.now() / 1000): Map<ConfiguredStream, Lateness> {
     const judged = streams.map((stream) => {
       const movedAt = stream.moved_at ? stream.moved_at.getTime() / 1000 : this.firstSeenAt(stream, now);
-      const patience = this.patienceOf(stream.source);
+      const patience = this.patienceOf(stream);
       const succeeded = stream.succeeded_at ? stream.succeeded_at.getTime() / 1000 : movedAt;
       const overdue = now - succeeded > patience;
       const silentFor = stream.polling && stream.stepped_at ? now - stream.stepped_at.getTime() / 1000 : 0;
@@ -69,10 +70,12 @@ export class Stalls {
     return this.firstSeen.get(key) ?? now;
   }
 
-  private patienceOf(source: string): number {
-    const schedule = this.sources.get(source)?.schedule;
-    const patience = this.patience.get(source) ?? (schedule ? patienceFor(schedule) : Infinity);
-    this.patience.set(source, patience);
+  private patienceOf({ source, stream }: StreamId): number {
+    const polled = this.sources.get(source);
+    if (!polled) return Infinity;
+    const schedule = scheduleOf(polled, stream);
+    const patience = this.patience.get(schedule) ?? patienceFor(schedule);
+    this.patience.set(schedule, patience);
     return patience;
   }
 }

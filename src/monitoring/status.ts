@@ -5,6 +5,7 @@ import { withTimeout } from '../core/retry.js';
 import { readDestinations } from '../outputs/destinations/progress.js';
 import type { Losses } from '../lake/tables/losses.js';
 import type { Services } from '../pipeline/services.js';
+import { LEFT_OUT } from '../records/dead-letter.js';
 import type { StatusRow } from '../sources/source.js';
 import { agreementRows, auditRows, databaseRows, objectRows, sinkRows, tableRows } from './backend-health.js';
 import type { Stalls } from './stalls.js';
@@ -21,6 +22,8 @@ export interface ProblemCount {
   problem: 'gaps' | 'dead_letters';
   source: string;
   count: number;
+  /** How many of them call for action. The others are entries that a feed's reader has left out. */
+  pressing: number;
   latest: string;
 }
 
@@ -30,7 +33,7 @@ const READ_LIMIT_MS = 20_000;
 /** Counts the open gaps and dead letters of each source, and gives the reason of the latest. */
 export function countProblems(database: Database): Promise<ProblemCount[]> {
   const count = (table: string): string =>
-    `SELECT '${table}' AS problem, source, count(*),
+    `SELECT '${table}' AS problem, source, count(*), count(*) FILTER (WHERE NOT starts_with(reason, '${LEFT_OUT}')) AS pressing,
             (SELECT reason FROM threatweir.open_${table} WHERE source = counted.source ORDER BY observed_at DESC LIMIT 1) AS latest
      FROM threatweir.open_${table} AS counted GROUP BY source`;
   return database.query(`${count('gaps')} UNION ALL ${count('dead_letters')} ORDER BY problem DESC, source`);
@@ -64,10 +67,10 @@ async function problemRows({ backends }: Services): Promise<Row[]> {
   return (['gaps', 'dead_letters'] as const).flatMap((part): Row[] => {
     const found = counts.filter(({ problem }) => problem === part);
     if (found.length === 0) return [{ part, name: 'all', state: 'ok', records: 0, detail: '' }];
-    return found.map(({ source, count, latest }) => ({
+    return found.map(({ source, count, pressing, latest }) => ({
       part,
       name: source,
-      state: 'warning',
+      state: pressing > 0 ? 'warning' : 'ok',
       records: count,
       detail: `Latest: ${latest}`,
     }));

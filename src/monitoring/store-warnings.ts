@@ -47,21 +47,28 @@ async function hasIndicators(sql: Sql, active_for: number, includeInactive: bool
   return false;
 }
 
+function warnIfStale(name: string, caughtUp: number, schedule?: string): string[] {
+  if (Date.now() / 1000 - caughtUp <= Math.max(STALE_AFTER, schedule ? patienceFor(schedule) : DAY)) return [];
+  const when = caughtUp > 0 ? `was last caught up at ${isoTime(Math.floor(caughtUp))}` : 'has never caught up';
+  return [`The ${name} is stale: it ${when}, so indicators may be missing. \`threatweir status\` says why.`];
+}
+
 /** A config without any of these sources, such as an analyst's, goes by the streams that the database knows. */
 async function staleSources({ config, backends }: Store): Promise<string[]> {
   const sections = config.sources as Record<string, { schedule?: string; families?: string[] } | undefined>;
   const states = await new Checkpoints(backends.database, new Deployment(backends, config), config.takeover).states();
   const configured = SOURCES.filter((source) => sections[source]);
-  return (configured.length > 0 ? configured : SOURCES).flatMap((source) => {
+  const timeOf = (source: string, stream: string): number =>
+    Number(states.find((state) => state.source === source && state.stream === stream)?.succeeded_at ?? 0) / 1000;
+  const ofFeeds = config.feeds.flatMap(({ name, schedule }) => warnIfStale(`feed ${name}`, timeOf('feeds', name), schedule));
+  const ofSources = (configured.length > 0 ? configured : SOURCES).flatMap((source) => {
     const { schedule, families } = sections[source] ?? {};
     const own = states.filter((state) => state.source === source);
     if (own.length === 0 && !sections[source]) return [];
-    const timeOf = (stream: string): number => Number(own.find((state) => state.stream === stream)?.succeeded_at ?? 0) / 1000;
-    const caughtUp = families ? Math.min(...families.map(timeOf)) : Math.max(0, ...own.map(({ stream }) => timeOf(stream)));
-    if (Date.now() / 1000 - caughtUp <= Math.max(STALE_AFTER, schedule ? patienceFor(schedule) : DAY)) return [];
-    const when = caughtUp > 0 ? `was last caught up at ${isoTime(Math.floor(caughtUp))}` : 'has never caught up';
-    return `The source ${source} is stale: it ${when}, so indicators may be missing. \`threatweir status\` says why.`;
+    const times = (families ?? own.map(({ stream }) => stream)).map((stream) => timeOf(source, stream));
+    return warnIfStale(`source ${source}`, families ? Math.min(...times) : Math.max(0, ...times), schedule);
   });
+  return [...ofSources, ...ofFeeds];
 }
 
 async function emptyStore({ backends, config }: Store, includeInactive: boolean): Promise<Warning[]> {

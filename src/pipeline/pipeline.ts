@@ -1,5 +1,6 @@
 import { endFrozenSessions } from '../backends/database/frozen-sessions.js';
 import { sharedDuckdb } from '../backends/duckdb.js';
+import { groupBy } from '../core/collections.js';
 import { Failure, isFailure } from '../core/failure.js';
 import { every } from '../core/retry.js';
 import { openSinks } from '../sinks/index.js';
@@ -114,7 +115,11 @@ export class Pipeline {
     if (this.runners.length > 0) this.timers.push(every(TAKEOVER_MS, () => this.takeOverAbandonedPolls()));
     for (const runner of this.runners) {
       this.track(runner.poll());
-      this.timers.push(onSchedule(runner.source.schedule, (tick) => this.track(runner.poll(tick))));
+      const { schedule, streams } = runner.source;
+      if (typeof schedule === 'string') this.timers.push(onSchedule(schedule, (tick) => this.track(runner.poll(tick))));
+      else
+        for (const [cron, some] of groupBy(streams, schedule))
+          this.timers.push(onSchedule(cron, (tick) => this.track(runner.pollStreams(some, tick))));
     }
   }
 

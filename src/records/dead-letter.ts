@@ -18,4 +18,10 @@ export const deadLetters = defineKind({
   timeMayVary: true,
 });
 
+/**
+ * Begins the reason of a feed's entry that can be no indicator. Sound feeds always have a few, and nothing can be done about them,
+ * so these dead letters are no sign of ill health.
+ */
+export const LEFT_OUT = 'Left out: ';
+
 export type DeadLetter = EventOf<typeof deadLetters>;

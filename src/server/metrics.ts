@@ -121,9 +121,14 @@ export function metricsRoute(
       const counts = await countProblems(backends.database);
       reset('gaps', 'dead_letters');
       // Each series starts at zero, so that an alert on its increase fires for the first gap or dead letter.
-      for (const source of [...Object.keys(config.sources), 'topics', AUDIT_SOURCE, DESTINATIONS_SOURCE])
+      for (const source of [
+        ...new Set([...Object.keys(config.sources), ...services.sources.polled.keys()]),
+        'topics',
+        AUDIT_SOURCE,
+        DESTINATIONS_SOURCE,
+      ])
         for (const gauge of [gauges.gaps, gauges.dead_letters]) gauge.set({ source }, 0);
-      for (const { problem, source, count } of counts) gauges[problem].set({ source }, count);
+      for (const { problem, source, pressing } of counts) gauges[problem].set({ source }, pressing);
     },
     async usage(): Promise<void> {
       const forecasts = config.sources.usage ? await readForecast(backends.database, accountOf(config)) : [];

@@ -10,6 +10,7 @@ import { RECEIVERS, type ReceiverType } from './receivers/index.js';
 import type { SimulatedReceiver } from './receivers/receiver.js';
 import { Samples } from './samples.js';
 import { SimulatedServer, type ListenOptions } from './server.js';
+import { SharingGroup } from './sharing-group.js';
 import { UrlNotifications } from './url-notifications.js';
 import { UrlReports } from './url-reports.js';
 import { Usage } from './usage.js';
@@ -41,6 +42,7 @@ export class Simulator {
   readonly management: Management;
   readonly usage: Usage;
   readonly fleet: Fleet;
+  readonly sharing: SharingGroup;
   readonly cloud: SimulatedServer;
   readonly receivers: SimulatedReceiver[] = [];
   readonly credentials: { username: string; password: string };
@@ -50,6 +52,7 @@ export class Simulator {
     const { envelope, pathWord, labelHeader, cloudName } = { ...WIRE_NAMES[wireNames], ...options };
     const token = 'simulatedWorkerTokenNotASecret00';
     this.fleet = new Fleet(this.clock, { seed, pathWord, labelHeader, cloudName, token }, options.host);
+    this.sharing = new SharingGroup(this.clock);
     this.credentials = { username, password };
     this.feeds = new FamilyFeeds(this.clock, seed, envelope);
     this.notifications = new UrlNotifications(this.clock, seed, envelope);
@@ -69,6 +72,7 @@ export class Simulator {
   static async start(options: SimulatorOptions = {}): Promise<Simulator> {
     const simulator = new Simulator(options);
     await simulator.cloud.listen(options);
+    await simulator.sharing.server.listen({ host: options.host });
     return simulator;
   }
 
@@ -81,7 +85,11 @@ export class Simulator {
   }
 
   async close(): Promise<void> {
-    await Promise.all([this.cloud.close(), this.fleet.close(), ...this.receivers.map(({ server }) => server.close())]);
+    await Promise.all([
+      this.cloud.close(),
+      this.fleet.close(),
+      ...[this.sharing, ...this.receivers].map(({ server }) => server.close()),
+    ]);
   }
 
   private controls(): Route[] {

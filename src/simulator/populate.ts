@@ -29,6 +29,20 @@ export function populate({ clock, feeds, notifications }: Simulator, { families,
   feeds.family(first).add(yesterday + 60, { fields: { sha1: 'not a hash' } });
 }
 
+/** The made-up list has this domain. */
+export const LISTED_DOMAIN = 'phish.example';
+
+/** Fills the feeds of the sharing group. The list has a private address, as real ones do. */
+export function populateSharing({ sharing }: Simulator): void {
+  const numbers = Array.from({ length: 20 }, (_, index) => index + 1);
+  const entries = numbers.flatMap((number) => [
+    `c2-${number}.example`,
+    `203.0.113.${number}`,
+    `http://drop.example/${number}.exe`,
+  ]);
+  sharing.list.set([LISTED_DOMAIN, '198.51.100.0/24', '2001:db8:bad::/48', '192.168.0.1', ...entries]);
+}
+
 const MADE_UP_USERS = ['soc', 'triage', 'gateway', 'hunting', 'mailfilter', 'research'];
 
 /** Gives the company users with a steady use of the service, and licences and quotas that they come close to. */

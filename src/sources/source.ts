@@ -1,6 +1,7 @@
 import type { z } from 'zod';
 import type { Appliance } from '../api/worker/appliance.js';
 import type { Cloud } from '../api/cloud/cloud.js';
+import type { ClientHooks } from '../api/http.js';
 import type { Database } from '../backends/database/database.js';
 import type { Json } from '../core/json.js';
 import type { Log } from '../core/log.js';
@@ -42,8 +43,8 @@ export interface BackfillReader {
 
 /** A source that fetches pages on a schedule. It knows requests and paging; the runner does the archiving and publishing. */
 export interface PolledSource {
-  /** When to poll, as a cron expression in UTC. */
-  schedule: string;
+  /** When to poll, as a cron expression in UTC. Each of `streams` may have its own. */
+  schedule: string | ((stream: string) => string);
   /** How many of the source's streams are polled at once. */
   concurrency: number;
   /** The streams that are known from the config. Each stream has its own cursor, lease and failures. */
@@ -63,16 +64,21 @@ export interface PolledSource {
   prefetch?: boolean;
   /**
    * When a step's cursor is saved. Default: 'publish'. Choose 'archive' if the service soon deletes what it serves, so that
-   * polling goes on while the topics are down.
+   * polling goes on while the topics are down. With 'store' the step's events are in Postgres by then, even if no sink runs.
    */
-  checkpointAfter?: 'archive' | 'publish';
+  checkpointAfter?: 'archive' | 'publish' | 'store';
   /** Set this if a poll reads only a part of its stream. Its outcome then does not count as the stream's. */
   isPartial?: boolean;
   /** Set this if the source finds its work in Postgres. `run --once` then polls it last, after the sinks have caught up. */
   pollAfterSinks?: boolean;
   /** The checks that `doctor` runs, by name. Each makes one cheap request, and resolves to a description of the answer. */
   checks: Record<string, () => Promise<string>>;
+  /** Closes the connections that are the source's own. */
+  close?(): Promise<void>;
 }
+
+export const scheduleOf = ({ schedule }: Pick<PolledSource, 'schedule'>, stream: string): string =>
+  typeof schedule === 'string' ? schedule : schedule(stream);
 
 /** What a pushed source has received lately, for the console. */
 export interface Activity {
@@ -94,6 +100,8 @@ export interface SourceContext {
   /** Returns the shared cloud client. Throws if the config has no `cloud`. */
   cloud(): Cloud;
   fleet: Appliance[];
+  /** For a client that the source opens itself. */
+  hooks: ClientHooks;
   /** The name of the cloud account, under which usage and budgets are stored. */
   account: string;
   /** How many seconds an indicator stays active: `intel.active_for`. */
@@ -144,6 +152,8 @@ export interface RetryOutcome {
 export interface SourceType<Options = unknown> {
   /** The schema of its section under `sources`, with a description for the config reference. */
   options: z.ZodType<Options>;
+  /** Set if its section is at the top of the config, and not under `sources`. */
+  isTopLevel?: boolean;
   create(options: Options, context: SourceContext): PolledSource | PushedSource;
   /** Deletes the source's expired bookkeeping. It is called whenever retention is applied. */
   prune?(context: SourceContext, options: Options | undefined): Promise<void>;

@@ -17,11 +17,13 @@ import { newToken, ownToken } from '../../server/own-token.js';
 import { Simulator } from '../../simulator/index.js';
 import {
   FLAGGED_FILE,
+  LISTED_DOMAIN,
   MADE_UP_FAMILIES,
   madeUpLogs,
   populate,
   populateAccount,
   populateFleet,
+  populateSharing,
   startCallbacks,
 } from '../../simulator/populate.js';
 import type { Cli } from '../cli.js';
@@ -62,7 +64,7 @@ async function isFree(port: number): Promise<boolean> {
 }
 
 async function demoConfig(simulator: Simulator, callbackToken: string): Promise<object> {
-  const { cloud, credentials, fleet } = simulator;
+  const { cloud, credentials, fleet, sharing } = simulator;
   const siem = await simulator.addReceiver('elasticsearch');
   return {
     data_dir: './data',
@@ -79,6 +81,7 @@ async function demoConfig(simulator: Simulator, callbackToken: string): Promise<
       worker_tasks: { schedule: '*/10 * * * * *' },
       worker_telemetry: { schedule: '*/30 * * * * *' },
     },
+    feeds: [{ name: 'blocklist', ...sharing.settings.list, schedule: '* * * * *', proxy: 'none' }],
     destinations: [{ name: 'siem', ...siem.settings, send: ['indicators', 'findings'], proxy: 'none' }],
     billing: { rate_card: './rates.yaml' },
     server: { listen: `127.0.0.1:${(await isFree(USUAL_PORT)) ? USUAL_PORT : 0}` },
@@ -96,6 +99,7 @@ function sayWhatToTry(cli: Cli, { dir }: DemoOptions, configFile: string, url?: 
     `${command} query "SELECT worker, verdict, count(*) FROM worker_tasks GROUP BY 1, 2"`,
     `${command} lookup ${FLAGGED_FILE.sha1}`,
     `${command} lookup MockStealer`,
+    `${command} lookup www.${LISTED_DOMAIN}`,
     `${command} findings list`,
     `${command} hunt ${quoted(join(dir, 'logs'))}`,
     `${command} export --format csv --family FauxRAT --since 1h`,
@@ -123,7 +127,7 @@ async function demo(cli: Cli, options: DemoOptions): Promise<void> {
   claimDirectory(options.dir, configFile);
   const unlock = await lockForRun(join(options.dir, 'data'));
   cli.say(
-    `The demo runs the pipeline against a simulated cloud, two simulated Workers and a simulated SIEM. Its made-up data stays in ${options.dir}.`,
+    `The demo runs the pipeline against a simulated cloud, two simulated Workers, a simulated blocklist and a simulated SIEM. Its made-up data stays in ${options.dir}.`,
   );
   cli.say('The simulator serves one overfull second and one broken entry on purpose: watch for a gap and a dead letter.');
   const simulator = await Simulator.start();
@@ -131,6 +135,7 @@ async function demo(cli: Cli, options: DemoOptions): Promise<void> {
   try {
     populate(simulator, { families: MADE_UP_FAMILIES, days: DAYS, perHour: 100 });
     populateAccount(simulator);
+    populateSharing(simulator);
     copyFileSync(packagePath('examples/rates.yaml'), join(options.dir, 'rates.yaml'));
     await populateFleet(simulator, WORKERS);
     mkdirSync(join(options.dir, 'logs'), { recursive: true });

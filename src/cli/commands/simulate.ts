@@ -9,6 +9,7 @@ import {
   populate,
   populateAccount,
   populateFleet,
+  populateSharing,
   startCallbacks,
   type Scenario,
 } from '../../simulator/populate.js';
@@ -49,12 +50,15 @@ async function simulate(cli: Cli, options: SimulateOptions): Promise<void> {
   if (options.now) simulator.clock.set(resolveTime(options.now, simulator.clock.now()));
   populate(simulator, options);
   populateAccount(simulator);
+  populateSharing(simulator);
   await populateFleet(simulator, options.workers);
   if (options.callback) startCallbacks(simulator, options.callback);
   const { username, password } = simulator.credentials;
   cli.print(`CLOUD_URL=${simulator.cloud.url}\nCLOUD_USER=${username}\nCLOUD_PASSWORD=${password}`);
   for (const { name, url } of simulator.fleet.addresses) cli.print(`${name.toUpperCase().replace('-', '_')}_URL=${url}`);
   if (options.workers > 0) cli.print(`WORKER_TOKEN=${simulator.fleet.addresses[0]?.token}`);
+  for (const { type, url } of Object.values(simulator.sharing.settings)) cli.print(`${type.toUpperCase()}_FEED_URL=${url}`);
+  cli.print(`FEED_TOKEN=${simulator.sharing.token}`);
   for (const type of options.receivers ? (Object.keys(RECEIVERS) as ReceiverType[]) : []) {
     const { settings } = await simulator.addReceiver(type);
     for (const [key, value] of Object.entries(settings))

@@ -57,6 +57,7 @@ export function openSources(services: SourceServices, clientHooks: ClientHooks =
   const cursors = checkpoints.cursors.bind(checkpoints);
   const shared = {
     fleet,
+    hooks,
     account: accountOf(config),
     activeFor: config.intel.active_for,
     database: backends.database,
@@ -71,16 +72,17 @@ export function openSources(services: SourceServices, clientHooks: ClientHooks =
     pushed: new Map(),
     types: new Map(),
     cloud: (neededBy) => (client ??= openCloud(config, hooks, neededBy)),
-    close: async () => void (await Promise.all([client, ...fleet].map(async (connection) => connection?.close()))),
+    close: async () =>
+      void (await Promise.all([client, ...fleet, ...sources.polled.values()].map(async (open) => open?.close?.()))),
   };
   for (const [name, type] of Object.entries(catalog.sources)) {
-    const options = config.sources[name];
+    const options = type.isTopLevel ? config[name as keyof Config] : config.sources[name];
     const context = { ...shared, cloud: (): Cloud => sources.cloud(`sources.${name}`) };
     sources.types.set(name, { type, options, context });
     if (options === undefined) continue;
     const source = type.create(options, context);
-    if ('poll' in source) sources.polled.set(name, source);
-    else sources.pushed.set(name, source);
+    if (!('poll' in source)) sources.pushed.set(name, source);
+    else if (source.streams.length > 0 || source.discoverStreams) sources.polled.set(name, source);
   }
   return sources;
 }

@@ -147,8 +147,8 @@ export class Runner {
       // If the prefetch fails, its error is thrown below, after the steps before it have been saved.
       next?.catch(() => undefined);
       const { pages, position, hasMore, late } = step.value;
-      const later = checkpointAfter === 'archive' && !once;
-      unsaved ??= { set: publisher.openSet(this.name, stream, later), steps: 0, beganMs: performance.now() };
+      const until = checkpointAfter === 'archive' && once ? 'publish' : checkpointAfter;
+      unsaved ??= { set: publisher.openSet(this.name, stream, until), steps: 0, beganMs: performance.now() };
       unsaved.position = position ?? unsaved.position;
       unsaved.steps++;
       await unsaved.set.add(pages);

@@ -8,14 +8,15 @@ import { DAY } from '../../core/time.js';
 import { badFields } from '../../records/bad-field.js';
 import { deadLetters } from '../../records/dead-letter.js';
 import { gaps, type Gap } from '../../records/gap.js';
-import { splitLines } from '../../records/lines.js';
+import { joinLines, splitLines } from '../../records/lines.js';
 import { type PageSet, type RawPage } from '../../records/page.js';
+import { PostgresSink } from '../../sinks/postgres.js';
 import type { RetryBackend } from '../backend-retry.js';
 import type { UnauditedObjects } from '../deployment/unaudited.js';
 import type { Metrics } from '../metrics.js';
 import { newRawKey, type RawArchive } from './archive.js';
 import type { KindLines, Transformed } from './messages-thread.js';
-import { toMessages, transformPages } from './messages.js';
+import { linesOfKind, toMessages, transformPages } from './messages.js';
 import { PublishQueue, type QueuedSet } from './publish-queue.js';
 
 export interface PublisherContext {
@@ -41,6 +42,10 @@ const MESSAGES_AT_ONCE = 5000;
 const OBJECTS_AT_ONCE = 4;
 
 const countOf = (parts: KindLines[]): number => sum(parts.map(({ keys }) => keys.length));
+
+function unlessUnstorable(error: unknown): void {
+  if (!isFailure(error, 'unstorable')) throw error;
+}
 
 /** A set whose pages are still coming. Each is transformed at once, so that its parse need not be kept. */
 export interface OpenSet {
@@ -75,8 +80,12 @@ export class Publisher {
     return set.publish(checkpoint);
   }
 
-  /** With `later`, the set's `publish` is as `publishLater`. Its events are not known then, so each page counts as one. */
-  openSet(source: string, stream: string, later = false): OpenSet {
+  /**
+   * `until` says what the set's `publish` waits for. With 'archive' it is as `publishLater`; the events are not known then, so each
+   * page counts as one. With 'store' it also writes the events to Postgres.
+   */
+  openSet(source: string, stream: string, until: 'archive' | 'publish' | 'store' = 'publish'): OpenSet {
+    const later = until === 'archive';
     const { archive, catalog, retryBackend } = this.context;
     const pages: RawPage[] = [];
     const transformed: Transformed[] = [];
@@ -93,12 +102,26 @@ export class Publisher {
         this.inFlight.add(key);
         try {
           await retryBackend('Archiving a page', () => archive.store(key, set));
-          return await this.send({ key, set, transformed });
+          const count = await this.send({ key, set, transformed });
+          // The sink makes a dead letter of an event that Postgres refuses, and stores the others.
+          if (until === 'store') await retryBackend('Storing events', () => this.store(transformed)).catch(unlessUnstorable);
+          return count;
         } finally {
           this.inFlight.delete(key);
         }
       },
     };
+  }
+
+  /** Writes published events to Postgres without waiting for a sink. The sink later finds them stored, and ignores them. */
+  async store(transformed: Transformed[]): Promise<void> {
+    const { backends, catalog } = this.context;
+    const postgres = new PostgresSink(backends.database);
+    for (const kind of catalog.kinds) {
+      const lines = transformed.flatMap((one) => linesOfKind(one, kind));
+      for (const batch of chunks(lines, postgres.batching.bytes, ({ length }) => length + 1))
+        await postgres.write(kind, [joinLines(batch)]);
+    }
   }
 
   /** Archives `offered` under `key` unless that key holds a set already. Publishes whichever set it holds, and resolves to that. */

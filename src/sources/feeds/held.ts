@@ -1,5 +1,5 @@
 // Reads what a source of listings has last said of each value.
-import type { Database, Sql } from '../../backends/database/database.js';
+import type { Database } from '../../backends/database/database.js';
 import { chunks } from '../../core/collections.js';
 import type { Envelope } from '../../records/kind.js';
 import { LISTS_ALLOWED, type Listing } from '../../records/listing.js';
@@ -31,31 +31,40 @@ const NEXT_PART = `
 /** A table that has just been filled has no statistics, and Postgres would then sort the whole list for each part. */
 const IN_INDEX_ORDER = ['enable_seqscan', 'enable_bitmapscan', 'enable_sort', 'jit'].map((name) => `SET LOCAL ${name} = off;`);
 
+const byIndex = <Row>(database: Database, statement: string, parameters: unknown[]): Promise<Row[]> =>
+  database.transaction((sql) => sql.script(IN_INDEX_ORDER.join('')).then(() => sql.query<Row>(statement, parameters)));
+
 /** The latest listings of these entries, in parts. A value has one for `add` and `remove`, and one for `allow` and `disallow`. */
 export async function* readHeld(database: Database, source: string, entries: Iterable<string>): AsyncGenerator<Held[]> {
   for (const some of chunks(entries, ENTRIES_AT_ONCE)) {
     let places = new Map(some.map((entry) => [entry, String(LOWEST_HASH)]));
     while (places.size > 0) {
-      const rows = await database.transaction(async (sql) => {
-        await sql.script(IN_INDEX_ORDER.join(''));
-        return sql.query<Held & { last: string }>(NEXT_PART, [source, [...places.keys()], [...places.values()]]);
-      });
+      const rows = await byIndex<Held & { last: string }>(database, NEXT_PART, [
+        source,
+        [...places.keys()],
+        [...places.values()],
+      ]);
       places = new Map(rows.map(({ entry, last }) => [entry, last]));
       yield rows;
     }
   }
 }
 
-/** The SQL for the listings that are in force, among those that meet `condition`. */
-export const inForce = (condition: string): string => `
-  SELECT * FROM (
-    SELECT DISTINCT ON (source, entry, hashtextextended(value, 0), ${LISTS_ALLOWED}) source, entry, action, expires_at
-    FROM threatweir.listings WHERE ${condition}
-    ORDER BY source, entry, hashtextextended(value, 0), ${LISTS_ALLOWED}, listed_at DESC, event_id DESC) AS latest
-  WHERE action IN ('add', 'allow') AND coalesce(expires_at > now(), true)`;
+/** Whether a listing of the source `$1` that meets `condition` is in force. The first that is found ends the search. */
+const hasInForce = (condition = 'true'): string => `EXISTS (
+  SELECT FROM threatweir.listings AS listing
+  WHERE source = $1 AND ${condition} AND action IN ('add', 'allow') AND coalesce(expires_at > now(), true) AND NOT EXISTS (
+    SELECT FROM threatweir.listings
+    WHERE source = $1 AND entry = listing.entry AND hashtextextended(value, 0) = hashtextextended(listing.value, 0)
+      AND (${LISTS_ALLOWED}) = (listing.action = 'allow') AND (listed_at, event_id) > (listing.listed_at, listing.event_id) OFFSET 0))`;
+
+export async function listsAnything(database: Database, source: string): Promise<boolean> {
+  return (await byIndex(database, `SELECT WHERE ${hasInForce()}`, [source])).length > 0;
+}
 
 /** The ids of a source's entries that have a listing in force. */
-export async function heldEntries(sql: Sql, source: string): Promise<string[]> {
-  const rows = await sql.query<{ entry: string }>(`SELECT DISTINCT entry FROM (${inForce('source = $1')}) AS held`, [source]);
-  return rows.map(({ entry }) => entry);
+export async function heldEntries(database: Database, source: string): Promise<string[]> {
+  const select = `SELECT id FROM (SELECT DISTINCT entry AS id FROM threatweir.listings WHERE source = $1 OFFSET 0) AS entries
+    WHERE (SELECT ${hasInForce('entry = entries.id')} OFFSET 0)`;
+  return (await byIndex<{ id: string }>(database, select, [source])).map(({ id }) => id);
 }

@@ -1,4 +1,5 @@
 // Turns what a feed or an operator says into the rows of `listings` that differ from what Postgres holds.
+import { setImmediate } from 'node:timers/promises';
 import type { Database } from '../../backends/database/database.js';
 import { chunks } from '../../core/collections.js';
 import { Failure } from '../../core/failure.js';
@@ -61,6 +62,7 @@ const MAX_NAME_LENGTH = 200;
 const MAX_REASON_LENGTH = 1000;
 const PAGE_BYTES = 2_000_000;
 const ROW_BYTES = 400;
+const STATEMENTS_IN_A_TURN = 20_000;
 
 const inPages = (rows: Iterable<ListingRow>): Iterable<ListingRow[]> =>
   chunks(rows, PAGE_BYTES, ({ value, reason }) => ROW_BYTES + value.length + (reason?.length ?? 0));
@@ -170,12 +172,13 @@ const isListed = ({ action }: Held): boolean => action === 'add' || action === '
 
 const isInForce = (held: Held, nowMs: number): boolean => isListed(held) && (held.expiresMs ?? Infinity) > nowMs;
 
-/** The statements that may be listed, by entry and value. */
-function accepted({ entries }: Reading, lister: Lister, refused: Unusable[]): Map<string, Map<string, Statement>> {
+/** The statements that may be listed, by entry and value. A long list is taken in turns, so that leases are renewed meanwhile. */
+async function accepted({ entries }: Reading, lister: Lister, refused: Unusable[]): Promise<Map<string, Map<string, Statement>>> {
   const byEntry = new Map<string, Map<string, Statement>>();
   for (const [entry, statements] of entries) {
     const byValue = new Map<string, Statement>();
-    for (const statement of statements) {
+    for (const [index, statement] of statements.entries()) {
+      if (index % STATEMENTS_IN_A_TURN === STATEMENTS_IN_A_TURN - 1) await setImmediate();
       const reason = lister.action === 'add' ? whyRefused(statement) : whyNotAllowed(statement, true);
       const same = byValue.get(statement.value);
       if (reason) refused.push({ text: statement.value, reason });
@@ -197,7 +200,7 @@ export async function compareListings(
   { replaces, nowMs = Date.now() }: { replaces: boolean; nowMs?: number },
 ): Promise<Difference> {
   const refused: Unusable[] = [];
-  const wanted = accepted(reading, lister, refused);
+  const wanted = await accepted(reading, lister, refused);
   const counts = { new: 0, changed: 0, unchanged: 0, removed: 0 };
   const [gone, later] = [[] as Held[], new Map<Statement, number>()];
   const ownActions = lister.action === 'add' ? ['add', 'remove'] : ['allow', 'disallow'];

@@ -24,4 +24,6 @@ export interface FeedReader {
   read(feed: FeedAccess, cursor: Json): AsyncIterable<FeedStep>;
   /** Makes one cheap request for `doctor`, and describes the answer. */
   check(feed: FeedAccess): Promise<string>;
+  /** For a feed that is read whole anyway: a cursor from which it is given again, although it has not changed. That is done daily. */
+  again?(cursor: Json): Json;
 }
