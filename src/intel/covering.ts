@@ -19,8 +19,16 @@ export interface Covering {
 const WIDER_NETWORKS = `SELECT given, value FROM unnest($1::text[]) AS given,
   LATERAL (SELECT value FROM threatweir.networks WHERE network >> given::inet ORDER BY masklen(network) DESC) AS wider`;
 
-/** What covers each of these host names, addresses or networks. Those that nothing covers are left out. */
-export async function findCovering(sql: Sql, hosts: Iterable<string>, options: IndicatorOptions): Promise<Map<string, Covering>> {
+/**
+ * What covers each of these host names, addresses or networks. Those that nothing covers are left out. The allow-list is asked about
+ * the hosts that an indicator covers, and about the others for which `needsAllowance` holds.
+ */
+export async function findCovering(
+  sql: Sql,
+  hosts: Iterable<string>,
+  options: IndicatorOptions,
+  needsAllowance: (host: string) => boolean = () => true,
+): Promise<Map<string, Covering>> {
   const read = Array.from(new Set(hosts), (host) => ({ host, address: readAddress(host) }));
   const addresses = new Set(read.flatMap(({ address }) => address ?? []));
   const wider = groupBy(
@@ -34,10 +42,11 @@ export async function findCovering(sql: Sql, hosts: Iterable<string>, options: I
   const valuesOf = (wanted: string): string[] => all.flatMap(({ type, around }) => (type === wanted ? around : []));
   const values = { domain: valuesOf('domain'), ip: valuesOf('ip') };
   const found = await findIndicators(sql, values, { ...options, history: undefined });
-  const entries = await readAllowEntries(sql, new Set([...values.domain, ...values.ip]));
+  const asked = all.filter(({ host, around }) => needsAllowance(host) || around.some((one) => found.has(one)));
+  const entries = await readAllowEntries(sql, new Set(asked.flatMap(({ around }) => around)));
   const allowances = new Map(entries.map((entry) => [entry.value, entry]));
   const covered = new Map<string, Covering>();
-  for (const { host, value, around } of all) {
+  for (const { host, value, around } of asked) {
     const indicators = around.flatMap((one) => found.get(one) ?? []);
     const [allowed] = around.flatMap((one) => allowances.get(one) ?? []);
     if (indicators.length > 0 || allowed) covered.set(host, { value, indicators, allowed });

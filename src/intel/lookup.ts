@@ -135,7 +135,7 @@ async function readValues(sql: Sql, values: Value[], options: IndicatorOptions):
   const shownUrls = new Set(shown.flatMap(({ subject }) => (subject.type === 'url' ? subject.value : [])));
   const served = groupBy(await servedFiles(sql, shownUrls), ({ url }) => url);
   const missed = [...hashes, ...urls].filter((one) => !indicators.has(one));
-  const listed = [...missed, ...shown.flatMap(({ allowedAs }) => allowedAs ?? [])];
+  const listed = [...missed, ...spellingsIn(resembled), ...shown.flatMap(({ allowedAs }) => allowedAs ?? [])];
   const allowed = new Map((await readAllowEntries(sql, new Set(listed))).map((entry) => [entry.value, entry]));
   const onHosts = await badUrlsOn(sql, new Set(values.filter(isHostOrIp).flatMap(hostOf)), true, options.private);
   const serving = [...evidence.values()].flatMap((some) => originsOf(some, 'url_files'));
@@ -182,7 +182,7 @@ async function readValues(sql: Sql, values: Value[], options: IndicatorOptions):
     // A URL that has a record of its own goes by that, and otherwise by another spelling of it.
     const worstOf = (some: string[]): Found | undefined => mostSevere(some.map((one) => indicators.get(one)));
     const own = worstOf(value.forms) ?? worstOf(spellingsIn(resembling));
-    const covering = entry ? undefined : covered.get(host);
+    const covering = entry || spellingsIn(resembling).some((url) => allowed.has(url)) ? undefined : covered.get(host);
     const indicator = decisive(own, covering);
     const near = [...new Set(resembling.map(({ url }) => url))]
       .map((url) => summariseUrl(url, indicators.get(url)))

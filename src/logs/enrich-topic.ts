@@ -8,6 +8,7 @@ import type { Job } from '../pipeline/job.js';
 import { digest } from '../records/kind.js';
 import { rejectPage, type RawPage } from '../records/page.js';
 import { enrichRecord } from './enrich.js';
+import { watchHeld } from './held.js';
 import { jsonRecord } from './readers/ndjson.js';
 import { matchRecords, newCounts, readerOptions, type Matched } from './scan.js';
 
@@ -61,7 +62,8 @@ export const enrichmentGroup = ({ from, to }: Route): { name: string } => ({ nam
 export function startEnrichment(route: Route, userTopics: UserTopics, counters: EnrichmentCounters, services: Services): Job {
   const { config, backends, retryBackend, publisher, log } = services;
   const { from, to } = route;
-  const options = { ...config.intel, ...route };
+  const { held, refresh } = watchHeld(backends.database);
+  const options = { ...config.intel, ...route, held };
   const reading = readerOptions(options);
   const group = backends.qualify(enrichmentGroup(route));
 
@@ -96,7 +98,7 @@ export function startEnrichment(route: Route, userTopics: UserTopics, counters: 
   }
 
   async function onBatch({ deliveries, commit }: Batch): Promise<void> {
-    await retryBackend('Looking up log events', () => services.readGuard.admit());
+    await retryBackend('Looking up log events', () => services.readGuard.admit().then(refresh));
     const events = deliveries.filter(({ unreadable }) => !unreadable);
     const records = events.map(({ value }) => jsonRecord(value?.toString('latin1') ?? '', reading));
     const counts = newCounts();

@@ -5,7 +5,6 @@ import type { Sql } from '../backends/database/database.js';
 import { describe } from '../core/failure.js';
 import type { History } from '../lake/history/past.js';
 import { isActive } from '../intel/indicator.js';
-import { fieldsOf } from '../intel/subjects/index.js';
 import { READ_BYTES } from './input.js';
 import { verdictOf } from './match.js';
 import { scanLog, type Matched, type Scanning, type Tally } from './scan.js';
@@ -24,7 +23,7 @@ export interface HuntRow {
   line: number;
   time: string | null;
   field: string;
-  /** The hash, the URL as it is stored, or the host. */
+  /** The hash, the URL, domain, address or range as it is stored, or at the level `host` the bad URL's host. */
   indicator: string;
   match: string;
   verdict: string | null;
@@ -67,7 +66,7 @@ function rowsOf(file: string, line: number, { record, matches }: Matched): HuntR
   const place = { file, line: line + lineBreaksIn(/^[\s,]*/.exec(record.raw)?.[0] ?? ''), time: timeOf(record) };
   return matches.map((match) => {
     const { field, text, forms, level, indicator } = match;
-    const name = fieldsOf(indicator.subject)[level === 'host' ? 'host' : 'url'] ?? forms[0] ?? text;
+    const name = level === 'host' || indicator.subject.type === 'file' ? (forms[0] ?? text) : indicator.subject.value;
     const families = [...indicator.families, ...indicator.cves].join(', ');
     return {
       ...place,

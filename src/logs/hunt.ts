@@ -8,6 +8,7 @@ import type { Sql } from '../backends/database/database.js';
 import { mapConcurrently, sum } from '../core/collections.js';
 import { describe } from '../core/failure.js';
 import { threadPool } from '../core/thread.js';
+import { readHeld } from './held.js';
 import type { HuntResult, HuntRow, HuntTask, Request } from './hunt-thread.js';
 import { newCounts, type Counts, type Scanning, type Tally } from './scan.js';
 
@@ -49,11 +50,16 @@ function addTo(total: Tally, { counts, formats, unseen }: Tally): void {
 }
 
 /** A file that cannot be read does not stop the others, but a failure of the database does. */
-export async function hunt(sql: Sql, paths: string[], scanning: Scanning, onProgress: (done: number) => void): Promise<Hunt> {
-  const { history, ...options } = scanning;
+export async function hunt(
+  sql: Sql,
+  paths: string[],
+  scanning: Omit<Scanning, 'held'>,
+  onProgress: (done: number) => void,
+): Promise<Hunt> {
+  const { history, ...options } = { ...scanning, held: await readHeld(sql) };
   const unreadable = new Map<string, string>();
   const files = listFiles(paths, unreadable);
-  const tally: Tally = { counts: newCounts(), formats: [], unseen: new Set(options.fields) };
+  const tally: Tally = { counts: newCounts(), formats: [], unseen: new Set(options.fields), held: options.held };
   const pool = threadPool<HuntTask, HuntResult>('logs/hunt-thread', availableParallelism());
   const failed = new AbortController();
   const allBytes = sum(files.values());

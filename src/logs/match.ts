@@ -2,19 +2,25 @@
 import type { Sql } from '../backends/database/database.js';
 import type { MatchLevel } from '../config/intel.js';
 import { groupBy } from '../core/collections.js';
-import { canonicalise } from '../core/url-key.js';
+import { readOne } from '../core/value.js';
 import { isBad, type Verdict } from '../records/verdict.js';
 import { readAllowEntries } from '../intel/allow-entries.js';
+import { findCovering } from '../intel/covering.js';
 import { badUrlsOn } from '../intel/evidence.js';
-import { findIndicators, mostSevere, type Found } from '../intel/find.js';
+import { findIndicators, mostSevere, type Found, type IndicatorOptions } from '../intel/find.js';
 import type { History } from '../lake/history/past.js';
 import { isActive } from '../intel/indicator.js';
 import { fieldsOf } from '../intel/subjects/index.js';
 import { similarUrls } from '../intel/url-keys.js';
+import { isAddress } from './extract/hosts.js';
 import type { Find } from './extract/search.js';
+import type { Held } from './held.js';
+
+/** A host is `equal` to a listed domain or address, or `within` a listed domain or range. Those two match at every `MatchLevel`. */
+type Level = MatchLevel | 'equal' | 'within';
 
 export interface Match extends Find {
-  level: MatchLevel;
+  level: Level;
   /** At the level `host`, one of the bad URLs on that host. */
   indicator: Found;
 }
@@ -29,6 +35,7 @@ export interface Matching {
   match?: MatchLevel;
   /** With it, the lake is searched too. */
   history?: History;
+  held: Held;
 }
 
 export interface EventMatches {
@@ -45,40 +52,46 @@ export interface EventFinds {
 
 type Hit = Pick<Match, 'level' | 'indicator'>;
 
-const BEST_FIRST: MatchLevel[] = ['exact', 'near', 'host'];
+/** Among the levels of one rank the worst verdict decides, as in a lookup. */
+const RANKS: Level[][] = [['exact'], ['near'], ['equal', 'within'], ['host']];
 
 /** A bad URL's verdict does not pass to its host. */
 export const verdictOf = ({ level, indicator }: Hit): Verdict | null => (level === 'host' ? null : indicator.verdict);
 
 function bestOf(hits: Hit[]): Hit | undefined {
-  for (const level of BEST_FIRST) {
-    const indicator = mostSevere(hits.map((hit) => (hit.level === level ? hit.indicator : undefined)));
-    if (indicator) return { level, indicator };
+  for (const levels of RANKS) {
+    const worst = mostSevere(hits.map(({ level, indicator }) => (levels.includes(level) ? indicator : undefined)));
+    if (worst) return hits.find(({ level, indicator }) => indicator === worst && levels.includes(level));
   }
   return undefined;
 }
 
+const assessing = ({ active_for, history }: Matching): IndicatorOptions => ({ active_for, private: true, history });
+
 /** The hits of each form that has any, active or not. */
 async function lookUpForms(sql: Sql, forms: Record<Find['type'], Set<string>>, options: Matching): Promise<Map<string, Hit[]>> {
-  const { active_for, match = 'exact', history } = options;
+  const { match = 'exact', held } = options;
   const similar = await similarUrls(sql, forms.url, match !== 'exact');
-  const byHost = groupBy(match === 'host' ? [...forms.url, ...forms.host] : [], (form) => canonicalise(form).host);
-  const onHosts = await badUrlsOn(sql, byHost.keys(), false, true);
+  const onHosts = groupBy(await badUrlsOn(sql, match === 'host' ? forms.host : [], false, true), ({ host }) => host);
 
-  const stored = [...similar.values(), onHosts].flat().map(({ url }) => url);
-  const indicators = await findIndicators(sql, { file: forms.hash, url: stored }, { active_for, private: true, history });
-  for (const [value, { verdict }] of indicators) if (!isBad(verdict)) indicators.delete(value);
+  const stored = [...similar.values(), ...onHosts.values()].flat().map(({ url }) => url);
+  const indicators = await findIndicators(sql, { file: forms.hash, url: stored }, assessing(options));
+  const hosts = [...forms.host].filter((host) => onHosts.has(host) || (isAddress(host) ? held.ip : held.domain));
+  const covered = await findCovering(sql, hosts, assessing(options), (host) => onHosts.has(host));
 
   const hits = new Map<string, Hit[]>();
-  const add = (form: string, level: MatchLevel, indicator?: Found): unknown =>
-    indicator && (hits.get(form)?.push({ level, indicator }) ?? hits.set(form, [{ level, indicator }]));
+  function add(form: string, level: Level, indicator?: Found): void {
+    if (!indicator || !isBad(indicator.verdict) || covered.get(form)?.allowed) return;
+    if (!hits.get(form)?.push({ level, indicator })) hits.set(form, [{ level, indicator }]);
+  }
   for (const [value, indicator] of indicators) if (forms.hash.has(value)) add(value, 'exact', indicator);
   for (const [form, urls] of similar) for (const { url, level } of urls) add(form, level, indicators.get(url));
-  for (const [host, bad] of groupBy(onHosts, (row) => row.host)) {
+  for (const [host, { value, indicators: around }] of covered)
+    for (const indicator of around) add(host, indicator.subject.value === value ? 'equal' : 'within', indicator);
+  for (const [host, bad] of onHosts) {
     const onHost = bad.flatMap(({ url }) => indicators.get(url) ?? []);
     // A suspicious URL may be active where no malicious one is.
-    for (const alike of groupBy(onHost, ({ verdict }) => verdict).values())
-      for (const form of byHost.get(host) ?? []) add(form, 'host', mostSevere(alike));
+    for (const alike of groupBy(onHost, ({ verdict }) => verdict).values()) add(host, 'host', mostSevere(alike));
   }
   // A URL that is allowed matches nothing, whatever it resembles.
   const urls = [...hits.keys()].filter((form) => forms.url.has(form));
@@ -86,17 +99,49 @@ async function lookUpForms(sql: Sql, forms: Record<Find['type'], Set<string>>, o
   return hits;
 }
 
-/** A field matches each indicator once, at its best level. A host is context only for an event that has no other match on it. */
+/** Those of the finds that are the host of a URL that is allowed, in any of its spellings. */
+async function inAllowedUrls(sql: Sql, finds: Find[]): Promise<Set<Find>> {
+  const formsOf = (find: Find): string[] =>
+    [...new Set(find.readings?.())].map(readOne).flatMap((value) => (value?.type === 'url' ? value.forms : []));
+  const urls = finds.flatMap((find) => formsOf(find).map((url) => ({ find, url })));
+  // An allowed URL is among the stored ones, whether or not a source has reported it.
+  const similar = await similarUrls(sql, new Set(urls.map(({ url }) => url)), false);
+  const entries = await readAllowEntries(sql, new Set([...similar.values()].flat().map(({ url }) => url)));
+  const allowed = new Set(entries.map(({ value }) => value));
+  return new Set(urls.flatMap(({ find, url }) => (similar.get(url)?.some((one) => allowed.has(one.url)) ? find : [])));
+}
+
+/**
+ * An allowed URL does not match by its host. Logs repeat a URL's host in a field of its own, so that field counts only if one of the
+ * event's URLs on the host does, and then stands for a URL that was joined from it.
+ */
+function withoutRepeatedHosts(finds: Find[], allowed: Set<Find>): Find[] {
+  const hostsOf = (test: (find: Find) => unknown): Set<string | undefined> =>
+    new Set(finds.filter(test).map(({ forms }) => forms[0]));
+  const alone = hostsOf(({ place }) => place === 'alone');
+  const [ofAllowed, ofOthers] = [hostsOf((find) => allowed.has(find)), hostsOf((find) => find.readings && !allowed.has(find))];
+  return finds.filter((find) => {
+    const [host] = find.forms;
+    if (find.place === 'alone') return !ofAllowed.has(host) || ofOthers.has(host);
+    return !allowed.has(find) && !(find.place === 'split' && alone.has(host));
+  });
+}
+
+/**
+ * A field matches each indicator once, at its best level, or once for each host that the indicator covers. A bad URL's host is context
+ * only for an event that has no other match on it, and never for a mail address.
+ */
 function matchesOf(finds: Find[], hits: Map<string, Hit[]>, counts: (find: Find, hit: Hit) => boolean): Match[] {
   const found: Match[] = [];
   for (const find of finds) {
     const hit = bestOf(find.forms.flatMap((form) => hits.get(form) ?? []).filter((one) => counts(find, one)));
-    if (hit) found.push({ ...find, ...hit });
+    if (hit && !(hit.level === 'host' && find.place === 'mail')) found.push({ ...find, ...hit });
   }
-  const [hosts, pairs] = [new Set<string | null>(), new Set<string>()];
-  return BEST_FIRST.flatMap((level) => found.filter((one) => one.level === level)).filter(({ level, indicator, field }) => {
-    const pair = `${indicator.id} ${field}`;
-    const { host } = fieldsOf(indicator.subject);
+  const [hosts, pairs] = [new Set<unknown>(), new Set<string>()];
+  const bestFirst = RANKS.flatMap((levels) => found.filter(({ level }) => levels.includes(level)));
+  return bestFirst.filter(({ type, forms, level, indicator, field }) => {
+    const host = type === 'host' ? forms[0] : fieldsOf(indicator.subject).host;
+    const pair = `${indicator.id} ${host} ${field}`;
     if (level === 'host' ? hosts.has(host) : pairs.has(pair)) return false;
     hosts.add(host);
     pairs.add(pair);
@@ -111,10 +156,14 @@ export async function matchAll(sql: Sql, events: EventFinds[], options: Matching
   const all = { hash: new Set<string>(), url: new Set<string>(), host: new Set<string>() };
   for (const { finds } of events) for (const { type, forms } of finds) for (const form of forms) all[type].add(form);
   const hits = await lookUpForms(sql, all, options);
+  const hasHit = ({ forms }: Find): boolean => forms.some((form) => hits.has(form));
+  const inUrls = hits.size > 0 ? events.flatMap(({ finds }) => finds.filter((find) => find.readings && hasHit(find))) : [];
+  const allowed = await inAllowedUrls(sql, inUrls);
   const nowMs = Date.now();
   return events.map((event) => {
-    if (!event.finds.some(({ forms }) => forms.some((form) => hits.has(form)))) return NO_MATCHES;
-    const possible = matchesOf(event.finds, hits, () => true);
+    if (!event.finds.some(hasHit)) return NO_MATCHES;
+    const finds = withoutRepeatedHosts(event.finds.filter(hasHit), allowed);
+    const possible = matchesOf(finds, hits, () => true);
     if (options.include_inactive) return { matches: possible, inactive: 0 };
     let time: number | undefined;
     // A file does not get better with age, but a server may be cleaned or change hands.
@@ -122,7 +171,7 @@ export async function matchAll(sql: Sql, events: EventFinds[], options: Matching
       type === 'hash' || indicator.active_until === null || isActive(indicator, (time ??= event.time()) * 1000);
     const counts = (find: Find, indicator: Found): boolean =>
       isActive(indicator, nowMs) || (!!options.isHunt && wasActive(find, indicator));
-    const matches = matchesOf(event.finds, hits, (find, { indicator }) => counts(find, indicator));
+    const matches = matchesOf(finds, hits, (find, { indicator }) => counts(find, indicator));
     return { matches, inactive: Math.max(0, possible.length - matches.length) };
   });
 }

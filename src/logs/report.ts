@@ -18,15 +18,16 @@ export function summaryOf({ counts, formats }: Tally): string {
 }
 
 /** `fields` are those that were named. One list may serve several kinds of log, so the search fails only if none was seen. */
-export function warningsOf({ counts, unseen }: Tally, fields: string[]): Warning[] {
+export function warningsOf({ counts, unseen, held }: Tally, fields: string[]): Warning[] {
   const { matched, unmatched, hash, url, host, partial } = counts;
+  const sought = ['hash', 'URL', held.domain && 'domain', held.ip && 'address'].flatMap((noun) => (noun ? `no ${noun}` : []));
   return [
     ...[...unseen].map((field) => ({
       text: `No event had the field ${field}. Check its spelling, or leave out --field.`,
       fails: matched + unmatched > 0 && fields.every((name) => unseen.has(name)),
     })),
     hash + url + host === 0 && {
-      text: 'Nothing was found to look up: no hash and no URL. Check the format that it was read as, and --field.',
+      text: `Nothing was found to look up: ${sought.slice(0, -1).join(', ')} and ${sought.at(-1)}. Check the format that it was read as, and --field.`,
     },
     partial > 0 && {
       text: `${count(partial, 'event was', 'events were')} searched only in part: too long, cut off, not text, or with too many URLs or layers of escaping.`,

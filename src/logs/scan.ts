@@ -3,6 +3,7 @@ import { Readable } from 'node:stream';
 import type { Sql } from '../backends/database/database.js';
 import { holdsBinary } from './binary.js';
 import { Search } from './extract/search.js';
+import { watchHeld, type Held } from './held.js';
 import { readLog } from './input.js';
 import { decoded, type LogRecord, type ReaderOptions } from './log.js';
 import { matchAll, type Match, type Matching } from './match.js';
@@ -41,6 +42,7 @@ export interface Tally {
   formats: LogFormatName[];
   /** The fields that were named, and that no event had. */
   unseen: Set<string>;
+  held: Held;
 }
 
 export interface Matched {
@@ -54,7 +56,7 @@ export interface Matched {
 const IN_FLIGHT = 4;
 
 export function readerOptions(options: Scanning): ReaderOptions {
-  return { ...options, search: new Search(options.fields, options.match === 'host') };
+  return { ...options, search: new Search(options.fields, options.match === 'host', options.held) };
 }
 
 /** Looks the records up. One that did not parse has no fields, so all of it is searched as plain text. */
@@ -80,16 +82,24 @@ export async function matchRecords(sql: Sql, records: LogRecord[], options: Scan
   });
 }
 
-/** Starts on a log. `batches` has its records in order, and `tally` is complete once they have been read. */
+/**
+ * Starts on a log. `batches` has its records in order, and `tally` is complete once they have been read. Without `held` among the
+ * options, the database is asked for it as the log arrives.
+ */
 export function scanLog(
   sql: Sql,
   log: AsyncIterable<Buffer>,
-  options: Scanning,
+  given: Omit<Scanning, 'held'> & { held?: Held },
   fileName?: string,
 ): { batches: AsyncIterable<Matched[]>; tally: Tally } {
+  const watch = watchHeld(sql);
+  const options = { ...given, held: given.held ?? watch.held };
+  async function* watched(): AsyncGenerator<Buffer> {
+    for await (const bytes of log) yield watch.refresh().then(() => bytes);
+  }
   const reading = readerOptions(options);
-  const tally: Tally = { counts: newCounts(), formats: [], unseen: reading.search.unseen };
-  const records = readLog(log, (sample) => {
+  const tally: Tally = { counts: newCounts(), formats: [], unseen: reading.search.unseen, held: options.held };
+  const records = readLog(given.held ? log : watched(), (sample) => {
     const format = options.format ?? recogniseFormat(sample, reading, fileName);
     tally.formats.push(format);
     return openReader(format, reading, sample);

@@ -2,7 +2,7 @@ import { gzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
 import { kafkaClient, withKafkaAdmin } from '../support/backends.js';
 import { deploy } from '../support/deployment.js';
-import { file, store, variety } from '../support/intel.js';
+import { file, pages, store, variety } from '../support/intel.js';
 import { createTopic, readTopic, writeTopic } from '../support/kafka.js';
 import { ask, scrapeUntil } from '../support/http.js';
 
@@ -47,16 +47,21 @@ test('each event keeps its timestamp, key and headers, whatever their names, cod
   expect(byKey(to).odd).toMatchObject({ payload: expect.stringContaining('enrichments'), headers: { length: 12 } });
 });
 
-test('a route finds a split URL, and a near one only at the level that it is given', async () => {
-  const { from, to, config, runOnce } = await deployRoute();
+test('a route finds a split URL and a domain, and a near URL only at the level that it is given', async () => {
+  const { from, to, config, runOnce, withBackends } = await deployRoute();
+  await withBackends(({ database }) => store(database, pages.listing('advisory', 'listed.example')));
   config.intel.enrich.push({ from, to: `${to}-near`, match: 'near' });
   await send(from, [
     { key: 'split', value: JSON.stringify({ host: 'odd.example', uri: '/', dest_port: 443 }) },
+    { key: 'within', value: JSON.stringify({ query: 'www.listed.example' }) },
     { key: 'near', value: JSON.stringify({ url: 'http://odd.example/#top' }) },
   ]);
   await runOnce();
   const enrichedKeys = (topic) => readTopic(topic).flatMap(({ key, payload }) => (payload.includes('enrichments') ? key : []));
-  expect([enrichedKeys(to), enrichedKeys(`${to}-near`).sort()]).toEqual([['split'], ['near', 'split']]);
+  expect([enrichedKeys(to).sort(), enrichedKeys(`${to}-near`).sort()]).toEqual([
+    ['split', 'within'],
+    ['near', 'split', 'within'],
+  ]);
 });
 
 test('an event that is too large for the output topic goes on unenriched or as a dead letter, and its neighbours once each', async () => {

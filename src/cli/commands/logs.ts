@@ -40,7 +40,7 @@ interface HuntOptions extends SearchOptions, Printing {
 /** The history holds only indicators that are no longer active, so it includes those. */
 const includesInactive = ({ includeInactive, history }: SearchOptions): boolean => !!(includeInactive ?? history);
 
-async function scanningOf(context: Context, options: SearchOptions, format?: LogFormatName): Promise<Scanning> {
+async function scanningOf(context: Context, options: SearchOptions, format?: LogFormatName): Promise<Omit<Scanning, 'held'>> {
   const { active_for, tlp } = context.config.intel;
   const { field: fields = [], match, header } = options;
   const history = options.history ? await openHistory(context) : undefined;
@@ -132,7 +132,7 @@ export function addLogCommands(program: Command, cli: Cli): void {
   withSearchOptions(program.command('enrich'), '--format')
     .summary('add matches to a log')
     .description(
-      'Write a log back in its own format, with the hashes and URLs in it matched against the database. See docs/logs.md.',
+      'Write a log back in its own format, with its hashes, URLs, domains and addresses matched against the database. See docs/logs.md.',
     )
     .argument('[file]', 'the log; without it, the standard input')
     .option('--only-matches', 'leave out the events that match nothing')

@@ -1,12 +1,15 @@
 // Finds the hashes, URLs and hosts in the fields of a log event.
+import { hasRealSuffix } from '../../core/domain.js';
 import { hashTypeOf } from '../../core/hashes.js';
 import { isJsonObject, type Json } from '../../core/json.js';
 import { readOne } from '../../core/value.js';
+import type { Held } from '../held.js';
 import { flatten, FREE_TEXT, MAX_JSON_DEPTH, type Field } from './fields.js';
+import { hostsIn, isAddress, type Host } from './hosts.js';
 import { readPairs } from './pairs.js';
 import { joinUrl, plainName } from './split-urls.js';
-import { isWrapped, unwrap } from './unwrap.js';
-import { hostsIn, isPastLimits, urlReadings, urlStarts } from './urls.js';
+import { DEFANGED, isWrapped, unwrap } from './unwrap.js';
+import { isPastLimits, readingsOfOne, urlReadings, urlStarts } from './urls.js';
 
 export interface Find {
   type: 'hash' | 'url' | 'host';
@@ -15,6 +18,10 @@ export interface Find {
   text: string;
   /** The normal forms that it may stand for. */
   forms: string[];
+  /** Where a host stands. `split` is in a URL that was joined from several fields. */
+  place?: Host['place'] | 'split';
+  /** For the host of a URL, the texts that may be that URL. */
+  readings?: () => string[];
 }
 
 export interface Found {
@@ -35,6 +42,13 @@ const MAX_FINDS = 10_000;
 const HASH = /(?<![\da-z])(?<!imphash=)(?:[\da-f]{64}|[\da-f]{40}|[\da-f]{32})(?![\da-z])/gi;
 const URL_FIELD = /(?:url|uri|referr?er|link)s?(?:[._](?:full|original))?$/i;
 const HOLDS_JSON = /\{\s*"|^\s*\[\s*"/;
+
+/** The next layer has a URL without these escapes. Its host is taken there, where an allowed URL can be told. */
+const ESCAPED_QUERY = /&amp;|\\(?:=|u0026)/;
+
+const NO_STARTS: number[] = [];
+
+const keyOf = ({ type, text }: Find): string => (type === 'host' ? `host ${text}` : text);
 
 function jsonIn(text: string): Json | undefined {
   const start = text.search(HOLDS_JSON);
@@ -95,8 +109,9 @@ class EventSearch implements Found {
         for (const key in value) {
           const member = value[key] ?? null;
           if (this.layer === 0) this.keys++;
-          // An object may be keyed by hashes or URLs.
-          if (!wanted?.length && (key.length >= 32 || key.includes('/'))) this.value(path || key, key, false, scope);
+          // An object may be keyed by hashes, URLs or hosts.
+          if (!wanted?.length && (key.length >= 32 || key.includes('/') || this.mayHoldHost(key)))
+            this.value(path || key, key, false, scope);
           // Most values can hold nothing, and are not worth putting their path together.
           if (wanted || typeof member === 'object' || (typeof member === 'string' && this.mayHoldAny(member)))
             this.json(member, path ? `${path}.${key}` : key, wanted, scope, depth + 1);
@@ -105,7 +120,11 @@ class EventSearch implements Found {
   }
 
   private mayHoldAny(text: string): boolean {
-    return text.length >= 32 || text.includes('/') || text.includes(this.search.hosts ? '.' : '%');
+    return text.length >= 32 || text.includes('/') || text.includes('%') || this.mayHoldHost(text);
+  }
+
+  private mayHoldHost(text: string): boolean {
+    return this.search.seeksHosts && /[.:(]/.test(text);
   }
 
   private value(name: string, text: string, isNamed: boolean, scope: Scope): void {
@@ -115,16 +134,16 @@ class EventSearch implements Found {
     }
     if (hashTypeOf(text)) return this.add('hash', text, [text.toLowerCase()]);
     if (text.startsWith('/'))
-      for (const url of joinUrl(name, text, () => partsIn(scope))) this.inLayer(url, () => this.text(url, true));
-    this.text(text, isNamed || (text.includes('/') && URL_FIELD.test(name)));
+      for (const url of joinUrl(name, text, () => partsIn(scope))) this.inLayer(url, () => this.text(name, url, true, 'split'));
+    this.text(name, text, isNamed || (text.includes('/') && URL_FIELD.test(name)));
   }
 
-  private text(text: string, isUrl: boolean): void {
+  private text(name: string, text: string, isUrl: boolean, urlPlace: Find['place'] = 'url'): void {
     if (this.finds.length === MAX_FINDS) return void (this.isPartial = true);
     for (const hash of (text.length >= 32 && text.match(HASH)) || []) this.add('hash', hash, [hash.toLowerCase()]);
     const hasSlash = text.includes('/');
+    const starts = hasSlash || isUrl ? urlStarts(text) : NO_STARTS;
     if (hasSlash || isUrl) {
-      const starts = urlStarts(text);
       if (isPastLimits(text, starts)) this.isPartial = true;
       for (const reading of urlReadings(text, starts, isUrl)) {
         const value = readOne(reading);
@@ -132,13 +151,29 @@ class EventSearch implements Found {
         else if (value && value.type !== 'host' && value.type !== 'ip') this.add('hash', reading, value.forms);
       }
     }
-    if (this.search.hosts) for (const host of hostsIn(text)) this.add('host', host, [host.toLowerCase()]);
+    // Defanging cuts a name into what look like shorter ones, so the next layer is searched for hosts instead.
+    if (this.search.seeksHosts && !DEFANGED.test(text)) this.hosts(name, text, starts, urlPlace);
 
     const json = jsonIn(text);
     if (json) this.inLayer(text, () => this.json(json, '', undefined, { value: json, path: '' }), 'json');
     const pairs = !json && hasSlash && /[\s|]/.test(text) && readPairs(text);
     if (pairs) this.inLayer(text, () => this.fields(pairs.fields.filter(([name]) => name !== FREE_TEXT)), 'pairs');
-    if (isWrapped(text)) for (const inner of unwrap(text)) if (inner !== text) this.inLayer(inner, () => this.text(inner, false));
+    if (isWrapped(text))
+      for (const inner of unwrap(text)) if (inner !== text) this.inLayer(inner, () => this.text(name, inner, false));
+  }
+
+  private hosts(name: string, whole: string, starts: number[], urlPlace: Find['place']): void {
+    for (const { text, form, place, span } of hostsIn(whole, name)) {
+      if (!this.search.seeks(form)) continue;
+      const find: Find = { type: 'host', field: this.field, text, forms: [form], place };
+      if (place !== 'url') this.push(find);
+      else if (!ESCAPED_QUERY.test(text))
+        this.push({
+          ...find,
+          place: span[0] === 0 ? urlPlace : place,
+          readings: () => [text, ...readingsOfOne(whole, starts, span)],
+        });
+    }
   }
 
   /** Runs `search` on what was taken out of a field, unless that was done before or is past a limit. */
@@ -151,16 +186,21 @@ class EventSearch implements Found {
   }
 
   private isNew(key: string): boolean {
-    this.seen ??= new Set(this.finds.at(-1)?.field === this.field ? [this.finds.at(-1)?.text ?? ''] : []);
+    const last = this.finds.at(-1);
+    this.seen ??= new Set(last?.field === this.field ? [keyOf(last)] : []);
     return this.seen.size < this.seen.add(key).size;
   }
 
   private add(type: Find['type'], text: string, forms: string[]): void {
-    if ((this.seen ?? this.finds.at(-1)?.field === this.field) && !this.isNew(text)) return;
+    this.push({ type, field: this.field, text, forms });
+  }
+
+  private push(find: Find): void {
+    if ((this.seen ?? this.finds.at(-1)?.field === this.field) && !this.isNew(keyOf(find))) return;
     if (this.finds.length === MAX_FINDS) this.isPartial = true;
     // Most events have one find, and the first push would make room for seventeen.
-    else if (this.finds.length === 0) this.finds = [{ type, field: this.field, text, forms }];
-    else this.finds.push({ type, field: this.field, text, forms });
+    else if (this.finds.length === 0) this.finds = [find];
+    else this.finds.push(find);
   }
 }
 
@@ -170,13 +210,23 @@ export class Search {
   readonly unseen: Set<string>;
   private readonly byLowerCase: Map<string, string>;
 
-  /** Without `named` fields, all are searched. With `hosts`, host names and addresses are found too. */
+  /** Without `named` fields, all are searched. Hosts are found if their type is `held`, and with `allHosts` in any case. */
   constructor(
     readonly named: string[],
-    readonly hosts: boolean,
+    private readonly allHosts: boolean,
+    private readonly held: Held = { domain: false, ip: false },
   ) {
     this.unseen = new Set(named);
     this.byLowerCase = new Map(named.map((name) => [name.trim().toLowerCase(), name]));
+  }
+
+  get seeksHosts(): boolean {
+    return this.allHosts || this.held.domain || this.held.ip;
+  }
+
+  /** Whether the host could match. A name without a real suffix, such as that of most files, is never an indicator. */
+  seeks(host: string): boolean {
+    return this.allHosts || (isAddress(host) ? this.held.ip : this.held.domain && hasRealSuffix(host));
   }
 
   /** Whether a column or a key was named, in any case. Asking notes that the log has it. */

@@ -32,6 +32,9 @@ function wrappedIn(pattern: RegExp, decode: (inner: string) => string): Unwrappe
   return { sign: pattern, unwrap: (text) => Array.from(text.matchAll(all), ([, inner = '']) => decode(inner)) };
 }
 
+/** A dot in brackets, or a colon of an IPv6 address. */
+export const DEFANGED = /[[({](?:\.|dot|DOT)[\])}]|[\da-f]\[:\]/;
+
 const UNWRAPPERS: Record<string, Unwrapper> = {
   'the backslashes of JSON and CEF': {
     sign: /\\(?:[/=]|u00|x[2-7]|[nrt][\da-fA-F]{32})/,
@@ -39,7 +42,7 @@ const UNWRAPPERS: Record<string, Unwrapper> = {
   },
   'the entities of XML and HTML': { sign: /&(?:amp|quot|#\w{1,7});/, unwrap: (text) => [decodeEntities(text)] },
   'percent-encoding, as in Safe Links': { sign: /%(?:2[05fF]|3[aAdD])/, unwrap: percentDecoded },
-  defanging: { sign: /[[({](?:\.|dot|DOT)[\])}]/, unwrap: (text) => [refang(text)] },
+  defanging: { sign: DEFANGED, unwrap: (text) => [refang(text)] },
   'URL Defense, version 2': wrappedIn(/[?&]u=(https?-3A__[\w.-]+)/, (inner) =>
     unescape(inner.replaceAll('-', '%').replaceAll('_', '/')),
   ),

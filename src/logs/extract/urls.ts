@@ -1,4 +1,4 @@
-// Finds the stretches of a text that may be URLs, or host names.
+// Finds the stretches of a text that may be URLs.
 import { MAX_VALUE_LENGTH } from '../../core/value.js';
 
 const SCHEME = /(?:h(?:tt|xx)ps?|ftp)(?::\/\/|\[:\]\/\/|\[:\/\/\])/gi;
@@ -11,7 +11,6 @@ const WORD_START = String.raw`(?<![\p{L}\p{N}\p{M}_.@%\\/-])`;
 
 /** Matches the slash after a host that has no scheme. It looks backwards, since slashes are far rarer than words. */
 const SCHEMELESS = new RegExp(String.raw`/(?<=(?:${WORD_START}|(?<![\w:/\]])//)(${HOST}(?::\d{1,5})?)/)`, 'gu');
-const BARE_HOST = new RegExp(String.raw`${WORD_START}${HOST}(?![\p{L}\p{N}\p{M}_@-]|\.[\p{L}\p{N}])`, 'gu');
 
 const LIST_SEPARATORS = ',;|';
 const CLOSERS: Record<string, string> = { '"': '"', "'": "'", '>': '<' };
@@ -67,17 +66,23 @@ function innerReadings(text: string, start: number, longest: number, next = 0): 
   return readings;
 }
 
+/** The texts that may be the URL at `starts[index]`, other than the whole text. */
+function readingsAt(text: string, starts: number[], index: number): string[] {
+  const [start, next] = [starts[index] ?? 0, starts[index + 1]];
+  // A URL that is the whole field may hold spaces, and is not cut at punctuation unless it begins a list.
+  const isCut = start > 0 || /\s/.test(text) || (next && LIST_SEPARATORS.includes(text.charAt(next - 1)));
+  return isCut ? innerReadings(text, start, longestUrl(starts), next) : [];
+}
+
 /** The texts that may be the URLs at `starts`. With `isUrl`, the whole text may be one, whatever it begins with. */
 export function urlReadings(text: string, starts: number[], isUrl: boolean): string[] {
-  // A URL that is the whole field may hold spaces, and is not cut at punctuation unless it begins a list.
   const readings = isUrl || starts[0] === 0 ? [text] : [];
-  for (const [index, start] of starts.entries()) {
-    const next = starts[index + 1];
-    if (start > 0 || /\s/.test(text) || (next && LIST_SEPARATORS.includes(text.charAt(next - 1))))
-      readings.push(...innerReadings(text, start, longestUrl(starts), next));
-  }
+  for (const index of starts.keys()) readings.push(...readingsAt(text, starts, index));
   return readings;
 }
 
-/** The words that are host names or addresses, other than those of URLs with a scheme. */
-export const hostsIn = (text: string): string[] => text.match(BARE_HOST) ?? [];
+/** The texts that may be the one URL that begins between the offsets `from` and `to`. */
+export function readingsOfOne(text: string, starts: number[], [from, to]: [number, number]): string[] {
+  const index = starts.findIndex((start) => start >= from && start <= to);
+  return [...(from === 0 ? [text] : []), ...(index < 0 ? [] : readingsAt(text, starts, index))];
+}

@@ -4,8 +4,19 @@ import { isIP } from 'node:net';
 import { csvLine } from '../../core/csv.js';
 import { Failure } from '../../core/failure.js';
 import type { Field } from '../extract/fields.js';
-import { after, decoded, encoded, eventOf, MAX_RECORD_BYTES, passed, type Reader, type ReaderOptions } from '../log.js';
+import {
+  after,
+  decoded,
+  encoded,
+  eventOf,
+  MAX_RECORD_BYTES,
+  passed,
+  type LogRecord,
+  type Reader,
+  type ReaderOptions,
+} from '../log.js';
 import { MARK_NAMES, markValues } from '../marks.js';
+import type { Match } from '../match.js';
 import { TIME_TEXT } from '../time.js';
 
 const DELIMITERS = [',', ';', '\t', '|'];
@@ -84,6 +95,12 @@ function sniff(sample: string, fields: string[]): { delimiter: string; width: nu
 /** A time or an address is a value, and never the name of a column. */
 const isValue = (cell: string): boolean => isIP(cell.trim()) > 0 || TIME_TEXT.exec(cell.trim())?.index === 0;
 
+/** A column's name, such as `host.name`, may look like a domain. A row is taken to have domains only if all such cells end as most do. */
+function hasDomains(cells: string[]): boolean {
+  const dotted = cells.filter((cell) => /^\s*[\w@-]+\.\S+\s*$/.test(cell));
+  return dotted.length > 0 && dotted.every((cell) => /\.(?:com|net|org|example)\.?\s*$/i.test(cell));
+}
+
 const isHeader = (cells: string[]): boolean =>
   cells.every((cell) => cell.length < 100 && !/=|:\/\/|\d:\d\d|^\s*\d+(?:\.\d+){3}/.test(cell) && !isValue(cell));
 
@@ -151,22 +168,28 @@ export function csvReader({ search, header: hasHeader = true, requireColumns }: 
         delimiter.repeat(Math.max(0, (header?.length ?? 0) - cells.length) + 1) +
         encoded(csvLine(more, delimiter)) +
         text.slice(end, next);
+      const marked = (matches: Match[]): string => extended(markValues(matches));
       const fields = cells.map((cell, index): Field => [header?.[index] || `column ${index + 1}`, decoded(cell).trim()]);
       const found = search.fields(fields);
       // A title may stand above the header. A first row that holds an indicator, a time or an address is no header.
       if (!header && hasHeader && found.finds.every(({ type }) => type === 'host')) {
         const isNamed = hasNamedColumn(cells);
-        if (/^"?sep=/i.test(raw) || (!isNamed && isTitle(cells))) return passed(raw, 'header');
-        if (isNamed || !cells.some(isValue)) {
+        // A row that only seemed to be a title or a header is marked like an event if one of its hosts matches.
+        const heading = (write: () => string): LogRecord => ({
+          ...{ ...passed(raw, 'header'), ...found },
+          enriched: (matches) => (matches.length > 0 ? marked(matches) : write()),
+        });
+        if (/^"?sep=/i.test(raw) || (!isNamed && isTitle(cells))) return heading(() => raw);
+        if (isNamed || !(cells.some(isValue) || hasDomains(cells))) {
           adopt(cells.map((cell) => decoded(cell).trim()));
-          return { ...passed(raw, 'header'), enriched: () => extended(MARK_NAMES) };
+          return heading(() => extended(MARK_NAMES));
         }
       }
       // In a row with too many or too few cells, the columns that were named may be anywhere.
       if (search.named.length > 0 && header?.some(Boolean) && cells.length !== header.length && found.finds.length === 0)
         return passed(raw, 'unparsed');
       header ??= cells.map(() => '');
-      return eventOf(fields, found, raw, (matches) => extended(markValues(matches)));
+      return eventOf(fields, found, raw, marked);
     },
   };
 }

@@ -28,8 +28,11 @@ const SPELLINGS: Record<Pairs['syntax'], (value: string, separator: string) => s
 function readJsonLine(raw: string, options: ReaderOptions): LogRecord | undefined {
   const start = raw.indexOf('{"');
   const head = raw.slice(0, start);
-  if (start < 0 || /[=/"]/.test(head) || options.search.text(head).finds.some(({ type }) => type !== 'host')) return undefined;
-  return withLead(head, jsonRecord(raw.slice(start), options));
+  if (start < 0 || /[=/"]/.test(head)) return undefined;
+  const { finds } = options.search.text(decoded(head));
+  if (finds.some(({ type }) => type !== 'host')) return undefined;
+  const record = withLead(head, jsonRecord(raw.slice(start), options));
+  return options.search.named.length > 0 ? record : { ...record, finds: [...finds, ...record.finds] };
 }
 
 /** With `required`, a line of another syntax in which nothing is found counts as not parsed. */
