@@ -2,7 +2,9 @@
 import { userInfo } from 'node:os';
 import { InvalidArgumentError, Option } from 'commander';
 import { describe, Failure } from '../core/failure.js';
-import { DAY, parseTimeSpec, readDuration, resolveTime } from '../core/time.js';
+import { readTextStream } from '../core/text-file.js';
+import { DAY, parseTimeSpec, readDuration, resolveTime, type TimeSpec } from '../core/time.js';
+import type { Cli } from './cli.js';
 
 export const splitAtCommas = (text: string): string[] => text.split(',').map((value) => value.trim());
 
@@ -41,6 +43,27 @@ export function futureTime(remedy?: string): (text: string) => number {
     if ('at' in spec && spec.at > Date.now() / 1000) return Math.floor(spec.at);
     throw new Failure('usage', 'Give a date or time in the future.', { remedy });
   });
+}
+
+/** The Unix second at which an expiry ends. */
+export const endOf = (spec: TimeSpec): number => ('at' in spec ? spec.at : Date.now() / 1000 + spec.ago);
+
+/** Parses a time in the future, or a length of time from now. */
+export const expiry = argument((text): TimeSpec => {
+  const spec = parseTimeSpec(text);
+  if (endOf(spec) > Date.now() / 1000 && endOf(spec) < Date.parse('9999') / 1000) return spec;
+  throw new InvalidArgumentError('Give a time in the future, or a length of time such as 30d.');
+});
+
+const MAX_INPUT_BYTES = 20_000_000;
+
+/** The operands, or without any the lines of the standard input. */
+export async function readValues(cli: Cli, operands: string[]): Promise<string[]> {
+  if (operands.length > 0 && operands.join() !== '-') return operands;
+  const text = cli.host.stdin.isTTY ? '' : await readTextStream('The standard input', cli.host.stdin, MAX_INPUT_BYTES);
+  const lines = text.split(/\n|\r(?!\n)/).filter((line) => line.trim());
+  if (lines.length > 0) return lines;
+  throw new Failure('usage', 'No values were given', { remedy: 'Pass them as arguments, or one a line on the standard input.' });
 }
 
 export function wholeNumber(min: number, max: number): (text: string) => number {

@@ -11,6 +11,7 @@ const GROUPS: [names: string[], load: () => Promise<AddCommands>][] = [
   [['init', 'migrate', 'token'], async () => (await import('./commands/setup.js')).addSetupCommands],
   [['status', 'query', 'doctor'], async () => (await import('./commands/inspect.js')).addInspectCommands],
   [['lookup', 'flagged-later', 'allow'], async () => (await import('./commands/lookup.js')).addLookupCommands],
+  [['indicators'], async () => (await import('./commands/indicators.js')).addIndicatorCommands],
   [['findings'], async () => (await import('./commands/findings.js')).addFindingsCommands],
   [['enrich', 'hunt'], async () => (await import('./commands/logs.js')).addLogCommands],
   [['export'], async () => (await import('./commands/export.js')).addExportCommand],

@@ -1,27 +1,16 @@
-import { InvalidArgumentError, type Command } from 'commander';
+import type { Command } from 'commander';
 import { chunks, upTo } from '../../core/collections.js';
 import { Failure } from '../../core/failure.js';
-import { readTextStream } from '../../core/text-file.js';
 import { parseTimeSpec, resolveTime, type TimeSpec } from '../../core/time.js';
 import { FLAGGED_COLUMNS, flaggedLater, lookUp, lookupResult, MAX_LOOKUPS, type LookupResult } from '../../intel/lookup.js';
 import { changeAllowList, type AllowChange } from '../../intel/allow.js';
 import { describeReach, shortReaches } from '../../intel/reach.js';
 import { sightingsSince } from '../../pipeline/retention.js';
 import { MAX_RELATED } from '../../views/evidence.js';
-import { argument, authorOption, textLine, wholeNumber } from '../arguments.js';
+import { argument, authorOption, endOf, expiry, readValues, textLine, wholeNumber } from '../arguments.js';
 import type { Cli } from '../cli.js';
 import { openHistory, withPublisher, withTables } from '../context.js';
 import { formatOption, printRows, type Format, type Printing } from '../output.js';
-
-const MAX_INPUT_BYTES = 20_000_000;
-
-async function readValues(cli: Cli, operands: string[]): Promise<string[]> {
-  if (operands.length > 0 && operands.join() !== '-') return operands;
-  const text = cli.host.stdin.isTTY ? '' : await readTextStream('The standard input', cli.host.stdin, MAX_INPUT_BYTES);
-  const lines = text.split(/\n|\r(?!\n)/).filter((line) => line.trim());
-  if (lines.length > 0) return lines;
-  throw new Failure('usage', 'No values were given', { remedy: 'Pass them as arguments, or one a line on the standard input.' });
-}
 
 function noteOf(result: LookupResult): string {
   const { error, allowed, urls, near, counts, verdict, history, searched_since, match, domain, ip } = result;
@@ -61,13 +50,6 @@ function printResults(cli: Cli, results: LookupResult[], format: Format): void {
   printRows(cli, only.history ? [...columns, 'history'] : [...columns], only.evidence, format);
 }
 
-function expiry(text: string): number {
-  const spec = parseTimeSpec(text);
-  const at = 'at' in spec ? spec.at : Date.now() / 1000 + spec.ago;
-  if (at > Date.now() / 1000 && at < Date.parse('9999') / 1000) return at;
-  throw new InvalidArgumentError('Give a time in the future, or a length of time such as 30d.');
-}
-
 function addAllowCommands(allow: Command, cli: Cli): void {
   const columns = ['type', 'value', 'author', 'reason', 'decided_at', 'expires_at'] as const;
   const change = (action: AllowChange['action'], summary: string): Command =>
@@ -88,7 +70,7 @@ function addAllowCommands(allow: Command, cli: Cli): void {
       });
   change('add', 'allow values: a file by any one of its hashes, and a domain with its subdomains')
     .requiredOption('--reason <text>', 'why it is no threat', textLine)
-    .option('--expires <time>', 'a date, or a length of time such as 30d (default: never)', argument(expiry));
+    .option('--expires <time>', 'a date, or a length of time such as 30d (default: never)', (text) => endOf(expiry(text)));
   change('remove', 'take them off the list').option('--reason <text>', 'why', textLine);
   allow
     .command('list')

@@ -18,7 +18,7 @@ const quoted = ({ text }: Unusable): string => redact(text.slice(0, 2 * MAX_TEXT
 const letter = (reason: string, text: string): RawPage => rejectPage(LEFT_OUT + reason, text, Buffer.from(text));
 
 /** The pages of those dead letters that Postgres does not have yet. An entry is known by its text, wherever in the feed it stands. */
-export async function leftOutPages(sql: Sql, stream: string, all: Unusable[]): Promise<RawPage[]> {
+export async function leftOutPages(sql: Sql, stream: string, all: Unusable[], source = FEEDS_SOURCE): Promise<RawPage[]> {
   if (all.length === 0) return [];
   const pages = all
     .slice(0, MAX_LETTERS)
@@ -29,7 +29,7 @@ export async function leftOutPages(sql: Sql, stream: string, all: Unusable[]): P
     pages.push(letter(counted, [counted, ...all.slice(MAX_LETTERS, 2 * MAX_LETTERS).map(quoted)].join('\n')));
   }
   const idOf = ({ body }: RawPage): string =>
-    deadLetters.eventId({ source: FEEDS_SOURCE, stream, fingerprint: digest(body), reason: '', payload: '' });
+    deadLetters.eventId({ source, stream, fingerprint: digest(body), reason: '', payload: '' });
   const byId = new Map(pages.map((page) => [idOf(page), page]));
   const select = 'SELECT event_id FROM threatweir.dead_letters WHERE event_id = ANY ($1)';
   for (const { event_id } of await sql.query<{ event_id: string }>(select, [[...byId.keys()]])) byId.delete(event_id);

@@ -33,6 +33,8 @@ export interface Lister {
 export interface Difference {
   /** `removed` counts only what was still in force. */
   counts: { new: number; changed: number; unchanged: number; removed: number };
+  /** One statement for each entry and value that is not refused. */
+  taken: Statement[];
   /** The statements that would block or silence far too much. */
   refused: Unusable[];
   /** The rows to record, in chunks that each make one page of type `listings`. They are made as they are read, and only once. */
@@ -86,6 +88,7 @@ function merge(a: Statement, b: Statement, { verdict }: Lister): Statement {
     families: storableNames([...(a.families ?? []), ...(b.families ?? [])]),
     actors: storableNames([...(a.actors ?? []), ...(b.actors ?? [])]),
     tlp: strictest(a.tlp, b.tlp),
+    line: a.line,
     first_seen: extreme(Math.min, a.first_seen, b.first_seen),
     last_seen: extreme(Math.max, a.last_seen, b.last_seen),
     expires_at: a.expires_at === undefined || b.expires_at === undefined ? undefined : Math.max(a.expires_at, b.expires_at),
@@ -116,7 +119,7 @@ function factsOf(statement: Statement, lister: Lister): Pick<ListingRow, (typeof
     families: storableNames(families?.length ? families : lister.families),
     actors: storableNames(actors),
     tlp,
-    is_private: lister.isPrivate || tlp === 'RED',
+    is_private: lister.isPrivate || !!statement.isPrivate || tlp === 'RED',
     is_relayed: lister.isRelayed,
     reason: reason ? storable(reason, MAX_REASON_LENGTH) : null,
   };
@@ -172,6 +175,13 @@ const isListed = ({ action }: Held): boolean => action === 'add' || action === '
 
 const isInForce = (held: Held, nowMs: number): boolean => isListed(held) && (held.expiresMs ?? Infinity) > nowMs;
 
+function keepMarkings(statement: Statement, { tlp, is_private, sha256, md5 }: Held): void {
+  statement.tlp = strictest(statement.tlp, tlp);
+  statement.isPrivate = is_private;
+  statement.sha256 ??= sha256 ?? undefined;
+  statement.md5 ??= md5 ?? undefined;
+}
+
 /** The statements that may be listed, by entry and value. A long list is taken in turns, so that leases are renewed meanwhile. */
 async function accepted({ entries }: Reading, lister: Lister, refused: Unusable[]): Promise<Map<string, Map<string, Statement>>> {
   const byEntry = new Map<string, Map<string, Statement>>();
@@ -181,7 +191,7 @@ async function accepted({ entries }: Reading, lister: Lister, refused: Unusable[
       if (index % STATEMENTS_IN_A_TURN === STATEMENTS_IN_A_TURN - 1) await setImmediate();
       const reason = lister.action === 'add' ? whyRefused(statement) : whyNotAllowed(statement, true);
       const same = byValue.get(statement.value);
-      if (reason) refused.push({ text: statement.value, reason });
+      if (reason) refused.push({ text: statement.value, reason, line: statement.line });
       else byValue.set(statement.value, same ? merge(same, statement, lister) : statement);
     }
     byEntry.set(entry, byValue);
@@ -191,16 +201,18 @@ async function accepted({ entries }: Reading, lister: Lister, refused: Unusable[
 
 /**
  * Compares a reading with what its source has listed. With `replaces`, each of its entries withdraws what it no longer has. The same
- * `nowMs` gives the same event ids, so a comparison can be repeated after a crash.
+ * `nowMs` gives the same event ids, so a comparison can be repeated after a crash. With `keepsMarkings`, a value that is listed again
+ * stays as private as it was, and keeps its other hashes.
  */
 export async function compareListings(
   database: Database,
   lister: Lister,
   reading: Reading,
-  { replaces, nowMs = Date.now() }: { replaces: boolean; nowMs?: number },
+  { replaces, keepsMarkings, nowMs = Date.now() }: { replaces: boolean; keepsMarkings?: boolean; nowMs?: number },
 ): Promise<Difference> {
   const refused: Unusable[] = [];
   const wanted = await accepted(reading, lister, refused);
+  const taken = [...wanted.values()].flatMap((byValue) => [...byValue.values()]);
   const counts = { new: 0, changed: 0, unchanged: 0, removed: 0 };
   const [gone, later] = [[] as Held[], new Map<Statement, number>()];
   const ownActions = lister.action === 'add' ? ['add', 'remove'] : ['allow', 'disallow'];
@@ -208,6 +220,7 @@ export async function compareListings(
     for (const held of part) {
       const byValue = ownActions.includes(held.action) ? wanted.get(held.entry) : undefined;
       const statement = byValue?.get(held.value);
+      if (statement && keepsMarkings && isListed(held)) keepMarkings(statement, held);
       if (!statement) {
         if (replaces && isInForce(held, nowMs)) gone.push(held);
       } else if (isUnchanged(statement, lister, held, nowMs)) {
@@ -226,7 +239,7 @@ export async function compareListings(
     for (const [entry, byValue] of wanted)
       for (const statement of byValue.values()) yield addition(statement, lister, entry, later.get(statement) ?? nowMs);
   }
-  return { counts, refused, additions: inPages(additions()), removals: inPages(removalsOf(gone, lister, nowMs)) };
+  return { counts, taken, refused, additions: inPages(additions()), removals: inPages(removalsOf(gone, lister, nowMs)) };
 }
 
 /**

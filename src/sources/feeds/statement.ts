@@ -26,6 +26,10 @@ export interface Statement extends Listed {
   expires_at?: number;
   /** The source's own name for it, or its comment. */
   reason?: string;
+  /** It is set where a statement keeps the privacy of the listing that it replaces. */
+  isPrivate?: boolean;
+  /** Its line in a list. */
+  line?: number;
 }
 
 /** Something that was meant as an indicator, and cannot be one. */

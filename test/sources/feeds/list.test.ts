@@ -48,7 +48,7 @@ describe('a plain list', () => {
     ],
     ['a space within a URL', `http://a.example/my file.exe\n${URL_B} phishing`, ['http://a.example/my file.exe', URL_B]],
     ['a heading', `Indicator\n${A}`, [A]],
-    ['a heading that is asked for', `Site\n${A}`.replace('Site', 'Domain'), [A], 'domain'],
+    ['a heading that is asked for', `Domain\n${A}`, [A], 'domain'],
   ]);
 
   test('what cannot be read is reported with its line', () => {
@@ -106,6 +106,16 @@ describe('CSV', () => {
     ['no header, and file names', `invoice.zip,${md5},x\nsetup.py,${otherMd5},y`, [md5, otherMd5]],
     ['no header, and a type in each row', `domain,${A}\nip,192.0.2.1`, [A, '192.0.2.1']],
     ['a header in another language', `Datum;Adresse\n02.01.2030;192.0.2.1`, ['192.0.2.1']],
+    [
+      'tables below one another',
+      `Domain,Note\n${A},x\n\nFiles:\nFile name,Size,MD5\ninvoice.zip,1,${md5}\nsetup.py,2,${otherMd5}`,
+      [A, md5, otherMd5],
+    ],
+    [
+      'rows without their last cells',
+      `url,note\n${URL_A}\n${URL_B},bad\nhttp://c.example/\n`,
+      [URL_A, URL_B, 'http://c.example/'],
+    ],
     ['a header alone', 'url,reference\n', []],
     ['a header that comes again', `ip,note\n192.0.2.1,x\nip,note\n192.0.2.2,y`, ['192.0.2.1', '192.0.2.2']],
     ['names, versions and times', `File Name,Name,Version,Time,MD5\nrun.com,setup.py,1.2.3.4,10:11:12,${md5}`, [md5]],
@@ -119,7 +129,7 @@ describe('CSV', () => {
   test.each([undefined, 'sha256_hash'])("a row's hashes are one file, and an imphash is none (column: %s)", (column) => {
     const text = `# "sha256_hash","md5_hash","sha1_hash","file_name","signature","imphash"
 "${sha256}", "${md5}", "${sha1}", "invoice.zip", "Emotet", "${otherMd5}"\n"${otherSha256}", "n/a", "", "a.py", "n/a", "${otherMd5}"`;
-    expect(statements(text, column)).toEqual([
+    expect(statements(text, column)).toMatchObject([
       { type: 'file', value: sha1, sha256, md5, families: ['Emotet'] },
       { type: 'file', value: otherSha256, sha256: otherSha256 },
     ]);
@@ -155,7 +165,7 @@ domain,${A},0,,\ndomain,${B},1,benign,\nip-dst|port,192.0.2.1|80,1,,\ndomain,???
 file,${sha1},suspicious,${sha1},${sha256},${md5},"A; B",X,,,feeds,,,2030-01-01T00:00:00.000Z,GREEN,1
 url,"http://a.example/a b,c",malicious,,,,,,,,feeds,,,,RED,2\n`;
     const details = { verdict: 'suspicious', families: ['A', 'B'], actors: ['X'], expires_at: 1893456000, tlp: 'GREEN' };
-    expect(statements(text)).toEqual([
+    expect(statements(text)).toMatchObject([
       { type: 'file', value: sha1, sha256, md5, ...details },
       { type: 'url', value: 'http://a.example/a b,c', verdict: 'malicious', tlp: 'RED' },
     ]);
@@ -200,6 +210,18 @@ describe('JSON', () => {
     ['a key', json({ data: [{ ip: '192.0.2.1', hostname: A }] }), ['192.0.2.1'], 'IP'],
     ['a dotted path', json([{ src: { ip: '192.0.2.1' }, dst: { ip: '192.0.2.2' } }]), ['192.0.2.2'], 'dst.ip'],
   ]);
+
+  test('a STIX bundle is a list too, without what it revokes', () => {
+    const indicator = (value: string, revoked = false) => ({
+      type: 'indicator',
+      id: `indicator--${value}`,
+      pattern: `[domain-name:value = '${value}']`,
+      revoked,
+    });
+    const objects = [indicator(A), indicator(B, true), indicator(C)];
+    for (const text of [json({ type: 'bundle', objects }), objects.map((one) => json(one)).join('\n')])
+      expect(values(text)).toEqual([A, C]);
+  });
 
   test('lists that may differ in meaning are ambiguous', () => {
     expect(() => values(json({ blocked: [A], allowed: [B] }))).toThrow('indicators: blocked, allowed');

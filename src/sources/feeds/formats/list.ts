@@ -3,8 +3,9 @@ import { Failure } from '../../../core/failure.js';
 import type { Reading } from '../statement.js';
 import { readCsv } from './list/csv.js';
 import { Found } from './list/found.js';
-import { documentsIn, isJson, readJson } from './list/json.js';
+import { documentsOnLines, isJson, isJsonLines, parseDocument, readJson, readJsonLines } from './list/json.js';
 import { readText } from './list/text.js';
+import { isStix, readStix } from './stix.js';
 
 export interface ListOptions {
   /** The column that has the indicators: its name, its number from 1, or its dotted path in JSON. Commas separate several. */
@@ -13,13 +14,34 @@ export interface ListOptions {
 
 const MARKUP = /^\s*<(?:!doctype|!--|\?xml|[a-z][a-z\d]*[\s>])|^[ \t]*<(?:html|body)\b/i;
 
-/** Throws `bad_response` if the text is a web page or was cut short, and `usage` if it is unclear which column to read. */
-export function readList(given: string, { column }: ListOptions = {}): Reading {
+/**
+ * Reads a list, or a STIX bundle with an entry for each indicator. Throws `bad_response` if the text is a web page or was cut short,
+ * and `usage` if it is unclear which column to read.
+ */
+export function readDocument(given: string, { column }: ListOptions = {}): Reading {
   const text = given.replace(/^\ufeff/, '').replace(/\r\n?/g, '\n');
   if (MARKUP.test(text) || /<\/html>\s*$/i.test(text.slice(-100)))
     throw new Failure('bad_response', 'It is HTML or XML, such as an error page, and not a list of indicators');
   const found = new Found();
-  if (isJson(text)) readJson(documentsIn(text), column, found);
-  else if (!readCsv(text, column, found)) readText(text, found);
+  if (!isJson(text)) {
+    if (!readCsv(text, column, found)) readText(text, found);
+  } else if (isJsonLines(text)) {
+    const isBundle = isStix(parseDocument(/\S.*/.exec(text)?.[0] ?? ''));
+    if (isBundle) return readStix(Array.from(documentsOnLines(text), ([document]) => document));
+    readJsonLines(text, column, found);
+  } else {
+    const document = parseDocument(text);
+    if (isStix(document)) return readStix(document);
+    readJson(document, column, found);
+  }
   return found.reading();
+}
+
+/** The same with all statements under the entry '', so that the next list replaces them all. */
+export function readList(text: string, options?: ListOptions): Reading {
+  const { entries, unusable } = readDocument(text, options);
+  return {
+    entries: new Map([['', entries.size === 1 ? ([...entries.values()][0] ?? []) : [...entries.values()].flat()]]),
+    unusable,
+  };
 }

@@ -18,8 +18,13 @@ export class Found {
   private readonly unusable: Unusable[] = [];
   private tlp?: Tlp;
 
-  take(subjects: Listed[], details?: Details): void {
-    for (const subject of subjects) this.statements.push(details ? { ...subject, ...details } : subject);
+  take(subjects: Listed[], line: number | undefined, details?: Details): void {
+    for (const { type, value, sha256, md5 } of subjects) {
+      // A literal with all its fields takes half the memory of an object that gets them later.
+      const statement = type === 'file' ? { type, value, sha256, md5, line } : { type, value, line };
+      if (value.includes('\ufffd')) this.skip(value, 'It has bytes that are not UTF-8', line);
+      else this.statements.push(details ? Object.assign(statement, details) : statement);
+    }
   }
 
   skip(text: string, reason: string, line?: number): void {

@@ -7,9 +7,6 @@ import { isIndicatorName, isOtherName, wordsOf } from './names.js';
 import { rowReader, type Cells } from './rows.js';
 import { linesOf } from './text.js';
 
-/** The documents of a text, each with its line if there is one a line. It may be called again. */
-type Documents = () => Iterable<[document: Json, line?: number]>;
-
 /** A place in a document. It has a column once a value was seen there. */
 interface Place {
   keys: string[];
@@ -18,11 +15,12 @@ interface Place {
 }
 
 const MAX_DEPTH = 32;
+const SAMPLED_KEYS = 3;
 
 /** An IPv6 address and a title may begin with a bracket too. */
 export const isJson = (text: string): boolean => /^\s*(?:\{\s*(?:["}]|$)|\[\s*(?:["{[\]]|$))/.test(text);
 
-function parsed(text: string, line?: number): Json {
+export function parseDocument(text: string, line?: number): Json {
   const where = line ? `Line ${line}` : 'It';
   try {
     const document = JSON.parse(text) as Json;
@@ -33,36 +31,26 @@ function parsed(text: string, line?: number): Json {
   throw new Failure('too_large', `${where} nests deeper than the limit of ${MAX_DEPTH} levels`);
 }
 
-export function documentsIn(text: string): Documents {
-  if (!/^\s*[{[].*[}\]][ \t]*\n\s*[{[]/.test(text)) {
-    const document = parsed(text);
-    return () => [[document]];
-  }
-  return function* () {
-    for (const [written, line] of linesOf(text)) if (written.trim()) yield [parsed(written, line), line];
-  };
+export const isJsonLines = (text: string): boolean => /^\s*[{[].*[}\]][ \t]*\n\s*[{[]/.test(text);
+
+export function* documentsOnLines(text: string): Generator<[document: Json, line: number]> {
+  for (const [written, line] of linesOf(text)) if (written.trim()) yield [parseDocument(written, line), line];
 }
 
-const isId = (key: string): boolean => /^\d+$|^[\w-]*\d[\w-]*\d/.test(key) && !/md5|sha|ipv/i.test(key);
+/** Whether the key is an id or an indicator, and not the name of a field. A dotted name such as `host.name` may read as a domain. */
+function isDataKey(key: string, value: Json | undefined): boolean {
+  if (/^\d+$/.test(key) || (typeof value === 'object' && /\d\D*\d/.test(key) && !/md5|sha|ipv/i.test(key))) return true;
+  return /[.:\d]/.test(key) && !/\.(?:name|id|data|date|link)$/.test(key) && isValues(key);
+}
 
-/** Whether the object's keys are ids or indicators, and not the names of fields. */
 function isKeyed(object: JsonObject): boolean {
   let seen = 0;
   for (const key in object) {
-    if (!(
-      (isId(key) && typeof object[key] === 'object') ||
-      /^\d+$/.test(key) ||
-      (/[.:\d]/.test(key) && !/^[a-z]+(?:\.[a-z_]+\d*)+$/.test(key) ? isValues(key) : isDomainKey(key, object))
-    ))
-      return false;
-    if (++seen === 3) break;
+    if (!isDataKey(key, object[key])) return false;
+    if (++seen === SAMPLED_KEYS) break;
   }
   return seen > 0;
 }
-
-/** A dotted field such as `threat.name` reads as a domain too, but some of its siblings do not. */
-const isDomainKey = (key: string, object: JsonObject): boolean =>
-  key.includes('.') && isValues(key) && !(typeof object[key] === 'string' && isValues(object[key]));
 
 const hasRows = (value: Json | undefined): boolean =>
   Array.isArray(value) ? typeof value[0] === 'object' && value[0] !== null : isJsonObject(value) && isKeyed(value);
@@ -86,19 +74,28 @@ class Table {
 
   constructor(private readonly found: Found) {}
 
-  *rows(document: Json, isOnly: boolean): Generator<Cells> {
-    if (isOnly && isJsonObject(document) && !isKeyed(document) && wrapsLists(document)) yield* this.wrapped(document, this.root);
-    else yield* this.rowsAt(document, this.root, []);
+  /** The rows of a whole document. */
+  rows(document: Json): Generator<Cells> {
+    const isWrapper = isJsonObject(document) && !isKeyed(document) && wrapsLists(document);
+    return isWrapper ? this.wrapped(document, this.root) : this.rowsOnLine(document);
   }
 
+  rowsOnLine(document: Json): Generator<Cells> {
+    return this.rowsAt(document, this.root, []);
+  }
+
+  /** A wrapper's `url` is where the document came from. */
   private *wrapped(wrapper: JsonObject, place: Place): Generator<Cells> {
     for (const [key, value] of Object.entries(wrapper)) {
+      const words = wordsOf(key);
       if (isJsonObject(value) && !isKeyed(value)) yield* this.wrapped(value, this.at(place, key));
-      else if (typeof value === 'object' || isIndicatorName(wordsOf(key)) === false || /^url$/i.test(key)) {
-        if (typeof value === 'object' && (hasRows(value) || !isOtherName(wordsOf(key))))
-          yield* this.rowsAt(value, this.at(place, key), []);
-        else this.found.markAllBy(`${key}:${JSON.stringify(value)}`.replace(':"', ':'));
-      } else yield* this.rowsAt(value, this.at(place, key), []);
+      else if (
+        Array.isArray(value)
+          ? !/\b(?:tags|labels|tlp)\b/.test(words)
+          : isJsonObject(value) || (isIndicatorName(words) && words !== 'url')
+      )
+        yield* this.rowsAt(value, this.at(place, key), []);
+      else this.found.markAllBy(`${words}: ${JSON.stringify(value).replace(/^\W+/, '')}`);
     }
   }
 
@@ -168,15 +165,26 @@ function requireList(document: Json): void {
     throw new Failure('bad_response', `It is an error message, and not a list: ${JSON.stringify(error).slice(0, 200)}`);
 }
 
-export function readJson(documents: Documents, wanted: string | undefined, found: Found): void {
+/** `rows` is read twice. The first pass finds the columns, since any row may bring a new one. */
+function readTable(rows: (table: Table) => Iterable<[Cells, number?]>, wanted: string | undefined, found: Found): void {
   const table = new Table(found);
-  function each(visit: (cells: Cells, line?: number) => void): void {
-    for (const [document, line] of documents()) {
-      if (!line) requireList(document);
-      for (const cells of table.rows(document, !line)) visit(cells, line);
-    }
+  for (const first = rows(table)[Symbol.iterator](); !first.next().done;);
+  if (table.columns.length === 0) return;
+  const read = rowReader(table.columns, wanted, found);
+  for (const [cells, line] of rows(table)) read(cells, line);
+}
+
+export function readJson(document: Json, wanted: string | undefined, found: Found): void {
+  requireList(document);
+  function* rows(table: Table): Generator<[Cells]> {
+    for (const cells of table.rows(document)) yield [cells];
   }
-  // The first pass finds the columns, since any row may bring a new one.
-  each(() => undefined);
-  if (table.columns.length > 0) each(rowReader(table.columns, wanted, found));
+  readTable(rows, wanted, found);
+}
+
+export function readJsonLines(text: string, wanted: string | undefined, found: Found): void {
+  function* rows(table: Table): Generator<[Cells, number]> {
+    for (const [document, line] of documentsOnLines(text)) for (const cells of table.rowsOnLine(document)) yield [cells, line];
+  }
+  readTable(rows, wanted, found);
 }

@@ -23,8 +23,9 @@ export const withoutComment = (line: string): string => line.replace(/\s(?:#|;|\
 
 const PLAIN_VALUE = /^[a-z\d][^\s,;|"]*[\w/=]$/i;
 const URL_START = /^\W*[a-z*]+\[?:\]?\/\//i;
-const SECOND_URL = /(?<=^[^?#]*)[,;|](?=["'<]?h(?:tt|xx)ps?\[?:)/i;
-const SPACED_URL = /^\S+:\/\/[^\s/]+\/(?:\S*\/)?[^\s./]*(?: [^\s(#;-]\S*)+\.\w{2,4}$/;
+const NEXT_URL = /[,;|](?=["'<]?h(?:tt|xx)ps?\[?:)/i;
+/** A URL such as `http://a.example/my file.exe`, which has spaces in the name of its file. */
+const SPACED_URL = /^\w+:\/\/(?:[^\s/]*\/)+[^\s./]*(?: [^\s(#;-]\S*)+(?<=\.\w{2,4})$/;
 const MEANT_AS_VALUE = /^[\da-f]{20,}$|[a-z].*\.\w\w|\d\.\d+\.\d+\.\d|\[\.\]/i;
 const LONGEST_LABEL = 4;
 
@@ -36,6 +37,13 @@ function bare(word: string): string {
   return text.replace(/(?:[)"'`”’>*.!]|(?<!:):){1,5}$/, '');
 }
 
+/** A separator may be part of a URL. So may another URL, in its query. */
+function splitUrls(word: string): string[] {
+  const [before = ''] = word.split(/[?#]/, 1);
+  const urls = before.split(NEXT_URL);
+  return urls.with(-1, urls.at(-1) + word.slice(before.length));
+}
+
 function wordsIn(line: string): string[] {
   return line
     .replace(/^\|\|([^\s^]+)\^(?:\$\S*)?$/, '$1')
@@ -44,7 +52,7 @@ function wordsIn(line: string): string[] {
     .replace(/(?<=\d) (?=255\.\d+\.\d+\.\d)/g, '/')
     .replace(/\b(md5|sha-?\d+|ip|domain|url)[:=](?=[^\s/])(?<!\/\S{0,2000})/gi, '$1: ')
     .split(/\s+/)
-    .flatMap((word) => word.split(URL_START.test(word) ? SECOND_URL : /[,;|]/))
+    .flatMap((word) => (URL_START.test(word) ? splitUrls(word) : word.split(/[,;|]/)))
     .filter(Boolean);
 }
 

@@ -114,6 +114,6 @@ export function rowReader(
     if (subjects.length === 0) return cells.filter(Boolean).length === 1 ? found.markAllBy(cells.join(' ')) : undefined;
     const details = fault && subjects[0]?.type === 'url' ? fault : detailsOf(cells, said);
     if (typeof details === 'string') found.skip(filled.flat().map(cellOf).join(' '), details, line);
-    else found.take(subjects, details);
+    else found.take(subjects, line, details);
   };
 }

@@ -22,7 +22,7 @@ export function* linesOf(text: string): Generator<[line: string, number: number]
 }
 
 /** Whether the values below this heading are references, file names and the like. It is undefined for a line that is no heading. */
-function headsLookalikes(line: string): boolean | undefined {
+export function headsLookalikes(line: string): boolean | undefined {
   const words = wordsOf(line);
   if (words.split(' ').length > LONGEST_HEADING) return line.endsWith(':') ? false : undefined;
   const isOther = /^(?:sources|see also|further reading)$/.test(words) || isLookalikeName(words);
@@ -48,7 +48,7 @@ export function readText(text: string, found: Found): void {
     for (const { text, reason } of skipped) found.skip(text, reason, number);
     if (subjects.length > 0) {
       if (lookalikes && !(hasWords && line.includes(': '))) found.skip(line, `It is under the heading "${lookalikes}"`, number);
-      else found.take(subjects, tlp && { tlp });
+      else found.take(subjects, number, tlp && { tlp });
     } else if (skipped.length === 0) {
       const isOther = headsLookalikes(line);
       if (isOther !== undefined) lookalikes = isOther ? line.replace(/:$/, '') : undefined;
