@@ -27,20 +27,22 @@ CREATE TABLE threatweir.listings (
   reason text,
   ingested_at timestamptz NOT NULL DEFAULT now()
 );
--- A URL may be too long for a B-tree.
+-- A URL may be too long for a B-tree. The B-tree has no predicate, or else Postgres, while it has no statistics, would read all of
+-- it for each hash that it looks up in another column.
 CREATE INDEX ON threatweir.listings USING hash (value) WHERE type = 'url' AND action IN ('add', 'remove');
-CREATE INDEX ON threatweir.listings (value COLLATE "C") WHERE type <> 'url' AND action IN ('add', 'remove');
+CREATE INDEX ON threatweir.listings ((CASE WHEN type <> 'url' THEN value END COLLATE "C"));
 CREATE INDEX ON threatweir.listings USING hash (value) WHERE action IN ('allow', 'disallow');
+CREATE INDEX ON threatweir.listings (action) WHERE action LIKE 'allow';
 CREATE INDEX ON threatweir.listings (sha256) WHERE sha256 IS NOT NULL;
 CREATE INDEX ON threatweir.listings (md5) WHERE md5 IS NOT NULL;
 CREATE INDEX ON threatweir.listings (host) WHERE host IS NOT NULL;
 -- This gives a long list in parts, with each value's listings in one part.
 CREATE INDEX ON threatweir.listings (source, entry, hashtextextended(value, 0));
--- These say quickly whether there is any listing of a type, any that allows, and any file that lacks a SHA-1.
-CREATE INDEX ON threatweir.listings (type, action);
-CREATE INDEX ON threatweir.listings (type) WHERE type = 'file' AND length(value) <> 40;
-CREATE INDEX ON threatweir.retired_sightings (subject) WHERE type = 'file' AND length(subject) <> 40;
-CREATE INDEX ON threatweir.retired_sightings (subject) WHERE type IN ('domain', 'ip');
+CREATE INDEX ON threatweir.retired_sightings USING hash (subject) WHERE type IN ('domain', 'ip');
+
+-- What there has ever been a sighting of, among the things that many databases have none of: `domain`, `ip`, and `loose` for a
+-- file without a SHA-1. A trigger fills it, so that a search for those can be skipped.
+CREATE TABLE threatweir.sighted (what text PRIMARY KEY);
 
 -- Each network of more than one address that has been listed or allowed. A trigger fills it.
 CREATE TABLE threatweir.networks (value text COLLATE "C" PRIMARY KEY, network inet NOT NULL);
@@ -50,7 +52,7 @@ CREATE INDEX ON threatweir.networks USING gist (network inet_ops);
 CREATE INDEX ON threatweir.indicator_store ((reverse(value) COLLATE "C")) WHERE type = 'domain';
 CREATE INDEX ON threatweir.indicator_store ((CASE type WHEN 'ip' THEN value::inet END)) WHERE type = 'ip';
 
-CALL threatweir.fence('listings', 'networks');
+CALL threatweir.fence('listings', 'sighted', 'networks');
 
 CREATE OR REPLACE VIEW threatweir.allow_list AS
 SELECT type, value, author, reason, decided_at, expires_at FROM threatweir.allow_decisions AS decision
@@ -64,7 +66,7 @@ SELECT CASE WHEN type <> 'file' THEN type WHEN value = md5 THEN 'md5' WHEN value
 FROM threatweir.listings AS listing
 WHERE action = 'allow' AND coalesce(expires_at > now(), true) AND NOT EXISTS (
   SELECT 1 FROM threatweir.listings AS later
-  WHERE later.value = listing.value AND later.source = listing.source AND later.entry = listing.entry AND action IN ('allow', 'disallow')
+  WHERE later.value = listing.value AND action IN ('allow', 'disallow') AND later.source || ' ' || later.entry = listing.source || ' ' || listing.entry
     AND (later.listed_at, later.event_id) > (listing.listed_at, listing.event_id));
 
 -- Blocklists cut out what is allowed within an indicator. In the order of this key, those values follow the indicator's own.

@@ -1,6 +1,5 @@
 // Nearly every event has a host name or an address, so they are looked for only if there is an indicator that they could match.
 import type { Sql } from '../backends/database/database.js';
-import { sightingsView } from '../views/sightings.js';
 
 /** Whether a domain, and whether an address or a range, has ever been listed. */
 export type Held = Record<'domain' | 'ip', boolean>;
@@ -8,7 +7,7 @@ export type Held = Record<'domain' | 'ip', boolean>;
 const ASK_AGAIN_MS = 1000;
 
 export async function readHeld(sql: Sql): Promise<Held> {
-  const exists = (type: keyof Held): string => `EXISTS (SELECT FROM ${sightingsView(type)}) AS ${type}`;
+  const exists = (type: keyof Held): string => `EXISTS (SELECT FROM threatweir.sighted WHERE what = '${type}') AS ${type}`;
   const [held] = await sql.query<Held>(`SELECT ${exists('domain')}, ${exists('ip')}`);
   return held as Held;
 }

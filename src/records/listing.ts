@@ -10,6 +10,10 @@ const oneOf = <Value extends string>(values: readonly Value[]): Column<Value> =>
 export const LISTS_BAD = "action IN ('add', 'remove')";
 export const LISTS_ALLOWED = "action IN ('allow', 'disallow')";
 
+/** The SQL for two listings of one source and entry. The index on those must not serve it, since a whole list is one entry. */
+export const isSameEntry = (one: string, other: string): string =>
+  `${one}.source || ' ' || ${one}.entry = ${other}.source || ' ' || ${other}.entry`;
+
 /**
  * That an operator or a feed lists a value as bad or as allowed, or takes that back. The latest listing of a source, an entry and a
  * value replaces the earlier ones.
@@ -52,10 +56,12 @@ export const listings = defineKind({
   sightings: (sql) =>
     SUBJECT_TYPES.map((type): Sighting => {
       const about = `type = '${type}' AND ${LISTS_BAD}`;
-      const isSame = `${sql.indexed(type, 'value')} = event.value AND source = event.source AND entry = event.entry`;
+      const subjectOf = (row: string): string =>
+        type === 'url' ? `${row}.value` : `CASE WHEN ${row}.type <> 'url' THEN ${row}.value END`;
+      const isSame = `${sql.indexed(type, subjectOf('later'))} = event.value AND ${isSameEntry('later', 'event')}`;
       const whenAdded = (time: string): string => `CASE action WHEN 'add' THEN ${time} END`;
       return {
-        ...{ type, subject: 'value', where: about, sha256: 'sha256', md5: 'md5', host: 'host' },
+        ...{ type, subject: subjectOf('event'), where: about, sha256: 'sha256', md5: 'md5', host: 'host' },
         ...{ source: { sql: 'source' }, reporter: "entry || ' ' || value", origin: 'reason', said_at: 'listed_at' },
         ...{ isPrivate: { sql: 'is_private' }, tlp: 'tlp', isRelayed: 'is_relayed', expires_at: 'expires_at' },
         ...{ verdict: "coalesce(verdict, 'unknown')", names: [sql.texts('families')], actors: sql.texts('actors') },

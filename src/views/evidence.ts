@@ -8,8 +8,8 @@ import { givenSightings, sightingsView, withStanding } from './sightings.js';
 export const MAX_RELATED = 100;
 
 /** The sightings of the subjects $1, with private links if $2 is true, and those in the JSON list $3. Each has `history` set if it is from that list. */
-export function sightingsOfSubjects(type: SubjectType): string {
-  return `(SELECT *, false AS history FROM (${sightingsFor(type, '$1', '$2')}) AS own
+export function sightingsOfSubjects(type: SubjectType, mayBeLinked?: string): string {
+  return `(SELECT *, false AS history FROM (${sightingsFor(type, '$1', '$2', mayBeLinked)}) AS own
     UNION ALL SELECT *, true FROM ${givenSightings(type, '$3')} AS past WHERE subject = ANY ($1))`;
 }
 

@@ -1,11 +1,10 @@
 // The one rule that turns a subject's sightings into its verdict and its other facts. Postgres and `lake query` run the same text.
 import { EMPTY_FILE } from '../core/hashes.js';
 import type { Kind } from '../records/kind.js';
-import { LISTS_ALLOWED } from '../records/listing.js';
 import { TLPS } from '../records/marking.js';
 import { SUBJECT_TYPES, type SubjectType } from '../records/sighting.js';
 import { VERDICTS } from '../records/verdict.js';
-import { linkedFiles, ownHash, sightingsOfFiles, underOwners } from './file-links.js';
+import { ownHash, sightingsOfFiles, underOwners } from './file-links.js';
 import {
   IN_DUCKDB,
   IS_BAD,
@@ -78,17 +77,16 @@ const TYPES: Record<SubjectType, TypeSql> = {
   },
 };
 
-/** For Postgres, an array of the indicators that the texts in the array `values` stand for, and of the files that are linked to those. */
+/** For Postgres, an array of the indicators that the texts in the array `values` stand for. */
 export function indicatorsAmong(type: SubjectType, values: string): string {
-  const named = `${values} || ARRAY(${TYPES[type].alsoKnownAs(values)})`;
-  return `ARRAY(SELECT DISTINCT subject FROM ${sightingsView(type)} WHERE subject = ANY (${named}) AND ${MAKES_INDICATOR}
-    ${type === 'file' ? `UNION ${linkedFiles(named)}` : ''})`;
+  return `ARRAY(SELECT DISTINCT subject FROM ${sightingsView(type)}
+    WHERE subject = ANY (${values} || ARRAY(${TYPES[type].alsoKnownAs(values)})) AND ${MAKES_INDICATOR})`;
 }
 
 /** For Postgres, a query of the sightings that count for the subjects in the array `values`. */
-export const sightingsFor = (type: SubjectType, values: string, withPrivate: string): string =>
+export const sightingsFor = (type: SubjectType, values: string, withPrivate: string, mayBeLinked = 'true'): string =>
   type === 'file'
-    ? sightingsOfFiles(values, withPrivate)
+    ? sightingsOfFiles(values, withPrivate, mayBeLinked)
     : `SELECT * FROM ${sightingsView(type)} WHERE subject = ANY (${values})`;
 
 const isCve = (name: string): string => `upper(${name}) SIMILAR TO 'CVE-[0-9]{4}-[0-9]+'`;
@@ -105,7 +103,8 @@ export function assessment(sql: IndicatorSql, type: SubjectType, sightings: stri
   const joined = (column: string, filter: string): string => `string_agg(${column}, ${SEPARATOR}) FILTER (WHERE ${filter})`;
   const strictness = `CASE tlp ${TLPS.map((name, place) => `WHEN '${name}' THEN ${place + 1}`).join(' ')} END`;
   const ifBad = (name: string): string => `CASE WHEN verdict ${IS_BAD} THEN ${name} END AS ${name}`;
-  const anyAllowed = `EXISTS (SELECT 1 FROM ${sql.relation('allow_decisions')}) OR EXISTS (SELECT 1 FROM ${sql.relation('listings')} WHERE ${LISTS_ALLOWED})`;
+  // LIKE has an index of its own, which no other statement can mistake for a useful one.
+  const anyAllowed = `EXISTS (SELECT 1 FROM ${sql.relation('allow_decisions')}) OR EXISTS (SELECT 1 FROM ${sql.relation('listings')} WHERE action LIKE 'allow')`;
   return `SELECT subject AS value, verdict, sha256, md5, size, ${sql.distinct('sources', isName)} AS sources,
   ${sql.distinct('names', (name) => `${isName(name)} AND NOT ${isCve(name)}`)} AS families,
   ${sql.distinct('actors', isName)} AS actors, ${sql.distinct('cves', isCve)} AS cves,

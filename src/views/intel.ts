@@ -1,6 +1,6 @@
 import { bounded } from '../core/time-sql.js';
 import { allowDecisions } from '../records/allow.js';
-import { listings, LISTS_ALLOWED } from '../records/listing.js';
+import { isSameEntry, listings, LISTS_ALLOWED } from '../records/listing.js';
 import { urlFiles, urlReports } from '../records/url.js';
 import { columnsOf, isLatest, type Views } from './view.js';
 
@@ -31,7 +31,7 @@ UNION ALL
 SELECT CASE WHEN type <> 'file' THEN type WHEN value = md5 THEN 'md5' WHEN value = sha256 THEN 'sha256' ELSE 'sha1' END,
   value, source, reason, listed_at, expires_at
 FROM ${sql.relation(listings.table)} AS listing
-WHERE action = 'allow' AND coalesce(expires_at > ${sql.now}, true) AND ${isLatest(sql, listings, 'listing', ['value', 'source', 'entry'], 'listed_at', LISTS_ALLOWED)}`,
+WHERE action = 'allow' AND coalesce(expires_at > ${sql.now}, true) AND ${isLatest(sql, listings, 'listing', ['value'], 'listed_at', `${LISTS_ALLOWED} AND ${isSameEntry('later', 'listing')}`)}`,
 
   /** Files that a Worker saw before any feed listed them. */
   flagged_later: (

@@ -4,7 +4,7 @@ import type { Schema } from '../backends/database/migrate.js';
 import type { Kind } from '../records/kind.js';
 import { SUBJECT_TYPES, type Sighting, type SubjectType } from '../records/sighting.js';
 import { evidence, filesBy, sightingsOfSubjects } from './evidence.js';
-import { ANY_LOOSE, linksAround, LOOSE_VIEW, looseSightings } from './file-links.js';
+import { ANY_LOOSE, IS_LOOSE, mayBeLoose, linkedFiles, linksAround, LOOSE_VIEW, looseSightings } from './file-links.js';
 import { assessedRows, assessment, FACTS, indicatorsAmong, indicatorsView, MAKES_INDICATOR, sightingsFor } from './indicators.js';
 import {
   IN_POSTGRES,
@@ -31,15 +31,24 @@ const addUrls = (rows: string): string => `INSERT INTO threatweir.url_keys (url_
 const addNetworks = (rows: string): string => `INSERT INTO threatweir.networks
   SELECT DISTINCT subject, subject::inet FROM (${rows}) AS given WHERE type = 'ip' AND subject LIKE '%/%' ORDER BY 1 ON CONFLICT DO NOTHING;`;
 
-const INDEX_SUBJECTS: Partial<Record<SubjectType, (rows: string) => string>> = { url: addUrls, ip: addNetworks };
+const noteAny = (what: string, rows: string, where = 'true'): string =>
+  `INSERT INTO threatweir.sighted SELECT '${what}' FROM (${rows}) AS given WHERE ${where} LIMIT 1 ON CONFLICT DO NOTHING;`;
 
-/** The statements that note the URLs, the networks and the families' names in some sightings. */
-function indexNames({ type, role, names }: Sighting, rows: string): string {
+const INDEX_SUBJECTS: Record<SubjectType, (rows: string, sighting: Sighting) => string> = {
+  file: (rows, sighting) => (mayBeLoose(sighting) ? noteAny('loose', rows, IS_LOOSE) : ''),
+  url: addUrls,
+  domain: (rows) => noteAny('domain', rows),
+  ip: (rows) => noteAny('ip', rows) + addNetworks(rows),
+};
+
+/** The statements that note the subjects and the families' names in some sightings. */
+function indexNames(sighting: Sighting, rows: string): string {
+  const { type, role, names } = sighting;
   if (role) return '';
   const addFamilies = `INSERT INTO threatweir.family_names SELECT DISTINCT lower(name)
     FROM (SELECT DISTINCT names FROM (${rows}) AS given WHERE verdict ${IS_BAD}) AS lists, string_to_table(names, ${SEPARATOR}) AS name
     WHERE length(name) <= 100 ORDER BY 1 ON CONFLICT DO NOTHING;`;
-  return (INDEX_SUBJECTS[type]?.(rows) ?? '') + (names ? addFamilies : '');
+  return INDEX_SUBJECTS[type](rows, sighting) + (names ? addFamilies : '');
 }
 
 /** The triggers that queue what a change to the kind's table bears on, and the statements that do as much for its present rows. */
@@ -53,10 +62,7 @@ function triggersOf({ table, sightings, affects }: Kind): string {
       `SELECT type, ${subject} AS subject, now() AS due_at FROM (${selectSightings(sighting, 'changed')}) AS sighting WHERE ${notRetired}`;
     const own = queue(sighting.isPrivate === true || sighting.role ? "'related'" : "'sighting'", rows('subject'));
     // A deleted sighting may have been all that linked a file's hashes.
-    const unlinked = queue(
-      "'related'",
-      `${rows('unnest(ARRAY[sha256, md5])')} AND TG_OP = 'DELETE' AND ${ANY_LOOSE}`,
-    );
+    const unlinked = queue("'related'", `${rows('unnest(ARRAY[sha256, md5])')} AND TG_OP = 'DELETE' AND ${ANY_LOOSE}`);
     return sighting.type === 'file' ? own + unlinked : own;
   });
   const decided = (events: string): string => `SELECT *, NULL AS host FROM (${affects?.subjects(events)}) AS affected`;
@@ -91,7 +97,7 @@ const fileLinks = (kinds: Kind[]): string[] => [
   }),
 ];
 
-/** Each function takes some subjects, whether private sightings count, and further sightings as JSON. */
+/** Each function takes some subjects, whether private sightings count, and further sightings as JSON. The rule's also takes whether they may be linked. */
 function viewsOf(kinds: Kind[], type: SubjectType): string[] {
   // Each of the two parts has indexes of its own.
   const retired = ['is_private', 'NOT is_private'].map(
@@ -99,11 +105,11 @@ function viewsOf(kinds: Kind[], type: SubjectType): string[] {
   );
   const selects = [...sightingsOfType(IN_POSTGRES, kinds, type), ...retired];
   const assessed = `SELECT value, ROW(${FACTS.join(', ')})::threatweir.facts, allowed, has_private, is_indicator
-    FROM (${assessment(IN_POSTGRES, type, sightingsOfSubjects(type), '$2')}) AS assessed`;
+    FROM (${assessment(IN_POSTGRES, type, sightingsOfSubjects(type, '$4'), '$2')}) AS assessed`;
   return [
     `CREATE OR REPLACE VIEW ${sightingsView(type)} AS ${selects.join('\nUNION ALL ')};`,
     ...(type === 'file' ? fileLinks(kinds) : []),
-    planned(`assess_${type}(text[], boolean, jsonb DEFAULT NULL)`, 'SETOF threatweir.assessment', assessed),
+    planned(`assess_${type}(text[], boolean, jsonb DEFAULT NULL, boolean DEFAULT true)`, 'SETOF threatweir.assessment', assessed),
     planned(`${type}_evidence(text[], boolean, jsonb)`, 'SETOF json', evidence(type)),
   ];
 }
@@ -114,8 +120,10 @@ function currentRows(type: SubjectType): string {
   const stored = `SELECT type, value, ${FACTS.map((name) => `(coalesce(private_facts, facts)).${name}`).join(', ')}
     FROM threatweir.indicator_store AS stored
     WHERE type = '${type}' AND NOT EXISTS (SELECT FROM stale WHERE subject = stored.value)`;
+  const linked = type === 'file' ? ` || ARRAY(${linkedFiles(`${queued} || subjects`)})` : '';
   const sightings = `(${sightingsFor(type, '(SELECT subjects FROM due)::text[]', 'true')})`;
-  return `(WITH due AS MATERIALIZED (SELECT ${indicatorsAmong(type, queued)} AS subjects),
+  return `(WITH named AS MATERIALIZED (SELECT ${indicatorsAmong(type, queued)} AS subjects),
+    due AS MATERIALIZED (SELECT subjects${linked} AS subjects FROM named),
     stale AS (SELECT unnest(${queued} || subjects) AS subject FROM due)
   ${stored} UNION ALL ${assessedRows(IN_POSTGRES, type, sightings)})`;
 }

@@ -22,8 +22,8 @@ export interface IndicatorSql extends SightingSql {
   around(type: 'domain' | 'ip', value: string): string;
   /** The least value of the allow-list among those of a query. */
   allowedAmong(values: string): string;
-  /** A condition that `column` is among the values of a query. */
-  among(column: string, values: string): string;
+  /** A query of the `rows` whose `column` is among the values of a query. An index must serve it. */
+  having(rows: string, column: string, values: string): string;
 }
 
 export const urlDigest = (url: string): string => `left(encode(sha256(convert_to(${url}, 'UTF8')), 'hex'), 32)`;
@@ -56,7 +56,13 @@ export const IN_POSTGRES: IndicatorSql = {
       : `SELECT array_to_string(labels[n:], '.') FROM string_to_array(${value}, '.') AS labels, generate_subscripts(labels, 1) AS n`,
   allowedAmong: (values) =>
     `(SELECT min(value) FROM threatweir.allow_list WHERE value = ANY (ARRAY(${values}) COLLATE "default"))`,
-  among: (column, values) => `${column} = ANY (ARRAY(${values}))`,
+  // With `= ANY`, Postgres would compare each row from a hash index with all the values again.
+  having: (
+    rows,
+    column,
+    values,
+  ) => `SELECT found.* FROM (SELECT DISTINCT * FROM (${values}) AS given (wanted) WHERE wanted IS NOT NULL) AS given,
+    LATERAL (SELECT * FROM ${rows} WHERE ${column} = wanted OFFSET 0) AS found`,
 };
 
 /** DuckDB must be given the functions `canonical_url`, `around_domain` and `around_ip`. */
@@ -77,7 +83,7 @@ export const IN_DUCKDB: IndicatorSql = {
     `(SELECT min(value) FROM allow_list AS entry WHERE entry.type = 'url' AND canonical_url(value) = canonical_url(${url}))`,
   around: (type, value) => `SELECT unnest(string_split(around_${type}(${value}), ' '))`,
   allowedAmong: (values) => `(SELECT min(entry.value) FROM allow_list AS entry JOIN (${values}) AS given (value) USING (value))`,
-  among: (column, values) => `${column} IN (${values})`,
+  having: (rows, column, values) => `SELECT * FROM ${rows} WHERE ${column} IN (${values})`,
 };
 
 const TEXTS = ['reporter', 'origin', 'verdict', 'threat_name', 'actors', 'cves', 'sha256', 'md5', 'host', 'tlp'] as const;

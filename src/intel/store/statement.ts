@@ -21,17 +21,13 @@ function remainsOf(facts: string): string {
 const published = (facts: string): string =>
   `(${FACTS.flatMap((name) => (UNPUBLISHED.includes(name) ? [] : `(${facts}).${name}`)).join(', ')})`;
 
-/** The files whose sightings count for another, or that get another's, only because of a private source. */
-const PRIVATELY_LINKED = `SELECT DISTINCT unnest(ARRAY[subject, owner]) AS value FROM (
-    SELECT subject, owner FROM unnest(ARRAY[true, false]) AS with_private, threatweir.file_links($1::text[], with_private)
-    GROUP BY 1, 2 HAVING count(*) = 1) AS differing`;
-
 const COLUMNS =
   'seq, created, added, modified, shown_until, is_ended, shows_private, tlp, type, value, facts, private_facts, earlier_names';
 
 /**
- * Its parameters are the subjects, their ids, the queue's `cause` of each, and when the first was queued. It writes only the rows that have
- * changed, and numbers them. The caller must hold the lock on `indicator_state`.
+ * Its parameters are the subjects, their ids, the queue's `cause` of each, when the first was queued, whether any is linked to another,
+ * and those that only a private source links. It writes only the rows that have changed, and numbers them. The caller must hold the
+ * lock on `indicator_state`.
  */
 export const storeStatement = (type: SubjectType): string => `
 WITH state AS MATERIALIZED (
@@ -39,11 +35,11 @@ WITH state AS MATERIALIZED (
     date_trunc('milliseconds', clock_timestamp()) AS now
   FROM threatweir.indicator_state
 ), public AS MATERIALIZED (
-  SELECT * FROM threatweir.assess_${type}($1::text[], false)
-), privately_linked AS MATERIALIZED (
-  ${type === 'file' ? PRIVATELY_LINKED : 'SELECT NULL AS value WHERE false'}
+  SELECT * FROM threatweir.assess_${type}($1::text[], false, NULL, $5)
+), privately_linked AS (
+  SELECT unnest($6::text[]) AS value
 ), private AS (
-  SELECT * FROM threatweir.assess_${type}(ARRAY(SELECT value FROM public WHERE has_private UNION TABLE privately_linked), true)
+  SELECT * FROM threatweir.assess_${type}(ARRAY(SELECT value FROM public WHERE has_private UNION TABLE privately_linked), true, NULL, $5)
 ), assessed AS (
   SELECT given.*, stored.old, (stored.old).id IS NULL AS is_new,
     CASE WHEN (public.facts).updated_at IS NOT NULL AND public.is_indicator THEN public.facts ELSE ${remainsOf('(stored.old).facts')} END AS facts,

@@ -5,9 +5,9 @@ import { queryRow, type Database, type Sql } from '../../backends/database/datab
 import type { IntelOptions } from '../../config/intel.js';
 import { groupBy } from '../../core/collections.js';
 import type { SubjectType } from '../../records/sighting.js';
-import { linkedFiles } from '../../views/file-links.js';
 import { indicatorsAmong } from '../../views/indicators.js';
 import { uuidOf } from '../indicator.js';
+import { readLinks } from '../subjects/file.js';
 import { addUrlKeys } from '../url-keys.js';
 import { storeStatement } from './statement.js';
 
@@ -52,13 +52,7 @@ const STATE = `SELECT *,
 /** The subjects that a row of the queue stands for. */
 async function subjectsOf(sql: Sql, { type, cause, subjects }: Queued): Promise<string[]> {
   const values = [...new Set(subjects)].filter((value) => value !== null);
-  if (cause !== 'related') {
-    const linked =
-      type === 'file'
-        ? await sql.query<{ value: string }>(`SELECT * FROM (${linkedFiles('$1::text[]')}) AS linked (value)`, [values])
-        : [];
-    return [...new Set([...values, ...linked.map(({ value }) => value)])];
-  }
+  if (cause !== 'related') return values;
   // An indicator whose sightings have all been deleted is only in the store.
   const rows = await sql.query<{ value: string }>(
     `SELECT unnest(${indicatorsAmong(type, '$1::text[]')}) AS value UNION SELECT value FROM threatweir.indicator_store WHERE id = ANY ($2::uuid[]) AND value IS NOT NULL`,
@@ -67,12 +61,35 @@ async function subjectsOf(sql: Sql, { type, cause, subjects }: Queued): Promise<
   return rows.map(({ value }) => value);
 }
 
+interface Linked {
+  /** The files whose facts may change with those of the given subjects. */
+  all: string[];
+  /** Whether the sightings of any count for another. */
+  hasOwners: boolean;
+  /** Those for which that is so only because of a private source. */
+  privately: string[];
+}
+
+async function linkedWith(sql: Sql, type: SubjectType, subjects: (string | null)[]): Promise<Linked> {
+  const values = [...new Set(subjects)].filter((value) => value !== null);
+  const wide = type === 'file' ? await readLinks(sql, values, true) : [];
+  const hasOwners = wide.some(({ subject, owner }) => subject !== owner);
+  const both = [...wide, ...(hasOwners ? await readLinks(sql, values, false) : wide)];
+  const differing = [...groupBy(both, ({ subject, owner }) => subject + owner).values()].filter(({ length }) => length === 1);
+  const filesOf = (links: typeof both): string[] => [...new Set(links.flatMap(({ subject, owner }) => [subject, owner]))];
+  return { all: filesOf(both), hasOwners, privately: filesOf(differing.flat()) };
+}
+
 /** Pages through the subjects that wait for the writer. */
 export async function* readQueue(sql: Sql): AsyncGenerator<{ type: SubjectType; values: string[] }> {
   const next = `SELECT id, type, cause, to_json(subjects) AS subjects FROM threatweir.indicator_queue
     WHERE id > $1 AND due_at <= now() ORDER BY id LIMIT 1`;
   const after = async (id: number): Promise<(Queued & { id: number })[]> => sql.query(next, [id]);
-  for (let [row] = await after(0); row; [row] = await after(row.id)) yield { type: row.type, values: await subjectsOf(sql, row) };
+  for (let [row] = await after(0); row; [row] = await after(row.id)) {
+    const own = await subjectsOf(sql, row);
+    const { all } = await linkedWith(sql, row.type, [...row.subjects, ...own]);
+    yield { type: row.type, values: [...new Set([...own, ...all])] };
+  }
 }
 
 async function writeBatch(sql: Sql): Promise<void> {
@@ -108,9 +125,19 @@ async function writeBatch(sql: Sql): Promise<void> {
       const subjects = rows.flatMap((row) => (row.cause === cause ? row.subjects : []));
       if (subjects.length > 0) for (const value of await subjectsOf(sql, { type, cause, subjects })) causes.set(value, cause);
     }
+    const linked = await linkedWith(sql, type, [...queued, ...causes.keys()]);
+    for (const value of linked.all) if (!causes.has(value)) causes.set(value, 'related');
     const values = [...causes.keys()];
     const since = new Date(Math.min(...rows.map((row) => row.since.getTime()))).toISOString();
-    if (values.length > 0) await sql.query(storeStatement(type), [values, values.map(uuidOf), [...causes.values()], since]);
+    if (values.length > 0)
+      await sql.query(storeStatement(type), [
+        values,
+        values.map(uuidOf),
+        [...causes.values()],
+        since,
+        linked.hasOwners,
+        linked.privately,
+      ]);
   }
 }
 

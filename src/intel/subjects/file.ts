@@ -32,6 +32,11 @@ export function hashesOf(subject: FileSubject, only = 'file'): { type: HashType;
     .map((type) => ({ type, hash: subject[type] as string }));
 }
 
+/** The subjects without a SHA-1 that have a hash in common with these files, and the better hash that each counts for. */
+export async function readLinks(sql: Sql, files: string[], withPrivate: boolean): Promise<Record<'subject' | 'owner', string>[]> {
+  return files.length > 0 ? sql.query('SELECT subject, owner FROM threatweir.file_links($1, $2)', [files, withPrivate]) : [];
+}
+
 /** That a hash belongs to a file is private if only a private source has said so. */
 export async function filesWith(sql: Sql, hashes: string[], withPrivate: boolean): Promise<Resolved[]> {
   const found = [hashes.filter(isEmptyFileHash).map((value) => ({ value, subject: EMPTY_FILE.sha1 }))];
@@ -41,12 +46,6 @@ export async function filesWith(sql: Sql, hashes: string[], withPrivate: boolean
     found.push(await queryInChunks<Resolved>(sql, select, some, withPrivate));
   }
   const loose = found.flat().flatMap(({ subject }) => (subject.length === 40 ? [] : subject));
-  const links = await queryInChunks<Record<'subject' | 'owner', string>>(
-    sql,
-    'SELECT * FROM threatweir.file_links($1, $2)',
-    loose,
-    withPrivate,
-  );
-  const owners = groupBy(links, ({ subject }) => subject);
+  const owners = groupBy(await readLinks(sql, loose, withPrivate), ({ subject }) => subject);
   return found.flat().flatMap((one) => owners.get(one.subject)?.map(({ owner }) => ({ ...one, subject: owner })) ?? one);
 }
