@@ -14,6 +14,7 @@ import {
   enriched,
   exported,
   file,
+  hosts,
   iso,
   pages,
   store,
@@ -90,11 +91,11 @@ test(
 );
 
 test('stix2-validator and the OCSF schema accept the exports', async () => {
-  const database = await databaseWith(...variety());
+  const database = await databaseWith(...variety(), ...hosts());
   const everything = { include_inactive: true, include_private: true };
   for (const format of ['stix', 'ocsf']) {
     const text = await exported(database, format, everything);
-    expect(text).toContain(file(5).sha1);
+    for (const value of [file(5).sha1, 'xn--bcher-kva.example', '2001:db8:1::/48']) expect(text).toContain(value);
     expect(await problems(format, text)).toEqual([]);
     expect(await problems(format, await exported(database, format, {}, { ...defaults, tlp: 'AMBER+STRICT' }))).toEqual([]);
     expect(await problems(format, text.replaceAll(/"(pattern_type|type_id)"/g, '"wrong"'))).not.toEqual([]);
@@ -219,19 +220,28 @@ test('lookups, enrichment and an export of the last hour read few of 300,000 det
   expect(await rowsRead(lastHour)).toBeLessThan(10_000);
 });
 
-test('pymisp loads the MISP feed, and the validator takes a bundle with the definition of AMBER+STRICT', async () => {
+test('pymisp and the OASIS client load every type, and the validator takes a bundle with the definition of AMBER+STRICT', async () => {
   const deployment = await deploy(
     {},
     { server: { listen: '127.0.0.1:0', api_tokens: ['a-token-for-the-api'] }, intel: { tlp: 'amber+strict' } },
   );
   const { url } = await deployment.run();
-  await deployment.withBackends(({ database }) => store(database, ...variety()));
+  await deployment.withBackends(({ database }) => store(database, ...variety(), ...hosts()));
   const load = async () =>
     (await python('read-misp.py', `${url}/v1/misp/`, 'a-token-for-the-api')).flatMap(({ attributes }) => attributes);
   const hashes = Object.entries(file(1));
-  expect(await load()).toEqual(expect.arrayContaining([...hashes, ['url', AWKWARD_URL]].map((pair) => [...pair, true])));
+  const others = [
+    ['url', AWKWARD_URL],
+    ['domain', 'evil.example'],
+    ['ip-dst', '198.51.100.0/24'],
+    ['ip-dst', '2001:db8::7'],
+  ];
+  expect(await load()).toEqual(expect.arrayContaining([...hashes, ...others].map((pair) => [...pair, true])));
+  const { objects } = await python('poll-taxii.py', `${url}/taxii2/`, 'a-token-for-the-api', fileOf('stop', ''));
+  expect(objects.map(({ name }) => name)).toEqual(expect.arrayContaining(others.map(([, value]) => value)));
+  expect(await problems('stix', JSON.stringify({ type: 'bundle', id: `bundle--${crypto.randomUUID()}`, objects }))).toEqual([]);
   await deployment.rows('allow', 'add', file(1).md5, '--reason', 'ours');
   expect((await load()).filter(([, , to_ids]) => !to_ids).sort()).toEqual(hashes.map((pair) => [...pair, false]).sort());
   const { stdout } = await deployment.command(['export', '--format', 'stix']);
-  expect([await problems('stix', stdout), JSON.parse(stdout).objects[0].type]).toEqual([[], 'marking-definition']);
+  expect([await problems('stix', stdout), stdout.match(/"type":"marking-definition"/g).length]).toEqual([[], 1]);
 });

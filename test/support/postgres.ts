@@ -1,37 +1,10 @@
 // Servers that a test starts for itself, because it needs them configured otherwise than the stack's.
-import { execFileSync, spawn } from 'node:child_process';
-import { once } from 'node:events';
-import { chmodSync, chownSync, writeFileSync } from 'node:fs';
+import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import pg from 'pg';
-import { expect, onTestFinished } from 'vitest';
-import { temporaryDirectory } from './backends.js';
+import { onTestFinished } from 'vitest';
 import { deadPort } from './network.js';
-
-/** Neither server runs as root. */
-const NOBODY = 65534;
-const user = process.getuid() === 0 ? { uid: NOBODY, gid: NOBODY } : {};
-
-const printedBy = (...args) => execFileSync('bash', args, { encoding: 'utf8' }).trim();
-
-function directoryWith(files) {
-  const directory = temporaryDirectory();
-  for (const [name, text] of Object.entries(files)) writeFileSync(join(directory, name), text);
-  for (const name of ['.', ...Object.keys(files)]) {
-    chmodSync(join(directory, name), name === '.' ? 0o700 : 0o600);
-    if (user.uid) chownSync(join(directory, name), user.uid, user.gid);
-  }
-  return directory;
-}
-
-async function serve(program, args, cwd, readyLine) {
-  const server = spawn(program, args, { ...user, cwd, stdio: ['ignore', 'ignore', 'pipe'] });
-  const exited = once(server, 'exit');
-  onTestFinished(() => (server.kill('SIGQUIT'), exited));
-  let log = '';
-  server.stderr.on('data', (text) => (log += text));
-  await expect.poll(() => log, { interval: 20 }).toContain(readyLine);
-}
+import { debianProgram, directoryWith, printedBy, serve, user } from './programs.js';
 
 /** Starts a Postgres that takes only TLS connections, and resolves to its address. */
 export async function postgresWithTls({ cert, key }) {
@@ -65,7 +38,7 @@ pool_mode = ${mode}
 default_pool_size = ${size}
 `,
   });
-  await serve(printedBy('scripts/pgbouncer.sh'), ['pgbouncer.ini'], cwd, 'process up');
+  await serve(debianProgram('pgbouncer', 'pgbouncer'), ['pgbouncer.ini'], cwd, 'process up');
   address.port = String(port);
   return address.href;
 }

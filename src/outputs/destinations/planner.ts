@@ -40,6 +40,10 @@ const ROWS_AT_ONCE = 4000;
 
 const BY_IDS = 'stored.id = ANY ($1::uuid[])';
 
+/** Earlier releases had no `domain` and `ip`, and an upgrade must not send everything again. The id stands for both. */
+const comparedFacts = (indicator: Indicator): string =>
+  JSON.stringify({ ...plainFacts(indicator), domain: undefined, ip: undefined });
+
 export class Planner {
   private readonly filter: ExportFilter;
   private readonly sendsIndicators: boolean;
@@ -185,7 +189,7 @@ export class Planner {
       const [indicator, held] = [toIndicator(row, intel.active_for), row.held_type ? row : undefined];
       const type = this.sendsIndicators && isWanted(indicator) ? 'indicator' : 'withdrawal';
       if (type === 'withdrawal' && !held && !isForced && !this.mayHaveBeenSent(row, indicator)) continue;
-      const content = digest(type === 'indicator' ? saltOf(indicator) + JSON.stringify(plainFacts(indicator)) : type);
+      const content = digest(type === 'indicator' ? saltOf(indicator) + comparedFacts(indicator) : type);
       const isSame = !isForced && held?.digest === content;
       const ends = type === 'indicator' ? matchesUntil(this.filter, indicator) : Infinity;
       const ends_ms = ends < Infinity ? ends : null;

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { expectSameKeys } from '../../support/deployment.js';
 import { deployDestinations, exportedRows, listedNow, listings } from '../../support/destinations.js';
-import { AWKWARD_URL, file, pages, variety } from '../../support/intel.js';
+import { AWKWARD_URL, file, hosts, pages, variety } from '../../support/intel.js';
 import { searchServer } from '../../support/search-server.js';
 
 /** What the stock indicator-match rules ask of an indicator, beside the value that they match on. */
@@ -35,7 +35,7 @@ test.each(['elasticsearch', 'opensearch'])(
     }
 
     const long = `http://long.example/${'x'.repeat(40_000)}`;
-    await learn(...variety(), ...listings(2500), pages.url(long, 'malicious'), pages.listed('2024-01-01', file(8)));
+    await learn(...variety(), ...hosts(), ...listings(2500), pages.url(long, 'malicious'), pages.listed('2024-01-01', file(8)));
     pass(20, { customData: { a: 1 } });
     pass(21, { customData: { a: { b: 'another shape' } } });
     await runOnce();
@@ -50,6 +50,8 @@ test.each(['elasticsearch', 'opensearch'])(
     await expectAsExported();
     for (const [type, hash] of Object.entries(file(1))) expect(await matches(`file.hash.${type}`, hash)).toBe(1);
     for (const field of ['url.full', 'url.original']) expect(await matches(field, AWKWARD_URL)).toBe(1);
+    expect([await matches('ip', '2001:0db8:0::7'), await matches('ip', '192.0.2.0/24')]).toEqual([1, 1]);
+    expect(await matches('name', 'evil.example')).toBe(1);
     expect(await search([{ terms: { 'file.hash.sha1': [file(20).sha1, file(21).sha1] } }], 'threatweir-findings')).toHaveLength(
       2,
     );
@@ -90,7 +92,7 @@ test.each(['elasticsearch', 'opensearch'])(
     ]) {
       const { index_templates } = await call('GET', '/_index_template/logs-ti_threatweir');
       const { mappings } = index_templates[0].index_template.template;
-      delete mappings.properties['event.ingested'];
+      for (const field of ['event.ingested', 'threat.indicator.ip']) delete mappings.properties[field];
       await call('DELETE', '/_index_template/logs-ti_threatweir');
       await call('DELETE', '/logs-ti_threatweir');
       await call('PUT', '/logs-ti_threatweir', { mappings });
@@ -98,6 +100,8 @@ test.each(['elasticsearch', 'opensearch'])(
       if (news.length > 0) await learn(...news);
       await runOnce();
       expect([Object.keys(await ingested()), (await search([isRecent])).length]).toEqual([['date'], sent]);
+      const { fields } = await call('GET', '/logs-ti_*/_field_caps?fields=threat.indicator.ip');
+      expect(Object.keys(fields['threat.indicator.ip'])).toEqual(['ip']);
     }
     expect(await rows('dead-letters', 'list')).toEqual([]);
 

@@ -11,6 +11,7 @@ import {
   enriched,
   exported,
   file,
+  hosts,
   iso,
   pages,
   store,
@@ -130,7 +131,7 @@ function leaves(value, path = '') {
 }
 
 test('every ECS field exists, and holds a value that ECS expects', async () => {
-  const database = await databaseWith(...variety());
+  const database = await databaseWith(...variety(), ...hosts());
   const log = `${JSON.stringify({ message: `${file(1).md5} from https://odd.example/` })}\n`;
   const lines =
     (await exported(database, 'ecs', {}, { ...defaults, tlp: 'AMBER+STRICT' })) + (await enriched(database, log)).text;
@@ -145,6 +146,7 @@ test('every ECS field exists, and holds a value that ECS expects', async () => {
   );
   for (const name of [
     'threat.group.name',
+    'threat.indicator.ip',
     'threat.indicator.url.domain',
     'threat.enrichments.indicator.file.hash.md5',
     'threat.enrichments.indicator.url.full',
