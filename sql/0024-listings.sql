@@ -72,7 +72,7 @@ WHERE action = 'allow' AND coalesce(expires_at > now(), true) AND NOT EXISTS (
 -- Blocklists cut out what is allowed within an indicator. In the order of this key, those values follow the indicator's own.
 CREATE FUNCTION threatweir.nesting_key(type text, value text) RETURNS text LANGUAGE sql IMMUTABLE AS $$
   SELECT CASE type WHEN 'domain' THEN 'd' || reverse(value) WHEN 'ip' THEN 'i' || encode(substr(inet_send(value::inet), 4), 'hex')
-    WHEN 'url' THEN 'u' || left(lower(regexp_replace(value, '^[^/]*//([^/]*@)?', '')), 300) END $$;
+    WHEN 'url' THEN 'u' || left(lower(regexp_replace(value, '^[^/]*//([^/]*@)?|#.*', '', 'g')), 300) END $$;
 CREATE INDEX ON threatweir.allow_decisions ((threatweir.nesting_key(type, value) COLLATE "C"));
 CREATE INDEX ON threatweir.listings ((threatweir.nesting_key(type, value) COLLATE "C")) WHERE action = 'allow' AND type <> 'file';
 

@@ -9,7 +9,7 @@ const IS_WITHIN = 'threatweir.nesting_key(type, value) COLLATE "C" BETWEEN first
 
 const SELECT = `SELECT outer_value, value FROM (
     SELECT outer_value, ${OWN_KEY} || CASE outer_type WHEN 'domain' THEN '.' ELSE '' END AS first,
-      CASE outer_type WHEN 'domain' THEN ${OWN_KEY} || '/' WHEN 'url' THEN ${OWN_KEY} || '~'
+      CASE outer_type WHEN 'domain' THEN ${OWN_KEY} || '/' WHEN 'url' THEN ${OWN_KEY} || chr(1114111)
         ELSE threatweir.nesting_key(outer_type, host(broadcast(outer_value::inet))) END AS last
     FROM unnest($1::text[], $2::text[]) AS given (outer_type, outer_value) OFFSET 0
   ) AS bounds, LATERAL (

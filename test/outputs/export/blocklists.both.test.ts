@@ -18,10 +18,16 @@ async function list(database, format, request) {
 test('a list of URLs has what a firewall can match, once, and counts what would block more or be skipped', async () => {
   const urls = [
     ...['http://a.example/x?id=1#top', 'https://ann:pw@a.example/x?id=1', 'https://b.example:8443/é b'],
-    ...['http://c.example/ok', 'http://c.example/dir/', 'http://c.example/di', 'https://d.example/', 'https://d.example/a/..'],
+    ...[
+      'http://c.example/ok#top',
+      'http://c.example/dir/',
+      'http://c.example/di',
+      'https://d.example/',
+      'https://d.example/a/..',
+    ],
     ...['http://e.example/*/a', 'http://e.example/^', 'ftp://f.example/a', `http://g.example/${'a'.repeat(246)}`],
   ];
-  const allowed = [pages.allowed('https://c.example/ok'), allowedByFeed('https://c.example/dir/good')];
+  const allowed = [pages.allowed('https://c.example/ok'), allowedByFeed('https://c.example/dir/~good')];
   const database = await databaseWith(...urls.map((url) => pages.url(url, 'malicious')), ...allowed);
   const { sorted, omitted } = await list(database, 'edl', {});
   expect(sorted).toEqual(['a.example/x?id=1', 'b.example:8443/%C3%A9%20b', 'c.example/di']);
