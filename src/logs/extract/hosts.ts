@@ -44,10 +44,15 @@ const TOKENS = {
 };
 
 const KINDS = Object.keys(TOKENS) as (keyof typeof TOKENS)[];
-const TOKEN = new RegExp(KINDS.map((kind) => `(?<${kind}>${TOKENS[kind]})`).join('|'), 'gu');
+
+/** The first part only saves time: it passes over the inside of a word at once. */
+const TOKEN = new RegExp(`(?!(?<=\\w)\\w| )(?:${KINDS.map((kind) => `(?<${kind}>${TOKENS[kind]})`).join('|')})`, 'gu');
 
 /** A quick check that every text with a host passes, and that a time or a number does not. */
 const SIGN = /\.(?:[^\d\s]|\d+\.\d)|::|(?::[\da-f]+){7}|\/\/|\(0\)/i;
+
+/** Syslog escapes tabs and line breaks. A backslash is taken for that only where it is unlikely to be part of a Windows path. */
+const ESCAPED_SPACE = /#01[125]|\\[nrt](?=\d)|(?<=\w\w:)(?:\\[nrt])+/g;
 
 /** What follows the host in a URL, up to where a list or a command may go on. */
 const REST_OF_URL = new RegExp(String.raw`(?::\d{1,5})?(?:[/?#](?!${QUAD}:\d)[^\s"'<>,;|^\\\x60()]*)?`, 'y');
@@ -59,7 +64,7 @@ const PORT = /[/#]\d{1,5}(?![\w/]|\.\w)/y;
 const REST_OF_USER = /[\w.+=%:'-]{0,64}(?:@|\[(?:@|at)\])(?!(?:\d{1,5}|SSL)(?![\w.-]))/iy;
 
 const SCHEME_BEFORE = /[a-z][a-z\d+]*(?::|\[:\])$/i;
-const KEY_BEFORE = /(\w+)\.?(?:\\?["']|[ :=]){1,5}$/;
+const KEY_BEFORE = /(\w+)\.?(?:\\?["']|[ :=>[]){1,5}$/;
 const VERSION =
   /(?:(?<!con)versions?(?:[._]?(?:string|number|name|info|full))?|(?<![a-z])(?:(?:app|os|fw|sw)?ver|rv|build|firmware|oid))$/i;
 const FILE_NAME = /file[._ ]?name$/i;
@@ -90,9 +95,10 @@ function addressOf(text: string): string | undefined {
   return address && asHost(address);
 }
 
-/** The hosts in `text`, which is the value of `field`. A URL's path and query hold none, unless they hold another URL. */
-export function* hostsIn(text: string, field: string): Generator<Host, void> {
-  if (!SIGN.test(text)) return;
+/** The hosts in the value of `field`. A URL's path and query hold none, unless they hold another URL. */
+export function* hostsIn(value: string, field: string): Generator<Host, void> {
+  if (!SIGN.test(value)) return;
+  const text = value.replace(ESCAPED_SPACE, ({ length }) => ' '.repeat(length));
   let urlEnd = 0;
   for (let end = 0, token; (TOKEN.lastIndex = end), (token = TOKEN.exec(text));) {
     const { 0: written, index: at, groups: { inUrl, query, version, counted, name, ipv4 } = {} } = token;

@@ -165,14 +165,16 @@ class EventSearch implements Found {
   private hosts(name: string, whole: string, starts: number[], urlPlace: Find['place']): void {
     for (const { text, form, place, span } of hostsIn(whole, name)) {
       if (!this.search.seeks(form)) continue;
-      const find: Find = { type: 'host', field: this.field, text, forms: [form], place };
-      if (place !== 'url') this.push(find);
-      else if (!ESCAPED_QUERY.test(text))
-        this.push({
-          ...find,
-          place: span[0] === 0 ? urlPlace : place,
-          readings: () => [text, ...readingsOfOne(whole, starts, span)],
-        });
+      if (place === 'url' && ESCAPED_QUERY.test(text)) continue;
+      const readings = place === 'url' ? (): string[] => [text, ...readingsOfOne(whole, starts, span)] : undefined;
+      this.push({
+        type: 'host',
+        field: this.field,
+        text,
+        forms: [form],
+        place: readings && span[0] === 0 ? urlPlace : place,
+        readings,
+      });
     }
   }
 
