@@ -41,6 +41,10 @@ export function populateSharing({ sharing }: Simulator): void {
     `http://drop.example/${number}.exe`,
   ]);
   sharing.list.set([LISTED_DOMAIN, '198.51.100.0/24', '2001:db8:bad::/48', '192.168.0.1', ...entries]);
+  for (const number of numbers)
+    sharing.taxii.indicate(`[domain-name:value = 'shared-${number}.example']`, { labels: ['tlp:green'] });
+  const attributes = numbers.map((number) => ({ type: 'ip-dst|port', value: `192.0.2.${number}|443` }));
+  sharing.misp.publish(attributes, { Tag: [{ name: 'tlp:clear' }, { name: 'misp-galaxy:malpedia="FauxRAT"' }] });
 }
 
 const MADE_UP_USERS = ['soc', 'triage', 'gateway', 'hunting', 'mailfilter', 'research'];

@@ -1,7 +1,9 @@
 import type { Clock } from './clock.js';
 import { ListFeed } from './list-feed.js';
+import { MispFeed } from './misp-feed.js';
 import { HttpError, type Route } from './protocol.js';
 import { SimulatedServer } from './server.js';
+import { TaxiiFeed } from './taxii-feed.js';
 
 interface SimulatedFeed {
   /** Its `type` in the config, and the path of its `url`. */
@@ -13,13 +15,17 @@ interface SimulatedFeed {
 /** A host apart from the vendor's, which serves a feed of each type. */
 export class SharingGroup {
   readonly list: ListFeed;
+  readonly taxii: TaxiiFeed;
+  readonly misp: MispFeed;
   readonly server: SimulatedServer;
   token = 'simulatedFeedTokenNotASecret0000';
   private readonly feeds: SimulatedFeed[];
 
   constructor(clock: Clock) {
     this.list = new ListFeed(clock);
-    this.feeds = [this.list];
+    this.taxii = new TaxiiFeed(clock);
+    this.misp = new MispFeed(clock);
+    this.feeds = [this.list, this.taxii, this.misp];
     const routes = this.feeds.flatMap((feed) => feed.routes);
     this.server = new SimulatedServer(clock, routes, (authorization) => {
       if (authorization !== `Bearer ${this.token}`) throw new HttpError(401, 'bad token');

@@ -5,7 +5,7 @@ import { strictest, type Tlp } from '../../records/marking.js';
 import { firstHandUntil, tlpOf, uuidOf } from '../../intel/indicator.js';
 import { hashesOf } from '../../intel/subjects/file.js';
 import { byType } from '../../intel/subjects/index.js';
-import { FIRST_HAND_UNTIL, NEVER_FIRST_HAND } from '../../records/relay.js';
+import { FIRST_HAND_UNTIL, NEVER_FIRST_HAND, PEER_FACTS } from '../../records/relay.js';
 import { framed } from '../export/export.js';
 import { idOf, PROVIDER, summaryOf } from '../formats/format.js';
 import { readVersions, type Version } from '../versions.js';
@@ -76,6 +76,7 @@ function attributesOf({ id, ends, changed, version }: Member, event: MispEvent, 
     comment: summaryOf(version),
     Tag: version.marking && tagsOf(tlpOf(version, usual)),
     [FIRST_HAND_UNTIL]: firstHandUntil(version) ?? NEVER_FIRST_HAND,
+    [PEER_FACTS]: { id: version.id, verdict: version.verdict, families: [...version.families, ...version.cves] },
     timestamp: String(to_ids ? (changed ?? Math.floor(Date.parse(version.updated_at) / 1000)) : event.timestamp),
   }));
 }

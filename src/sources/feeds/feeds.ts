@@ -6,7 +6,6 @@ import { accessTo, feedCursor, FeedPoll, type OpenFeed } from './feed-poll.js';
 import { listsAnything } from './held.js';
 import { FEEDS_SOURCE } from './left-out.js';
 import { feedsOptions, type FeedOptions } from './options.js';
-import type { FeedReader } from './reader.js';
 import { READERS } from './readers.js';
 
 const FEEDS_AT_ONCE = 16;
@@ -43,7 +42,7 @@ export const feeds: SourceType<FeedOptions[]> = {
   create(configured, context) {
     const open = (options: FeedOptions): OpenFeed => ({
       options,
-      reader: READERS[options.type]?.(options) as FeedReader,
+      reader: READERS[options.type](options),
       connection: new FeedConnection(options, context.hooks),
     });
     const byName = new Map(configured.map((options) => [options.name, open(options)]));

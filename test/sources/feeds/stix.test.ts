@@ -64,6 +64,7 @@ describe('a pattern', () => {
     [`[url:value = '/gate.php']`, 'not a URL'],
     [`[url:value = 'http://a.example/it's']`, 'not valid STIX'],
     [`[domain-name:value = 'a.example'`, 'at its end'],
+    [`[url:value = '${String.raw`\'`.repeat(400_000)}]`, 'not valid STIX'],
     [`${'('.repeat(10_000)}[${md5}]`, 'nests'],
   ])('%# is unusable', (pattern, reason) =>
     expect(read(pattern)).toEqual({ values: [], reasons: [expect.stringContaining(reason)] }),

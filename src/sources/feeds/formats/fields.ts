@@ -3,6 +3,7 @@ import { hashTypeOf, type HashType } from '../../../core/hashes.js';
 import { isJsonObject, type Json, type JsonObject } from '../../../core/json.js';
 import { readTime } from '../../../core/time.js';
 import { readOne, refang } from '../../../core/value.js';
+import { digest } from '../../../records/kind.js';
 import { readTlp, strictest, type Tlp } from '../../../records/marking.js';
 import { FIRST_HAND_UNTIL } from '../../../records/relay.js';
 import { readListed, type Listed, type Statement } from '../statement.js';
@@ -12,6 +13,9 @@ export const textOf = (value: Json | undefined): string => (typeof value === 'st
 // Some producers write a list of one as its only member.
 export const textsOf = (value: Json | undefined): string[] => [value].flat().filter((member) => typeof member === 'string');
 export const objectsOf = (value: Json | undefined): JsonObject[] => [value].flat().filter(isJsonObject);
+
+/** An id as the name of an entry. Text that is no id, and that Postgres might not hold or index, is replaced by its digest. */
+export const entryOf = (id: string): string => (/^[\w-]{1,100}$/.test(id) ? id : digest(id));
 
 export const distinct = (names: string[]): string[] | undefined => (names.length > 0 ? [...new Set(names)].sort() : undefined);
 

@@ -20,12 +20,16 @@ const ACTOR_TYPES = ['threat-actor', 'intrusion-set'];
 const CONTAINER_TYPES = ['report', 'grouping', 'observed-data'];
 export const CONTEXT_TYPES = ['marking-definition', 'relationship', ...FAMILY_TYPES, ...ACTOR_TYPES, 'report', 'grouping'];
 
-/** An object's `modified` in microseconds. A revocation counts as a little later than another version of the same time. */
-export function versionOf({ modified, created, revoked }: JsonObject): number {
-  const time = textOf(modified ?? created);
-  const microseconds = Number((/\.\d{3}(\d{1,3})/.exec(time)?.[1] ?? '').padEnd(3, '0'));
-  return Math.round((readTime(time) ?? 0) * 1000) * 1000 + microseconds + (revoked === true ? 0.5 : 0);
+/** A timestamp as Unix microseconds. */
+export function microsecondsOf(time: string): number | undefined {
+  const [, whole = time, fraction = '', zone = ''] = /^([^.]*)\.(\d+)(.*)$/.exec(time) ?? [];
+  const seconds = readTime(whole + zone);
+  return seconds === undefined ? undefined : seconds * 1e6 + Number(fraction.slice(0, 6).padEnd(6, '0'));
 }
+
+/** An object's `modified`. A revocation counts as a little later than another version of the same time. */
+export const versionOf = ({ modified, created, revoked }: JsonObject): number =>
+  (microsecondsOf(textOf(modified ?? created)) ?? 0) + (revoked === true ? 0.5 : 0);
 
 /** How an object is marked: by the ids of definitions, and by its labels. A marking of one property counts for the whole object. */
 interface Marks {

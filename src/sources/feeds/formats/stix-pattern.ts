@@ -19,7 +19,8 @@ export type Finding = Listed[] | string;
 
 class Unreadable extends Error {}
 
-const STRING = String.raw`'[^'\\]*(?:\\.[^'\\]*)*'`;
+/** A string that is never closed is one token too, or each quote in it would begin another search to the end. */
+const STRING = String.raw`'[^'\\]*(?:\\.[^'\\]*)*'?`;
 const TOKEN = new RegExp(
   String.raw`[\w-]+:(?:[\w.-]+|(?<=[.:])${STRING}|\[(?:\*|-?\d+)\])+|[bht]?${STRING}|[\w.+-]+|[!<>=]+|\S`,
   'gs',

@@ -3,7 +3,7 @@ import { isJsonObject, type Json, type JsonObject } from '../../../core/json.js'
 import { readTime } from '../../../core/time.js';
 import { FIRST_HAND_UNTIL } from '../../../records/relay.js';
 import { fileOf, type Listed, type Reading, type Statement, type Unusable } from '../statement.js';
-import { distinct, fromPeer, namesInTags, objectsOf, textOf, textsOf } from './fields.js';
+import { distinct, entryOf, fromPeer, namesInTags, objectsOf, textOf, textsOf } from './fields.js';
 import { StixContext, versionOf } from './stix-context.js';
 import { readPattern, readProperty, type Finding } from './stix-pattern.js';
 
@@ -20,7 +20,7 @@ export const isStix = (json: Json): boolean =>
 export function latestIndicators(objects: JsonObject[]): Map<string, JsonObject> {
   const latest = new Map<string, JsonObject>();
   for (const object of objects.filter(({ type }) => type === 'indicator')) {
-    const id = textOf(object.id) || textOf(object.pattern).slice(0, 200);
+    const id = entryOf(textOf(object.id) || textOf(object.pattern));
     const known = latest.get(id);
     if (!known || versionOf(known) <= versionOf(object)) latest.set(id, object);
   }
@@ -116,7 +116,7 @@ function addObservables(reading: Reading, objects: JsonObject[], context: StixCo
       if (typeof found === 'string') {
         if (areMeant) reading.unusable.push({ text, reason: found });
       } else if (areMeant) {
-        const [id, tlp] = [textOf(object.id), context.tlpOf(object)];
+        const [id, tlp] = [entryOf(textOf(object.id)), context.tlpOf(object)];
         const statements = reading.entries.get(id) ?? [];
         reading.entries.set(id, statements);
         for (const subject of found) statements.push({ ...subject, tlp });
