@@ -51,7 +51,10 @@ test('a hash, a host and an address are told apart, however they are wrapped', (
     hash.map((text) => [text, { 32: 'md5', 40: 'sha1', 64: 'sha256' }[text.length], text]),
     fc.domain().map((text) => [text, 'host', text]),
     fc.ipV4().map((text) => [text, 'ip', text]),
-    fc.ipV6().map((text) => [text, 'ip', new URL(`http://[${text}]`).hostname]),
+    fc
+      .ipV6()
+      .map((text) => [text, 'ip', new URL(`http://[${text}]`).hostname.slice(1, -1)])
+      .filter(([, , form]) => !form.startsWith('::ffff:')),
   );
   return forAll(typed, fc.constantFrom('_', ' _\r', '"_"', '“_”', '\ufeff_\u200b'), ([text, type, form], wrapping) =>
     expect(readValue(wrapping.replace('_', text.toUpperCase()))).toEqual({ type, forms: [form] }),

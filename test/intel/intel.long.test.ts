@@ -40,7 +40,7 @@ test('lookup, enrich, export and allow work from the command line, and never cal
   const dataset = async () => (await command(['export', '--format', 'suricata', '-o', output]), readFileSync(output, 'utf8'));
   expect(await dataset()).toBe(`${sha256}\n`);
 
-  expect(await command(['allow', 'add', md5, 'odd.example', '--reason', 'x'])).toMatchObject({ status: 2 });
+  expect(await command(['allow', 'add', md5, 'invoice.docx', '--reason', 'x'])).toMatchObject({ status: 2 });
   const two = `${md5}\n${file(2).md5}`;
   for (const args of [
     ['lookup', two],
@@ -260,7 +260,7 @@ test('a filter that names nothing known is refused, and tells nothing that only 
 test('allow refuses what would change nothing, and remarks on a value that is not held', async () => {
   const { command, rows, add } = await deployIntel();
   const allow = (value) => command(['allow', 'add', value, '--reason', 'ours']);
-  for (const value of ['https://odd.example/*', '*.odd.example', 'https://*.odd.example/a', 'odd.example/*.exe'])
+  for (const value of ['https://odd.example/*', 'odd*.example', 'https://*.odd.example/a', 'odd.example/*.exe'])
     expect.soft(await allow(value), value).toMatchObject({ status: 2, stderr: expect.stringContaining('wildcard') });
   expect.soft(await allow(file(1).sha1.slice(1))).toMatchObject({ status: 2, stderr: expect.stringContaining('39 digits') });
   for (const value of [file(99).sha1, 'https://odd.example/y'])
@@ -291,4 +291,23 @@ test('a list that stops at its limit says so', async () => {
     expect.soft(await get(`${list}?limit=1`)).toEqual({ results: [expect.anything()], more: true });
     expect.soft(await get(`${list}?limit=2`)).not.toHaveProperty('more');
   }
+});
+
+test('allow takes a domain or a range, but nothing that would silence the world, and leaves what a feed allows to the feed', async () => {
+  const deployment = await deployIntel();
+  const { command, rows } = deployment;
+  await deployment.add(pages.listing('top', 'popular.example', { action: 'allow' }));
+  expect(await rows('allow', 'add', 'Odd[.]Example', '192.0.2.4-192.0.2.8', '--reason', 'shared')).toMatchObject([
+    { type: 'domain', value: 'odd.example' },
+    { type: 'ip', value: '192.0.2.4/30' },
+    { type: 'ip', value: '192.0.2.8' },
+  ]);
+  expect(await rows('lookup', 'www.odd.example', '192.0.2.5', 'https://odd.example/')).toMatchObject(
+    ['known', 'known', 'suspicious'].map((verdict) => ({ verdict })),
+  );
+  for (const value of ['co.uk', '0.0.0.0/0'])
+    expect((await command(['allow', 'add', value, '--reason', 'x'])).stderr).toContain('cannot be allowed');
+  expect((await command(['allow', 'remove', 'popular.example'])).stderr).toContain('allowed by the feed top');
+  await rows('allow', 'remove', 'odd.example');
+  expect(await rows('lookup', 'www.odd.example')).toMatchObject([{ verdict: null, allowed: null }]);
 });

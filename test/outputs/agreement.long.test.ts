@@ -9,12 +9,14 @@ import { backUpDatabase } from '../support/accidents.js';
 import { stack } from '../support/backends.js';
 import { deployDestinations, exportedRows } from '../support/destinations.js';
 import { cursorFollower, mispFollower, taxiiFollower } from '../support/followers.js';
-import { file, pages } from '../support/intel.js';
+import { file, iso, pages } from '../support/intel.js';
 import { readTopic } from '../support/kafka.js';
 
 const URLS = ['http://a.example/x%20y', 'https://a.example/x%20y', 'http://b.example/#top', 'http://c.example/'];
+const HOSTS = ['d.example', 'www.e.example', '198.51.100.7', '2001:db8::/48'];
 const FILES = [1, 2, 3, 4, 5];
 
+const call = (name, ...parameters) => fc.tuple(fc.constant(name), ...parameters);
 const number = fc.constantFrom(...FILES);
 const url = fc.constantFrom(...URLS);
 const verdict = fc.constantFrom('malicious', 'malicious', 'suspicious', 'known');
@@ -22,13 +24,21 @@ const verdict = fc.constantFrom('malicious', 'malicious', 'suspicious', 'known')
 const age = fc
   .tuple(fc.constantFrom(1, 1, 20, 85, 120), fc.integer({ min: 1, max: 40_000 }))
   .map(([days, seconds]) => days + seconds / 86_400);
+const hash = fc.tuple(number, fc.constantFrom('md5', 'sha1', 'sha256')).map(([one, type]) => file(one)[type]);
 const value = fc.oneof(
-  fc.tuple(number, fc.constantFrom('md5', 'sha1', 'sha256')).map(([one, type]) => file(one)[type]),
+  hash,
   fc.constantFrom(...URLS, 'http://a.example/x y', 'http://b.example/'),
+  fc.constantFrom(...HOSTS, 'e.example', '198.51.100.0/24'),
 );
-const call = (name, ...parameters) => fc.tuple(fc.constant(name), ...parameters);
+const listing = call(
+  'listing',
+  fc.constantFrom('advisory', 'isac'),
+  fc.oneof(hash, url, fc.constantFrom(...HOSTS)),
+  fc.constantFrom({}, { verdict: 'suspicious' }, { tlp: 'RED', is_private: true }, { expires_at: iso(1) }, { action: 'remove' }),
+);
 
 const news = fc.oneof(
+  { arbitrary: listing, weight: 3 },
   call('listed', fc.constantFrom('Emotet', 'Qakbot', 'CVE-2099-0001'), number.map(file), age),
   call('url', url, verdict, age),
   call('url', url, verdict, age),
@@ -57,7 +67,7 @@ const ACCIDENTS = [
 /** Each accident happens once, in a random order, with some news before it. */
 const story = fc.tuple(
   fc.shuffledSubarray(ACCIDENTS, { minLength: ACCIDENTS.length }),
-  fc.array(fc.array(news, { minLength: 4, maxLength: 8 }), { minLength: ACCIDENTS.length, maxLength: ACCIDENTS.length }),
+  fc.array(fc.array(news, { minLength: 6, maxLength: 12 }), { minLength: ACCIDENTS.length, maxLength: ACCIDENTS.length }),
 );
 
 const isBad = (row) => ['malicious', 'suspicious'].includes(row.verdict);
@@ -132,14 +142,17 @@ test.each(seeds)(
       }));
       expect(await rows('lookup', ...values), `Lookups, ${when}`).toMatchObject(facts);
       const active_for = parseInt(config.intel.active_for) * 86_400;
-      const withoutWorkers = await withBackends(({ database }) => lookUp(database, values, { active_for, private: false }));
-      const publicView = view.map((row, place) =>
-        row.sources.includes('workers') ? { ...withoutWorkers[place], value: row.value } : row,
-      );
+      // A hash that only a private source links to its file is an indicator of its own to everyone else.
+      const everyValue = [...values, ...FILES.flatMap((one) => Object.values(file(one)))];
+      const answers = await withBackends(({ database }) => lookUp(database, everyValue, { active_for, private: false }));
+      const valueOf = ({ sha1, sha256, md5, url, domain, ip }) => sha1 ?? sha256 ?? md5 ?? url ?? domain ?? ip;
+      const publicView = [...new Map(answers.map((one) => [valueOf(one), { ...one, value: valueOf(one) }])).values()];
       const published = (config.intel.publish_private ? view : publicView).filter(isActive);
       const flags = config.intel.publish_private ? ['--include-private'] : [];
       const { url: address, stop } = await deployment.run('--roles', 'server');
-      const { stdout: enriched } = await command(['enrich', '--only-matches'], { input: `value\n${values.join('\n')}\n` });
+      const { stdout: enriched } = await command(['enrich', '--only-matches'], {
+        input: `value\n${values.map((one) => one.replace('/48', '1')).join('\n')}\n`,
+      });
       const topic = stack
         ? [...new Map(readTopic(indicator_topic).map(({ key, payload }) => [key, JSON.parse(payload)])).values()]
         : [];
@@ -148,11 +161,18 @@ test.each(seeds)(
       const found = {
         export: brief(await exportedRows(deployment)),
         everything: brief(await exportedRows(deployment, '--include-private', '--include-inactive')),
-        enrich: brief(parse(enriched, { columns: true }).map((row) => ({ value: row.value, verdict: row.threat_verdict }))),
+        enrich: brief(
+          parse(enriched, { columns: true }).map((row) => ({
+            value: row.value.replace('::1', '::/48'),
+            verdict: row.threat_verdict,
+          })),
+        ),
         changes: await follow.all(...flags),
         malicious: await follow.malicious(...flags),
         taxii: await follow.taxii(address),
-        misp: (await misp(address)).filter((one) => values.includes(one)),
+        misp: (await misp(address)).filter(
+          (one) => published.some((row) => row.value === one) || !published.some((row) => [row.sha256, row.md5].includes(one)),
+        ),
         topic: ofEcs(topic),
         siem: ofEcs(siem.held('indicator').map(({ document }) => document)),
         hook: brief(hook.held('indicator').map(({ document }) => document)),

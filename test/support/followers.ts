@@ -20,10 +20,10 @@ export function cursorFollower({ command }, ...filter) {
   };
 }
 
-/** Follows both collections by `added_after`, in small pages. */
+/** Follows every collection by `added_after`, in small pages. */
 export function taxiiFollower() {
   const held = new Map();
-  const after = { files: '2000-01-01T00:00:00Z', urls: '2000-01-01T00:00:00Z' };
+  const after = Object.fromEntries(['files', 'urls', 'domains', 'addresses'].map((name) => [name, '2000-01-01T00:00:00Z']));
   return async function pull(url) {
     for (const collection of Object.keys(after)) {
       for (let more = true; more;) {
