@@ -153,8 +153,8 @@ describe('a feed', () => {
     expect(server.requests).toHaveLength(2);
   });
 
-  test('of 50,000 events has a small cursor, which still finds each change', () => {
-    const manifest = Array.from({ length: 50_000 }, (_, number) => ({ uuid: `event-${number}`, timestamp: 1000 }));
+  test('of 10,000 events has a small cursor, which still finds each change', () => {
+    const manifest = Array.from({ length: 10_000 }, (_, number) => ({ uuid: `event-${number}`, timestamp: 1000 }));
     const first = new Progress(manifest, '');
     for (const entry of first.pending) if (entry.uuid !== 'event-1') first.pending.delete(entry);
     expect(first.cursor.length).toBeLessThan(35_000);

@@ -80,7 +80,7 @@ export class TaxiiReader implements FeedReader {
     }
   }
 
-  private async *steps(feed: Collection, start: z.infer<typeof cursorSchema>): AsyncGenerator<FeedStep> {
+  private async *steps(feed: Collection, start: z.infer<typeof cursorSchema>): AsyncGenerator<FeedStep, void> {
     const { context, unapplied } = this;
     const versions = new Map<string, number>();
     let [cursor, hasContext, hasIndicators] = [start, false, start.newest > 0];
