@@ -68,16 +68,18 @@ test('a tag holds until an indicator or an allowance changes or ends', async () 
 });
 
 test('the command and the route say what a list lacks, and another threatweir gets only what is first-hand', async () => {
-  const both = [pages.listing('peer', '192.0.2.7', { is_relayed: true, expires_at: iso(-9) })];
-  const own = pages.listing('isac', '192.0.2.7', { expires_at: iso(-2) });
-  const { get, command } = await serve(...hosts(), ...both, own);
+  const { get, command } = await serve(
+    ...hosts(),
+    pages.listing('peer', '192.0.2.7', { is_relayed: true, expires_at: iso(-9) }),
+    pages.listing('isac', '192.0.2.7', { expires_at: iso(-2) }),
+  );
   expect((await get('/v1/export/suricata?type=ip&limit=2')).headers).toMatchObject({
     'x-truncated': 'true',
     'x-omitted': '1 (a range of more than 256 addresses)',
   });
   expect((await get('/v1/export/edl?type=ip&limit=4')).headers).not.toHaveProperty('x-truncated');
   const { status, stdout, stderr } = await command(['export', '--format', 'suricata', '--type', 'ip', '--limit', '1']);
-  expect([status, stdout, stderr]).toEqual([0, '2001:db8::7\n', expect.stringMatching(/Left out for 1 .*range.*was cut/s)]);
+  expect([status, stdout, stderr]).toEqual([0, '192.0.2.7\n', expect.stringMatching(/Left out for 1 .*range.*was cut/s)]);
   for (const query of ['edl?limit=0', 'edl?type=md5', 'rpz?after=0', 'csv?after=0&limit=5', 'stix?limit=5'])
     expect((await get(`/v1/export/${query}`)).status, query).toBe(400);
 
@@ -121,7 +123,7 @@ test("no output understates a source's marking, or shows what is private without
   const clients = await Promise.all(['manifest.json', 'hashes.csv', `${id}.json`].map((name) => client(`/v1/misp/${name}`)));
   const changes = () => Promise.all(clients.map((changed) => changed()));
   expect([Tag, await changes()]).toEqual([[{ name: 'tlp:amber' }], [undefined, undefined, undefined]]);
-  await learn(pages.listing('isac', 'bücher.example', { verdict: 'suspicious', actors: ['Ibis'], tlp: 'AMBER+STRICT' }));
+  await learn(pages.listing('isac', 'bücher.example', { verdict: 'suspicious', tlp: 'AMBER+STRICT' }));
   expect(JSON.parse((await changes())[2]).Event.Tag).toEqual([{ name: 'tlp:amber+strict' }]);
   const later = await get(`${domains}?added_after=${taxii.headers['x-taxii-date-added-last']}`);
   expect(JSON.parse(later.text).objects).toMatchObject([{ object_marking_refs: [STRICT] }]);

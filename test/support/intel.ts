@@ -152,7 +152,7 @@ export const variety = () => [
 /** Domains, addresses and ranges. Some have a marking of their own, and one is known only from another threatweir. */
 export const hosts = () => [
   pages.listing('isac', 'evil.example', { families: ['Qakbot'], tlp: 'AMBER+STRICT' }),
-  pages.listing('isac', 'bücher.example', { verdict: 'suspicious', actors: ['Ibis'] }),
+  pages.listing('isac', 'bücher.example', { verdict: 'suspicious' }),
   ...['192.0.2.7', '198.51.100.0/24', '2001:db8::7'].map((value) => pages.listing('isac', value, { tlp: 'GREEN' })),
   pages.listing('peer', '2001:db8:1::/48', { is_relayed: true, expires_at: iso(-5) }),
 ];
