@@ -9,6 +9,7 @@ import { measureCallbacks } from './callbacks.js';
 import { installDlt, loadWithDlt } from './dlt.js';
 import { measureEnrich } from './enrich.js';
 import { measureExport } from './export.js';
+import { measureFeeds } from './feeds.js';
 import { measureLake } from './lake.js';
 import { measureCallbackToReceiver, measurePush } from './push.js';
 import { measureReaders } from './readers.js';
@@ -33,6 +34,10 @@ const TARGETS = {
   billing_time_at_10x: { most: 10 },
   push_vs_bulk: { least: 0.5 },
   export_vs_copy: { least: 0.25 },
+  list_new_seconds_at_10x: { most: 10 },
+  list_new_megabytes_at_10x: { most: 10 },
+  list_unchanged_seconds_at_10x: { most: 10 },
+  list_unchanged_megabytes_at_10x: { most: 10 },
   history_vs_scan: { least: 20 },
   history_miss_share: { most: 0.01 },
   compaction_memory_at_10x: { most: 1.25 },
@@ -112,6 +117,14 @@ const PARTS = {
   async push(plan) {
     const medians = await measurePush({ ...plan, count: Math.max(2000, plan.count / 5) });
     return { push_vs_bulk: medians.push.rate / medians.bulk.rate, ...(await measureCallbackToReceiver()), medians };
+  },
+  async feeds(plan) {
+    const medians = await measureFeeds(plan);
+    const figures = Object.entries(medians.large_list).flatMap(([key, value]) => [
+      [`list_${key}`, value],
+      [`list_${key}_at_10x`, value / medians.small_list[key]],
+    ]);
+    return { ...Object.fromEntries(figures), medians };
   },
   async billing(plan) {
     const medians = await measureBilling(plan);
