@@ -92,6 +92,7 @@ async function runSecondAccount(campaign) {
     s3,
     cloud: { ...config.cloud, account: uniqueName(), retries: 20 },
     sources: { family_feed: config.sources.family_feed },
+    feeds: [],
     destinations: [],
   };
   const [{ count }] = await deployment.sql('SELECT count(*) FROM detections');

@@ -13,7 +13,7 @@ import { tableIds } from '../support/tables.js';
 import { check, checkReceiver, describeProblems } from './checker.js';
 import { Witness } from './oracle-snapshots.js';
 import { Replica } from './replica.js';
-import { CALLBACK_TOKEN, FAMILIES, Traffic, UNPOLLED_WORKER } from './traffic.js';
+import { CALLBACK_TOKEN, FAMILIES, LIST_FEED, Traffic, UNPOLLED_WORKER } from './traffic.js';
 
 export const SEED = Number(process.env.CHAOS_SEED ?? 1);
 export const FAULTS = Number(process.env.CHAOS_FAULTS ?? 0);
@@ -26,7 +26,7 @@ const ROUND_MS = 1000;
 const [often, seldom] = [3, 10].map((seconds) => `*/${seconds} * * * * *`);
 const impatient = { timeout: '3s', retries: 2, retry_delay: '100ms', quota_backoff: '2s' };
 
-function settings({ config }, firstDay, brokenBuild) {
+function settings({ config, simulator }, firstDay, brokenBuild) {
   config.sources = {
     family_feed: { families: FAMILIES, schedule: often },
     url_notifications: { start: '2d', schedule: often },
@@ -37,6 +37,7 @@ function settings({ config }, firstDay, brokenBuild) {
     worker_tasks: { schedule: often },
     worker_telemetry: { schedule: seldom },
   };
+  config.feeds = [{ name: LIST_FEED, ...simulator.sharing.settings.list, schedule: often, ...impatient }];
   config.cloud = { ...config.cloud, ...impatient, rate_limits: { management: 50 } };
   config.workers = config.workers.filter(({ name }) => name !== UNPOLLED_WORKER).map((worker) => ({ ...worker, ...impatient }));
   config.takeover = '4s';
@@ -172,7 +173,8 @@ export class Campaign {
   async calmDown() {
     const { simulator, replicas, traffic } = this;
     this.note('(calm)');
-    for (const server of [simulator.cloud, ...simulator.fleet.workers.map(({ server }) => server)]) server.faults.clear();
+    for (const server of [simulator.cloud, ...[simulator.sharing, ...simulator.fleet.workers].map(({ server }) => server)])
+      server.faults.clear();
     this.receiver.clearFaults();
     for (const replica of replicas) replica.clock.set(0);
     await this.expectRecovery();

@@ -96,7 +96,8 @@ export async function check(backends, witness, { atRest, claimsWell, kinds, with
     for (const gap of rows)
       if (!isRealGap(simulator, gap) && !witness.causedGaps.some((wasCaused) => wasCaused(gap))) flag('invented', textOf(gap));
   });
-  for (const [kind, facts] of Object.entries(factsOf(simulator, witness.feedFacts)))
+  const listed = new Set((await backends.database.query('SELECT value FROM listings')).map(({ value }) => value));
+  for (const [kind, facts] of Object.entries(factsOf(simulator, witness.feedFacts, listed)))
     await checkKind(kind, (rows, store, flag) => compareFacts(rows, facts, gaps[store], flag));
   for (const [kind, snapshots] of Object.entries(witness.snapshots()))
     await checkKind(kind, (rows, _, flag) => compareSnapshots(rows, snapshots, flag));

@@ -82,7 +82,7 @@ const restart = (service) => async (campaign) => {
   await stack('up', service);
 };
 
-/** The cloud and one Worker both misbehave, at times for longer than a request is retried. */
+/** The cloud, the list's host and one Worker all misbehave, at times for longer than a request is retried. */
 const misbehave =
   (choose) =>
   async ({ simulator, dice, until }) => {
@@ -91,6 +91,7 @@ const misbehave =
     const met = simulator.cloud.faults.triggered;
     simulator.cloud.faults.add({ path, times: dice.between(1, 8), ...choose(dice, 'cloud') });
     worker.server.faults.add({ path: dice.pick(['', '/task']), times: dice.between(1, 4), ...choose(dice, 'worker') });
+    simulator.sharing.server.faults.add({ times: dice.between(1, 4), ...choose(dice, 'list') });
     await until(`a request to ${path || 'the cloud'}`, () => simulator.cloud.faults.triggered > met);
   };
 
@@ -114,6 +115,7 @@ export const SIGNALS = lane({
 
 export const AIMED_KILLS = lane({
   'SIGKILL between fetch and archive': killBeforeArchive,
+  "SIGKILL after a list's page is archived": (campaign) => killAtWrite(campaign, 's3', /PUT.*\/raw\/feeds/),
   'SIGKILL after an upload to the lake': (campaign) => killAtWrite(campaign, 's3', /PUT.*\/lake\/detections/),
   'SIGKILL of the committer': (campaign) => killAtWrite(campaign, 's3', campaign.dice.pick(COMMITTER_WRITES)),
 });
@@ -143,7 +145,7 @@ export const BAD_ANSWERS = lane(
     'service answers 429': misbehave((dice) => ({ status: 429, headers: dice.pick([{}, { 'retry-after': '1' }]) })),
     'service answers 5xx': misbehave((dice) => ({ status: dice.pick([500, 502, 503, 504]) })),
     'service answers slowly': misbehave((dice) => ({ delay_ms: dice.between(1000, 5000), times: dice.between(1, 3) })),
-    // Half of a Worker's /metrics, sent as if it were all, is a valid answer.
+    // Half of a Worker's /metrics or of a list, sent as if it were all, may be a valid answer.
     'service cuts its answer': misbehave((dice, host) => ({
       damage: dice.pick(['cut', 'reset', host === 'cloud' ? 'truncate' : 'cut']),
     })),

@@ -1,5 +1,5 @@
 // The records that never change, as docs/data-model.md says that they are to be stored. This knows only the simulator.
-import { UNPOLLED_WORKER } from './traffic.js';
+import { BOGON, LIST_FEED, UNPOLLED_WORKER } from './traffic.js';
 import { secondsOf, timeOf } from './values.js';
 
 const VERDICTS = ['unknown', 'known', 'suspicious', 'malicious'];
@@ -60,8 +60,18 @@ function report(worker, task, now) {
   return { task: { ...duty, row }, files: files.map(fileRow).map((file) => ({ ...duty, row: { ...shared, ...file } })) };
 }
 
+/** An entry that has left the list may have come and gone between two polls. If it is among the `stored`, its removal must be too. */
+function listings({ listed }, stored) {
+  return listed.flatMap(({ hasLeft, ...entry }) => {
+    const row = { source: LIST_FEED, entry: '', ...entry, is_private: false, is_relayed: false };
+    const added = { row: { ...row, action: 'add', verdict: 'malicious' } };
+    if (!hasLeft) return [added];
+    return stored.has(entry.value) ? [added, { row: { ...row, action: 'remove' } }] : [];
+  });
+}
+
 /** For each kind: the columns that tell its records apart, and the records. One may be absent if it `isInside` a gap. */
-export function factsOf(simulator, feedFacts) {
+export function factsOf(simulator, feedFacts, stored) {
   const { feeds, notifications, fleet, clock } = simulator;
   const reports = fleet.workers.flatMap((worker) => worker.history.map((task) => report(worker, task, clock.now())));
   return {
@@ -72,14 +82,17 @@ export function factsOf(simulator, feedFacts) {
     },
     worker_tasks: { identity: ['task_key'], records: reports.map(({ task }) => task) },
     worker_files: { identity: ['task_key', 'file_key'], records: reports.flatMap(({ files }) => files) },
+    listings: { identity: ['value', 'action'], ignored: ['listed_at'], records: listings(simulator, stored) },
     // An outage must never become one.
     dead_letters: {
       identity: ['source', 'stream', 'payload'],
       ignored: ['reason', 'fingerprint'],
-      records: feeds
-        .servable()
-        .filter(isBroken)
-        .map(({ feed, ...entry }) => ({ row: { source: 'family_feed', stream: feed, payload: JSON.stringify(entry) } })),
+      records: [{ row: { source: 'feeds', stream: LIST_FEED, payload: BOGON } }].concat(
+        feeds
+          .servable()
+          .filter(isBroken)
+          .map(({ feed, ...entry }) => ({ row: { source: 'family_feed', stream: feed, payload: JSON.stringify(entry) } })),
+      ),
     },
   };
 }

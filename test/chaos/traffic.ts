@@ -1,4 +1,4 @@
-// Keeps fresh data coming for all eight sources.
+// Keeps fresh data coming for every source.
 import { DAY, HOUR, MINUTE } from '../../src/core/time.js';
 import { SeededRandom } from '../../src/simulator/seeded-random.js';
 import { file } from '../support/intel.js';
@@ -8,6 +8,19 @@ export const CALLBACK_TOKEN = 'the-token-for-workers';
 
 /** It is not in the config, so no reconciler makes up for a callback that is lost. */
 export const UNPOLLED_WORKER = 'only-calls-back';
+
+export const LIST_FEED = 'blocklist';
+export const BOGON = '10.0.0.1';
+const LIST_LENGTH = 200;
+
+/** The entry that has this place in the endless row of them. The list moves along it, so no entry comes twice. */
+const listEntry = (place) =>
+  [
+    { type: 'domain', value: `host-${place}.example` },
+    { type: 'ip', value: `2001:db8::1:${place.toString(16)}` },
+    { type: 'url', value: `http://listed.example/${place}`, host: 'listed.example' },
+    { type: 'file', value: file(`listed ${place}`).sha256, sha256: file(`listed ${place}`).sha256 },
+  ][place % 4];
 
 const BROKEN_ENTRY = { sha1: 'not a hash' };
 const PRODUCTS = ['TCA-0101 File Reputation', 'TCA-0201 File Download', 'TCA-9999'];
@@ -34,6 +47,7 @@ export class Traffic {
     feeds.family(FAMILIES[0]).add(now - 2 * DAY - 1, { count: 1010 });
     feeds.family(FAMILIES[0]).add(now - DAY, { fields: BROKEN_ENTRY });
     notifications.timeline.scatter(150, now - DAY, now - 100);
+    this.moveList();
     management.addUser('first');
     management.addLicence({ strain: 'PRODUCTS', id: 1, products: ['TCA-0101'], limit_type: 'MONTHLY', limit: 220_000 });
     usage.quotas.push({ limit_type: 'monthly', limit: 220_000, products: [PRODUCTS[0]], users: [] });
@@ -45,6 +59,7 @@ export class Traffic {
     this.latest = Math.max(this.latest, this.simulator.clock.now());
     this.addDetections();
     this.addUrls();
+    this.moveList();
     if (this.rounds % 10 === 3) this.addLateEntries();
     this.changeUsage();
     this.changeAccount();
@@ -72,6 +87,16 @@ export class Traffic {
     revisited.set(url, latest);
     urls.facts.set(url, { classification: dice.pick(VERDICTS), files: 2 });
     notifications.timeline.add(latest, { fields: { url, final_url: url } });
+  }
+
+  /** `simulator.listed` has every entry so far, and whether it has left the list. */
+  moveList() {
+    const { simulator, rounds } = this;
+    simulator.listed = Array.from({ length: LIST_LENGTH + rounds }, (_, place) => ({
+      ...listEntry(place),
+      hasLeft: place < rounds,
+    }));
+    simulator.sharing.list.set([BOGON, ...simulator.listed.slice(rounds).map(({ value }) => value)]);
   }
 
   /** These appear now, behind the cursors. */
