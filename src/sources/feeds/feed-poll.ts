@@ -26,7 +26,7 @@ export const feedCursor = z.object({
   dueMs: z.number(),
   /** When the feed was last read to its end. */
   readMs: z.number().nullable(),
-  /** How many entries were taken and left out, by the last poll that had any. */
+  /** How many entries were taken and left out, of a list as it last was, or of another feed so far. */
   taken: z.number(),
   leftOut: z.number(),
 });
@@ -48,13 +48,15 @@ export function accessTo({ options, connection }: OpenFeed, { database }: Source
   return {
     get: (request, read) => connection.get({ ...request, signal }, read),
     heldEntries: () => heldEntries(database, options.name),
+    isPeer: () => connection.isPeer,
   };
 }
 
 export class FeedPoll {
   private readonly options: FeedOptions;
   private readonly lister: Omit<Lister, 'isRelayed'>;
-  private readonly tally = { taken: 0, leftOut: 0 };
+  /** In seconds. It is short enough that no listing lapses before it is renewed. */
+  private readonly compareEvery: number;
   private cursor: FeedCursor;
 
   constructor(
@@ -65,6 +67,7 @@ export class FeedPoll {
     const { name, type, url, column, recent, action, verdict, family, tlp, active_for } = (this.options = feed.options);
     const after = active_for ?? (type === 'list' && !recent ? undefined : context.activeFor);
     const end = after === undefined ? undefined : { after, renews: type === 'list' };
+    this.compareEvery = Math.min(DAY, (after ?? Infinity) / 4);
     this.lister = { source: name, action, verdict, families: family ? [family] : [], tlp, isPrivate: feed.options.private, end };
     const address = keysIn(url).reduce((text, key) => text.replace(key, ''), url);
     const options = contentDigest(JSON.stringify([type, address, column, recent, this.lister]));
@@ -96,7 +99,8 @@ export class FeedPoll {
     for (const entry of retired) if (!step.entries.has(entry)) step.entries.set(entry, []);
 
     const [interrupted, id] = [this.cursor.round, contentDigest(step.cursor)];
-    const round = interrupted?.step === id ? interrupted : { step: id, atMs: Date.now() };
+    // A list that has changed meanwhile keeps the time too. If an entry's first version wins by that, the next poll mends it.
+    const round = interrupted && (interrupted.step === id || type === 'list') ? interrupted : { step: id, atMs: Date.now() };
     const lister = { ...this.lister, isRelayed: this.feed.connection.isPeer };
     const difference = await compareListings(database, lister, step, { replaces: !recent, nowMs: round.atMs });
     const { counts, refused, additions, removals } = difference;
@@ -104,26 +108,29 @@ export class FeedPoll {
     const problems = [...(await leftOutPages(database, name, leftOut)), ...this.gapsBefore(difference)];
     const doubt = retired.length > 0 ? undefined : this.doubtAbout(difference);
 
-    if (counts.new + counts.changed + (doubt ? 0 : counts.removed) > 0) yield this.advance({ round });
-    for (const pages of doubt ? [additions] : [additions, removals]) {
-      for (const rows of pages) {
+    // The first step only saves the round. The last page is archived with the cursor that follows it.
+    let pages: RawPage[] = [];
+    for (const parts of doubt ? [additions] : [additions, removals]) {
+      for (const rows of parts) {
+        yield this.advance({ round }, pages);
         signal.throwIfAborted();
-        yield this.advance({}, [rawPage('listings', {}, Buffer.from(stringifyJson(rows)))]);
+        pages = [rawPage('listings', {}, Buffer.from(stringifyJson(rows)))];
       }
     }
-    if (problems.length > 0) yield this.advance({}, problems);
+    pages.push(...problems);
     if (doubt) {
-      if (this.cursor.round) yield this.advance({ round: null, dueMs: 0 });
+      if (pages.length > 0) yield this.advance({ round: null, dueMs: 0 }, pages);
       throw doubt;
     }
-    this.tally.taken += counts.new + counts.changed + counts.unchanged;
-    this.tally.leftOut += leftOut.length;
+    const before = type === 'list' ? { taken: 0, leftOut: 0 } : this.cursor;
+    const tally = {
+      taken: before.taken + counts.new + counts.changed + counts.unchanged,
+      leftOut: before.leftOut + leftOut.length,
+    };
     // What an interrupted round archived may reach Postgres only after this comparison, so the next poll compares again.
-    const dueMs = interrupted
-      ? 0
-      : round.atMs + Math.min(DAY, (lister.end && 'after' in lister.end ? lister.end.after : Infinity) / 4) * 1000;
+    const dueMs = interrupted ? 0 : round.atMs + this.compareEvery * 1000;
     const hasRead = step.entries.size + leftOut.length > 0;
-    yield this.advance({ type, reader: step.cursor, round: null, ...(hasRead && { dueMs, ...this.tally }) });
+    yield this.advance({ type, reader: step.cursor, round: null, ...(hasRead && { dueMs, ...tally }) }, pages);
   }
 
   private advance(change: Partial<FeedCursor>, pages: RawPage[] = []): Step {
@@ -131,13 +138,14 @@ export class FeedPoll {
     return { pages, cursor: this.cursor };
   }
 
-  /** A list that has suddenly shrunk is more likely broken than right. */
+  /** A list that has suddenly shrunk is more likely broken than right. Another threatweir fails a request that it cannot answer whole. */
   private doubtAbout({ counts }: Difference): Failure | undefined {
     const { type, max_loss } = this.options;
     const kept = counts.changed + counts.unchanged;
     // More is held than the list ever had if a poll was interrupted between its additions and its removals.
     const [before, now] = [Math.min(kept + counts.removed, this.cursor.taken || Infinity), kept + counts.new];
-    if (type !== 'list' || before - now < SMALL_LOSS || (before - now) * 100 <= before * max_loss) return undefined;
+    if (type !== 'list' || this.feed.connection.isPeer || before - now < SMALL_LOSS || (before - now) * 100 <= before * max_loss)
+      return undefined;
     return doubtful(this.options, `The list has shrunk from ${before} entries to ${now}`);
   }
 

@@ -22,7 +22,7 @@ async function statusOf(configured: FeedOptions[], context: SourceContext): Prom
     const warn = (detail: string): unknown => rows.push({ part: FEEDS_SOURCE, name, state: 'warning', detail });
     const { taken = 0, leftOut = 0 } = feedCursor.safeParse(cursor).data ?? {};
     const feed = configured.find((one) => one.name === name);
-    if (feed?.type === 'list' && leftOut > taken)
+    if (feed && leftOut > taken && (feed.type === 'list' || taken === 0))
       warn(
         `${leftOut} of its ${leftOut + taken} entries cannot be used. \`threatweir dead-letters list --source feeds\` says why.`,
       );

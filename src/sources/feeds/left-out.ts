@@ -15,18 +15,17 @@ const MAX_TEXT = 2000;
 /** A server may quote the request's key in its answer. */
 const quoted = ({ text }: Unusable): string => redact(text.slice(0, 2 * MAX_TEXT)).slice(0, MAX_TEXT);
 
-const letter = (reason: string, text: string): RawPage => rejectPage(LEFT_OUT + reason, text, Buffer.from(text));
+const letter = ({ text, reason, line, isPressing }: Unusable): RawPage =>
+  rejectPage(`${isPressing ? '' : LEFT_OUT}${redact(reason)}${line ? ` (line ${line})` : ''}`, text, Buffer.from(text));
 
 /** The pages of those dead letters that Postgres does not have yet. An entry is known by its text, wherever in the feed it stands. */
 export async function leftOutPages(sql: Sql, stream: string, all: Unusable[], source = FEEDS_SOURCE): Promise<RawPage[]> {
   if (all.length === 0) return [];
-  const pages = all
-    .slice(0, MAX_LETTERS)
-    .map((one) => letter(redact(one.reason) + (one.line ? ` (line ${one.line})` : ''), quoted(one)));
+  const pages = all.slice(0, MAX_LETTERS).map((one) => letter({ ...one, text: quoted(one) }));
   const rest = all.length - MAX_LETTERS;
   if (rest > 0) {
     const counted = `${rest} more entries cannot be used`;
-    pages.push(letter(counted, [counted, ...all.slice(MAX_LETTERS, 2 * MAX_LETTERS).map(quoted)].join('\n')));
+    pages.push(letter({ reason: counted, text: [counted, ...all.slice(MAX_LETTERS, 2 * MAX_LETTERS).map(quoted)].join('\n') }));
   }
   const idOf = ({ body }: RawPage): string =>
     deadLetters.eventId({ source, stream, fingerprint: digest(body), reason: '', payload: '' });

@@ -12,6 +12,8 @@ export interface FeedAccess {
   get<T>(request: Pick<HttpRequest, 'path' | 'query' | 'headers' | 'accept'>, read: (response: HttpResponse) => T): Promise<T>;
   /** The ids of the feed's entries that have a listing in force. */
   heldEntries(): Promise<string[]>;
+  /** Whether the last answer came from another threatweir. */
+  isPeer?(): boolean;
 }
 
 /** Its differences from what is held are stored before `cursor` is saved, and before the reader is asked for the next step. */

@@ -30,6 +30,8 @@ export interface Statement extends Listed {
   isPrivate?: boolean;
   /** Its line in a list. */
   line?: number;
+  /** Set if usable indicators may be missing or held back because of it, so that `status` warns. */
+  isPressing?: boolean;
 }
 
 /** Something that was meant as an indicator, and cannot be one. */

@@ -114,7 +114,7 @@ export async function* pagesOf(feed: Collection, start: number, filter?: Record<
       else if (isStuck && last > after) {
         const reason =
           'A whole page of objects was added at this time, and the TAXII server gives no way to ask for any others of that time';
-        if (first === last && envelope.objects.length > 1) unusable.push({ text: timestamp(last), reason });
+        if (first === last && envelope.objects.length > 1) unusable.push({ text: timestamp(last), reason, isPressing: true });
         after = last;
       }
       from = after;
