@@ -83,3 +83,17 @@ ALTER TABLE threatweir.indicator_state ADD type_stamps jsonb NOT NULL DEFAULT '{
 ALTER TABLE threatweir.misp_members ADD tlp text;
 CREATE INDEX ON threatweir.misp_members (event, tlp, ends) WHERE tlp IS NOT NULL;
 ALTER TABLE threatweir.stix_shared ADD tlp text;
+
+CREATE OR REPLACE VIEW threatweir.flagged_later AS
+SELECT flagged_at, feeds, file.sha1, file.sha256, file.file_name, file.worker, file.task_id, file.task_key,
+  file.submitted, file.verdict AS worker_verdict
+FROM (
+  SELECT sha1, min(CASE WHEN record_on > observed_at + INTERVAL '1' HOUR THEN observed_at ELSE record_on END) AS flagged_at,
+    jsonb_agg(DISTINCT feed COLLATE "C") AS feeds, array_agg(sha256) || array_agg(md5) AS other_hashes
+  FROM threatweir.detections WHERE sha1 IN (SELECT sha1 FROM threatweir.worker_file_snapshots) GROUP BY sha1
+) AS flagged CROSS JOIN LATERAL (SELECT * FROM threatweir.worker_files WHERE sha1 = flagged.sha1 OFFSET 0) AS file
+WHERE CASE WHEN file.submitted > file.observed_at + INTERVAL '1' HOUR THEN file.observed_at ELSE file.submitted END < flagged_at
+  AND NOT EXISTS (
+    SELECT 1 FROM threatweir.allow_list
+    WHERE type IN ('md5', 'sha1', 'sha256')
+      AND (value = ANY (other_hashes) OR value = file.sha1 OR value = file.sha256 OR value = file.md5));

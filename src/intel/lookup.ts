@@ -177,12 +177,12 @@ async function readValues(sql: Sql, values: Value[], options: IndicatorOptions):
   return (value) => {
     const [[form], [host = '']] = [value.forms, hostOf(value)];
     if (isHostOrIp(value)) return describeHost(host);
-    const entry = allowed.get(form);
     const resembling = value.forms.flatMap((one) => similar.get(one) ?? []);
+    const [entry] = [form, ...spellingsIn(resembling)].flatMap((one) => allowed.get(one) ?? []);
     // A URL that has a record of its own goes by that, and otherwise by another spelling of it.
     const worstOf = (some: string[]): Found | undefined => mostSevere(some.map((one) => indicators.get(one)));
     const own = worstOf(value.forms) ?? worstOf(spellingsIn(resembling));
-    const covering = entry || spellingsIn(resembling).some((url) => allowed.has(url)) ? undefined : covered.get(host);
+    const covering = entry ? undefined : covered.get(host);
     const indicator = decisive(own, covering);
     const near = [...new Set(resembling.map(({ url }) => url))]
       .map((url) => summariseUrl(url, indicators.get(url)))

@@ -46,5 +46,6 @@ FROM (
 WHERE ${bounded('file.submitted', 'file.observed_at')} < flagged_at
   AND NOT EXISTS (
     SELECT 1 FROM ${sql.relation('allow_list')}
-    WHERE ${sql.contains('other_hashes', 'value')} OR value = file.sha1 OR value = file.sha256 OR value = file.md5)`,
+    WHERE type IN ('md5', 'sha1', 'sha256')
+      AND (${sql.contains('other_hashes', 'value')} OR value = file.sha1 OR value = file.sha256 OR value = file.md5))`,
 };

@@ -74,12 +74,16 @@ function addAllowCommands(allow: Command, cli: Cli): void {
   change('remove', 'take them off the list').option('--reason <text>', 'why', textLine);
   allow
     .command('list')
-    .description('list the entries that are in force')
+    .description("list the entries that are in force, an operator's before a feed's")
+    .option('--limit <rows>', 'the most to list', wholeNumber(1, 1_000_000), 100_000)
     .addOption(formatOption())
-    .action(({ format }: Printing) =>
+    .action(({ format, limit }: Printing & { limit: number }) =>
       withTables(cli, async ({ backends }) => {
-        const entries = await backends.database.query('SELECT * FROM threatweir.allow_list ORDER BY decided_at, value');
-        printRows(cli, [...columns], entries, format);
+        const select = `SELECT * FROM threatweir.allow_list
+          ORDER BY author NOT IN (SELECT author FROM threatweir.allow_decisions), decided_at, value LIMIT $1`;
+        const { results, more } = await upTo(limit, (most) => backends.database.query(select, [most]));
+        printRows(cli, [...columns], results, format);
+        if (more) cli.say(`These are the first ${limit}. Raise --limit for more.`);
       }),
     );
 }
