@@ -63,7 +63,12 @@ export const listings = defineKind({
       return {
         ...{ type, subject: subjectOf('event'), where: about, sha256: 'sha256', md5: 'md5', host: 'host' },
         ...{ source: { sql: 'source' }, reporter: "entry || ' ' || value", origin: 'reason', said_at: 'listed_at' },
-        ...{ isPrivate: { sql: 'is_private' }, tlp: 'tlp', isRelayed: 'is_relayed', expires_at: 'expires_at' },
+        ...{
+          isPrivate: { sql: "(is_private OR tlp IS NOT DISTINCT FROM 'RED')" },
+          tlp: 'tlp',
+          isRelayed: 'is_relayed',
+          expires_at: 'expires_at',
+        },
         ...{ verdict: "coalesce(verdict, 'unknown')", names: [sql.texts('families')], actors: sql.texts('actors') },
         first_seen: [whenAdded('least(first_seen, last_seen, listed_at)')],
         last_seen: [whenAdded('coalesce(last_seen, listed_at)')],
