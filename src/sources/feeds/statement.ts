@@ -30,8 +30,6 @@ export interface Statement extends Listed {
   isPrivate?: boolean;
   /** Its line in a list. */
   line?: number;
-  /** Set if usable indicators may be missing or held back because of it, so that `status` warns. */
-  isPressing?: boolean;
 }
 
 /** Something that was meant as an indicator, and cannot be one. */
@@ -39,6 +37,8 @@ export interface Unusable {
   text: string;
   reason: string;
   line?: number;
+  /** Set if usable indicators may be missing or held back because of it, so that `status` warns. */
+  isPressing?: boolean;
 }
 
 /**

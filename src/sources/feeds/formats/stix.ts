@@ -87,6 +87,7 @@ export function readIndicators(indicators: Map<string, JsonObject>, context: Sti
 export const undefinedMarking = (text: string): Unusable => ({
   text,
   reason: 'Nothing defines this marking, so what has it is taken as TLP:RED',
+  isPressing: true,
 });
 
 /** The values of an observable, or of those inside the `observed-data` of STIX 2.0. */
