@@ -95,7 +95,7 @@ function report(cli: Cli, added: Added, unusable: Unusable[], options: AddOption
         isExpired(statement) && `It expired at ${isoTime(expires_at)}.`,
         allowed.has(value) && 'It is on the allow-list.',
       ];
-      return { line, outcome: 'taken', type: type as string | null, value, note: notes.filter(Boolean).join(' ') };
+      return { line, outcome: 'taken', type, value, note: notes.filter(Boolean).join(' ') };
     }),
     ...(isTable ? problems.slice(0, SHOWN.others) : problems).map(({ line = null, outcome, text, reason }) => {
       return { line, outcome, type: null, value: text.slice(0, 200), note: `${reason}.` };

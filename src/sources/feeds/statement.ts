@@ -58,11 +58,17 @@ export function fileOf(hashes: string[]): Listed | undefined {
   return value ? { type: 'file', value, sha256, md5 } : undefined;
 }
 
+/** Matches a name that needs no normalising, as most in a long list do. */
+const PLAIN_DOMAIN = /^(?:(?!xn--)[a-z\d-]{1,63}\.){1,10}[a-z]{2,63}$/;
+
 /**
  * The subjects that one value stands for, as it may be pasted or defanged. There are several for a URL without a scheme, and for a
  * range that is not one network. There are none if the text is no single hash, URL, domain, address or range.
  */
 export function readListed(text: string): Listed[] {
+  if (PLAIN_DOMAIN.test(text) && text.length <= MAX_DOMAIN_LENGTH)
+    return hasRealSuffix(text) ? [{ type: 'domain', value: text }] : [];
+  if (hashTypeOf(text)) return [fileOf([text.toLowerCase()]) as Listed];
   const value = readValue(text.replace(/^\s*\*?\.(?=[^\s.]+\.\S)/, ''));
   if (!value) return (readAddressRange(refang(text)) ?? []).map((network) => ({ type: 'ip', value: network }));
   const { type, forms, maybeSeveral } = value;

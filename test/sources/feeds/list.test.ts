@@ -160,6 +160,11 @@ domain,${A},0,,\ndomain,${B},1,benign,\nip-dst|port,192.0.2.1|80,1,,\ndomain,???
     expect(skipped(text).map(([line]) => line)).toEqual([2, 5, 6, 7, 9]);
   });
 
+  test("a row's type counts without a header too, and a value in the wrong column is reported", () => {
+    expect(skipped(`domain,${A}\nfile name,invoice.zip\nip,192.0.2.1`)).toEqual([[2, 'invoice.zip']]);
+    expect(skipped(`ioc,md5,link\n${A},,\n,${md5},${REF}`)).toEqual([[3, md5]]);
+  });
+
   test('our own export keeps its details', () => {
     const text = `type,value,verdict,sha1,sha256,md5,families,actors,cves,threat_names,sources,first_seen,last_seen,active_until,tlp,id
 file,${sha1},suspicious,${sha1},${sha256},${md5},"A; B",X,,,feeds,,,2030-01-01T00:00:00.000Z,GREEN,1

@@ -16,6 +16,9 @@ export interface Column {
   samples: string[];
 }
 
+/** A row's cells, by the index of their columns. */
+export type Cells = (string | undefined)[];
+
 /** One column, or the columns that have the hashes of one file. */
 export type Group = Column[];
 
@@ -23,6 +26,9 @@ export const MAX_COLUMNS = 1000;
 export const SAMPLES = 200;
 
 export const isBlank = (cell: string): boolean => /^(?:[\s:?–—-]*|n\/?a|none|null|unknown)$/i.test(cell);
+
+/** A blank cell is ''. */
+export const cellOf = (cells: Cells, { index }: Column): string => (isBlank(cells[index] ?? '') ? '' : (cells[index] ?? ''));
 
 /** A cell that is one URL is taken whole, with any commas and spaces in it. */
 export function readCell(cell: string): Line {
@@ -56,7 +62,9 @@ const REMEDY = 'Name the column to read with --column, or for a feed with `colum
 export const ambiguous = (groups: Group[]): Failure =>
   new Failure('usage', `It is ambiguous which column has the indicators: ${describe(groups.flat())}`, { remedy: REMEDY });
 
-const isAbout = (column: Column): boolean => [column.name, ...(column.parents ?? [])].some((key) => isOtherName(wordsOf(key)));
+/** Whether the column has references, file names, remarks and so on. */
+export const isContext = (column: Column): boolean =>
+  [column.name, ...(column.parents ?? [])].some((key) => isOtherName(wordsOf(key)));
 const hasIndicatorName = (column: Column): boolean => isIndicatorName(wordsOf(column.name));
 
 function holdsValues({ samples }: Column): boolean {
@@ -97,7 +105,7 @@ function columnsCalled(wanted: string, columns: Column[]): Column[] {
 
 /** The columns that may have the indicators. One with a name such as `indicator` rules out the others. */
 export function candidatesAmong(columns: Column[]): Group[] {
-  const open = columns.filter((column) => !isAbout(column));
+  const open = columns.filter((column) => !isContext(column));
   const general = open.filter((column) => isGeneralName(wordsOf(column.name)) && column.samples.some(isValues));
   const isNamedAndUsed = (column: Column): boolean =>
     hasIndicatorName(column) &&
@@ -122,4 +130,4 @@ export function chooseColumns(columns: Column[], wanted: string | undefined): Gr
 
 /** The columns with hashes that may belong to the file in a column such as `value`, as in our own export. */
 export const hashColumns = (columns: Column[]): Column[] =>
-  columns.filter((column) => hasIndicatorName(column) && fileNamedBy(column) !== undefined && !isAbout(column));
+  columns.filter((column) => hasIndicatorName(column) && fileNamedBy(column) !== undefined && !isContext(column));

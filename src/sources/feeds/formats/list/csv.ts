@@ -6,7 +6,7 @@ import { columnsOf, commonest, findLayout, type Layout } from './csv-layout.js';
 import { eachRow, filledIn, hasValues, MAX_SAMPLE_LENGTH, type Row } from './csv-rows.js';
 import type { Found } from './found.js';
 import { isIndicatorName, wordsOf } from './names.js';
-import { rowReader } from './rows.js';
+import { RowReader } from './rows.js';
 import { COMMENT, headsLookalikes } from './text.js';
 
 /** A list with one column has no separator. Its heading, if it has one, is its column's name. */
@@ -34,7 +34,7 @@ function readRows(text: string, layout: Layout, wanted: string | undefined, foun
   const splitUrl = `Its row has more cells than the others, so the URL may be cut at a ${JSON.stringify(delimiter)}`;
   let names = layout.header?.cells;
   let width = (names ?? commonest(layout.rows)[0]?.cells)?.length ?? 0;
-  let read = rowReader(columnsOf(layout), wanted, found);
+  let reader = new RowReader(columnsOf(layout), wanted, found);
   let [last, lookalikes, shortRows] = [undefined as Row | undefined, '', 0];
 
   function visit(row: Row): void {
@@ -46,20 +46,20 @@ function readRows(text: string, layout: Layout, wanted: string | undefined, foun
     } else if (names?.every((name, index) => name === cells[index]) || (cells.length === 1 && /^sep=|^[;!]/i.test(only))) {
       // A header that comes again, or a comment, says nothing.
     } else if (wanted === undefined && line > firstLine + 1 && beginsTable(row, last)) {
-      [names, width, read] = [cells, cells.length, rowReader(columnsOf({ header: row, rows: [] }), wanted, found)];
+      [names, width, reader] = [cells, cells.length, new RowReader(columnsOf({ header: row, rows: [] }), wanted, found)];
     } else if (only && !/[.\d]/.test(only) && headsLookalikes(only) !== undefined) {
       lookalikes = headsLookalikes(only) ? only : '';
     } else if (only && lookalikes) {
       found.skip(only, `It is under the heading "${lookalikes}"`, line);
     } else {
       if (cells.length < width) shortRows++;
-      read(cells, line, cells.slice(width).some((cell) => cell && !cell.includes(' ')) ? splitUrl : undefined);
+      reader.read(cells, line, cells.slice(width).some((cell) => cell && !cell.includes(' ')) ? splitUrl : undefined);
     }
     last = row;
   }
 
   try {
-    eachRow(text, { delimiter }, visit);
+    eachRow(text, delimiter, layout.rows[0]?.line ?? 1, visit);
   } catch (error) {
     throw error instanceof CsvError ? cutShort(`a quote after line ${last?.line ?? 0} is never closed`, error) : error;
   }

@@ -1,10 +1,10 @@
 // Reads JSON as a table. Each object or text in a list is a row, and the keys that lead to a value name its column.
 import { describe, Failure } from '../../../../core/failure.js';
 import { isJsonObject, nestsDeeperThan, type Json, type JsonObject } from '../../../../core/json.js';
-import { isBlank, isValues, MAX_COLUMNS, SAMPLES, type Column } from './columns.js';
+import { isBlank, isValues, MAX_COLUMNS, SAMPLES, type Cells, type Column } from './columns.js';
 import type { Found } from './found.js';
 import { isIndicatorName, isOtherName, wordsOf } from './names.js';
-import { rowReader, type Cells } from './rows.js';
+import { RowReader } from './rows.js';
 import { linesOf } from './text.js';
 
 /** A place in a document. It has a column once a value was seen there. */
@@ -170,8 +170,8 @@ function readTable(rows: (table: Table) => Iterable<[Cells, number?]>, wanted: s
   const table = new Table(found);
   for (const first = rows(table)[Symbol.iterator](); !first.next().done;);
   if (table.columns.length === 0) return;
-  const read = rowReader(table.columns, wanted, found);
-  for (const [cells, line] of rows(table)) read(cells, line);
+  const reader = new RowReader(table.columns, wanted, found);
+  for (const [cells, line] of rows(table)) reader.read(cells, line);
 }
 
 export function readJson(document: Json, wanted: string | undefined, found: Found): void {

@@ -1,54 +1,21 @@
-// Reads the rows of a table: their indicators, and what their other cells say of those.
-import { readTime } from '../../../../core/time.js';
-import { readTlp, strictest } from '../../../../records/marking.js';
+// Reads the indicators in the rows of a table.
 import { fileOf, type Listed } from '../../statement.js';
-import { ambiguous, chooseColumns, hashColumns, isBlank, readCell, type Column, type Group } from './columns.js';
-import { markingIn, type Details, type Found } from './found.js';
+import {
+  ambiguous,
+  cellOf,
+  chooseColumns,
+  hashColumns,
+  isContext,
+  isValues,
+  readCell,
+  type Cells,
+  type Column,
+  type Group,
+} from './columns.js';
+import { detailsReader } from './details.js';
+import type { Found } from './found.js';
 import { NO_VALUE } from './line.js';
-import { isGeneralName, isLookalikeName, wordsOf } from './names.js';
-
-/** A row's cells, by the index of their columns. */
-export type Cells = (string | undefined)[];
-
-const DETAILS = {
-  type: /^(?:(?:ioc|indicator|attribute|observable|data) )?type$/,
-  tlp: /\btlp\b|^traffic light protocol$/,
-  verdict: /^verdict$/,
-  toIds: /^to ids$/,
-  expiry: /^(?:active until|valid until|expires(?: at)?)$/,
-  families: /^(?:(?:malware )?famil(?:y|ies)|malware printable|malware|signature)$/,
-  actors: /^(?:threat )?actors?$/,
-};
-type Detail = keyof typeof DETAILS;
-
-const HARMLESS = /^(?:benign|clean|harmless|known|good|goodware|safe|legitimate|allowed|false.positive)$/;
-
-const namesIn = (cell: string): string[] | undefined =>
-  cell ? cell.split(/[;,\n]/).flatMap((name) => name.trim() || []) : undefined;
-
-/** What a row says of its indicators, or else why they are not taken. */
-function detailsOf(cells: Cells, said: (detail: Detail) => string): Details | string | undefined {
-  const [marking, verdict, until] = [said('tlp'), said('verdict').toLowerCase(), said('expiry').replace(/^never$/i, '')];
-  const own = marking ? (readTlp(marking) ?? markingIn(`TLP:${marking}`)) : undefined;
-  // A spreadsheet's day number would be a second in 1970.
-  const expires_at = until && !/^\d{1,8}(?:\.|$)/.test(until) ? readTime(until.replace(/ UTC$/, '')) : undefined;
-  if (marking && !own) return `Its marking ${JSON.stringify(marking.slice(0, 40))} is not one of TLP's`;
-  if (until && expires_at === undefined)
-    return `Its expiry ${JSON.stringify(until.slice(0, 40))} is not a date such as 2030-01-31`;
-  if (HARMLESS.test(verdict)) return `Its verdict is ${verdict}`;
-  if (/^(?:0|false)$/i.test(said('toIds'))) return 'Its to_ids is off';
-  const tlp = strictest(own, markingIn(cells.join(' ')));
-  const [families, actors] = [namesIn(said('families')), namesIn(said('actors'))];
-  const isVerdict = verdict === 'malicious' || verdict === 'suspicious';
-  if (!(tlp ?? families ?? actors ?? expires_at ?? isVerdict)) return undefined;
-  return {
-    ...(isVerdict && { verdict }),
-    ...(tlp && { tlp }),
-    ...(families && { families }),
-    ...(actors && { actors }),
-    ...(expires_at && { expires_at }),
-  };
-}
+import { isGeneralName, isIndicatorName, isLookalikeName, wordsOf } from './names.js';
 
 /** The hashes as one file, unless two are of one type. */
 function asOneFile(subjects: Listed[]): Listed[] {
@@ -58,62 +25,82 @@ function asOneFile(subjects: Listed[]): Listed[] {
   return isOne && hashes.length > 1 ? [fileOf(hashes) as Listed] : subjects;
 }
 
-/** Chooses among the columns, and returns the function that reads each row. `fault` says why a row's URL cannot be trusted. */
-export function rowReader(
-  columns: Column[],
-  wanted: string | undefined,
-  found: Found,
-): (cells: Cells, line?: number, fault?: string) => void {
-  const groups = chooseColumns(columns, wanted);
-  const isGeneral = groups.flat().some(({ name }) => isGeneralName(wordsOf(name)));
-  const hashes = isGeneral ? hashColumns(columns) : [];
-  const places = Object.fromEntries(
-    Object.entries(DETAILS).map(([detail, pattern]) => [
-      detail,
-      columns.filter((column) => pattern.test(wordsOf(column.name)) && !groups.flat().includes(column)).toReversed(),
-    ]),
-  ) as Record<Detail, Column[]>;
+/** Whether the column says of each row what type its value has. */
+function isTypeColumn({ name, samples }: Column): boolean {
+  if (name) return /^(?:(?:ioc|indicator|attribute|observable|data) )?type$/.test(wordsOf(name));
+  return samples.some((cell) => isIndicatorName(wordsOf(cell)));
+}
 
-  return (cells, line, fault) => {
-    const cellOf = ({ index }: Column): string => (isBlank(cells[index] ?? '') ? '' : (cells[index] ?? ''));
-    const said = (detail: Detail): string => places[detail].map(cellOf).find(Boolean) ?? '';
-    const type = isGeneral ? said('type') : '';
+const isOtherType = (type = ''): boolean => isLookalikeName(wordsOf(type)) || /^(?:port|comment|text|other)$/.test(type);
 
-    function subjectsIn(cell: string): Listed[] {
-      // MISP writes two values in one cell, with a type such as `filename|md5`.
-      const isOwn = (kind = ''): boolean => !isLookalikeName(wordsOf(kind)) && !/^(?:port|comment|text|other)$/.test(kind);
-      const kinds = type.split('|');
-      const parts = !type ? [cell] : (kinds.length > 1 ? cell.split('|') : [cell]).filter((_, index) => isOwn(kinds[index]));
-      if (parts.length === 0) found.skip(cell, `Its type is ${type.slice(0, 40)}`, line);
-      return parts.flatMap((part) => {
-        const { subjects, skipped } = readCell(part);
-        for (const { text, reason } of skipped) found.skip(text, reason, line);
-        if (subjects.length + skipped.length === 0) found.skip(part, NO_VALUE, line);
-        return subjects;
-      });
+/** Chooses among a table's columns, and then reads its rows. */
+export class RowReader {
+  private readonly groups: Group[];
+  private readonly others: Column[];
+  private readonly types: Column[];
+  private readonly hashes: Column[];
+  private readonly detailsOf: ReturnType<typeof detailsReader>;
+
+  constructor(
+    columns: Column[],
+    private readonly wanted: string | undefined,
+    private readonly found: Found,
+  ) {
+    this.groups = chooseColumns(columns, wanted);
+    const chosen = this.groups.flat();
+    const rest = columns.filter((column) => !chosen.includes(column));
+    const isMixed = chosen.map(({ name }) => wordsOf(name)).some((words) => isGeneralName(words) || !isIndicatorName(words));
+    this.others = wanted === undefined ? rest.filter((column) => !isContext(column)) : [];
+    this.types = isMixed ? rest.filter(isTypeColumn) : [];
+    this.hashes = isMixed ? hashColumns(rest) : [];
+    this.detailsOf = detailsReader(rest);
+  }
+
+  /** `fault` says why a URL in this row cannot be trusted. */
+  read(cells: Cells, line?: number, fault?: string): void {
+    let subjects: Listed[] = [];
+    for (const group of this.groups) {
+      const more = this.subjectsOf(group, cells, line);
+      if (more.length > 0 && subjects.length > 0 && this.wanted === undefined)
+        throw ambiguous(this.groups.filter((some) => some.some((column) => cellOf(cells, column))));
+      subjects = subjects.length > 0 ? subjects.concat(more) : more;
     }
+    if (subjects.length === 0) return this.readOtherRow(cells, line);
+    const details = fault && subjects[0]?.type === 'url' ? fault : this.detailsOf(cells);
+    if (typeof details !== 'string') this.found.take(subjects, line, details);
+    else for (const { value } of subjects) this.found.skip(value, details, line);
+  }
 
-    function subjectsOf(group: Group): Listed[] {
-      const subjects = group.map(cellOf).filter(Boolean).flatMap(subjectsIn);
-      const others = subjects[0]?.type === 'file' ? hashes.flatMap((column) => readCell(cellOf(column)).subjects) : [];
-      const isAmongOthers = subjects.length === 1 && others.some(({ value }) => value === subjects[0]?.value);
-      return isAmongOthers ? asOneFile(others) : group.length > 1 ? asOneFile(subjects) : subjects;
-    }
+  /** A row without an indicator may be a footer with a marking, or have its value in the wrong column. */
+  private readOtherRow(cells: Cells, line?: number): void {
+    if (cells.filter(Boolean).length <= 2) this.found.markAllBy(cells.join(' '));
+    for (const cell of this.others.map((column) => cellOf(cells, column)).filter(isValues))
+      this.found.skip(cell, 'It is not in the column of indicators', line);
+  }
 
-    const filled = groups.filter((group) => group.some(cellOf));
-    if (filled.length === 0) {
-      const text = cells.filter(Boolean).join(' ');
-      found.markAllBy(text);
-      const stray = columns.find((column) => !column.name && readCell(cellOf(column)).subjects.length > 0);
-      if (stray) found.skip(text, 'The column of indicators is empty in this row', line);
-      return;
+  private subjectsOf(group: Group, cells: Cells, line?: number): Listed[] {
+    const type = this.types.map((column) => cellOf(cells, column)).findLast(Boolean);
+    const subjects: Listed[] = [];
+    for (const column of group) {
+      for (const part of this.partsOf(cellOf(cells, column), type, line)) {
+        const read = readCell(part);
+        for (const subject of read.subjects) subjects.push(subject);
+        for (const { text, reason } of read.skipped) this.found.skip(text, reason, line);
+        if (read.subjects.length + read.skipped.length === 0) this.found.skip(part, NO_VALUE, line);
+      }
     }
-    const read = filled.map(subjectsOf).filter(({ length }) => length > 0);
-    if (read.length > 1 && wanted === undefined) throw ambiguous(filled);
-    const subjects = read.flat();
-    if (subjects.length === 0) return cells.filter(Boolean).length === 1 ? found.markAllBy(cells.join(' ')) : undefined;
-    const details = fault && subjects[0]?.type === 'url' ? fault : detailsOf(cells, said);
-    if (typeof details === 'string') found.skip(filled.flat().map(cellOf).join(' '), details, line);
-    else found.take(subjects, line, details);
-  };
+    if (group.length > 1) return asOneFile(subjects);
+    if (subjects.length !== 1 || subjects[0]?.type !== 'file' || this.hashes.length === 0) return subjects;
+    const hashes = this.hashes.flatMap((column) => readCell(cellOf(cells, column)).subjects);
+    return hashes.some(({ value }) => value === subjects[0]?.value) ? asOneFile(hashes) : subjects;
+  }
+
+  /** The parts of a cell that its type lets be indicators. MISP writes two values in one, with a type such as `filename|md5`. */
+  private partsOf(cell: string, type: string | undefined, line?: number): string[] {
+    if (!cell || !type) return cell ? [cell] : [];
+    const types = type.split('|');
+    const parts = (types.length > 1 ? cell.split('|') : [cell]).filter((_, index) => !isOtherType(types[index]));
+    if (parts.length === 0) this.found.skip(cell, `Its type is ${type.slice(0, 40)}`, line);
+    return parts;
+  }
 }

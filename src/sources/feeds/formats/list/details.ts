@@ -1,0 +1,63 @@
+// Reads what the other cells of a row say of its indicators.
+import { readTime } from '../../../../core/time.js';
+import { readTlp, strictest } from '../../../../records/marking.js';
+import { cellOf, type Cells, type Column } from './columns.js';
+import { markingIn, type Details } from './found.js';
+import { wordsOf } from './names.js';
+
+const HARMLESS = /^(?:benign|clean|harmless|known|good|goodware|safe|legitimate|allowed|false.positive)$/;
+
+const quoted = (cell: string): string => JSON.stringify(cell.slice(0, 40));
+const namesIn = (cell: string): string[] => cell.split(/[;,\n]/).flatMap((name) => name.trim() || []);
+
+/** Adds what a cell says to the details. It returns a reason if the row must not be taken. */
+type ReadDetail = (cell: string, details: Details) => string | void;
+
+const readMarking: ReadDetail = (cell, details) => {
+  const tlp = readTlp(cell) ?? markingIn(`TLP:${cell}`);
+  if (!tlp) return `Its marking ${quoted(cell)} is not one of TLP's`;
+  details.tlp = strictest(details.tlp, tlp);
+};
+
+const readVerdict: ReadDetail = (cell, details) => {
+  const verdict = cell.toLowerCase();
+  if (HARMLESS.test(verdict)) return `Its verdict is ${verdict}`;
+  if (verdict === 'malicious' || verdict === 'suspicious') details.verdict = verdict;
+};
+
+const readExpiry: ReadDetail = (cell, details) => {
+  if (/^(?:never|0)$/i.test(cell)) return;
+  // A spreadsheet's number of a day would be a second in 1970.
+  details.expires_at = /^\d{1,8}(?:\.|$)/.test(cell) ? undefined : readTime(cell.replace(/ UTC$/, ''));
+  if (details.expires_at === undefined) return `Its expiry ${quoted(cell)} is not a date such as 2030-01-31`;
+};
+
+const BY_NAME: [name: RegExp, read: ReadDetail][] = [
+  [/\btlp\b|^traffic light protocol$/, readMarking],
+  [/^verdict$/, readVerdict],
+  [/^(?:active until|valid until|expires(?: at)?)$/, readExpiry],
+  [/^to ids$/, (cell) => (/^(?:0|false|no|n)$/i.test(cell) ? 'Its to_ids is off' : undefined)],
+  [
+    /^(?:(?:malware )?famil(?:y|ies)|malware printable|malware|signature)$/,
+    (cell, details) => void (details.families = namesIn(cell)),
+  ],
+  [/^(?:threat )?actors?$/, (cell, details) => void (details.actors = namesIn(cell))],
+];
+
+/** Returns the function that gives a row's details, or else the reason why the row is not taken. */
+export function detailsReader(columns: Column[]): (cells: Cells) => Details | string {
+  const readers = columns.flatMap((column) => {
+    const [, read] = BY_NAME.find(([name]) => name.test(wordsOf(column.name))) ?? [];
+    return read ? { column, read } : [];
+  });
+  return (cells) => {
+    const tlp = markingIn(cells.join(' '));
+    const details: Details = tlp ? { tlp } : {};
+    for (const { column, read } of readers) {
+      const cell = cellOf(cells, column);
+      const objection = cell && read(cell, details);
+      if (objection) return objection;
+    }
+    return details;
+  };
+}
