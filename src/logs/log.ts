@@ -54,12 +54,6 @@ export const passed = (raw: string, kind: LogRecord['kind']): LogRecord => ({ ra
 /** A record that does not parse. With `isPartial`, it has more bytes than `raw`, and those are not searched. */
 export const brokenOff = (raw: string, isPartial: boolean): LogRecord => ({ ...passed(raw, 'unparsed'), isPartial });
 
-/** The offset after what the sticky `pattern` matches at `at`, or -1. */
-export function after(pattern: RegExp, text: string, at: number): number {
-  pattern.lastIndex = at;
-  return pattern.test(text) ? pattern.lastIndex : -1;
-}
-
 /** A reader for a format with a record on each line. `readLine` gets the line with its ending. */
 export function byLine(readLine: (raw: string) => LogRecord): Reader {
   return {

@@ -1,20 +1,9 @@
-// CSV is split here and not by a library, since each record must be written back byte for byte, and a broken quote must
-// cost one line only.
 import { isIP } from 'node:net';
 import { csvLine } from '../../core/csv.js';
+import { csvRowReader } from '../../core/csv-rows.js';
 import { Failure } from '../../core/failure.js';
 import type { Field } from '../extract/fields.js';
-import {
-  after,
-  decoded,
-  encoded,
-  eventOf,
-  MAX_RECORD_BYTES,
-  passed,
-  type LogRecord,
-  type Reader,
-  type ReaderOptions,
-} from '../log.js';
+import { decoded, encoded, eventOf, MAX_RECORD_BYTES, passed, type LogRecord, type Reader, type ReaderOptions } from '../log.js';
 import { MARK_NAMES, markValues } from '../marks.js';
 import type { Match } from '../match.js';
 import { TIME_TEXT } from '../time.js';
@@ -22,50 +11,9 @@ import { TIME_TEXT } from '../time.js';
 const DELIMITERS = [',', ';', '\t', '|'];
 const SAMPLE_ROWS = 20;
 
-/** A row with more cells that span lines counts as one with broken quotes. Otherwise each line would be followed to the log's end. */
-const MAX_MULTILINE_CELLS = 50;
-
-interface Row {
-  /** Undefined if the row's quotes are broken. */
-  cells?: string[];
-  /** The offsets of the row's line ending, and of the next row. */
-  end: number;
-  next: number;
-}
-
-function rowReader(delimiter: string): (text: string, start: number, ended: boolean) => Row | undefined {
-  const plain = new RegExp(`[^${delimiter}\\r\\n]*`, 'y');
-  const opening = / *"/y;
-  const closed = new RegExp(` *(?=[${delimiter}\\r\\n]|$)`, 'y');
-  const line = /[^\r\n]*/y;
-
-  return (text, start, ended) => {
-    let cells: string[] | undefined = [];
-    let at = start - 1;
-    let multiline = 0;
-    do {
-      const inside = after(opening, text, ++at);
-      if (inside < 0) {
-        cells.push(text.slice(at, (at = after(plain, text, at))));
-        continue;
-      }
-      let quote = text.indexOf('"', inside);
-      while (quote >= 0 && text[quote + 1] === '"') quote = text.indexOf('"', quote + 2);
-      if (quote < 0 && !ended && text.length - start <= MAX_RECORD_BYTES) return undefined;
-      const cell = quote < 0 ? '' : text.slice(inside, quote);
-      if (/[\r\n]/.test(cell)) multiline++;
-      at = quote < 0 || multiline > MAX_MULTILINE_CELLS ? -1 : after(closed, text, quote + 1);
-      if (at < 0) [cells, at] = [undefined, after(line, text, start)];
-      else cells.push(cell.replaceAll('""', '"'));
-    } while (cells && text[at] === delimiter);
-    if (!ended && (at === text.length || (text[at] === '\r' && at + 1 === text.length))) return undefined;
-    return { cells, end: at, next: Math.min(text.length, at + (text.startsWith('\r\n', at) ? 2 : 1)) };
-  };
-}
-
 /** The first rows that are not blank. */
 function sampleRows(sample: string, delimiter: string): string[][] {
-  const read = rowReader(delimiter);
+  const read = csvRowReader(delimiter, MAX_RECORD_BYTES);
   const rows: string[][] = [];
   // Beyond its first two lines, the sample may end in the middle of a row.
   for (let at = 0; rows.length < SAMPLE_ROWS && at < sample.length;) {
@@ -132,7 +80,7 @@ export function looksLikeCsv(
 /** `sample` is the start of the log. */
 export function csvReader({ search, header: hasHeader = true, requireColumns }: ReaderOptions, sample: string): Reader {
   const { delimiter, width } = sniff(sample, search.named);
-  const readRow = rowReader(delimiter);
+  const readRow = csvRowReader(delimiter, MAX_RECORD_BYTES);
   let header: string[] | undefined;
 
   const hasNamedColumn = (cells: string[]): boolean => cells.filter((cell) => search.isWanted(decoded(cell).trim())).length > 0;

@@ -1,6 +1,7 @@
 // Streams JSON that is not one event to a line: an array, objects one after another, or results inside a wrapper.
 // It only finds where each event ends. JSON.parse reads the event.
-import { after, brokenOff, MAX_RECORD_BYTES, passed, type LogRecord, type Reader, type ReaderOptions } from '../log.js';
+import { after } from '../../core/sticky.js';
+import { brokenOff, MAX_RECORD_BYTES, passed, type LogRecord, type Reader, type ReaderOptions } from '../log.js';
 import { jsonRecord, withLead } from './ndjson.js';
 
 const WRAPPER_KEY = /"(?:results?|records|value|events|data|items|logs|entries|resources|hits|rows|alerts)"\s*:\s*$/i;

@@ -1,8 +1,9 @@
 // Windows events as XML, as wevtutil and the Event Viewer save them: one <Event> after another, with or without a root.
 import { decodeEntities } from '../../api/xml.js';
 import { lazy, loadPackage } from '../../core/lazy.js';
+import { after } from '../../core/sticky.js';
 import type { Field } from '../extract/fields.js';
-import { after, decoded, eventOf, passed, type LogRecord, type Reader, type ReaderOptions } from '../log.js';
+import { decoded, eventOf, passed, type LogRecord, type Reader, type ReaderOptions } from '../log.js';
 import { MARK_NAMES, marksOf } from '../marks.js';
 
 /** An element has one key for its name, and `:@` for its attributes. A text node has `#text`. */

@@ -116,6 +116,8 @@ describe('CSV', () => {
       `url,note\n${URL_A}\n${URL_B},bad\nhttp://c.example/\n`,
       [URL_A, URL_B, 'http://c.example/'],
     ],
+    ['a stray quote', `domain,note\n${A},"5 inch\n${B},"x"\n${C},y`, [A, B, C]],
+    ["a spreadsheet's error", `#N/A,${A}\n2,${B}`, [A, B]],
     ['a header alone', 'url,reference\n', []],
     ['a header that comes again', `ip,note\n192.0.2.1,x\nip,note\n192.0.2.2,y`, ['192.0.2.1', '192.0.2.2']],
     ['names, versions and times', `File Name,Name,Version,Time,MD5\nrun.com,setup.py,1.2.3.4,10:11:12,${md5}`, [md5]],
@@ -187,6 +189,7 @@ describe('JSON', () => {
   const json = JSON.stringify;
   readsCleanly([
     ['texts', json([A, 'hxxp://b[.]example/y']), [A, URL_B]],
+    ['a code block with a comment', `\`\`\`json\n// Ours\n${json([A])}\n\`\`\`\n`, [A]],
     ['an empty list', json({ status: 'ok', data: [] }), []],
     ['objects', json([{ url: URL_A, detail_url: REF, tags: [B], file_name: 'a.zip' }, { url: URL_B }], null, 2), [URL_A, URL_B]],
     ['under a key', json({ url: REF, next: REF, result: { items: [{ ioc: A, reference: REF }] } }), [A]],
@@ -245,7 +248,7 @@ test.each([
   [`["${A}", "b.exa`, 'cut short'],
   [`{"ip":"192.0.2.1"}\n{"ip":"192.0`, 'Line 2 is not whole JSON'],
   [`{"message":"Not found","url":"${REF}"}`, 'error message'],
-  [`id,url\n"1","${URL_A}"\n"2","http://b.exa`, 'a quote after line 2 is never closed'],
+  [`id,url\n"1","${URL_A}"\n"2","http://b.exa`, 'a quote on line 3 is never closed'],
   ['id,ip,port\n1,192.0.2.1,80\n2,192.0.2.2,80\n3,192.0.2.3', 'ends in the middle of line 4'],
 ])('%j is refused', (text, message) => {
   expect(() => readList(text)).toThrow(message);

@@ -12,6 +12,8 @@ export interface ListOptions {
   column?: string;
 }
 
+/** Comments, or the start of a Markdown code block. */
+const NOTES_ABOVE = /^(?:(?:#|\/\/|```).*\n+){0,100}/;
 const MARKUP = /^\s*<(?:!doctype|!--|\?xml|[a-z][a-z\d]*[\s>])|^[ \t]*<(?:html|body)\b/i;
 
 /**
@@ -23,14 +25,18 @@ export function readDocument(given: string, { column }: ListOptions = {}): Readi
   if (MARKUP.test(text) || /<\/html>\s*$/i.test(text.slice(-100)))
     throw new Failure('bad_response', 'It is HTML or XML, such as an error page, and not a list of indicators');
   const found = new Found();
-  if (!isJson(text)) {
+  const [notes = ''] = NOTES_ABOVE.exec(text) ?? [];
+  if (!isJson(text.slice(notes.length))) {
     if (!readCsv(text, column, found)) readText(text, found);
-  } else if (isJsonLines(text)) {
-    const isBundle = isStix(parseDocument(/\S.*/.exec(text)?.[0] ?? ''));
-    if (isBundle) return readStix(Array.from(documentsOnLines(text), ([document]) => document));
-    readJsonLines(text, column, found);
+    return found.reading();
+  }
+  found.markAllBy(notes);
+  const json = notes.replace(/.+/g, '') + text.slice(notes.length).replace(/\n```\s*$/, '');
+  if (isJsonLines(json)) {
+    if (isStix(parseDocument(/\S.*/.exec(json)?.[0] ?? ''))) return readStix(Array.from(documentsOnLines(json), ([one]) => one));
+    readJsonLines(json, column, found);
   } else {
-    const document = parseDocument(text);
+    const document = parseDocument(json);
     if (isStix(document)) return readStix(document);
     readJson(document, column, found);
   }

@@ -1,11 +1,13 @@
-import { parse, type Options } from 'csv-parse/sync';
+import { csvRowReader } from '../../../../core/csv-rows.js';
+import { after } from '../../../../core/sticky.js';
 import { isBlank, isValues, MAX_COLUMNS, SAMPLES } from './columns.js';
-import { linesOf } from './text.js';
 
 export interface Row {
   cells: string[];
   /** The line on which the row begins. */
   line: number;
+  /** Set if it opens a quote that nothing after it closes. */
+  isUnclosed?: boolean;
 }
 
 export const MAX_TITLE_ROWS = 30;
@@ -14,35 +16,26 @@ export const MAX_SAMPLE_LENGTH = 1_000_000;
 export const hasValues = ({ cells }: Row): boolean => cells.slice(0, MAX_COLUMNS).some(isValues);
 export const filledIn = ({ cells }: Row): number => cells.filter(Boolean).length;
 
-/** Calls `visit` with each row that is not empty or a comment. `above` is the number of lines above the text. */
-function split(text: string, options: Options & { delimiter: string }, above: number, visit: (row: Row) => void): void {
-  function offer(record: string[], line: number): null {
-    const cells = record.map((cell) => cell.trim());
-    if (!cells.every(isBlank) && !cells[0]?.startsWith('# ')) visit({ cells, line: above + line });
-    return null;
-  }
-  if (!text.includes('"') && !options.to_line) {
-    for (const [written, line] of linesOf(text)) if (!/^\s*#/.test(written)) offer(written.split(options.delimiter), line);
-    return;
-  }
-  parse(text, {
-    ...{ record_delimiter: '\n', relax_quotes: true, relax_column_count: true, ltrim: true, skip_empty_lines: true },
-    ...{ comment: '#', comment_no_infix: true, ...options },
-    on_record: (record, { lines }) => offer(record, lines - (record.join('').match(/\n/g)?.length ?? 0)),
-  });
-}
+/** A spreadsheet's errors, such as #N/A, begin like comments. */
+const ROW_COMMENT = / *(?:#(?!N\/A|[A-Z/0]+[!?])|"# )[^\n]*/y;
 
-/** The rows above `firstLine` are parsed apart, since the library is slow on every row that is not as wide as its first. */
-export function eachRow(text: string, delimiter: string, firstLine: number, visit: (row: Row) => void): void {
-  const top = text.split('\n', firstLine - 1).reduce((length, line) => length + line.length + 1, 0);
-  split(text.slice(0, top), { delimiter }, 0, visit);
-  split(text.slice(top), { delimiter }, firstLine - 1, visit);
+/** The rows that are not empty or comments. A row whose quotes are broken is split at every separator. */
+export function* rowsOf(text: string, delimiter: string): Generator<Row> {
+  const read = csvRowReader(delimiter, Infinity);
+  for (let [start, line] = [0, 1]; start < text.length; line++) {
+    const commentEnd = after(ROW_COMMENT, text, start);
+    const { cells: whole, end } = (commentEnd < 0 && read(text, start, true)) || { cells: [], end: commentEnd };
+    const written = text.slice(start, end);
+    const cells = (whole ?? written.split(delimiter)).map((cell) => cell.trim());
+    const isUnclosed = !whole && written.split('"').length % 2 === 0 && !text.includes('"', end);
+    if (!cells.every(isBlank)) yield { cells, line, isUnclosed };
+    if (written.includes('\n')) line += written.split('\n').length - 1;
+    start = end + 1;
+  }
 }
 
 export function firstRows(text: string, delimiter: string): Row[] {
-  const [sample, rows] = [text.slice(0, MAX_SAMPLE_LENGTH), [] as Row[]];
-  const comments = sample.slice(0, Math.max(0, sample.search(/^(?!#).+/m))).split('\n').length;
-  const options = { delimiter, skip_records_with_error: true, to_line: comments + MAX_TITLE_ROWS + SAMPLES };
-  split(sample, options, 0, (row) => rows.push(row));
+  const rows: Row[] = [];
+  for (const row of rowsOf(text, delimiter)) if (rows.push(row) === MAX_TITLE_ROWS + SAMPLES) break;
   return rows;
 }

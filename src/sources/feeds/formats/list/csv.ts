@@ -1,9 +1,8 @@
 // Reads CSV as spreadsheets and public lists write it.
-import { CsvError } from 'csv-parse/sync';
 import { Failure } from '../../../../core/failure.js';
 import { isCalled, isValues, SAMPLES } from './columns.js';
 import { columnsOf, commonest, findLayout, type Layout } from './csv-layout.js';
-import { eachRow, filledIn, hasValues, MAX_SAMPLE_LENGTH, type Row } from './csv-rows.js';
+import { filledIn, hasValues, MAX_SAMPLE_LENGTH, rowsOf, type Row } from './csv-rows.js';
 import type { Found } from './found.js';
 import { isIndicatorName, wordsOf } from './names.js';
 import { RowReader } from './rows.js';
@@ -18,8 +17,7 @@ function requireOnlyColumn(text: string, wanted: string): void {
   });
 }
 
-const cutShort = (where: string, cause?: unknown): Failure =>
-  new Failure('bad_response', `The table is cut short or damaged: ${where}`, { cause });
+const cutShort = (where: string): Failure => new Failure('bad_response', `The table is cut short or damaged: ${where}`);
 
 /** Whether the row is the header of another table below the first, as an advisory has one for each type. */
 function beginsTable(row: Row, last: Row | undefined): boolean {
@@ -37,8 +35,9 @@ function readRows(text: string, layout: Layout, wanted: string | undefined, foun
   let reader = new RowReader(columnsOf(layout), wanted, found);
   let [last, lookalikes, shortRows] = [undefined as Row | undefined, '', 0];
 
-  function visit(row: Row): void {
+  for (const row of rowsOf(text, delimiter)) {
     const { cells, line } = row;
+    if (row.isUnclosed) throw cutShort(`a quote on line ${line} is never closed`);
     const only = filledIn(row) === 1 ? cells.join('') : '';
     if (line < firstLine) {
       found.markAllBy(cells.join(' '));
@@ -58,11 +57,6 @@ function readRows(text: string, layout: Layout, wanted: string | undefined, foun
     last = row;
   }
 
-  try {
-    eachRow(text, delimiter, layout.rows[0]?.line ?? 1, visit);
-  } catch (error) {
-    throw error instanceof CsvError ? cutShort(`a quote after line ${last?.line ?? 0} is never closed`, error) : error;
-  }
   // A footer is short too, but is words.
   const ending = text.slice(text.lastIndexOf('\n') + 1);
   const isShort = last && last.cells.length < width && shortRows === 1 && layout.rows.length > 2;

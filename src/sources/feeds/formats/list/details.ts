@@ -27,8 +27,12 @@ const readVerdict: ReadDetail = (cell, details) => {
 
 const readExpiry: ReadDetail = (cell, details) => {
   if (/^(?:never|0)$/i.test(cell)) return;
+  const iso = cell
+    .replace(/^(\d{4})\/(\d\d)\/(\d\d)/, '$1-$2-$3')
+    .replace(/^(\d\d)\.(\d\d)\.(\d{4})/, '$3-$2-$1')
+    .replace(/ UTC$/, '');
   // A spreadsheet's number of a day would be a second in 1970.
-  details.expires_at = /^\d{1,8}(?:\.|$)/.test(cell) ? undefined : readTime(cell.replace(/ UTC$/, ''));
+  details.expires_at = /^\d{1,8}(?:\.|$)/.test(iso) ? undefined : readTime(iso);
   if (details.expires_at === undefined) return `Its expiry ${quoted(cell)} is not a date such as 2030-01-31`;
 };
 

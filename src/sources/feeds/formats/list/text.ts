@@ -3,7 +3,7 @@ import { markingIn, type Found } from './found.js';
 import { NO_VALUE, readLine, withoutComment } from './line.js';
 import { isIndicatorName, isLookalikeName, mentionsIndicators, wordsOf } from './names.js';
 
-export const COMMENT = /^\s*(?:"?#|;|!|\/\/(?:\s|$)|\[Adblock)/;
+export const COMMENT = /^\s*(?:"?#|;|!|\/\/(?:\s|$)|\[Adblock|```\w*$)/;
 
 /** The address at which a line of a hosts file points its names. */
 export const HOSTS_ADDRESS =
