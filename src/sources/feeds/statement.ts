@@ -68,7 +68,9 @@ const PLAIN_DOMAIN = /^(?:(?!xn--)[a-z\d-]{1,63}\.){1,10}[a-z]{2,63}$/;
 export function readListed(text: string): Listed[] {
   if (PLAIN_DOMAIN.test(text) && text.length <= MAX_DOMAIN_LENGTH)
     return hasRealSuffix(text) ? [{ type: 'domain', value: text }] : [];
-  if (hashTypeOf(text)) return [fileOf([text.toLowerCase()]) as Listed];
+  const hashType = hashTypeOf(text);
+  if (hashType)
+    return [{ type: 'file', value: text.toLowerCase(), ...(hashType !== 'sha1' && { [hashType]: text.toLowerCase() }) }];
   const value = readValue(text.replace(/^\s*\*?\.(?=[^\s.]+\.\S)/, ''));
   if (!value) return (readAddressRange(refang(text)) ?? []).map((network) => ({ type: 'ip', value: network }));
   const { type, forms, maybeSeveral } = value;

@@ -47,12 +47,13 @@ describe('a plain list', () => {
       ['http://a.example/?a=1,2', 'http://b.example/x;id=1,2'],
     ],
     ['a space within a URL', `http://a.example/my file.exe\n${URL_B} phishing`, ['http://a.example/my file.exe', URL_B]],
+    ['a table as pasted', `Files:\ninvoice.zip ${sha256} Archive\nReferences\nhxxp://b[.]example/y.`, [sha256, URL_B]],
     ['a heading', `Indicator\n${A}`, [A]],
     ['a heading that is asked for', `Domain\n${A}`, [A], 'domain'],
   ]);
 
   test('what cannot be read is reported with its line', () => {
-    const text = `not an indicator\n${A}, b.exmaple, ${C}\n\n${sha256.slice(1)}\n10.0.19041.1\nme@d.example\n999.1.1.1`;
+    const text = `bad_value\n${A}, b.exmaple, ${C}\n\n${sha256.slice(1)}\n10.0.19041.1\nme@d.example\n999.1.1.1`;
     expect(values(text)).toEqual([A, C]);
     expect(skipped(text).map(([line]) => line)).toEqual([1, 2, 4, 5, 6, 7]);
   });
@@ -121,6 +122,7 @@ describe('CSV', () => {
     ['a header alone', 'url,reference\n', []],
     ['a header that comes again', `ip,note\n192.0.2.1,x\nip,note\n192.0.2.2,y`, ['192.0.2.1', '192.0.2.2']],
     ['names, versions and times', `File Name,Name,Version,Time,MD5\nrun.com,setup.py,1.2.3.4,10:11:12,${md5}`, [md5]],
+    ['names beside hashes', `File,Hash,VT URL\nrun.com,${md5},${REF}`, [md5]],
     ['a column for each type', `Domain,IP,Note\n${A},,x\n,192.0.2.1,y`, [A, '192.0.2.1']],
     ['several values in a cell', `IOCs,Note\n"${A}\n${B}, ${C}",x`, [A, B, C]],
     ['a column by name', `Domain,IP Address\n${A},192.0.2.1`, ['192.0.2.1'], 'ip address'],
@@ -231,13 +233,21 @@ describe('JSON', () => {
       expect(values(text)).toEqual([A, C]);
   });
 
+  test('a MISP event is read with its marking', () => {
+    const event = { uuid: '1', Tag: [{ name: 'tlp:red' }], Attribute: [{ type: 'domain', value: A, to_ids: true }] };
+    expect(statements(json({ Event: event }))).toMatchObject([{ value: A, tlp: 'RED' }]);
+  });
+
   test('lists that may differ in meaning are ambiguous', () => {
     expect(() => values(json({ blocked: [A], allowed: [B] }))).toThrow('indicators: blocked, allowed');
     expect(() => values(json({ bad: [{ ip: '192.0.2.1' }], good: [{ ip: '192.0.2.2' }] }))).toThrow('bad.ip, good.ip');
   });
 
   test('a marking reaches the rows within its object', () => {
-    const text = json({ tlp: 'green', results: [{ tlp: 'red', iocs: [{ value: A }] }, { iocs: [{ value: B }] }] });
+    const text = json({
+      tlp: 'green',
+      results: [{ tags: [{ name: 'tlp:red' }], iocs: [{ value: A }] }, { iocs: [{ value: B }] }],
+    });
     expect(statements(text).map(({ tlp }) => tlp)).toEqual(['RED', 'GREEN']);
   });
 });
@@ -253,4 +263,8 @@ test.each([
 ])('%j is refused', (text, message) => {
   expect(() => readList(text)).toThrow(message);
   expect(() => readList(text)).toThrow(expect.objectContaining({ code: 'bad_response' }));
+});
+
+test('a very long line takes no quadratic time', () => {
+  expect(values(`${A},`.repeat(50_000))).toHaveLength(50_000);
 });

@@ -1,10 +1,12 @@
 // Reads a list of indicators as people and public feeds write it: plain text, CSV or JSON.
 import { Failure } from '../../../core/failure.js';
+import { isJsonObject } from '../../../core/json.js';
 import type { Reading } from '../statement.js';
 import { readCsv } from './list/csv.js';
 import { Found } from './list/found.js';
 import { documentsOnLines, isJson, isJsonLines, parseDocument, readJson, readJsonLines } from './list/json.js';
 import { readText } from './list/text.js';
+import { eventIn, readEvent } from './misp.js';
 import { isStix, readStix } from './stix.js';
 
 export interface ListOptions {
@@ -38,6 +40,11 @@ export function readDocument(given: string, { column }: ListOptions = {}): Readi
   } else {
     const document = parseDocument(json);
     if (isStix(document)) return readStix(document);
+    const event = isJsonObject(document) && 'Event' in document && eventIn(document);
+    if (event) {
+      const { statements, unusable } = readEvent(event);
+      return { entries: new Map([['', statements]]), unusable };
+    }
     readJson(document, column, found);
   }
   return found.reading();

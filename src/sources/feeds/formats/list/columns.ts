@@ -105,7 +105,10 @@ function columnsCalled(wanted: string, columns: Column[]): Column[] {
 
 /** The columns that may have the indicators. One with a name such as `indicator` rules out the others. */
 export function candidatesAmong(columns: Column[]): Group[] {
-  const open = columns.filter((column) => !isContext(column));
+  const hasFiles = columns.some((column) => hashTypesOf(column).length > 0);
+  const namesFiles = (column: Column): boolean =>
+    hasFiles && /^(?:file|name)$/i.test(column.name) && hashTypesOf(column).length === 0;
+  const open = columns.filter((column) => !isContext(column) && !namesFiles(column));
   const general = open.filter((column) => isGeneralName(wordsOf(column.name)) && column.samples.some(isValues));
   const isNamedAndUsed = (column: Column): boolean =>
     hasIndicatorName(column) &&

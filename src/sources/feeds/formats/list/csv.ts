@@ -1,12 +1,12 @@
 // Reads CSV as spreadsheets and public lists write it.
 import { Failure } from '../../../../core/failure.js';
-import { isCalled, isValues, SAMPLES } from './columns.js';
+import { isCalled, isValues, readCell, SAMPLES } from './columns.js';
 import { columnsOf, commonest, findLayout, type Layout } from './csv-layout.js';
 import { filledIn, hasValues, MAX_SAMPLE_LENGTH, rowsOf, type Row } from './csv-rows.js';
 import type { Found } from './found.js';
 import { isIndicatorName, wordsOf } from './names.js';
 import { RowReader } from './rows.js';
-import { COMMENT, headsLookalikes } from './text.js';
+import { COMMENT, headsLookalikes, isHeading, isUnder } from './text.js';
 
 /** A list with one column has no separator. Its heading, if it has one, is its column's name. */
 function requireOnlyColumn(text: string, wanted: string): void {
@@ -46,9 +46,9 @@ function readRows(text: string, layout: Layout, wanted: string | undefined, foun
       // A header that comes again, or a comment, says nothing.
     } else if (wanted === undefined && line > firstLine + 1 && beginsTable(row, last)) {
       [names, width, reader] = [cells, cells.length, new RowReader(columnsOf({ header: row, rows: [] }), wanted, found)];
-    } else if (only && !/[.\d]/.test(only) && headsLookalikes(only) !== undefined) {
+    } else if (only && !/[.\d]/.test(only) && isHeading(only)) {
       lookalikes = headsLookalikes(only) ? only : '';
-    } else if (only && lookalikes) {
+    } else if (only && lookalikes && isUnder(lookalikes, only, readCell(only).subjects)) {
       found.skip(only, `It is under the heading "${lookalikes}"`, line);
     } else {
       if (cells.length < width) shortRows++;

@@ -8,7 +8,8 @@ import { wordsOf } from './names.js';
 const HARMLESS = /^(?:benign|clean|harmless|known|good|goodware|safe|legitimate|allowed|false.positive)$/;
 
 const quoted = (cell: string): string => JSON.stringify(cell.slice(0, 40));
-const namesIn = (cell: string): string[] => cell.split(/[;,\n]/).flatMap((name) => name.trim() || []);
+const namesIn = (cell: string): string[] =>
+  cell.split(/[;,\n]/).flatMap((name) => (/^\s*(?:$|unknown)/i.test(name) ? [] : name.trim()));
 
 /** Adds what a cell says to the details. It returns a reason if the row must not be taken. */
 type ReadDetail = (cell: string, details: Details) => string | void;
@@ -38,6 +39,7 @@ const readExpiry: ReadDetail = (cell, details) => {
 
 const BY_NAME: [name: RegExp, read: ReadDetail][] = [
   [/\btlp\b|^traffic light protocol$/, readMarking],
+  [/^(?:marking|classification|sensitivity)$/, (cell, details) => (readTlp(cell) ? readMarking(cell, details) : undefined)],
   [/^verdict$/, readVerdict],
   [/^(?:active until|valid until|expires(?: at)?)$/, readExpiry],
   [/^to ids$/, (cell) => (/^(?:0|false|no|n)$/i.test(cell) ? 'Its to_ids is off' : undefined)],

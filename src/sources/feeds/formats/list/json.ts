@@ -17,6 +17,9 @@ interface Place {
 const MAX_DEPTH = 32;
 const SAMPLED_KEYS = 3;
 
+/** A list under such a key may mark all that is beside it, so it is one cell. */
+const MARKINGS = /^(?:tags?|labels?|(?:object)?markings?|tlp)$/i;
+
 /** An IPv6 address and a title may begin with a bracket too. */
 export const isJson = (text: string): boolean => /^\s*(?:\{\s*(?:["}]|$)|\[\s*(?:["{[\]]|$))/.test(text);
 
@@ -89,11 +92,7 @@ class Table {
     for (const [key, value] of Object.entries(wrapper)) {
       const words = wordsOf(key);
       if (isJsonObject(value) && !isKeyed(value)) yield* this.wrapped(value, this.at(place, key));
-      else if (
-        Array.isArray(value)
-          ? !/\b(?:tags|labels|tlp)\b/.test(words)
-          : isJsonObject(value) || (isIndicatorName(words) && words !== 'url')
-      )
+      else if (Array.isArray(value) ? !MARKINGS.test(key) : isJsonObject(value) || (isIndicatorName(words) && words !== 'url'))
         yield* this.rowsAt(value, this.at(place, key), []);
       else this.found.markAllBy(`${words}: ${JSON.stringify(value).replace(/^\W+/, '')}`);
     }
@@ -122,7 +121,7 @@ class Table {
 
   private fill(value: Json, place: Place, cells: Cells, inner: [Json, Place][]): void {
     if (value === null) return;
-    if (hasRows(value)) inner.push([value, place]);
+    if (hasRows(value) && !MARKINGS.test(place.keys.at(-1) ?? '')) inner.push([value, place]);
     else if (isJsonObject(value)) for (const key in value) this.fill(value[key] ?? null, this.at(place, key), cells, inner);
     else {
       const cell = (

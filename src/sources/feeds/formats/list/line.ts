@@ -19,7 +19,7 @@ export interface Line {
 const FILE_ENDING = /\.(?:zip|mov|py|sh|pl|pm|rs|md|so|ps|cab|one|pub|app|run|java)$/i;
 export const mayBeFileName = (text: string): boolean => FILE_ENDING.test(text) && !/:\/\/|[[({](?:\.|dot)/i.test(text);
 
-export const withoutComment = (line: string): string => line.replace(/\s(?:#|;|\/\/\s).*|(?<=^[^\s/#]+)#(?![@?$]?#).*/, '');
+export const withoutComment = (line: string): string => line.replace(/\s(?:#|;|\/\/\s).*|#(?<=^[^\s/#]+#)(?![@?$]?#).*/, '');
 
 const PLAIN_VALUE = /^[a-z\d][^\s,;|"]*[\w/=]$/i;
 const URL_START = /^\W*[a-z*]+\[?:\]?\/\//i;
@@ -33,7 +33,7 @@ const LONGEST_LABEL = 4;
 function bare(word: string): string {
   const text = word.replace(/^(?:[-–—•·▪●◦‣>("'`“‘<=\uf0b7]|\*(?!\.))+/, '');
   const isWrapped = /^[-•]?[("'`“‘<*=]/.test(word);
-  if (URL_START.test(text)) return text.replace(isWrapped ? /[)"'`”’>*,;.]{1,5}$/ : /[,;]{1,5}$/, '');
+  if (URL_START.test(text)) return text.replace(isWrapped || /\[\.\]/.test(text) ? /[)"'`”’>*,;.]{1,5}$/ : /[,;]{1,5}$/, '');
   return text.replace(/(?:[)"'`”’>*.!]|(?<!:):){1,5}$/, '');
 }
 
@@ -50,7 +50,7 @@ function wordsIn(line: string): string[] {
     .replace(/ ?([[({](?:\.|dot)[\])}]) ?/gi, '$1')
     .replace(/(?<=^|\s)([\d.[\]]{7,21}) [-–] (?=[\d.[\]]{7,21}(?:\s|$))/g, '$1-')
     .replace(/(?<=\d) (?=255\.\d+\.\d+\.\d)/g, '/')
-    .replace(/\b(md5|sha-?\d+|ip|domain|url)[:=](?=[^\s/])(?<!\/\S{0,2000})/gi, '$1: ')
+    .replace(/(?<!\S)(md5|sha-?\d+|ip|domain|url)[:=](?=[^\s/])/gi, '$1: ')
     .split(/\s+/)
     .flatMap((word) => (URL_START.test(word) ? splitUrls(word) : word.split(/[,;|]/)))
     .filter(Boolean);

@@ -18,9 +18,11 @@ const madeOf = (words: RegExp, qualifiers: RegExp): RegExp =>
 
 const GENERAL = anyOf('indicator ioc observable value artifact');
 const TYPED = anyOf(
-  'url uri domain host hostname fqdn ip ipv4 ipv6 ipaddr address cidr network range subnet hash md5 sha1 sha256',
+  'url uri domain host hostname fqdn ip ipv4 ipv6 ipaddr ipaddress address cidr prefix network range subnet hash md5 sha1 sha256',
 );
-const QUALIFIER = anyOf('file name sum dst dest destination src source remote c2 malicious bad defanged port of compromise');
+const QUALIFIER = anyOf(
+  'file name sum dst dest destination src source remote c2 malicious bad defanged port of compromise related',
+);
 const ROLE = anyOf('c2 c&c cnc server payload download dropper loader sample phishing');
 const [GENERAL_NAME, TYPED_NAME] = [madeOf(GENERAL, QUALIFIER), madeOf(TYPED, QUALIFIER)];
 
@@ -31,7 +33,7 @@ const LOOKALIKE = anyOf(`
 
 /** Things that are said about an indicator. */
 const CONTEXT = anyOf(`
-  report reporter advisory article blog documentation docs detail info more see reading source.ur[il] feed homepage terms license
+  report reporter advisory article blog virustotal vt sandbox analysis documentation docs detail info more see reading source.ur[il] feed homepage terms license
   comment note remark description title tag label author contact credit victim target sensor error message
   id uuid guid date time timestamp family malware signature`);
 

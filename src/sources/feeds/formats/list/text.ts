@@ -1,16 +1,20 @@
 // Reads a plain list: a value or several on a line, as in a blocklist, a hosts file or text pasted from an advisory.
+import { refang } from '../../../../core/value.js';
+import type { Listed } from '../../statement.js';
 import { markingIn, type Found } from './found.js';
 import { NO_VALUE, readLine, withoutComment } from './line.js';
-import { isIndicatorName, isLookalikeName, mentionsIndicators, wordsOf } from './names.js';
+import { isIndicatorName, mentionsIndicators, wordsOf } from './names.js';
 
-export const COMMENT = /^\s*(?:"?#|;|!|\/\/(?:\s|$)|\[Adblock|```\w*$)/;
+/** A spreadsheet's errors, such as #N/A, only begin like comments. */
+export const COMMENT = /^\s*(?:"?#(?!N\/A|REF!|VALUE!|DIV\/0!|NAME\?|NUM!)|;|!|\/\/(?:\s|$)|\[Adblock|```\w*$)/;
 
 /** The address at which a line of a hosts file points its names. */
 export const HOSTS_ADDRESS =
   /^\s*(?:0\.0\.0\.0|127\.0\.[01]\.1|255\.255\.255\.255|::1?|f[ef]0[02]::\d|fe80::1%\w+)\s+(?=[^\s#;])/;
 const LOCAL_NAMES = /(?<!\S)(?:localhost(?:\.localdomain)?|local|broadcasthost|ip6-\w+|0\.0\.0\.0)(?!\S)/g;
 
-const LONGEST_HEADING = 6;
+const OTHER_HASHES = /^(?:\w+ )?(?:imphash|import hash|ja3s?|jarm|certificate|fingerprint|thumbprint)(?:e?s)?(?: hash(?:es)?)?$/;
+const OTHER_NAMES = /^(?:\w+ )?(?:references?|sources|see also|further reading|file ?names?|file paths?|attachments|versions?)$/;
 
 /** Each line with its number. The lines are never all in memory. */
 export function* linesOf(text: string): Generator<[line: string, number: number]> {
@@ -21,13 +25,16 @@ export function* linesOf(text: string): Generator<[line: string, number: number]
   }
 }
 
-/** Whether the values below this heading are references, file names and the like. It is undefined for a line that is no heading. */
-export function headsLookalikes(line: string): boolean | undefined {
-  const words = wordsOf(line);
-  if (words.split(' ').length > LONGEST_HEADING) return line.endsWith(':') ? false : undefined;
-  const isOther = /^(?:sources|see also|further reading)$/.test(words) || isLookalikeName(words);
-  if (isOther) return !/\b(?:and|malicious|phishing)\b/.test(words) && !/: *\S/.test(line);
-  return line.endsWith(':') || isIndicatorName(words) || (mentionsIndicators(words) && /s$/.test(words)) ? false : undefined;
+/** Whether the values below this heading are references, file names and the like. */
+export const headsLookalikes = (line: string): boolean => [OTHER_HASHES, OTHER_NAMES].some((names) => names.test(wordsOf(line)));
+
+/** Whether a line without values is surely a heading, and not a mistyped value. */
+export const isHeading = (line: string): boolean => line.endsWith(':') || headsLookalikes(line) || isIndicatorName(wordsOf(line));
+
+/** Whether a line with values is one of those that the heading announces. No reference or file name is defanged, or a hash. */
+export function isUnder(heading: string, line: string, subjects: Listed[]): boolean {
+  const hasHash = subjects.some(({ type }) => type === 'file');
+  return hasHash === OTHER_HASHES.test(wordsOf(heading)) && refang(line) === line && !/^[\w -]+: /.test(line);
 }
 
 export function readText(text: string, found: Found): void {
@@ -42,17 +49,17 @@ export function readText(text: string, found: Found): void {
     const plain = withoutComment(written.trim()).trim();
     const line = HOSTS_ADDRESS.test(plain) ? plain.replace(HOSTS_ADDRESS, '').replace(LOCAL_NAMES, '').trim() : plain;
     if (!/[\p{L}\p{N}]|::/u.test(line)) continue;
-    const { subjects, skipped, hasWords } = readLine(line);
+    const { subjects, skipped } = readLine(line);
     const tlp = markingIn(written);
     if (subjects.length === 0) found.markAllBy(written);
     for (const { text, reason } of skipped) found.skip(text, reason, number);
     if (subjects.length > 0) {
-      if (lookalikes && !(hasWords && line.includes(': '))) found.skip(line, `It is under the heading "${lookalikes}"`, number);
+      if (lookalikes && isUnder(lookalikes, line, subjects)) found.skip(line, `It is under the heading "${lookalikes}"`, number);
       else found.take(subjects, number, tlp && { tlp });
     } else if (skipped.length === 0) {
-      const isOther = headsLookalikes(line);
-      if (isOther !== undefined) lookalikes = isOther ? line.replace(/:$/, '') : undefined;
-      else if (!tlp) found.skip(line, NO_VALUE, number);
+      if (isHeading(line) || mentionsIndicators(wordsOf(line)))
+        lookalikes = headsLookalikes(line) ? line.replace(/:$/, '') : undefined;
+      if (!isHeading(line) && !tlp) found.skip(line, NO_VALUE, number);
     }
   }
 }
