@@ -72,10 +72,8 @@ async function unpack(options: FeedOptions, body: Buffer): Promise<Buffer> {
 async function parse(options: FeedOptions, packed: Buffer): Promise<{ reading: Reading; endsInLine: boolean }> {
   const input = { body: await unpack(options, packed), column: options.column };
   const outcome = input.body.length > LARGE_BODY_BYTES ? await parseInThread(input) : parseList(input);
-  if (!('reading' in outcome)) {
-    const remedy = outcome.remedy?.replaceAll('--column', `feeds[${options.name}].column`);
-    throw new Failure(outcome.code, `The list was not taken. ${outcome.message}`, { remedy });
-  }
+  if (!('reading' in outcome))
+    throw new Failure(outcome.code, `The list was not taken. ${outcome.message}`, { remedy: outcome.remedy });
   const [first] = outcome.reading.unusable;
   if (!first || countOf(outcome.reading) > 0) return outcome;
   const example = `${JSON.stringify(first.text.slice(0, 100))}: ${first.reason}`;
@@ -122,7 +120,7 @@ export function listReader(options: FeedOptions): FeedReader {
       const { body = Buffer.alloc(0) } = (await download(options, feed, NO_VALIDATORS)) ?? {};
       const { reading } = await parse(options, body);
       if (body.length === 0) throw new Failure('bad_response', 'The list is empty');
-      return `${countOf(reading)} entries${reading.unusable.length > 0 ? `, and ${reading.unusable.length} that cannot be read` : ''}`;
+      return `Entries: ${countOf(reading)}${reading.unusable.length > 0 ? `; unreadable: ${reading.unusable.length}` : ''}`;
     },
     again(cursor) {
       const last = listCursor.safeParse(cursor).data;
