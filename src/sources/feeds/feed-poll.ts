@@ -8,7 +8,7 @@ import { contentDigest } from '../changes.js';
 import type { SourceContext, Step } from '../source.js';
 import { keysIn } from './address.js';
 import type { FeedConnection } from './connection.js';
-import { heldEntries } from './held.js';
+import { heldEntries, wasEmptiedSince } from './held.js';
 import { FEEDS_SOURCE, leftOutPages } from './left-out.js';
 import { doubtful } from './list.js';
 import { compareListings, type Difference, type Lister } from './listings.js';
@@ -78,6 +78,9 @@ export class FeedPoll {
 
   async *steps(signal: AbortSignal): AsyncGenerator<Step> {
     const { reader } = this.feed;
+    const { readMs } = this.cursor;
+    if (readMs !== null && (await wasEmptiedSince(this.context.database, this.options.name, readMs)))
+      this.advance({ reader: null });
     const { round, dueMs, reader: place } = this.cursor;
     const isDue = round !== null || Date.now() >= dueMs || dueMs > Date.now() + DAY * 1000;
     for await (const step of reader.read(

@@ -62,6 +62,14 @@ export async function listsAnything(database: Database, source: string): Promise
   return (await byIndex(database, `SELECT WHERE ${hasInForce()}`, [source])).length > 0;
 }
 
+/** Whether an operator has withdrawn the last of a source's listings since then. Only an operator's rows have an author. */
+export async function wasEmptiedSince(database: Database, source: string, sinceMs: number): Promise<boolean> {
+  if (await listsAnything(database, source)) return false;
+  const select =
+    'SELECT FROM threatweir.listings WHERE source = $1 AND author IS NOT NULL AND listed_at >= to_timestamp($2) LIMIT 1';
+  return (await byIndex(database, select, [source, sinceMs / 1000])).length > 0;
+}
+
 /** The ids of a source's entries that have a listing in force. */
 export async function heldEntries(database: Database, source: string): Promise<string[]> {
   const select = `SELECT id FROM (SELECT DISTINCT entry AS id FROM threatweir.listings WHERE source = $1 OFFSET 0) AS entries

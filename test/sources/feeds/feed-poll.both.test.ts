@@ -7,10 +7,11 @@ import { DAY, HOUR } from '../../../src/core/time.js';
 import { PostgresSink } from '../../../src/sinks/postgres.js';
 import { writeEvents } from '../../../src/sinks/sink.js';
 import { feeds } from '../../../src/sources/feeds/feeds.js';
+import { removeListings } from '../../../src/sources/feeds/listings.js';
 import { eventsOf } from '../../../src/transforms/events.js';
 import { temporaryDirectory } from '../../support/backends.js';
 import { EXPIRED_RAW_KEY } from '../../support/events.js';
-import { databaseWith } from '../../support/intel.js';
+import { databaseWith, page, store } from '../../support/intel.js';
 import { simulate } from '../../support/simulator.js';
 
 afterEach(() => vi.useRealTimers());
@@ -50,7 +51,7 @@ async function listFeed(options = {}) {
     const said = events.map(({ action, value, reason, payload }) => (action ? `${action} ${value}` : (payload ?? reason)));
     return Object.defineProperty({ ...outcome, said: said.sort() }, 'events', { value: events });
   }
-  return { list, server, options, poll, configured, status: (all = configured()) => feeds.status(all, context, []) };
+  return { database, list, server, options, poll, configured, status: (all = configured()) => feeds.status(all, context, []) };
 }
 
 test('an answer that cannot be believed withdraws nothing', async () => {
@@ -91,8 +92,8 @@ test('a poll that is repeated after a crash makes the same events, even if the l
   expect(idsOf(await poll())).toEqual([...idsOf(lost), expect.any(String)]);
 });
 
-test('a list is compared when its options change, and daily, although it is the same', async () => {
-  const { list, server, options, poll, status } = await listFeed();
+test('a list is compared although it is the same: when its options change, daily, and after an operator has emptied it', async () => {
+  const { list, server, options, poll, status, database } = await listFeed();
   list.set(['a.example']);
   await poll();
   await poll();
@@ -105,6 +106,11 @@ test('a list is compared when its options change, and daily, although it is the 
   expect(await status([])).toMatchObject([
     { name: 'block', state: 'warning', detail: expect.stringContaining('not in the config') },
   ]);
+
+  const { removals } = await removeListings(database, { source: 'block', author: 'tester' }, 'all');
+  await store(database, page('listings', {}, [...removals].flat(), 0));
+  expect(await status([])).toEqual([]);
+  expect(await poll()).toEqual({ said: ['add a.example'] });
 });
 
 test('a recent list withdraws nothing, keeps alive what it shows, and has a gap if it has moved on unseen', async () => {
