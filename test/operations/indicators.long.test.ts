@@ -82,6 +82,10 @@ test('an import says what it took, records what it refused, and writes nothing t
   expect(await ok(...args)).toContain('0 new, 0 changed, 2 unchanged');
   expect(await archived()).toBe(written);
 
+  await rows('allow', 'add', '192.0.2.0/24', md5, '--reason', 'Ours');
+  const others = file(`ip,md5,sha1\n192.0.2.1,,\n,${md5},${sha1}\n198.51.100.1,,`);
+  expect(await ok('import', others, '--source', 'adv', '--dry-run')).toContain('2 values are on the allow-list');
+
   expect(await command(['indicators', 'import', '-', '--source', 'adv'], { input: 'd.example' })).toMatchObject({ status: 0 });
   expect(await listed()).toEqual(['b.example', 'd.example', 'www.good.example']);
   for (const content of ['', 'nothing here'])

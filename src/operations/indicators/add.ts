@@ -1,7 +1,9 @@
 // Lists what an operator says, from arguments or from a file. It is archived, and is in force as soon as it is recorded.
 import type { Sql } from '../../backends/database/database.js';
 import { chunks, groupBy } from '../../core/collections.js';
+import { domainsAround } from '../../core/domain.js';
 import { Failure } from '../../core/failure.js';
+import { isEmptyFileHash } from '../../core/hashes.js';
 import type { TimeSpec } from '../../core/time.js';
 import { readValue, SEVERAL_VALUES } from '../../core/value.js';
 import { readAllowEntries } from '../../intel/allow-entries.js';
@@ -69,18 +71,21 @@ export function subjectsOf(given: string): Listed[] {
 export const valuesByType = (subjects: Listed[]): Record<string, string[]> =>
   Object.fromEntries([...groupBy(subjects, ({ type }) => type)].map(([type, some]) => [type, some.map(({ value }) => value)]));
 
+/** The values under which the allow-list may have a subject, apart from those that only the database knows. */
+const namesOf = ({ type, value, sha256, md5 }: Listed): string[] =>
+  type === 'domain' ? domainsAround(value) : [value, sha256 ?? value, md5 ?? value];
+
 async function allowedAmong(sql: Sql, all: Listed[], options: IndicatorOptions): Promise<Set<string>> {
   const allowed = new Set<string>();
-  const isEmpty = (await sql.query('SELECT 1 FROM threatweir.allow_list LIMIT 1')).length === 0;
-  for (const some of chunks(all, CHECKED_AT_ONCE)) {
-    const { domain = [], ip = [], ...others } = isEmpty ? {} : valuesByType(some);
-    for (const [host, covering] of await findCovering(sql, [...domain, ...ip], options)) if (covering.allowed) allowed.add(host);
-    for (const [value, { allowedAs }] of await findIndicators(sql, others, options)) if (allowedAs) allowed.add(value);
-    // In a dry run a value has no indicator yet.
-    const namesOf = ({ type, value, sha256, md5 }: Listed): string[] =>
-      type === 'file' || (type === 'url' && !isEmpty) ? [value, sha256 ?? value, md5 ?? value] : [];
+  const rows = await sql.query<{ type: string }>('SELECT DISTINCT type FROM threatweir.allow_list');
+  const types = new Set(rows.map(({ type }) => (/^(?:md5|sha)/.test(type) ? 'file' : type)));
+  const possible = all.filter(({ type, value }) => types.has(type) || isEmptyFileHash(value));
+  for (const some of chunks(possible, CHECKED_AT_ONCE)) {
     const entries = new Set((await readAllowEntries(sql, new Set(some.flatMap(namesOf)))).map(({ value }) => value));
     for (const subject of some) if (namesOf(subject).some((name) => entries.has(name))) allowed.add(subject.value);
+    const { ip = [], file, url } = valuesByType(some);
+    for (const [address, covering] of await findCovering(sql, ip, options)) if (covering.allowed) allowed.add(address);
+    for (const [value, { allowedAs }] of await findIndicators(sql, { file, url }, options)) if (allowedAs) allowed.add(value);
   }
   return allowed;
 }

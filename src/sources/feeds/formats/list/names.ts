@@ -20,9 +20,7 @@ const GENERAL = anyOf('indicator ioc observable value artifact');
 const TYPED = anyOf(
   'url uri domain host hostname fqdn ip ipv4 ipv6 ipaddr ipaddress address cidr prefix network range subnet hash md5 sha1 sha256',
 );
-const QUALIFIER = anyOf(
-  'file name sum dst dest destination src source remote c2 malicious defanged port of compromise related',
-);
+const QUALIFIER = anyOf('file name sum dst dest destination src source remote c2 malicious defanged port of compromise related');
 const ROLE = anyOf('c2 c&c cnc server payload download dropper loader sample phishing');
 const [GENERAL_NAME, TYPED_NAME] = [madeOf(GENERAL, QUALIFIER), madeOf(TYPED, QUALIFIER)];
 
