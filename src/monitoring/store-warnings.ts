@@ -24,14 +24,20 @@ const STALE_AFTER = 6 * HOUR;
 /** If this many indicators of each place are all allowed or superseded, the rest are taken to be so too. */
 const MOST_CANDIDATES = 10_000;
 
-/** Each gives up to $2 subjects. The stored ones were bad, and last seen since $1. The others wait for the store's writer. */
+const FACTS = `(${factsFor(true)})`;
+
+/** A listing has an end of its own, however long ago it was made. */
+const LASTS = `greatest(${FACTS}.expires_at, ${FACTS}.relayed_until) >= CASE WHEN $1 > 'epoch'::timestamptz THEN now() ELSE $1 END`;
+
+/** Each gives up to $2 subjects: stored bad ones that were last seen since $1, those that wait for the store's writer, and older listings. */
 const CANDIDATES = [
   `SELECT type, value FROM threatweir.indicator_store
-   WHERE (${factsFor(true)}).last_seen >= $1 AND (${factsFor(true)}).listed_at >= $1 ORDER BY (${factsFor(true)}).last_seen DESC LIMIT $2`,
+   WHERE ${FACTS}.last_seen >= $1 AND (${FACTS}.listed_at >= $1 OR ${LASTS}) ORDER BY ${FACTS}.last_seen DESC LIMIT $2`,
   'SELECT type, unnest(subjects) AS value FROM threatweir.indicator_queue WHERE $1::timestamptz IS NOT NULL ORDER BY id DESC LIMIT $2',
+  `SELECT type, value FROM threatweir.indicator_store WHERE ${LASTS} LIMIT $2`,
 ];
 
-async function hasIndicators(sql: Sql, active_for: number, includeInactive: boolean): Promise<boolean> {
+export async function hasIndicators(sql: Sql, active_for: number, includeInactive: boolean): Promise<boolean> {
   const since = isoTime(includeInactive ? 0 : Math.max(0, Date.now() / 1000 - active_for));
   for (const statement of CANDIDATES) {
     for (let limit = 10; limit <= MOST_CANDIDATES; limit *= 10) {

@@ -49,7 +49,7 @@ export const IN_POSTGRES: IndicatorSql = {
     FROM string_to_table(${list}, ${SEPARATOR}) AS name WHERE ${keeps('name')}) WHEN ${keeps(list)} THEN ${list} END`,
   toJson: (list) => `to_jsonb(string_to_array(coalesce(${list}, ''), ${SEPARATOR}))`,
   allowedSpelling: (url) =>
-    `(SELECT min(value) FROM ${SPELLINGS} JOIN threatweir.allow_list ON value = other.url WHERE own.url_digest = ${urlDigest(url)})`,
+    IN_POSTGRES.allowedAmong(`SELECT other.url FROM ${SPELLINGS} WHERE own.url_digest = ${urlDigest(url)}`),
   around: (type, value) =>
     type === 'ip'
       ? `SELECT ${value} UNION ALL SELECT around.value FROM threatweir.networks AS around WHERE network >> ${value}::inet`

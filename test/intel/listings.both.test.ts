@@ -2,6 +2,7 @@ import { Readable } from 'node:stream';
 import { parse } from 'csv-parse/sync';
 import { expect, test } from 'vitest';
 import { lookUp } from '../../src/intel/lookup.js';
+import { hasIndicators } from '../../src/monitoring/store-warnings.js';
 import { exportChanges } from '../../src/outputs/export/changes.js';
 import { catchUp, databaseWith, detected, exported, file, iso, lookingUp, pages, store } from '../support/intel.js';
 
@@ -171,4 +172,12 @@ test.each([
 test('a family that only domains have can be looked up', async () => {
   const database = await databaseWith(listing('a', 'evil.example', { families: ['Alpha'] }));
   expect(await one(database, 'alpha')).toMatchObject({ type: 'family', active: true, counts: { files: 0, domains: 1 } });
+});
+
+test('a store that has only listings is not said to be empty, however old they are', async () => {
+  const database = await databaseWith(listing('a', 'ended.example', { expires_at: iso(1) }));
+  const has = async (inactiveToo) => (await catchUp(database), hasIndicators(database, lookingUp.active_for, inactiveToo));
+  expect([await has(false), await has(true)]).toEqual([false, true]);
+  await store(database, listing('a', 'lasting.example', { last_seen: iso(400) }));
+  expect(await has(false)).toBe(true);
 });
