@@ -96,6 +96,7 @@ CREATE TABLE threatweir.retired_sightings (
   role text NOT NULL,
   reporter text,
   origin text,
+  private_origin text,
   verdict text NOT NULL,
   threat_name text,
   names text,

@@ -16,7 +16,9 @@ export const evidenceSchema = z.object({
   origin: z
     .string()
     .nullable()
-    .describe("The feed, the URL that served the file, the Worker, or the reason for a URL's verdict or a listing"),
+    .describe(
+      "The feed, the URL that served the file, the Worker, the reason for a URL's verdict or a feed's listing, or with the scope private who listed it and why",
+    ),
   verdict: z.enum(VERDICTS),
   superseded: z.boolean().describe('The source has since said something else'),
   threat_name: z.string().nullable(),

@@ -62,7 +62,10 @@ export const listings = defineKind({
       const whenAdded = (time: string): string => `CASE action WHEN 'add' THEN ${time} END`;
       return {
         ...{ type, subject: subjectOf('event'), where: about, sha256: 'sha256', md5: 'md5', host: 'host' },
-        ...{ source: { sql: 'source' }, reporter: "entry || ' ' || value", origin: 'reason', said_at: 'listed_at' },
+        ...{ source: { sql: 'source' }, reporter: "entry || ' ' || value", said_at: 'listed_at' },
+        // Who listed a value, and why, is private, as it is for an allowance. A feed's comment is not.
+        origin: 'CASE WHEN author IS NULL THEN reason END',
+        private_origin: "author || coalesce(': ' || reason, '')",
         ...{
           isPrivate: { sql: "(is_private OR tlp IS NOT DISTINCT FROM 'RED')" },
           tlp: 'tlp',

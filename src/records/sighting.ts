@@ -55,6 +55,8 @@ export interface Sighting {
   expires_at?: string;
   /** The feed, Worker, URL or reason that evidence shows. */
   origin?: string;
+  /** What evidence shows in place of `origin` to a reader with the right to private data. */
+  private_origin?: string;
   /** What evidence points to. Default: the event's id. */
   reference?: string;
   threat_name?: string;

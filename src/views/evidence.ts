@@ -20,10 +20,11 @@ export function evidence(type: SubjectType): string {
   const latest = (column: string): string =>
     `(array_agg(${column} ORDER BY said_at DESC NULLS LAST, seen_to DESC NULLS LAST, reference DESC))[1] AS ${column}`;
   return `SELECT to_json(summary) FROM (
-    SELECT subject, source, origin, verdict, NOT bool_or(is_current) AS superseded, ${latest('threat_name')},
+    SELECT subject, source, CASE WHEN $2 THEN coalesce(private_origin, origin) ELSE origin END AS origin, verdict,
+      NOT bool_or(is_current) AS superseded, ${latest('threat_name')},
       ${epochMs('min(seen_from)')} AS first_seen, ${epochMs('max(seen_to)')} AS last_seen, count(DISTINCT reference), ${latest('reference')},
       history, row_number() OVER (PARTITION BY subject, source ORDER BY max(said_at) DESC NULLS LAST, max(reference)) AS place
-    FROM ${withStanding(counted)} AS standing GROUP BY subject, source, origin, verdict, history
+    FROM ${withStanding(counted)} AS standing GROUP BY subject, source, 3, verdict, history
   ) AS summary WHERE place <= ${MAX_RELATED} ORDER BY subject, source, place`;
 }
 

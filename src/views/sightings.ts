@@ -86,7 +86,19 @@ export const IN_DUCKDB: IndicatorSql = {
   having: (rows, column, values) => `SELECT * FROM ${rows} WHERE ${column} IN (${values})`,
 };
 
-const TEXTS = ['reporter', 'origin', 'verdict', 'threat_name', 'actors', 'cves', 'sha256', 'md5', 'host', 'tlp'] as const;
+const TEXTS = [
+  'reporter',
+  'origin',
+  'private_origin',
+  'verdict',
+  'threat_name',
+  'actors',
+  'cves',
+  'sha256',
+  'md5',
+  'host',
+  'tlp',
+] as const;
 
 function columnsOf(sighting: Sighting): Record<string, string> {
   const { type, subject, source, isPrivate = false, role = 'verdict', names = [], size = 'NULL', said_at } = sighting;

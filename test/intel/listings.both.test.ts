@@ -79,7 +79,9 @@ test('an indicator has the strictest marking of its sources, and a private listi
   expect(await active(database, ['value', 'tlp'])).toEqual([...shared, 'http://red.example/ RED', 'mixed.example RED'].sort());
   expect(await active(database, ['value', 'tlp'], {})).toEqual([...shared, 'mixed.example AMBER+STRICT'].sort());
   const answers = await lookUp(database, ['mixed.example', 'red.example', 'Hidden'], { ...lookingUp, private: false });
-  expect(JSON.stringify(answers.map(({ query, host, ...rest }) => rest))).not.toMatch(/secret|Hidden|red\.example/);
+  expect(JSON.stringify(answers.map((answer) => ({ ...answer, query: null, host: null })))).not.toMatch(
+    /secret|Hidden|red\.example/,
+  );
   const { objects } = JSON.parse(await exported(database, 'stix'));
   const [strict] = objects.filter(({ type }) => type === 'marking-definition');
   expect(objects.find(({ name }) => name === 'mixed.example').object_marking_refs).toEqual([strict.id]);
@@ -180,4 +182,10 @@ test('a store that has only listings is not said to be empty, however old they a
   expect([await has(false), await has(true)]).toEqual([false, true]);
   await store(database, listing('a', 'lasting.example', { last_seen: iso(400) }));
   expect(await has(false)).toBe(true);
+});
+
+test('who listed a value, and why, is private', async () => {
+  const database = await databaseWith(listing('case', 'evil.example', { author: 'ann', reason: "On the boss's laptop" }));
+  expect((await one(database, 'evil.example')).evidence).toMatchObject([{ origin: "ann: On the boss's laptop" }]);
+  expect((await one(database, 'evil.example', { ...lookingUp, private: false })).evidence).toMatchObject([{ origin: null }]);
 });

@@ -36,7 +36,7 @@ roles:
   sources:
     replicas: 1
     spool: 1Gi
-    resources: { requests: { cpu: 250m, memory: 512Mi }, limits: { memory: 1Gi } }
+    resources: { requests: { cpu: 250m, memory: 512Mi }, limits: { memory: 2Gi } }
   sinks:
     replicas: 2
     spool: 10Gi
