@@ -128,3 +128,47 @@ test("a value is removed in any spelling and under any entry, and other sources'
   expect(await run('remove', '--all', '--source', 'other')).toMatchObject(failed(1, 'The sources with listings are: adv.'));
   expect(await listed()).toEqual(['c.example']);
 });
+
+const bundleOf = (number, value, more) =>
+  JSON.stringify({
+    type: 'bundle',
+    objects: [
+      {
+        ...{ type: 'indicator', id: `indicator--00000000-0000-4000-8000-00000000000${number}`, modified: '2026-01-01T00:00:00Z' },
+        ...{ pattern: `[domain-name:value = '${value}']`, ...more },
+      },
+    ],
+  });
+
+test("a marking holds for all of a source's listings of a value, by whatever route and in whatever order they came", async () => {
+  const { ok, file, command } = await operator();
+  const [own, exported] = [['--source', 'case'], async () => (await command(['export', '--format', 'csv'])).stdout];
+  await ok('add', 'before.example', md5, ...own, '--tlp', 'red');
+  for (const content of [bundleOf(1, 'before.example'), bundleOf(2, 'after.example'), `md5,sha256\n${md5},${sha256}\n`])
+    await ok('import', file(content), ...own);
+  expect((await exported()).match(/^\w+,[^,]+/gm)).toEqual(['type,value', 'domain,after.example']);
+  await ok('add', 'after.example', ...own, '--private');
+  expect(await exported()).not.toContain('after.example');
+});
+
+test('an older version of a STIX indicator does not undo its revocation, and an expired listing can be removed', async () => {
+  const { run, ok, file, listed, lookUp, archived } = await operator();
+  const revoked = { revoked: true, modified: '2026-02-01T00:00:00Z' };
+  const take = (...parts) => run('import', file(bundleOf(...parts)), '--source', 'isac');
+  await take(1, 'a.example');
+  for (const [number, value] of [
+    [1, 'a.example'],
+    [2, 'b.example'],
+  ]) {
+    await take(number, value, revoked);
+    expect((await take(number, value)).stdout).toContain('A later version');
+  }
+  const before = await archived();
+  await take(2, 'b.example', revoked);
+  expect([await listed(), await archived()]).toEqual([[], before]);
+
+  await take(3, 'c.example', { valid_until: '2026-01-02T00:00:00Z' });
+  await ok('add', 'c.example', '--source', 'other', '--verdict', 'suspicious');
+  await ok('remove', 'c.example', '--source', 'isac');
+  expect(await lookUp('c.example')).toMatchObject({ verdict: 'suspicious', sources: ['other'] });
+});

@@ -14,7 +14,9 @@ import type { Tlp } from '../../records/marking.js';
 import { recordDecisions } from '../../records/recorder.js';
 import { leftOutPages } from '../../sources/feeds/left-out.js';
 import { checkSourceName, compareListings, type Difference, type Lister } from '../../sources/feeds/listings.js';
+import { heldMarkings, Markings, tightened } from '../../sources/feeds/markings.js';
 import { readListed, whyRefused, type Listed, type Reading } from '../../sources/feeds/statement.js';
+import { dropOlderVersions, withRevocations } from './versions.js';
 
 /** Without a recorder nothing is written, as in a dry run. */
 export type ListingServices = Pick<Services, 'config' | 'backends'> & Partial<Pick<Services, 'recorder'>>;
@@ -98,11 +100,22 @@ async function list(services: ListingServices, reading: Reading, options: AddOpt
       remedy: 'Choose another name.',
     });
   const lister: Lister = { source, author, verdict, families, tlp, isPrivate, reason, end, action: 'add', isRelayed: false };
+  await dropOlderVersions(backends.database, source, reading);
+  if (!tlp) {
+    const held = await heldMarkings(backends.database, source);
+    for (const statements of held.isEmpty ? [] : reading.entries.values())
+      for (const statement of statements) Object.assign(statement, held.of(statement, statement));
+  }
   // A STIX indicator replaces its earlier version. A plain list only adds.
-  const how = { replaces: !reading.entries.has(''), keepsMarkings: !tlp };
+  const how = { replaces: !reading.entries.has(''), keepsHashes: true };
   const { counts, taken, refused, additions, removals } = await compareListings(backends.database, lister, reading, how);
   if (recorder) {
-    for (const pages of [additions, removals]) for (const rows of pages) await recordDecisions(recorder, LISTINGS, rows);
+    const given = new Markings();
+    for (const statement of taken) given.add(statement, statement, lister);
+    const others = given.isEmpty ? [] : tightened(backends.database, source, (held) => given.of(held));
+    const revocations = withRevocations(removals, reading, { source, author, is_private: isPrivate || tlp === 'RED' });
+    for (const pages of [additions, revocations, others])
+      for await (const rows of pages) await recordDecisions(recorder, LISTINGS, rows);
     const pages = await leftOutPages(backends.database, source, refused, LISTINGS);
     if (pages.length > 0) await recorder.record({ source: LISTINGS, stream: source, pages });
   }

@@ -11,7 +11,8 @@ import type { FeedConnection } from './connection.js';
 import { heldEntries, wasEmptiedSince } from './held.js';
 import { FEEDS_SOURCE, leftOutPages } from './left-out.js';
 import { doubtful } from './list.js';
-import { compareListings, type Difference, type Lister } from './listings.js';
+import { compareListings, type Difference, type Lister, type ListingRow } from './listings.js';
+import { tightened } from './markings.js';
 import type { FeedOptions } from './options.js';
 import type { FeedAccess, FeedReader, FeedStep } from './reader.js';
 
@@ -37,6 +38,8 @@ const SMALL_LOSS = 5;
 
 /** After a longer break, a recent list that has none of the entries that it had may have had others meanwhile. */
 const LONG_BREAK = 3 * HOUR;
+
+const pageOf = (rows: ListingRow[]): RawPage => rawPage('listings', {}, Buffer.from(stringifyJson(rows)));
 
 export interface OpenFeed {
   options: FeedOptions;
@@ -81,6 +84,10 @@ export class FeedPoll {
     const { readMs } = this.cursor;
     if (readMs !== null && (await wasEmptiedSince(this.context.database, this.options.name, readMs)))
       this.advance({ reader: null });
+    // New options apply before the feed is asked, since it may be down, or no longer mention all that it has listed.
+    if (readMs === null && (this.lister.tlp || this.lister.isPrivate))
+      for await (const rows of tightened(this.context.database, this.options.name, () => this.lister))
+        yield this.advance({}, [pageOf(rows)]);
     const { round, dueMs, reader: place } = this.cursor;
     const isDue = round !== null || Date.now() >= dueMs || dueMs > Date.now() + DAY * 1000;
     for await (const step of reader.read(
@@ -117,7 +124,7 @@ export class FeedPoll {
       for (const rows of parts) {
         yield this.advance({ round }, pages);
         signal.throwIfAborted();
-        pages = [rawPage('listings', {}, Buffer.from(stringifyJson(rows)))];
+        pages = [pageOf(rows)];
       }
     }
     pages.push(...problems);

@@ -1,27 +1,31 @@
 // Reads what a source of listings has last said of each value.
 import type { Database } from '../../backends/database/database.js';
 import { chunks } from '../../core/collections.js';
+import { epochMs } from '../../core/time-sql.js';
 import type { Envelope } from '../../records/kind.js';
 import { LISTS_ALLOWED, type Listing } from '../../records/listing.js';
 
 export type ListingRow = Omit<Listing, keyof Envelope>;
 
 /** The latest listing of an entry and a value, which may be a removal. */
-export interface Held extends Omit<ListingRow, 'source' | 'first_seen' | 'last_seen' | 'author' | 'listed_at' | 'expires_at'> {
+export interface Held extends Omit<ListingRow, 'source' | 'first_seen' | 'last_seen' | 'listed_at' | 'expires_at'> {
   listedMs: number;
   expiresMs: number | null;
+  firstSeenMs: number | null;
+  lastSeenMs: number | null;
+  /** Its place in its entry. */
+  last: string;
 }
 
 const ENTRIES_AT_ONCE = 1000;
 const ROWS_AT_ONCE = 10_000;
 const LOWEST_HASH = -(2n ** 63n);
 
-const ms = (column: string): string => `round(date_part('epoch', ${column}) * 1000)`;
-
 const NEXT_PART = `
   SELECT DISTINCT ON (entry, hash, value COLLATE "C", ${LISTS_ALLOWED})
-    entry, hash::text AS last, action, type, value, sha256, md5, host, verdict, families, actors, tlp, is_private, is_relayed, reason,
-    ${ms('listed_at')} AS "listedMs", ${ms('expires_at')} AS "expiresMs"
+    entry, hash::text AS last, action, type, value, sha256, md5, host, verdict, families, actors, tlp, is_private, is_relayed, reason, author,
+    ${epochMs('first_seen')} AS "firstSeenMs", ${epochMs('last_seen')} AS "lastSeenMs",
+    ${epochMs('listed_at')} AS "listedMs", ${epochMs('expires_at')} AS "expiresMs"
   FROM unnest($2::text[], $3::text[]::bigint[]) AS place (id, after), LATERAL (
     SELECT *, hashtextextended(value, 0) AS hash FROM threatweir.listings
     WHERE source = $1 AND entry = place.id AND hashtextextended(value, 0) > place.after
@@ -39,15 +43,21 @@ export async function* readHeld(database: Database, source: string, entries: Ite
   for (const some of chunks(entries, ENTRIES_AT_ONCE)) {
     let places = new Map(some.map((entry) => [entry, String(LOWEST_HASH)]));
     while (places.size > 0) {
-      const rows = await byIndex<Held & { last: string }>(database, NEXT_PART, [
-        source,
-        [...places.keys()],
-        [...places.values()],
-      ]);
+      const rows = await byIndex<Held>(database, NEXT_PART, [source, [...places.keys()], [...places.values()]]);
       places = new Map(rows.map(({ entry, last }) => [entry, last]));
       yield rows;
     }
   }
+}
+
+export const isListed = ({ action }: Held): boolean => action === 'add' || action === 'allow';
+
+const ENTRIES = 'SELECT DISTINCT entry AS id FROM threatweir.listings WHERE source = $1';
+
+/** All the listings of a source that have not been removed, expired ones too, in parts. */
+export async function* readStanding(database: Database, source: string): AsyncGenerator<Held[]> {
+  const entries = (await byIndex<{ id: string }>(database, ENTRIES, [source])).map(({ id }) => id);
+  for await (const part of readHeld(database, source, entries)) yield part.filter(isListed);
 }
 
 /** Whether a listing of the source `$1` that meets `condition` is in force. The first that is found ends the search. */
@@ -72,7 +82,7 @@ export async function wasEmptiedSince(database: Database, source: string, sinceM
 
 /** The ids of a source's entries that have a listing in force. */
 export async function heldEntries(database: Database, source: string): Promise<string[]> {
-  const select = `SELECT id FROM (SELECT DISTINCT entry AS id FROM threatweir.listings WHERE source = $1 OFFSET 0) AS entries
+  const select = `SELECT id FROM (${ENTRIES} OFFSET 0) AS entries
     WHERE (SELECT ${hasInForce('entry = entries.id')} OFFSET 0)`;
   return (await byIndex<{ id: string }>(database, select, [source])).map(({ id }) => id);
 }

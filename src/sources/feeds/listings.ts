@@ -6,7 +6,7 @@ import { Failure } from '../../core/failure.js';
 import { isAhead, isoOf, isoTime } from '../../core/time.js';
 import { normaliseUrl } from '../../core/url.js';
 import { strictest, type Tlp } from '../../records/marking.js';
-import { heldEntries, readHeld, type Held, type ListingRow } from './held.js';
+import { isListed, readHeld, readStanding, type Held, type ListingRow } from './held.js';
 import { whyNotAllowed, whyRefused, type Listed, type Reading, type Statement, type Unusable } from './statement.js';
 
 export type { ListingRow };
@@ -171,13 +171,9 @@ function* removalsOf(gone: Held[], { source, author, reason }: Remover, nowMs: n
   }
 }
 
-const isListed = ({ action }: Held): boolean => action === 'add' || action === 'allow';
-
 const isInForce = (held: Held, nowMs: number): boolean => isListed(held) && (held.expiresMs ?? Infinity) > nowMs;
 
-function keepMarkings(statement: Statement, { tlp, is_private, sha256, md5 }: Held): void {
-  statement.tlp = strictest(statement.tlp, tlp);
-  statement.isPrivate = is_private;
+function keepHashes(statement: Statement, { sha256, md5 }: Held): void {
   statement.sha256 ??= sha256 ?? undefined;
   statement.md5 ??= md5 ?? undefined;
 }
@@ -201,14 +197,14 @@ async function accepted({ entries }: Reading, lister: Lister, refused: Unusable[
 
 /**
  * Compares a reading with what its source has listed. With `replaces`, each of its entries withdraws what it no longer has. The same
- * `nowMs` gives the same event ids, so a comparison can be repeated after a crash. With `keepsMarkings`, a value that is listed again
- * stays as private as it was, and keeps its other hashes.
+ * `nowMs` gives the same event ids, so a comparison can be repeated after a crash. With `keepsHashes`, a file that is listed again
+ * keeps its other hashes.
  */
 export async function compareListings(
   database: Database,
   lister: Lister,
   reading: Reading,
-  { replaces, keepsMarkings, nowMs = Date.now() }: { replaces: boolean; keepsMarkings?: boolean; nowMs?: number },
+  { replaces, keepsHashes, nowMs = Date.now() }: { replaces: boolean; keepsHashes?: boolean; nowMs?: number },
 ): Promise<Difference> {
   const refused: Unusable[] = [];
   const wanted = await accepted(reading, lister, refused);
@@ -220,7 +216,7 @@ export async function compareListings(
     for (const held of part) {
       const byValue = ownActions.includes(held.action) ? wanted.get(held.entry) : undefined;
       const statement = byValue?.get(held.value);
-      if (statement && keepsMarkings && isListed(held)) keepMarkings(statement, held);
+      if (statement && keepsHashes && isListed(held)) keepHashes(statement, held);
       if (!statement) {
         if (replaces && isInForce(held, nowMs)) gone.push(held);
       } else if (isUnchanged(statement, lister, held, nowMs)) {
@@ -244,7 +240,7 @@ export async function compareListings(
 
 /**
  * The rows that withdraw these subjects, or all, from every entry of a source. A file goes by any of its hashes. `missing` has the
- * subjects of which the source has no listing in force.
+ * subjects of which the source has no listing.
  */
 export async function removeListings(
   database: Database,
@@ -254,8 +250,8 @@ export async function removeListings(
 ): Promise<{ removed: number; missing: Listed[]; removals: Iterable<ListingRow[]> }> {
   const given = subjects === 'all' ? [] : subjects;
   const [named, found, gone] = [new Set(given.map(({ value }) => value)), new Set<string>(), [] as Held[]];
-  for await (const part of readHeld(database, remover.source, await heldEntries(database, remover.source))) {
-    for (const held of part.filter((one) => isInForce(one, nowMs))) {
+  for await (const part of readStanding(database, remover.source)) {
+    for (const held of part) {
       const names = [held.value, held.sha256, held.md5].filter((name): name is string => name !== null && named.has(name));
       for (const name of names) found.add(name);
       if (subjects === 'all' || names.length > 0) gone.push(held);

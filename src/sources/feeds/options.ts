@@ -79,6 +79,8 @@ function checkFeed(one: FeedOptions, context: z.RefinementCtx): void {
   const report = (key: keyof FeedOptions, message: string): void => context.addIssue({ code: 'custom', path: [key], message });
   for (const key of ['column', 'recent'] as const) if (one[key] && one.type !== 'list') report(key, 'is only for a list');
   if (one.type !== 'list' && !isAddress(one.url)) report('url', 'must be an address that begins with http:// or https://');
+  if (one.action === 'allow' && (one.private || one.tlp === 'RED'))
+    report('action', 'cannot be allow for a private feed, since lookups and the exceptions in blocklists show what is allowed');
   if (one.password && !one.username) report('password', 'needs a username');
   if (one.token && one.username) report('token', 'cannot be given together with a username');
 }

@@ -26,7 +26,7 @@ export interface Statement extends Listed {
   expires_at?: number;
   /** The source's own name for it, or its comment. */
   reason?: string;
-  /** It is set where a statement keeps the privacy of the listing that it replaces. */
+  /** It is set where a statement keeps the privacy of an earlier listing. */
   isPrivate?: boolean;
   /** Its line in a list. */
   line?: number;
@@ -47,6 +47,8 @@ export interface Unusable {
  */
 export interface Reading {
   entries: Map<string, Statement[]>;
+  /** For each entry of a file that is revoked, one of its subjects, with the time of that version in `last_seen`. */
+  revoked?: Map<string, Statement>;
   unusable: Unusable[];
 }
 

@@ -11,7 +11,7 @@ import { removeListings } from '../../../src/sources/feeds/listings.js';
 import { eventsOf } from '../../../src/transforms/events.js';
 import { temporaryDirectory } from '../../support/backends.js';
 import { EXPIRED_RAW_KEY } from '../../support/events.js';
-import { databaseWith, page, store } from '../../support/intel.js';
+import { databaseWith, exported, page, store } from '../../support/intel.js';
 import { simulate } from '../../support/simulator.js';
 
 afterEach(() => vi.useRealTimers());
@@ -146,4 +146,18 @@ test('a file may be packed, and its entries may be allowed ones', async () => {
   expect((await poll()).error).toContain('cannot be read');
   writeFileSync(url, gzipSync('1,popular.example\n2,duckdns.org\n'));
   expect(await poll()).toEqual({ said: ['allow popular.example', 'duckdns.org'] });
+});
+
+test('a feed that is made private hides all that it has listed, even while it is down', async () => {
+  const { database, list, options, poll, configured } = await listFeed({ recent: true });
+  list.set(domains(2));
+  await poll();
+  list.set('<html>Maintenance</html>');
+  options.tlp = 'red';
+  expect(await poll()).toMatchObject({ said: ['add host-0.example', 'add host-1.example'], error: expect.any(String) });
+  expect((await poll()).said).toEqual([]);
+  expect(await exported(database, 'edl', { type: 'domain' })).toBe('');
+  expect(await exported(database, 'edl', { type: 'domain', include_private: true })).toContain('host-1.example');
+  options.action = 'allow';
+  expect(configured).toThrow('cannot be allow for a private feed');
 });

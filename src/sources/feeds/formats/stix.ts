@@ -135,7 +135,10 @@ export function readStix(json: Json): Reading {
   const indicators = latestIndicators(objects);
   const reading = readIndicators(indicators, context);
   addObservables(reading, objects, context);
+  reading.revoked = new Map();
   for (const [id, indicator] of indicators) {
+    const [subject] = indicator.revoked === true ? subjectsIn(findingsIn(indicator)) : [];
+    if (subject) reading.revoked.set(id, { ...subject, tlp: context.tlpOf(indicator), last_seen: readTime(indicator.modified) });
     if (FIRST_HAND_UNTIL in indicator && reading.entries.get(id)?.length === 0)
       reading.unusable.push({ text: textOf(indicator.name), reason: 'The threatweir that wrote it has it only from another' });
   }
