@@ -26,11 +26,25 @@ const HOST_NAME = /^(?:[\p{L}\p{N}\p{M}_-]{1,63}[.。]){1,126}\p{L}[\p{L}\p{N}\p
  */
 const STORED_URL = /^https?:\/\/(?:(?!xn--)[a-z\d-]{1,63}\.){1,10}[a-z]{1,63}\/[!#-'*-Z^-z|~]*$/;
 
+/** Such as hxxp, hxtp, meow or hxxp[s]. */
+const DEFANGED_HTTP = /^(?!https?:)(?:h(?:[xt*_]{2}|xxx|\[tt\])p|meow)(?:(s)|[[(](s)[\])])?(?=:)/i;
+
 export function refang(text: string): string {
   return text
     .replace(/ ?[[({](?:\.|dot)[\])}] ?/gi, '.')
     .replace(/\[(:|:\/\/|\/)\]/g, '$1')
-    .replace(/^h(?:xx|\*\*)p(?=s?:)/i, 'http');
+    .replace(DEFANGED_HTTP, 'http$1$2')
+    .replace(/^fxp(?=s?:)/i, 'ftp');
+}
+
+const KNOWN_SCHEME =
+  /^(?:https?|[st]?ftps?|wss?|(?:\w+\+)?(?:tcp|udp|tls|ssl)|smb|ldaps?|rmi|ssh|scp|git|rsync|telnet|dns|gopher|file|(?:irc|smtp|imap|mqtt|rtsp|rtmp|webdav)s?|socks\w*):/;
+const DOTTED_HOST = /^[^:]*:\/\/(?:[^/?#]*@)?(?:\[[\da-f:]+\]|[^\s/?#.@]*\.[^\s/?#.@][^\s/?#@]*)(?::\d+)?\//;
+
+/** Why no request would have this stored URL, as happens when it is defanged in a way that `refang` does not know. */
+export function whyNeverSeen(url: string): string | undefined {
+  if (!KNOWN_SCHEME.test(url)) return 'Its scheme is not a known one, and may be defanged';
+  return DOTTED_HOST.test(url) ? undefined : 'Its host is not a name with a dot, or an address';
 }
 
 /** Normalises a URL as it is stored. Postgres can hold neither NUL nor an unpaired surrogate, so those are replaced. */

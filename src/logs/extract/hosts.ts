@@ -19,11 +19,12 @@ const QUAD = String.raw`\d{1,3}(?:\.\d{1,3}){3}`;
 const START = String.raw`(?:(?<![${WORD}%\\/-]\.?)|(?<=(?<![\w:.$\\])\\{2,4}))`;
 const END = String.raw`(?![${WORD}]|-(?!>)|\.[${WORD}])`;
 
-/** Squid writes the server that it asked after a code and a slash. */
-const SQUID = String.raw`(?<=(?:DIRECT|PARENT|ORIGINAL_DST|PINNED)/)`;
+/** Squid writes the server that it asked after a code and a slash, and Bash connects to a host that is named as a device. */
+const AFTER_SLASH = String.raw`(?<=(?:DIRECT|PARENT|ORIGINAL_DST|PINNED|/dev/tcp|/dev/udp)/)`;
+const DEVICE = /\/dev\/(?:tcp|udp)\/$/;
 
 /** The two ends of a range or of a connection may have a hyphen between them. */
-const IPV4_START = String.raw`(?:${START}|${SQUID}|(?<=${QUAD}(?:[:/]\d{1,5})?-))`;
+const IPV4_START = String.raw`(?:${START}|${AFTER_SLASH}|(?<=${QUAD}(?:[:/]\d{1,5})?-))`;
 
 /** The kinds of text that the search stops at. Where several begin at one place, the first counts. */
 const TOKENS = {
@@ -34,12 +35,14 @@ const TOKENS = {
   // The debug log of Windows' DNS server writes each label behind its length.
   counted: String.raw`(?:\(\d\d?\)[\w-]{1,63}){2,127}\(0\)`,
   ipv6: String.raw`(?<![\w.])(?=[\dA-Fa-f:]{0,34}::|(?:[\dA-Fa-f]{1,4}:){6})[\dA-Fa-f:]{3,46}(?:\.\d{1,5}){0,4}(?::\d{1,5})?(?![\w:]|\.\d)`,
-  name: String.raw`(?:${START}|${SQUID})(?:[${WORD}-]{1,63}\.){1,126}\p{L}[${WORD}-]{0,61}[${WORD}]\.?${END}`,
+  name: String.raw`(?:${START}|${AFTER_SLASH})(?:[${WORD}-]{1,63}\.){1,126}\p{L}[${WORD}-]{0,61}[${WORD}]\.?${END}`,
   ipv4: [
     String.raw`${IPV4_START}${QUAD}(?:${END}|(?=-${QUAD}))`,
     // Java writes a slash before an address with a port, and tcpdump a dot before the port.
     String.raw`(?<=/)${QUAD}(?=:\d)`,
     String.raw`(?<= )${QUAD}(?=\.\d{1,5} > )|(?<= > )${QUAD}(?=\.\d{1,5}:)`,
+    // So does BSD's netstat, after the protocol and the lengths of two queues.
+    String.raw`(?=${QUAD}\.\d{1,5}(?!\S))(?<=(?:tcp|udp)[46]{0,2}(?:\s{1,20}\d{1,10}){2}\s{1,20}(?:\S{1,60}\s{1,30})?)${QUAD}`,
   ].join('|'),
 };
 
@@ -79,7 +82,9 @@ function lengthAt(pattern: RegExp, text: string, at: number): number {
 }
 
 /** Whether four numbers are a version or an OID, by the word before them or else by the name of their field. */
-function isVersion(before: string, field: string): boolean {
+function isVersion(before: string, after: string, field: string): boolean {
+  // In sshd's log, the word before an address is a user's name.
+  if (/^ port \d/.test(after)) return false;
   const key = before ? (KEY_BEFORE.exec(before)?.[1] ?? '') : field;
   return /\bv=$/.test(before) || VERSION.test(key.replace(/(?<=[a-z])(?=[A-Z])/g, '_'));
 }
@@ -109,14 +114,14 @@ export function* hostsIn(value: string, field: string): Generator<Host, void> {
     const isInUrl = at < urlEnd;
     if (!inUrl) {
       if (isInUrl && !/^(?::\d+)?\//.test(text.slice(end, end + 7))) continue;
-      if (lengthAt(REST_OF_USER, text, end) > 0 || (ipv4 && isVersion(before, field))) continue;
+      if (lengthAt(REST_OF_USER, text, end) > 0 || (ipv4 && isVersion(before, text.slice(end, end + 7), field))) continue;
       if (name === text && FILE_NAME.test(field)) continue;
     }
     const named = inUrl ?? name ?? counted?.replace(/\(\d+\)/g, '.').slice(1);
     const form = named ? nameOf(named) : addressOf(written);
     if (!form) continue;
 
-    const hasRest = !isInUrl && (!!named || lengthAt(PORT, text, end) === 0);
+    const hasRest = !isInUrl && ((!!named && !DEVICE.test(before)) || lengthAt(PORT, text, end) === 0);
     if (hasRest) urlEnd = end + lengthAt(REST_OF_URL, text, end);
     if (inUrl || isInUrl || /^(?::\d+)?[/?#]./.test(`${text.slice(end, Math.min(urlEnd, end + 8))} `)) {
       const start = at - ((inUrl && SCHEME_BEFORE.exec(before)?.[0].length) || 0);

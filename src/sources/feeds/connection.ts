@@ -94,6 +94,8 @@ export class FeedConnection {
 
   private refusal(how: string): Failure {
     const { name, configKey } = this.service;
-    return new Failure('refused', `${name} redirects ${how}`, { remedy: `If it has moved, change ${configKey}.url.` });
+    return new Failure('refused', `${name} redirects ${how}`, {
+      remedy: `If you trust where it leads, put the final address in ${configKey}.url.`,
+    });
   }
 }

@@ -6,10 +6,11 @@ import { gunzip } from '../../core/gzip.js';
 import { inThread, LARGE_BODY_BYTES } from '../../core/thread.js';
 import { digest } from '../../records/kind.js';
 import { isAddress } from './address.js';
+import { IN_PROSE, NO_VALUE } from './formats/list/line.js';
 import parseList, { type ListOutcome } from './list-thread.js';
 import type { FeedOptions } from './options.js';
 import type { FeedAccess, FeedReader } from './reader.js';
-import type { Reading } from './statement.js';
+import type { Reading, Unusable } from './statement.js';
 
 const validators = z.object({ etag: z.string().nullable(), modified: z.string().nullable() });
 type Validators = z.infer<typeof validators>;
@@ -69,16 +70,33 @@ async function unpack(options: FeedOptions, body: Buffer): Promise<Buffer> {
   });
 }
 
+/** An error message names a few hosts at most, such as the client's address and the server's name. */
+const FEW_VALUES = { besideProse: 3, besideUnreadable: 10 };
+
+/** The line that makes an answer look like an error message, if one does. */
+function signOfError({ entries, unusable }: Reading): Unusable | undefined {
+  const statements = entries.get('') ?? [];
+  if (statements.length === 0) return unusable[0];
+  if (statements.length > FEW_VALUES.besideUnreadable) return undefined;
+  const unreadable = unusable.filter(
+    ({ reason, line }) => [NO_VALUE, IN_PROSE].includes(reason) && !(line && statements.some((one) => one.line === line)),
+  );
+  if (unreadable.length >= statements.length) return unreadable[0];
+  if (statements.length > FEW_VALUES.besideProse) return undefined;
+  return unreadable.find(({ text, reason }) => reason === IN_PROSE || /\p{L} \S+ \p{L}|\p{L} \p{L}+[.!]$/u.test(text));
+}
+
 async function parse(options: FeedOptions, packed: Buffer): Promise<{ reading: Reading; endsInLine: boolean }> {
   const input = { body: await unpack(options, packed), column: options.column };
   const outcome = input.body.length > LARGE_BODY_BYTES ? await parseInThread(input) : parseList(input);
   if (!('reading' in outcome))
     throw new Failure(outcome.code, `The list was not taken. ${outcome.message}`, { remedy: outcome.remedy });
-  const [first] = outcome.reading.unusable;
-  if (!first || countOf(outcome.reading) > 0) return outcome;
+  const first = signOfError(outcome.reading);
+  if (!first) return outcome;
+  const problem = countOf(outcome.reading) > 0 ? 'few indicators beside other text' : 'no indicator';
   const example = `${JSON.stringify(first.text.slice(0, 100))}: ${first.reason}`;
-  throw new Failure('bad_response', `The list was not taken. It has no indicator, and may be an error message (${example})`, {
-    remedy: `If this lasts, check the url and the column of feeds[${options.name}].`,
+  throw new Failure('bad_response', `The list was not taken. It has ${problem}, and may be an error message (${example})`, {
+    remedy: `If this lasts, check the url and the column of feeds[${options.name}]. In a list of your own, begin each remark with #.`,
   });
 }
 

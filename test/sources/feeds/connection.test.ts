@@ -53,6 +53,7 @@ test('no error shows the key in an address', async () => {
   const mirror = await httpServer(echo);
   const errors = [
     [redirectTo((path) => mirror + path), "holds the feed's key"],
+    [redirectTo((path) => mirror + path), 'put the final address in feeds[block].url'],
     [redirectTo((path) => path), 'more than 5 times'],
     [({ url }, response) => response.writeHead(404).end(`There is no ${url}`), 'answered 404'],
   ];

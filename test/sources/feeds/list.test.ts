@@ -1,6 +1,9 @@
 import { hash } from 'node:crypto';
 import { describe, expect, test } from 'vitest';
 import { readList } from '../../../src/sources/feeds/formats/list.js';
+import { listReader } from '../../../src/sources/feeds/list.js';
+import { feedsOptions, type FeedOptions } from '../../../src/sources/feeds/options.js';
+import type { FeedAccess } from '../../../src/sources/feeds/reader.js';
 
 const [md5, sha1, sha256] = ['md5', 'sha1', 'sha256'].map((type) => hash(type, 'a')) as [string, string, string];
 const [otherMd5, otherSha256] = [hash('md5', 'b'), hash('sha256', 'b')];
@@ -263,6 +266,139 @@ test.each([
 ])('%j is refused', (text, message) => {
   expect(() => readList(text)).toThrow(message);
   expect(() => readList(text)).toThrow(expect.objectContaining({ code: 'bad_response' }));
+});
+
+describe('a marking of the whole file', () => {
+  const titles = [
+    ...['TLP:\u00a0RED', 'TLP:\tRED', 'TLP – RED', '**TLP:** RED', '# TLP=RED', '  # _TLP:RED_', 'UNCLASSIFIED//TLP:RED'],
+    ...['Traffic Light Protocol: RED', 'TLP level: Red', 'CERT.be advisory 17 - TLP:RED', 'TLP:RED,Do not share,Page 1'],
+    'Page 1,Do not share,TLP:RED',
+  ];
+  const lists = [`${A}\n${B}`, `ioc,note,tlp\n${A},x,\n${B},y,green`, `1,${A},x\n2,${B},y`];
+  test.each(titles)('%j', (title) => {
+    for (const text of lists.flatMap((list) => [`${title}\n${list}\n`, `${list}\n${title}\n`]))
+      expect(
+        statements(text).map(({ value, tlp }) => `${value} ${tlp}`),
+        text,
+      ).toEqual([`${A} RED`, `${B} RED`]);
+  });
+
+  test.each([{ tlp: { level: 'red' } }, { marking: 'RED' }, { meta: { markings: [{ name: 'red' }] } }])('%j', (marking) => {
+    for (const document of [{ ...marking, iocs: [A] }, [{ ...marking, ioc: A }]])
+      expect(statements(JSON.stringify(document))).toMatchObject([{ value: A, tlp: 'RED' }]);
+  });
+
+  test('may be in a title that reads as a value, and is not that of a row that is left out', () => {
+    expect(statements(`${A} Weekly list TLP:RED\n${B}`)[1]?.tlp).toBe('RED');
+    expect(statements(`type,value,tlp\nmutex,abc,TLP:RED\ndomain,${A},TLP:GREEN`)[0]?.tlp).toBe('GREEN');
+    expect(statements(`ioc,classification\n${A},Red team`)[0]?.tlp).toBeUndefined();
+  });
+});
+
+describe('what is reported and not taken', () => {
+  test.each([
+    ...['Microsoft.com was spoofed by the actor', 'Outlook.com accounts were used to send mail', 'ASP.NET servers were targeted'],
+    ...['2.4.49.0 is the affected version', 'github.com and gitlab.com were abused', 'github.com hosted the payload'],
+    ...['The domain microsoft.com was spoofed', 'github.com for its tools.', 'Booking.com themed lures', 'Victim IP: 192.0.2.1'],
+    ...['dropbox[.]com (legitimate, do not block)', 'Legitimate domains abused (do not block):\ndropbox[.]com'],
+    ...['Victim IPs:\nThese addresses belong to our members.\n192.0.2.1', 'Files:\nsetup.py\nrun.sh', `Resources:\n${REF}`],
+    ...['Contact:\ncert.example', `### 5. References\n${REF}`, '**Victims**\n192.0.2.1'],
+    ...['||google.com^$domain=x.example', '||google.com^$third-party', `${B},${C}##.ad`, `${B}##.ad`, `${B}#@#.ad`, `${B}#?#p`],
+    ...[`@@||${B}^$document`, `/ads/*$domain=${B}|${C}`],
+    ...['hxxps://evil .example', 'hxxps://www.evil .co.example/a', 'hzzp://b.example/y', 'http://evil/a'],
+  ])('%j', (text) => {
+    expect(values(`${A}\n${text}`)).toEqual([A]);
+    expect(skipped(`${A}\n${text}`)).not.toEqual([]);
+  });
+
+  test('in a table', () => {
+    expect(values('Victim IPs:\nip,site\n192.0.2.1,HQ')).toEqual([]);
+    expect(values(`${A},${B}##.ad\n${B},${C}##.ad`)).toEqual([]);
+    expect(values(`Type,Value\nFile,invoice.zip\nFile,${md5}\nURL,hxxps://evil .example`)).toEqual([md5]);
+    expect(values('ip,note\n192.0.2.1,x\nVictim IPs:\n192.0.2.2,y\nC2 servers:\n192.0.2.3,z')).toEqual([
+      '192.0.2.1',
+      '192.0.2.3',
+    ]);
+  });
+});
+
+describe('what is still taken', () => {
+  const front = (host: string) => [`http://${host}/`, `https://${host}/`];
+  const dshield = '192.0.2.0\t192.0.2.255\t24\t9\tNET\tNL\tabuse@a.example\n198.51.100.0\t198.51.100.255\t24\t8\tISP\tUS\tNone\n';
+  const blocks = ['192.0.2.0/24', '198.51.100.0/24'];
+  const commas = ['http://a.example/a,b/c.exe', 'http://b.example/d,e.php'];
+  const unclear = ['http://a.example/a,b', 'http://b.example/d.php,1'];
+  readsCleanly([
+    ['values with remarks', `${A} C2 server for Emotet\n${B} - was used as C2\n${C} used by Emotet`, [A, B, C]],
+    ['sure values in sentences', `a[.]example was the C2\n${md5} is the loader\nC2: ${B} was seen`, [A, md5, B]],
+    ['under other headings', `Sites imitating legitimate ones:\n${A}\nFiles:\n${URL_A}\n# Contact:\n${B}`, [A, URL_A, B]],
+    ['after a section of victims', `Victims:\nC2 servers:\n${A}\n## Report false positives to us\n${B}`, [A, B]],
+    ['blocking rules', `||${A}^$important\n||${B}^$document,important\n||b.example/y^$all`, [A, B, URL_B, 'https://b.example/y']],
+    [
+      'defanged schemes',
+      'hxtp://b.example/y\nmeow://b.example/y\nfxp://b.example/y\nhxxp[s]://b.example/y\nhxxp://b.example/y.',
+      [URL_B, URL_B, 'ftp://b.example/y', 'https://b.example/y', URL_B],
+    ],
+    ['a defanged URL and a full stop in a cell', 'url,note\nhxxp://b.example/y.,x', [URL_B]],
+    ...['', '# Start\tEnd\tNetmask\tAttacks\tName\tCountry\temail\n'].flatMap((header): Case[] => [
+      ['a start, an end and a netmask', header + dshield, blocks],
+      ['the column of the start', header + dshield, blocks, '1'],
+    ]),
+    ['a start and an end', 'start_ip,end_ip\n192.0.2.1,192.0.2.3', ['192.0.2.1', '192.0.2.2/31']],
+    ['the same in JSON', '[{"first":"192.0.2.0","last":"192.0.2.3"}]', ['192.0.2.0/30']],
+    ['a netmask', 'ip,netmask\n192.0.2.0,24\n198.51.100.0,255.255.255.0\n192.0.2.9,', [...blocks, '192.0.2.9']],
+    ['a prefix without a header', '192.0.2.0,24\n198.51.100.0,24', blocks],
+    ['a count without a header', '192.0.2.1,24\n192.0.2.4,30', ['192.0.2.1', '192.0.2.4']],
+    ['a host of the type URL', `type,value\nurl,${A}\nURL,${B}:81\ndomain,${C}`, [...front(A), ...front(`${B}:81`), C]],
+    ['a host in a column of URLs', `url,type\n${A},phishing\n${B},domain`, [...front(A), B]],
+    ['a host in the only column, or with a label', `url\n${A}\nOthers:\nURL: ${B}\n${C}`, [...front(A), ...front(B), C]],
+    ['a column of domains and URLs', `Domain/URL,note\n${A},x`, [A]],
+    ['URLs with commas', commas.join('\n'), commas],
+    ['whole URLs that are asked for', unclear.join('\n'), unclear, 'url'],
+    ['URLs and labels', `${URL_B},phishing\n${URL_B},2030-01-02\n${URL_A},Emotet`, [URL_B, URL_B, URL_A]],
+  ]);
+
+  test('columns that may be something else are ambiguous', () => {
+    expect(() => values(unclear.join('\n'))).toThrow('ambiguous whether the "," on line 1 is part of the URL');
+    expect(() => values('from_ip,to_ip\n192.0.2.1,198.51.100.1')).toThrow('ambiguous');
+  });
+});
+
+test("MISP's events are read however they are wrapped", () => {
+  const Attribute = [A, B].map((value) => ({ type: 'domain', value, to_ids: true, deleted: value === B }));
+  const event = { uuid: '1', Tag: [{ name: 'tlp:red' }] };
+  const Event = { ...event, Attribute };
+  const searched = { response: { Attribute: Attribute.map((one) => ({ ...one, Event: event })) } };
+  const texts = [{ response: [{ Event }] }, [{ Event }], [Event], Event, searched].map((one) => JSON.stringify(one));
+  for (const text of [...texts, `${JSON.stringify({ Event })}\n${JSON.stringify({ Event: event })}`])
+    expect(statements(text), text).toMatchObject([{ value: A, tlp: 'RED' }]);
+});
+
+describe("a feed's answer", () => {
+  const [options] = feedsOptions.parse([{ name: 'block', type: 'list', url: 'https://feeds.example/' }]) as [FeedOptions];
+  function check(text: string) {
+    const response = { status: 200, headers: {}, body: Buffer.from(text) };
+    const feed = { get: (_: unknown, read: (answer: unknown) => unknown) => Promise.resolve(read(response)) };
+    return listReader(options).check(feed as unknown as FeedAccess);
+  }
+
+  test.each([
+    'Your IP 203.0.113.5 has been rate limited. Try again later.',
+    'Access denied.\nClient IP: 203.0.113.5',
+    'Forbidden\n203.0.113.5',
+    'Too many requests from you\nIP: 203.0.113.5\nHost: feeds.example',
+    'feeds.example is down for maintenance',
+    '{"type":"https://tools.ietf.org/html/rfc9110#section-15.5.2","title":"Unauthorized"}',
+    '{"success":false,"ip":"203.0.113.5"}',
+    '{"status":429,"data":["203.0.113.5"]}',
+  ])('%j is refused', (text) => expect(check(text)).rejects.toThrow('error message'));
+
+  test.each([
+    `${A}\n${B}\nbad_value`,
+    `${A} resolves to 192.0.2.1\n${B} C2 server`,
+    `type,value\ndomain,${A}\ndomain,${B}\nemail,me@c.example\nmutex,abc`,
+    JSON.stringify({ status: 200, message: 'OK', errors: [], data: [A, B] }),
+  ])('%j is taken', (text) => expect(check(text)).resolves.toContain('Entries: 2'));
 });
 
 test('a very long line takes no quadratic time', () => {

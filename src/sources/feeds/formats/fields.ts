@@ -1,8 +1,8 @@
-// What STIX and MISP have in common: loosely typed JSON, values whose type is declared, tags, and what another threatweir adds.
+// What the formats have in common: loosely typed JSON, values whose type is declared, tags, and what another threatweir adds.
 import { hashTypeOf, type HashType } from '../../../core/hashes.js';
 import { isJsonObject, type Json, type JsonObject } from '../../../core/json.js';
 import { readTime } from '../../../core/time.js';
-import { readOne, refang } from '../../../core/value.js';
+import { readOne, refang, whyNeverSeen } from '../../../core/value.js';
 import { digest } from '../../../records/kind.js';
 import { readTlp, strictest, type Tlp } from '../../../records/marking.js';
 import { FIRST_HAND_UNTIL } from '../../../records/relay.js';
@@ -31,6 +31,8 @@ export function readDeclared(type: DeclaredType, text: string): Listed[] | strin
     const urls = /^[^/]*:\/\//.test(refang(given)) ? [given] : ['http', 'https'].map((scheme) => `${scheme}://${given}`);
     const isLocator = urls.length === 1 || readOne(given.replace(/[/?#][^]*/, ''));
     found = isLocator ? urls.flatMap((url) => readOne(url)?.forms[0] ?? []).map((value) => ({ type, value })) : [];
+    const objection = found[0] && whyNeverSeen(found[0].value);
+    if (objection) return objection;
   } else {
     // Producers often put an address where a host's name belongs.
     const fits = (one: Listed): boolean => [hashTypeOf(one.value) ?? one.type, one.type === 'ip' && 'domain'].includes(type);
@@ -39,13 +41,24 @@ export function readDeclared(type: DeclaredType, text: string): Listed[] | strin
   return found.length > 0 ? found : `It is not ${NOUNS[type]}`;
 }
 
-const TLP_NAME = /\btlp[\s:_="-]{0,3}(amber[\s+_-]{0,3}strict|amber|red|green|clear|white)\b/gi;
+const GAP = String.raw`[^a-z\d]{0,8}`;
+const PROTOCOL = `tlp|traffic${GAP}light${GAP}protocol`;
+const LEVEL = `amber${GAP}strict|amber|red|green|clear|white`;
+const MENTION = new RegExp(PROTOCOL, 'i');
+const MARKING = new RegExp(
+  String.raw`(?<![a-z\d])(?:${PROTOCOL})(?:${GAP}(?:level|label|marking|classification|is|v?[12]\.0))?${GAP}(${LEVEL})(?![a-z\d])`,
+  'gi',
+);
+const URL_PATH = /(?:\w\.\w+|:\/)\/[^\s,;|"]*/g;
 
-/** The strictest TLP marking that is named anywhere in the texts. */
-export function tlpIn(texts: string[]): Tlp | undefined {
-  const levels = texts.flatMap((text) => [...text.matchAll(TLP_NAME)].map(([, level = '']) => level));
-  return strictest(...new Set(levels.map((level) => readTlp(level.replace(/[\s+_-]*strict/i, '+strict')))));
+/** The strictest TLP marking that the text names, however it is punctuated. The path of a URL names none. */
+export function markingIn(text: string): Tlp | undefined {
+  if (!MENTION.test(text)) return undefined;
+  const levels = Array.from(text.replace(URL_PATH, ' ').matchAll(MARKING), ([, level = '']) => level);
+  return strictest(...new Set(levels.map((level) => readTlp(level.replace(/[^a-z]*strict/i, '+strict')))));
 }
+
+export const tlpIn = (texts: string[]): Tlp | undefined => strictest(...new Set(texts.map(markingIn)));
 
 const GALAXY_TAG = /^(?:misp-galaxy:|mitre-attack:)([\w-]+)="?([^"]+)"?$/;
 const FAMILY_GALAXY = /^(?:malpedia|ransomware|banker|botnet|rat|stealer|backdoor|android|tool|wiper|cryptominers|exploit-kit)$/;

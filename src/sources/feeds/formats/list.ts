@@ -1,12 +1,13 @@
 // Reads a list of indicators as people and public feeds write it: plain text, CSV or JSON.
 import { Failure } from '../../../core/failure.js';
-import { isJsonObject } from '../../../core/json.js';
+import { isJsonObject, type Json, type JsonObject } from '../../../core/json.js';
 import type { Reading } from '../statement.js';
+import { objectsOf } from './fields.js';
 import { readCsv } from './list/csv.js';
 import { Found } from './list/found.js';
 import { documentsOnLines, isJson, isJsonLines, parseDocument, readJson, readJsonLines } from './list/json.js';
 import { readText } from './list/text.js';
-import { eventIn, readEvent } from './misp.js';
+import { readEvent } from './misp.js';
 import { isStix, readStix } from './stix.js';
 
 export interface ListOptions {
@@ -17,6 +18,24 @@ export interface ListOptions {
 /** Comments, or the start of a Markdown code block. */
 const NOTES_ABOVE = /^(?:(?:#|\/\/|```).*\n+){0,100}/;
 const MARKUP = /^\s*<(?:!doctype|!--|\?xml|[a-z][a-z\d]*[\s>])|^[ \t]*<(?:html|body)\b/i;
+
+/** MISP's events: one or a list, bare or as its API answers. An attribute that a search found comes with its own event. */
+function eventsIn(document: Json): JsonObject[] {
+  const answer = (isJsonObject(document) && document.response) || document;
+  return objectsOf(answer).flatMap<JsonObject>((one) => {
+    const event = isJsonObject(one.Event) ? one.Event : one;
+    if (event !== one && 'to_ids' in one) return { ...event, Attribute: [one] };
+    if (answer !== document && !('uuid' in one) && 'Attribute' in one)
+      return objectsOf(one.Attribute).map((attribute) => ({ ...objectsOf(attribute.Event)[0], Attribute: [attribute] }));
+    const signs = ['uuid' in event, 'Attribute' in event || 'Object' in event, event !== one];
+    return signs.filter(Boolean).length > 1 ? event : [];
+  });
+}
+
+function readEvents(events: JsonObject[]): Reading {
+  const read = events.map(readEvent);
+  return { entries: new Map([['', read.flatMap((one) => one.statements)]]), unusable: read.flatMap((one) => one.unusable) };
+}
 
 /**
  * Reads a list, or a STIX bundle with an entry for each indicator. Throws `bad_response` if the text is a web page or was cut short,
@@ -34,19 +53,13 @@ export function readDocument(given: string, { column }: ListOptions = {}): Readi
   }
   found.markAllBy(notes);
   const json = notes.replace(/.+/g, '') + text.slice(notes.length).replace(/\n```\s*$/, '');
-  if (isJsonLines(json)) {
-    if (isStix(parseDocument(/\S.*/.exec(json)?.[0] ?? ''))) return readStix(Array.from(documentsOnLines(json), ([one]) => one));
-    readJsonLines(json, column, found);
-  } else {
-    const document = parseDocument(json);
-    if (isStix(document)) return readStix(document);
-    const event = isJsonObject(document) && 'Event' in document && eventIn(document);
-    if (event) {
-      const { statements, unusable } = readEvent(event);
-      return { entries: new Map([['', statements]]), unusable };
-    }
-    readJson(document, column, found);
-  }
+  const hasLines = isJsonLines(json);
+  const first = parseDocument(hasLines ? (/\S.*/.exec(json)?.[0] ?? '') : json);
+  const whole = (): Json => (hasLines ? Array.from(documentsOnLines(json), ([one]) => one) : first);
+  if (isStix(first)) return found.reading(readStix(whole()));
+  if (eventsIn(first).length > 0) return found.reading(readEvents(eventsIn(whole())));
+  if (hasLines) readJsonLines(json, column, found);
+  else readJson(first, column, found);
   return found.reading();
 }
 

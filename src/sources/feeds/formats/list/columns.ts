@@ -3,7 +3,7 @@ import { groupBy } from '../../../../core/collections.js';
 import { Failure } from '../../../../core/failure.js';
 import { hashTypeOf } from '../../../../core/hashes.js';
 import { readListed } from '../../statement.js';
-import { mayBeFileName, readLine, type Line } from './line.js';
+import { isDefanged, mayBeFileName, readLine, type Line } from './line.js';
 import { isGeneralName, isIndicatorName, isOtherName, wordsOf } from './names.js';
 
 export interface Column {
@@ -14,6 +14,10 @@ export interface Column {
   parents?: string[];
   /** The first of its cells that are not blank. */
   samples: string[];
+  /** The column that makes a range of this one's address, and the sign that joins the two cells. */
+  rest?: { index: number; sign: '-' | '/' };
+  /** For the end or the netmask of a range, the index of the column with its start. */
+  partOf?: number;
 }
 
 /** A row's cells, by the index of their columns. */
@@ -27,12 +31,17 @@ export const SAMPLES = 200;
 
 export const isBlank = (cell: string): boolean => /^(?:[\s:?–—-]*|n\/?a|none|null|unknown)$/i.test(cell);
 
-/** A blank cell is ''. */
-export const cellOf = (cells: Cells, { index }: Column): string => (isBlank(cells[index] ?? '') ? '' : (cells[index] ?? ''));
+/** A blank cell is ''. The start of a range gives the whole range. */
+export function cellOf(cells: Cells, { index, rest }: Pick<Column, 'index' | 'rest'>): string {
+  const cell = isBlank(cells[index] ?? '') ? '' : (cells[index] ?? '');
+  const more = rest && cell && !cell.includes('/') && cellOf(cells, rest);
+  return more ? cell + rest.sign + more.replace(/^\//, '') : cell;
+}
 
 /** A cell that is one URL is taken whole, with any commas and spaces in it. */
 export function readCell(cell: string): Line {
-  const subjects = /^\w+:\/\//.test(cell) && !/\s[(#–-]|[,;]$/.test(cell) ? readListed(cell) : [];
+  const isUrl = /^\w+:\/\//.test(cell) && !/\s[(#–-]|[,;]$/.test(cell) && !(cell.endsWith('.') && isDefanged(cell));
+  const subjects = isUrl ? readListed(cell) : [];
   if (subjects.length > 0) return { subjects, skipped: [], hasWords: false };
   if (!cell.includes('\n')) return readLine(cell);
   const lines = cell.split('\n').map((line) => readCell(line.trim()));
@@ -108,7 +117,7 @@ export function candidatesAmong(columns: Column[]): Group[] {
   const hasFiles = columns.some((column) => hashTypesOf(column).length > 0);
   const namesFiles = (column: Column): boolean =>
     hasFiles && /^(?:file|name)$/i.test(column.name) && hashTypesOf(column).length === 0;
-  const open = columns.filter((column) => !isContext(column) && !namesFiles(column));
+  const open = columns.filter((column) => !isContext(column) && !namesFiles(column) && column.partOf === undefined);
   const general = open.filter((column) => isGeneralName(wordsOf(column.name)) && column.samples.some(isValues));
   const isNamedAndUsed = (column: Column): boolean =>
     hasIndicatorName(column) &&
@@ -119,7 +128,8 @@ export function candidatesAmong(columns: Column[]): Group[] {
 /** The columns to read. Without `wanted` there are several only if each is named for another type, such as `domain` and `ip`. */
 export function chooseColumns(columns: Column[], wanted: string | undefined): Group[] {
   if (wanted !== undefined) {
-    const chosen = columnsCalled(wanted.trim(), columns);
+    const called = columnsCalled(wanted.trim(), columns);
+    const chosen = called.filter(({ partOf }) => !called.some(({ index }) => index === partOf));
     const files = chosen.flatMap((column) => (column.name ? (fileNamedBy(column) ?? []) : []));
     return grouped(columns.filter((column) => chosen.includes(column) || files.includes(fileNamedBy(column) ?? '?')));
   }

@@ -1,9 +1,11 @@
 // Tells a table from a plain list by its first rows, and finds its separator and its header.
 import { groupBy } from '../../../../core/collections.js';
+import { Failure } from '../../../../core/failure.js';
 import { candidatesAmong, isBlank, isCalled, isValues, MAX_COLUMNS, readCell, type Column } from './columns.js';
 import { filledIn, firstRows, hasValues, MAX_SAMPLE_LENGTH, MAX_TITLE_ROWS, type Row } from './csv-rows.js';
-import { withoutComment } from './line.js';
-import { isIndicatorName, wordsOf } from './names.js';
+import { AD_RULE, mayBeFileName, withoutComment } from './line.js';
+import { isIndicatorName, isUrlName, mentionsIndicators, wordsOf } from './names.js';
+import { isMost, isStartName, withRanges } from './ranges.js';
 import { COMMENT, HOSTS_ADDRESS, linesOf } from './text.js';
 
 export interface Layout {
@@ -48,7 +50,8 @@ const isUrlWithQuery = (line: string): boolean => line.includes('://') && /[?=]/
 function splitsAlike(text: string, delimiter: string, fewestCellsIfAlone: number): boolean {
   const lines = [];
   for (const [line] of linesOf(text)) {
-    if (!COMMENT.test(line) && !HOSTS_ADDRESS.test(line) && !isUrlWithQuery(line)) lines.push(withoutComment(line));
+    if (![COMMENT, HOSTS_ADDRESS, AD_RULE].some((other) => other.test(line)) && !isUrlWithQuery(line))
+      lines.push(withoutComment(line));
     if (lines.length === SAMPLED_LINES) break;
   }
   const rows = firstRows(lines.join('\n'), delimiter);
@@ -67,7 +70,9 @@ function layoutOf(text: string, delimiter: string, wanted: string | undefined): 
   const widths = new Set(data.map(({ cells }) => cells.length));
   const below = ({ line }: Row): Row[] => rows.filter((row) => row.line > line);
   const isNamed = (name: string): boolean =>
-    isIndicatorName(wordsOf(name)) || !!wanted?.split(',').some((one) => isCalled(name, one));
+    isIndicatorName(wordsOf(name)) ||
+    (data.length > 0 && isStartName(wordsOf(name))) ||
+    !!wanted?.split(',').some((one) => isCalled(name, one));
   const namesValuesIn = (row: Row, others: Row[]): boolean =>
     row.cells.some((name, index) => isNamed(name) && others.some(({ cells }) => isValues(cells[index] ?? '')));
 
@@ -98,10 +103,39 @@ const kindOf = (cell: string): string[] =>
 /** Whether the rows only have several values each, which no column sets apart. A column of URLs may have references. */
 function isRunOfValues(layout: Layout): boolean {
   const columns = columnsOf(layout).filter(({ samples }) => samples.length > 0);
+  if (withRanges(columnsOf(layout)).some(({ rest }) => rest)) return false;
   const kinds = columns.map(({ samples }) => [...new Set(samples.flatMap(kindOf))]);
   const [hasWords, hasUrls] = [kinds.some(({ length }) => length === 0), kinds.some((kind) => kind.join() === 'url')];
   if (layout.rows.length === 1) return !hasWords || (!hasUrls && candidatesAmong(columns).length > 1);
   return !hasWords && !hasUrls && (new Set(kinds.flat()).size === 1 || kinds.some(({ length }) => length > 1));
+}
+
+/** A URL goes on after the name of a page, but hardly after that of another file. */
+const DOWNLOAD = /\.(?!php|aspx?|jsp|cgi|html?)[a-z]{2,4}$/i;
+const FIELD = /^$|^\d{1,4}([./-])\d\d?\1\d|^\d{10}$|^(?:malware|malicious|suspicious|phish|spam|scam|botnet|online|offline)/i;
+const isField = (cell: string): boolean =>
+  FIELD.test(cell) || (isValues(cell) && !mayBeFileName(cell)) || (/^\w+$/.test(cell) && mentionsIndicators(wordsOf(cell)));
+
+/** Whether the rows of a table without a header are whole URLs that have the separator in their paths. Throws if that is unclear. */
+function areWholeUrls({ delimiter, rows }: Layout, text: string, wanted: string | undefined): boolean {
+  const lines = text.split('\n');
+  const isInDoubt = ({ cells: [url = '', next = ''], line }: Row): boolean =>
+    /^[^\s"]+$/.test(lines[line - 1]?.trim() ?? '') &&
+    /^[^/]+\/\/[^/]+\/.*[^/]$/.test(url) &&
+    !DOWNLOAD.test(url) &&
+    !isField(next);
+  const doubtful = rows.filter(isInDoubt);
+  if (doubtful.length * 2 < rows.length || delimiter === '\t') return false;
+  if (wanted !== undefined) return isUrlName(wordsOf(wanted));
+  const goesOnAsPath = ({ cells }: Row): boolean => /\/|\.[a-z]\w{1,4}$/i.test(cells.slice(1).join());
+  if (isMost(doubtful, goesOnAsPath) || /^urls?$/i.test(lines[0]?.trim() ?? '')) return true;
+  throw new Failure(
+    'usage',
+    `It is ambiguous whether the ${JSON.stringify(delimiter)} on line ${doubtful[0]?.line} is part of the URL`,
+    {
+      remedy: 'Give --column url if each line is one URL, or --column 1 if it is a table. For a feed, set `column`.',
+    },
+  );
 }
 
 /** It is undefined for a plain list. */
@@ -115,6 +149,7 @@ export function findLayout(text: string, wanted: string | undefined): Layout | u
   const headed = layouts.find(({ header }) => header);
   if (headed) return headed;
   const even = layouts.find(({ delimiter }) => splitsAlike(sample, delimiter, 3));
+  if (even && !declared && areWholeUrls(even, sample, wanted)) return undefined;
   if (wanted !== undefined) return even ?? layouts.find((layout) => /^\d/.test(wanted) && widthOf(layout) > 1);
   return even && candidatesAmong(columnsOf(even)).length > 0 && !isRunOfValues(even) ? even : undefined;
 }

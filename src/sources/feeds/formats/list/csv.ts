@@ -4,13 +4,15 @@ import { isCalled, isValues, readCell, SAMPLES } from './columns.js';
 import { columnsOf, commonest, findLayout, type Layout } from './csv-layout.js';
 import { filledIn, hasValues, MAX_SAMPLE_LENGTH, rowsOf, type Row } from './csv-rows.js';
 import type { Found } from './found.js';
-import { isIndicatorName, wordsOf } from './names.js';
+import { headingAfter, isHeading, isUnder, type Heading } from './headings.js';
+import { isIndicatorName, isUrlName, mentionsIndicators, wordsOf } from './names.js';
 import { RowReader } from './rows.js';
-import { COMMENT, headsLookalikes, isHeading, isUnder } from './text.js';
+import { COMMENT } from './text.js';
 
 /** A list with one column has no separator. Its heading, if it has one, is its column's name. */
 function requireOnlyColumn(text: string, wanted: string): void {
   const lines = text.slice(0, MAX_SAMPLE_LENGTH).split('\n', SAMPLES);
+  if (isUrlName(wordsOf(wanted)) && lines.some((line) => /^\w+:\/\//.test(line))) return;
   if (wanted.trim() === '1' || lines.some((line) => isCalled(line, wanted)) || !/^\s*[^\s#]/m.test(lines.join('\n'))) return;
   throw new Failure('usage', `It has no column ${JSON.stringify(wanted)}, because no header has that name`, {
     remedy: 'Give --column the number of the column, or leave it out.',
@@ -33,23 +35,30 @@ function readRows(text: string, layout: Layout, wanted: string | undefined, foun
   let names = layout.header?.cells;
   let width = (names ?? commonest(layout.rows)[0]?.cells)?.length ?? 0;
   let reader = new RowReader(columnsOf(layout), wanted, found);
-  let [last, lookalikes, shortRows] = [undefined as Row | undefined, '', 0];
+  let [last, heading, shortRows] = [undefined as Row | undefined, undefined as Heading | undefined, 0];
 
   for (const row of rowsOf(text, delimiter)) {
     const { cells, line } = row;
     if (row.isUnclosed) throw cutShort(`a quote on line ${line} is never closed`);
     const only = filledIn(row) === 1 ? cells.join('') : '';
+    if (only && readCell(only).subjects.length === 0) found.markAllBy(only);
     if (line < firstLine) {
+      if (only.endsWith(':') && mentionsIndicators(wordsOf(only))) heading = headingAfter(heading, only);
       found.markAllBy(cells.join(' '));
       for (const cell of cells.filter(isValues)) found.skip(cell, 'It is above the header', line);
     } else if (names?.every((name, index) => name === cells[index]) || (cells.length === 1 && /^sep=|^[;!]/i.test(only))) {
       // A header that comes again, or a comment, says nothing.
     } else if (wanted === undefined && line > firstLine + 1 && beginsTable(row, last)) {
+      found.markAllBy(cells.join(' '));
       [names, width, reader] = [cells, cells.length, new RowReader(columnsOf({ header: row, rows: [] }), wanted, found)];
-    } else if (only && !/[.\d]/.test(only) && isHeading(only)) {
-      lookalikes = headsLookalikes(only) ? only : '';
-    } else if (only && lookalikes && isUnder(lookalikes, only, readCell(only).subjects)) {
-      found.skip(only, `It is under the heading "${lookalikes}"`, line);
+    } else if (only && !/\w\.[a-z]|\d{3}/i.test(only) && !hasValues(row) && isHeading(only)) {
+      heading = headingAfter(heading, only);
+    } else if (
+      heading &&
+      (only || (heading.kind === 'harmless' && hasValues(row))) &&
+      isUnder(heading, only, readCell(only).subjects)
+    ) {
+      found.skip(only || cells.join(delimiter), `It is under the heading "${heading.text}"`, line);
     } else {
       if (cells.length < width) shortRows++;
       reader.read(cells, line, cells.slice(width).some((cell) => cell && !cell.includes(' ')) ? splitUrl : undefined);
@@ -68,7 +77,7 @@ function readRows(text: string, layout: Layout, wanted: string | undefined, foun
 export function readCsv(text: string, wanted: string | undefined, found: Found): boolean {
   const layout = findLayout(text, wanted);
   if (layout) {
-    for (const [comment] of text.matchAll(/^(?:"?#|; |!).*/gm)) found.markAllBy(comment);
+    for (const [comment] of text.matchAll(/^ *(?:"?#|; |!).*/gm)) found.markAllBy(comment);
     readRows(text, layout, wanted, found);
   } else if (wanted !== undefined) requireOnlyColumn(text, wanted);
   return layout !== undefined;

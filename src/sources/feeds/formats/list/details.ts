@@ -1,8 +1,9 @@
 // Reads what the other cells of a row say of its indicators.
 import { readTime } from '../../../../core/time.js';
-import { readTlp, strictest } from '../../../../records/marking.js';
+import { readTlp, strictest, type Tlp } from '../../../../records/marking.js';
+import { markingIn } from '../fields.js';
 import { cellOf, type Cells, type Column } from './columns.js';
-import { markingIn, type Details } from './found.js';
+import type { Details } from './found.js';
 import { wordsOf } from './names.js';
 
 const HARMLESS = /^(?:benign|clean|harmless|known|good|goodware|safe|legitimate|allowed|false.positive)$/;
@@ -14,11 +15,28 @@ const namesIn = (cell: string): string[] =>
 /** Adds what a cell says to the details. It returns a reason if the row must not be taken. */
 type ReadDetail = (cell: string, details: Details) => string | void;
 
-const readMarking: ReadDetail = (cell, details) => {
-  const tlp = readTlp(cell) ?? markingIn(`TLP:${cell}`);
-  if (!tlp) return `Its marking ${quoted(cell)} is not one of TLP's`;
-  details.tlp = strictest(details.tlp, tlp);
-};
+const TLP_NAME = /\btlp\b|^traffic light protocol$/;
+const MARKING_NAME = new RegExp(`${TLP_NAME.source}|\\b(?:markings?|classification|sensitivity)$`);
+
+export const isMarkingName = (words: string): boolean => MARKING_NAME.test(words);
+
+/** The marking in a cell or in JSON under such a name, where RED alone is one. A classification may as well be "Red team". */
+export function markingUnder(words: string, text: string): Tlp | undefined {
+  const parts = text.split(/["\n]/).map((part) => (TLP_NAME.test(words) ? markingIn(`TLP:${part}`) : readTlp(part)));
+  return strictest(markingIn(`${words} ${text}`), ...new Set(parts));
+}
+
+/** Only a column that is itself named for TLP must have a marking. One such as `tlp.description` need not. */
+function markingReader({ name, parents = [] }: Column): ReadDetail | undefined {
+  const words = [name, ...parents].map(wordsOf).find(isMarkingName);
+  if (words === undefined) return undefined;
+  const isRequired = TLP_NAME.test(wordsOf(name));
+  return (cell, details) => {
+    const tlp = markingUnder(words, cell);
+    if (tlp) details.tlp = strictest(details.tlp, tlp);
+    return !tlp && isRequired ? `Its marking ${quoted(cell)} is not one of TLP's` : undefined;
+  };
+}
 
 const readVerdict: ReadDetail = (cell, details) => {
   const verdict = cell.toLowerCase();
@@ -38,8 +56,6 @@ const readExpiry: ReadDetail = (cell, details) => {
 };
 
 const BY_NAME: [name: RegExp, read: ReadDetail][] = [
-  [/\btlp\b|^traffic light protocol$/, readMarking],
-  [/^(?:marking|classification|sensitivity)$/, (cell, details) => (readTlp(cell) ? readMarking(cell, details) : undefined)],
   [/^verdict$/, readVerdict],
   [/^(?:active until|valid until|expires(?: at)?)$/, readExpiry],
   [/^to ids$/, (cell) => (/^(?:0|false|no|n)$/i.test(cell) ? 'Its to_ids is off' : undefined)],
@@ -53,7 +69,7 @@ const BY_NAME: [name: RegExp, read: ReadDetail][] = [
 /** Returns the function that gives a row's details, or else the reason why the row is not taken. */
 export function detailsReader(columns: Column[]): (cells: Cells) => Details | string {
   const readers = columns.flatMap((column) => {
-    const [, read] = BY_NAME.find(([name]) => name.test(wordsOf(column.name))) ?? [];
+    const read = markingReader(column) ?? BY_NAME.find(([name]) => name.test(wordsOf(column.name)))?.[1];
     return read ? { column, read } : [];
   });
   return (cells) => {

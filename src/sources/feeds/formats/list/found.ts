@@ -1,16 +1,11 @@
-import { readTlp, strictest, type Tlp } from '../../../../records/marking.js';
+import { whyNeverSeen } from '../../../../core/value.js';
+import { strictest, type Tlp } from '../../../../records/marking.js';
 import type { Listed, Reading, Statement, Unusable } from '../../statement.js';
+import { markingIn } from '../fields.js';
 
 export type Details = Omit<Statement, keyof Listed>;
 
 const LONGEST_QUOTE = 200;
-const MARKING = /(?<![\w/.-])TLP[:_ -]{0,3}(CLEAR|WHITE|GREEN|AMBER(?: ?[+-] ?STRICT)?|RED)\b/gi;
-
-/** The strictest TLP marking that the text mentions. */
-export function markingIn(text: string): Tlp | undefined {
-  if (!/tlp/i.test(text)) return undefined;
-  return strictest(...new Set([...text.matchAll(MARKING)].map(([, name = '']) => readTlp(name.replace(/ ?[+-] ?/, '+')))));
-}
 
 /** Collects what a list says. */
 export class Found {
@@ -22,7 +17,8 @@ export class Found {
     for (const { type, value, sha256, md5 } of subjects) {
       // A literal with all its fields takes half the memory of an object that gets them later.
       const statement = type === 'file' ? { type, value, sha256, md5, line } : { type, value, line };
-      if (value.includes('\ufffd')) this.skip(value, 'It has bytes that are not UTF-8', line);
+      const objection = value.includes('\ufffd') ? 'It has bytes that are not UTF-8' : type === 'url' && whyNeverSeen(value);
+      if (objection) this.skip(value, objection, line);
       else this.statements.push(details ? Object.assign(statement, details) : statement);
     }
   }
@@ -33,12 +29,16 @@ export class Found {
 
   /** A marking in a title, a comment or a footer applies to the whole list. */
   markAllBy(text: string): void {
-    const tlp = markingIn(text);
+    this.markAll(markingIn(text));
+  }
+
+  markAll(tlp: Tlp | undefined): void {
     if (tlp) this.tlp = strictest(this.tlp, tlp);
   }
 
-  reading(): Reading {
-    if (this.tlp) for (const statement of this.statements) statement.tlp = strictest(statement.tlp, this.tlp);
-    return { entries: new Map([['', this.statements]]), unusable: this.unusable };
+  /** What was collected, or else what another format's reader has `read`, with the marking of the whole list. */
+  reading(read: Reading = { entries: new Map([['', this.statements]]), unusable: this.unusable }): Reading {
+    if (this.tlp) for (const statement of [...read.entries.values()].flat()) statement.tlp = strictest(statement.tlp, this.tlp);
+    return read;
   }
 }

@@ -1,7 +1,9 @@
 // Reads JSON as a table. Each object or text in a list is a row, and the keys that lead to a value name its column.
 import { describe, Failure } from '../../../../core/failure.js';
 import { isJsonObject, nestsDeeperThan, type Json, type JsonObject } from '../../../../core/json.js';
+import { textOf } from '../fields.js';
 import { isBlank, isValues, MAX_COLUMNS, SAMPLES, type Cells, type Column } from './columns.js';
+import { isMarkingName, markingUnder } from './details.js';
 import type { Found } from './found.js';
 import { isIndicatorName, isOtherName, wordsOf } from './names.js';
 import { RowReader } from './rows.js';
@@ -91,6 +93,7 @@ class Table {
   private *wrapped(wrapper: JsonObject, place: Place): Generator<Cells> {
     for (const [key, value] of Object.entries(wrapper)) {
       const words = wordsOf(key);
+      if (isMarkingName(words)) this.found.markAll(markingUnder(words, JSON.stringify(value)));
       if (isJsonObject(value) && !isKeyed(value)) yield* this.wrapped(value, this.at(place, key));
       else if (Array.isArray(value) ? !MARKINGS.test(key) : isJsonObject(value) || (isIndicatorName(words) && words !== 'url'))
         yield* this.rowsAt(value, this.at(place, key), []);
@@ -155,13 +158,31 @@ class Table {
   }
 }
 
+/** Whether a field of a document says that the request failed. */
+function tellsOfFailure(words: string, value: Json): boolean {
+  if (/^errors?(?: (?:message|msg|description))?$/.test(words)) return !!value && JSON.stringify(value).length > 2;
+  if (/^(?:success|ok)$/.test(words)) return value === false;
+  return (
+    /^(?:status|code|status code|result)$/.test(words) &&
+    typeof value !== 'object' &&
+    /^(?:[45]\d\d\b|error|fail)/i.test(String(value))
+  );
+}
+
+/** The last two signs are a message without a list, and the `type` of RFC 9457's problem details. */
+function isError(document: JsonObject): boolean {
+  const fields = Object.entries(document);
+  if (fields.some(([key, value]) => tellsOfFailure(wordsOf(key), value))) return true;
+  const hasMessage = fields.some(([key, value]) => value && /^(?:message|msg|detail)$/i.test(key));
+  return (hasMessage || /^(?:https?|about|urn):/.test(textOf(document['type']))) && !wrapsLists(document);
+}
+
 function requireList(document: Json): void {
   if (!isJsonObject(document)) return;
   if (document['type'] === 'regex' && 'list' in document)
     throw new Failure('usage', 'It is a warning list of regular expressions, and not of values');
-  const error = document['error'] ?? document['errors'] ?? (wrapsLists(document) ? undefined : document['message']);
-  if (error && JSON.stringify(error).length > 2)
-    throw new Failure('bad_response', `It is an error message, and not a list: ${JSON.stringify(error).slice(0, 200)}`);
+  if (!isKeyed(document) && isError(document))
+    throw new Failure('bad_response', `It is an error message, and not a list: ${JSON.stringify(document).slice(0, 200)}`);
 }
 
 /** `rows` is read twice. The first pass finds the columns, since any row may bring a new one. */

@@ -21,7 +21,7 @@ const TYPED = anyOf(
   'url uri domain host hostname fqdn ip ipv4 ipv6 ipaddr ipaddress address cidr prefix network range subnet hash md5 sha1 sha256',
 );
 const QUALIFIER = anyOf('file name sum dst dest destination src source remote c2 malicious defanged port of compromise related');
-const ROLE = anyOf('c2 c&c cnc server payload download dropper loader sample phishing');
+const ROLE = anyOf('c2 c&c cnc server payload download dropper loader sample phishing infrastructure');
 const [GENERAL_NAME, TYPED_NAME] = [madeOf(GENERAL, QUALIFIER), madeOf(TYPED, QUALIFIER)];
 
 /** Things that look like indicators and are none. */
@@ -41,6 +41,19 @@ export const isGeneralName = (words: string): boolean => GENERAL_NAME.test(words
 /** Whether the name is a general one, or one such as `dst_ip` or `SHA-256`. */
 export const isIndicatorName = (words: string): boolean =>
   isGeneralName(words) || (TYPED_NAME.test(words) && !isOtherName(words));
+
+/** Whether the name is one such as `url` or `Phishing URLs`, and not `Domain or URL`. */
+export const isUrlName = (words: string): boolean =>
+  /\bur[il]s?\b/.test(words) && !TYPED.test(words.replace(/\bur[il]s?\b|\baddress\b/g, ''));
+
+const HARMLESS = /\b(?:legit(?:imate)?|benign|harmless|known good|victims?|(?:non|not) malicious)\b/;
+
+/** Whether a heading or a label says that its values are harmless. "Sites imitating legitimate ones" does not. */
+export function isHarmlessName(words: string): boolean {
+  const at = words.search(HARMLESS);
+  const isOwn = at >= 0 && !/(?<!follow|host)ing\b|\b(?:malicious|c2|fake|that|to|against)\b/.test(words.slice(0, at));
+  return isOwn || /\b(?:do not|don t|never) block\b|\bnot be blocked\b|^false positives?$/.test(words);
+}
 
 export const isLookalikeName = (words: string): boolean => LOOKALIKE.test(words);
 

@@ -1,5 +1,6 @@
 // Reads the indicators in the rows of a table.
 import { fileOf, type Listed } from '../../statement.js';
+import { markingIn } from '../fields.js';
 import {
   ambiguous,
   cellOf,
@@ -12,10 +13,11 @@ import {
   type Column,
   type Group,
 } from './columns.js';
-import { detailsReader } from './details.js';
+import { detailsReader, isMarkingName, markingUnder } from './details.js';
 import type { Found } from './found.js';
-import { NO_VALUE } from './line.js';
-import { isGeneralName, isIndicatorName, isLookalikeName, wordsOf } from './names.js';
+import { asUrls, NO_VALUE } from './line.js';
+import { isGeneralName, isIndicatorName, isLookalikeName, isUrlName, wordsOf } from './names.js';
+import { isMost, withRanges } from './ranges.js';
 
 /** The hashes as one file, unless two are of one type. */
 function asOneFile(subjects: Listed[]): Listed[] {
@@ -33,26 +35,41 @@ function isTypeColumn({ name, samples }: Column): boolean {
 
 const isOtherType = (type = ''): boolean => isLookalikeName(wordsOf(type)) || /^(?:port|comment|text|other)$/.test(type);
 
+/** A value of such a type may be a hash or a URL. One that reads as a domain is a file's name. */
+const FILE_TYPE = /^(?:\w+ )?(?:file|hash|md5|sha\d+|script|executable|document|archive)s?(?: (?:hash|md5|sha\d+))*$/;
+
+/** Whether each row has its own marking in this column. */
+const hasMarkings = ({ name, samples }: Column): boolean =>
+  isMarkingName(wordsOf(name)) ||
+  /\b(?:tag|label)s?\b/.test(wordsOf(name)) ||
+  (!name && isMost(samples, (cell) => !!markingIn(cell)));
+
 /** Chooses among a table's columns, and then reads its rows. */
 export class RowReader {
   private readonly groups: Group[];
   private readonly others: Column[];
   private readonly types: Column[];
   private readonly hashes: Column[];
+  private readonly urls: Column[];
+  private readonly markings: Column[];
+  private readonly isMixed: boolean;
   private readonly detailsOf: ReturnType<typeof detailsReader>;
 
   constructor(
-    columns: Column[],
+    given: Column[],
     private readonly wanted: string | undefined,
     private readonly found: Found,
   ) {
+    const columns = withRanges(given);
     this.groups = chooseColumns(columns, wanted);
     const chosen = this.groups.flat();
     const rest = columns.filter((column) => !chosen.includes(column));
-    const isMixed = chosen.map(({ name }) => wordsOf(name)).some((words) => isGeneralName(words) || !isIndicatorName(words));
+    this.isMixed = chosen.map(({ name }) => wordsOf(name)).some((words) => isGeneralName(words) || !isIndicatorName(words));
     this.others = wanted === undefined ? rest.filter((column) => !isContext(column)) : [];
-    this.types = isMixed ? rest.filter(isTypeColumn) : [];
-    this.hashes = isMixed ? hashColumns(rest) : [];
+    this.types = rest.filter(isTypeColumn);
+    this.urls = chosen.filter(({ name }) => isUrlName(wordsOf(name)));
+    this.markings = rest.filter(hasMarkings);
+    this.hashes = this.isMixed ? hashColumns(rest) : [];
     this.detailsOf = detailsReader(rest);
   }
 
@@ -73,20 +90,38 @@ export class RowReader {
 
   /** A row without an indicator may be a footer with a marking, or have its value in the wrong column. */
   private readOtherRow(cells: Cells, line?: number): void {
-    if (cells.filter(Boolean).length <= 2) this.found.markAllBy(cells.join(' '));
+    this.found.markAllBy(cells.filter((_, at) => !this.markings.some(({ index }) => index === at)).join(' '));
+    const isEntry =
+      this.groups.flat().some((column) => /^\S+$/.test(cellOf(cells, column))) ||
+      cells.some((cell = '') => !/\s/.test(cell) && /\w[.@\\]\w|[\da-f]{16}/i.test(cell));
+    if (!isEntry || cells.filter(Boolean).length <= 2)
+      for (const column of this.markings) {
+        const [words, cell] = [wordsOf(column.name), cellOf(cells, column)];
+        this.found.markAll(isMarkingName(words) ? markingUnder(words, cell) : markingIn(cell));
+      }
     for (const cell of this.others.map((column) => cellOf(cells, column)).filter(isValues))
       this.found.skip(cell, 'It is not in the column of indicators', line);
   }
 
   private subjectsOf(group: Group, cells: Cells, line?: number): Listed[] {
     const type = this.types.map((column) => cellOf(cells, column)).findLast(Boolean);
+    const declared = type ? wordsOf(type) : '';
     const subjects: Listed[] = [];
     for (const column of group) {
-      for (const part of this.partsOf(cellOf(cells, column), type, line)) {
+      const isUrl =
+        isIndicatorName(declared) && !isGeneralName(declared)
+          ? isUrlName(declared)
+          : this.urls.includes(column) || isUrlName(declared);
+      for (const part of this.partsOf(cellOf(cells, column), this.isMixed ? type : undefined, line)) {
         const read = readCell(part);
-        for (const subject of read.subjects) subjects.push(subject);
+        for (const subject of isUrl ? asUrls(read.subjects, part) : read.subjects) {
+          if (subject.type === 'domain' && this.isMixed && FILE_TYPE.test(declared))
+            this.found.skip(part, `Its type is ${declared}`, line);
+          else subjects.push(subject);
+        }
         for (const { text, reason } of read.skipped) this.found.skip(text, reason, line);
-        if (read.subjects.length + read.skipped.length === 0) this.found.skip(part, NO_VALUE, line);
+        if (read.subjects.length + read.skipped.length === 0)
+          this.found.skip(part, declared ? `${NO_VALUE}. Its type is ${declared}` : NO_VALUE, line);
       }
     }
     if (group.length > 1) return asOneFile(subjects);
