@@ -36,6 +36,7 @@ test('what would block or silence the world is refused, and what the documentati
     '172.0.0.0/10',
     '8.0.0.0/8',
     '::/0',
+    'hqqp://evil.example/',
   ];
   const fine = ['evil.example', 'evil.github.io', '192.0.2.0/24', '198.51.100.7', '2001:db8::/32'];
   expect(refusedAmong([...world, ...fine], whyRefused)).toEqual(world);

@@ -129,7 +129,10 @@ export function addIndicators(services: ListingServices, given: string[], option
     const [reason] = subjects.flatMap((subject) => whyRefused(subject) ?? []);
     if (!reason) return subjects;
     throw new Failure('refused', `${quoted(one)} cannot be an indicator, so nothing was added. ${reason}`, {
-      remedy: 'Listing it would block far more than a threat.',
+      remedy:
+        subjects[0]?.type === 'url'
+          ? 'Give the URL as a browser would ask for it.'
+          : 'Listing it would block far more than a threat.',
     });
   });
   const { expires } = options;

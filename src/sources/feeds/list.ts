@@ -71,19 +71,22 @@ async function unpack(options: FeedOptions, body: Buffer): Promise<Buffer> {
 }
 
 /** An error message names a few hosts at most, such as the client's address and the server's name. */
-const FEW_VALUES = { besideProse: 3, besideUnreadable: 10 };
+const FEW_VALUES = 10;
+const MAX_ERROR_BYTES = 100_000;
 
-/** The line that makes an answer look like an error message, if one does. */
-function signOfError({ entries, unusable }: Reading): Unusable | undefined {
+/** The line that makes an answer look like an error message, if one does. Of values on a line of their own, that has one address at most. */
+function signOfError({ entries, unusable }: Reading, body: Buffer): Unusable | undefined {
   const statements = entries.get('') ?? [];
   if (statements.length === 0) return unusable[0];
-  if (statements.length > FEW_VALUES.besideUnreadable) return undefined;
-  const unreadable = unusable.filter(
-    ({ reason, line }) => [NO_VALUE, IN_PROSE].includes(reason) && !(line && statements.some((one) => one.line === line)),
+  if (statements.length > FEW_VALUES || body.length > MAX_ERROR_BYTES) return undefined;
+  const lines = body.toString().split(/\r\n?|\n/);
+  const alone = statements.filter(
+    ({ type, line = 0 }) => type === 'file' || !/\S +[^\s#;]/.test(lines[line - 1]?.replace(/\s[#;].*/, '') ?? ''),
   );
-  if (unreadable.length >= statements.length) return unreadable[0];
-  if (statements.length > FEW_VALUES.besideProse) return undefined;
-  return unreadable.find(({ text, reason }) => reason === IN_PROSE || /\p{L} \S+ \p{L}|\p{L} \p{L}+[.!]$/u.test(text));
+  if (alone.length > 1 || alone.some(({ type }) => type !== 'ip')) return undefined;
+  return unusable.find(
+    ({ reason, line }) => [NO_VALUE, IN_PROSE].includes(reason) && !statements.some((one) => one.line === line),
+  );
 }
 
 async function parse(options: FeedOptions, packed: Buffer): Promise<{ reading: Reading; endsInLine: boolean }> {
@@ -91,7 +94,7 @@ async function parse(options: FeedOptions, packed: Buffer): Promise<{ reading: R
   const outcome = input.body.length > LARGE_BODY_BYTES ? await parseInThread(input) : parseList(input);
   if (!('reading' in outcome))
     throw new Failure(outcome.code, `The list was not taken. ${outcome.message}`, { remedy: outcome.remedy });
-  const first = signOfError(outcome.reading);
+  const first = signOfError(outcome.reading, input.body);
   if (!first) return outcome;
   const problem = countOf(outcome.reading) > 0 ? 'few indicators beside other text' : 'no indicator';
   const example = `${JSON.stringify(first.text.slice(0, 100))}: ${first.reason}`;

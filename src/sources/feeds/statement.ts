@@ -2,7 +2,7 @@
 import { prefixLength, isIpv6, readAddressRange, specialUseOf } from '../../core/address.js';
 import { hasRealSuffix, isPublicSuffix, MAX_DOMAIN_LENGTH } from '../../core/domain.js';
 import { hashTypeOf, isEmptyFileHash } from '../../core/hashes.js';
-import { readValue, refang } from '../../core/value.js';
+import { readValue, refang, whyNeverSeen } from '../../core/value.js';
 import type { Tlp } from '../../records/marking.js';
 import type { SubjectType } from '../../records/sighting.js';
 
@@ -91,10 +91,10 @@ const WIDEST_ALLOWED = 7;
 
 const PUBLIC_SUFFIX = 'It is a public suffix, under which anyone can have a name';
 
-/** Why listing the subject would block far more than a threat. It is undefined for a subject that may be listed. */
+/** Why listing the subject would block far more than a threat, or nothing. It is undefined for a subject that may be listed. */
 export function whyRefused({ type, value }: Listed): string | undefined {
   if (type === 'domain' && isPublicSuffix(value, true)) return PUBLIC_SUFFIX;
-  if (type !== 'ip') return undefined;
+  if (type !== 'ip') return type === 'url' ? whyNeverSeen(value) : undefined;
   const widest = isIpv6(value) ? WIDEST.ipv6 : WIDEST.ipv4;
   if (prefixLength(value) < widest) return `It is wider than /${widest}`;
   const use = specialUseOf(value);

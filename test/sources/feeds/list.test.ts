@@ -395,6 +395,8 @@ describe("a feed's answer", () => {
 
   test.each([
     `${A}\n${B}\nbad_value`,
+    `${A}\nthis is not an indicator\n${B}\nnor is this one\n???`,
+    '192.0.2.1 # a scanner\nthis is not an indicator\n192.0.2.2',
     `${A} resolves to 192.0.2.1\n${B} C2 server`,
     `type,value\ndomain,${A}\ndomain,${B}\nemail,me@c.example\nmutex,abc`,
     JSON.stringify({ status: 200, message: 'OK', errors: [], data: [A, B] }),
