@@ -144,7 +144,7 @@ test("the pipeline runs with only the examples' grants and ACLs, by OAUTHBEARER,
     'SELECT FROM streams',
     'SELECT FROM billing_statements',
     'DELETE FROM detections',
-    'DELETE FROM allow_list',
+    'DELETE FROM open_gaps',
     'CREATE TEMP TABLE t ()',
   ])
     await expect(analyst(statement), statement).rejects.toThrow('permission denied');

@@ -37,7 +37,7 @@ async function serve(...known) {
 test('a tag holds until an indicator or an allowance changes or ends', async () => {
   const { learn, get, client, sql } = await serve(
     pages.listing('isac', '192.0.2.0/31', { last_seen: iso(1) }),
-    pages.listing('isac', '192.0.2.9', { expires_at: iso(-60 / 86_400), last_seen: iso(2) }),
+    pages.listing('isac', '192.0.2.9', { expires_at: iso(-1 / 48), last_seen: iso(2) }),
   );
   const path = '/v1/export/edl?type=ip&limit=9';
   const changed = await client(path);
@@ -60,10 +60,10 @@ test('a tag holds until an indicator or an allowance changes or ends', async () 
   await sql('UPDATE indicator_queue SET due_at = now()');
   expect(await changed()).toBe('192.0.2.0/31\n192.0.2.9\n');
 
-  const recent = await client(`/v1/export/edl?type=ip&since=${Math.ceil((Date.now() - Date.parse(iso(1))) / 1000) + 600}s`);
-  vi.useFakeTimers({ toFake: ['Date'], shouldAdvanceTime: true, now: Date.now() + 61_000 });
+  const recent = await client(`/v1/export/edl?type=ip&since=${Math.ceil((Date.now() - Date.parse(iso(1))) / 1000) + 2400}s`);
+  vi.useFakeTimers({ toFake: ['Date'], shouldAdvanceTime: true, now: Date.parse(iso(-1 / 48)) + 1000 });
   expect([await changed(), await changed()]).toEqual(['192.0.2.0/31\n', undefined]);
-  vi.setSystemTime(Date.now() + 600_000);
+  vi.setSystemTime(Date.now() + 2_400_000);
   expect(await recent()).toBe('');
 });
 

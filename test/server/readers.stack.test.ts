@@ -119,7 +119,7 @@ test('a large export outlasts the time limit and finds every row, and one that n
   socket.destroy();
 
   // Slow lookups keep this export waiting, midway, for longer than the time limit and the stall limit.
-  const unlock = await lock('url_analyses');
+  const unlock = await lock('url_keys');
   const response = await get('/v1/export/csv?family=common&type=sha1');
   const numbers = numbersIn(response);
   await Promise.all([1, 2].map(() => expectRefused(get('/v1/lookup?q=http://a.example/'), /time limit/)));

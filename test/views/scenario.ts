@@ -23,6 +23,15 @@ function scan(id, processedAge, classification, hashes, details = {}) {
 }
 
 const changes = () => [
+  // Listings of each type, one that is removed, hashes that are linked, and allowances of which one is taken back.
+  ...['listed.example', 'a.allowed.example', '198.51.100.7', '2001:db8::/48', 'http://listed.example/é', file(3).md5].map(
+    (value) => pages.listing('isac', value, { families: ['Zeta', 'alpha'], tlp: 'GREEN', expires_at: iso(-5) }),
+  ),
+  pages.listing('isac', 'listed.example', { action: 'remove' }),
+  ...['allowed.example', '198.51.100.0/24', file(5).md5, '2001:db8::/32'].map((value) =>
+    pages.listing('top', value, { action: 'allow' }),
+  ),
+  pages.listing('top', '2001:db8::/32', { action: 'disallow' }),
   // Changed verdicts, stored out of order.
   ...[
     ['known', 1],
