@@ -42,10 +42,10 @@ export function requestFor(name: FormatName, given: ExportRequest): ExportReques
 }
 
 /** The header is held back until the database has answered, so that an outage gives an error and not an empty list. */
-export async function* framed<Page>(
+export async function* framed<T>(
   writer: Pick<Writer, 'head' | 'tail'>,
-  pages: AsyncIterable<Page>,
-  render: (page: Page) => Promise<string> | string,
+  pages: AsyncIterable<T>,
+  render: (page: T) => Promise<string> | string,
 ): Text {
   let head = writer.head ?? '';
   for await (const page of pages) {
@@ -86,19 +86,20 @@ async function* candidates(
     yield rows.filter(({ id }) => unwritten.size === 0 || !unwritten.has(id)).map((row) => toIndicator(row, active_for));
 }
 
-type Written = { indicator: Indicator; output: string | Line[] };
+/** Some indicators, and how to write one. Each is written only when its turn comes, so that little outlives a garbage collection. */
+type Page = { indicators: Indicator[]; write(indicator: Indicator): string | Line[] };
 
-async function* withoutRepeats(pages: AsyncIterable<Written[]>): Text {
+async function* withoutRepeats(pages: AsyncIterable<Page>): Text {
   const keys = new Set<string>();
   const isFirst = ({ key }: Line): boolean => key === undefined || (!keys.has(key) && !!keys.add(key));
-  for await (const page of pages)
-    yield page.map(({ output }) => textOf(typeof output === 'string' ? output : output.filter(isFirst))).join('');
+  const firstsOf = (output: string | Line[]): string => textOf(typeof output === 'string' ? output : output.filter(isFirst));
+  for await (const page of pages) yield page.indicators.map((indicator) => firstsOf(page.write(indicator))).join('');
 }
 
-async function* newestOf(pages: AsyncIterable<Written[]>, limit: number, shortfall: Shortfall): Text {
+async function* newestOf(pages: AsyncIterable<Page>, limit: number, shortfall: Shortfall): Text {
   const newest = new NewestLines(limit);
   for await (const page of pages) {
-    for (const { indicator, output } of page) newest.add(indicator, output as Line[]);
+    for (const indicator of page.indicators) newest.add(indicator, page.write(indicator) as Line[]);
     yield '';
   }
   const lines = newest.lines();
@@ -128,7 +129,7 @@ export function exportIndicators(
     wantedAmong: async (values) => wantedOf(await assess(sql, subjectTypeOf(type ?? 'file'), values, options)),
   });
 
-  async function* pages(): AsyncGenerator<Written[]> {
+  async function* pages(): AsyncGenerator<Page> {
     for await (const page of candidates(sql, store, request, options, now)) {
       const wanted = wantedOf(page);
       if (announcedTlp && wanted.some(({ marking }) => marking && strictest(marking.tlp, announcedTlp) !== announcedTlp))
@@ -138,10 +139,7 @@ export function exportIndicators(
         wanted.flatMap(({ subject }) => (cutsOut.includes(subject.type) ? subject : [])),
       );
       await writer.prepare?.(sql, wanted, []);
-      yield wanted.map((indicator) => ({
-        indicator,
-        output: writer.write(indicator, allowed.get(indicator.subject.value) ?? []),
-      }));
+      yield { indicators: wanted, write: (one) => writer.write(one, (allowed.size > 0 && allowed.get(one.subject.value)) || []) };
     }
   }
   return framed(writer, limit ? newestOf(pages(), limit, shortfall) : withoutRepeats(pages()), String);
