@@ -1,5 +1,7 @@
+import { execFile } from 'node:child_process';
 import { once } from 'node:events';
 import { connect } from 'node:net';
+import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
 import { DAY } from '../../src/core/time.js';
 import { open } from '../support/backends.js';
@@ -140,9 +142,9 @@ test('an export that fails midway does not look complete, even in HTTP/1.0', asy
   await expect(response.text()).rejects.toThrow('terminated');
   await running.logged('An export failed midway, and its connection was cut');
 
-  const socket = connect(Number(new URL(running.url).port), '127.0.0.1').resume();
-  socket.write(`GET /v1/export/csv HTTP/1.0\r\nHost: 127.0.0.1\r\nAuthorization: Bearer ${API_TOKEN}\r\n\r\n`);
-  await expect(once(socket, 'close')).rejects.toMatchObject({ code: 'ECONNRESET' });
+  // A socket of Node's takes a reset for the end if it comes together with the last data. Curl's 56 is a failure to receive.
+  const flags = ['--http1.0', '--silent', '--noproxy', '*', '--output', '/dev/null', '--oauth2-bearer', API_TOKEN];
+  await expect(promisify(execFile)('curl', [...flags, `${running.url}/v1/export/csv`])).rejects.toMatchObject({ code: 56 });
 });
 
 test('on PGlite a slow reader ends at the time limit, and the pipeline goes on', async () => {
