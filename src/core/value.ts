@@ -17,6 +17,9 @@ export const NO_INDICATOR = `This is not an MD5, SHA-1, SHA-256, URL, host name 
 
 export const SEVERAL_VALUES = 'This looks like several values. Give each as an argument, a line of input or an item of its own.';
 
+/** A value as a message quotes it. */
+export const quoted = (given: string): string => JSON.stringify(given.slice(0, 200));
+
 const INVISIBLE = /[\u200b\u2060\ufeff\u00ad]/g;
 const SCHEME = /^[a-z][a-z\d+.-]*:\/\//i;
 const HOST_NAME = /^(?:[\p{L}\p{N}\p{M}_-]{1,63}[.。]){1,126}\p{L}[\p{L}\p{N}\p{M}-]{0,62}\.?$/u;

@@ -11,7 +11,7 @@ import { readAllowEntries, type AllowEntry } from './allow-entries.js';
 import { findIndicators } from './find.js';
 import { hashesOf } from './subjects/file.js';
 import { similarUrls } from './url-keys.js';
-import { readValue, SEVERAL_VALUES, type Value } from '../core/value.js';
+import { quoted, readValue, SEVERAL_VALUES, type Value } from '../core/value.js';
 
 export type Decision = Omit<AllowDecision, keyof Envelope>;
 
@@ -23,8 +23,6 @@ export interface AllowChange {
   reason?: string;
   expires?: number;
 }
-
-const quoted = (given: string): string => JSON.stringify(given.slice(0, 200));
 
 const wildcard = (given: string): Failure =>
   new Failure('usage', `${quoted(given)} has a wildcard, which would allow nothing`, {

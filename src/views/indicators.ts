@@ -35,6 +35,9 @@ export const FACTS = [
   ] as const),
 ];
 
+/** The markings as an SQL array, from the least strict to the most. */
+export const TLP_ARRAY = `ARRAY['${TLPS.join("', '")}']`;
+
 /** The sightings that make their subject an indicator. The many harmless files that only a Worker has seen have none. */
 export const MAKES_INDICATOR = `role IN ('verdict', 'superseded') AND (verdict ${IS_BAD} OR NOT is_private)`;
 
@@ -110,7 +113,7 @@ export function assessment(sql: IndicatorSql, type: SubjectType, sightings: stri
   ${sql.distinct('actors', isName)} AS actors, ${sql.distinct('cves', isCve)} AS cves,
   ${sql.distinct('threat_names', isName)} AS threat_names, first_seen, last_seen,
   ${['listed_at', 'expires_at', 'relayed_until'].map(ifBad).join(', ')}, updated_at, was_bad,
-  (ARRAY['${TLPS.join("', '")}'])[strictness] AS tlp, nullif(is_marked, false) AS is_marked, allowed, has_private, is_indicator
+  (${TLP_ARRAY})[strictness] AS tlp, nullif(is_marked, false) AS is_marked, allowed, has_private, is_indicator
 FROM (
   SELECT subject, max(allowed) AS allowed,
     CASE WHEN max(allowed) IS NOT NULL THEN 'known'

@@ -3,10 +3,10 @@ import { groupBy, upTo } from '../../core/collections.js';
 import { Failure } from '../../core/failure.js';
 import { readTextFile, readTextStream } from '../../core/text-file.js';
 import { isoTime } from '../../core/time.js';
+import { quoted } from '../../core/value.js';
 import {
   addIndicators,
   importIndicators,
-  quoted,
   type Added,
   type AddOptions,
   type ListingServices,

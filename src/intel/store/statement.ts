@@ -1,11 +1,8 @@
 // The statement that stores a batch of indicators. sql/0023-indicators.sql says what the columns mean.
 import { BOOKKEEPING_SECONDS } from '../../backends/database/old-rows.js';
-import { TLPS } from '../../records/marking.js';
 import type { SubjectType } from '../../records/sighting.js';
-import { activeUntil, FACTS } from '../../views/indicators.js';
+import { activeUntil, FACTS, TLP_ARRAY } from '../../views/indicators.js';
 import { SEPARATOR } from '../../views/sightings.js';
-
-const TLP_ARRAY = `ARRAY['${TLPS.join("', '")}']`;
 
 const KEPT_WITHOUT_SIGHTINGS = ['sha256', 'md5', 'size', 'first_seen', 'last_seen', 'updated_at', 'was_bad', 'tlp'];
 const UNPUBLISHED = ['listed_at', 'relayed_until', 'updated_at', 'was_bad'];

@@ -5,7 +5,7 @@ import { domainsAround } from '../../core/domain.js';
 import { Failure } from '../../core/failure.js';
 import { isEmptyFileHash } from '../../core/hashes.js';
 import type { TimeSpec } from '../../core/time.js';
-import { readValue, SEVERAL_VALUES } from '../../core/value.js';
+import { quoted, readValue, SEVERAL_VALUES } from '../../core/value.js';
 import { readAllowEntries } from '../../intel/allow-entries.js';
 import { findCovering } from '../../intel/covering.js';
 import { findIndicators, type IndicatorOptions } from '../../intel/find.js';
@@ -15,7 +15,7 @@ import { recordDecisions } from '../../records/recorder.js';
 import { leftOutPages } from '../../sources/feeds/left-out.js';
 import { checkSourceName, compareListings, type Difference, type Lister } from '../../sources/feeds/listings.js';
 import { heldMarkings, Markings, tightened } from '../../sources/feeds/markings.js';
-import { readListed, whyRefused, type Listed, type Reading } from '../../sources/feeds/statement.js';
+import { namesOf, readListed, whyRefused, type Listed, type Reading } from '../../sources/feeds/statement.js';
 import { dropOlderVersions, withRevocations } from './versions.js';
 
 /** Without a recorder nothing is written, as in a dry run. */
@@ -43,8 +43,6 @@ export interface Added extends Pick<Difference, 'counts' | 'taken' | 'refused'> 
 export const LISTINGS = 'listings';
 
 const CHECKED_AT_ONCE = 10_000;
-
-export const quoted = (given: string): string => JSON.stringify(given.slice(0, 200));
 
 export const isFeed = ({ config }: ListingServices, source: string): boolean =>
   config.feeds.some(({ name }) => name.toLowerCase() === source.toLowerCase());
@@ -74,8 +72,7 @@ export const valuesByType = (subjects: Listed[]): Record<string, string[]> =>
   Object.fromEntries([...groupBy(subjects, ({ type }) => type)].map(([type, some]) => [type, some.map(({ value }) => value)]));
 
 /** The values under which the allow-list may have a subject, apart from those that only the database knows. */
-const namesOf = ({ type, value, sha256, md5 }: Listed): string[] =>
-  type === 'domain' ? domainsAround(value) : [value, sha256 ?? value, md5 ?? value];
+const allowableAs = (subject: Listed): string[] => (subject.type === 'domain' ? domainsAround(subject.value) : namesOf(subject));
 
 async function allowedAmong(sql: Sql, all: Listed[], options: IndicatorOptions): Promise<Set<string>> {
   const allowed = new Set<string>();
@@ -83,8 +80,8 @@ async function allowedAmong(sql: Sql, all: Listed[], options: IndicatorOptions):
   const types = new Set(rows.map(({ type }) => (/^(?:md5|sha)/.test(type) ? 'file' : type)));
   const possible = all.filter(({ type, value }) => types.has(type) || isEmptyFileHash(value));
   for (const some of chunks(possible, CHECKED_AT_ONCE)) {
-    const entries = new Set((await readAllowEntries(sql, new Set(some.flatMap(namesOf)))).map(({ value }) => value));
-    for (const subject of some) if (namesOf(subject).some((name) => entries.has(name))) allowed.add(subject.value);
+    const entries = new Set((await readAllowEntries(sql, new Set(some.flatMap(allowableAs)))).map(({ value }) => value));
+    for (const subject of some) if (allowableAs(subject).some((name) => entries.has(name))) allowed.add(subject.value);
     const { ip = [], file, url } = valuesByType(some);
     for (const [address, covering] of await findCovering(sql, ip, options)) if (covering.allowed) allowed.add(address);
     for (const [value, { allowedAs }] of await findIndicators(sql, { file, url }, options)) if (allowedAs) allowed.add(value);

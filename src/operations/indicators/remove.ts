@@ -1,6 +1,6 @@
 // Takes back what one source has listed.
 import { Failure } from '../../core/failure.js';
-import { readValue } from '../../core/value.js';
+import { quoted, readValue } from '../../core/value.js';
 import { findIndicators } from '../../intel/find.js';
 import { hashesOf } from '../../intel/subjects/file.js';
 import { similarUrls } from '../../intel/url-keys.js';
@@ -8,7 +8,7 @@ import type { Services } from '../../pipeline/services.js';
 import { recordDecisions } from '../../records/recorder.js';
 import { removeListings, type ListingRow } from '../../sources/feeds/listings.js';
 import { readListed, type Listed } from '../../sources/feeds/statement.js';
-import { isFeed, LISTINGS, quoted, seeingAll, subjectsOf, valuesByType } from './add.js';
+import { isFeed, LISTINGS, seeingAll, subjectsOf, valuesByType } from './add.js';
 import { describeSources } from './list.js';
 
 type RemovingServices = Pick<Services, 'config' | 'backends' | 'recorder'>;

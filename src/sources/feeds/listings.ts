@@ -7,7 +7,7 @@ import { isAhead, isoOf, isoTime } from '../../core/time.js';
 import { normaliseUrl } from '../../core/url.js';
 import { strictest, type Tlp } from '../../records/marking.js';
 import { isListed, readHeld, readStanding, type Held, type ListingRow } from './held.js';
-import { whyNotAllowed, whyRefused, type Listed, type Reading, type Statement, type Unusable } from './statement.js';
+import { namesOf, whyNotAllowed, whyRefused, type Listed, type Reading, type Statement, type Unusable } from './statement.js';
 
 export type { ListingRow };
 
@@ -252,7 +252,7 @@ export async function removeListings(
   const [named, found, gone] = [new Set(given.map(({ value }) => value)), new Set<string>(), [] as Held[]];
   for await (const part of readStanding(database, remover.source)) {
     for (const held of part) {
-      const names = [held.value, held.sha256, held.md5].filter((name): name is string => name !== null && named.has(name));
+      const names = namesOf(held).filter((name) => named.has(name));
       for (const name of names) found.add(name);
       if (subjects === 'all' || names.length > 0) gone.push(held);
     }

@@ -4,20 +4,17 @@ import type { Database } from '../../backends/database/database.js';
 import { isoOf, isoTime } from '../../core/time.js';
 import { strictest, type Tlp } from '../../records/marking.js';
 import { readStanding, type Held, type ListingRow } from './held.js';
+import { namesOf, type Named } from './statement.js';
 
 export interface Marking {
   tlp?: Tlp | null;
   isPrivate?: boolean;
 }
 
-type Named = { value: string; sha256?: string | null; md5?: string | null };
-
 const stricter = (a: Marking, b: Marking = {}): Marking => ({
   tlp: strictest(a.tlp, b.tlp),
   isPrivate: !!a.isPrivate || !!b.isPrivate,
 });
-
-const namesOf = ({ value, sha256, md5 }: Named): string[] => [value, sha256 ?? value, md5 ?? value];
 
 /** The strictest marking of each value. A file goes by any of its hashes. */
 export class Markings {

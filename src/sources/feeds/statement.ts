@@ -14,6 +14,11 @@ export interface Listed {
   md5?: string;
 }
 
+export type Named = { value: string; sha256?: string | null; md5?: string | null };
+
+/** The values that a subject goes by: its own, and a file's other hashes. They may repeat. */
+export const namesOf = ({ value, sha256, md5 }: Named): string[] => [value, sha256 ?? value, md5 ?? value];
+
 /** What is said of one subject. Its times are Unix seconds. What it leaves out comes from the feed's options or the command's flags. */
 export interface Statement extends Listed {
   verdict?: 'malicious' | 'suspicious';

@@ -2,7 +2,7 @@
 import { isJsonObject, type Json, type JsonObject } from '../../../core/json.js';
 import { readTime } from '../../../core/time.js';
 import { FIRST_HAND_UNTIL } from '../../../records/relay.js';
-import { fileOf, type Listed, type Reading, type Statement, type Unusable } from '../statement.js';
+import { fileOf, namesOf, type Listed, type Reading, type Statement, type Unusable } from '../statement.js';
 import { distinct, entryOf, fromPeer, namesInTags, objectsOf, textOf, textsOf } from './fields.js';
 import { StixContext, versionOf } from './stix-context.js';
 import { readPattern, readProperty, type Finding } from './stix-pattern.js';
@@ -106,12 +106,10 @@ export function observedIn(object: JsonObject): { text: string; found: Finding }
   });
 }
 
-const keysOf = ({ value, sha256, md5 }: Listed): string[] => [value, sha256 ?? value, md5 ?? value];
-
 /** Observables count only where there are no indicators. Beside those they may be anything that was seen, such as a victim. */
 function addObservables(reading: Reading, objects: JsonObject[], context: StixContext): void {
   const areMeant = reading.entries.size === 0;
-  const listed = new Set([...reading.entries.values()].flat().flatMap(keysOf));
+  const listed = new Set([...reading.entries.values()].flat().flatMap(namesOf));
   for (const object of objects) {
     for (const { text, found } of observedIn(object)) {
       if (typeof found === 'string') {
@@ -121,7 +119,7 @@ function addObservables(reading: Reading, objects: JsonObject[], context: StixCo
         const statements = reading.entries.get(id) ?? [];
         reading.entries.set(id, statements);
         for (const subject of found) statements.push({ ...subject, tlp });
-      } else if (!found.flatMap(keysOf).some((key) => listed.has(key))) {
+      } else if (!found.flatMap(namesOf).some((key) => listed.has(key))) {
         reading.unusable.push({ text, reason: 'It was observed, and none of the indicators beside it calls it a threat' });
       }
     }
