@@ -11,9 +11,12 @@ export interface SimilarUrl {
   level: 'exact' | 'near';
 }
 
-interface KnownUrl {
-  url: string;
-  canonical: CanonicalUrl;
+/** URLs by their keys. */
+type KnownUrls = Map<string, { url: string; canonical: CanonicalUrl }[]>;
+
+interface Wanted {
+  given: string;
+  keys: string[];
 }
 
 const URLS_AT_ONCE = 2000;
@@ -21,8 +24,13 @@ const URLS_AT_ONCE = 2000;
 const UNKEYED = 'FROM threatweir.url_keys WHERE url_key IS NULL';
 const BY_KEY = 'SELECT url FROM threatweir.url_keys WHERE url_key = ANY ($1)';
 
+export function knownUrls(urls: Iterable<string>): KnownUrls {
+  const known = [...new Set(urls)].sort().map((url) => ({ url, canonical: canonicalise(url) }));
+  return groupBy(known, ({ canonical }) => urlKey(canonical));
+}
+
 /** The stored URLs that may be similar to the given ones, by their keys. */
-async function candidates(sql: Sql, wanted: { given: string; keys: string[] }[]): Promise<Map<string, KnownUrl[]>> {
+async function candidates(sql: Sql, wanted: Wanted[]): Promise<KnownUrls> {
   const keys = wanted.flatMap((one) => one.keys);
   // The row of null says that some URL lacks its key. That one is found by its host, so a search never waits for the writer.
   let rows = await sql.query<{ url: string }>(`${BY_KEY} UNION ALL SELECT NULL WHERE EXISTS (SELECT ${UNKEYED})`, [keys]);
@@ -30,8 +38,7 @@ async function candidates(sql: Sql, wanted: { given: string; keys: string[] }[])
     const hosts = [...new Set(wanted.map(({ given }) => canonicalise(given).host))];
     rows = await sql.query(`${BY_KEY} UNION ALL SELECT url ${UNKEYED} AND (host = ANY ($2) OR host IS NULL)`, [keys, hosts]);
   }
-  const stored = [...new Set(rows.map(({ url }) => url))].sort().map((url) => ({ url, canonical: canonicalise(url) }));
-  return groupBy(stored, ({ canonical }) => urlKey(canonical));
+  return knownUrls(rows.map(({ url }) => url));
 }
 
 /** The stored URLs that have the key of one of these. Among them are all that differ from one only in scheme, user, fragment or letter case. */
@@ -40,23 +47,33 @@ export async function urlsWithSameKey(sql: Sql, urls: string[]): Promise<string[
   return [...(await candidates(sql, wanted)).values()].flat().map(({ url }) => url);
 }
 
+/** The keys under which the URLs that are the same as `url` are known. With `near`, those that are near too. */
+export function keysToSeek(url: string, near: boolean): string[] {
+  const canonical = canonicalise(url);
+  return near ? [...new Set(nearKeys(canonical))] : [urlKey(canonical)];
+}
+
+/** The known URLs that are the same as `given`, or with `near` are near to it. `keys` are its `keysToSeek`. */
+export function similarAmong(known: KnownUrls, { given, keys }: Wanted, near: boolean): SimilarUrl[] {
+  if (!keys.some((key) => known.has(key))) return [];
+  const seen = canonicalise(given);
+  return keys
+    .flatMap((key) => known.get(key) ?? [])
+    .flatMap(({ url, canonical }) => {
+      const level = compareUrls(seen, canonical);
+      return level === 'exact' || (level && near) ? { url, level } : [];
+    });
+}
+
 /** For each of `urls` that has any, the stored URLs that are the same. With `near`, those that are near too. */
 export async function similarUrls(sql: Sql, urls: Iterable<string>, near: boolean): Promise<Map<string, SimilarUrl[]>> {
-  const keysOf = (url: CanonicalUrl): string[] => (near ? [...new Set(nearKeys(url))] : [urlKey(url)]);
-  const wanted = Array.from(urls, (given) => ({ given, keys: keysOf(canonicalise(given)) }));
+  const wanted = Array.from(urls, (given) => ({ given, keys: keysToSeek(given, near) }));
   const found = new Map<string, SimilarUrl[]>();
   for (const some of chunks(wanted, URLS_AT_ONCE, ({ keys }) => keys.length)) {
-    const byKey = await candidates(sql, some);
-    for (const { given, keys } of byKey.size > 0 ? some : []) {
-      if (!keys.some((key) => byKey.has(key))) continue;
-      const canonical = canonicalise(given);
-      const similar = keys
-        .flatMap((key) => byKey.get(key) ?? [])
-        .flatMap((known) => {
-          const level = compareUrls(canonical, known.canonical);
-          return level === 'exact' || (level && near) ? { url: known.url, level } : [];
-        });
-      if (similar.length > 0) found.set(given, similar);
+    const known = await candidates(sql, some);
+    for (const one of some) {
+      const similar = similarAmong(known, one, near);
+      if (similar.length > 0) found.set(one.given, similar);
     }
   }
   return found;
