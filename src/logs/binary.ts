@@ -1,6 +1,7 @@
 // Tells text from bytes in which a search for words would find nothing, whatever they hold. Both take bytes as Latin-1.
 /* eslint-disable no-control-regex */
 import { isUtf8 } from 'node:buffer';
+import { Failure } from '../core/failure.js';
 
 /** The control characters that a terminal's output does not have. */
 const CONTROL = /[\0-\x06\x0e-\x1a\x1c-\x1f]/;
@@ -35,6 +36,11 @@ function hasNoise(bytes: string, kinds: number): boolean {
 /** Whether a file that begins with `start` is not text. A short one cannot show many kinds of control characters. */
 export const isBinaryFile = (start: string): boolean =>
   BINARY_START.test(start) || hasNoise(start, start.length < 256 && !isUtf8(Buffer.from(start, 'latin1')) ? 2 : 6);
+
+export const whyNotText = (start: string): Failure | undefined =>
+  isBinaryFile(start)
+    ? new Failure('refused', 'The log is not text', { remedy: 'Save it as CSV, JSON or XML in UTF-8.' })
+    : undefined;
 
 /** Whether some of a record is not text, as when an archive or UTF-16 was appended to a log. */
 export const holdsBinary = (raw: string): boolean =>
