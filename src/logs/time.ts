@@ -1,6 +1,7 @@
-import { HOUR, isoTime, readTime } from '../core/time.js';
+import { isoTime, readTime } from '../core/time.js';
 import { plainName } from './extract/split-urls.js';
 import type { LogRecord } from './log.js';
+import { timeSpanOf, type TimeSpan } from './time-text.js';
 
 /** The fields that hold an event's time, the likeliest first. */
 const TIME_FIELDS = (
@@ -28,20 +29,10 @@ export function timeOf(record: LogRecord): string | null {
   return seconds === undefined ? text : isoTime(seconds);
 }
 
-/** The zone that is furthest ahead of UTC. */
-const MOST_AHEAD = 14 * HOUR;
-
-/** The ways of writing a time that leave no doubt of its date, each with the form in which `readTime` reads it. */
-const SPELLINGS: [RegExp, string][] = [
-  [/^(\d{4})\/(\d\d)\/(\d\d)/, '$1-$2-$3'],
-  [/^(\d\d?)\/([a-z]{3})\/(\d{4})[: ]/i, '$1 $2 $3 '],
-  [/^([a-z]{3}) +(\d\d?),? (\d{4}) (\d\d:\d\d:\d\d)(?:\.\d+)?/i, '$2 $1 $3 $4'],
-];
+export { timeSpanOf, type TimeSpan };
 
 /** The earliest Unix second at which the event may have happened. That is 0 if its time is missing, has no year, is not understood or is in the future. */
 export function earliestTimeOf(record: LogRecord): number {
-  const text = SPELLINGS.reduce((time, [pattern, form]) => time.replace(pattern, form), timeOf(record) ?? '');
-  const leeway = /(?:Z|GMT|UTC|[+-]\d\d:?\d\d)$/.test(text) ? 0 : MOST_AHEAD;
-  const earliest = (readTime(text) ?? 0) - leeway;
+  const earliest = timeSpanOf(timeOf(record))?.earliest ?? 0;
   return earliest > Date.now() / 1000 ? 0 : Math.max(0, earliest);
 }
