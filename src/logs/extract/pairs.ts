@@ -1,5 +1,6 @@
 // Parses a line of CEF, LEEF or key=value pairs, behind any header. Every part of the line ends up in some field.
 import { FREE_TEXT, type Field } from './fields.js';
+import { ESCAPED_TAB } from './unwrap.js';
 
 export interface Pairs {
   syntax: 'cef' | 'leef' | 'kv';
@@ -11,6 +12,7 @@ export interface Pairs {
 /** Check Point writes a colon and a quote where others write an equals sign. */
 const KEY = String.raw`([A-Za-z_@][\w.()-]{0,99})(?:=|:(?="))`;
 const SEPARATED_KEY = new RegExp(String.raw`([ \t|;,])${KEY}`, 'g');
+const ESCAPED_SEPARATOR = new RegExp(`(?:${ESCAPED_TAB.source})(?=${KEY})`, 'g');
 const QUOTED = /"[^"\\]*(?:\\[^][^"\\]*)*"|'[^']*'(?=[\s,;|\]]|$)/y;
 const QUOTED_VALUES = /[=:]"[^"\\]*(?:\\[^][^"\\]*)*"/g;
 
@@ -58,6 +60,12 @@ const withoutCefEscapes = (value: string): string =>
 
 /** Undefined unless the line has a header of CEF or LEEF, or at least two pairs. */
 export function readPairs(line: string): Pairs | undefined {
+  const [tab] = line.includes('\t') ? [] : (line.match(ESCAPED_SEPARATOR) ?? []);
+  const pairs = tab && readUnescaped(line.replace(ESCAPED_SEPARATOR, '\t'));
+  return pairs && pairs.separator === '\t' ? { ...pairs, separator: tab } : readUnescaped(line);
+}
+
+function readUnescaped(line: string): Pairs | undefined {
   const cef = CEF_HEADER.exec(line);
   const header = cef ?? LEEF_HEADER.exec(line);
   if (header) {

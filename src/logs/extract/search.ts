@@ -1,10 +1,11 @@
 // Finds the hashes, URLs and hosts in the fields of a log event.
 import { hasRealSuffix } from '../../core/domain.js';
-import { hashTypeOf } from '../../core/hashes.js';
 import { isJsonObject, type Json } from '../../core/json.js';
 import { readOne } from '../../core/value.js';
 import type { Held } from '../held.js';
+import { BASE64 } from './encodings.js';
 import { flatten, FREE_TEXT, MAX_JSON_DEPTH, type Field } from './fields.js';
+import { hashesIn } from './hashes.js';
 import { hostsIn, isAddress, type Host } from './hosts.js';
 import { readPairs } from './pairs.js';
 import { joinUrl, plainName } from './split-urls.js';
@@ -38,8 +39,6 @@ const MAX_LAYERS = 6;
 const MAX_UNWRAPPED = 16_000_000;
 const MAX_FINDS = 10_000;
 
-/** A whole word of hex digits that is not Sysmon's hash of the import table. */
-const HASH = /(?<![\da-z])(?<!imphash=)(?:[\da-f]{64}|[\da-f]{40}|[\da-f]{32})(?![\da-z])/gi;
 const URL_FIELD = /(?:url|uri|referr?er|link)s?(?:[._](?:full|original))?$/i;
 const HOLDS_JSON = /\{\s*"|^\s*\[\s*"/;
 
@@ -120,7 +119,7 @@ class EventSearch implements Found {
   }
 
   private mayHoldAny(text: string): boolean {
-    return text.length >= 32 || text.includes('/') || text.includes('%') || this.mayHoldHost(text);
+    return text.length >= BASE64.shortest || text.includes('/') || text.includes('%') || this.mayHoldHost(text);
   }
 
   private mayHoldHost(text: string): boolean {
@@ -132,7 +131,6 @@ class EventSearch implements Found {
       this.field = name;
       this.seen = undefined;
     }
-    if (hashTypeOf(text)) return this.add('hash', text, [text.toLowerCase()]);
     if (text.startsWith('/'))
       for (const url of joinUrl(name, text, () => partsIn(scope))) this.inLayer(url, () => this.text(name, url, true, 'split'));
     this.text(name, text, isNamed || (text.includes('/') && URL_FIELD.test(name)));
@@ -140,7 +138,7 @@ class EventSearch implements Found {
 
   private text(name: string, text: string, isUrl: boolean, urlPlace: Find['place'] = 'url'): void {
     if (this.finds.length === MAX_FINDS) return void (this.isPartial = true);
-    for (const hash of (text.length >= 32 && text.match(HASH)) || []) this.add('hash', hash, [hash.toLowerCase()]);
+    for (const hash of hashesIn(text)) this.add('hash', hash.text, hash.forms);
     const hasSlash = text.includes('/');
     const starts = hasSlash || isUrl ? urlStarts(text) : NO_STARTS;
     if (hasSlash || isUrl) {

@@ -1,7 +1,10 @@
-// Undoes one layer of escaping or wrapping. A new kind of either is one more entry in `UNWRAPPERS`.
+// Undoes one layer of escaping or wrapping. A new kind of either is one more entry in `UNWRAPPERS`. If it can hide a host or a hash,
+// filter/byte-scan.ts must know of it too.
 import { unescape } from 'node:querystring';
 import { decodeEntities } from '../../api/xml.js';
+import { sum } from '../../core/collections.js';
 import { refang } from '../../core/value.js';
+import { BASE64, decodeRun, HEX } from './encodings.js';
 
 interface Unwrapper {
   /** A quick check for what the layer looks like. */
@@ -26,10 +29,40 @@ function percentDecoded(text: string): string[] {
   });
 }
 
-/** An unwrapper for a wrapping that `pattern` matches, with the wrapped text as its first group. */
-function wrappedIn(pattern: RegExp, decode: (inner: string) => string): Unwrapper {
+/** An unwrapper for a wrapping that `pattern` matches. `decode` gets the match and its groups. */
+function wrappedIn(pattern: RegExp, decode: (...match: string[]) => string | string[]): Unwrapper {
   const all = new RegExp(pattern, 'g');
-  return { sign: pattern, unwrap: (text) => Array.from(text.matchAll(all), ([, inner = '']) => decode(inner)) };
+  return { sign: pattern, unwrap: (text) => [...text.matchAll(all)].flatMap((match) => decode(...match)) };
+}
+
+/** A tab as a forwarder escapes it: rsyslog, syslog-ng, BSD's syslogd and others. */
+export const ESCAPED_TAB = /[#\\]011|\\t|\\x09|\^I|<(?:009|011|TAB)>/;
+
+/** Any control character in the same ways. */
+const ESCAPED_CONTROL = /[#\\]0[0-3][0-7]|\\[nrt]|\\x[01][\da-f]|\^[IJM]|<(?:0[01]\d|TAB|CR|LF)>/;
+
+/** A backslash in a Windows path is no escape. */
+const PATH_OR_CONTROL = new RegExp(String.raw`((?<![\w\\])(?:[A-Za-z]:|\\)\\[^\s#^<]*)|${ESCAPED_CONTROL.source}`, 'g');
+
+/** Each becomes a tab, which ends a word and separates pairs. */
+export const withoutEscapedControls = (text: string): string => text.replace(PATH_OR_CONTROL, (_, path?: string) => path ?? '\t');
+
+/** URL Defense writes `*` for a character that it has moved to the end of the link, and `**` and a digit of Base64 for several. */
+function withMovedCharacters(url: string, moved: string): string {
+  const marks = /\*(?:\*[\w-])?/g;
+  const lengthOf = (mark: string): number => (mark === '*' ? 1 : 2 + (BASE64.values[mark.charCodeAt(2)] as number));
+  const characters = Array.from(Buffer.from(moved, 'base64url').toString());
+  // The length of a run is known to be given in characters, and also in bytes.
+  const isInBytes = sum((url.match(marks) ?? []).map(lengthOf)) > characters.length;
+  let next = 0;
+  return url.replace(marks, (mark) => {
+    let run = '';
+    for (let length = 0; length < lengthOf(mark) && next < characters.length; next++) {
+      run += characters[next] as string;
+      length = isInBytes ? Buffer.byteLength(run) : length + 1;
+    }
+    return run || mark;
+  });
 }
 
 /** A dot in brackets, or a colon of an IPv6 address. */
@@ -43,11 +76,15 @@ const UNWRAPPERS: Record<string, Unwrapper> = {
   'the entities of XML and HTML': { sign: /&(?:amp|quot|#\w{1,7});/, unwrap: (text) => [decodeEntities(text)] },
   'percent-encoding, as in Safe Links': { sign: /%(?:2[05fF]|3[aAdD])/, unwrap: percentDecoded },
   defanging: { sign: DEFANGED, unwrap: (text) => [refang(text)] },
-  'URL Defense, version 2': wrappedIn(/[?&]u=(https?-3A__[\w.-]+)/, (inner) =>
-    unescape(inner.replaceAll('-', '%').replaceAll('_', '/')),
+  'control characters that a forwarder has escaped': { sign: ESCAPED_CONTROL, unwrap: (text) => [withoutEscapedControls(text)] },
+  'URL Defense, version 2': wrappedIn(/[?&]u=(https?-3A__[\w.-]+)/, (_, url = '') =>
+    unescape(url.replaceAll('-', '%').replaceAll('_', '/')),
   ),
-  'URL Defense, version 3': wrappedIn(/\/v3\/__(https?:[^\s;]{1,8192})__;/, (inner) => inner.replace(/:\/+/, '://')),
-  'Base64 that begins with "http"': wrappedIn(/(aHR0c[\w+/-]{10}[\w+/-]*)/, (inner) => Buffer.from(inner, 'base64').toString()),
+  'URL Defense, version 3': wrappedIn(/\/v3\/__((?:https?|ftp):\S{1,8192}?)__;([\w-]*)/, (_, url = '', moved = '') =>
+    withMovedCharacters(url.replace(/:\/+/, '://'), moved),
+  ),
+  Base64: wrappedIn(new RegExp(String.raw`[\w+/-]{${BASE64.shortest}}[\w+/-]*`), (run) => decodeRun(BASE64, run)),
+  hex: wrappedIn(new RegExp(String.raw`[\dA-Fa-f]{${HEX.shortest}}[\dA-Fa-f]*`), (run) => decodeRun(HEX, run)),
 };
 
 const SIGNS = Object.values(UNWRAPPERS).map(({ sign }) => sign.source);

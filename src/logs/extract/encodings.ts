@@ -1,0 +1,78 @@
+// Decodes the text in a run of Base64 or hex digits, such as a command. Most such runs are words, paths or random bytes, so a run is
+// decoded only if some of it gives text.
+
+interface Encoding {
+  name: BufferEncoding;
+  /** The value of each digit, by its character code. */
+  values: Uint8Array;
+  bitsInDigit: number;
+  /** How many digits give a whole number of bytes. */
+  groupLength: number;
+  /** How many groups in a row must give text. */
+  leastGroups: number;
+  /** The fewest digits that are worth decoding. */
+  shortest: number;
+}
+
+/** The value of each digit in these alphabets, by its character code. */
+function valuesOf(...alphabets: string[]): Uint8Array {
+  const values = new Uint8Array(256);
+  for (const digits of alphabets) for (let value = 0; value < digits.length; value++) values[digits.charCodeAt(value)] = value;
+  return values;
+}
+
+const LETTERS_AND_DIGITS = 'ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789';
+
+export const BASE64: Encoding = {
+  ...{ name: 'base64', values: valuesOf(`${LETTERS_AND_DIGITS}+/`, `${LETTERS_AND_DIGITS}-_`) },
+  ...{ bitsInDigit: 6, groupLength: 4, leastGroups: 3, shortest: 15 },
+};
+
+export const HEX: Encoding = {
+  ...{ name: 'hex', values: valuesOf('0123456789abcdef', '0123456789ABCDEF') },
+  ...{ bitsInDigit: 4, groupLength: 2, leastGroups: 12, shortest: 32 },
+};
+
+/** Zero counts, since UTF-16 is half zeros, and since it separates the arguments of a command. */
+const IS_TEXT = Uint8Array.from({ length: 256 }, (_, byte) => Number(/[\0\t\n\r -~]/.test(String.fromCharCode(byte))));
+
+function isTextAt({ values, bitsInDigit, groupLength }: Encoding, text: string, at: number): boolean {
+  let bits = 0;
+  for (let place = 0; place < groupLength; place++)
+    bits = (bits << bitsInDigit) | (values[text.charCodeAt(at + place)] as number);
+  return IS_TEXT[bits >> 16] === 1 && IS_TEXT[(bits >> 8) & 255] === 1 && IS_TEXT[bits & 255] === 1;
+}
+
+/** Each stretch is checked from its end, so that one group that gives no text rules out all the stretches that hold it. */
+function holdsText(encoding: Encoding, text: string, from: number, to: number): boolean {
+  const { groupLength, leastGroups } = encoding;
+  for (let start = from; start + leastGroups * groupLength <= to;) {
+    let at = start + (leastGroups - 1) * groupLength;
+    while (at >= start && isTextAt(encoding, text, at)) at -= groupLength;
+    if (at < start) return true;
+    start = at + groupLength;
+  }
+  return false;
+}
+
+/** The bytes as UTF-8, or if many are zeros as UTF-16, which may begin at an odd byte. What is not text becomes a space. */
+function textOf(bytes: Buffer): string {
+  const zeros = [0, 0];
+  for (let at = bytes.indexOf(0); at >= 0 && at < bytes.length; at++) if (bytes[at] === 0) (zeros[at & 1] as number)++;
+  const [even = 0, odd = 0] = zeros;
+  const isWide = Math.abs(even - odd) > bytes.length / 4;
+  const text = isWide
+    ? Buffer.concat([bytes.subarray(even > odd ? 1 : 0), Buffer.alloc(1)]).toString('utf16le')
+    : bytes.toString();
+  return text.replace(/(?:(?![\t\n\r])[\p{Cc}\p{Cs}\ufffd])+/gu, ' ');
+}
+
+const NOTHING: string[] = [];
+
+/** The texts in the run of digits between `from` and `to`. Other characters may stand before them, so each alignment is tried. */
+export function decodeRun(encoding: Encoding, text: string, from = 0, to = text.length): string[] {
+  let texts = NOTHING;
+  for (let start = from; start < from + encoding.groupLength; start++)
+    if (holdsText(encoding, text, start, to)) texts = [...texts, textOf(Buffer.from(text.slice(start, to), encoding.name))];
+  return texts;
+}
