@@ -14,7 +14,7 @@ const SETTINGS = {
   threads: '1',
 };
 
-async function openDuckdb(settings: Record<string, string> = {}): Promise<DuckDBInstance> {
+export async function openDuckdb(settings: Record<string, string> = {}): Promise<DuckDBInstance> {
   const { DuckDBInstance } = await import('@duckdb/node-api');
   return DuckDBInstance.create(':memory:', { ...SETTINGS, ...settings });
 }

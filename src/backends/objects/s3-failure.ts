@@ -14,6 +14,8 @@ export function statusOf(error: unknown): number | undefined {
 /** The first rule that matches the HTTP status and the store's error code, such as "403 AccessDenied", decides. */
 const RULES: [RegExp, FailureCode, string][] = [
   [/NoSuchBucket/, 'not_found', 'Create the bucket, or correct s3.bucket.'],
+  [/InvalidObjectState/, 'refused', 'The object is in Glacier or an archive tier. Restore it with `aws s3api restore-object`.'],
+  [/^412/, 'refused', 'The object changed while it was read. Try again.'],
   // The SDK learns the store's time from this refusal, so a retry succeeds.
   [/RequestTimeTooSkewed/, 'unavailable', "Set this host's clock."],
   [/ExpiredToken|TokenRefreshRequired/, 'unavailable', 'Renew the AWS credentials, unless their provider does so by itself.'],

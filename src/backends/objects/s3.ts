@@ -22,6 +22,9 @@ import type { S3Options } from './s3-options.js';
 
 const withMd5 = (Body: Uint8Array): Partial<PutObjectCommandInput> => ({ Body, ContentMD5: hash('md5', Body, 'base64') });
 
+/** How often in a row a download is taken up again without a byte coming of it. */
+const MAX_RESUMPTIONS = 3;
+
 interface AwsSettings {
   endpoint?: string;
   region: string;
@@ -95,6 +98,30 @@ export class S3Objects implements Objects {
     } catch (error) {
       if (errorCode(error) === 'ENOSPC') throw error;
       return error instanceof NoSuchKey ? false : this.throwFailure(error);
+    }
+  }
+
+  /** Yields an object's bytes. A download that breaks goes on from where it was, unless the object has changed. */
+  async *stream(key: string): AsyncGenerator<Buffer> {
+    let [at, fruitless] = [0, 0];
+    for (let IfMatch: string | undefined; ;) {
+      const command = new GetObjectCommand({ ...this.address(key), IfMatch, Range: at > 0 ? `bytes=${at}-` : undefined });
+      const { Body, ETag, ContentRange, ContentLength = Infinity } = await this.client.send(command).catch(this.throwFailure);
+      const end = at + ContentLength;
+      IfMatch = ETag;
+      try {
+        if (at > 0 && !ContentRange?.startsWith(`bytes ${at}-`)) throw new Error('The download broke off, and cannot be resumed');
+        for await (const part of Body as AsyncIterable<Buffer>) {
+          [at, fruitless] = [at + part.length, 0];
+          yield part;
+        }
+        return;
+      } catch (error) {
+        if (at === end) return;
+        if (++fruitless > MAX_RESUMPTIONS) this.throwFailure(error);
+      } finally {
+        (Body as Readable).destroy();
+      }
     }
   }
 

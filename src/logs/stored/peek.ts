@@ -1,18 +1,21 @@
-/** Reads the stream until `enough` holds. Returns the bytes that were read, and the whole stream from its start. */
+import { Bytes } from './bytes.js';
+
+/**
+ * Reads the stream until `enough` holds. Returns the bytes that were read, and the whole stream from its start. An error of the
+ * stream comes from the latter, after the bytes before it.
+ */
 export async function peek(
   stream: AsyncIterable<Buffer>,
   enough: (head: Buffer) => boolean,
 ): Promise<[Buffer, AsyncIterable<Buffer>]> {
-  const parts = stream[Symbol.asyncIterator]();
-  let head: Buffer = Buffer.alloc(0);
-  for (let part; !enough(head) && !(part = await parts.next()).done;)
-    head = head.length > 0 ? Buffer.concat([head, part.value]) : part.value;
+  const bytes = new Bytes(stream);
+  const head = await bytes.aheadUntil(enough);
+  if (head.length === 0) bytes.check();
   async function* whole(): AsyncGenerator<Buffer> {
     try {
-      yield head;
-      yield* { [Symbol.asyncIterator]: () => parts };
+      yield* bytes.until();
     } finally {
-      await parts.return?.();
+      await bytes.close();
     }
   }
   return [head, whole()];

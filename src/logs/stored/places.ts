@@ -29,9 +29,14 @@ export async function listPlaces(paths: string[], s3: S3Options | undefined, unr
       unreadable.set(name, describe(error));
     }
   }
+  async function visitS3(address: string): Promise<void> {
+    const { listObjects } = await import('./s3.js');
+    for (const object of await listObjects(address, s3)) if (isNew(object.name)) places.push({ ...object, kind: 's3' });
+  }
   for (const path of paths) {
-    if (path !== '-') visit(path, true);
+    if (path.startsWith('s3://')) await visitS3(path).catch((error: unknown) => unreadable.set(path, describe(error)));
+    else if (path !== '-') visit(path, true);
     else if (isNew(path)) places.push({ name: path, size: 0, kind: 'stream' });
   }
-  return Promise.resolve(s3 ? places : places);
+  return places;
 }

@@ -23,7 +23,6 @@ export interface GroupRequest extends Selection {
 
 const MAX_PAGE_BYTES = 2 ** 30;
 
-// It is several times as fast as the fzstd of Kafka's batches, but cannot tell too large an input from a damaged one.
 const zstd = new ZSTDDecoder();
 
 /** Release 0.1.0 wrote gzip. */

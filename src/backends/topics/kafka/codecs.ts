@@ -1,6 +1,7 @@
 // Decompresses a record batch in each of Kafka's codecs, up to a limit.
 import { errorCode, Failure } from '../../../core/failure.js';
 import { gunzip } from '../../../core/gzip.js';
+import { unzstd } from '../../../core/zstd.js';
 
 export const MAX_BATCH_BYTES = 64 * 2 ** 20;
 
@@ -68,16 +69,15 @@ async function lz4(frame: Buffer): Promise<Buffer> {
 }
 
 async function zstd(frame: Buffer): Promise<Buffer> {
-  // For a frame of a single segment the library allocates the stated size at once. Brokers limit the window of any other frame.
+  // For a frame of a single segment the decoder allocates the stated size at once. Brokers limit the window of any other frame.
   const statesLargeSegment = (frame.readUInt8(4) & 0xa3) === 0xa0;
   if (statesLargeSegment) checkSize(frame.readUInt32LE(5));
-  const { Decompress } = await import('fzstd');
-  const blocks: Uint8Array[] = [];
+  const blocks: Buffer[] = [];
   let bytes = 0;
-  new Decompress((block) => {
+  for await (const block of unzstd([frame])) {
     checkSize((bytes += block.length));
     blocks.push(block);
-  }).push(frame, true);
+  }
   return Buffer.concat(blocks);
 }
 
