@@ -1,4 +1,5 @@
 // Decides when two URLs are the same, or nearly so. docs/logs.md has the rules, which follow Safe Browsing's canonicalisation.
+import { unescape } from 'node:querystring';
 
 /** A URL's parts, each in one spelling. A text that is no URL has only a `path`, which is that text. */
 export interface CanonicalUrl {
@@ -57,6 +58,8 @@ function canonicalPath(path: string): string {
   return withEscapes(`/${segments.join('/')}`);
 }
 
+const canonicalQuery = (query: string): string => withEscapes(unescaped(query, '&=+'));
+
 export function canonicalise(url: string): CanonicalUrl {
   const plain = CANONICAL.exec(url);
   if (plain && !/\/[./]/.test(plain[3] ?? '')) {
@@ -71,7 +74,7 @@ export function canonicalise(url: string): CanonicalUrl {
     host: canonicalHost(host),
     port: !port || Number(port) === OWN_PORTS[scheme] ? '' : `:${Number(port)}`,
     path: canonicalPath(path),
-    query: withEscapes(unescaped(query, '&=+')),
+    query: canonicalQuery(query),
   };
 }
 
@@ -92,19 +95,56 @@ export function compareUrls(seen: CanonicalUrl, known: CanonicalUrl): 'exact' | 
   return isSameScheme && parametersOf(known).every((parameter) => parameters.has(parameter)) ? 'near' : undefined;
 }
 
+/** A decoded URL may hold characters that would otherwise end it or be dropped from it. This escapes them again. */
+export const escapedAgain = (url: string): string => url.replace(/[#\t\r\n]/g, escaped);
+
+const REST = /^[^/]*\/\/[^/?#]*([^?#]*)([^#]*)([^]*)/;
+
+/**
+ * How a URL that was `seen` relates to a `known` one, if a sensor has decoded its path, its query or both. For `exact` it must be the
+ * very text that decoding gives, so `/b` is not `/a%2F..%2Fb`, and an escape in `seen` never stands for a separator in `known`.
+ */
+export function compareDecoded(seen: string, known: string): 'exact' | 'near' | undefined {
+  const [, path = '', query = '', fragment = ''] = REST.exec(known) ?? [];
+  const queries = [query, unescape(query), unescape(query.replaceAll('+', ' '))];
+  const [mine, theirs] = [canonicalise(seen), canonicalise(known)];
+  const rest = REST.exec(seen)?.slice(1).join('');
+  const isDecoded = [path, unescape(path)].some((one) =>
+    queries.some((other) => [one + other, one + other + fragment].includes(rest ?? '')),
+  );
+  const asSeen = { ...theirs, path: mine.path, query: mine.query };
+  if (isDecoded) return compareUrls(mine, asSeen);
+  const withQuery = (one: string): CanonicalUrl => ({ ...theirs, query: canonicalQuery(one) });
+  return queries.some((one) => compareUrls(mine, withQuery(one))) ? 'near' : undefined;
+}
+
+/** The URL without the differences that decoding makes. Each question mark begins a parameter, and a plus sign is a space. */
+function folded(url: CanonicalUrl): CanonicalUrl {
+  const rest = url.path + url.query;
+  if (!/%(?:2[6BF]|3[DF])|\+|\?.*(?:\?|\/(?:&|$))/.test(rest)) return url;
+  const [path = '', ...parameters] = rest
+    .replace(/%(?:2[6BF]|3[DF])/g, (one) => unescape(one))
+    .replaceAll('+', '%20')
+    .split('?');
+  // A path's last slash does not count, also where an escaped question mark puts it among the parameters.
+  return { ...url, path: canonicalPath(path), query: `?${parameters.join('&').replace(/(?<!\/)\/+(?=&|$)/g, '')}` };
+}
+
 /**
  * The key under which a URL is stored, in lower case. It has only the longest parameter, so that it is found from a URL that adds others, and yet
- * tells apart the many downloads of one script. Changing it needs a migration that has `url_keys` filled again.
+ * tells apart the many downloads of one script. Decoding a URL keeps its key. Changing it needs a migration that has `url_keys` filled again.
  */
-export function urlKey(url: CanonicalUrl): string {
+export function urlKey(given: CanonicalUrl): string {
+  const url = folded(given);
   if (!url.query.includes('&')) return (stemOf(url) + url.query.slice(1)).toLowerCase();
   const longest = parametersOf(url).reduce((found, next) => (next.length > found.length ? next : found), '');
   return (stemOf(url) + longest).toLowerCase();
 }
 
-/** The keys of all the URLs that `url` is the same as, or near to. */
-export function nearKeys(url: CanonicalUrl): string[] {
+/** The keys of all the URLs that `given` is the same as, or near to. */
+export function nearKeys(given: CanonicalUrl): string[] {
+  const url = folded(given);
   const stem = stemOf(url);
   const parameters = ['', ...parametersOf(url).slice(0, MAX_PARAMETERS)];
-  return [urlKey(url), ...parameters.map((parameter) => (stem + parameter).toLowerCase())];
+  return [urlKey(given), ...parameters.map((parameter) => (stem + parameter).toLowerCase())];
 }

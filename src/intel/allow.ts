@@ -10,7 +10,7 @@ import { readListed, whyNotAllowed, type Listed } from '../sources/feeds/stateme
 import { readAllowEntries, type AllowEntry } from './allow-entries.js';
 import { findIndicators } from './find.js';
 import { hashesOf } from './subjects/file.js';
-import { similarUrls } from './url-keys.js';
+import { similarToGiven } from './url-keys.js';
 import { quoted, readValue, SEVERAL_VALUES, type Value } from '../core/value.js';
 
 export type Decision = Omit<AllowDecision, keyof Envelope>;
@@ -81,7 +81,7 @@ async function entriesOf(
   if (hosts.length > 0) return { entries: await hostEntries(database, given, hosts, change), isHeld: true };
   const [value, { action }] = [readHashOrUrl(given), change];
   const type = value.type === 'url' ? 'url' : 'file';
-  const similar = await similarUrls(database, type === 'url' ? value.forms : [], false);
+  const similar = await similarToGiven(database, type === 'url' ? value.forms : [], false);
   const forms = [...value.forms, ...[...similar.values()].flat().map(({ url }) => url)];
   const known = await findIndicators(database, { [type]: forms }, { active_for: config.intel.active_for, private: true });
   const isHeld = known.size > 0;

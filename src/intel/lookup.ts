@@ -15,7 +15,7 @@ import { findIndicators, mostSevere, type Found, type IndicatorOptions } from '.
 import { isActive, isCve, NO_FACTS, plainFacts, type Indicator } from './indicator.js';
 import { shortReaches } from './reach.js';
 import { NO_FIELDS } from './subjects/index.js';
-import { similarUrls, type SimilarUrl } from './url-keys.js';
+import { similarToGiven, type SimilarUrl } from './url-keys.js';
 import { NO_INDICATOR, readValue, SEVERAL_VALUES, type Value } from '../core/value.js';
 
 export const MAX_LOOKUPS = 10_000;
@@ -125,7 +125,7 @@ async function readValues(sql: Sql, values: Value[], options: IndicatorOptions):
     new Set(values.filter(isWanted).flatMap(({ forms }) => forms));
   const urls = formsOf(({ type }) => type === 'url');
   const hashes = formsOf((value) => !isHostOrIp(value) && value.type !== 'url');
-  const similar = await similarUrls(sql, urls, true);
+  const similar = await similarToGiven(sql, urls, true);
   const resembled = [...similar.values()].flat();
   const indicators = await findIndicators(sql, { file: hashes, url: [...urls, ...resembled.map(({ url }) => url)] }, options);
   const covered = await findCovering(sql, values.flatMap(hostOf), options);

@@ -2,13 +2,24 @@
 // `url_keys`, and the store's writer adds its key.
 import type { Sql } from '../backends/database/database.js';
 import { chunks, groupBy } from '../core/collections.js';
-import { canonicalise, canonicalText, compareUrls, nearKeys, urlKey, type CanonicalUrl } from '../core/url-key.js';
+import {
+  canonicalise,
+  canonicalText,
+  compareDecoded,
+  compareUrls,
+  escapedAgain,
+  nearKeys,
+  urlKey,
+  type CanonicalUrl,
+} from '../core/url-key.js';
 import { digest } from '../records/kind.js';
 
 export interface SimilarUrl {
   /** As it is stored. */
   url: string;
   level: 'exact' | 'near';
+  /** Set if it has that level only once it is decoded, as some sensors write URLs. */
+  isDecoded?: true;
 }
 
 /** URLs by their keys. */
@@ -49,8 +60,10 @@ export async function urlsWithSameKey(sql: Sql, urls: string[]): Promise<string[
 
 /** The keys under which the URLs that are the same as `url` are known. With `near`, those that are near too. */
 export function keysToSeek(url: string, near: boolean): string[] {
-  const canonical = canonicalise(url);
-  return near ? [...new Set(nearKeys(canonical))] : [urlKey(canonical)];
+  const [canonical, whole] = [canonicalise(url), escapedAgain(url)];
+  const keys = near ? nearKeys(canonical) : [urlKey(canonical)];
+  if (whole !== url) keys.push(urlKey(canonicalise(whole)));
+  return keys.length > 1 ? [...new Set(keys)] : keys;
 }
 
 /** The known URLs that are the same as `given`, or with `near` are near to it. `keys` are its `keysToSeek`. */
@@ -59,13 +72,16 @@ export function similarAmong(known: KnownUrls, { given, keys }: Wanted, near: bo
   const seen = canonicalise(given);
   return keys
     .flatMap((key) => known.get(key) ?? [])
-    .flatMap(({ url, canonical }) => {
-      const level = compareUrls(seen, canonical);
-      return level === 'exact' || (level && near) ? { url, level } : [];
+    .flatMap(({ url, canonical }): SimilarUrl | [] => {
+      const plain = compareUrls(seen, canonical);
+      const decoded = plain !== 'exact' && /[%+]/.test(url) ? compareDecoded(given, url) : undefined;
+      const level = decoded === 'exact' ? decoded : (plain ?? decoded);
+      if (!level || (level === 'near' && !near)) return [];
+      return level === plain ? { url, level } : { url, level, isDecoded: true };
     });
 }
 
-/** For each of `urls` that has any, the stored URLs that are the same. With `near`, those that are near too. */
+/** For each of a log's `urls` that has any, the stored URLs that are the same. With `near`, those that are near too. */
 export async function similarUrls(sql: Sql, urls: Iterable<string>, near: boolean): Promise<Map<string, SimilarUrl[]>> {
   const wanted = Array.from(urls, (given) => ({ given, keys: keysToSeek(given, near) }));
   const found = new Map<string, SimilarUrl[]>();
@@ -77,6 +93,12 @@ export async function similarUrls(sql: Sql, urls: Iterable<string>, near: boolea
     }
   }
   return found;
+}
+
+/** The same for URLs that a user gave. No sensor has decoded those, so an escaped separator never equals the separator. */
+export async function similarToGiven(sql: Sql, urls: Iterable<string>, near: boolean): Promise<Map<string, SimilarUrl[]>> {
+  const found = await similarUrls(sql, urls, near);
+  return new Map(Array.from(found, ([given, similar]) => [given, similar.filter(({ isDecoded }) => !isDecoded)]));
 }
 
 /** Gives those of these URLs that lack a key theirs. */

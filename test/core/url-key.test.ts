@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { canonicalise, compareUrls, nearKeys, urlKey } from '../../src/core/url-key.js';
+import { keysToSeek, knownUrls, similarAmong } from '../../src/intel/url-keys.js';
 import { forAll, madeOf } from '../support/property.js';
 
 const spelled = (url) => {
@@ -83,12 +84,45 @@ test.each([
   expect(urls.filter((url) => compared(url, 'http://evil.example/a/b?id=7&k=x') !== level)).toEqual([]);
 });
 
-const url = madeOf(...'ab/.?&=#é ', '%2f', '%61', '%25', '..').map((rest) => `http://h.example/${rest}`);
+const url = madeOf(...'ab/.?&=#é ', '%2f', '%3f', '%26', '+', '%61', '%25', '..').map((rest) => `http://h.example/${rest}`);
 
 test('a canonical URL stays as it is, and the keys find every URL that compares as the same or near', () =>
-  forAll(url, fc.constantFrom('', '/', '&b=1', '?long=parameter', '#x'), (known, more) => {
+  forAll(url, fc.constantFrom('', '/', '&b=1', '?long=parameter', '/?a', '#x'), (known, more) => {
     expect(spelled(spelled(known))).toBe(spelled(known));
     const [seen, key] = [canonicalise(known + more), urlKey(canonicalise(known))];
     const level = compared(known + more, known);
     if (level) expect(level === 'exact' ? [urlKey(seen)] : nearKeys(seen)).toContain(key);
   }));
+
+function levelInLog(seen, known, near = false) {
+  const given = `http://evil.example${seen}`;
+  return similarAmong(knownUrls([`http://evil.example${known}`]), { given, keys: keysToSeek(given, near) }, near)[0]?.level;
+}
+
+test.each([
+  ['/get?k=QQ%3D%3D', '/get?k=QQ=='],
+  ['/get?k=a%26b%3Dlonger-than-all&n=1', '/get?k=a&b=longer-than-all&n=1'],
+  ['/get?k=a%2bb+c', '/get?k=a+b+c'],
+  ['/get?k=a%2bb+c', '/get?k=a+b c'],
+  ['/get?k=a%23b', '/get?k=a#b'],
+  ['/get?k=a%0Ab%3D#top', '/get?k=a\nb='],
+  ['/go/http%3A%2F%2Fa.example%2F', '/go/http://a.example/'],
+  ['/a%3Fb=c/?d=e', '/a?b=c/?d=e'],
+  ['/a%23b%20c', '/a#b c'],
+  ['/a%2Fb?k=%3D', '/a/b?k=%3D'],
+])('%s is the same as a log that has decoded it to %s', (known, seen) => expect(levelInLog(seen, known)).toBe('exact'));
+
+test.each([
+  ['/get?k=QQ==', '/get?k=QQ%3D%3D'],
+  ['/a/b', '/a%2Fb'],
+  ['/get?k=a+b', '/get?k=a%2Bb'],
+  ['/get?k=a+b', '/get?k=a%20b'],
+  ['/a+b', '/a b'],
+  ['/a%23b', '/a'],
+  ['/a%2F..%2Fb', '/b'],
+  ['/get?k=QQ%3D%3D', '/get?k=QQ=%3D'],
+])('%s is not %s', (known, seen) => expect(levelInLog(seen, known)).toBeUndefined());
+
+test('a decoded URL that adds a parameter is near', () => {
+  expect([false, true].map((near) => levelInLog('/get?k=QQ==&utm=1', '/get?k=QQ%3D%3D', near))).toEqual([undefined, 'near']);
+});

@@ -156,6 +156,13 @@ test('each level includes those before it, each match names its level, and a hos
   ]);
 });
 
+test('a URL that the sensor has decoded matches in a log, and is another URL to a lookup', async () => {
+  const [stored, decoded] = ['http://evil.example/get?k=QQ%3D%3D', 'http://evil.example/get?k=QQ=='];
+  const database = await known(pages.url(stored, 'malicious'));
+  expect(await matchesIn(database, [{ host: 'evil.example', uri: '/get?k=QQ==' }])).toEqual([[`exact ${stored}`]]);
+  expect(await lookUp(database, [decoded], lookingUp)).toMatchObject([{ found: false }]);
+});
+
 test("URLs match before and after the store's writer has seen them", async () => {
   const database = await databaseWith(...BAD.map((url) => pages.url(url, 'malicious')));
   for (const step of [() => true, catchUp]) {

@@ -3,7 +3,7 @@ import { Failure } from '../../core/failure.js';
 import { quoted, readValue } from '../../core/value.js';
 import { findIndicators } from '../../intel/find.js';
 import { hashesOf } from '../../intel/subjects/file.js';
-import { similarUrls } from '../../intel/url-keys.js';
+import { similarToGiven } from '../../intel/url-keys.js';
 import type { Services } from '../../pipeline/services.js';
 import { recordDecisions } from '../../records/recorder.js';
 import { removeListings, type ListingRow } from '../../sources/feeds/listings.js';
@@ -38,7 +38,7 @@ function urlOrSubjectsOf(given: string): Listed[] {
 async function resolve(services: RemovingServices, values: string[]): Promise<Named[]> {
   const { database } = services.backends;
   const read = values.map((given) => ({ given, subjects: urlOrSubjectsOf(given) }));
-  const similar = await similarUrls(database, valuesByType(read.flatMap(({ subjects }) => subjects)).url ?? [], false);
+  const similar = await similarToGiven(database, valuesByType(read.flatMap(({ subjects }) => subjects)).url ?? [], false);
   for (const { subjects } of read)
     for (const { url } of subjects.flatMap(({ value }) => similar.get(value) ?? [])) subjects.push({ type: 'url', value: url });
   const known = await findIndicators(database, valuesByType(read.flatMap(({ subjects }) => subjects)), seeingAll(services));
