@@ -1,6 +1,7 @@
 // Reads a stream as a parser needs it: by looking ahead, and by taking a given number of bytes.
 
 const NOTHING: Buffer = Buffer.alloc(0);
+const ZEROS = Buffer.alloc(4096);
 
 /** The stream's error is thrown only once all the bytes before it have been taken, and then at every further read. */
 export class Bytes {
@@ -82,7 +83,9 @@ export class Bytes {
   async skipZeros(most = Infinity): Promise<number> {
     const start = this.position;
     for (let zeros = 0; this.position - start <= most && (await this.ahead(1))[0] === 0; zeros = 0) {
-      for (const { held } = this; held[zeros] === 0;) zeros++;
+      const { held } = this;
+      while (held.subarray(zeros, zeros + ZEROS.length).equals(ZEROS)) zeros += ZEROS.length;
+      while (held[zeros] === 0) zeros++;
       this.skip(zeros);
     }
     return this.position - start;

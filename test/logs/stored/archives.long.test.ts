@@ -129,6 +129,12 @@ test('a member that cannot be read does not stop the later ones', async () => {
   });
 });
 
+test('a member in a method that is not supported is named', async () => {
+  const bytes = made('zip -q x b; cat x.zip');
+  bytes.writeUInt16LE(9, bytes.indexOf('PK\x01\x02') + 10);
+  expect((await readPiped(bytes)).problems).toEqual({ '-!b': saying('Deflate64') });
+});
+
 test.each([
   ['head -c -9 x.zip', 'zip -FF'],
   ['cat x.zip b', 'zip -FF'],

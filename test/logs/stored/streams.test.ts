@@ -3,6 +3,7 @@ import { constants, createGzip, gzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
 import { describe } from '../../../src/core/failure.js';
 import { whyNotText } from '../../../src/logs/binary.js';
+import { Budget } from '../../../src/logs/stored/budget.js';
 import { peek } from '../../../src/logs/stored/peek.js';
 import { decompressed, isPacked } from '../../../src/logs/stored/unpack.js';
 import { drain, inPieces, logOf, readPiped } from './reading.js';
@@ -29,6 +30,12 @@ test('eight layers are undone, and a ninth is refused', async () => {
   expect((await readPiped(layered(8))).logs).toEqual({ '-': LOG });
   expect((await readPiped(layered(9))).problems['-']).toContain('more than 8 layers');
   expect((await drain(decompressed(inPieces(layered(9), 99)))).problem).toContain('more than 8 layers');
+});
+
+test('a place may have a million members', () => {
+  const budget = new Budget(() => 0);
+  for (let member = 0; member < 1e6; member++) budget.countMember();
+  expect(() => budget.countMember()).toThrow('more than 1,000,000 members');
 });
 
 test('a pipe is passed on as it comes, whether plain or gzipped', async () => {
