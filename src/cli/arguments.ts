@@ -37,6 +37,16 @@ export function matching(pattern: RegExp, rule: string): (text: string) => strin
 /** Parses a time or an age, as Unix seconds. */
 export const pastTime = (text: string): number => resolveTime(parseTimeSpec(text), Date.now() / 1000);
 
+/** A date at the end of a range includes the whole of that day. */
+export const endTime = (text: string): number => pastTime(text) + (/^\d{4}-\d\d-\d\d$/.test(text) ? 86_399 : 0);
+
+export function checkOrder({ from = 0, to = Infinity }: { from?: number; to?: number }, [start, end] = ['--from', '--to']): void {
+  if (from > to)
+    throw new Failure('usage', `${start} is after ${end}`, {
+      remedy: `With ages, the larger one comes first: ${start} 30d ${end} 7d.`,
+    });
+}
+
 export function futureTime(remedy?: string): (text: string) => number {
   return argument((text) => {
     const spec = parseTimeSpec(text);

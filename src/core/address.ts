@@ -87,11 +87,12 @@ export const asHost = (value: string): string => (isIpv6(value) ? `[${value}]` :
 
 export const prefixLength = (value: string): number => Number(value.split('/')[1] ?? (isIpv6(value) ? 128 : 32));
 
-/** The value, and then each wider network that holds it. */
-export function networksAround(value: string): string[] {
+/** The value, and then each wider network that holds it. With `prefixes`, only those of these lengths. */
+export function networksAround(value: string, prefixes?: Set<number>): string[] {
   const { bits, first } = spanOf(value) as Span;
   const own = prefixLength(value);
-  return Array.from({ length: own + 1 }, (_, wider) => textOf(networkOf(bits, first, own - wider)));
+  const lengths = Array.from({ length: own + 1 }, (_, wider) => own - wider).filter((length) => prefixes?.has(length) ?? true);
+  return lengths.map((length) => textOf(networkOf(bits, first, length)));
 }
 
 /** What is left of a network without the `holes`, as networks. */

@@ -103,8 +103,6 @@ export function whyNotText(start: string): Failure | undefined {
     : undefined;
 }
 
-export const isBinaryFile = (start: string): boolean => !!whyNotText(start);
-
 /** Whether some of a record is not text, as when an archive or UTF-16 was appended to a log. */
 export const holdsBinary = (raw: string): boolean =>
   CONTROL.test(raw) && (COMPRESSED.test(raw) || WIDE_TEXT.test(raw) || hasNoise(raw, 8));

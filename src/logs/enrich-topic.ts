@@ -1,16 +1,16 @@
 import type { Counter } from 'prom-client';
 import type { Batch, Delivery, Refusal, UserMessage, UserTopics } from '../backends/topics/topics.js';
 import type { IntelOptions } from '../config/intel.js';
-import { groupBy } from '../core/collections.js';
+import { groupBy, sum } from '../core/collections.js';
 import { untilNoLag } from '../pipeline/consuming/lag.js';
 import type { Services } from '../pipeline/services.js';
 import type { Job } from '../pipeline/job.js';
 import { digest } from '../records/kind.js';
 import { rejectPage, type RawPage } from '../records/page.js';
-import { enrichRecord } from './enrich.js';
-import { watchHeld } from './held.js';
+import { enrichRecord, matchRecords, type Matched } from './enrich.js';
+import { knownInDatabase } from './known/in-database.js';
 import { jsonRecord } from './readers/ndjson.js';
-import { matchRecords, newCounts, readerOptions, type Matched } from './scan.js';
+import { LogSearch } from './scan.js';
 
 type Route = IntelOptions['enrich'][number];
 
@@ -62,9 +62,10 @@ export const enrichmentGroup = ({ from, to }: Route): { name: string } => ({ nam
 export function startEnrichment(route: Route, userTopics: UserTopics, counters: EnrichmentCounters, services: Services): Job {
   const { config, backends, retryBackend, publisher, log } = services;
   const { from, to } = route;
-  const { held, refresh } = watchHeld(backends.database);
-  const options = { ...config.intel, ...route, held };
-  const reading = readerOptions(options);
+  const known = knownInDatabase(backends.database, config.intel);
+  const options = { ...config.intel, ...route };
+  const search = new LogSearch(options, known.held);
+  let logBytes = 0;
   const group = backends.qualify(enrichmentGroup(route));
 
   /** Creates the output topic if it is missing, and publishes. Only an event's last refusal is returned. */
@@ -98,17 +99,24 @@ export function startEnrichment(route: Route, userTopics: UserTopics, counters: 
   }
 
   async function onBatch({ deliveries, commit }: Batch): Promise<void> {
-    await retryBackend('Looking up log events', () => services.readGuard.admit().then(refresh));
     const events = deliveries.filter(({ unreadable }) => !unreadable);
-    const records = events.map(({ value }) => jsonRecord(value?.toString('latin1') ?? '', reading));
-    const counts = newCounts();
-    const matched = await retryBackend('Looking up log events', () => matchRecords(backends.database, records, options, counts));
+    const raws = events.map(({ value }) => value?.toString('latin1') ?? '');
+    logBytes += sum(raws.map(({ length }) => length));
+    search.filter = await retryBackend('Looking up log events', () =>
+      services.readGuard.admit().then(() => known.refresh(logBytes)),
+    );
+    const searched = raws.map((raw) =>
+      search.search(jsonRecord(raw, search.reading, { isClean: search.scan(raw)?.length === 0 })),
+    );
+    const matched = await retryBackend('Looking up log events', () =>
+      matchRecords(known, searched, options, search.tally.counts),
+    );
     const texts = matched.map((one) => enrichRecord(one, route.only_matches));
     const copies = events.flatMap((original, index): Copy | [] => {
       const { key = null, headers, timestamp, value } = original;
       const text = texts[index] ?? null;
       if (text === null) return [];
-      const changed = value !== null && text !== records[index]?.raw;
+      const changed = value !== null && text !== raws[index];
       return { key, headers, timestamp, value: changed ? Buffer.from(text, 'latin1') : value, original };
     });
     const refused = await retryBackend('Publishing enriched events', () => publish(copies));
@@ -117,7 +125,8 @@ export function startEnrichment(route: Route, userTopics: UserTopics, counters: 
     await record(refused);
     const byOutcome = groupBy(matched, outcomeOf);
     for (const outcome of OUTCOMES) counters.events.inc({ topic: from, outcome }, byOutcome.get(outcome)?.length ?? 0);
-    if (counts.partial > 0) log.warn({ topic: from, count: counts.partial }, 'Log events were searched only in part');
+    const count = byOutcome.get('partial')?.length;
+    if (count) log.warn({ topic: from, count }, 'Log events were searched only in part');
     await commit();
   }
 
@@ -136,6 +145,6 @@ export function startEnrichment(route: Route, userTopics: UserTopics, counters: 
         retryBackend('Reading the lag', () => backends.topics.lag(group, [from], upTo));
       await untilNoLag(async () => [{ sink: group, kind: from, lag: (await readLag())[from] ?? 0 }], config.outage_limit * 1000);
     },
-    stop: () => consumer.stop(),
+    stop: () => consumer.stop().then(() => known.settle()),
   };
 }

@@ -1,4 +1,32 @@
-import { MOST_ADDED, type Matched } from './scan.js';
+// Writes a log back with its matches added.
+import { Readable } from 'node:stream';
+import { readLog } from './input.js';
+import type { Known } from './known/known.js';
+import { matchAll, type Match, type Matching } from './match.js';
+import { countMatches, LogSearch, MOST_ADDED, type Counts, type Scanning, type Searched, type Tally } from './scan.js';
+import { decompressed } from './stored/unpack.js';
+
+export interface Matched extends Searched {
+  matches: Match[];
+}
+
+/** What has arrived while earlier bytes were looked up is taken together, up to about this much. */
+const BYTES_AT_ONCE = 8_000_000;
+
+/** A batch is looked up once it has this many records. Many events that were only scanned are one record. */
+const RECORDS_AT_ONCE = 4000;
+
+/** How many batches are looked up while the next is read. */
+const IN_FLIGHT = 3;
+
+export async function matchRecords(known: Known, records: Searched[], options: Matching, counts: Counts): Promise<Matched[]> {
+  const all = await matchAll(known, records, options);
+  return all.map((found, index) => {
+    const { record, finds, isPartial } = records[index] as Searched;
+    countMatches(counts, record.kind, found);
+    return { record, finds, isPartial, matches: found.matches };
+  });
+}
 
 /** A record as it is to be written, or null if it is left out. One that did not parse is never changed. */
 export function enrichRecord({ record, matches }: Matched, onlyMatches = false): string | null {
@@ -6,8 +34,46 @@ export function enrichRecord({ record, matches }: Matched, onlyMatches = false):
   return record.enriched?.(matches.slice(0, MOST_ADDED)) ?? record.raw;
 }
 
-/** The log with its matches added. The rest of a record that is too long is written if its start was. */
-export async function* enrichLog(batches: AsyncIterable<Matched[]>, onlyMatches?: boolean): AsyncGenerator<Buffer> {
+export interface Enriching extends Scanning, Matching {
+  onlyMatches?: boolean;
+  /** The log's name and size, if it is a file. */
+  file?: { name: string; size: number };
+}
+
+/** Starts on a log. `output` is the log with its matches added, and `tally` is complete once that has been read. */
+export function enrichLog(
+  known: Known,
+  log: AsyncIterable<Buffer>,
+  options: Enriching,
+): { output: AsyncIterable<Buffer>; tally: Tally } {
+  const { onlyMatches, file } = options;
+  const search = Object.assign(new LogSearch(options, known.held, file?.name), { writesAll: !onlyMatches });
+  const { tally } = search;
+
+  /** The indicators are refreshed after each part has arrived, so that none that was stored before an event is missed. */
+  async function* parts(): AsyncGenerator<Buffer> {
+    let logBytes = 0;
+    const waiting = Readable.from(decompressed(log), { objectMode: false, highWaterMark: BYTES_AT_ONCE });
+    for await (const bytes of waiting as AsyncIterable<Buffer>) {
+      search.filter = await known.refresh(Math.max((logBytes += bytes.length), file?.size ?? 0));
+      yield bytes;
+    }
+  }
+
+  async function* batches(): AsyncGenerator<Searched[]> {
+    for await (const pieces of readLog(parts(), search)) {
+      let batch: Searched[] = [];
+      for (const records of pieces) {
+        for (const record of records) batch.push(search.search(record));
+        if (batch.length < RECORDS_AT_ONCE) continue;
+        yield batch;
+        batch = [];
+      }
+      if (batch.length > 0) yield batch;
+    }
+  }
+
+  // The rest of a record that is too long is written if its start was.
   let isKept = false;
   function textOf(one: Matched): string | null {
     if (one.record.kind === 'rest') return isKept ? one.record.raw : null;
@@ -15,5 +81,10 @@ export async function* enrichLog(batches: AsyncIterable<Matched[]>, onlyMatches?
     isKept = text !== null;
     return text;
   }
-  for await (const batch of batches) yield Buffer.from(batch.map(textOf).join(''), 'latin1');
+
+  const limits = { concurrency: IN_FLIGHT, highWaterMark: 1 };
+  const output = Readable.from(batches(), { highWaterMark: 1 })
+    .map((batch: Searched[]) => matchRecords(known, batch, options, tally.counts), limits)
+    .map((batch: Matched[]) => Buffer.from(batch.map(textOf).join(''), 'latin1'));
+  return { output, tally };
 }

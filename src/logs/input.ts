@@ -1,62 +1,25 @@
 // Turns a stream of bytes into the records of a log.
-import { pipeline } from 'node:stream/promises';
-import { createGunzip } from 'node:zlib';
 import { getBOMEncoding } from '@exodus/bytes/encoding-lite.js';
-import { Failure } from '../core/failure.js';
-import { isBinaryFile } from './binary.js';
+import { whyNotText } from './binary.js';
 import { brokenOff, MAX_RECORD_BYTES, passed, type LogRecord, type Reader } from './log.js';
 import { isTellingLine } from './readers/index.js';
+import { peek } from './stored/peek.js';
 
-/** How much of a file is read at once. */
-export const READ_BYTES = 1_048_576;
+/** How much of a log's start shows its format. */
+export const SAMPLE_BYTES = 262_144;
+
+/** Text is made of this many bytes at a time. So little stays in the processor's cache, and is cheap to collect. */
+const PIECE_BYTES = 65_536;
 
 const UTF8_MARK = '\xef\xbb\xbf';
 
-/** Reads the stream until `enough` holds. Returns the bytes that were read, and the whole stream from its start. */
-async function peek(stream: AsyncIterable<Buffer>, enough: (head: Buffer) => boolean): Promise<[Buffer, AsyncIterable<Buffer>]> {
-  const parts = stream[Symbol.asyncIterator]();
-  let head = Buffer.alloc(0);
-  for (let part; !enough(head) && !(part = await parts.next()).done;) head = Buffer.concat([head, part.value]);
-  async function* whole(): AsyncGenerator<Buffer> {
-    yield head;
-    yield* { [Symbol.asyncIterator]: () => parts };
-  }
-  return [head, whole()];
-}
-
-/** Unpacks a log that is gzipped. zlib stops without an error at zeros that follow a member, so what it left is checked. */
-async function* gunzipped(stream: AsyncIterable<Buffer>): AsyncGenerator<Buffer, void> {
-  const [head, whole] = await peek(stream, ({ length }) => length >= 2);
-  if (head.toString('hex', 0, 2) !== '1f8b') return void (yield* whole);
-  let [length, lengthWithoutPadding] = [0, 0];
-  async function* measured(): AsyncGenerator<Buffer> {
-    for await (const part of whole) {
-      const end = part.findLastIndex((byte) => byte !== 0) + 1;
-      if (end > 0) lengthWithoutPadding = length + end;
-      length += part.length;
-      yield part;
-    }
-  }
-  const gunzip = createGunzip({ chunkSize: 262_144 });
-  const fed = pipeline(measured, gunzip).then(
-    () => true,
-    () => false,
-  );
-  try {
-    yield* gunzip.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>;
-    if (!(await fed) || gunzip.bytesWritten < lengthWithoutPadding)
-      throw new Failure('refused', 'The log goes on after the end of its gzip data');
-  } finally {
-    gunzip.destroy();
-  }
-}
+export const isUtf16 = (head: Buffer): boolean => !!getBOMEncoding(head)?.startsWith('utf-16');
 
 /** Turns a log with a UTF-16 byte-order mark into UTF-8. Any other log keeps its bytes. */
 async function* withoutUtf16(stream: AsyncIterable<Buffer>): AsyncGenerator<Buffer, void> {
   const [head, whole] = await peek(stream, ({ length }) => length >= 2);
-  const encoding = getBOMEncoding(head);
-  if (!encoding?.startsWith('utf-16')) return void (yield* whole);
-  const decoder = new TextDecoder(encoding, { ignoreBOM: true });
+  if (!isUtf16(head)) return void (yield* whole);
+  const decoder = new TextDecoder(getBOMEncoding(head) ?? undefined, { ignoreBOM: true });
   for await (const part of whole) yield Buffer.from(decoder.decode(part, { stream: true }));
 }
 
@@ -71,44 +34,114 @@ function showsFormat(head: Buffer): boolean {
   return second !== undefined || isTellingLine(first.trim());
 }
 
-/** Yields the records as their bytes arrive. `choose` is shown the start of the log. */
-export async function* readLog(
-  stream: AsyncIterable<Buffer>,
-  choose: (sample: string) => Reader,
-): AsyncGenerator<LogRecord[], void> {
-  const [head, whole] = await peek(withoutUtf16(gunzipped(stream)), showsFormat);
-  const sample = head.toString('latin1', 0, 262_144);
-  if (isBinaryFile(sample))
-    throw new Failure('refused', 'The log is not text', { remedy: 'Unpack it, or save it as CSV, JSON or XML in UTF-8.' });
-  let skip = sample.startsWith(UTF8_MARK) ? UTF8_MARK.length : 0;
-  const reader = choose(sample.slice(skip));
-  if (skip) yield [passed(UTF8_MARK, 'header')];
-  let rest = '';
-  let overlong = false;
+export interface Reading {
+  /** Is shown the start of the log. */
+  choose(sample: string): Reader;
+  /** The offsets in a piece of the log at which something could match, in order. If it gives none, every event is read. */
+  scan?(text: string): number[] | undefined;
+  /** Whether the events that match nothing are written too. */
+  writesAll?: boolean;
+}
 
-  function take(bytes: Buffer, ended: boolean): LogRecord[] {
-    const text = rest + bytes.toString('latin1', skip);
+/** Splits the bytes of one log into records. Events in which the scan finds nothing are passed over, many to a record. */
+export class RecordSplitter {
+  private readonly reader: Reader;
+  /** The bytes that belong to no record yet. */
+  rest = '';
+  /** Whether the rest of a record that is too long is passing through. */
+  private isOverlong = false;
+  private isAtStart = true;
+
+  /** `head` is the start of the log. */
+  constructor(
+    head: Buffer,
+    private readonly reading: Reading,
+  ) {
+    const sample = head.toString('latin1', 0, SAMPLE_BYTES);
+    const refusal = whyNotText(sample);
+    if (refusal) throw refusal;
+    this.reader = reading.choose(sample.slice(sample.startsWith(UTF8_MARK) ? UTF8_MARK.length : 0));
+  }
+
+  /** The records that are complete with these further bytes, a few at a time. */
+  *take(bytes: Buffer): Generator<LogRecord[], void> {
+    // A long record is read from its start with each piece, so the pieces grow with it.
+    for (let at = 0; at < bytes.length;)
+      yield this.split(this.rest + bytes.toString('latin1', at, (at += Math.max(PIECE_BYTES, this.rest.length))), false);
+  }
+
+  /** Reads the log's start and drops its records, to go on at some later line. Returns the state that this leaves. */
+  skipFrom(head: Buffer): string {
+    Array.from(this.take(head));
+    this.rest = '';
+    return this.state() ?? '';
+  }
+
+  /** What the reader remembers, such as the names of the columns. It is undefined inside a record. */
+  state(): string | undefined {
+    return this.isOverlong || /[^\s,]/.test(this.rest) ? undefined : (this.reader.state?.() ?? '');
+  }
+
+  end(): LogRecord[] {
+    const last = this.split(this.rest, true);
+    if (!this.reader.isUnfinished?.()) return last;
+    // A log that is cut off has lost events, even between two of them, and the members of its wrapper were not searched.
+    const cut = last.at(-1)?.kind === 'unparsed' ? last.pop() : undefined;
+    return [...last, { ...(cut ?? passed('', 'unparsed')), isPartial: true }];
+  }
+
+  private split(text: string, ended: boolean): LogRecord[] {
     const records: LogRecord[] = [];
     let at = 0;
-    skip = 0;
-    if (overlong) {
+    if (this.isAtStart && text.startsWith(UTF8_MARK)) records.push(passed(text.slice(0, (at = UTF8_MARK.length)), 'header'));
+    this.isAtStart = false;
+    if (this.isOverlong) {
       at = text.search(/[\r\n]/) + 1 || text.length;
-      overlong = !/[\r\n]/.test(text.charAt(at - 1));
+      this.isOverlong = !/[\r\n]/.test(text.charAt(at - 1));
       records.push(passed(text.slice(0, at), 'rest'));
     }
-    for (let record; at < text.length && (record = reader.read(text, at, ended)); at += record.raw.length) records.push(record);
-    rest = text.slice(at);
-    if (rest.length > MAX_RECORD_BYTES) {
-      records.push(brokenOff(rest, true));
-      [rest, overlong] = ['', true];
+    this.rest = text.slice(this.read(text, at, ended, records));
+    if (this.rest.length > MAX_RECORD_BYTES) {
+      records.push(brokenOff(this.rest, true));
+      [this.rest, this.isOverlong] = ['', true];
     }
     return records;
   }
 
-  for await (const bytes of whole) yield take(bytes, false);
-  const last = take(Buffer.alloc(0), true);
-  if (!reader.isUnfinished?.()) return void (yield last);
-  // A log that is cut off has lost events, even between two of them, and the members of its wrapper were not searched.
-  const cut = last.at(-1)?.kind === 'unparsed' ? last.pop() : undefined;
-  yield [...last, { ...(cut ?? passed('', 'unparsed')), isPartial: true }];
+  /** Adds the records from `at` on, and returns where they end. */
+  private read(text: string, at: number, ended: boolean, records: LogRecord[]): number {
+    const { reader, reading } = this;
+    const hits = reading.scan?.(text);
+    const readsAll = reading.writesAll && reader.marksEveryEvent;
+    for (let next = 0; at < text.length;) {
+      let isClean = false;
+      if (hits) {
+        while (next < hits.length && (hits[next] as number) < at) next++;
+        const [start, limit] = [at, hits[next] ?? text.length];
+        let events = 0;
+        for (let end; (isClean = at < limit && (end = reader.endOfEvent(text, at)) > 0 && end <= limit) && !readsAll; events++)
+          at = end as number;
+        if (events > 0) records.push({ ...passed(text.slice(start, at), 'scanned'), events });
+      }
+      const record = at < text.length && reader.read(text, at, ended, isClean);
+      if (!record) break;
+      records.push(record);
+      at += record.raw.length;
+    }
+    return at;
+  }
+}
+
+/** Yields the records as their bytes arrive, those of each part of the stream together. */
+export async function* readLog(stream: AsyncIterable<Buffer>, reading: Reading): AsyncGenerator<Iterable<LogRecord[]>, void> {
+  const [head, whole] = await peek(withoutUtf16(stream), showsFormat);
+  const splitter = new RecordSplitter(head, reading);
+  try {
+    for await (const bytes of whole) yield splitter.take(bytes);
+  } catch (error) {
+    // What was read before the damage is searched to its end.
+    yield [splitter.end()];
+    throw error;
+  }
+  yield [splitter.end()];
 }

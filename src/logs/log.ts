@@ -1,4 +1,5 @@
 // Logs are handled as Latin-1, in which each character is one byte. So whatever their encoding, they come out as they went in.
+import { after } from '../core/sticky.js';
 import type { Tlp } from '../records/marking.js';
 import type { Field } from './extract/fields.js';
 import type { Found, Search } from './extract/search.js';
@@ -7,8 +8,12 @@ import type { Match } from './match.js';
 export interface LogRecord extends Found {
   /** The record as it was read, with its line ending. */
   raw: string;
-  /** A `header` is written even when only matches are. `filler` is a blank line. `rest` goes on a record that is too long, and is not searched. */
-  kind: 'event' | 'unparsed' | 'header' | 'filler' | 'rest';
+  /**
+   * A `header` is written even when only matches are. `filler` is a blank line. `rest` goes on a record that is too long, and is not searched.
+   * `scanned` stands for `events` that were not parsed, since nothing in their bytes could match.
+   */
+  kind: 'event' | 'unparsed' | 'header' | 'filler' | 'rest' | 'scanned';
+  events?: number;
   /** Set if the format has ruled out bytes that are not text. */
   isText?: true;
   /** The record as it is to be written. It is called in the log's order, and not for a record that is left out. Default: `raw`. */
@@ -19,8 +24,17 @@ export interface LogRecord extends Found {
 
 /** Reads one log, from its start. */
 export interface Reader {
-  /** Reads the record that begins at `start`. Undefined if more text may belong to it, which is never so once the log has `ended`. */
-  read(text: string, start: number, ended: boolean): LogRecord | undefined;
+  /**
+   * Reads the record that begins at `start`. Undefined if more text may belong to it, which is never so once the log has `ended`.
+   * With `isClean`, it is an event that need not be searched.
+   */
+  read(text: string, start: number, ended: boolean, isClean?: boolean): LogRecord | undefined;
+  /** Where the event that begins at `start` ends, without parsing it. It is 0 for any other record, and in any doubt. */
+  endOfEvent(text: string, start: number): number;
+  /** Whether an event that matches nothing is written with more than it had. */
+  marksEveryEvent?: boolean;
+  /** All that the reader remembers and that bears on later events. A large file is cut only where that is as at its start. */
+  state?(): string;
   /** Whether the log must go on, as after the opening bracket of an array. */
   isUnfinished?(): boolean;
 }
@@ -48,24 +62,36 @@ export function eventOf(fields: Field[], found: Found, raw: string, enriched: (m
   return { ...found, raw, kind: 'event', fields: () => fields, enriched };
 }
 
+export const NOTHING_FOUND: Found = { finds: [] };
+
 /** A record that is not searched, and is written as it was read. */
 export const passed = (raw: string, kind: LogRecord['kind']): LogRecord => ({ raw, kind, finds: [] });
 
 /** A record that does not parse. With `isPartial`, it has more bytes than `raw`, and those are not searched. */
 export const brokenOff = (raw: string, isPartial: boolean): LogRecord => ({ ...passed(raw, 'unparsed'), isPartial });
 
-/** A reader for a format with a record on each line. `readLine` gets the line with its ending. */
-export function byLine(readLine: (raw: string) => LogRecord): Reader {
+const BLANK = /(?:[^\S\r\n]|[",;|])*$/my;
+
+/** Whether the line at `start` has only white space, or the empty cells of a table. */
+export function isBlankAt(text: string, start: number): boolean {
+  const code = text.charCodeAt(start);
+  return (code <= 59 || code === 124 || code === 160) && (code < 45 || code >= 59) && after(BLANK, text, start) >= 0;
+}
+
+/** A reader for a format with a record on each line. `readLine` gets the line with its ending. `sample` is the start of the log. */
+export function byLine(sample: string, readLine: (raw: string, isClean?: boolean) => LogRecord): Reader {
+  const ending = sample.includes('\r') && !sample.trimEnd().includes('\n') && /\r./.test(sample) ? '\r' : '\n';
   return {
-    read(text, start, ended) {
-      const end = text.indexOf('\n', start) + 1 || (ended ? text.length : 0);
-      return end > 0 ? readLine(text.slice(start, end)) : undefined;
+    read(text, start, ended, isClean) {
+      const end = text.indexOf(ending, start) + 1 || (ended ? text.length : 0);
+      return end > 0 ? readLine(text.slice(start, end), isClean) : undefined;
     },
+    endOfEvent: (text, start) => (isBlankAt(text, start) ? 0 : text.indexOf(ending, start) + 1),
   };
 }
 
 export function splitEnding(raw: string): [line: string, ending: string] {
-  const end = raw.length - (raw.endsWith('\r\n') ? 2 : raw.endsWith('\n') ? 1 : 0);
+  const end = raw.length - (raw.endsWith('\r\n') ? 2 : raw.endsWith('\n') || raw.endsWith('\r') ? 1 : 0);
   return [raw.slice(0, end), raw.slice(end)];
 }
 

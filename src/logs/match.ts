@@ -1,41 +1,38 @@
 // Matches what was found in log events against the indicators.
-import type { Sql } from '../backends/database/database.js';
 import type { MatchLevel } from '../config/intel.js';
 import { groupBy } from '../core/collections.js';
 import { readOne } from '../core/value.js';
-import { isBad, type Verdict } from '../records/verdict.js';
-import { readAllowEntries } from '../intel/allow-entries.js';
-import { findCovering } from '../intel/covering.js';
-import { badUrlsOn } from '../intel/evidence.js';
-import { findIndicators, mostSevere, type Found, type IndicatorOptions } from '../intel/find.js';
-import type { History } from '../lake/history/past.js';
+import { mostSevere, type Found } from '../intel/find.js';
 import { isActive } from '../intel/indicator.js';
 import { fieldsOf } from '../intel/subjects/index.js';
-import { similarUrls } from '../intel/url-keys.js';
+import { isBad, type Verdict } from '../records/verdict.js';
 import { isAddress } from './extract/hosts.js';
 import type { Find } from './extract/search.js';
-import type { Held } from './held.js';
+import type { Known } from './known/known.js';
+import { timeSpanOf } from './time.js';
 
 /** A host is `equal` to a listed domain or address, or `within` a listed domain or range. Those two match at every `MatchLevel`. */
 type Level = MatchLevel | 'equal' | 'within';
 
-export interface Match extends Find {
+/** A find as plain data. */
+export interface Sought extends Omit<Find, 'readings'> {
+  readings?: string[];
+}
+
+export interface Match extends Sought {
+  /** The one of `forms` that matched. */
+  form: string;
   level: Level;
   /** At the level `host`, one of the bad URLs on that host. */
   indicator: Found;
 }
 
 export interface Matching {
-  /** In seconds. */
-  active_for: number;
   include_inactive?: boolean;
   /** Whether the events are of the past. A bad hash then always matches, and anything else if it was active at the event's time. */
   isHunt?: boolean;
   /** Default: exact. */
   match?: MatchLevel;
-  /** With it, the lake is searched too. */
-  history?: History;
-  held: Held;
 }
 
 export interface EventMatches {
@@ -44,13 +41,13 @@ export interface EventMatches {
   inactive: number;
 }
 
-/** What was found in an event, and the earliest Unix second at which the event may have happened. */
+/** What was found in an event, and for a hunt the event's time as `timeOf` gives it. */
 export interface EventFinds {
-  finds: Find[];
-  time(): number;
+  finds: Sought[];
+  time?: string | null;
 }
 
-type Hit = Pick<Match, 'level' | 'indicator'>;
+type Hit = Pick<Match, 'form' | 'level' | 'indicator'>;
 
 /** Among the levels of one rank the worst verdict decides, as in a lookup. */
 const RANKS: Level[][] = [['exact'], ['near'], ['equal', 'within'], ['host']];
@@ -66,23 +63,24 @@ function bestOf(hits: Hit[]): Hit | undefined {
   return undefined;
 }
 
-const assessing = ({ active_for, history }: Matching): IndicatorOptions => ({ active_for, private: true, history });
-
 /** The hits of each form that has any, active or not. */
-async function lookUpForms(sql: Sql, forms: Record<Find['type'], Set<string>>, options: Matching): Promise<Map<string, Hit[]>> {
-  const { match = 'exact', held } = options;
-  const similar = await similarUrls(sql, forms.url, match !== 'exact');
-  const onHosts = groupBy(await badUrlsOn(sql, match === 'host' ? forms.host : [], false, true), ({ host }) => host);
+async function lookUpForms(
+  known: Known,
+  forms: Record<Find['type'], Set<string>>,
+  match: MatchLevel,
+): Promise<Map<string, Hit[]>> {
+  const similar = await known.similarUrls(forms.url, match !== 'exact');
+  const onHosts = groupBy(await known.badUrlsOn(match === 'host' ? forms.host : []), ({ host }) => host);
 
   const stored = [...similar.values(), ...onHosts.values()].flat().map(({ url }) => url);
-  const indicators = await findIndicators(sql, { file: forms.hash, url: stored }, assessing(options));
-  const hosts = [...forms.host].filter((host) => onHosts.has(host) || (isAddress(host) ? held.ip : held.domain));
-  const covered = await findCovering(sql, hosts, assessing(options), (host) => onHosts.has(host));
+  const indicators = await known.indicators({ file: forms.hash, url: stored });
+  const hosts = [...forms.host].filter((host) => onHosts.has(host) || known.held[isAddress(host) ? 'ip' : 'domain']);
+  const covered = await known.covering(hosts, (host) => onHosts.has(host));
 
   const hits = new Map<string, Hit[]>();
   function add(form: string, level: Level, indicator?: Found): void {
     if (!indicator || !isBad(indicator.verdict) || covered.get(form)?.allowed) return;
-    if (!hits.get(form)?.push({ level, indicator })) hits.set(form, [{ level, indicator }]);
+    if (!hits.get(form)?.push({ form, level, indicator })) hits.set(form, [{ form, level, indicator }]);
   }
   for (const [value, indicator] of indicators) if (forms.hash.has(value)) add(value, 'exact', indicator);
   for (const [form, urls] of similar) for (const { url, level } of urls) add(form, level, indicators.get(url));
@@ -95,19 +93,18 @@ async function lookUpForms(sql: Sql, forms: Record<Find['type'], Set<string>>, o
   }
   // A URL that is allowed matches nothing, whatever it resembles.
   const urls = [...hits.keys()].filter((form) => forms.url.has(form));
-  for (const { value } of await readAllowEntries(sql, urls)) hits.delete(value);
+  for (const url of await known.allowed(urls)) hits.delete(url);
   return hits;
 }
 
 /** Those of the finds that are the host of a URL that is allowed, in any of its spellings. */
-async function inAllowedUrls(sql: Sql, finds: Find[]): Promise<Set<Find>> {
-  const formsOf = (find: Find): string[] =>
-    [...new Set(find.readings?.())].map(readOne).flatMap((value) => (value?.type === 'url' ? value.forms : []));
+async function inAllowedUrls(known: Known, finds: Sought[]): Promise<Set<Sought>> {
+  const formsOf = (find: Sought): string[] =>
+    [...new Set(find.readings)].map(readOne).flatMap((value) => (value?.type === 'url' ? value.forms : []));
   const urls = finds.flatMap((find) => formsOf(find).map((url) => ({ find, url })));
   // An allowed URL is among the stored ones, whether or not a source has reported it.
-  const similar = await similarUrls(sql, new Set(urls.map(({ url }) => url)), false);
-  const entries = await readAllowEntries(sql, new Set([...similar.values()].flat().map(({ url }) => url)));
-  const allowed = new Set(entries.map(({ value }) => value));
+  const similar = await known.similarUrls(new Set(urls.map(({ url }) => url)), false);
+  const allowed = new Set(await known.allowed(new Set([...similar.values()].flat().map(({ url }) => url))));
   return new Set(urls.flatMap(({ find, url }) => (similar.get(url)?.some((one) => allowed.has(one.url)) ? find : [])));
 }
 
@@ -115,8 +112,8 @@ async function inAllowedUrls(sql: Sql, finds: Find[]): Promise<Set<Find>> {
  * An allowed URL does not match by its host. Logs repeat a URL's host in a field of its own, so that field counts only if one of the
  * event's URLs on the host does, and then stands for a URL that was joined from it.
  */
-function withoutRepeatedHosts(finds: Find[], allowed: Set<Find>): Find[] {
-  const hostsOf = (test: (find: Find) => unknown): Set<string | undefined> =>
+function withoutRepeatedHosts(finds: Sought[], allowed: Set<Sought>): Sought[] {
+  const hostsOf = (test: (find: Sought) => unknown): Set<string | undefined> =>
     new Set(finds.filter(test).map(({ forms }) => forms[0]));
   const alone = hostsOf(({ place }) => place === 'alone');
   const [ofAllowed, ofOthers] = [hostsOf((find) => allowed.has(find)), hostsOf((find) => find.readings && !allowed.has(find))];
@@ -131,7 +128,7 @@ function withoutRepeatedHosts(finds: Find[], allowed: Set<Find>): Find[] {
  * A field matches each indicator once, at its best level, or once for each host that the indicator covers. A bad URL's host is context
  * only for an event that has no other match on it, and never for a mail address.
  */
-function matchesOf(finds: Find[], hits: Map<string, Hit[]>, counts: (find: Find, hit: Hit) => boolean): Match[] {
+function matchesOf(finds: Sought[], hits: Map<string, Hit[]>, counts: (find: Sought, hit: Hit) => boolean): Match[] {
   const found: Match[] = [];
   for (const find of finds) {
     const hit = bestOf(find.forms.flatMap((form) => hits.get(form) ?? []).filter((one) => counts(find, one)));
@@ -149,16 +146,23 @@ function matchesOf(finds: Find[], hits: Map<string, Hit[]>, counts: (find: Find,
   });
 }
 
+/** The earliest Unix second at which an event may have happened. That is 0 if its time is unknown or in the future. */
+function earliestOf(time: string | null = null): number {
+  const earliest = timeSpanOf(time)?.earliest ?? 0;
+  return earliest > Date.now() / 1000 ? 0 : Math.max(0, earliest);
+}
+
 const NO_MATCHES: EventMatches = { matches: [], inactive: 0 };
 
 /** The matches of each event, in one lookup. */
-export async function matchAll(sql: Sql, events: EventFinds[], options: Matching): Promise<EventMatches[]> {
+export async function matchAll(known: Known, events: EventFinds[], options: Matching): Promise<EventMatches[]> {
   const all = { hash: new Set<string>(), url: new Set<string>(), host: new Set<string>() };
   for (const { finds } of events) for (const { type, forms } of finds) for (const form of forms) all[type].add(form);
-  const hits = await lookUpForms(sql, all, options);
-  const hasHit = ({ forms }: Find): boolean => forms.some((form) => hits.has(form));
+  if (all.hash.size + all.url.size + all.host.size === 0) return events.map(() => NO_MATCHES);
+  const hits = await lookUpForms(known, all, options.match ?? 'exact');
+  const hasHit = ({ forms }: Sought): boolean => forms.some((form) => hits.has(form));
   const inUrls = hits.size > 0 ? events.flatMap(({ finds }) => finds.filter((find) => find.readings && hasHit(find))) : [];
-  const allowed = await inAllowedUrls(sql, inUrls);
+  const allowed = await inAllowedUrls(known, inUrls);
   const nowMs = Date.now();
   return events.map((event) => {
     if (!event.finds.some(hasHit)) return NO_MATCHES;
@@ -167,9 +171,9 @@ export async function matchAll(sql: Sql, events: EventFinds[], options: Matching
     if (options.include_inactive) return { matches: possible, inactive: 0 };
     let time: number | undefined;
     // A file does not get better with age, but a server may be cleaned or change hands.
-    const wasActive = ({ type }: Find, indicator: Found): boolean =>
-      type === 'hash' || indicator.active_until === null || isActive(indicator, (time ??= event.time()) * 1000);
-    const counts = (find: Find, indicator: Found): boolean =>
+    const wasActive = ({ type }: Sought, indicator: Found): boolean =>
+      type === 'hash' || indicator.active_until === null || isActive(indicator, (time ??= earliestOf(event.time)) * 1000);
+    const counts = (find: Sought, indicator: Found): boolean =>
       isActive(indicator, nowMs) || (!!options.isHunt && wasActive(find, indicator));
     const matches = matchesOf(finds, hits, (find, { indicator }) => counts(find, indicator));
     return { matches, inactive: Math.max(0, possible.length - matches.length) };

@@ -1,4 +1,5 @@
 // Says what a search of logs has covered, and why its finding nothing might mean nothing.
+import type { Held } from './known/known.js';
 import type { Tally } from './scan.js';
 
 export const count = (number: number, one: string, many = `${one}s`): string => `${number} ${number === 1 ? one : many}`;
@@ -11,22 +12,24 @@ export interface Warning {
 }
 
 export function summaryOf({ counts, formats }: Tally): string {
-  const { matched, unmatched, unparsed, matchedUnparsed, hash, url, host } = counts;
+  const { events, matched, unparsed, scanned, hash, url, host } = counts;
   const lookedUp = `${count(hash, 'hash', 'hashes')} and ${count(url, 'URL')}${host > 0 ? `, and ${count(host, 'host')}` : ''}`;
   const read = formats.length > 0 ? `Read as ${formats.join(', ')}` : 'Read nothing';
-  return `${matched + unmatched + unparsed} events: ${matched + matchedUnparsed} matched, ${unparsed} did not parse. ${read}; looked up ${lookedUp}.`;
+  const unread =
+    scanned > 0 ? ` ${count(scanned, 'event was', 'events were')} only scanned for known values, and not parsed.` : '';
+  return `${events} events: ${matched} matched, ${unparsed} did not parse. ${read}; looked up ${lookedUp}.${unread}`;
 }
 
-/** `fields` are those that were named. One list may serve several kinds of log, so the search fails only if none was seen. */
-export function warningsOf({ counts, unseen, held }: Tally, fields: string[]): Warning[] {
-  const { matched, unmatched, hash, url, host, partial } = counts;
+/** One list of `fields` may serve several kinds of log, so the search fails only if none was seen. */
+export function warningsOf({ counts, unseen }: Tally, held: Held, fields: string[]): Warning[] {
+  const { events, unparsed, scanned, hash, url, host, partial } = counts;
   const sought = ['hash', 'URL', held.domain && 'domain', held.ip && 'address'].flatMap((noun) => (noun ? `no ${noun}` : []));
   return [
     ...[...unseen].map((field) => ({
-      text: `No event had the field ${field}. Check its spelling, or leave out --field.`,
-      fails: matched + unmatched > 0 && fields.every((name) => unseen.has(name)),
+      text: `No event had the field ${field}. Check its spelling, or leave out ${fields.includes(field) ? '--field' : '--url-from'}.`,
+      fails: events > unparsed && (!fields.includes(field) || fields.every((name) => unseen.has(name))),
     })),
-    hash + url + host === 0 && {
+    hash + url + host + scanned === 0 && {
       text: `Nothing was found to look up: ${sought.slice(0, -1).join(', ')} and ${sought.at(-1)}. Check the format that it was read as, and --field.`,
     },
     partial > 0 && {

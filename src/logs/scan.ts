@@ -1,26 +1,35 @@
-// Reads a log, matches its records, and keeps count. `enrich` and `hunt` differ only in what they make of the matches.
-import { Readable } from 'node:stream';
-import type { Sql } from '../backends/database/database.js';
+// Searches the records of a log, and keeps count. `enrich` and `hunt` differ only in what they make of the matches.
+import type { MatchLevel } from '../config/intel.js';
 import { holdsBinary } from './binary.js';
 import { Search } from './extract/search.js';
-import { watchHeld, type Held } from './held.js';
-import { readLog } from './input.js';
-import { decoded, type LogRecord, type ReaderOptions } from './log.js';
-import { matchAll, type Match, type Matching } from './match.js';
+import { scanBytes } from './filter/byte-scan.js';
+import { mayMatch, type Filter } from './filter/filter.js';
+import type { Reading } from './input.js';
+import type { Held } from './known/known.js';
+import { decoded, type LogRecord, type Reader, type ReaderOptions } from './log.js';
+import type { EventMatches, Sought } from './match.js';
 import { openReader, recogniseFormat, type LogFormatName } from './readers/index.js';
-import { earliestTimeOf } from './time.js';
 
-export interface Scanning extends Matching, Omit<ReaderOptions, 'search'> {
+/** How logs are read. It is plain data, so that it can be sent to a thread. */
+export interface Scanning extends Omit<ReaderOptions, 'search'> {
   fields: string[];
+  /** The fields that hold a URL's host and path. */
+  urlFrom?: string[];
+  /** Default: exact. */
+  match?: MatchLevel;
   /** Default: the format is recognised from the start of the log. */
   format?: LogFormatName;
+  /** Whether every event is parsed, even one that cannot match. */
+  parsesAll?: boolean;
 }
 
 /** The most matches that `enrich` adds to one event. */
 export const MOST_ADDED = 100;
 
 /** Events by their outcome, and what was looked up. */
-export interface Counts extends Record<'matched' | 'unmatched' | 'unparsed' | 'hash' | 'url' | 'host', number> {
+export interface Counts extends Record<'events' | 'matched' | 'unparsed' | 'hash' | 'url' | 'host', number> {
+  /** The events that were not parsed, because the scan of their bytes found nothing that could match. */
+  scanned: number;
   /** Those among `unparsed` whose text has a match. */
   matchedUnparsed: number;
   /** The events, of any outcome, of which some bytes were not searched. */
@@ -29,12 +38,9 @@ export interface Counts extends Record<'matched' | 'unmatched' | 'unparsed' | 'h
   crowded: number;
   /** The matches that were left out because their indicator is not active. */
   inactive: number;
+  /** The events that match, and whose time leaves open whether they are in the range that was asked for. */
+  undated: number;
 }
-
-export const newCounts = (): Counts => ({
-  ...{ matched: 0, unmatched: 0, unparsed: 0, hash: 0, url: 0, host: 0 },
-  ...{ matchedUnparsed: 0, partial: 0, crowded: 0, inactive: 0 },
-});
 
 /** All that is known of the search of one or more logs. */
 export interface Tally {
@@ -42,69 +48,87 @@ export interface Tally {
   formats: LogFormatName[];
   /** The fields that were named, and that no event had. */
   unseen: Set<string>;
-  held: Held;
 }
 
-export interface Matched {
+export const namedIn = ({ fields, urlFrom = [] }: Pick<Scanning, 'fields' | 'urlFrom'>): string[] => [...fields, ...urlFrom];
+
+export function newTally(options: Scanning): Tally {
+  const outcomes = { events: 0, matched: 0, unparsed: 0, scanned: 0, matchedUnparsed: 0, partial: 0, crowded: 0, undated: 0 };
+  return { counts: { ...outcomes, hash: 0, url: 0, host: 0, inactive: 0 }, formats: [], unseen: new Set(namedIn(options)) };
+}
+
+export function addTo(total: Tally, { counts, formats, unseen }: Tally): void {
+  for (const name of Object.keys(counts) as (keyof Counts)[]) total.counts[name] += counts[name];
+  total.formats = [...new Set([...total.formats, ...formats])].sort();
+  for (const field of total.unseen) if (!unseen.has(field)) total.unseen.delete(field);
+}
+
+export function countMatches(counts: Counts, kind: LogRecord['kind'], { matches, inactive }: EventMatches): void {
+  counts.inactive += inactive;
+  if (matches.length === 0) return;
+  counts.matched++;
+  if (kind === 'unparsed') counts.matchedUnparsed++;
+  // A header or a comment counts as an event only if it has a match.
+  else if (kind !== 'event') counts.events++;
+  if (matches.length > MOST_ADDED) counts.crowded++;
+}
+
+export interface Searched {
   record: LogRecord;
-  matches: Match[];
+  /** What is worth looking up. */
+  finds: Sought[];
   /** Whether some of the record's bytes were not searched. */
   isPartial: boolean;
 }
 
-/** How many batches are looked up while the next is parsed. */
-const IN_FLIGHT = 4;
+const NOTHING: Sought[] = [];
 
-export function readerOptions(options: Scanning): ReaderOptions {
-  return { ...options, search: new Search(options.fields, options.match === 'host', options.held) };
-}
+/** The search of one log, up to the lookup. */
+export class LogSearch implements Reading {
+  readonly tally: Tally;
+  readonly reading: ReaderOptions;
+  /** It may be set or replaced at any time. Without it, every event is parsed and all that is found is looked up. */
+  filter?: Filter;
+  writesAll?: boolean;
 
-/** Looks the records up. One that did not parse has no fields, so all of it is searched as plain text. */
-export async function matchRecords(sql: Sql, records: LogRecord[], options: Scanning, counts: Counts): Promise<Matched[]> {
-  const { search } = readerOptions(options);
-  const events = records.map((record) => {
-    const { finds, isPartial } = record.kind === 'unparsed' ? search.text(decoded(record.raw)) : record;
-    return { record, finds, isPartial, time: () => earliestTimeOf(record) };
-  });
-  const all = await matchAll(sql, events, options);
-  return events.map(({ record, finds, isPartial: metLimit }, index) => {
-    const { kind, raw } = record;
-    const { matches = [], inactive = 0 } = all[index] ?? {};
-    const isPartial = !!metLimit || !!record.isPartial || (!record.isText && kind !== 'rest' && holdsBinary(raw));
-    if (kind === 'unparsed') counts.unparsed++;
-    if (matches.length > 0) counts[kind === 'unparsed' ? 'matchedUnparsed' : 'matched']++;
-    else if (kind === 'event') counts.unmatched++;
-    if (isPartial) counts.partial++;
-    if (matches.length > MOST_ADDED) counts.crowded++;
-    counts.inactive += inactive;
-    for (const { type } of finds) counts[type]++;
-    return { record, matches, isPartial };
-  });
-}
-
-/**
- * Starts on a log. `batches` has its records in order, and `tally` is complete once they have been read. Without `held` among the
- * options, the database is asked for it as the log arrives.
- */
-export function scanLog(
-  sql: Sql,
-  log: AsyncIterable<Buffer>,
-  given: Omit<Scanning, 'held'> & { held?: Held },
-  fileName?: string,
-): { batches: AsyncIterable<Matched[]>; tally: Tally } {
-  const watch = watchHeld(sql);
-  const options = { ...given, held: given.held ?? watch.held };
-  async function* watched(): AsyncGenerator<Buffer> {
-    for await (const bytes of log) yield watch.refresh().then(() => bytes);
+  constructor(
+    private readonly options: Scanning,
+    held: Held,
+    private readonly fileName?: string,
+  ) {
+    const search = new Search(options.fields, options.match === 'host', held);
+    this.reading = { ...options, search };
+    this.tally = { ...newTally(options), unseen: search.unseen };
   }
-  const reading = readerOptions(options);
-  const tally: Tally = { counts: newCounts(), formats: [], unseen: reading.search.unseen, held: options.held };
-  const records = readLog(given.held ? log : watched(), (sample) => {
-    const format = options.format ?? recogniseFormat(sample, reading, fileName);
-    tally.formats.push(format);
-    return openReader(format, reading, sample);
-  });
-  const match = (some: LogRecord[]): Promise<Matched[]> => matchRecords(sql, some, options, tally.counts);
-  const limits = { concurrency: IN_FLIGHT, highWaterMark: 1 };
-  return { batches: Readable.from(records, { highWaterMark: 1 }).map(match, limits), tally };
+
+  choose(sample: string): Reader {
+    const format = this.options.format ?? recogniseFormat(sample, this.reading, this.fileName);
+    this.tally.formats.push(format);
+    return openReader(format, this.reading, sample);
+  }
+
+  /** Every event is parsed until each field that was named has been seen, so that one that is missing can be reported. */
+  scan(text: string): number[] | undefined {
+    const { filter, options, tally } = this;
+    return filter && !options.parsesAll && tally.unseen.size === 0
+      ? scanBytes(text, filter, options.fields.length > 0)
+      : undefined;
+  }
+
+  /** Counts a record. One that did not parse has no fields, so all of it is searched as plain text. */
+  search(record: LogRecord): Searched {
+    const { kind, raw, events = 0 } = record;
+    const { filter, tally } = this;
+    const { counts } = tally;
+    counts.events += kind === 'event' || kind === 'unparsed' ? 1 : events;
+    counts.scanned += events;
+    if (kind === 'scanned' || kind === 'rest') return { record, finds: NOTHING, isPartial: false };
+    const found = kind === 'unparsed' ? this.reading.search.text(decoded(raw)) : record;
+    const isPartial = !!found.isPartial || !!record.isPartial || (!record.isText && holdsBinary(raw));
+    if (kind === 'unparsed') counts.unparsed++;
+    if (isPartial) counts.partial++;
+    for (const { type } of found.finds) counts[type]++;
+    const finds = found.finds.filter((find) => !filter || mayMatch(filter, find));
+    return { record, finds: finds.map((find) => ({ ...find, readings: find.readings?.() })), isPartial };
+  }
 }

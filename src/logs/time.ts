@@ -30,9 +30,3 @@ export function timeOf(record: LogRecord): string | null {
 }
 
 export { timeSpanOf, type TimeSpan };
-
-/** The earliest Unix second at which the event may have happened. That is 0 if its time is missing, has no year, is not understood or is in the future. */
-export function earliestTimeOf(record: LogRecord): number {
-  const earliest = timeSpanOf(timeOf(record))?.earliest ?? 0;
-  return earliest > Date.now() / 1000 ? 0 : Math.max(0, earliest);
-}

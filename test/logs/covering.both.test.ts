@@ -3,7 +3,8 @@ import { join } from 'node:path';
 import { PassThrough } from 'node:stream';
 import { expect, test } from 'vitest';
 import { lookUp } from '../../src/intel/lookup.js';
-import { scanLog } from '../../src/logs/scan.js';
+import { enrichLog } from '../../src/logs/enrich.js';
+import { knownInDatabase } from '../../src/logs/known/in-database.js';
 import { temporaryDirectory } from '../support/backends.js';
 import { deploy } from '../support/deployment.js';
 import { databaseWith, defaults, enriched, file, iso, lookingUp, pages, store } from '../support/intel.js';
@@ -127,11 +128,11 @@ test("a match has its listing's marking, also if that is private, and a file may
 test('hosts are looked up only once a domain is listed, which a log that is still being read notices', async () => {
   const database = await databaseWith();
   const log = new PassThrough();
-  const { batches, tally } = scanLog(database, log, { ...defaults, fields: [] });
-  const reading = batches[Symbol.asyncIterator]();
+  const { output, tally } = enrichLog(knownInDatabase(database, defaults), log, { ...defaults, fields: [] });
+  const reading = output[Symbol.asyncIterator]();
   async function matchesOfNext() {
     log.write(ndjson(['evil.example 198.51.100.7']));
-    return (await reading.next()).value[0].matches;
+    return JSON.parse((await reading.next()).value).threat?.enrichments ?? [];
   }
   expect([await matchesOfNext(), tally.counts.host]).toEqual([[], 0]);
   await store(database, ...listed('evil.example'));

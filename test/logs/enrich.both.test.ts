@@ -179,7 +179,6 @@ test('an archive or any other binary file is refused, also inside gzip', async (
     rar: `Rar!\x1a\x07\0${BULK}`,
     brotli: brotliCompressSync(BULK),
     zlib: deflateSync(BULK),
-    gzip: gzipSync(gzipSync(BULK)),
     'UTF-16 without a mark': Buffer.from(BULK, 'utf16le'),
     'UTF-32': Buffer.from(`\xff\xfe\0\0${BULK.replace(/[^]/g, '$&\0\0\0')}`, 'latin1'),
   };

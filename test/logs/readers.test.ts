@@ -5,23 +5,17 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { csvLine } from '../../src/core/csv.js';
 import { readPairs } from '../../src/logs/extract/pairs.js';
-import { readLog } from '../../src/logs/input.js';
-import { LOG_FORMATS, openReader } from '../../src/logs/readers/index.js';
-import { readerOptions } from '../../src/logs/scan.js';
+import { LOG_FORMATS } from '../../src/logs/readers/index.js';
+import { decompressed } from '../../src/logs/stored/unpack.js';
+import { arriving, recordsIn } from '../support/logs.js';
 import { forAll, hash, madeOf } from '../support/property.js';
 
 const MD5 = 'a'.repeat(32);
-const readerOf = (format) => (sample) => openReader(format, readerOptions({ fields: [], tlp: 'AMBER' }), sample);
 const PIECES = [...'[]\\\t', '{"results":[{', '<Event>', '</Event>', ' a=', 'CEF:0|||||||', '#fields\ta', '#Fields: a'];
 const delimiter = fc.constantFrom(',', ';', '\t', '|');
 const sizes = fc.array(fc.integer({ min: 1, max: 40 }), { minLength: 1 });
 
-/** The records of a log that arrives in pieces of these sizes, over and over. */
-async function recordsOf(format, log, pieceSizes) {
-  const [bytes, pieces] = [Buffer.from(log), []];
-  for (let at = 0; at < bytes.length;) pieces.push(bytes.subarray(at, (at += pieceSizes[pieces.length % pieceSizes.length])));
-  return (await Readable.from(readLog(Readable.from(pieces), readerOf(format))).toArray()).flat();
-}
+const recordsOf = (format, log, pieces) => Readable.from(recordsIn(decompressed(arriving(log, pieces)), { format })).toArray();
 
 const bytesOf = (texts) => Buffer.from(texts.join(''), 'latin1');
 const foundIn = (records) =>
@@ -86,9 +80,9 @@ test('a quote that is opened again on every line costs each line alone', async (
 test('a line of NDJSON is passed on before the next arrives', async () => {
   const input = new PassThrough();
   input.write(`\ufeff{"a":"${MD5}"}\n`);
-  const batches = readLog(input, readerOf('ndjson'));
-  await batches.next();
-  expect(foundIn((await batches.next()).value)).toEqual([[['a', MD5]]]);
+  const records = recordsIn(input, { format: 'ndjson' });
+  await records.next();
+  expect(foundIn([(await records.next()).value])).toEqual([[['a', MD5]]]);
 });
 
 const awkward = madeOf(...'é"\\{}[],: \n', '"results":[{');

@@ -5,7 +5,7 @@ import { stringifyJson } from '../../src/core/json.js';
 import { intelOptions } from '../../src/config/intel.js';
 import { exportIndicators } from '../../src/outputs/export/export.js';
 import { enrichLog } from '../../src/logs/enrich.js';
-import { scanLog } from '../../src/logs/scan.js';
+import { knownInDatabase } from '../../src/logs/known/in-database.js';
 import { detectFindings, readSuspects } from '../../src/intel/findings/detect.js';
 import { uuidOf } from '../../src/intel/indicator.js';
 import { StoreWriter } from '../../src/intel/store/writer.js';
@@ -169,14 +169,12 @@ export async function enriched(database, log, options = {}, size = 65_536) {
   const pieces = Array.from({ length: Math.ceil(input.length / size) }, (_, index) =>
     input.subarray(index * size, (index + 1) * size),
   );
-  const { batches, tally } = scanLog(database, Readable.from(pieces), {
-    ...defaults,
-    fields: [],
-    requireColumns: true,
-    ...options,
-  });
-  const bytes = Buffer.concat(await Readable.from(enrichLog(batches, options.only_matches)).toArray());
-  return { bytes, text: bytes.toString(), ...tally.counts, format: tally.formats[0], unseen: [...tally.unseen] };
+  const settings = { ...defaults, fields: [], requireColumns: true, onlyMatches: options.only_matches, ...options };
+  const { output, tally } = enrichLog(knownInDatabase(database, settings), Readable.from(pieces), settings);
+  const bytes = Buffer.concat(await output.toArray());
+  const { events, matched, unparsed, matchedUnparsed } = tally.counts;
+  const outcomes = { matched: matched - matchedUnparsed, unmatched: events - matched - unparsed + matchedUnparsed };
+  return { bytes, text: bytes.toString(), ...tally.counts, ...outcomes, format: tally.formats[0], unseen: [...tally.unseen] };
 }
 
 export const indicatorId = (value) => `indicator--${uuidOf(value)}`;

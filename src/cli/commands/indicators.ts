@@ -42,7 +42,7 @@ function marking(text: string): Tlp {
   throw new InvalidArgumentError(`It must be one of ${TLPS.join(', ')}.`);
 }
 
-async function readFile(cli: Cli, file: string, column: string | undefined): Promise<Reading> {
+export async function readIndicatorFile(cli: Cli, file: string, column: string | undefined, outcome: string): Promise<Reading> {
   const { stdin } = cli.host;
   const name = file === '-' ? 'The standard input' : file;
   const text =
@@ -58,7 +58,7 @@ async function readFile(cli: Cli, file: string, column: string | undefined): Pro
     return readDocument(text, { column });
   } catch (cause) {
     if (!(cause instanceof Failure)) throw cause;
-    throw new Failure('usage', `${name} was not imported. ${cause.message}`, { remedy: cause.details.remedy, cause });
+    throw new Failure('usage', `${name} ${outcome}. ${cause.message}`, { remedy: cause.details.remedy, cause });
   }
 }
 
@@ -147,7 +147,7 @@ export function addIndicatorCommands(program: Command, cli: Cli): void {
     .option('--column <columns>', 'the column to read, by name, number or JSON path; commas separate several', textLine)
     .option('--dry-run', 'show what would be taken, and change nothing')
     .action(async (file: string, options: AddOptions & Printing & { column?: string; dryRun?: boolean }) => {
-      const reading = await readFile(cli, file, options.column);
+      const reading = await readIndicatorFile(cli, file, options.column, 'was not imported');
       await (options.dryRun ? withTables : withPublisher)(cli, async (services: ListingServices) => {
         const added = await importIndicators(services, reading, options);
         report(cli, added, reading.unusable, options);

@@ -9,7 +9,7 @@ import { listProblems } from '../../operations/problems.js';
 import { replay } from '../../integrity/replay.js';
 import { updateTables } from '../../lake/tables/rounds.js';
 import type { Services } from '../../pipeline/services.js';
-import { argument, authorOption, commaList, pastTime } from '../arguments.js';
+import { argument, checkOrder, endTime, authorOption, commaList, pastTime } from '../arguments.js';
 import type { Cli } from '../cli.js';
 import { readSettings, withBackends, withJoined } from '../context.js';
 import { formatOption, printRows, type Printing } from '../output.js';
@@ -37,16 +37,6 @@ interface BackfillOptions extends Printing {
 }
 
 const MAX_GAPS_SHOWN = 100;
-
-/** A date at the end of a range includes the whole of that day. */
-const endTime = (text: string): number => pastTime(text) + (/^\d{4}-\d\d-\d\d$/.test(text) ? 86_399 : 0);
-
-function checkOrder({ from = 0, to = Infinity }: { from?: number; to?: number }, [start, end] = ['--from', '--to']): void {
-  if (from > to)
-    throw new Failure('usage', `${start} is after ${end}`, {
-      remedy: `With ages, the larger one comes first: ${start} 30d ${end} 7d.`,
-    });
-}
 
 async function withProgress<T>(cli: Cli, what: string, work: (onProgress: (done: number) => void) => Promise<T>): Promise<T> {
   return work((done) => cli.showProgress(`${progressBar(done)}  ${what}`)).finally(() => cli.showProgress(''));

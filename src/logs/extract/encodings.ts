@@ -23,32 +23,38 @@ function valuesOf(...alphabets: string[]): Uint8Array {
 
 const LETTERS_AND_DIGITS = 'ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789';
 
-export const BASE64: Encoding = {
-  ...{ name: 'base64', values: valuesOf(`${LETTERS_AND_DIGITS}+/`, `${LETTERS_AND_DIGITS}-_`) },
-  ...{ bitsInDigit: 6, groupLength: 4, leastGroups: 3, shortest: 15 },
-};
+const BASE64_VALUES = valuesOf(`${LETTERS_AND_DIGITS}+/`, `${LETTERS_AND_DIGITS}-_`);
+const HEX_VALUES = valuesOf('0123456789abcdef', '0123456789ABCDEF');
 
-export const HEX: Encoding = {
-  ...{ name: 'hex', values: valuesOf('0123456789abcdef', '0123456789ABCDEF') },
-  ...{ bitsInDigit: 4, groupLength: 2, leastGroups: 12, shortest: 32 },
+export const BASE64: Encoding = {
+  name: 'base64',
+  values: BASE64_VALUES,
+  bitsInDigit: 6,
+  groupLength: 4,
+  leastGroups: 3,
+  shortest: 15,
 };
+export const HEX: Encoding = { name: 'hex', values: HEX_VALUES, bitsInDigit: 4, groupLength: 2, leastGroups: 12, shortest: 32 };
 
 /** Zero counts, since UTF-16 is half zeros, and since it separates the arguments of a command. */
 const IS_TEXT = Uint8Array.from({ length: 256 }, (_, byte) => Number(/[\0\t\n\r -~]/.test(String.fromCharCode(byte))));
 
-function isTextAt({ values, bitsInDigit, groupLength }: Encoding, text: string, at: number): boolean {
-  let bits = 0;
-  for (let place = 0; place < groupLength; place++)
-    bits = (bits << bitsInDigit) | (values[text.charCodeAt(at + place)] as number);
-  return IS_TEXT[bits >> 16] === 1 && IS_TEXT[(bits >> 8) & 255] === 1 && IS_TEXT[bits & 255] === 1;
-}
-
 /** Each stretch is checked from its end, so that one group that gives no text rules out all the stretches that hold it. */
-function holdsText(encoding: Encoding, text: string, from: number, to: number): boolean {
-  const { groupLength, leastGroups } = encoding;
+function holdsText(
+  { values, bitsInDigit, groupLength, leastGroups }: Encoding,
+  digits: Buffer,
+  from: number,
+  to: number,
+): boolean {
   for (let start = from; start + leastGroups * groupLength <= to;) {
     let at = start + (leastGroups - 1) * groupLength;
-    while (at >= start && isTextAt(encoding, text, at)) at -= groupLength;
+    for (; at >= start; at -= groupLength) {
+      let bits = 0;
+      for (let place = 0; place < groupLength; place++)
+        bits = (bits << bitsInDigit) | (values[digits[at + place] as number] as number);
+      if (((IS_TEXT[bits >> 16] as number) & (IS_TEXT[(bits >> 8) & 255] as number) & (IS_TEXT[bits & 255] as number)) === 0)
+        break;
+    }
     if (at < start) return true;
     start = at + groupLength;
   }
@@ -70,9 +76,10 @@ function textOf(bytes: Buffer): string {
 const NOTHING: string[] = [];
 
 /** The texts in the run of digits between `from` and `to`. Other characters may stand before them, so each alignment is tried. */
-export function decodeRun(encoding: Encoding, text: string, from = 0, to = text.length): string[] {
+export function decodeRun(encoding: Encoding, digits: Buffer, from = 0, to = digits.length): string[] {
   let texts = NOTHING;
   for (let start = from; start < from + encoding.groupLength; start++)
-    if (holdsText(encoding, text, start, to)) texts = [...texts, textOf(Buffer.from(text.slice(start, to), encoding.name))];
+    if (holdsText(encoding, digits, start, to))
+      texts = [...texts, textOf(Buffer.from(digits.toString('latin1', start, to), encoding.name))];
   return texts;
 }

@@ -2,7 +2,7 @@
 import { hasRealSuffix } from '../../core/domain.js';
 import { isJsonObject, type Json } from '../../core/json.js';
 import { readOne } from '../../core/value.js';
-import type { Held } from '../held.js';
+import type { Held } from '../known/known.js';
 import { BASE64 } from './encodings.js';
 import { flatten, FREE_TEXT, MAX_JSON_DEPTH, type Field } from './fields.js';
 import { hashesIn } from './hashes.js';

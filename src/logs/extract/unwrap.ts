@@ -83,8 +83,10 @@ const UNWRAPPERS: Record<string, Unwrapper> = {
   'URL Defense, version 3': wrappedIn(/\/v3\/__((?:https?|ftp):\S{1,8192}?)__;([\w-]*)/, (_, url = '', moved = '') =>
     withMovedCharacters(url.replace(/:\/+/, '://'), moved),
   ),
-  Base64: wrappedIn(new RegExp(String.raw`[\w+/-]{${BASE64.shortest}}[\w+/-]*`), (run) => decodeRun(BASE64, run)),
-  hex: wrappedIn(new RegExp(String.raw`[\dA-Fa-f]{${HEX.shortest}}[\dA-Fa-f]*`), (run) => decodeRun(HEX, run)),
+  Base64: wrappedIn(new RegExp(String.raw`(?<![\w+/-])[\w+/-]{${BASE64.shortest},}`), (run) =>
+    decodeRun(BASE64, Buffer.from(run)),
+  ),
+  hex: wrappedIn(new RegExp(String.raw`(?<![\dA-Fa-f])[\dA-Fa-f]{${HEX.shortest},}`), (run) => decodeRun(HEX, Buffer.from(run))),
 };
 
 const SIGNS = Object.values(UNWRAPPERS).map(({ sign }) => sign.source);

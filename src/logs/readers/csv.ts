@@ -3,7 +3,18 @@ import { csvLine } from '../../core/csv.js';
 import { csvRowReader } from '../../core/csv-rows.js';
 import { Failure } from '../../core/failure.js';
 import type { Field } from '../extract/fields.js';
-import { decoded, encoded, eventOf, MAX_RECORD_BYTES, passed, type LogRecord, type Reader, type ReaderOptions } from '../log.js';
+import {
+  decoded,
+  encoded,
+  eventOf,
+  isBlankAt,
+  MAX_RECORD_BYTES,
+  NOTHING_FOUND,
+  passed,
+  type LogRecord,
+  type Reader,
+  type ReaderOptions,
+} from '../log.js';
 import { MARK_NAMES, markValues } from '../marks.js';
 import type { Match } from '../match.js';
 import { TIME_TEXT } from '../time.js';
@@ -77,6 +88,28 @@ export function looksLikeCsv(
   return header === false || full.every((cells) => isTight(cells) && beginsWithCell(cells));
 }
 
+/** Finds the next of one character in a text. It remembers the answer, so that a character that is rare is not sought from each row. */
+function finderOf(character: string): (text: string, from: number) => number {
+  let [searched, start, found] = ['', 0, 0];
+  return (text, from) => {
+    if (text !== searched || from > found || from < start)
+      [searched, start, found] = [text, from, text.indexOf(character, from) >>> 0];
+    return found;
+  };
+}
+
+/** Whether a line may end inside a quoted cell. The last of its runs of an odd number of quotes would then begin a cell. */
+function mayEndInQuotes(text: string, start: number, end: number, delimiter: string): boolean {
+  for (let at = text.lastIndexOf('"', end); at >= start; at = at > 0 ? text.lastIndexOf('"', at) : -1) {
+    const last = at;
+    while (at >= start && text[at] === '"') at--;
+    if ((last - at) % 2 === 0) continue;
+    while (at >= start && text[at] === ' ') at--;
+    return at < start || text[at] === delimiter;
+  }
+  return false;
+}
+
 /** `sample` is the start of the log. */
 export function csvReader({ search, header: hasHeader = true, requireColumns }: ReaderOptions, sample: string): Reader {
   const { delimiter, width } = sniff(sample, search.named);
@@ -101,8 +134,19 @@ export function csvReader({ search, header: hasHeader = true, requireColumns }: 
       });
   }
 
+  const [nextLf, nextCr, nextQuote] = [finderOf('\n'), finderOf('\r'), finderOf('"')];
+
   return {
-    read(text, start, ended) {
+    marksEveryEvent: true,
+    state: () => JSON.stringify(header ?? null),
+    endOfEvent(text, start) {
+      const end = Math.min(nextLf(text, start), nextCr(text, start));
+      if (!header || end + 1 >= text.length || isBlankAt(text, start)) return 0;
+      if (nextQuote(text, start) < end && mayEndInQuotes(text, start, end, delimiter))
+        return readRow(text, start, false)?.next ?? 0;
+      return end + (text[end] === '\r' && text[end + 1] === '\n' ? 2 : 1);
+    },
+    read(text, start, ended, isClean) {
       const row = readRow(text, start, ended);
       if (!row) return undefined;
       const { end, next } = row;
@@ -118,7 +162,7 @@ export function csvReader({ search, header: hasHeader = true, requireColumns }: 
         text.slice(end, next);
       const marked = (matches: Match[]): string => extended(markValues(matches));
       const fields = cells.map((cell, index): Field => [header?.[index] || `column ${index + 1}`, decoded(cell).trim()]);
-      const found = search.fields(fields);
+      const found = isClean && cells.length === header?.length ? NOTHING_FOUND : search.fields(fields);
       // A title may stand above the header. A first row that holds an indicator, a time or an address is no header.
       if (!header && hasHeader && found.finds.every(({ type }) => type === 'host')) {
         const isNamed = hasNamedColumn(cells);

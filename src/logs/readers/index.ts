@@ -1,11 +1,10 @@
 // Every format of log. A new one is one more entry in `FORMATS`.
 import { isJsonObject } from '../../core/json.js';
 import { readPairs, type Pairs } from '../extract/pairs.js';
-import { byLine, firstLines, type Reader, type ReaderOptions } from '../log.js';
+import { firstLines, type Reader, type ReaderOptions } from '../log.js';
 import { csvReader, looksLikeCsv } from './csv.js';
-import { jsonReader, startsWithWrapper } from './json.js';
+import { jsonReader, ndjsonReader, startsWithWrapper } from './json.js';
 import { lineReader } from './lines.js';
-import { jsonRecord } from './ndjson.js';
 import { w3cReader, zeekReader } from './tables.js';
 import { xmlReader } from './xml.js';
 
@@ -24,7 +23,7 @@ interface LogFormat {
 
 function isObjectLine(line: string): boolean {
   try {
-    return line.trimStart().startsWith('{') && isJsonObject(JSON.parse(line));
+    return line.trimStart().startsWith('{') && isJsonObject(JSON.parse(line.replace(/,\s*$/, '')));
   } catch {
     return false;
   }
@@ -32,7 +31,10 @@ function isObjectLine(line: string): boolean {
 
 function looksLikeJson({ text, lines: [first = '', ...others], named }: Sample): boolean {
   if (/^\s*\[\s*(?:\{|\[\s*"|\]\s*$|"[^"\n]*"\s*[,\]])/.test(text.slice(0, 4096))) return true;
-  if (!first.trimStart().startsWith('{')) return false;
+  // A tool may have printed a few lines before the JSON.
+  const opening = others.slice(0, 5).findIndex((line) => /^(?:\[?\{?\s*$|\[\{")/.test(line));
+  if (!first.trimStart().startsWith('{'))
+    return opening >= 0 && others.slice(opening + 1).every((line) => /^[\s"[\]{}]/.test(line));
   if (others.length === 0 && named === 'ndjson') return false;
   if (isObjectLine(first)) return others.length === 0 && startsWithWrapper(text);
   return /[[{]$/.test(first.trimEnd()) || !others.some(isObjectLine);
@@ -47,8 +49,7 @@ function looksLikeNdjson({ text, lines, named }: Sample): boolean {
 }
 
 function looksLikeW3c({ lines }: Sample): boolean {
-  const first = lines.find((line) => !line.startsWith('#') || /^#Fields:/i.test(line));
-  return !!first?.startsWith('#');
+  return lines.some((line) => /^#Fields:/i.test(line));
 }
 
 const pairs = (syntax: Pairs['syntax']): LogFormat => ({
@@ -56,21 +57,24 @@ const pairs = (syntax: Pairs['syntax']): LogFormat => ({
     mostOf(sample.lines, (line) => readPairs(line)?.syntax === syntax) &&
     sample.named !== 'csv' &&
     !looksLikeCsv(sample, options, true),
-  open: (options) => lineReader(options, syntax === 'kv' ? undefined : syntax),
+  open: (options, sample) => lineReader(options, sample, syntax === 'kv' ? undefined : syntax),
 });
 
 /** The first that recognises a log reads it. */
 const FORMATS = {
-  json: { recognises: looksLikeJson, open: jsonReader },
-  ndjson: { recognises: looksLikeNdjson, open: (options) => byLine((raw) => jsonRecord(raw, options)) },
-  zeek: { recognises: ({ lines: [first = ''] }) => /^#(?:separator |fields\t)/.test(first), open: zeekReader },
+  zeek: { recognises: ({ lines }) => lines.some((line) => /^#(?:separator |fields\t)/.test(line)), open: zeekReader },
   w3c: { recognises: looksLikeW3c, open: w3cReader },
-  xml: { recognises: ({ text }) => /^[\s-]*(?:<\D[^<>]*>\s*){0,5}<Event[\s>]/.test(text.slice(0, 4096)), open: xmlReader },
+  json: { recognises: looksLikeJson, open: jsonReader },
+  ndjson: { recognises: looksLikeNdjson, open: ndjsonReader },
+  xml: {
+    recognises: ({ text }) => /^[ \t-]*(?:<\D[^<>]{0,999}>\s*){0,5}<Event[\s>]/m.test(text.slice(0, 4096)),
+    open: xmlReader,
+  },
   cef: pairs('cef'),
   leef: pairs('leef'),
   kv: pairs('kv'),
   csv: { recognises: (sample, options) => sample.named === 'csv' || looksLikeCsv(sample, options), open: csvReader },
-  lines: { recognises: () => true, open: (options) => lineReader(options) },
+  lines: { recognises: () => true, open: (options, sample) => lineReader(options, sample) },
 } satisfies Record<string, LogFormat>;
 
 export type LogFormatName = keyof typeof FORMATS;
@@ -82,7 +86,7 @@ export const isTellingLine = (line: string): boolean =>
   (isObjectLine(line) && !startsWithWrapper(line)) || /(?:CEF|LEEF):[\d.]+\|/.test(line);
 
 export function recogniseFormat(text: string, options: ReaderOptions, fileName = ''): LogFormatName {
-  const [, csv, ndjson] = /\.(?:([ct]sv)|(ndjson|jsonl))(?:\.gz)?$/i.exec(fileName) ?? [];
+  const [, csv, ndjson] = /\.(?:([ct]sv)|(ndjson|jsonl))(?:\.(?:gz|zst|bz2|xz))?$/i.exec(fileName) ?? [];
   const sample: Sample = { text, lines: firstLines(text), named: csv ? 'csv' : ndjson ? 'ndjson' : undefined };
   const formats: Record<LogFormatName, LogFormat> = FORMATS;
   return LOG_FORMATS.find((name) => formats[name].recognises(sample, options)) ?? 'lines';

@@ -1,7 +1,7 @@
 // Streams JSON that is not one event to a line: an array, objects one after another, or results inside a wrapper.
 // It only finds where each event ends. JSON.parse reads the event.
 import { after } from '../../core/sticky.js';
-import { brokenOff, MAX_RECORD_BYTES, passed, type LogRecord, type Reader, type ReaderOptions } from '../log.js';
+import { brokenOff, byLine, MAX_RECORD_BYTES, passed, type LogRecord, type Reader, type ReaderOptions } from '../log.js';
 import { jsonRecord, withLead } from './ndjson.js';
 
 const WRAPPER_KEY = /"(?:results?|records|value|events|data|items|logs|entries|resources|hits|rows|alerts)"\s*:\s*$/i;
@@ -12,6 +12,12 @@ const MAX_WRAPPER_DEPTH = 2;
 
 /** How a value ended: it was closed, it broke off, or an array of events began in it. */
 type Ending = { end: number; how: 'closed' | 'broken' | 'events' };
+
+/** Passes over the characters of a string that mean nothing, but not over the text's last. */
+function endOfPlain(text: string, at: number): number {
+  for (let code; at < text.length - 1 && (code = text.charCodeAt(at)) !== 34 && code !== 92 && code !== 10;) at++;
+  return at;
+}
 
 /** Follows the brackets and strings of one value. It can go on in the next piece of text. */
 class Scanner {
@@ -28,6 +34,7 @@ class Scanner {
   scan(text: string, from: number, isWrapper?: (bracket: number) => boolean): Ending | undefined {
     const { open } = this;
     for (let at = from; at < text.length; at++) {
+      if (this.inString && !this.isEscaped) at = endOfPlain(text, at);
       const character = text.charAt(at);
       if (this.inString) {
         if (character === '\n') return { end: at + 1, how: 'broken' };
@@ -103,7 +110,11 @@ export function jsonReader(options: ReaderOptions): Reader {
     const { end, how } = bare > 0 ? { end: bare, how: 'closed' } : (scan(new Scanner(), text, at, ended, false) ?? {});
     if (end === undefined) return undefined;
     const raw = text.slice(at, end);
-    return element(within, text.slice(start, at), how === 'closed' ? jsonRecord(raw, options, true) : brokenOff(raw, !!skipping));
+    return element(
+      within,
+      text.slice(start, at),
+      how === 'closed' ? jsonRecord(raw, options, { anyValue: true }) : brokenOff(raw, !!skipping),
+    );
   }
 
   /** Reads an object at the top, or with `wrapper` the rest of one whose events have been read. */
@@ -131,6 +142,15 @@ export function jsonReader(options: ReaderOptions): Reader {
 
   return {
     isUnfinished: () => !!array,
+    state: () => JSON.stringify([array?.open, array?.wrapper, !skipping]),
+    endOfEvent(text, start) {
+      const at = after(/[\s,]{0,899}(?=\{)/y, text, start);
+      // The first of an array's events is always read, so that the commas come out right.
+      if (at < 0 || skipping || array?.read === 0) return 0;
+      const ending = new Scanner().scan(text, at, array ? undefined : wrapperTest(text, at));
+      if (ending?.how !== 'closed' || ending.end - at > MAX_RECORD_BYTES / 2) return 0;
+      return array ? ending.end : after(/(?:\r?\n)?/y, text, ending.end);
+    },
     read(text, start, ended) {
       if (skipping) {
         const end = skipping.scan(text, start)?.end;
@@ -150,4 +170,16 @@ export function jsonReader(options: ReaderOptions): Reader {
       return end === text.length && !ended && !text.endsWith('\n') ? undefined : passed(text.slice(start, end), 'unparsed');
     },
   };
+}
+
+/** An object on each line. A comma may follow it, and so may further objects, as when a line break was lost or is a bare CR. */
+export function ndjsonReader(options: ReaderOptions, sample: string): Reader {
+  return byLine(sample, (raw) => {
+    const whole = jsonRecord(raw, options);
+    const start = whole.kind === 'unparsed' ? after(/\s*(?=\{)/y, raw, 0) : -1;
+    const { how, end = 0 } = (start >= 0 && new Scanner().scan(raw, start)) || {};
+    const next = how === 'closed' ? after(/[\s,]*(?=\{|$)/y, raw, end) : -1;
+    const first = next > 0 ? jsonRecord(raw.slice(0, end), options) : whole;
+    return first.kind === 'event' && first !== whole ? withLead('', first, undefined, raw.slice(end, next)) : whole;
+  });
 }

@@ -36,8 +36,8 @@ function readJsonLine(raw: string, options: ReaderOptions): LogRecord | undefine
 }
 
 /** With `required`, a line of another syntax in which nothing is found counts as not parsed. */
-export function lineReader(options: ReaderOptions, required?: Pairs['syntax']): Reader {
-  return byLine((raw) => {
+export function lineReader(options: ReaderOptions, sample: string, required?: Pairs['syntax']): Reader {
+  return byLine(sample, (raw) => {
     const [line, ending] = splitEnding(raw);
     if (!line.trim()) return passed(raw, 'filler');
     const json = readJsonLine(raw, options);

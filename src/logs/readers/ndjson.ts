@@ -91,11 +91,15 @@ function countKeys(text: string): number {
 const parseWithRepeats = (text: string): Json =>
   parse(text, null, { parseNumber: Number, onDuplicateKey: ({ oldValue, newValue }) => [oldValue, newValue].flat() }) as Json;
 
-/** Reads one JSON object, given as bytes. With `anyValue`, it may also be a list or a text, as an element of an array may. */
-export function jsonRecord(raw: string, options: ReaderOptions, anyValue = false): LogRecord {
+/**
+ * Reads one JSON object, given as bytes. With `anyValue`, it may also be a list or a text, as an element of an array may.
+ * With `isClean`, it is parsed and not searched.
+ */
+export function jsonRecord(raw: string, options: ReaderOptions, { anyValue = false, isClean = false } = {}): LogRecord {
   try {
     const text = decoded(raw);
     const event = JSON.parse(text) as Json;
+    if (isClean && isJsonObject(event)) return new JsonEvent(raw, [], false, options);
     const found = options.search.json(event);
     const { finds, isPartial } = found.keys < countKeys(text) ? options.search.json(parseWithRepeats(text)) : found;
     const isTooDeep = (isPartial || (isJsonObject(event) && event.threat)) && nestsDeeperThan(event, MAX_JSON_DEPTH + 1);
@@ -106,12 +110,12 @@ export function jsonRecord(raw: string, options: ReaderOptions, anyValue = false
   return passed(raw, raw.trim() ? 'unparsed' : 'filler');
 }
 
-/** The same record with text before it, which `writeLead` gives when the record is written. */
-export function withLead(lead: string, record: LogRecord, writeLead = (): string => lead): LogRecord {
+/** The same record with text before it, which `writeLead` gives when the record is written, and with a `tail` after it. */
+export function withLead(lead: string, record: LogRecord, writeLead = (): string => lead, tail = ''): LogRecord {
   return {
     ...record,
-    raw: lead + record.raw,
+    raw: lead + record.raw + tail,
     fields: () => record.fields?.() ?? [],
-    enriched: (matches) => writeLead() + (record.enriched?.(matches) ?? record.raw),
+    enriched: (matches) => writeLead() + (record.enriched?.(matches) ?? record.raw) + tail,
   };
 }

@@ -1,12 +1,24 @@
 // Logs that declare their columns in lines that begin with #: Zeek's, and W3C's extended format. Every row gets the added columns.
 import { csvCell, withoutFormula } from '../../core/csv.js';
 import type { Field } from '../extract/fields.js';
-import { byLine, decoded, encoded, eventOf, passed, splitEnding, type Reader, type ReaderOptions } from '../log.js';
+import {
+  byLine,
+  decoded,
+  encoded,
+  eventOf,
+  NOTHING_FOUND,
+  passed,
+  splitEnding,
+  type Reader,
+  type ReaderOptions,
+} from '../log.js';
 import { MARK_NAMES, markValues } from '../marks.js';
 
 interface Dialect {
   /** The names of the columns, as the latest directive gave them. */
   names: string[];
+  /** Whether the scan of bytes takes what separates the cells for the end of a word. */
+  canBeScanned(): boolean;
   /** Takes note of a directive, and returns what is to be added to it. */
   readDirective(line: string): string;
   /** The cells of a row, as bytes. An unset one is empty. */
@@ -15,8 +27,8 @@ interface Dialect {
   writeCells(values: string[], line: string): string;
 }
 
-function tableReader(dialect: Dialect, { search }: ReaderOptions): Reader {
-  return byLine((raw) => {
+function tableReader(dialect: Dialect, { search }: ReaderOptions, sample: string): Reader {
+  const lines = byLine(sample, (raw, isClean) => {
     const [line, ending] = splitEnding(raw);
     if (!line.trim()) return passed(raw, 'filler');
     if (line.startsWith('#')) {
@@ -28,8 +40,15 @@ function tableReader(dialect: Dialect, { search }: ReaderOptions): Reader {
     const fields = dialect.names.map((name, index): Field => [name, decoded(cells[index] ?? '')]);
     // A later directive may change the dialect before this row is written.
     const then = { ...dialect };
-    return eventOf(fields, search.fields(fields), raw, (matches) => line + then.writeCells(markValues(matches), line) + ending);
+    const found = isClean ? NOTHING_FOUND : search.fields(fields);
+    return eventOf(fields, found, raw, (matches) => line + then.writeCells(markValues(matches), line) + ending);
   });
+  return {
+    ...lines,
+    endOfEvent: (text, start) => (text[start] !== '#' && dialect.canBeScanned() ? lines.endOfEvent(text, start) : 0),
+    marksEveryEvent: true,
+    state: () => JSON.stringify(dialect),
+  };
 }
 
 const hexEscape = (byte: string): string => `\\x${byte.charCodeAt(0).toString(16).padStart(2, '0')}`;
@@ -39,11 +58,14 @@ const withoutZeekEscapes = (cell: string): string =>
     ? cell.replace(/\\(?:x([\da-f]{2})|\\)/gi, (_, hex?: string) => (hex ? String.fromCharCode(parseInt(hex, 16)) : '\\'))
     : cell;
 
-export function zeekReader(options: ReaderOptions): Reader {
+export function zeekReader(options: ReaderOptions, sample: string): Reader {
   const dialect = {
     names: [] as string[],
     separator: '\t',
     unset: '-',
+    canBeScanned(): boolean {
+      return this.separator === '\t' || /^[ ,;|]+$/.test(this.separator);
+    },
     readDirective(line: string): string {
       if (line.startsWith('#separator ')) this.separator = withoutZeekEscapes(line.slice('#separator '.length)) || '\t';
       const [directive, ...values] = line.split(this.separator);
@@ -65,7 +87,7 @@ export function zeekReader(options: ReaderOptions): Reader {
       return values.map((value) => separator + (value ? escaped(value) : unset)).join('');
     },
   };
-  return tableReader(dialect, options);
+  return tableReader(dialect, options, sample);
 }
 
 /** CloudFront separates its cells with tabs, whatever its directive has. Exchange uses commas. */
@@ -75,10 +97,11 @@ const W3C_CELLS = {
   ' ': /"[^"]*(?:""[^"]*)*"(?= |$)|[^ ]+/g,
 };
 
-export function w3cReader(options: ReaderOptions): Reader {
+export function w3cReader(options: ReaderOptions, sample: string): Reader {
   const dialect = {
     names: [] as string[],
     hasCommas: false,
+    canBeScanned: () => true,
     separatorOf(line: string): keyof typeof W3C_CELLS {
       return this.hasCommas ? ',' : line.includes('\t') ? '\t' : ' ';
     },
@@ -101,5 +124,5 @@ export function w3cReader(options: ReaderOptions): Reader {
       return values.map((value) => separator + (encoded(cellOf(value)) || '-')).join('');
     },
   };
-  return tableReader(dialect, options);
+  return tableReader(dialect, options, sample);
 }

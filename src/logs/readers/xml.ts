@@ -62,6 +62,12 @@ function between(raw: string, { search }: ReaderOptions): LogRecord {
 export function xmlReader(options: ReaderOptions): Reader {
   const [opening, boundary] = [/<Event[\s>]/g, /<\/Event\s*>|<Event[\s>]/g];
   return {
+    endOfEvent(text, start) {
+      if ((boundary.lastIndex = after(/\s*<Event[\s>]/y, text, start)) < 0 || !boundary.exec(text)?.[0].startsWith('</'))
+        return 0;
+      const end = after(/\r?\n?/y, text, boundary.lastIndex);
+      return end < text.length || text.endsWith('\n') ? end : 0;
+    },
     read(text, start, ended) {
       opening.lastIndex = start;
       const open = opening.exec(text)?.index;

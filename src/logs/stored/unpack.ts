@@ -40,10 +40,10 @@ const startOf = (head: Buffer): string => head.toString('latin1', 0, HEAD_BYTES)
 const isContainer = (start: string): boolean => Object.values(CONTAINERS).some((signature) => signature.test(start));
 
 /** Whether a file with this start needs `logsAt`. No format is told by its name. */
-export const isPacked: (head: Buffer, name: string) => boolean = (head) => {
+export function isPacked(head: Buffer): boolean {
   const start = startOf(head);
   return !!codecOf(head) || isContainer(start) || FINDER_DATA.test(start) || HOLE.test(start);
-};
+}
 
 async function skipHole(input: Bytes): Promise<void> {
   if ((await input.skipZeros(MAX_HOLE_BYTES)) > MAX_HOLE_BYTES)

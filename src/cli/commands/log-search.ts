@@ -1,0 +1,92 @@
+// What `enrich` and `hunt` share: their options, the indicators of the store, and the report at the end.
+import { InvalidArgumentError, Option, type Command } from 'commander';
+import { MATCH_LEVELS, type MatchLevel } from '../../config/intel.js';
+import { describeReach, shortReaches } from '../../intel/reach.js';
+import type { Known } from '../../logs/known/known.js';
+import type { Matching } from '../../logs/match.js';
+import { LOG_FORMATS } from '../../logs/readers/index.js';
+import { count, summaryOf, warningsOf, type Warning } from '../../logs/report.js';
+import type { Scanning, Tally } from '../../logs/scan.js';
+import { storeWarnings } from '../../monitoring/store-warnings.js';
+import { sightingsSince } from '../../pipeline/retention.js';
+import { commaList } from '../arguments.js';
+import type { Cli } from '../cli.js';
+import { openHistory, withTables, type Context } from '../context.js';
+import { printable } from '../printable.js';
+
+export interface SearchOptions {
+  field?: string[];
+  urlFrom?: string[];
+  match?: MatchLevel;
+  header: boolean;
+  includeInactive?: boolean;
+  history?: boolean;
+  strict?: boolean;
+}
+
+/** The history holds only indicators that are no longer active, so it includes those. */
+const includesInactive = ({ includeInactive, history }: SearchOptions): boolean => !!(includeInactive ?? history);
+
+export function scanningOf(options: SearchOptions): Omit<Scanning, 'tlp'> & Matching {
+  const { field: fields = [], urlFrom, match, header, strict } = options;
+  return { fields, urlFrom, match, header, parsesAll: strict, include_inactive: includesInactive(options) };
+}
+
+export function warn(cli: Cli, warnings: Warning[]): Warning[] {
+  for (const { text } of warnings) cli.say(`Warning: ${printable(text)}`);
+  return warnings;
+}
+
+/** Lends `work` the store's indicators. It first says what a search of them will not cover, since a log on a pipe may never end. */
+export function withStore(
+  cli: Cli,
+  options: SearchOptions,
+  isHunt: boolean,
+  work: (known: Known, warnings: Warning[], context: Context) => Promise<void>,
+): Promise<void> {
+  return withTables(cli, async (context) => {
+    const { knownInDatabase } = await import('../../logs/known/in-database.js');
+    const [{ database }, { active_for }] = [context.backends, context.config.intel];
+    const since = await sightingsSince(database);
+    if (since && !options.history)
+      cli.say(`This search goes back to ${since.toISOString()}, because of retention. --history searches the lake too.`);
+    for (const reach of await shortReaches(database, active_for)) cli.say(describeReach(reach));
+    const warnings = warn(cli, await storeWarnings(context, isHunt || includesInactive(options), !!(since && options.history)));
+    const known = knownInDatabase(database, { active_for, history: options.history ? await openHistory(context) : undefined });
+    await work(known, warnings, context).finally(() => known.settle());
+  });
+}
+
+/** Ends a search with its summary, which is the last line whatever the exit status. */
+export function conclude(
+  cli: Cli,
+  { held }: Known,
+  tally: Tally,
+  earlier: Warning[],
+  { strict, field = [] }: SearchOptions,
+): void {
+  const { unparsed, inactive } = tally.counts;
+  const warnings = [...earlier, ...warn(cli, warningsOf(tally, held, field))];
+  if (inactive > 0)
+    cli.say(`${count(inactive, 'match was', 'matches were')} left out as inactive. --include-inactive takes them too.`);
+  cli.say(summaryOf(tally));
+  if (warnings.some(({ fails }) => fails) || (strict && warnings.length + unparsed > 0)) cli.exitStatus = 1;
+}
+
+function urlFields(text: string): string[] {
+  const names = commaList(text);
+  if (names.length >= 2) return names;
+  throw new InvalidArgumentError("Give the host's field and then the path's, with a comma between them.");
+}
+
+export function withSearchOptions(command: Command, formatFlag: string): Command {
+  return command
+    .option('--field <names>', 'search only these fields or columns, with commas between them', commaList)
+    .option('--url-from <host,path>', "the fields that hold a URL's host and path, if they are not recognised", urlFields)
+    .addOption(new Option('--match <level>', 'how closely a URL must resemble a bad one (default: exact)').choices(MATCH_LEVELS))
+    .addOption(new Option(`${formatFlag} <format>`, "the log's format (default: told from its start)").choices(LOG_FORMATS))
+    .option('--no-header', 'the first row of the CSV is an event')
+    .option('--include-inactive', 'match every indicator, however long it has been inactive')
+    .option('--history', 'search the lake too, for what retention has deleted; implies --include-inactive')
+    .option('--strict', 'parse every event, and exit 1 after any warning, or any event that did not parse');
+}

@@ -1,0 +1,229 @@
+// Finds the places in a log where something could match, without parsing it. An event that has none is not read.
+//
+// A hash or a host can match only if the filter has it, and it must then stand in its event as a word, once any escapes and encodings
+// are undone. So the scan probes each word that may be one, decodes those that have escapes and scans them in turn, and reports
+// whatever else could hide a word. It may report a place in error: the readers and the extractors decide what matches.
+/* eslint-disable no-control-regex */
+import { decodeEntities } from '../../api/xml.js';
+import { after } from '../../core/sticky.js';
+import { BASE64, decodeRun, HEX } from '../extract/encodings.js';
+import { decoded, encoded } from '../log.js';
+import { BYTES, endOfRun, IS, isAt, load, MOST_BYTES, startOfRun } from './bytes.js';
+import type { Filter } from './filter.js';
+import { HashProbes } from './hash-scan.js';
+import { asciiNames, mayBeInteger, mayBeName, mayHoldIpv6, scanNumbers } from './host-scan.js';
+import { findLandmarks, LANDMARKS, nextLandmark, setLandmarks } from './landmarks.js';
+
+const bytes = BYTES;
+const { ALPHANUMERIC, DIGIT, ESCAPE, ESCAPED_WORD, HOST, IPV6, BASE64: BASE64_DIGIT, HEX: HEX_DIGIT } = IS;
+
+const fromHex = (digits: string): string => String.fromCharCode(parseInt(digits, 16));
+
+/** Each undoes one layer of a kind of escapes in a word. The scan stops at the two bytes that `pair` matches. */
+const DECODERS: { pair: RegExp; decode(word: string): string }[] = [
+  // This takes each escape for one byte, and never throws.
+  { pair: /%[\dA-Fa-f]/, decode: (word) => unescape(word) }, // eslint-disable-line @typescript-eslint/no-deprecated
+  // A line break or a tab stays as it is, since the scan knows that a word may begin after the letter of an escape.
+  {
+    pair: /\\[ux/]/,
+    decode: (word) =>
+      encoded(
+        decoded(word).replace(
+          /\\(?:u([\da-f]{4})|x([\da-f]{2})|([/\\]))/gi,
+          (_, unit?: string, byte?: string, plain?: string) => plain ?? fromHex(unit ?? byte ?? ''),
+        ),
+      ),
+  },
+  // Zeek escapes each byte of a character.
+  { pair: /\\x/, decode: (word) => word.replace(/\\x([\da-f]{2})/gi, (_, byte: string) => fromHex(byte)) },
+  { pair: /[&;]#/, decode: (word) => encoded(decodeEntities(decoded(word))) },
+  { pair: /[#\\]0|\^[IJM]/, decode: (word) => word.replace(/[#\\]0[0-3][0-7]|\^[IJM]/g, '\t') },
+  { pair: /\(0/, decode: (word) => word.replace(/\(\d\d?\)/g, '.') },
+  { pair: /[\x80-\xff]./, decode: (word) => asciiNames(decoded(word)) },
+];
+
+/** Each is rare, and is left to the readers. `rest` is matched from the first of the two bytes. */
+const HIDERS: { pair: RegExp; rest?: RegExp }[] = [
+  // Bytes that may not be text.
+  { pair: /[\0-\x06\x0e-\x1a\x1c-\x1f]./ },
+  // Defanging.
+  { pair: /[[({][.dD:]/, rest: /.(?:\.|dot|:)[\])}]/ },
+  // URL Defense.
+  { pair: /__/, rest: /(?<=\/v3\/|-3A)__/ },
+  // A parser of URLs drops tabs and line breaks, and maps many other characters to ASCII's.
+  { pair: /\/\//, rest: /\/\/[^\s/?#"\\\x80-\xff]{0,400}(?:(?:[\t\r\n]|\\+[trn])[^"]|[\x80-\xff])/ },
+  { pair: /%0/, rest: /(?<=[\w.-])%0[9ad]/ },
+  // LEEF may declare a separator that could be part of a word.
+  { pair: /F:/, rest: /(?<=LEE)F:2\.0(?!\|(?:[^|]{0,200}\|){4}(?:(?:[\t^]|0?x0*(?:9|20|2c|3b|5e|7c))?\||[\w.]+=))/ },
+];
+
+/** The whole value of a field that was named may be a hash with white space or invisible characters inside. */
+const HIDERS_IF_NAMED: typeof HIDERS = [{ pair: /\\[ux]|&#/, rest: /&#|\\(?:u00|x)(?:20|[^2-7])|\\u(?!00)/ }];
+
+/** Why the scan stops at a pair of bytes. A bit for each decoder follows these. */
+const [AT_NAME, AT_NUMBER, AT_COLONS, AT_HIDER, AT_ESCAPE] = [1, 2, 4, 8, 16];
+
+/** The reasons to stop at each pair of bytes. */
+const STOPS = new Uint16Array(65_536);
+
+const MOST_LAYERS = 8;
+
+/** What the tables are set for. */
+let mode = { name: -1, hider: /^/y, hexClass: 0 };
+
+function setMode({ hasBareNames, hasAddresses }: Filter, hasNamedFields: boolean): void {
+  const name = Number(hasBareNames) + 2 * Number(hasAddresses) + 4 * Number(hasNamedFields);
+  if (mode.name === name) return;
+  const hiders = hasNamedFields ? [...HIDERS, ...HIDERS_IF_NAMED] : HIDERS;
+  const reasons: [RegExp, number][] = [
+    [hasBareNames ? /[\w.-][^\w.-]/ : /\.[A-Za-z_-]/, AT_NAME],
+    [/\.\d|0[xX]/, hasAddresses ? AT_NUMBER : 0],
+    [/::/, hasAddresses ? AT_COLONS : 0],
+    ...hiders.map(({ pair }): [RegExp, number] => [pair, AT_HIDER]),
+    ...DECODERS.map(({ pair }, index): [RegExp, number] => [pair, AT_ESCAPE << index]),
+  ];
+  const all = Buffer.from(STOPS.map((_, pair) => pair).buffer).toString('latin1');
+  STOPS.fill(0);
+  for (const [pair, reason] of reasons)
+    for (const pattern = new RegExp(`(?=${pair.source}).`, 'gs'); pattern.test(all);)
+      (STOPS[all.charCodeAt(pattern.lastIndex - 1) | (all.charCodeAt(pattern.lastIndex) << 8)] as number) |= reason;
+  const hider = new RegExp(hiders.map(({ pair, rest }) => `(?=${pair.source})${rest?.source ?? ''}`).join('|'), 'isy');
+  mode = { name, hider, hexClass: hasNamedFields ? IS.PASTED_HEX : IS.SPACED_HEX };
+  setLandmarks(STOPS, mode.hexClass, hasAddresses);
+}
+
+const [SPACE, COLON] = [32, 58];
+
+const isByteAt = (at: number): boolean => isAt(at, HEX_DIGIT) && isAt(at + 1, HEX_DIGIT);
+
+/** A word with escapes is decoded together with its neighbours if they may all be one hash with spaces between its bytes. */
+function startOfEscaped(at: number): number {
+  let start = startOfRun(at, ESCAPED_WORD);
+  for (let count = 0; count < 32 && start >= 3 && bytes[start - 1] === SPACE && isByteAt(start - 3); count++) start -= 3;
+  return startOfRun(start, ESCAPED_WORD);
+}
+
+function endOfEscaped(at: number): number {
+  for (let end = endOfRun(at, ESCAPED_WORD); ; end = endOfRun(end + 1, ESCAPED_WORD)) {
+    const isByte = isByteAt(end + 1) && !isAt(end + 3, ALPHANUMERIC);
+    if (bytes[end] !== SPACE || !(isByte || isAt(end + 1, ESCAPE) || (isAt(end + 1, HEX_DIGIT) && isAt(end + 2, ESCAPE))))
+      return end;
+  }
+}
+
+/** The scan of one text: a piece of the log, or all that was decoded from the layer above. */
+class Layer {
+  readonly hits: number[] = [];
+  /** The decoded texts, and for each the offset of what it was decoded from. */
+  readonly inner: string[] = [];
+  readonly origins: number[] = [];
+  private readonly hashes: HashProbes;
+
+  constructor(
+    private readonly text: string,
+    private readonly filter: Filter,
+    hasNamedFields: boolean,
+  ) {
+    this.hashes = new HashProbes(filter.hashes, this.hits);
+    setMode(filter, hasNamedFields);
+    load(text);
+    const { length } = text;
+    findLandmarks(length);
+    this.scanPairs();
+    for (let at = 0; (at = nextLandmark(LANDMARKS.hex, at, length)) < length;) at = this.scanHex(at - 14);
+    for (let at = 0; (at = nextLandmark(LANDMARKS.base64, at, length)) < length;) at = this.scanBase64(at);
+    this.hashes.flush();
+    // An address of the internet has at least eight digits as one number.
+    for (let at = 0; (at = nextLandmark(LANDMARKS.digits, at, length)) < length; at++)
+      if (mayBeInteger(filter, at - 7, endOfRun(at, DIGIT))) this.hits.push(at);
+  }
+
+  private addInner(inner: string, origin: number): void {
+    this.inner.push(inner);
+    this.origins.push(origin);
+  }
+
+  private scanPairs(): void {
+    const { text, filter, hits } = this;
+    const { length } = text;
+    // Each kind of word is looked at once, and these say up to where that was done.
+    let nameEnd = 0;
+    let numberEnd = 0;
+    let colonEnd = 0;
+    let escapedEnd = 0;
+    let decodersRun = 0;
+    let word = '';
+    for (let at = 0; (at = nextLandmark(LANDMARKS.pair, at, length)) < length; at++) {
+      const reasons = STOPS[(bytes[at] as number) | ((bytes[at + 1] as number) << 8)] as number;
+      if (reasons & AT_HIDER && after(mode.hider, text, at) >= 0) hits.push(at);
+      if (reasons & AT_NAME && at >= nameEnd && mayBeName(filter, startOfRun(at, HOST), (nameEnd = endOfRun(at, HOST))))
+        hits.push(at);
+      if (reasons & AT_NUMBER && at >= numberEnd) numberEnd = scanNumbers(filter, startOfRun(at, HOST), hits);
+      if (reasons & AT_COLONS && at >= colonEnd && mayHoldIpv6(filter, startOfRun(at, IPV6), (colonEnd = endOfRun(at, IPV6))))
+        hits.push(at);
+      if (reasons < AT_ESCAPE) continue;
+      if (at >= escapedEnd) {
+        escapedEnd = endOfEscaped(at);
+        // A tab or a line break after the word may be inside a URL's host.
+        word = text.slice(startOfEscaped(at), escapedEnd + ((bytes[escapedEnd] as number) < SPACE ? 2 : 0));
+        decodersRun = 0;
+      }
+      for (let left = (reasons & ~decodersRun) >> 4, index = 0; left !== 0; left >>= 1, index++) {
+        const inner = left & 1 ? DECODERS[index]?.decode(word) : '';
+        if (inner && inner !== word) this.addInner(inner, at);
+      }
+      decodersRun |= reasons;
+    }
+  }
+
+  /** Takes the start of a run of hex digits and gaps, and returns its end. */
+  private scanHex(from: number): number {
+    const { hashes, filter } = this;
+    let colons = 0;
+    let colonEnd = 0;
+    let digits = 0;
+    let groups = 0;
+    for (let start = from, end; ; start = end + 1) {
+      end = endOfRun(start, HEX_DIGIT);
+      digits += end - start;
+      if (end > start) groups++;
+      if (end - start >= HEX.shortest) {
+        hashes.inHex(start, end);
+        for (const inner of decodeRun(HEX, bytes, start, end)) this.addInner(encoded(inner), start);
+      }
+      if (bytes[end] === COLON && ++colons >= 6 && filter.hasAddresses && end >= colonEnd)
+        if (mayHoldIpv6(filter, startOfRun(end, IPV6), (colonEnd = endOfRun(end, IPV6)))) this.hits.push(end);
+      if (isAt(end, mode.hexClass)) continue;
+      if (groups > 1) hashes.inSpacedHex(from, digits);
+      return end;
+    }
+  }
+
+  /** Takes any offset in a run of Base64's digits, and returns its end. */
+  private scanBase64(at: number): number {
+    const from = startOfRun(at, BASE64_DIGIT);
+    const to = endOfRun(at, BASE64_DIGIT);
+    this.hashes.inBase64(from, to);
+    for (const inner of decodeRun(BASE64, bytes, from, to)) this.addInner(encoded(inner), from);
+    return to;
+  }
+}
+
+function hitsIn(text: string, filter: Filter, hasNamedFields: boolean, depth: number): number[] {
+  const { hits, inner, origins } = new Layer(text, filter, hasNamedFields);
+  if (inner.length === 0) return hits;
+  // A quote is part of no word.
+  const joined = inner.join('"');
+  if (depth === MOST_LAYERS || joined.length > MOST_BYTES) return hits.concat(origins);
+  let [index, end] = [-1, -1];
+  for (const at of hitsIn(joined, filter, hasNamedFields, depth + 1).sort((a, b) => a - b)) {
+    while (end < at) end += 1 + (inner[++index] as string).length;
+    hits.push(origins[index] as number);
+  }
+  return hits;
+}
+
+/** The offsets in a piece of a log at which something could match, in order. It is undefined if the piece is too long to scan. */
+export function scanBytes(text: string, filter: Filter, hasNamedFields: boolean): number[] | undefined {
+  return text.length > MOST_BYTES ? undefined : hitsIn(text, filter, hasNamedFields, 0).sort((a, b) => a - b);
+}

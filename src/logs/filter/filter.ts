@@ -1,0 +1,181 @@
+// The keys of all that could match: hashes, hosts and networks. The filter may say "perhaps" in error, but never "no".
+import ipaddr from 'ipaddr.js';
+import { canonicalise } from '../../core/url-key.js';
+import { HEX } from '../extract/encodings.js';
+import { isAddress } from '../extract/hosts.js';
+import type { Find } from '../extract/search.js';
+import { add, has, mix, newBloom, shrunk, type Bloom } from './bloom.js';
+
+/** It is plain data, so that it can be sent to a thread. */
+export interface Filter {
+  hashes: Bloom;
+  /** Names and networks. Some hosts are in every event of a log, so this one errs less often. */
+  hosts: Bloom;
+  hasAddresses: boolean;
+  /** Whether some URL has a host that has no dot, or that is no address and has a digit after its last dot. Any word may then be a host. */
+  hasBareNames: boolean;
+}
+
+/** A filter with more keys than fit in its largest size errs more often. */
+const SIZES = {
+  hashes: { largest: 2 ** 25, bitsPerKey: 20 },
+  hosts: { largest: 2 ** 24, bitsPerKey: 32 },
+};
+
+export const BLOOMS = ['hashes', 'hosts'] as const;
+
+/** By default a filter of the largest size. Make it `compact` once it has its keys. */
+export function newFilter(bytes?: number): Filter {
+  return {
+    hashes: newBloom(bytes ?? SIZES.hashes.largest),
+    hosts: newBloom(bytes ?? SIZES.hosts.largest),
+    hasAddresses: false,
+    hasBareNames: false,
+  };
+}
+
+export function compact(filter: Filter): Filter {
+  for (const name of BLOOMS) filter[name] = shrunk(filter[name], SIZES[name].bitsPerKey);
+  return filter;
+}
+
+/** Whether the filter has been given so many more keys that a larger one should replace it. */
+export const isCrowded = (filter: Filter): boolean =>
+  BLOOMS.some((name) => {
+    const [{ words, count }, { largest, bitsPerKey }] = [filter[name], SIZES[name]];
+    return words.byteLength < largest && words.length * 32 < count * bitsPerKey * 0.7;
+  });
+
+/** A hash's key is this many of its first digits. */
+export const KEY_DIGITS = 12;
+
+const HEX_VALUES = HEX.values;
+
+export function hexAt(digits: Uint8Array, from: number, to: number): number {
+  let value = 0;
+  for (let at = from; at < to; at++) value = (value << 4) | (HEX_VALUES[digits[at] as number] as number);
+  return value;
+}
+
+/** Takes the keys of hashes, one after another. */
+export function addHashes({ hashes }: Filter, keys: string): void {
+  const digits = Buffer.from(keys, 'latin1');
+  for (let at = 0; at < digits.length; at += KEY_DIGITS)
+    add(hashes, hexAt(digits, at, at + 8), hexAt(digits, at + 8, at + KEY_DIGITS));
+}
+
+/** Each letter and digit in lower case, by its character code. A name's key leaves out the other characters. */
+const FOLDED = Uint8Array.from({ length: 256 }, (_, code) => (/[a-z\d]/i.test(String.fromCharCode(code)) ? code | 32 : 0));
+
+const DOT = 46;
+const NOT_IN_NAME = /%[\da-f]{2}|[^\w.-]/i;
+
+const withCharacter = (key: number, folded: number): number => Math.imul(key ^ folded, 0x01000193);
+
+/** With the key of its last two labels, this says that some name ends in those. Most names need no other probe. */
+const SOME_NAME = -2;
+
+/** Whether the word between `from` and `to`, or a domain that it is within, may be known. A key is made from right to left. */
+export function mayHaveName({ hosts, hasBareNames }: Filter, word: Uint8Array, from: number, to: number): boolean {
+  let key = 1;
+  let labels = 0;
+  for (let at = to - 1; at >= from; at--) {
+    const before = key;
+    for (let code; at >= from && (code = word[at] as number) !== DOT; at--)
+      if (FOLDED[code] !== 0) key = withCharacter(key, FOLDED[code] as number);
+    if (key === before) continue;
+    if (++labels === 2 && !has(hosts, key, SOME_NAME)) return false;
+    if ((labels > 1 || hasBareNames) && has(hosts, key)) return true;
+  }
+  return labels === 0 && hasBareNames && has(hosts, key);
+}
+
+/** What stands for a host that is not made of ASCII's letters, digits, hyphens, underscores and dots is the longest run of them. */
+function addName(filter: Filter, name: string): void {
+  const longest = name.split(NOT_IN_NAME).reduce((best, word) => (word.length > best.length ? word : best));
+  const labels = longest.split('.').filter((label) => /[a-z\d]/i.test(label));
+  if (labels.length < 2 || /^\d/.test(labels.at(-1) ?? '')) filter.hasBareNames = true;
+  let key = 1;
+  for (const [index, label] of labels.reverse().entries()) {
+    for (let at = label.length - 1, folded; at >= 0; at--)
+      if ((folded = FOLDED[label.charCodeAt(at)])) key = withCharacter(key, folded);
+    if (index === 1) add(filter.hosts, key, SOME_NAME);
+  }
+  add(filter.hosts, key);
+}
+
+/**
+ * A network's key is made of the hex digits that its addresses begin with, so one whose prefix ends inside a digit has several.
+ * IPv4 has keys of 4 to 8 digits. IPv6 has those of 4 to 16, and of all 32.
+ */
+const KEY_LENGTHS = { 8: [4, 5, 6, 7, 8], 32: [4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 32] };
+
+/** With the first four digits, this is the key that says that some network begins with those. Most addresses need no other probe. */
+const SOME_NETWORK = -1;
+
+function networkKey(digits: string): number {
+  let key = 0;
+  for (let at = 0; at < digits.length; at += 8) key = mix(key) ^ parseInt(digits.slice(at, at + 8), 16);
+  return key;
+}
+
+function digitsOf(address: string): string {
+  return Buffer.from(ipaddr.parse(address.replace(/[[\]]/g, '')).toByteArray()).toString('hex');
+}
+
+/** Takes an address or a network in its stored form, or the host of a URL that is an address. */
+export function addNetwork(filter: Filter, network: string): void {
+  const [address = '', given] = network.split('/');
+  const digits = digitsOf(address);
+  const bits = Number(given ?? digits.length * 4);
+  // An IPv6 network that is narrower than /64 has the key of that wider one.
+  const prefix = bits > 64 && bits < 128 ? 64 : bits;
+  const length = KEY_LENGTHS[digits.length as 8 | 32].find((one) => one * 4 >= prefix) as number;
+  const first = BigInt(`0x${digits.slice(0, length)}`);
+  for (let offset = 0n; offset < 2 ** (length * 4 - prefix); offset++) {
+    const start = (first + offset).toString(16).padStart(length, '0');
+    add(filter.hosts, networkKey(start), length);
+    add(filter.hosts, networkKey(start.slice(0, 4)), SOME_NETWORK);
+  }
+  filter.hasAddresses = true;
+}
+
+export function mayHaveIpv4({ hosts }: Filter, address: number): boolean {
+  if (!has(hosts, address >>> 16, SOME_NETWORK)) return false;
+  for (let length = 4; length <= 8; length++) if (has(hosts, (address >>> (32 - 4 * length)) | 0, length)) return true;
+  return false;
+}
+
+const isValidAddress = (host: string): boolean => isAddress(host) && ipaddr.isValid(host.replace(/[[\]]/g, ''));
+
+/** Takes a domain, or the host of a URL in its canonical form. */
+export function addHost(filter: Filter, host: string): void {
+  (isValidAddress(host) ? addNetwork : addName)(filter, host);
+}
+
+/** A URL can match only if its host is in the event. One that does not parse has no host, and all after its scheme stands for it. */
+function hostOf(url: string): string {
+  const { host, path } = canonicalise(url);
+  return host && !url.startsWith(`${host}://`) ? host : path;
+}
+
+export const addUrl = (filter: Filter, url: string): void => addHost(filter, hostOf(url));
+
+/** Takes a host as the extractors give it. */
+export function mayHaveHost(filter: Filter, host: string): boolean {
+  if (!isValidAddress(host))
+    return host.split(NOT_IN_NAME).some((word) => mayHaveName(filter, Buffer.from(word), 0, word.length));
+  const digits = digitsOf(host);
+  if (digits.length === 8 || digits.startsWith('00000000000000000000ffff'))
+    if (mayHaveIpv4(filter, parseInt(digits.slice(-8), 16) | 0)) return true;
+  return digits.length === 32 && KEY_LENGTHS[32].some((length) => has(filter.hosts, networkKey(digits.slice(0, length)), length));
+}
+
+/** Whether something that was found in an event could match, and so is worth looking up. */
+export function mayMatch(filter: Filter, { type, forms }: Find): boolean {
+  return forms.some((form) =>
+    type === 'hash'
+      ? has(filter.hashes, parseInt(form.slice(0, 8), 16) | 0, parseInt(form.slice(8, KEY_DIGITS), 16))
+      : mayHaveHost(filter, type === 'url' ? hostOf(form) : form),
+  );
+}
