@@ -96,7 +96,7 @@ export class LogSearch implements Reading {
     held: Held,
     private readonly fileName?: string,
   ) {
-    const search = new Search(options.fields, options.match === 'host', held);
+    const search = new Search(options.fields, options.match === 'host', held, options.urlFrom);
     this.reading = { ...options, search };
     this.tally = { ...newTally(options), unseen: search.unseen };
   }

@@ -1,5 +1,6 @@
 // Reads a time in any of the ways in which logs write one.
 import { DAY, HOUR, MINUTE } from '../core/time.js';
+import { byName } from './extract/fields.js';
 
 /** The Unix seconds between which a time lies. They differ if it lacks a zone or a time of day, or leaves the order of day and month open. */
 export interface TimeSpan {
@@ -67,6 +68,29 @@ function offsetOf(zone: string): number | undefined {
   return Number(hours) > 14 ? undefined : (sign === '-' ? -1 : 1) * (Number(hours) * HOUR + Number(minutes) * MINUTE);
 }
 
+/** The same for a zone such as `Europe/Berlin`, at about the time that its clocks show as `local`. */
+function offsetOfPlace(place: string, local: number): number | undefined {
+  const format = formatFor(place);
+  const at = (time: number): number | undefined =>
+    format
+      ? offsetOf(
+          format
+            .format(time * 1000)
+            .split(' ')
+            .at(-1) ?? '',
+        )
+      : undefined;
+  return at(local - (at(local) ?? 0));
+}
+
+const formatFor = byName((timeZone): Intl.DateTimeFormat | false => {
+  try {
+    return timeZone.includes('/') && new Intl.DateTimeFormat('en', { timeZone, timeZoneName: 'longOffset' });
+  } catch {
+    return false;
+  }
+});
+
 /** The start of a day in UTC, if there is such a day. */
 function midnight(year: number, month: number, day: number): number[] {
   const ms = Date.UTC(year, month - 1, day);
@@ -92,8 +116,9 @@ export function timeSpanOf(time: string | null, zone = ''): TimeSpan | undefined
   const hours = half ? (Number(hour) % 12) + (/p/i.test(half) ? 12 : 0) : Number(hour ?? 0);
   if (days[0] === undefined || hours > 24 || Number(minute) > 59) return undefined;
 
-  const offset = offsetOf(parts.zone ?? zone);
-  const clock = hours * HOUR + Number(minute) * MINUTE + Number(second.replace(',', '.')) - (offset ?? 0);
+  const local = hours * HOUR + Number(minute) * MINUTE + Number(second.replace(',', '.').slice(0, 6));
+  const offset = offsetOf(parts.zone ?? zone) ?? offsetOfPlace(zone, days[0] + local);
+  const clock = local - (offset ?? 0);
   return {
     earliest: Math.min(...days) + clock - (offset === undefined ? MOST_AHEAD : 0),
     latest: Math.max(...days) + clock + (offset === undefined ? MOST_BEHIND : 0) + (hour ? 0 : DAY - 1),

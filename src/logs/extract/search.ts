@@ -8,8 +8,10 @@ import { flatten, FREE_TEXT, MAX_JSON_DEPTH, type Field } from './fields.js';
 import { hashesIn } from './hashes.js';
 import { hostsIn, isAddress, type Host } from './hosts.js';
 import { readPairs } from './pairs.js';
-import { joinUrl, plainName } from './split-urls.js';
+import { requestsIn } from './requests.js';
+import { mayBePath, UrlParts } from './split-urls.js';
 import { DEFANGED, isWrapped, unwrap } from './unwrap.js';
+import { isPathName } from './url-parts.js';
 import { isPastLimits, readingsOfOne, urlReadings, urlStarts } from './urls.js';
 
 export interface Find {
@@ -64,13 +66,9 @@ interface Scope {
   value: Json;
   path: string;
   fields?: Field[];
-  byName?: Map<string, string>;
-}
-
-function partsIn(scope: Scope): Map<string, string> {
-  return (scope.byName ??= new Map(
-    (scope.fields ?? flatten(scope.value, scope.path)).map(([name, value]) => [plainName(name), value]),
-  ));
+  parts?: UrlParts;
+  /** For an object in an array, the scope that has the array. */
+  outer?: Scope;
 }
 
 /** The search of one event. */
@@ -83,6 +81,7 @@ class EventSearch implements Found {
   private field = '';
   private layer = 0;
   private unwrapped = 0;
+  private joinedLength = 0;
   /** The finds and the unwrapped texts of that field so far. Most fields have at most one find, and so need no set. */
   private seen?: Set<string>;
 
@@ -91,19 +90,22 @@ class EventSearch implements Found {
   fields(fields: Field[], wanted?: (name: string) => boolean): void {
     const scope = { value: null, path: '', fields };
     for (const [name, value] of fields)
-      if (wanted ? wanted(name) : this.mayHoldAny(value) && !/imphash$/i.test(name)) this.value(name, value, !!wanted, scope);
+      if (this.search.isUrlPath(name) || (wanted ? wanted(name) : this.isWorthSearching(name, value) && !/imphash$/i.test(name)))
+        this.value(name, value, !!wanted?.(name), scope);
   }
 
   /** `wanted` is undefined where everything is searched, and empty inside a field that was named. */
   json(value: Json, path: string, wanted: string[] | undefined, scope: Scope, depth = 0): void {
     if (wanted && this.search.isWantedPath(path)) wanted = [];
+    const isUrlPath = this.search.isUrlPath(path);
     if (typeof value === 'string') {
-      if (wanted ? wanted.length === 0 : !path.endsWith('imphash')) this.value(path, value, !!wanted, scope);
+      if (isUrlPath || (wanted ? wanted.length === 0 : !path.endsWith('imphash'))) this.value(path, value, !!wanted, scope);
     } else if (typeof value === 'object' && value !== null && path !== ENRICHMENTS) {
+      const needsPaths = !!wanted || this.search.urlFrom.length > 0;
       if (depth > MAX_JSON_DEPTH) this.isPartial = true;
       else if (Array.isArray(value))
         for (const member of value)
-          this.json(member, path, wanted, isJsonObject(member) ? { value: member, path } : scope, depth + 1);
+          this.json(member, path, wanted, isJsonObject(member) ? { value: member, path, outer: scope } : scope, depth + 1);
       else
         for (const key in value) {
           const member = value[key] ?? null;
@@ -112,14 +114,16 @@ class EventSearch implements Found {
           if (!wanted?.length && (key.length >= 32 || key.includes('/') || this.mayHoldHost(key)))
             this.value(path || key, key, false, scope);
           // Most values can hold nothing, and are not worth putting their path together.
-          if (wanted || typeof member === 'object' || (typeof member === 'string' && this.mayHoldAny(member)))
+          if (needsPaths || typeof member === 'object' || (typeof member === 'string' && this.isWorthSearching(key, member)))
             this.json(member, path ? `${path}.${key}` : key, wanted, scope, depth + 1);
         }
     }
   }
 
-  private mayHoldAny(text: string): boolean {
-    return text.length >= BASE64.shortest || text.includes('/') || text.includes('%') || this.mayHoldHost(text);
+  private isWorthSearching(name: string, text: string): boolean {
+    return (
+      text.length >= BASE64.shortest || text.includes('/') || text.includes('%') || this.mayHoldHost(text) || isPathName(name)
+    );
   }
 
   private mayHoldHost(text: string): boolean {
@@ -131,12 +135,22 @@ class EventSearch implements Found {
       this.field = name;
       this.seen = undefined;
     }
-    if (text.startsWith('/'))
-      for (const url of joinUrl(name, text, () => partsIn(scope))) this.inLayer(url, () => this.text(name, url, true, 'split'));
-    this.text(name, text, isNamed || (text.includes('/') && URL_FIELD.test(name)));
+    if (this.search.isUrlPath(name) || mayBePath(name, text)) this.joined(name, scope, (parts) => parts.ofField(name, text));
+    this.text(name, text, isNamed || (text.includes('/') && URL_FIELD.test(name)), scope);
   }
 
-  private text(name: string, text: string, isUrl: boolean, urlPlace: Find['place'] = 'url'): void {
+  /** Searches the URLs that `join` makes in the nearest scope in which it makes any. */
+  private joined(name: string, scope: Scope, join: (parts: UrlParts) => string[]): void {
+    if (this.finds.length === MAX_FINDS || this.joinedLength > MAX_UNWRAPPED) return void (this.isPartial = true);
+    const urls = join((scope.parts ??= new UrlParts(scope.fields ?? flatten(scope.value, scope.path), this.search.urlFields)));
+    if (urls.length === 0 && scope.outer) this.joined(name, scope.outer, join);
+    for (const url of urls) {
+      this.joinedLength += url.length;
+      this.inLayer(url, () => this.text(name, url, true, scope, 'split'));
+    }
+  }
+
+  private text(name: string, text: string, isUrl: boolean, scope: Scope, urlPlace: Find['place'] = 'url'): void {
     if (this.finds.length === MAX_FINDS) return void (this.isPartial = true);
     for (const hash of hashesIn(text)) this.add('hash', hash.text, hash.forms);
     const hasSlash = text.includes('/');
@@ -149,6 +163,7 @@ class EventSearch implements Found {
         else if (value && value.type !== 'host' && value.type !== 'ip') this.add('hash', reading, value.forms);
       }
     }
+    if (hasSlash) for (const request of requestsIn(text)) this.joined(name, scope, (parts) => parts.ofRequest(name, request));
     // Defanging cuts a name into what look like shorter ones, so the next layer is searched for hosts instead.
     if (this.search.seeksHosts && !DEFANGED.test(text)) this.hosts(name, text, starts, urlPlace);
 
@@ -157,7 +172,7 @@ class EventSearch implements Found {
     const pairs = !json && hasSlash && /[\s|]/.test(text) && readPairs(text);
     if (pairs) this.inLayer(text, () => this.fields(pairs.fields.filter(([name]) => name !== FREE_TEXT)), 'pairs');
     if (isWrapped(text))
-      for (const inner of unwrap(text)) if (inner !== text) this.inLayer(inner, () => this.text(name, inner, false));
+      for (const inner of unwrap(text)) if (inner !== text) this.inLayer(inner, () => this.text(name, inner, false, scope));
   }
 
   private hosts(name: string, whole: string, starts: number[], urlPlace: Find['place']): void {
@@ -208,15 +223,22 @@ class EventSearch implements Found {
 export class Search {
   /** The fields that were named, and that no event has had so far. */
   readonly unseen: Set<string>;
+  /** The names of `urlFrom` in lower case. */
+  readonly urlFields: string[];
   private readonly byLowerCase: Map<string, string>;
 
-  /** Without `named` fields, all are searched. Hosts are found if their type is `held`, and with `allHosts` in any case. */
+  /**
+   * Without `named` fields, all are searched. Hosts are found if their type is `held`, and with `allHosts` in any case. `urlFrom` names
+   * the fields of a URL's host and path, and then those of its query, port and scheme in any order.
+   */
   constructor(
     readonly named: string[],
     private readonly allHosts: boolean,
     private readonly held: Held = { domain: false, ip: false },
+    readonly urlFrom: string[] = [],
   ) {
-    this.unseen = new Set(named);
+    this.unseen = new Set([...named, ...urlFrom]);
+    this.urlFields = urlFrom.map((name) => name.trim().toLowerCase());
     this.byLowerCase = new Map(named.map((name) => [name.trim().toLowerCase(), name]));
   }
 
@@ -231,6 +253,7 @@ export class Search {
 
   /** Whether a column or a key was named, in any case. Asking notes that the log has it. */
   readonly isWanted = (name: string): boolean => {
+    this.isUrlPath(name);
     const named = this.byLowerCase.get(name.toLowerCase());
     return named !== undefined && (this.unseen.delete(named), true);
   };
@@ -242,6 +265,14 @@ export class Search {
     );
     for (const name of named) this.unseen.delete(name);
     return named.length > 0;
+  }
+
+  /** Whether `urlFrom` names this field as the path. Asking notes that the log has the field, whichever part it is. */
+  isUrlPath(name: string): boolean {
+    if (this.urlFields.length === 0) return false;
+    const index = this.urlFields.indexOf(name.toLowerCase());
+    if (index >= 0) this.unseen.delete(this.urlFrom[index] ?? '');
+    return index === 1;
   }
 
   fields(fields: Field[]): Found {
