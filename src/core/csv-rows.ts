@@ -28,7 +28,7 @@ export function csvRowReader(
     let at = start - 1;
     let multiline = 0;
     do {
-      const inside = after(opening, text, ++at);
+      const inside = text[++at] === '"' ? at + 1 : text[at] === ' ' ? after(opening, text, at) : -1;
       if (inside < 0) {
         cells.push(text.slice(at, (at = after(plain, text, at))));
         continue;
@@ -37,10 +37,15 @@ export function csvRowReader(
       while (quote >= 0 && text[quote + 1] === '"') quote = text.indexOf('"', quote + 2);
       if (quote < 0 && !ended && text.length - start <= maxRowLength) return undefined;
       const cell = quote < 0 ? '' : text.slice(inside, quote);
-      if (/[\r\n]/.test(cell)) multiline++;
-      at = quote < 0 || multiline > MAX_MULTILINE_CELLS ? -1 : after(closed, text, quote + 1);
+      if (cell.includes('\n') || cell.includes('\r')) multiline++;
+      at =
+        quote < 0 || multiline > MAX_MULTILINE_CELLS
+          ? -1
+          : text[quote + 1] === delimiter
+            ? quote + 1
+            : after(closed, text, quote + 1);
       if (at < 0) [cells, at] = [undefined, after(line, text, start)];
-      else cells.push(cell.replaceAll('""', '"'));
+      else cells.push(cell.includes('"') ? cell.replaceAll('""', '"') : cell);
     } while (cells && text[at] === delimiter);
     if (!ended && (at === text.length || (text[at] === '\r' && at + 1 === text.length))) return undefined;
     return { cells, end: at, next: Math.min(text.length, at + (text.startsWith('\r\n', at) ? 2 : 1)) };

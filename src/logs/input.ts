@@ -11,6 +11,8 @@ export const SAMPLE_BYTES = 262_144;
 /** Text is made of this many bytes at a time. So little stays in the processor's cache, and is cheap to collect. */
 const PIECE_BYTES = 65_536;
 
+const joined = Buffer.allocUnsafeSlow(2 * PIECE_BYTES);
+
 const UTF8_MARK = '\xef\xbb\xbf';
 
 export const isUtf16 = (head: Buffer): boolean => !!getBOMEncoding(head)?.startsWith('utf-16');
@@ -66,8 +68,14 @@ export class RecordSplitter {
   /** The records that are complete with these further bytes, a few at a time. */
   *take(bytes: Buffer): Generator<LogRecord[], void> {
     // A long record is read from its start with each piece, so the pieces grow with it.
-    for (let at = 0; at < bytes.length;)
-      yield this.split(this.rest + bytes.toString('latin1', at, (at += Math.max(PIECE_BYTES, this.rest.length))), false);
+    for (let at = 0; at < bytes.length;) {
+      const piece = bytes.subarray(at, (at += Math.max(PIECE_BYTES, this.rest.length)));
+      // Joining texts gives one that is slow to read by its characters, and joining bytes does not.
+      const whole =
+        this.rest.length + piece.length <= joined.length ? joined : Buffer.allocUnsafe(this.rest.length + piece.length);
+      const length = whole.write(this.rest, 'latin1');
+      yield this.split(whole.toString('latin1', 0, length + piece.copy(whole, length)), false);
+    }
   }
 
   /** Reads the log's start and drops its records, to go on at some later line. Returns the state that this leaves. */

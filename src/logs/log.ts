@@ -72,10 +72,12 @@ export const brokenOff = (raw: string, isPartial: boolean): LogRecord => ({ ...p
 
 const BLANK = /(?:[^\S\r\n]|[",;|])*$/my;
 
+const isSolid = (code: number): boolean => code > 44 && code !== 59 && code !== 124 && code !== 160;
+
 /** Whether the line at `start` has only white space, or the empty cells of a table. */
 export function isBlankAt(text: string, start: number): boolean {
-  const code = text.charCodeAt(start);
-  return (code <= 59 || code === 124 || code === 160) && (code < 45 || code >= 59) && after(BLANK, text, start) >= 0;
+  // A quoted cell is known by its first character, which saves the pattern.
+  return !isSolid(text.charCodeAt(start + Number(text.charCodeAt(start) === 34))) && after(BLANK, text, start) >= 0;
 }
 
 /** A reader for a format with a record on each line. `readLine` gets the line with its ending. `sample` is the start of the log. */

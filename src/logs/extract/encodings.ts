@@ -1,5 +1,6 @@
 // Decodes the text in a run of Base64 or hex digits, such as a command. Most such runs are words, paths or random bytes, so a run is
 // decoded only if some of it gives text.
+import { matchesOf } from '../../core/sticky.js';
 
 interface Encoding {
   name: BufferEncoding;
@@ -81,5 +82,23 @@ export function decodeRun(encoding: Encoding, digits: Buffer, from = 0, to = dig
   for (let start = from; start < from + encoding.groupLength; start++)
     if (holdsText(encoding, digits, start, to))
       texts = [...texts, textOf(Buffer.from(digits.toString('latin1', start, to), encoding.name))];
+  return texts;
+}
+
+const runsOf = (digit: string, { shortest }: Encoding): RegExp => new RegExp(`(?<!${digit})${digit}{${shortest},}`, 'g');
+const [BASE64_RUN, HEX_RUN] = [runsOf('[\\w+/-]', BASE64), runsOf('[\\dA-Fa-f]', HEX)];
+
+/** The texts in all the runs of a text. Hex digits are among those of Base64. */
+export function decodeRuns(text: string): string[] {
+  const texts: string[] = [];
+  for (const [run] of text.length < BASE64.shortest ? [] : matchesOf(BASE64_RUN, text)) {
+    const digits = Buffer.from(run, 'latin1');
+    if (/[^\da-f-]/i.test(run)) texts.push(...decodeRun(BASE64, digits));
+    for (const {
+      0: { length },
+      index,
+    } of run.length < HEX.shortest ? [] : matchesOf(HEX_RUN, run))
+      texts.push(...decodeRun(HEX, digits, index, index + length));
+  }
   return texts;
 }

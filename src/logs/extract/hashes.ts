@@ -1,4 +1,5 @@
 // Finds the hashes in a text, however a log writes them. filter/hash-scan.ts must find at least the same.
+import { matchesOf } from '../../core/sticky.js';
 
 export interface WrittenHash {
   text: string;
@@ -31,6 +32,7 @@ const BASE64 = new RegExp(
 
 /** A column of fixed width pads a hash with zeros, as Windows' Amcache does a SHA-1. */
 function withoutPadding(digits: string): string[] {
+  if (!digits.startsWith('00') && !digits.endsWith('00')) return HEX_LENGTHS.includes(digits.length) ? [digits] : [];
   return HEX_LENGTHS.toReversed().flatMap((length) => {
     if (length === digits.length) return digits;
     const padding = '0'.repeat(Math.max(2, digits.length - length));
@@ -44,11 +46,11 @@ function withoutPadding(digits: string): string[] {
 export function hashesIn(text: string): WrittenHash[] {
   if (text.length < 22) return [];
   const found: WrittenHash[] = [];
-  for (const { 0: written, groups: { named, plain, bytes = '' } = {} } of text.matchAll(HEX)) {
+  for (const { 0: written, groups: { named, plain, bytes = '' } = {} } of matchesOf(HEX, text)) {
     const forms = withoutPadding((named ?? plain ?? bytes.replace(/\W/g, '')).toLowerCase());
     if (forms.length > 0) found.push({ text: written, forms });
   }
-  for (const { 0: written, groups: { digits = '' } = {} } of text.matchAll(BASE64))
+  for (const { 0: written, groups: { digits = '' } = {} } of matchesOf(BASE64, text))
     if (/[a-z]/.test(digits) && /[A-Z]/.test(digits))
       found.push({ text: written, forms: [Buffer.from(digits, 'base64').toString('hex')] });
   return found;

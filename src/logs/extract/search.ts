@@ -1,5 +1,6 @@
 // Finds the hashes, URLs and hosts in the fields of a log event.
 import { hasRealSuffix } from '../../core/domain.js';
+import { hashTypeOf } from '../../core/hashes.js';
 import { isJsonObject, type Json } from '../../core/json.js';
 import { readOne } from '../../core/value.js';
 import type { Held } from '../known/known.js';
@@ -10,7 +11,7 @@ import { hostsIn, isAddress, type Host } from './hosts.js';
 import { readPairs } from './pairs.js';
 import { requestsIn } from './requests.js';
 import { mayBePath, UrlParts } from './split-urls.js';
-import { DEFANGED, isWrapped, unwrap } from './unwrap.js';
+import { DEFANGED, unwrap } from './unwrap.js';
 import { isPathName } from './url-parts.js';
 import { isPastLimits, readingsOfOne, urlReadings, urlStarts } from './urls.js';
 
@@ -135,6 +136,8 @@ class EventSearch implements Found {
       this.field = name;
       this.seen = undefined;
     }
+    // A field that is only a hash is the commonest, and needs none of the rest unless it may be padded, or may be text in hex.
+    if (hashTypeOf(text) && !/^00|00$|^(?:[02-7].){8}/.test(text)) return this.add('hash', text, [text.toLowerCase()]);
     if (this.search.isUrlPath(name) || mayBePath(name, text)) this.joined(name, scope, (parts) => parts.ofField(name, text));
     this.text(name, text, isNamed || (text.includes('/') && URL_FIELD.test(name)), scope);
   }
@@ -171,8 +174,7 @@ class EventSearch implements Found {
     if (json) this.inLayer(text, () => this.json(json, '', undefined, { value: json, path: '' }), 'json');
     const pairs = !json && hasSlash && /[\s|]/.test(text) && readPairs(text);
     if (pairs) this.inLayer(text, () => this.fields(pairs.fields.filter(([name]) => name !== FREE_TEXT)), 'pairs');
-    if (isWrapped(text))
-      for (const inner of unwrap(text)) if (inner !== text) this.inLayer(inner, () => this.text(name, inner, false, scope));
+    for (const inner of unwrap(text)) if (inner !== text) this.inLayer(inner, () => this.text(name, inner, false, scope));
   }
 
   private hosts(name: string, whole: string, starts: number[], urlPlace: Find['place']): void {

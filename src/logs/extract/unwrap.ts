@@ -3,8 +3,9 @@
 import { unescape } from 'node:querystring';
 import { decodeEntities } from '../../api/xml.js';
 import { sum } from '../../core/collections.js';
+import { matchesOf } from '../../core/sticky.js';
 import { refang } from '../../core/value.js';
-import { BASE64, decodeRun, HEX } from './encodings.js';
+import { BASE64, decodeRuns } from './encodings.js';
 
 interface Unwrapper {
   /** A quick check for what the layer looks like. */
@@ -32,7 +33,7 @@ function percentDecoded(text: string): string[] {
 /** An unwrapper for a wrapping that `pattern` matches. `decode` gets the match and its groups. */
 function wrappedIn(pattern: RegExp, decode: (...match: string[]) => string | string[]): Unwrapper {
   const all = new RegExp(pattern, 'g');
-  return { sign: pattern, unwrap: (text) => [...text.matchAll(all)].flatMap((match) => decode(...match)) };
+  return { sign: pattern, unwrap: (text) => matchesOf(all, text).flatMap((match) => decode(...match)) };
 }
 
 /** A tab as a forwarder escapes it: rsyslog, syslog-ng, BSD's syslogd and others. */
@@ -83,17 +84,13 @@ const UNWRAPPERS: Record<string, Unwrapper> = {
   'URL Defense, version 3': wrappedIn(/\/v3\/__((?:https?|ftp):\S{1,8192}?)__;([\w-]*)/, (_, url = '', moved = '') =>
     withMovedCharacters(url.replace(/:\/+/, '://'), moved),
   ),
-  Base64: wrappedIn(new RegExp(String.raw`(?<![\w+/-])[\w+/-]{${BASE64.shortest},}`), (run) =>
-    decodeRun(BASE64, Buffer.from(run)),
-  ),
-  hex: wrappedIn(new RegExp(String.raw`(?<![\dA-Fa-f])[\dA-Fa-f]{${HEX.shortest},}`), (run) => decodeRun(HEX, Buffer.from(run))),
 };
 
 const SIGNS = Object.values(UNWRAPPERS).map(({ sign }) => sign.source);
 const ANY_SIGN = new RegExp(SIGNS.join('|'));
 
-export const isWrapped = (text: string): boolean => ANY_SIGN.test(text);
-
+/** The texts in the next layer of this one. */
 export function unwrap(text: string): string[] {
-  return Object.values(UNWRAPPERS).flatMap((unwrapper) => (unwrapper.sign.test(text) ? unwrapper.unwrap(text) : []));
+  const unwrappers = ANY_SIGN.test(text) ? Object.values(UNWRAPPERS).filter(({ sign }) => sign.test(text)) : [];
+  return unwrappers.flatMap((unwrapper) => unwrapper.unwrap(text)).concat(decodeRuns(text));
 }

@@ -4,43 +4,17 @@
 // are undone. So the scan probes each word that may be one, decodes those that have escapes and scans them in turn, and reports
 // whatever else could hide a word. It may report a place in error: the readers and the extractors decide what matches.
 /* eslint-disable no-control-regex */
-import { decodeEntities } from '../../api/xml.js';
 import { after } from '../../core/sticky.js';
 import { BASE64, decodeRun, HEX } from '../extract/encodings.js';
-import { decoded, encoded } from '../log.js';
 import { BYTES, endOfRun, IS, isAt, load, MOST_BYTES, startOfRun } from './bytes.js';
+import { DECODERS, decodeWideName, endOfEscaped, NextLayer, startOfEscaped, WIDE_PAIR } from './escapes.js';
 import type { Filter } from './filter.js';
 import { HashProbes } from './hash-scan.js';
-import { asciiNames, mayBeInteger, mayBeName, mayHoldIpv6, scanNumbers } from './host-scan.js';
+import { mayBeInteger, mayBeName, mayHoldIpv6, scanNumbers } from './host-scan.js';
 import { findLandmarks, LANDMARKS, nextLandmark, setLandmarks } from './landmarks.js';
 
 const bytes = BYTES;
-const { ALPHANUMERIC, DIGIT, ESCAPE, ESCAPED_WORD, HOST, IPV6, BASE64: BASE64_DIGIT, HEX: HEX_DIGIT } = IS;
-
-const fromHex = (digits: string): string => String.fromCharCode(parseInt(digits, 16));
-
-/** Each undoes one layer of a kind of escapes in a word. The scan stops at the two bytes that `pair` matches. */
-const DECODERS: { pair: RegExp; decode(word: string): string }[] = [
-  // This takes each escape for one byte, and never throws.
-  { pair: /%[\dA-Fa-f]/, decode: (word) => unescape(word) }, // eslint-disable-line @typescript-eslint/no-deprecated
-  // A line break or a tab stays as it is, since the scan knows that a word may begin after the letter of an escape.
-  {
-    pair: /\\[ux/]/,
-    decode: (word) =>
-      encoded(
-        decoded(word).replace(
-          /\\(?:u([\da-f]{4})|x([\da-f]{2})|([/\\]))/gi,
-          (_, unit?: string, byte?: string, plain?: string) => plain ?? fromHex(unit ?? byte ?? ''),
-        ),
-      ),
-  },
-  // Zeek escapes each byte of a character.
-  { pair: /\\x/, decode: (word) => word.replace(/\\x([\da-f]{2})/gi, (_, byte: string) => fromHex(byte)) },
-  { pair: /[&;]#/, decode: (word) => encoded(decodeEntities(decoded(word))) },
-  { pair: /[#\\]0|\^[IJM]/, decode: (word) => word.replace(/[#\\]0[0-3][0-7]|\^[IJM]/g, '\t') },
-  { pair: /\(0/, decode: (word) => word.replace(/\(\d\d?\)/g, '.') },
-  { pair: /[\x80-\xff]./, decode: (word) => asciiNames(decoded(word)) },
-];
+const { DIGIT, HOST, IPV6, BASE64: BASE64_DIGIT, HEX: HEX_DIGIT } = IS;
 
 /** Each is rare, and is left to the readers. `rest` is matched from the first of the two bytes. */
 const HIDERS: { pair: RegExp; rest?: RegExp }[] = [
@@ -51,7 +25,7 @@ const HIDERS: { pair: RegExp; rest?: RegExp }[] = [
   // URL Defense.
   { pair: /__/, rest: /(?<=\/v3\/|-3A)__/ },
   // A parser of URLs drops tabs and line breaks, and maps many other characters to ASCII's.
-  { pair: /\/\//, rest: /\/\/[^\s/?#"\\\x80-\xff]{0,400}(?:(?:[\t\r\n]|\\+[trn])[^"]|[\x80-\xff])/ },
+  { pair: /\/\//, rest: /\/\/[^\s/?#"\\\x80-\xff]{0,400}(?:[\t\r\n\x80-\xff]|\\+[trn][^"])/ },
   { pair: /%0/, rest: /(?<=[\w.-])%0[9ad]/ },
   // LEEF may declare a separator that could be part of a word.
   { pair: /F:/, rest: /(?<=LEE)F:2\.0(?!\|(?:[^|]{0,200}\|){4}(?:(?:[\t^]|0?x0*(?:9|20|2c|3b|5e|7c))?\||[\w.]+=))/ },
@@ -61,7 +35,7 @@ const HIDERS: { pair: RegExp; rest?: RegExp }[] = [
 const HIDERS_IF_NAMED: typeof HIDERS = [{ pair: /\\[ux]|&#/, rest: /&#|\\(?:u00|x)(?:20|[^2-7])|\\u(?!00)/ }];
 
 /** Why the scan stops at a pair of bytes. A bit for each decoder follows these. */
-const [AT_NAME, AT_NUMBER, AT_COLONS, AT_HIDER, AT_ESCAPE] = [1, 2, 4, 8, 16];
+const [AT_NAME, AT_NUMBER, AT_COLONS, AT_WIDE, AT_HIDER, AT_ESCAPE] = [1, 2, 4, 8, 16, 32];
 
 /** The reasons to stop at each pair of bytes. */
 const STOPS = new Uint16Array(65_536);
@@ -79,6 +53,7 @@ function setMode({ hasBareNames, hasAddresses }: Filter, hasNamedFields: boolean
     [hasBareNames ? /[\w.-][^\w.-]/ : /\.[A-Za-z_-]/, AT_NAME],
     [/\.\d|0[xX]/, hasAddresses ? AT_NUMBER : 0],
     [/::/, hasAddresses ? AT_COLONS : 0],
+    [WIDE_PAIR, AT_WIDE],
     ...hiders.map(({ pair }): [RegExp, number] => [pair, AT_HIDER]),
     ...DECODERS.map(({ pair }, index): [RegExp, number] => [pair, AT_ESCAPE << index]),
   ];
@@ -92,31 +67,12 @@ function setMode({ hasBareNames, hasAddresses }: Filter, hasNamedFields: boolean
   setLandmarks(STOPS, mode.hexClass, hasAddresses);
 }
 
-const [SPACE, COLON] = [32, 58];
-
-const isByteAt = (at: number): boolean => isAt(at, HEX_DIGIT) && isAt(at + 1, HEX_DIGIT);
-
-/** A word with escapes is decoded together with its neighbours if they may all be one hash with spaces between its bytes. */
-function startOfEscaped(at: number): number {
-  let start = startOfRun(at, ESCAPED_WORD);
-  for (let count = 0; count < 32 && start >= 3 && bytes[start - 1] === SPACE && isByteAt(start - 3); count++) start -= 3;
-  return startOfRun(start, ESCAPED_WORD);
-}
-
-function endOfEscaped(at: number): number {
-  for (let end = endOfRun(at, ESCAPED_WORD); ; end = endOfRun(end + 1, ESCAPED_WORD)) {
-    const isByte = isByteAt(end + 1) && !isAt(end + 3, ALPHANUMERIC);
-    if (bytes[end] !== SPACE || !(isByte || isAt(end + 1, ESCAPE) || (isAt(end + 1, HEX_DIGIT) && isAt(end + 2, ESCAPE))))
-      return end;
-  }
-}
+const COLON = 58;
 
 /** The scan of one text: a piece of the log, or all that was decoded from the layer above. */
 class Layer {
   readonly hits: number[] = [];
-  /** The decoded texts, and for each the offset of what it was decoded from. */
-  readonly inner: string[] = [];
-  readonly origins: number[] = [];
+  readonly next = new NextLayer(this.hits);
   private readonly hashes: HashProbes;
 
   constructor(
@@ -138,13 +94,8 @@ class Layer {
       if (mayBeInteger(filter, at - 7, endOfRun(at, DIGIT))) this.hits.push(at);
   }
 
-  private addInner(inner: string, origin: number): void {
-    this.inner.push(inner);
-    this.origins.push(origin);
-  }
-
   private scanPairs(): void {
-    const { text, filter, hits } = this;
+    const { text, filter, hits, next } = this;
     const { length } = text;
     // Each kind of word is looked at once, and these say up to where that was done.
     let nameEnd = 0;
@@ -152,7 +103,8 @@ class Layer {
     let colonEnd = 0;
     let escapedEnd = 0;
     let decodersRun = 0;
-    let word = '';
+    let escapedStart = 0;
+    let wideEnd = 0;
     for (let at = 0; (at = nextLandmark(LANDMARKS.pair, at, length)) < length; at++) {
       const reasons = STOPS[(bytes[at] as number) | ((bytes[at + 1] as number) << 8)] as number;
       if (reasons & AT_HIDER && after(mode.hider, text, at) >= 0) hits.push(at);
@@ -161,18 +113,20 @@ class Layer {
       if (reasons & AT_NUMBER && at >= numberEnd) numberEnd = scanNumbers(filter, startOfRun(at, HOST), hits);
       if (reasons & AT_COLONS && at >= colonEnd && mayHoldIpv6(filter, startOfRun(at, IPV6), (colonEnd = endOfRun(at, IPV6))))
         hits.push(at);
+      if (reasons & AT_WIDE && at >= wideEnd) wideEnd = decodeWideName(filter, at, next);
       if (reasons < AT_ESCAPE) continue;
+      // No pair belongs to two decoders.
+      const reason = reasons & -AT_ESCAPE;
+      if (at < escapedEnd && decodersRun & reason) continue;
+      const decoder = DECODERS[Math.clz32(AT_ESCAPE) - Math.clz32(reason)];
+      if (!decoder || decoder.isEscape?.(at) === false) continue;
       if (at >= escapedEnd) {
+        escapedStart = startOfEscaped(at);
         escapedEnd = endOfEscaped(at);
-        // A tab or a line break after the word may be inside a URL's host.
-        word = text.slice(startOfEscaped(at), escapedEnd + ((bytes[escapedEnd] as number) < SPACE ? 2 : 0));
         decodersRun = 0;
       }
-      for (let left = (reasons & ~decodersRun) >> 4, index = 0; left !== 0; left >>= 1, index++) {
-        const inner = left & 1 ? DECODERS[index]?.decode(word) : '';
-        if (inner && inner !== word) this.addInner(inner, at);
-      }
-      decodersRun |= reasons;
+      decodersRun |= reason;
+      if (next.hasRoom(at, escapedEnd - escapedStart)) decoder.decode(escapedStart, escapedEnd, next, at);
     }
   }
 
@@ -189,7 +143,7 @@ class Layer {
       if (end > start) groups++;
       if (end - start >= HEX.shortest) {
         hashes.inHex(start, end);
-        for (const inner of decodeRun(HEX, bytes, start, end)) this.addInner(encoded(inner), start);
+        for (const inner of decodeRun(HEX, bytes, start, end)) this.next.add(start, inner);
       }
       if (bytes[end] === COLON && ++colons >= 6 && filter.hasAddresses && end >= colonEnd)
         if (mayHoldIpv6(filter, startOfRun(end, IPV6), (colonEnd = endOfRun(end, IPV6)))) this.hits.push(end);
@@ -204,21 +158,19 @@ class Layer {
     const from = startOfRun(at, BASE64_DIGIT);
     const to = endOfRun(at, BASE64_DIGIT);
     this.hashes.inBase64(from, to);
-    for (const inner of decodeRun(BASE64, bytes, from, to)) this.addInner(encoded(inner), from);
+    for (const inner of decodeRun(BASE64, bytes, from, to)) this.next.add(from, inner);
     return to;
   }
 }
 
 function hitsIn(text: string, filter: Filter, hasNamedFields: boolean, depth: number): number[] {
-  const { hits, inner, origins } = new Layer(text, filter, hasNamedFields);
-  if (inner.length === 0) return hits;
-  // A quote is part of no word.
-  const joined = inner.join('"');
-  if (depth === MOST_LAYERS || joined.length > MOST_BYTES) return hits.concat(origins);
-  let [index, end] = [-1, -1];
-  for (const at of hitsIn(joined, filter, hasNamedFields, depth + 1).sort((a, b) => a - b)) {
-    while (end < at) end += 1 + (inner[++index] as string).length;
-    hits.push(origins[index] as number);
+  const { hits, next } = new Layer(text, filter, hasNamedFields);
+  const { origins, ends } = next;
+  if (origins.length === 0 || depth === MOST_LAYERS) return hits.concat(origins);
+  let part = 0;
+  for (const at of hitsIn(next.text(), filter, hasNamedFields, depth + 1).sort((a, b) => a - b)) {
+    while ((ends[part] as number) <= at) part++;
+    hits.push(origins[part] as number);
   }
   return hits;
 }

@@ -24,6 +24,7 @@ const CLASSES = {
   HEX: /[\da-f]/i,
   /** What a name or an IPv4 address is made of. */
   HOST: /[\w.-]/,
+  WIDE_HOST: /[\w.\x80-\xff-]/,
   IPV6: /[\da-f:.]/i,
   BASE64: /[\w+/-]/,
   /** Hex digits, and what may stand between them in a hash. */

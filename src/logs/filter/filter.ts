@@ -67,13 +67,27 @@ export function addHashes({ hashes }: Filter, keys: string): void {
 /** Each letter and digit in lower case, by its character code. A name's key leaves out the other characters. */
 const FOLDED = Uint8Array.from({ length: 256 }, (_, code) => (/[a-z\d]/i.test(String.fromCharCode(code)) ? code | 32 : 0));
 
-const DOT = 46;
+const [DOT, LETTER_A] = [46, 97];
 const NOT_IN_NAME = /%[\da-f]{2}|[^\w.-]/i;
 
 const withCharacter = (key: number, folded: number): number => Math.imul(key ^ folded, 0x01000193);
 
 /** With the key of its last two labels, this says that some name ends in those. Most names need no other probe. */
 const SOME_NAME = -2;
+
+/** The same for its last label. */
+const SOME_LAST_LABEL = -3;
+
+/** Whether a known name, or any address, may end as the word between `from` and `to` does. */
+export function mayHaveLastLabel({ hosts }: Filter, word: Uint8Array, from: number, to: number): boolean {
+  let key = 1;
+  for (let at = to - 1; at >= from && (key === 1 || word[at] !== DOT); at--) {
+    const folded = FOLDED[word[at] as number] as number;
+    if (folded !== 0 && folded < LETTER_A) return true;
+    if (folded !== 0) key = withCharacter(key, folded);
+  }
+  return has(hosts, key, SOME_LAST_LABEL);
+}
 
 /** Whether the word between `from` and `to`, or a domain that it is within, may be known. A key is made from right to left. */
 export function mayHaveName({ hosts, hasBareNames }: Filter, word: Uint8Array, from: number, to: number): boolean {
@@ -99,52 +113,53 @@ function addName(filter: Filter, name: string): void {
   for (const [index, label] of labels.reverse().entries()) {
     for (let at = label.length - 1, folded; at >= 0; at--)
       if ((folded = FOLDED[label.charCodeAt(at)])) key = withCharacter(key, folded);
-    if (index === 1) add(filter.hosts, key, SOME_NAME);
+    if (index < 2) add(filter.hosts, key, index === 0 ? SOME_LAST_LABEL : SOME_NAME);
   }
   add(filter.hosts, key);
 }
 
-/**
- * A network's key is made of the hex digits that its addresses begin with, so one whose prefix ends inside a digit has several.
- * IPv4 has keys of 4 to 8 digits. IPv6 has those of 4 to 16, and of all 32.
- */
-const KEY_LENGTHS = { 8: [4, 5, 6, 7, 8], 32: [4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 32] };
-
-/** With the first four digits, this is the key that says that some network begins with those. Most addresses need no other probe. */
+/** With the first 16 bits, this is the key that says that some network begins with those. Most addresses need no other probe. */
 const SOME_NETWORK = -1;
 
-function networkKey(digits: string): number {
-  let key = 0;
-  for (let at = 0; at < digits.length; at += 8) key = mix(key) ^ parseInt(digits.slice(at, at + 8), 16);
-  return key;
-}
+/**
+ * A network's key is made of the hex digits that its addresses begin with, from 4 to 16 of them. So one whose prefix ends inside a digit
+ * has several keys, and an IPv6 address has that of its /64.
+ */
+const networkKey = (high: number, low: number, digits: number): number =>
+  digits <= 8 ? (high >>> (32 - 4 * digits)) | 0 : mix(high) ^ (low >>> (64 - 4 * digits));
 
-function digitsOf(address: string): string {
-  return Buffer.from(ipaddr.parse(address.replace(/[[\]]/g, '')).toByteArray()).toString('hex');
-}
+const bytesOf = (address: string): Buffer => Buffer.from(ipaddr.parse(address.replace(/[[\]]/g, '')).toByteArray());
 
 /** Takes an address or a network in its stored form, or the host of a URL that is an address. */
 export function addNetwork(filter: Filter, network: string): void {
   const [address = '', given] = network.split('/');
-  const digits = digitsOf(address);
-  const bits = Number(given ?? digits.length * 4);
-  // An IPv6 network that is narrower than /64 has the key of that wider one.
-  const prefix = bits > 64 && bits < 128 ? 64 : bits;
-  const length = KEY_LENGTHS[digits.length as 8 | 32].find((one) => one * 4 >= prefix) as number;
-  const first = BigInt(`0x${digits.slice(0, length)}`);
-  for (let offset = 0n; offset < 2 ** (length * 4 - prefix); offset++) {
-    const start = (first + offset).toString(16).padStart(length, '0');
-    add(filter.hosts, networkKey(start), length);
-    add(filter.hosts, networkKey(start.slice(0, 4)), SOME_NETWORK);
+  const bytes = bytesOf(address);
+  // A URL's host may be an IPv4 address that is mapped to IPv6.
+  if (isMapped(bytes)) return addNetwork(filter, bytes.subarray(12).join('.'));
+  const prefix = Math.min(64, Number(given ?? bytes.length * 8));
+  const digits = Math.max(4, Math.ceil(prefix / 4));
+  const [high, low] = [bytes.readInt32BE(0), bytes.length > 4 ? bytes.readInt32BE(4) : 0];
+  for (let offset = 0; offset < 2 ** (4 * digits - prefix); offset++) {
+    const spare = offset << (32 - 4 * (((digits - 1) % 8) + 1));
+    const [ownHigh, ownLow] = digits <= 8 ? [high | spare, low] : [high, low | spare];
+    add(filter.hosts, networkKey(ownHigh, ownLow, digits), digits);
+    add(filter.hosts, ownHigh >>> 16, SOME_NETWORK);
   }
   filter.hasAddresses = true;
 }
 
-export function mayHaveIpv4({ hosts }: Filter, address: number): boolean {
-  if (!has(hosts, address >>> 16, SOME_NETWORK)) return false;
-  for (let length = 4; length <= 8; length++) if (has(hosts, (address >>> (32 - 4 * length)) | 0, length)) return true;
+const isMapped = (bytes: Buffer): boolean => bytes.toString('hex').startsWith('00000000000000000000ffff');
+
+function mayHaveAddress({ hosts }: Filter, high: number, low: number, mostDigits: number): boolean {
+  if (!has(hosts, high >>> 16, SOME_NETWORK)) return false;
+  for (let digits = 4; digits <= mostDigits; digits++) if (has(hosts, networkKey(high, low, digits), digits)) return true;
   return false;
 }
+
+export const mayHaveIpv4 = (filter: Filter, address: number): boolean => mayHaveAddress(filter, address, 0, 8);
+
+/** Takes the first 32 bits of the address, and the next 32. */
+export const mayHaveIpv6 = (filter: Filter, high: number, low: number): boolean => mayHaveAddress(filter, high, low, 16);
 
 const isValidAddress = (host: string): boolean => isAddress(host) && ipaddr.isValid(host.replace(/[[\]]/g, ''));
 
@@ -162,13 +177,13 @@ function hostOf(url: string): string {
 export const addUrl = (filter: Filter, url: string): void => addHost(filter, hostOf(url));
 
 /** Takes a host as the extractors give it. */
-export function mayHaveHost(filter: Filter, host: string): boolean {
+function mayHaveHost(filter: Filter, host: string): boolean {
   if (!isValidAddress(host))
     return host.split(NOT_IN_NAME).some((word) => mayHaveName(filter, Buffer.from(word), 0, word.length));
-  const digits = digitsOf(host);
-  if (digits.length === 8 || digits.startsWith('00000000000000000000ffff'))
-    if (mayHaveIpv4(filter, parseInt(digits.slice(-8), 16) | 0)) return true;
-  return digits.length === 32 && KEY_LENGTHS[32].some((length) => has(filter.hosts, networkKey(digits.slice(0, length)), length));
+  const bytes = bytesOf(host);
+  return bytes.length === 4 || isMapped(bytes)
+    ? mayHaveIpv4(filter, bytes.readInt32BE(bytes.length - 4))
+    : mayHaveIpv6(filter, bytes.readInt32BE(0), bytes.readInt32BE(4));
 }
 
 /** Whether something that was found in an event could match, and so is worth looking up. */

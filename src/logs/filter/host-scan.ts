@@ -1,11 +1,7 @@
 // Probes the filter for the hosts in a word, in every spelling that extract/hosts.ts and the parser of URLs read.
-import { domainToASCII } from 'node:url';
-import { LRUCache } from 'lru-cache';
-import { canonicalise } from '../../core/url-key.js';
 import { HEX } from '../extract/encodings.js';
-import { hostsIn } from '../extract/hosts.js';
 import { BYTES, endOfRun, followsBackslash, IS, isAt } from './bytes.js';
-import { mayHaveHost, mayHaveIpv4, mayHaveName, type Filter } from './filter.js';
+import { mayHaveIpv4, mayHaveIpv6, mayHaveName, type Filter } from './filter.js';
 
 const bytes = BYTES;
 const { ALPHANUMERIC, DIGIT, HOST } = IS;
@@ -80,6 +76,8 @@ export function scanNumbers(filter: Filter, from: number, hits: number[]): numbe
     } else if (isAt(to, HOST)) isPlain = false;
     else break;
   }
+  // The seconds of a time are no address.
+  if (dots === 1 && from > 1 && bytes[from - 1] === COLON && isAt(from - 2, DIGIT)) return to;
   const isKnown =
     isPlain && dots > 0
       ? last >>> (32 - 8 * dots) === 0 && mayHaveIpv4(filter, address | last)
@@ -95,31 +93,30 @@ export function mayBeInteger(filter: Filter, from: number, to: number): boolean 
   return isWord && !isAt(to, ALPHANUMERIC) && mayBeNumbers(filter, from, endOfRun(to, HOST));
 }
 
-/** A log has the same few addresses again and again, and reading one is slow. */
-const addressesIn = new LRUCache<string, string[]>({
-  max: 20_000,
-  memoMethod: (run) => Array.from(hostsIn(run, ''), ({ form }) => form),
-});
+/** Only the first four groups count. A gap is taken to reach past them, and an address for which it does not is left to the readers. */
+function mayBeIpv6(filter: Filter, from: number, to: number): boolean {
+  let high = 0;
+  let low = 0;
+  let groups = 0;
+  let at = from;
+  for (; groups < 4 && at < to && bytes[at] !== COLON; at++, groups++) {
+    let group = 0;
+    for (let value; (value = VALUES[bytes[at] as number] as number) < 16; at++) group = ((group << 4) | value) & 0xffff;
+    if (groups < 2) high |= group << (16 - 16 * groups);
+    else low |= group << (48 - 16 * groups);
+  }
+  let colonsLeft = 0;
+  for (; at < to && bytes[at] !== DOT; at++) if (bytes[at] === COLON) colonsLeft++;
+  // An IPv4 address that is mapped to IPv6 may be written in hex too. It then has more colons than it has with dots.
+  const mayBeMapped = high === 0 && low === 0 && colonsLeft >= (groups === 0 ? 4 : 3);
+  return mayBeMapped || (groups < 4 && colonsLeft > 4) || mayHaveIpv6(filter, high, low);
+}
 
 /** Takes a run of hex digits, colons and dots. A word before the address may end in hex digits, as `outside:` does. */
 export function mayHoldIpv6(filter: Filter, from: number, to: number): boolean {
-  // Two colons in a row stand for as many as are missing.
-  let colons = 0;
-  for (let at = from; at < to; at++) if (bytes[at] === COLON) colons += bytes[at + 1] === COLON ? 6 : 1;
-  if (colons < 6) return false;
-  if (to - from > 200) return true;
-  const run = bytes.toString('latin1', from, to);
-  return [run, run.slice(run.indexOf(':') + 1), ...(followsBackslash(from) ? [run.slice(1)] : [])].some((text) =>
-    addressesIn.memo(text).some((host) => mayHaveHost(filter, host)),
+  let second = from;
+  while (bytes[second++] !== COLON);
+  return (
+    mayBeIpv6(filter, from, to) || mayBeIpv6(filter, second, to) || (followsBackslash(from) && mayBeIpv6(filter, from + 1, to))
   );
-}
-
-const NAMES = [/(?:[\w.-]|[^\s\0-\x7f])+/gu, /[\p{L}\p{N}\p{M}\p{Cf}_.。．｡-]+/gu, /[\p{L}\p{N}\p{M}_.-]+/gu]; // eslint-disable-line no-control-regex
-
-/** The hosts in punycode that a word with other letters than ASCII's may stand for. */
-export function asciiNames(word: string): string {
-  if (!/[.。．｡]/.test(word)) return '';
-  const readings = word.includes('\\') ? `${word} ${word.replace(/\\[a-z]/g, ' ')}` : word;
-  const names = new Set(NAMES.flatMap((pattern) => readings.match(pattern) ?? []));
-  return [...names].map((name) => domainToASCII(name) || canonicalise(`http://${name}/`).host).join('"');
 }

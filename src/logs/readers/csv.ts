@@ -92,8 +92,12 @@ export function looksLikeCsv(
 function finderOf(character: string): (text: string, from: number) => number {
   let [searched, start, found] = ['', 0, 0];
   return (text, from) => {
-    if (text !== searched || from > found || from < start)
-      [searched, start, found] = [text, from, text.indexOf(character, from) >>> 0];
+    if (from > found || from < start || text !== searched) {
+      const at = text.indexOf(character, (start = from));
+      found = at < 0 ? text.length : at;
+    }
+    // An equal text would otherwise be compared with this one again for each row.
+    searched = text;
     return found;
   };
 }

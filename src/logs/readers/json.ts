@@ -13,11 +13,8 @@ const MAX_WRAPPER_DEPTH = 2;
 /** How a value ended: it was closed, it broke off, or an array of events began in it. */
 type Ending = { end: number; how: 'closed' | 'broken' | 'events' };
 
-/** Passes over the characters of a string that mean nothing, but not over the text's last. */
-function endOfPlain(text: string, at: number): number {
-  for (let code; at < text.length - 1 && (code = text.charCodeAt(at)) !== 34 && code !== 92 && code !== 10;) at++;
-  return at;
-}
+/** Matches the whole strings before the next bracket, with what stands between them. It is far quicker than a loop. */
+const UP_TO_BRACKET = /(?:[^"[\]{}]*"[^"\\\n]*(?:\\.[^"\\\n]*){0,99}"){0,999}/y;
 
 /** Follows the brackets and strings of one value. It can go on in the next piece of text. */
 class Scanner {
@@ -34,7 +31,6 @@ class Scanner {
   scan(text: string, from: number, isWrapper?: (bracket: number) => boolean): Ending | undefined {
     const { open } = this;
     for (let at = from; at < text.length; at++) {
-      if (this.inString && !this.isEscaped) at = endOfPlain(text, at);
       const character = text.charAt(at);
       if (this.inString) {
         if (character === '\n') return { end: at + 1, how: 'broken' };
@@ -44,8 +40,11 @@ class Scanner {
         continue;
       }
       if (character <= ' ') continue;
-      if (character === '"') this.inString = true;
-      else if (character === '}' || character === ']') {
+      if (character === '"') {
+        const end = open.length > 0 ? after(UP_TO_BRACKET, text, at) : at;
+        if (end > at) at = end - 1;
+        else this.inString = true;
+      } else if (character === '}' || character === ']') {
         if (open.pop() && open.length === 0) return { end: at + 1, how: 'closed' };
       } else if (character === '{' || character === '[') {
         // A bracket where no value may begin is the start of the next event.
