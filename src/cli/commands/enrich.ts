@@ -1,13 +1,14 @@
 import { createReadStream, statSync } from 'node:fs';
 import type { Command } from 'commander';
 import { Failure } from '../../core/failure.js';
-import type { Enriching } from '../../logs/enrich.js';
+import { enrichLog, type Enriching } from '../../logs/enrich.js';
 import type { LogFormatName } from '../../logs/readers/index.js';
 import { count } from '../../logs/report.js';
 import { MOST_ADDED } from '../../logs/scan.js';
 import type { Cli } from '../cli.js';
 import { outputOption, writeOut } from '../write-out.js';
-import { conclude, scanningOf, warn, withSearchOptions, withStore, type SearchOptions } from './log-search.js';
+import { conclude, scanningOf, warn, withSearchOptions, type SearchOptions } from './log-search.js';
+import { withStore } from './log-store.js';
 
 interface EnrichOptions extends SearchOptions {
   format?: LogFormatName;
@@ -27,7 +28,6 @@ function openLog(cli: Cli, name = '-'): { log: AsyncIterable<Buffer>; file?: Enr
 
 function enrich(cli: Cli, name: string | undefined, options: EnrichOptions): Promise<void> {
   return withStore(cli, options, false, async (known, warnings, { config }) => {
-    const { enrichLog } = await import('../../logs/enrich.js');
     const { log, file } = openLog(cli, name);
     const { format, onlyMatches } = options;
     const enriching = { ...scanningOf(options), tlp: config.intel.tlp, requireColumns: true, format, onlyMatches, file };

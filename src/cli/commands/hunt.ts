@@ -3,6 +3,7 @@ import type { S3Options } from '../../backends/objects/s3-options.js';
 import { Failure } from '../../core/failure.js';
 import { quoted } from '../../core/value.js';
 import { IndicatorRows, MatchRows, MAX_HUNT_ROWS, type HuntRow, type SummaryRow } from '../../logs/hunt/rows.js';
+import { threadsFor, type Threads } from '../../logs/hunt/threads.js';
 import type { Known } from '../../logs/known/known.js';
 import type { LogFormatName } from '../../logs/readers/index.js';
 import { count, type Warning } from '../../logs/report.js';
@@ -11,7 +12,7 @@ import type { Cli } from '../cli.js';
 import { formatOption, printTable, type Printing } from '../output.js';
 import { printable } from '../printable.js';
 import { progressBar } from '../terminal.js';
-import { conclude, scanningOf, warn, withSearchOptions, withStore, type SearchOptions } from './log-search.js';
+import { conclude, scanningOf, warn, withSearchOptions, type SearchOptions } from './log-search.js';
 
 interface HuntOptions extends SearchOptions, Printing {
   logFormat?: LogFormatName;
@@ -21,6 +22,7 @@ interface HuntOptions extends SearchOptions, Printing {
   summary?: boolean;
   indicators?: string;
   column?: string;
+  threads?: Threads;
 }
 
 const MATCH_COLUMNS = ['file', 'line', 'time', 'field', 'indicator', 'match', 'verdict', 'active', 'families', 'value'] as const;
@@ -49,12 +51,12 @@ async function huntWith(
   s3?: S3Options,
 ): Promise<void> {
   const { hunt } = await import('../../logs/hunt/hunt.js');
-  const { logFormat: format, show = [], since, until } = options;
+  const { logFormat: format, show = [], since, until, threads } = options;
   const collector = options.summary ? new IndicatorRows() : new MatchRows();
   const onProgress = (done: number): void => cli.showProgress(`Hunting ${progressBar(done)}`);
   const stdin = paths.includes('-') ? cli.host.stdin : undefined;
   // A hunt writes no marking.
-  const hunting = { ...scanningOf(options), tlp: 'RED' as const, format, show, since, until, s3, stdin, onProgress };
+  const hunting = { ...scanningOf(options), tlp: 'RED' as const, format, show, since, until, s3, stdin, onProgress, threads };
   const { tally, files, unreadable } = await hunt(known, paths, hunting, collector).finally(() => cli.showProgress(''));
   const warnings = warn(cli, print(cli, collector, options));
   for (const [path, reason] of unreadable) cli.say(printable(`${path} could not be read: ${reason}`));
@@ -103,10 +105,11 @@ async function huntForList(cli: Cli, file: string, paths: string[], options: Hun
   await huntWith(cli, knownInList(statements), warnings, paths, options);
 }
 
-function hunt(cli: Cli, paths: string[], options: HuntOptions): Promise<void> {
+async function hunt(cli: Cli, paths: string[], options: HuntOptions): Promise<void> {
   checkOrder({ from: options.since, to: options.until }, ['--since', '--until']);
   if (options.indicators !== undefined) return huntForList(cli, options.indicators, paths, options);
   if (options.column) throw new Failure('usage', '--column needs --indicators', { remedy: "--field names a log's columns." });
+  const { withStore } = await import('./log-store.js');
   return withStore(cli, options, true, (known, warnings, { config }) =>
     huntWith(cli, known, warnings, paths, options, config.s3),
   );
@@ -130,5 +133,5 @@ export function addHuntCommand(program: Command, cli: Cli): void {
     )
     .option('--column <columns>', 'with --indicators, the column to read, as for `indicators import`', textLine)
     .addOption(formatOption())
-    .action((paths: string[], options: HuntOptions) => hunt(cli, paths, options));
+    .action((paths: string[], options: HuntOptions) => hunt(cli, paths, { ...options, threads: threadsFor(paths) }));
 }

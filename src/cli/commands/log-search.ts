@@ -1,17 +1,13 @@
-// What `enrich` and `hunt` share: their options, the indicators of the store, and the report at the end.
+// What `enrich` and `hunt` share: their options, and the report at the end.
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import { MATCH_LEVELS, type MatchLevel } from '../../config/intel.js';
-import { describeReach, shortReaches } from '../../intel/reach.js';
 import type { Known } from '../../logs/known/known.js';
 import type { Matching } from '../../logs/match.js';
 import { LOG_FORMATS } from '../../logs/readers/index.js';
 import { count, summaryOf, warningsOf, type Warning } from '../../logs/report.js';
 import type { Scanning, Tally } from '../../logs/scan.js';
-import { storeWarnings } from '../../monitoring/store-warnings.js';
-import { sightingsSince } from '../../pipeline/retention.js';
 import { commaList } from '../arguments.js';
 import type { Cli } from '../cli.js';
-import { openHistory, withTables, type Context } from '../context.js';
 import { printable } from '../printable.js';
 
 export interface SearchOptions {
@@ -25,7 +21,7 @@ export interface SearchOptions {
 }
 
 /** The history holds only indicators that are no longer active, so it includes those. */
-const includesInactive = ({ includeInactive, history }: SearchOptions): boolean => !!(includeInactive ?? history);
+export const includesInactive = ({ includeInactive, history }: SearchOptions): boolean => !!(includeInactive ?? history);
 
 export function scanningOf(options: SearchOptions): Omit<Scanning, 'tlp'> & Matching {
   const { field: fields = [], urlFrom, match, header, strict } = options;
@@ -35,26 +31,6 @@ export function scanningOf(options: SearchOptions): Omit<Scanning, 'tlp'> & Matc
 export function warn(cli: Cli, warnings: Warning[]): Warning[] {
   for (const { text } of warnings) cli.say(`Warning: ${printable(text)}`);
   return warnings;
-}
-
-/** Lends `work` the store's indicators. It first says what a search of them will not cover, since a log on a pipe may never end. */
-export function withStore(
-  cli: Cli,
-  options: SearchOptions,
-  isHunt: boolean,
-  work: (known: Known, warnings: Warning[], context: Context) => Promise<void>,
-): Promise<void> {
-  return withTables(cli, async (context) => {
-    const { knownInDatabase } = await import('../../logs/known/in-database.js');
-    const [{ database }, { active_for }] = [context.backends, context.config.intel];
-    const since = await sightingsSince(database);
-    if (since && !options.history)
-      cli.say(`This search goes back to ${since.toISOString()}, because of retention. --history searches the lake too.`);
-    for (const reach of await shortReaches(database, active_for)) cli.say(describeReach(reach));
-    const warnings = warn(cli, await storeWarnings(context, isHunt || includesInactive(options), !!(since && options.history)));
-    const known = knownInDatabase(database, { active_for, history: options.history ? await openHistory(context) : undefined });
-    await work(known, warnings, context).finally(() => known.settle());
-  });
 }
 
 /** Ends a search with its summary, which is the last line whatever the exit status. */

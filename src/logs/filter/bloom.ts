@@ -8,7 +8,7 @@ export interface Bloom {
   count: number;
 }
 
-const FEWEST_WORDS = 16_384;
+const FEWEST_BYTES = 65_536;
 
 export const newBloom = (bytes: number, count = 0): Bloom => ({ words: new Int32Array(new SharedArrayBuffer(bytes)), count });
 
@@ -44,11 +44,16 @@ export function prefetch({ words }: Bloom, keys: Int32Array, count: number): num
   return bits;
 }
 
-/** The smallest filter with the same keys that has `bitsPerKey` for each, or else one of the same size. */
-export function shrunk({ words, count }: Bloom, bitsPerKey: number): Bloom {
-  let length = words.length;
-  while (length > FEWEST_WORDS && (length / 2) * 32 >= count * bitsPerKey) length /= 2;
-  const small = newBloom(length * 4, count);
-  for (let at = 0; at < words.length; at++) (small.words[at & (length - 1)] as number) |= words[at] as number;
+/** The size in bytes, up to `largest`, of the smallest filter that has this many bits. */
+export const bytesFor = (bits: number, largest: number): number =>
+  Math.min(largest, Math.max(FEWEST_BYTES, 2 ** Math.ceil(Math.log2(bits / 8))));
+
+/** A filter with the same keys and at most this many bytes. */
+export function shrunk(bloom: Bloom, bytes: number): Bloom {
+  const { words, count } = bloom;
+  if (words.byteLength <= bytes) return bloom;
+  const small = newBloom(bytes, count);
+  const mask = small.words.length - 1;
+  for (let at = 0; at < words.length; at++) if (words[at] !== 0) (small.words[at & mask] as number) |= words[at] as number;
   return small;
 }

@@ -4,7 +4,7 @@ import { canonicalise } from '../../core/url-key.js';
 import { HEX } from '../extract/encodings.js';
 import { isAddress } from '../extract/hosts.js';
 import type { Find } from '../extract/search.js';
-import { add, has, mix, newBloom, shrunk, type Bloom } from './bloom.js';
+import { add, bytesFor, has, mix, newBloom, prefetch, shrunk, type Bloom } from './bloom.js';
 
 /** It is plain data, so that it can be sent to a thread. */
 export interface Filter {
@@ -34,8 +34,15 @@ export function newFilter(bytes?: number): Filter {
   };
 }
 
+const sizeFor = (name: keyof typeof SIZES, keys: number): number => bytesFor(keys * SIZES[name].bitsPerKey, SIZES[name].largest);
+
+/** Call it before any hash is added. A filter is filled sooner if it has its final size. */
+export function expectHashes(filter: Filter, count: number): void {
+  filter.hashes = newBloom(sizeFor('hashes', count));
+}
+
 export function compact(filter: Filter): Filter {
-  for (const name of BLOOMS) filter[name] = shrunk(filter[name], SIZES[name].bitsPerKey);
+  for (const name of BLOOMS) filter[name] = shrunk(filter[name], sizeFor(name, filter[name].count));
   return filter;
 }
 
@@ -60,8 +67,14 @@ export function hexAt(digits: Uint8Array, from: number, to: number): number {
 /** Takes the keys of hashes, one after another. */
 export function addHashes({ hashes }: Filter, keys: string): void {
   const digits = Buffer.from(keys, 'latin1');
-  for (let at = 0; at < digits.length; at += KEY_DIGITS)
-    add(hashes, hexAt(digits, at, at + 8), hexAt(digits, at + 8, at + KEY_DIGITS));
+  const firsts = new Int32Array(Math.min(256, digits.length / KEY_DIGITS));
+  for (let from = 0; from < digits.length;) {
+    const count = Math.min(firsts.length, (digits.length - from) / KEY_DIGITS);
+    for (let index = 0, at = from; index < count; index++, at += KEY_DIGITS) firsts[index] = hexAt(digits, at, at + 8);
+    prefetch(hashes, firsts, count);
+    for (let index = 0; index < count; index++, from += KEY_DIGITS)
+      add(hashes, firsts[index] as number, hexAt(digits, from + 8, from + KEY_DIGITS));
+  }
 }
 
 /** Each letter and digit in lower case, by its character code. A name's key leaves out the other characters. */

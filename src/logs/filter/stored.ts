@@ -2,7 +2,7 @@
 // the next command need not build it.
 import { queryInChunks, withoutSeqScan } from '../../backends/database/by-index.js';
 import { isReadOnly, queryRow, type Database, type Sql } from '../../backends/database/database.js';
-import { groupBy } from '../../core/collections.js';
+import { groupBy, sum } from '../../core/collections.js';
 import { lazy } from '../../core/lazy.js';
 import { digest } from '../../records/kind.js';
 import { readQueue } from '../../intel/store/writer.js';
@@ -16,6 +16,7 @@ import {
   addUrl,
   BLOOMS,
   compact,
+  expectHashes,
   isCrowded,
   KEY_DIGITS,
   newFilter,
@@ -48,21 +49,19 @@ const eachLine = (add: (filter: Filter, value: string) => void) => (filter: Filt
   for (const line of lines.split('\n')) add(filter, line);
 };
 
-/** For each type, the SQL for what the filter takes from a sighting, and how it takes many of those when they are joined. */
-const KEYS: Record<SubjectType, { text: string; between: string; add(filter: Filter, joined: string): void }> = {
+/** For each type, the SQL for what the filter takes from a sighting, and how it takes many of those with `between` between them. */
+const KEYS: Record<SubjectType, { texts: string[]; between: string; add(filter: Filter, joined: string): void }> = {
   // Every file counts, since one source may call it bad by its MD5, and another that finds it harmless may give its SHA-256.
-  file: {
-    text: `concat(${['subject', 'sha256', 'md5'].map((hash) => `substr(${hash}, 1, ${KEY_DIGITS})`).join(', ')})`,
-    between: '',
-    add: addHashes,
-  },
+  file: { texts: ['subject', 'sha256', 'md5'].map((hash) => `${hash}::varchar(${KEY_DIGITS})`), between: '', add: addHashes },
   url: {
-    text: `translate(CASE WHEN host IS NULL THEN subject ELSE '//' || split_part(subject, '/', 3) END, E'\\n', E'\\t')`,
+    texts: [
+      `translate(CASE WHEN host IS NULL THEN subject ELSE 'http://' || split_part(subject, '/', 3) || '/' END, E'\\n', E'\\t')`,
+    ],
     between: '\n',
     add: eachLine(addUrl),
   },
-  domain: { text: 'subject', between: '\n', add: eachLine(addHost) },
-  ip: { text: 'subject', between: '\n', add: eachLine(addNetwork) },
+  domain: { texts: ['subject'], between: '\n', add: eachLine(addHost) },
+  ip: { texts: ['subject'], between: '\n', add: eachLine(addNetwork) },
 };
 
 const SAMPLES: Record<SubjectType, string> = {
@@ -85,20 +84,32 @@ const TABLE_BYTES_AT_ONCE = 2e9;
 const TABLE_BYTES = `SELECT sum(pg_relation_size(oid))::float8 AS bytes FROM pg_class
   WHERE relnamespace = 'threatweir'::regnamespace AND relkind = 'r' AND relname NOT IN ('indicator_store', 'deliveries')`;
 
+/** Its one row has some texts of keys, any of which may be null. */
+type Keys = Record<string, string | null>;
+
 function selectKeys(type: SubjectType, where: string): string {
-  const { text, between } = KEYS[type];
-  const rows = `SELECT ${type === 'file' ? '' : 'DISTINCT'} ${text} AS key FROM ${sightingsView(type)} WHERE ${where}`;
-  return `SELECT string_agg(key, '${between}') AS keys FROM (${rows}) AS sighted HAVING count(*) > 0`;
+  const { texts, between } = KEYS[type];
+  const columns = texts.map(
+    (text, index) => `string_agg(${type === 'url' ? 'DISTINCT' : ''} ${text} COLLATE "C", '${between}') AS keys${index}`,
+  );
+  return `SELECT ${columns.join(', ')} FROM ${sightingsView(type)} WHERE ${where}`;
 }
+
+const textsIn = (rows: Keys[]): string[] => rows.flatMap((row) => Object.values(row).flatMap((text) => text ?? []));
 
 async function build(sql: Sql, tableBytes: number): Promise<Filter> {
   const filter = newFilter();
   const parts = Math.ceil(tableBytes / TABLE_BYTES_AT_ONCE);
-  for (const type of SUBJECT_TYPES)
-    for (let part = 0; part < parts; part++) {
-      const where = parts > 1 ? `abs(hashtext(subject) % ${parts}) = ${part}` : 'true';
-      for (const { keys } of await sql.query<{ keys: string }>(selectKeys(type, where))) KEYS[type].add(filter, keys);
-    }
+  for (let part = 0; part < parts; part++) {
+    const where = parts > 1 ? `abs(hashtext(subject) % ${parts}) = ${part}` : 'true';
+    await Promise.all(
+      SUBJECT_TYPES.map(async (type) => {
+        const texts = textsIn(await sql.query<Keys>(selectKeys(type, where)));
+        if (type === 'file' && part === 0) expectHashes(filter, (parts * sum(texts.map(({ length }) => length))) / KEY_DIGITS);
+        for (const text of texts) KEYS[type].add(filter, text);
+      }),
+    );
+  }
   return compact(filter);
 }
 
@@ -181,8 +192,8 @@ export class StoredFilter {
     if (all.length > most) return undefined;
     for (const [type, some] of groupBy(all, (one) => one.type)) {
       const values = some.map(({ value }) => value);
-      const read = (sql: Sql): Promise<{ keys: string }[]> => queryInChunks(sql, selectKeys(type, 'subject = ANY ($1)'), values);
-      for (const { keys } of await withoutSeqScan(this.database, read)) KEYS[type].add(filter, keys);
+      const read = (sql: Sql): Promise<Keys[]> => queryInChunks(sql, selectKeys(type, 'subject = ANY ($1)'), values);
+      for (const keys of textsIn(await withoutSeqScan(this.database, read))) KEYS[type].add(filter, keys);
     }
     return isCrowded(filter) ? undefined : all.length;
   }

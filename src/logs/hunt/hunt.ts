@@ -1,18 +1,17 @@
 // Searches logs on all cores. Threads find the events that could match, and this thread looks them up.
 import { once } from 'node:events';
-import { availableParallelism } from 'node:os';
 import { MessageChannel } from 'node:worker_threads';
 import { mapConcurrently, sum } from '../../core/collections.js';
-import { threadPool } from '../../core/thread.js';
 import type { Known } from '../known/known.js';
 import { matchAll, type Matching } from '../match.js';
 import { addTo, countMatches, newTally, type Tally } from '../scan.js';
 import { listPlaces } from '../stored/places.js';
 import { timeSpanOf } from '../time.js';
-import type { HuntTask, Report } from './hunt-thread.js';
+import type { Report } from './hunt-thread.js';
 import { searchParts, type Candidate, type Part, type PartOptions, type PartResult, type Send } from './part.js';
 import { planTasks, TASK_BYTES, weightOf } from './plan.js';
 import { rowOf, type Collector, type HuntRow } from './rows.js';
+import { CORES, startThreads, type Threads } from './threads.js';
 
 export interface Hunting extends Omit<PartOptions, 'held' | 'filter'>, Matching {
   /** In Unix seconds. An event counts unless its time is surely outside them. */
@@ -20,6 +19,8 @@ export interface Hunting extends Omit<PartOptions, 'held' | 'filter'>, Matching 
   until?: number;
   stdin?: AsyncIterable<Buffer>;
   onProgress?: (done: number) => void;
+  /** Threads that were started earlier. The hunt ends them. */
+  threads?: Threads;
   taskBytes?: typeof TASK_BYTES;
 }
 
@@ -30,9 +31,6 @@ export interface Hunt {
   unreadable: Map<string, string>;
   tally: Tally;
 }
-
-/** More threads would wait for the disk and the lookups. */
-const MOST_THREADS = 16;
 
 interface Searched extends PartResult {
   /** How many events the parts had, without the headers that match. */
@@ -49,13 +47,12 @@ function isInTime({ time }: Candidate, { since = -Infinity, until = Infinity }: 
 
 /** Gives the rows to `collector`. A file that cannot be read does not stop the others, but a failure of the database does. */
 export async function hunt(known: Known, paths: string[], hunting: Hunting, collector: Collector): Promise<Hunt> {
-  const { stdin, onProgress, taskBytes, ...plain } = hunting;
+  const { stdin, onProgress, taskBytes, threads: started, ...plain } = hunting;
   const found: Hunt = { files: 0, unreadable: new Map(), tally: newTally(hunting) };
   const places = await listPlaces(paths, hunting.s3, found.unreadable);
-  const cores = Math.min(MOST_THREADS, availableParallelism());
-  const tasks = planTasks(places, cores, taskBytes);
-  const threads = Math.min(cores, tasks.length);
-  const pool = threadPool<HuntTask | undefined, PartResult>('logs/hunt/hunt-thread', Math.max(1, threads));
+  const tasks = planTasks(places, CORES, taskBytes);
+  const threads = Math.min(CORES, tasks.length);
+  const pool = started ?? startThreads(threads > 1 ? threads : 0);
   const failed = new AbortController();
   const allBytes = sum(places.map(({ size }) => size));
   let bytesRead = 0;
@@ -140,8 +137,6 @@ export async function hunt(known: Known, paths: string[], hunting: Hunting, coll
   const abandoned = new Set<Part['place']>();
 
   try {
-    // The threads start while the filter is loaded.
-    if (threads > 1) for (let thread = 0; thread < threads; thread++) pool.run(undefined).catch(() => undefined);
     const options = { ...plain, held: known.held, filter: await known.refresh(sum(places.map(weightOf))) };
     // A task waits for its last lookup, so there is one more task than there are threads.
     await mapConcurrently(tasks.entries(), threads > 1 ? threads + 1 : 1, async ([task, parts]) => {

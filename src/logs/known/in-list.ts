@@ -12,7 +12,17 @@ import { keysToSeek, knownUrls, similarAmong } from '../../intel/url-keys.js';
 import type { SubjectType } from '../../records/sighting.js';
 import type { Statement } from '../../sources/feeds/statement.js';
 import { LAST_DAY } from '../../views/sightings.js';
-import { addHashes, KEY_DIGITS, addHost, addNetwork, addUrl, compact, newFilter, type Filter } from '../filter/filter.js';
+import {
+  addHashes,
+  KEY_DIGITS,
+  addHost,
+  addNetwork,
+  addUrl,
+  compact,
+  expectHashes,
+  newFilter,
+  type Filter,
+} from '../filter/filter.js';
 import type { Known } from './known.js';
 
 const ADD: Record<SubjectType, (filter: Filter, value: string) => void> = {
@@ -35,6 +45,7 @@ function indicatorOf({ type, value, sha256, md5, verdict = 'malicious', families
 export function knownInList(statements: Statement[]): Known {
   const byName = new Map<string, Statement[]>();
   const filter = newFilter();
+  expectHashes(filter, 3 * statements.length);
   for (const statement of statements)
     for (const name of namesOf(statement)) {
       if (!byName.get(name)?.push(statement)) byName.set(name, [statement]);
