@@ -10,6 +10,7 @@ import { installDlt, loadWithDlt } from './dlt.js';
 import { measureEnrich } from './enrich.js';
 import { measureExport } from './export.js';
 import { measureFeeds } from './feeds.js';
+import { measureHunt } from './hunt.js';
 import { measureLake } from './lake.js';
 import { measureCallbackToReceiver, measurePush } from './push.js';
 import { measureReaders } from './readers.js';
@@ -24,7 +25,9 @@ const TARGETS = {
   callback_rows_vs_backfill: { least: 0.4 },
   backfill_with_taxii: { least: 0.7 },
   sink_vs_copy: { least: 0.9 },
-  enrich_vs_parse: { least: 0.5 },
+  enrich_vs_parse: { least: 1.5 },
+  hunt_vs_matchy: { least: 1 },
+  hunt_megabytes_at_10x: { most: 512 },
   ndjson_memory_at_10x: { most: 1.25 },
   json_memory_at_10x: { most: 1.25 },
   callback_vs_bare: { least: 0.15 },
@@ -92,6 +95,11 @@ const PARTS = {
       ({ serving } = await measureServing(plan, deployment));
     });
     return { enrich_vs_parse: medians.enrich.rate / medians.parse.rate, ...serving, medians };
+  },
+  async hunt(plan) {
+    let figures;
+    await backfill(plan, async (deployment) => (figures = await measureHunt(plan, deployment)));
+    return figures;
   },
   async export(plan) {
     let medians;

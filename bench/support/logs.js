@@ -47,6 +47,25 @@ export function download(number, bad, oneIn) {
   return { ...event, ...marked[type]() };
 }
 
+/** Process starts and proxy requests in turn, as Elastic's agents write them. No hash or URL comes twice. */
+export function ecsEvent(number, sha256 = hash('sha256', `clean/${number}`)) {
+  const common = {
+    '@timestamp': new Date(1_767_225_600_000 + number * 37).toISOString(),
+    host: { name: `desk-${number % 900}`, ip: `10.0.${number % 250}.${number % 199}` },
+    user: { name: `person${number % 700}` },
+  };
+  const started = () => ({
+    event: { category: 'process', action: 'start' },
+    process: { pid: number % 65_536, name: 'tool.exe', command_line: `"C:\\Tools\\tool.exe" --job ${number}`, hash: { sha256 } },
+  });
+  const requested = () => ({
+    event: { category: 'web', action: 'allowed' },
+    url: { full: `https://www.site${number % 20_000}.example/articles/${number}?from=search` },
+    http: { method: 'GET', status_code: 200, bytes: number % 90_000, user_agent: 'Mozilla/5.0 (Windows NT 10.0; Win64; x64)' },
+  });
+  return { ...common, ...(number % 2 === 0 ? started() : requested()) };
+}
+
 const NAMES = Object.keys(download(0, {}, 2));
 const quoted = (value) => (/[ ,]/.test(value) ? `"${value}"` : value);
 const row =

@@ -26,9 +26,9 @@ function usageOf(pid) {
 }
 
 /** Starts a program, by default Node. `ended` rejects unless it succeeds, and resolves to what it printed and what it used. */
-export function start(args, { program = process.execPath, stdout = 'pipe' } = {}) {
+export function start(args, { program = process.execPath, stdin = 'ignore', stdout = 'pipe' } = {}) {
   const began = performance.now();
-  const child = spawn(program, args, { stdio: ['ignore', stdout, 'pipe'] });
+  const child = spawn(program, args, { stdio: [stdin, stdout, 'pipe'] });
   children.add(child);
   let [output, usage] = ['', undefined];
   for (const stream of [child.stdout, child.stderr]) stream?.setEncoding('utf8').on('data', (text) => (output += text));

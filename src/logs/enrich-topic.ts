@@ -111,7 +111,7 @@ export function startEnrichment(route: Route, userTopics: UserTopics, counters: 
     const matched = await retryBackend('Looking up log events', () =>
       matchRecords(known, searched, options, search.tally.counts),
     );
-    const texts = matched.map((one) => enrichRecord(one, route.only_matches));
+    const texts = matched.map((one) => enrichRecord(one, options.tlp, route.only_matches));
     const copies = events.flatMap((original, index): Copy | [] => {
       const { key = null, headers, timestamp, value } = original;
       const text = texts[index] ?? null;

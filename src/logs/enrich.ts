@@ -1,6 +1,9 @@
 // Writes a log back with its matches added.
 import { Readable } from 'node:stream';
-import { readLog } from './input.js';
+import { ecsHost, ecsIndicator } from '../outputs/formats/ecs.js';
+import { idOf } from '../outputs/formats/format.js';
+import type { Tlp } from '../records/marking.js';
+import { readLog, SAMPLE_BYTES } from './input.js';
 import type { Known } from './known/known.js';
 import { matchAll, type Match, type Matching } from './match.js';
 import { countMatches, LogSearch, MOST_ADDED, type Counts, type Scanning, type Searched, type Tally } from './scan.js';
@@ -12,6 +15,9 @@ export interface Matched extends Searched {
 
 /** What has arrived while earlier bytes were looked up is taken together, up to about this much. */
 const BYTES_AT_ONCE = 8_000_000;
+
+/** The start of a log is parsed whatever follows, so that a format that was mistaken shows in the summary. */
+const ALWAYS_PARSED = SAMPLE_BYTES;
 
 /** A batch is looked up once it has this many records. Many events that were only scanned are one record. */
 const RECORDS_AT_ONCE = 4000;
@@ -28,13 +34,30 @@ export async function matchRecords(known: Known, records: Searched[], options: M
   });
 }
 
+function enrichmentOf({ field, text, level, indicator }: Match, tlp: Tlp): object {
+  return {
+    indicator: (level === 'host' ? ecsHost : ecsIndicator)(indicator, tlp),
+    matched: {
+      atomic: text,
+      field,
+      id: idOf(indicator),
+      type: 'indicator_match_rule',
+      level,
+      index: indicator.past.length > 0 ? 'history' : undefined,
+    },
+  };
+}
+
 /** A record as it is to be written, or null if it is left out. One that did not parse is never changed. */
-export function enrichRecord({ record, matches }: Matched, onlyMatches = false): string | null {
+export function enrichRecord({ record, matches }: Matched, tlp: Tlp, onlyMatches = false): string | null {
   if (onlyMatches && matches.length === 0 && record.kind !== 'header') return null;
-  return record.enriched?.(matches.slice(0, MOST_ADDED)) ?? record.raw;
+  const added = matches.slice(0, MOST_ADDED).map((match) => ({ ...match, enrichment: () => enrichmentOf(match, tlp) }));
+  return record.enriched?.(added) ?? record.raw;
 }
 
 export interface Enriching extends Scanning, Matching {
+  /** The marking of an indicator whose sources give none. */
+  tlp: Tlp;
   onlyMatches?: boolean;
   /** The log's name and size, if it is a file. */
   file?: { name: string; size: number };
@@ -55,8 +78,12 @@ export function enrichLog(
     let logBytes = 0;
     const waiting = Readable.from(decompressed(log), { objectMode: false, highWaterMark: BYTES_AT_ONCE });
     for await (const bytes of waiting as AsyncIterable<Buffer>) {
-      search.filter = await known.refresh(Math.max((logBytes += bytes.length), file?.size ?? 0));
-      yield bytes;
+      const cut = Math.max(0, ALWAYS_PARSED - logBytes);
+      for (const part of [bytes.subarray(0, cut), bytes.subarray(cut)].filter(({ length }) => length > 0)) {
+        logBytes += part.length;
+        search.filter = await known.refresh(logBytes > ALWAYS_PARSED ? Math.max(logBytes, file?.size ?? 0) : 0);
+        yield part;
+      }
     }
   }
 
@@ -77,7 +104,7 @@ export function enrichLog(
   let isKept = false;
   function textOf(one: Matched): string | null {
     if (one.record.kind === 'rest') return isKept ? one.record.raw : null;
-    const text = enrichRecord(one, onlyMatches);
+    const text = enrichRecord(one, options.tlp, onlyMatches);
     isKept = text !== null;
     return text;
   }

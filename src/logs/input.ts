@@ -69,7 +69,10 @@ export class RecordSplitter {
   *take(bytes: Buffer): Generator<LogRecord[], void> {
     // A long record is read from its start with each piece, so the pieces grow with it.
     for (let at = 0; at < bytes.length;) {
-      const piece = bytes.subarray(at, (at += Math.max(PIECE_BYTES, this.rest.length)));
+      const piece = bytes.subarray(
+        at,
+        (at += Math.max(PIECE_BYTES, Math.min(this.rest.length, MAX_RECORD_BYTES - this.rest.length))),
+      );
       // Joining texts gives one that is slow to read by its characters, and joining bytes does not.
       const whole =
         this.rest.length + piece.length <= joined.length ? joined : Buffer.allocUnsafe(this.rest.length + piece.length);

@@ -1,9 +1,14 @@
 // Logs are handled as Latin-1, in which each character is one byte. So whatever their encoding, they come out as they went in.
 import { after } from '../core/sticky.js';
-import type { Tlp } from '../records/marking.js';
 import type { Field } from './extract/fields.js';
 import type { Found, Search } from './extract/search.js';
 import type { Match } from './match.js';
+
+/** A match that is to be added to its event. */
+export interface Added extends Match {
+  /** Its entry in ECS's `threat.enrichments`. */
+  enrichment: () => object;
+}
 
 export interface LogRecord extends Found {
   /** The record as it was read, with its line ending. */
@@ -17,7 +22,7 @@ export interface LogRecord extends Found {
   /** Set if the format has ruled out bytes that are not text. */
   isText?: true;
   /** The record as it is to be written. It is called in the log's order, and not for a record that is left out. Default: `raw`. */
-  enriched?(matches: Match[]): string;
+  enriched?(matches: Added[]): string;
   /** The event's named values. */
   fields?(): Field[];
 }
@@ -41,7 +46,6 @@ export interface Reader {
 
 export interface ReaderOptions {
   search: Search;
-  tlp: Tlp;
   /** False if the first row of a CSV log is an event. */
   header?: boolean;
   /** Whether a CSV log is refused if it lacks a column that was named. */
@@ -58,7 +62,7 @@ export const decoded = (bytes: string): string =>
 export const encoded = (text: string): string => Buffer.from(text).toString('latin1');
 
 /** An event with named values, and what was `found` in them. */
-export function eventOf(fields: Field[], found: Found, raw: string, enriched: (matches: Match[]) => string): LogRecord {
+export function eventOf(fields: Field[], found: Found, raw: string, enriched: (matches: Added[]) => string): LogRecord {
   return { ...found, raw, kind: 'event', fields: () => fields, enriched };
 }
 

@@ -1,13 +1,13 @@
 // What a match adds to an event, in every format but JSON.
 import { VERDICTS } from '../records/verdict.js';
 import type { Field } from './extract/fields.js';
-import { verdictOf, type Match } from './match.js';
+import type { Match } from './match.js';
 
 const joined = (values: string[]): string => [...new Set(values)].join('; ');
 
 /** Each gets the matches sorted with the worst verdict first. */
 const MARKS: Record<string, (matches: Match[]) => string> = {
-  threat_verdict: ([worst]) => (worst && verdictOf(worst)) ?? '',
+  threat_verdict: ([worst]) => worst?.verdict ?? '',
   threat_indicator: (matches) => joined(matches.map(({ text }) => text)),
   threat_field: (matches) => joined(matches.map(({ field }) => field)),
   threat_families: (matches) => joined(matches.flatMap(({ indicator }) => [...indicator.families, ...indicator.cves])),
@@ -18,7 +18,7 @@ const MARKS: Record<string, (matches: Match[]) => string> = {
 
 export const MARK_NAMES = Object.keys(MARKS);
 
-const severity = (match: Match): number => VERDICTS.indexOf(verdictOf(match) ?? 'unknown');
+const severity = (match: Match): number => VERDICTS.indexOf(match.verdict ?? 'unknown');
 
 /** One field for each of `MARK_NAMES`. Its value may be empty. */
 export function marksOf(matches: Match[]): Field[] {

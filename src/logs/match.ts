@@ -25,6 +25,8 @@ export interface Match extends Sought {
   level: Level;
   /** At the level `host`, one of the bad URLs on that host. */
   indicator: Found;
+  /** A bad URL's verdict does not pass to its host. */
+  verdict: Verdict | null;
 }
 
 export interface Matching {
@@ -51,9 +53,6 @@ type Hit = Pick<Match, 'form' | 'level' | 'indicator'>;
 
 /** Among the levels of one rank the worst verdict decides, as in a lookup. */
 const RANKS: Level[][] = [['exact'], ['near'], ['equal', 'within'], ['host']];
-
-/** A bad URL's verdict does not pass to its host. */
-export const verdictOf = ({ level, indicator }: Hit): Verdict | null => (level === 'host' ? null : indicator.verdict);
 
 function bestOf(hits: Hit[]): Hit | undefined {
   for (const levels of RANKS) {
@@ -132,7 +131,8 @@ function matchesOf(finds: Sought[], hits: Map<string, Hit[]>, counts: (find: Sou
   const found: Match[] = [];
   for (const find of finds) {
     const hit = bestOf(find.forms.flatMap((form) => hits.get(form) ?? []).filter((one) => counts(find, one)));
-    if (hit && !(hit.level === 'host' && find.place === 'mail')) found.push({ ...find, ...hit });
+    if (hit && !(hit.level === 'host' && find.place === 'mail'))
+      found.push({ ...find, ...hit, verdict: hit.level === 'host' ? null : hit.indicator.verdict });
   }
   const [hosts, pairs] = [new Set<unknown>(), new Set<string>()];
   const bestFirst = RANKS.flatMap((levels) => found.filter(({ level }) => levels.includes(level)));

@@ -116,6 +116,8 @@ const WRAPPERS = [
   ...['\t', '\n', '\b', '\f', '#011', '\\t', '\\011', '^I', '<009>', '\\x09', '%20', '“', '→', '&quot;'].map(
     (gap) => (text) => `one${gap}${text}${gap}2`,
   ),
+  (text, pick) => `one\x1b[1;31m${text.slice(0, pick % 12)}\x1b[m\x1b[K${text.slice(pick % 12)}#033[0m`,
+  (text) => `one^[[1m${text}^[[0mtwo`,
   each((code) => `%${hex(code, 2)}`),
   each((code) => `\\u${hex(code, 4)}`),
   each((code) => `\\x${hex(code, 2)}`),

@@ -128,3 +128,19 @@ test('a route counts the events that it searched in part, and keeps one that did
   await scrapeUntil(url, /enriched_events_total\{.*outcome="partial".*\} 2/);
   await expect.poll(() => Object.keys(byKey(to))).toEqual(['cut']);
 });
+
+test('a route that has taken enough to scan its events finds the same matches, and still counts what does not parse', async () => {
+  const { from, to, run, sql } = await deployRoute();
+  const running = await run();
+  const harmless = (number) => ({ value: JSON.stringify({ hash: file(100 + number).md5, padding: 'x '.repeat(20_000) }) });
+  for (let batch = 0; batch < 4; batch++)
+    await send(
+      from,
+      Array.from({ length: 20 }, (_, index) => harmless(20 * batch + index)),
+    );
+  await scrapeUntil(running.url, /outcome="unmatched".*\} 80\n/);
+  await expect.poll(() => sql('SELECT FROM log_filter')).toHaveLength(1);
+  await send(from, [{ key: 'match', value: matching() }, { value: '{cut' }]);
+  await scrapeUntil(running.url, /outcome="unparsed".*\} 1\n/);
+  await expect.poll(() => byKey(to).match?.payload).toContain('enrichments');
+});

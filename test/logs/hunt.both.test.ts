@@ -47,16 +47,17 @@ test('hunt lists each match with its place, goes on past a file that it cannot r
     '--format',
     'json',
   ]);
-  const rows = JSON.parse(stdout).map(({ file: path, ...row }) => [
+  const rows = JSON.parse(stdout).map(({ file: path, event, ...row }) => [
     path.slice(folder.length + 1),
+    event,
     ...Object.values(row).slice(0, -1),
   ]);
   expect(rows).toEqual([
-    ['a/events.gz', 3, '2026-12-01T10:00:00.000Z', 'file.md5', md5, 'exact', 'malicious', true, 'Emotet'],
-    ['a/events.gz', 4, null, 'message', md5, 'exact', 'malicious', true, 'Emotet'],
-    ['a/pretty.json', 5, '2026-12-01T10:00:00.000Z', 'url', URL, 'near', 'suspicious', true, ''],
-    ['b/proxy.log', 1, '2026-12-01T10:00:00.500Z', 'message', 'evil.example', 'host', null, true, ''],
-    ['c.csv', 4, null, 'hash', md5, 'exact', 'malicious', true, 'Emotet'],
+    ['a/events.gz', 2, 3, '2026-12-01T10:00:00.000Z', 'file.md5', md5, 'exact', 'malicious', true, 'Emotet'],
+    ['a/events.gz', 3, 4, null, 'message', md5, 'exact', 'malicious', true, 'Emotet'],
+    ['a/pretty.json', 2, 5, '2026-12-01T10:00:00.000Z', 'url', URL, 'near', 'suspicious', true, ''],
+    ['b/proxy.log', 1, 1, '2026-12-01T10:00:00.500Z', 'message', 'evil.example', 'host', null, true, ''],
+    ['c.csv', 2, 4, null, 'hash', md5, 'exact', 'malicious', true, 'Emotet'],
   ]);
   expect([status, stderr.match(/[\w.-]+(?= could not be read:)/g).sort()]).toEqual([1, ['cut.gz', 'no-such-file', 'sheet.xlsx']]);
   expect(lastLine(stderr)).toMatch(

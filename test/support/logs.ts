@@ -10,8 +10,11 @@ import { readListed } from '../../src/sources/feeds/statement.js';
 
 const DEFAULTS = { fields: [], tlp: 'AMBER', show: [] };
 
-/** A value is read as in a list. An object is taken as it is. */
-export const knowing = (...values) => knownInList(values.flatMap((value) => (value.type ? value : readListed(value))));
+/** A value is read as in a list, and an object is taken as it is. Even a small log is scanned with their filter. */
+export function knowing(...values) {
+  const known = knownInList(values.flatMap((value) => (value.type ? value : readListed(value))));
+  return { ...known, refresh: () => known.refresh(Infinity) };
+}
 
 /** The same indicators without their filter, so that every event is parsed and all that is found is looked up. */
 export const unfiltered = (known) => ({ ...known, refresh: async () => undefined });

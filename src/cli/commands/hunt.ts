@@ -55,8 +55,7 @@ async function huntWith(
   const collector = options.summary ? new IndicatorRows() : new MatchRows();
   const onProgress = (done: number): void => cli.showProgress(`Hunting ${progressBar(done)}`);
   const stdin = paths.includes('-') ? cli.host.stdin : undefined;
-  // A hunt writes no marking.
-  const hunting = { ...scanningOf(options), tlp: 'RED' as const, format, show, since, until, s3, stdin, onProgress, threads };
+  const hunting = { ...scanningOf(options), format, show, since, until, s3, stdin, onProgress, threads };
   const { tally, files, unreadable } = await hunt(known, paths, hunting, collector).finally(() => cli.showProgress(''));
   const warnings = warn(cli, print(cli, collector, options));
   for (const [path, reason] of unreadable) cli.say(printable(`${path} could not be read: ${reason}`));

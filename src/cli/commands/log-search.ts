@@ -23,7 +23,7 @@ export interface SearchOptions {
 /** The history holds only indicators that are no longer active, so it includes those. */
 export const includesInactive = ({ includeInactive, history }: SearchOptions): boolean => !!(includeInactive ?? history);
 
-export function scanningOf(options: SearchOptions): Omit<Scanning, 'tlp'> & Matching {
+export function scanningOf(options: SearchOptions): Scanning & Matching {
   const { field: fields = [], urlFrom, match, header, strict } = options;
   return { fields, urlFrom, match, header, parsesAll: strict, include_inactive: includesInactive(options) };
 }

@@ -1,4 +1,5 @@
 // Finds HTTP requests in a text: a raw one with its headers, or the request line in an access log.
+import { matchesOf } from '../../core/sticky.js';
 
 export interface Request {
   /** With its query. */
@@ -22,14 +23,16 @@ const REQUEST_LINE = new RegExp(
   'g',
 );
 
-/** ModSecurity's error log and Cisco's firewalls have a host and a path side by side. */
-const SIDE_BY_SIDE = new RegExp(
-  String.raw`\[hostname "${AUTHORITY}"\] \[uri "(/[^"]*)"|URL (\d{1,3}(?:\.\d{1,3}){3}):(/\S*)`,
-  'g',
-);
+const DOTTED = String.raw`((?:[\w-]{1,63}\.){1,126}[\w-]{1,63}${PORT})`;
+
+/** What may stand between a host and its path: white space and punctuation, the end of an element, and the path's label. */
+const BETWEEN = String.raw`(?:</\w{1,20}>)?[\s"'\\,;:|<>[\]]{1,20}(?:[a-z_]{0,20}(?:ur[il]|path)[\s"'\\:=>]{1,8})?`;
+
+/** A path may simply follow its host, as in a table without a header. This looks backwards, since slashes are far rarer than words. */
+const SIDE_BY_SIDE = new RegExp(String.raw`/(?<=(?<![\w.@/\\-])${DOTTED}${BETWEEN}/)(?!/)(?<!<.)[^\s"<>]*`, 'gi');
 
 /** A quick check that every text with a request passes, and that a URL alone does not. */
-const SIGN = /(?: "?|\d:)\//;
+const SIGN = /[\s"'>|,;]\/|\d:\//;
 
 const HOST = String.raw`(?:(?:x-forwarded-|x-original-)?host|:authority)`;
 const GAP = String.raw`[\s"'\\:=,[]{1,8}`;
@@ -67,16 +70,15 @@ const OTHER_NAMES = new RegExp(
 
 const NAME_ALONE = new RegExp(String.raw`(?<![^\s"{|])(?:[\w-]{1,63}\.){1,126}[a-z][\w-]{1,62}${PORT}(?![^\s"}|])`, 'gi');
 
-/** Like `matchAll`, which is slow because it copies the pattern. */
-function allOf(pattern: RegExp, text: string): RegExpExecArray[] {
-  const all: RegExpExecArray[] = [];
-  for (let found; (found = pattern.exec(text));) all.push(found);
-  return all;
-}
+const ONE_HOST = new RegExp(`^${DOTTED}$`);
+
+/** The request that two values make if they follow each other, and are a host and a path. */
+export const requestOf = (host: string, path: string): Request[] =>
+  path.startsWith('/') && ONE_HOST.test(host) ? [{ path, hosts: [host] }] : [];
 
 /** The values of `Host` and of its like among some headers. */
 export const hostHeaders = (text: string): string[] =>
-  /host|authority/i.test(text) ? allOf(HOST_HEADER, text).map(([, first, second]) => first ?? second ?? '') : [];
+  /host|authority/i.test(text) ? matchesOf(HOST_HEADER, text).map(([, first, second]) => first ?? second ?? '') : [];
 
 /** Each server puts the host elsewhere in its access log, so any name counts that stands alone and is not known to be another's. */
 function hostsOfAccessLine(line: string): string[] {
@@ -87,12 +89,11 @@ function hostsOfAccessLine(line: string): string[] {
 /** The requests for a path in a text. One for a whole URL needs no joining, and is left out. */
 export function requestsIn(text: string): Request[] {
   if (!SIGN.test(text)) return [];
-  const lines = allOf(REQUEST_LINE, text);
+  const lines = matchesOf(REQUEST_LINE, text);
   if (lines.length === 0)
-    return allOf(SIDE_BY_SIDE, text).map(([, name, path, address = '', rest = '']) => ({
-      path: path ?? rest,
-      hosts: [name ?? address],
-    }));
+    return matchesOf(SIDE_BY_SIDE, text).flatMap(({ 0: word, 1: host = '' }) =>
+      [...new Set([word, word.replace(/['|;,\]].*/, '')])].map((path) => ({ path, hosts: [host] })),
+    );
   return lines.map(({ 0: line, 1: host, 2: path = '', index }, number) => {
     if (host) return { path, hosts: [host] };
     const after = text.slice(index + line.length, lines[number + 1]?.index);

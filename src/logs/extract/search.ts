@@ -9,7 +9,7 @@ import { flatten, FREE_TEXT, MAX_JSON_DEPTH, type Field } from './fields.js';
 import { hashesIn } from './hashes.js';
 import { hostsIn, isAddress, type Host } from './hosts.js';
 import { readPairs } from './pairs.js';
-import { requestsIn } from './requests.js';
+import { requestOf, requestsIn } from './requests.js';
 import { mayBePath, UrlParts } from './split-urls.js';
 import { DEFANGED, unwrap } from './unwrap.js';
 import { isPathName } from './url-parts.js';
@@ -90,23 +90,31 @@ class EventSearch implements Found {
 
   fields(fields: Field[], wanted?: (name: string) => boolean): void {
     const scope = { value: null, path: '', fields };
-    for (const [name, value] of fields)
+    for (const [index, [name, value]] of fields.entries())
       if (this.search.isUrlPath(name) || (wanted ? wanted(name) : this.isWorthSearching(name, value) && !/imphash$/i.test(name)))
-        this.value(name, value, !!wanted?.(name), scope);
+        this.value(name, value, !!wanted?.(name), scope, fields[index - 1]?.[1]);
   }
 
   /** `wanted` is undefined where everything is searched, and empty inside a field that was named. */
-  json(value: Json, path: string, wanted: string[] | undefined, scope: Scope, depth = 0): void {
+  json(value: Json, path: string, wanted: string[] | undefined, scope: Scope, depth = 0, before?: Json): void {
     if (wanted && this.search.isWantedPath(path)) wanted = [];
     const isUrlPath = this.search.isUrlPath(path);
     if (typeof value === 'string') {
-      if (isUrlPath || (wanted ? wanted.length === 0 : !path.endsWith('imphash'))) this.value(path, value, !!wanted, scope);
+      if (isUrlPath || (wanted ? wanted.length === 0 : !path.endsWith('imphash')))
+        this.value(path, value, !!wanted, scope, before);
     } else if (typeof value === 'object' && value !== null && path !== ENRICHMENTS) {
       const needsPaths = !!wanted || this.search.urlFrom.length > 0;
       if (depth > MAX_JSON_DEPTH) this.isPartial = true;
       else if (Array.isArray(value))
-        for (const member of value)
-          this.json(member, path, wanted, isJsonObject(member) ? { value: member, path, outer: scope } : scope, depth + 1);
+        for (const [index, member] of value.entries())
+          this.json(
+            member,
+            path,
+            wanted,
+            isJsonObject(member) ? { value: member, path, outer: scope } : scope,
+            depth + 1,
+            value[index - 1],
+          );
       else
         for (const key in value) {
           const member = value[key] ?? null;
@@ -131,7 +139,8 @@ class EventSearch implements Found {
     return this.search.seeksHosts && /[.:(]/.test(text);
   }
 
-  private value(name: string, text: string, isNamed: boolean, scope: Scope): void {
+  /** `before` is the value before this one in a row or a list. */
+  private value(name: string, text: string, isNamed: boolean, scope: Scope, before?: Json): void {
     if (this.layer === 0) {
       this.field = name;
       this.seen = undefined;
@@ -139,6 +148,8 @@ class EventSearch implements Found {
     // A field that is only a hash is the commonest, and needs none of the rest unless it may be padded, or may be text in hex.
     if (hashTypeOf(text) && !/^00|00$|^(?:[02-7].){8}/.test(text)) return this.add('hash', text, [text.toLowerCase()]);
     if (this.search.isUrlPath(name) || mayBePath(name, text)) this.joined(name, scope, (parts) => parts.ofField(name, text));
+    else if (typeof before === 'string')
+      for (const request of requestOf(before, text)) this.joined(name, scope, (parts) => parts.ofRequest(name, request));
     this.text(name, text, isNamed || (text.includes('/') && URL_FIELD.test(name)), scope);
   }
 

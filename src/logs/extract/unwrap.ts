@@ -69,6 +69,14 @@ function withMovedCharacters(url: string, moved: string): string {
 /** A dot in brackets, or a colon of an IPv6 address. */
 export const DEFANGED = /[[({](?:\.|dot|DOT)[\])}]|[\da-f]\[:\]/;
 
+/** A terminal's code for a colour, as it is or as a forwarder has escaped it. */
+const COLOUR = /(?:\x1b|[#\\]033|\\x1[bB]|\\e|\^\[)\[[\d;]{0,40}[mK]/; // eslint-disable-line no-control-regex
+
+const COLOURS = new RegExp(COLOUR, 'g');
+
+/** A code may stand inside a word, as grep puts it, or between two. */
+export const withoutColours = (text: string): string[] => [text.replace(COLOURS, ''), text.replace(COLOURS, ' ')];
+
 const UNWRAPPERS: Record<string, Unwrapper> = {
   'the backslashes of JSON and CEF': {
     sign: /\\(?:[/=]|u00|x[2-7]|[nrt][\da-fA-F]{32})/,
@@ -76,6 +84,7 @@ const UNWRAPPERS: Record<string, Unwrapper> = {
   },
   'the entities of XML and HTML': { sign: /&(?:amp|quot|#\w{1,7});/, unwrap: (text) => [decodeEntities(text)] },
   'percent-encoding, as in Safe Links': { sign: /%(?:2[05fF]|3[aAdD])/, unwrap: percentDecoded },
+  colours: { sign: COLOUR, unwrap: withoutColours },
   defanging: { sign: DEFANGED, unwrap: (text) => [refang(text)] },
   'control characters that a forwarder has escaped': { sign: ESCAPED_CONTROL, unwrap: (text) => [withoutEscapedControls(text)] },
   'URL Defense, version 2': wrappedIn(/[?&]u=(https?-3A__[\w.-]+)/, (_, url = '') =>

@@ -33,7 +33,7 @@ const CLASSES = {
   PASTED_HEX: /[\da-f\s:\x80-\xff\\nrt-]/i,
   ESCAPE: /[%\\&]/,
   /** All that may become part of one word when escapes are decoded. */
-  ESCAPED_WORD: /[\w.+/%\\&#;:^()[\]{}\x80-\xff-]/,
+  ESCAPED_WORD: /[\w.+/%\\&#;:^()[\]{}\x1b\x80-\xff-]/, // eslint-disable-line no-control-regex
 };
 
 /** Each class has one bit. */

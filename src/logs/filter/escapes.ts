@@ -4,6 +4,7 @@ import { domainToASCII } from 'node:url';
 import { decodeEntities } from '../../api/xml.js';
 import { canonicalise } from '../../core/url-key.js';
 import { HEX } from '../extract/encodings.js';
+import { withoutColours } from '../extract/unwrap.js';
 import { decoded } from '../log.js';
 import { BYTES, endOfRun, IS, isAt, MOST_BYTES, startOfRun } from './bytes.js';
 import { mayHaveLastLabel, type Filter } from './filter.js';
@@ -109,15 +110,23 @@ function asText(decode: (word: string) => string, encoding: 'utf8' | 'latin1' = 
   return (from, to, layer, origin) => {
     const word = bytes.toString(encoding, from, to);
     const inner = decode(word);
-    if (inner !== word) layer.add(origin, inner, encoding);
+    if (!inner.startsWith(word)) layer.add(origin, inner, encoding);
   };
 }
+
+/** The last byte of each way in which the escape character is written. */
+const BEFORE_COLOUR = Buffer.from('\x1b3bBe[');
 
 export const DECODERS: Decoder[] = [
   { pair: /%[\dA-Fa-f]/, isEscape: (at) => isAt(at + 2, HEX_DIGIT), decode: decodePercents },
   { pair: /\\[ux/]/, isEscape: (at) => bytes[at + 1] === SLASH || escapeAt(at) >= 0, decode: decodeBackslashes },
   { pair: /[&;]#/, decode: asText(decodeEntities, 'utf8') },
   { pair: /[#\\]0|\^[IJM]/, decode: asText((word) => word.replace(/[#\\]0[0-3][0-7]|\^[IJM]/g, '\t')) },
+  {
+    pair: /\[[\dmK]/,
+    isEscape: (at) => BEFORE_COLOUR.includes(bytes[at - 1] ?? 0),
+    decode: asText((word) => withoutColours(word).join('"')),
+  },
   { pair: /\(0/, decode: asText((word) => word.replace(/\(\d\d?\)/g, '.')) },
 ];
 

@@ -22,6 +22,9 @@ const SIZES = {
   hosts: { largest: 2 ** 24, bitsPerKey: 32 },
 };
 
+/** A smaller log is read as quickly without a filter, and then every event of it is parsed. */
+export const LEAST_LOG_BYTES = 1_000_000;
+
 export const BLOOMS = ['hashes', 'hosts'] as const;
 
 /** By default a filter of the largest size. Make it `compact` once it has its keys. */

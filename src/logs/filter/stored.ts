@@ -19,12 +19,10 @@ import {
   expectHashes,
   isCrowded,
   KEY_DIGITS,
+  LEAST_LOG_BYTES,
   newFilter,
   type Filter,
 } from './filter.js';
-
-/** A smaller log is read as quickly without a filter. */
-const LEAST_LOG_BYTES = 1_000_000;
 
 /** Building the filter from this many bytes of tables takes about as long as searching one byte of a log without it. */
 const TABLE_BYTES_PER_LOG_BYTE = 30;

@@ -2,9 +2,11 @@
 import { once } from 'node:events';
 import { MessageChannel } from 'node:worker_threads';
 import { mapConcurrently, sum } from '../../core/collections.js';
+import { LEAST_LOG_BYTES } from '../filter/filter.js';
 import type { Known } from '../known/known.js';
 import { matchAll, type Matching } from '../match.js';
 import { addTo, countMatches, newTally, type Tally } from '../scan.js';
+import { peek } from '../stored/peek.js';
 import { listPlaces } from '../stored/places.js';
 import { timeSpanOf } from '../time.js';
 import type { Report } from './hunt-thread.js';
@@ -47,9 +49,12 @@ function isInTime({ time }: Candidate, { since = -Infinity, until = Infinity }: 
 
 /** Gives the rows to `collector`. A file that cannot be read does not stop the others, but a failure of the database does. */
 export async function hunt(known: Known, paths: string[], hunting: Hunting, collector: Collector): Promise<Hunt> {
-  const { stdin, onProgress, taskBytes, threads: started, ...plain } = hunting;
+  const { stdin: given, onProgress, taskBytes, threads: started, ...plain } = hunting;
   const found: Hunt = { files: 0, unreadable: new Map(), tally: newTally(hunting) };
   const places = await listPlaces(paths, hunting.s3, found.unreadable);
+  const [head, stdin] = given ? await peek(given, ({ length }) => length >= LEAST_LOG_BYTES) : [];
+  // The size of the standard input is known only if it is small.
+  for (const place of places) if (place.name === '-' && head && head.length < LEAST_LOG_BYTES) place.size = head.length + 1;
   const tasks = planTasks(places, CORES, taskBytes);
   const threads = Math.min(CORES, tasks.length);
   const pool = started ?? startThreads(threads > 1 ? threads : 0);

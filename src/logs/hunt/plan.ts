@@ -19,7 +19,9 @@ const EXPANSION = 8;
 
 /** About how many bytes of logs a place holds. It goes by the name, since it is asked of every file. */
 export function weightOf({ name, size, kind }: Place): number {
-  return kind === 'stream' ? Infinity : size * (/\.(?:t?gz|t?zst|t?bz2?|t?xz|zip|parquet)$/i.test(name) ? EXPANSION : 1);
+  return kind === 'stream' && size === 0
+    ? Infinity
+    : size * (/\.(?:t?gz|t?zst|t?bz2?|t?xz|zip|parquet)$/i.test(name) ? EXPANSION : 1);
 }
 
 /** The offsets at which a file can be cut: the starts of some lines. There are none if it is packed or cannot be read. */

@@ -1,6 +1,6 @@
 // What a hunt prints: a row for each match, or one for each indicator.
 import { isActive } from '../../intel/indicator.js';
-import { verdictOf, type Match } from '../match.js';
+import type { Match } from '../match.js';
 import { timeSpanOf } from '../time.js';
 import type { Candidate } from './part.js';
 
@@ -31,7 +31,7 @@ export function rowOf({ file, line, event, time, shown }: Candidate, match: Matc
   return {
     ...{ file, line, event, time, shown, field, match: level, value: text },
     indicator: level === 'host' || indicator.subject.type === 'file' ? form : indicator.subject.value,
-    verdict: verdictOf(match),
+    verdict: match.verdict,
     active: isActive(indicator, Date.now()),
     families: [...indicator.families, ...indicator.cves].join(', '),
     history: indicator.past.length > 0,

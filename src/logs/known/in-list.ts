@@ -2,6 +2,7 @@ import { networksAround, prefixLength, readAddress } from '../../core/address.js
 import { groupBy } from '../../core/collections.js';
 import { domainsAround } from '../../core/domain.js';
 import { isEmptyFileHash } from '../../core/hashes.js';
+import { lazy } from '../../core/lazy.js';
 import { isoTime } from '../../core/time.js';
 import { canonicalise } from '../../core/url-key.js';
 import type { Covering } from '../../intel/covering.js';
@@ -19,6 +20,7 @@ import {
   addNetwork,
   addUrl,
   compact,
+  LEAST_LOG_BYTES,
   expectHashes,
   newFilter,
   type Filter,
@@ -41,17 +43,19 @@ function indicatorOf({ type, value, sha256, md5, verdict = 'malicious', families
   return { ...NO_FACTS, id: value, subject, verdict, families, active_until, updated_at: '', allowedAs: null, past: [] };
 }
 
+function filterOf(statements: Statement[]): Filter {
+  const filter = newFilter();
+  expectHashes(filter, 3 * statements.length);
+  for (const statement of statements) for (const name of namesOf(statement)) ADD[statement.type](filter, name);
+  return compact(filter);
+}
+
 /** The values of a file, such as an advisory. Nothing is allowed. */
 export function knownInList(statements: Statement[]): Known {
   const byName = new Map<string, Statement[]>();
-  const filter = newFilter();
-  expectHashes(filter, 3 * statements.length);
   for (const statement of statements)
-    for (const name of namesOf(statement)) {
-      if (!byName.get(name)?.push(statement)) byName.set(name, [statement]);
-      ADD[statement.type](filter, name);
-    }
-  compact(filter);
+    for (const name of namesOf(statement)) if (!byName.get(name)?.push(statement)) byName.set(name, [statement]);
+  const filter = lazy(() => filterOf(statements));
   const byType = groupBy(statements, ({ type }) => type);
   const valuesOf = (type: SubjectType): string[] => (byType.get(type) ?? []).map(({ value }) => value);
   const urls = knownUrls(valuesOf('url'));
@@ -73,7 +77,7 @@ export function knownInList(statements: Statement[]): Known {
 
   return {
     held: { domain: byType.has('domain'), ip: byType.has('ip') },
-    refresh: () => Promise.resolve(filter),
+    refresh: (logBytes) => Promise.resolve(logBytes < LEAST_LOG_BYTES ? undefined : filter()),
     similarUrls: (wanted, near) =>
       Promise.resolve(
         new Map(Array.from(wanted, (given) => [given, similarAmong(urls, { given, keys: keysToSeek(given, near) }, near)])),

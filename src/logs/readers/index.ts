@@ -1,6 +1,7 @@
 // Every format of log. A new one is one more entry in `FORMATS`.
 import { isJsonObject } from '../../core/json.js';
 import { readPairs, type Pairs } from '../extract/pairs.js';
+import { withoutColours } from '../extract/unwrap.js';
 import { firstLines, type Reader, type ReaderOptions } from '../log.js';
 import { csvReader, looksLikeCsv } from './csv.js';
 import { jsonReader, ndjsonReader, startsWithWrapper } from './json.js';
@@ -85,7 +86,9 @@ export const LOG_FORMATS = Object.keys(FORMATS) as LogFormatName[];
 export const isTellingLine = (line: string): boolean =>
   (isObjectLine(line) && !startsWithWrapper(line)) || /(?:CEF|LEEF):[\d.]+\|/.test(line);
 
-export function recogniseFormat(text: string, options: ReaderOptions, fileName = ''): LogFormatName {
+export function recogniseFormat(start: string, options: ReaderOptions, fileName = ''): LogFormatName {
+  // The semicolons in a terminal's colours are no delimiters.
+  const [text = ''] = withoutColours(start);
   const [, csv, ndjson] = /\.(?:([ct]sv)|(ndjson|jsonl))(?:\.(?:gz|zst|bz2|xz))?$/i.exec(fileName) ?? [];
   const sample: Sample = { text, lines: firstLines(text), named: csv ? 'csv' : ndjson ? 'ndjson' : undefined };
   const formats: Record<LogFormatName, LogFormat> = FORMATS;

@@ -171,14 +171,28 @@ export function jsonReader(options: ReaderOptions): Reader {
   };
 }
 
+/** The first object of a line, if only a comma, white space or further objects follow it. */
+function firstObject(line: string, options: ReaderOptions): LogRecord | undefined {
+  const start = after(/\s*(?=\{)/y, line, 0);
+  const { how, end = 0 } = (start >= 0 && new Scanner().scan(line, start)) || {};
+  const next = how === 'closed' ? after(/[\s,]*(?=\{|$)/y, line, end) : -1;
+  const record = next > 0 ? jsonRecord(line.slice(0, end), options) : undefined;
+  return record?.kind === 'event' ? withLead('', record, undefined, line.slice(end, next)) : undefined;
+}
+
 /** An object on each line. A comma may follow it, and so may further objects, as when a line break was lost or is a bare CR. */
 export function ndjsonReader(options: ReaderOptions, sample: string): Reader {
-  return byLine(sample, (raw) => {
-    const whole = jsonRecord(raw, options);
-    const start = whole.kind === 'unparsed' ? after(/\s*(?=\{)/y, raw, 0) : -1;
-    const { how, end = 0 } = (start >= 0 && new Scanner().scan(raw, start)) || {};
-    const next = how === 'closed' ? after(/[\s,]*(?=\{|$)/y, raw, end) : -1;
-    const first = next > 0 ? jsonRecord(raw.slice(0, end), options) : whole;
-    return first.kind === 'event' && first !== whole ? withLead('', first, undefined, raw.slice(end, next)) : whole;
-  });
+  const lines = byLine(sample, (raw) => jsonRecord(raw, options));
+  /** What is left of a line with several objects. */
+  let rest = '';
+  return {
+    endOfEvent: (text, start) => (rest ? 0 : lines.endOfEvent(text, start)),
+    read(text, start, ended) {
+      const line = rest ? passed(rest, 'unparsed') : lines.read(text, start, ended);
+      if (line?.kind !== 'unparsed') return line;
+      const record = firstObject(line.raw, options) ?? line;
+      rest = line.raw.slice(record.raw.length);
+      return record;
+    },
+  };
 }

@@ -2,12 +2,9 @@
 import { findNodeAtLocation, parseTree, type Node } from 'jsonc-parser';
 import { parse } from 'lossless-json';
 import { isJsonObject, nestsDeeperThan, type Json, type JsonObject } from '../../core/json.js';
-import { ecsHost, ecsIndicator } from '../../outputs/formats/ecs.js';
-import { idOf } from '../../outputs/formats/format.js';
 import { flatten, MAX_JSON_DEPTH, type Field } from '../extract/fields.js';
 import { ENRICHMENTS, type Find } from '../extract/search.js';
-import { decoded, encoded, passed, type LogRecord, type ReaderOptions } from '../log.js';
-import type { Match } from '../match.js';
+import { decoded, encoded, passed, type Added, type LogRecord, type ReaderOptions } from '../log.js';
 
 /** Adds a member to the object or array that ends just before `end`. */
 function append(text: string, end: number, member: string): string {
@@ -37,20 +34,6 @@ function withEnrichments(raw: string, enrichments: object[]): string {
     : append(raw, end, `"${ENRICHMENTS}":[${members(enrichments)}]`);
 }
 
-function enrichmentOf({ field, text, level, indicator }: Match, { tlp }: ReaderOptions): object {
-  return {
-    indicator: (level === 'host' ? ecsHost : ecsIndicator)(indicator, tlp),
-    matched: {
-      atomic: text,
-      field,
-      id: idOf(indicator),
-      type: 'indicator_match_rule',
-      level,
-      index: indicator.past.length > 0 ? 'history' : undefined,
-    },
-  };
-}
-
 /** This is a class because closures for each event would cost more than the search does. */
 class JsonEvent implements LogRecord {
   readonly kind = 'event';
@@ -60,7 +43,6 @@ class JsonEvent implements LogRecord {
     readonly raw: string,
     readonly finds: Find[],
     readonly isPartial: boolean | undefined,
-    private readonly options: ReaderOptions,
   ) {}
 
   fields(): Field[] {
@@ -68,11 +50,11 @@ class JsonEvent implements LogRecord {
   }
 
   /** Only an object has a place for its matches. */
-  enriched(matches: Match[]): string {
+  enriched(matches: Added[]): string {
     if (matches.length === 0 || !this.raw.trimStart().startsWith('{')) return this.raw;
     return withEnrichments(
       this.raw,
-      matches.map((match) => enrichmentOf(match, this.options)),
+      matches.map(({ enrichment }) => enrichment()),
     );
   }
 }
@@ -99,11 +81,11 @@ export function jsonRecord(raw: string, options: ReaderOptions, { anyValue = fal
   try {
     const text = decoded(raw);
     const event = JSON.parse(text) as Json;
-    if (isClean && isJsonObject(event)) return new JsonEvent(raw, [], false, options);
+    if (isClean && isJsonObject(event)) return new JsonEvent(raw, [], false);
     const found = options.search.json(event);
     const { finds, isPartial } = found.keys < countKeys(text) ? options.search.json(parseWithRepeats(text)) : found;
     const isTooDeep = (isPartial || (isJsonObject(event) && event.threat)) && nestsDeeperThan(event, MAX_JSON_DEPTH + 1);
-    if ((anyValue || isJsonObject(event)) && !isTooDeep) return new JsonEvent(raw, finds, isPartial, options);
+    if ((anyValue || isJsonObject(event)) && !isTooDeep) return new JsonEvent(raw, finds, isPartial);
   } catch {
     // It passes through, like any other line that is no event.
   }
