@@ -66,7 +66,7 @@ function networksIn({ bits, first, last }: Span): string[] {
 export function readAddress(text: string): string | undefined {
   if (PLAIN_IPV4.test(text)) return text;
   if (text.length > LONGEST) return undefined;
-  const bare = text.replace(/^\[(.*)\](?::\d{1,5})?$|^([^:]*):\d{1,5}$/, '$1$2').replace(/(?<=:.*)%[\w.-]+/, '');
+  const bare = text.replace(/^\[(.*)\](?::\d{1,5})?$|^([^:]*):\d{1,5}$/, '$1$2').replace(/%(?<=:.*%)[\w.-]+/, '');
   const span = spanOf(bare);
   return span && textOf(span);
 }

@@ -68,6 +68,7 @@ function withoutScheme(text: string): Value | undefined {
 export function readOne(given: string): Value | undefined {
   if (given.length > MAX_VALUE_LENGTH) return undefined;
   if (STORED_URL.test(given)) return { type: 'url', forms: [given] };
+  if (STORED_URL.test(`http://${given}`)) return { type: 'url', forms: [`http://${given}`, `https://${given}`] };
   const text = given
     .replace(INVISIBLE, '')
     .trim()

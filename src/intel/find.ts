@@ -38,11 +38,10 @@ export async function assess(sql: Sql, type: SubjectType, subjects: string[], op
     WHERE (facts).sources IS NOT NULL`;
   const given = pastParameter([...past.values()].flat());
   const rows = await queryInChunks<FactsRow & { allowed: string | null }>(sql, select, subjects, options.private, given);
-  return rows.map((row) => ({
-    ...toIndicator({ ...row, type, id: uuidOf(row.value) }, options.active_for),
-    allowedAs: row.allowed,
-    past: past.get(row.value) ?? [],
-  }));
+  return rows.map((row) => {
+    const indicator = toIndicator(Object.assign(row, { type, id: uuidOf(row.value) }), options.active_for);
+    return Object.assign(indicator, { allowedAs: row.allowed, past: past.get(row.value) ?? [] });
+  });
 }
 
 /** Returns the candidate with the worst verdict. A tie goes to the one that stays active longest. */

@@ -1,5 +1,6 @@
 // Writes a log back with its matches added.
 import { Readable } from 'node:stream';
+import { sum } from '../core/collections.js';
 import { ecsHost, ecsIndicator } from '../outputs/formats/ecs.js';
 import { idOf } from '../outputs/formats/format.js';
 import type { Tlp } from '../records/marking.js';
@@ -51,8 +52,15 @@ function enrichmentOf({ field, text, level, indicator }: Match, tlp: Tlp): objec
 /** A record as it is to be written, or null if it is left out. One that did not parse is never changed. */
 export function enrichRecord({ record, matches }: Matched, tlp: Tlp, onlyMatches = false): string | null {
   if (onlyMatches && matches.length === 0 && record.kind !== 'header') return null;
-  const added = matches.slice(0, MOST_ADDED).map((match) => ({ ...match, enrichment: () => enrichmentOf(match, tlp) }));
+  const added = matches.slice(0, MOST_ADDED).map((match) => Object.assign(match, { enrichment: () => enrichmentOf(match, tlp) }));
   return record.enriched?.(added) ?? record.raw;
+}
+
+function bytesOf(texts: string[]): Buffer {
+  const bytes = Buffer.allocUnsafeSlow(sum(texts.map(({ length }) => length)));
+  let end = 0;
+  for (const text of texts) end += bytes.write(text, end, 'latin1');
+  return bytes;
 }
 
 export interface Enriching extends Scanning, Matching {
@@ -112,6 +120,6 @@ export function enrichLog(
   const limits = { concurrency: IN_FLIGHT, highWaterMark: 1 };
   const output = Readable.from(batches(), { highWaterMark: 1 })
     .map((batch: Searched[]) => matchRecords(known, batch, options, tally.counts), limits)
-    .map((batch: Matched[]) => Buffer.from(batch.map(textOf).join(''), 'latin1'));
+    .map((batch: Matched[]) => bytesOf(batch.map((one) => textOf(one) ?? '')));
   return { output, tally };
 }

@@ -43,6 +43,8 @@ export interface Reading {
   scan?(text: string): number[] | undefined;
   /** Whether the events that match nothing are written too. */
   writesAll?: boolean;
+  /** Whether even an event in which the scan finds nothing is parsed. */
+  parsesAll?: boolean;
 }
 
 /** Splits the bytes of one log into records. Events in which the scan finds nothing are passed over, many to a record. */
@@ -123,7 +125,7 @@ export class RecordSplitter {
   private read(text: string, at: number, ended: boolean, records: LogRecord[]): number {
     const { reader, reading } = this;
     const hits = reading.scan?.(text);
-    const readsAll = reading.writesAll && reader.marksEveryEvent;
+    const readsAll = !!reading.parsesAll || (reading.writesAll && reader.marksEveryEvent);
     for (let next = 0; at < text.length;) {
       let isClean = false;
       if (hits) {
@@ -132,7 +134,7 @@ export class RecordSplitter {
         let events = 0;
         for (let end; (isClean = at < limit && (end = reader.endOfEvent(text, at)) > 0 && end <= limit) && !readsAll; events++)
           at = end as number;
-        if (events > 0) records.push({ ...passed(text.slice(start, at), 'scanned'), events });
+        if (events > 0) records.push({ raw: text.slice(start, at), kind: 'scanned', finds: [], events });
       }
       const record = at < text.length && reader.read(text, at, ended, isClean);
       if (!record) break;

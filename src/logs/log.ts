@@ -31,7 +31,7 @@ export interface LogRecord extends Found {
 export interface Reader {
   /**
    * Reads the record that begins at `start`. Undefined if more text may belong to it, which is never so once the log has `ended`.
-   * With `isClean`, it is an event that need not be searched.
+   * With `isClean`, it is an event that is to be parsed, and need not be searched.
    */
   read(text: string, start: number, ended: boolean, isClean?: boolean): LogRecord | undefined;
   /** Where the event that begins at `start` ends, without parsing it. It is 0 for any other record, and in any doubt. */
@@ -61,9 +61,14 @@ export const decoded = (bytes: string): string =>
 
 export const encoded = (text: string): string => Buffer.from(text).toString('latin1');
 
-/** An event with named values, and what was `found` in them. */
-export function eventOf(fields: Field[], found: Found, raw: string, enriched: (matches: Added[]) => string): LogRecord {
-  return { ...found, raw, kind: 'event', fields: () => fields, enriched };
+/** An event with named values, and what was found in them. */
+export function eventOf(
+  fields: Field[],
+  { finds, isPartial }: Found,
+  raw: string,
+  enriched: (matches: Added[]) => string,
+): LogRecord {
+  return { finds, isPartial, raw, kind: 'event', fields: () => fields, enriched };
 }
 
 export const NOTHING_FOUND: Found = { finds: [] };
@@ -102,8 +107,8 @@ export function splitEnding(raw: string): [line: string, ending: string] {
 }
 
 /** The first lines of `sample` that are not blank. */
-export const firstLines = (sample: string): string[] =>
-  sample
-    .split(/\r\n?|\n/, 200)
-    .filter((line) => line.trim())
-    .slice(0, 20);
+export function firstLines(sample: string): string[] {
+  const [lines, line] = [[] as string[], /[^\r\n]+/g];
+  for (let found; lines.length < 20 && (found = line.exec(sample));) if (found[0].trim()) lines.push(found[0]);
+  return lines;
+}

@@ -26,4 +26,7 @@ export function marksOf(matches: Match[]): Field[] {
   return Object.entries(MARKS).map(([name, mark]) => [name, mark(worstFirst)]);
 }
 
-export const markValues = (matches: Match[]): string[] => marksOf(matches).map(([, value]) => value);
+const NO_VALUES = MARK_NAMES.map(() => '');
+
+export const markValues = (matches: Match[]): string[] =>
+  matches.length === 0 ? NO_VALUES : marksOf(matches).map(([, value]) => value);

@@ -19,7 +19,7 @@ export interface Sought extends Omit<Find, 'readings'> {
   readings?: string[];
 }
 
-export interface Match extends Sought {
+export interface Match extends Omit<Sought, 'place' | 'readings'> {
   /** The one of `forms` that matched. */
   form: string;
   level: Level;
@@ -131,8 +131,9 @@ function matchesOf(finds: Sought[], hits: Map<string, Hit[]>, counts: (find: Sou
   const found: Match[] = [];
   for (const find of finds) {
     const hit = bestOf(find.forms.flatMap((form) => hits.get(form) ?? []).filter((one) => counts(find, one)));
-    if (hit && !(hit.level === 'host' && find.place === 'mail'))
-      found.push({ ...find, ...hit, verdict: hit.level === 'host' ? null : hit.indicator.verdict });
+    if (!hit || (hit.level === 'host' && find.place === 'mail')) continue;
+    const [{ type, field, text, forms }, { form, level, indicator }] = [find, hit];
+    found.push({ type, field, text, forms, form, level, indicator, verdict: level === 'host' ? null : indicator.verdict });
   }
   const [hosts, pairs] = [new Set<unknown>(), new Set<string>()];
   const bestFirst = RANKS.flatMap((levels) => found.filter(({ level }) => levels.includes(level)));
@@ -164,11 +165,15 @@ export async function matchAll(known: Known, events: EventFinds[], options: Matc
   const inUrls = hits.size > 0 ? events.flatMap(({ finds }) => finds.filter((find) => find.readings && hasHit(find))) : [];
   const allowed = await inAllowedUrls(known, inUrls);
   const nowMs = Date.now();
+  const inactiveForms = new Set(
+    [...hits].flatMap(([form, all]) => (all.every(({ indicator }) => isActive(indicator, nowMs)) ? [] : form)),
+  );
   return events.map((event) => {
     if (!event.finds.some(hasHit)) return NO_MATCHES;
     const finds = withoutRepeatedHosts(event.finds.filter(hasHit), allowed);
     const possible = matchesOf(finds, hits, () => true);
-    if (options.include_inactive) return { matches: possible, inactive: 0 };
+    const isAllActive = finds.every(({ forms }) => forms.every((form) => !inactiveForms.has(form)));
+    if (options.include_inactive || isAllActive) return { matches: possible, inactive: 0 };
     let time: number | undefined;
     // A file does not get better with age, but a server may be cleaned or change hands.
     const wasActive = ({ type }: Sought, indicator: Found): boolean =>

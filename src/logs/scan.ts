@@ -90,6 +90,7 @@ export class LogSearch implements Reading {
   /** It may be set or replaced at any time. Without it, every event is parsed and all that is found is looked up. */
   filter?: Filter;
   writesAll?: boolean;
+  readonly parsesAll?: boolean;
 
   constructor(
     private readonly options: Scanning,
@@ -97,6 +98,7 @@ export class LogSearch implements Reading {
     private readonly fileName?: string,
   ) {
     const search = new Search(options.fields, options.match === 'host', held, options.urlFrom);
+    this.parsesAll = options.parsesAll;
     this.reading = { ...options, search };
     this.tally = { ...newTally(options), unseen: search.unseen };
   }
@@ -107,12 +109,12 @@ export class LogSearch implements Reading {
     return openReader(format, this.reading, sample);
   }
 
-  /** Every event is parsed until each field that was named has been seen, so that one that is missing can be reported. */
+  /** Every event is searched until there is nothing to warn of: a field that is missing, or with `parsesAll` that nothing is found. */
   scan(text: string): number[] | undefined {
-    const { filter, options, tally } = this;
-    return filter && !options.parsesAll && tally.unseen.size === 0
-      ? scanBytes(text, filter, options.fields.length > 0)
-      : undefined;
+    const { filter, options } = this;
+    const { unseen, counts } = this.tally;
+    const mayWarn = unseen.size > 0 || (options.parsesAll && counts.hash + counts.url + counts.host === 0);
+    return filter && !mayWarn ? scanBytes(text, filter, options.fields.length > 0) : undefined;
   }
 
   /** Counts a record. One that did not parse has no fields, so all of it is searched as plain text. */
@@ -128,7 +130,10 @@ export class LogSearch implements Reading {
     if (kind === 'unparsed') counts.unparsed++;
     if (isPartial) counts.partial++;
     for (const { type } of found.finds) counts[type]++;
-    const finds = found.finds.filter((find) => !filter || mayMatch(filter, find));
-    return { record, finds: finds.map((find) => ({ ...find, readings: find.readings?.() })), isPartial };
+    if (found.finds.length === 0) return { record, finds: NOTHING, isPartial };
+    const finds = found.finds
+      .filter((find) => !filter || mayMatch(filter, find))
+      .map(({ type, field, text, forms, place, readings }) => ({ type, field, text, forms, place, readings: readings?.() }));
+    return { record, finds, isPartial };
   }
 }

@@ -193,6 +193,7 @@ const search = fc.record({
   fields: fc.constantFrom([], [], ['url', 'uri']),
   match: fc.constantFrom('exact', 'near', 'host'),
   onlyMatches: fc.boolean(),
+  parsesAll: fc.constantFrom(false, false, false, true),
 });
 
 test('a search that scans the bytes finds what one that parses every event does, in any format, spelling and wrapping', async () => {
@@ -201,9 +202,9 @@ test('a search that scans the bytes finds what one that parses every event does,
     const [[format, write], events, ending] = given;
     const log = write(events, ending);
     const run = async (one) => {
-      const { rows, events, matched, scanned } = await hunted(one, { ...options, format, log, sizes });
+      const { rows, events, matched, scanned, unparsed } = await hunted(one, { ...options, format, log, sizes });
       const { text } = await enrichedWith(one, log, { ...options, format, onlyMatches });
-      return { scanned, found: { rows, events, matched, text } };
+      return { scanned, found: { rows, events, matched, text, unparsed: options.parsesAll && unparsed } };
     };
     const [quick, full] = [await run(known), await run(unfiltered(known))];
     expect(quick.found, `${JSON.stringify(options)}\n${log}`).toEqual(full.found);
@@ -211,7 +212,7 @@ test('a search that scans the bytes finds what one that parses every event does,
     for (const name of Object.keys(total)) total[name] += quick.found[name] ?? quick[name];
   }
   expect(total.matched / total.events).toBeGreaterThan(0.25);
-  expect(total.scanned / total.events).toBeGreaterThan(0.2);
+  expect(total.scanned / total.events).toBeGreaterThan(0.15);
 });
 
 test('ordinary events are only scanned, whatever escapes and long words they have', async () => {

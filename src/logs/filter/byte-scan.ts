@@ -67,7 +67,10 @@ function setMode({ hasBareNames, hasAddresses }: Filter, hasNamedFields: boolean
   setLandmarks(STOPS, mode.hexClass, hasAddresses);
 }
 
-const COLON = 58;
+const [SLASH, COLON] = [47, 58];
+
+/** Nearly every URL has this hider's pair, and this is quicker than its pattern. */
+const isPlainAuthority = (at: number): boolean => bytes[at] === SLASH && bytes[endOfRun(at + 2, HOST)] === SLASH;
 
 /** The scan of one text: a piece of the log, or all that was decoded from the layer above. */
 class Layer {
@@ -107,7 +110,7 @@ class Layer {
     let wideEnd = 0;
     for (let at = 0; (at = nextLandmark(LANDMARKS.pair, at, length)) < length; at++) {
       const reasons = STOPS[(bytes[at] as number) | ((bytes[at + 1] as number) << 8)] as number;
-      if (reasons & AT_HIDER && after(mode.hider, text, at) >= 0) hits.push(at);
+      if (reasons & AT_HIDER && !isPlainAuthority(at) && after(mode.hider, text, at) >= 0) hits.push(at);
       if (reasons & AT_NAME && at >= nameEnd && mayBeName(filter, startOfRun(at, HOST), (nameEnd = endOfRun(at, HOST))))
         hits.push(at);
       if (reasons & AT_NUMBER && at >= numberEnd) numberEnd = scanNumbers(filter, startOfRun(at, HOST), hits);

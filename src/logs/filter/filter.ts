@@ -1,8 +1,8 @@
 // The keys of all that could match: hashes, hosts and networks. The filter may say "perhaps" in error, but never "no".
+import { isIPv4 } from 'node:net';
 import ipaddr from 'ipaddr.js';
 import { canonicalise } from '../../core/url-key.js';
 import { HEX } from '../extract/encodings.js';
-import { isAddress } from '../extract/hosts.js';
 import type { Find } from '../extract/search.js';
 import { add, bytesFor, has, mix, newBloom, prefetch, shrunk, type Bloom } from './bloom.js';
 
@@ -144,7 +144,8 @@ const SOME_NETWORK = -1;
 const networkKey = (high: number, low: number, digits: number): number =>
   digits <= 8 ? (high >>> (32 - 4 * digits)) | 0 : mix(high) ^ (low >>> (64 - 4 * digits));
 
-const bytesOf = (address: string): Buffer => Buffer.from(ipaddr.parse(address.replace(/[[\]]/g, '')).toByteArray());
+const bytesOf = (address: string): Buffer =>
+  Buffer.from(isIPv4(address) ? address.split('.').map(Number) : ipaddr.parse(address.replace(/[[\]]/g, '')).toByteArray());
 
 /** Takes an address or a network in its stored form, or the host of a URL that is an address. */
 export function addNetwork(filter: Filter, network: string): void {
@@ -177,7 +178,7 @@ export const mayHaveIpv4 = (filter: Filter, address: number): boolean => mayHave
 /** Takes the first 32 bits of the address, and the next 32. */
 export const mayHaveIpv6 = (filter: Filter, high: number, low: number): boolean => mayHaveAddress(filter, high, low, 16);
 
-const isValidAddress = (host: string): boolean => isAddress(host) && ipaddr.isValid(host.replace(/[[\]]/g, ''));
+const isValidAddress = (host: string): boolean => isIPv4(host) || (host.startsWith('[') && ipaddr.isValid(host.slice(1, -1)));
 
 /** Takes a domain, or the host of a URL in its canonical form. */
 export function addHost(filter: Filter, host: string): void {
@@ -186,6 +187,8 @@ export function addHost(filter: Filter, host: string): void {
 
 /** A URL can match only if its host is in the event. One that does not parse has no host, and all after its scheme stands for it. */
 function hostOf(url: string): string {
+  const [, plain] = /^https?:\/\/((?:[a-z\d-]{1,63}\.){1,10}[a-z]{1,63})\//.exec(url) ?? [];
+  if (plain) return plain;
   const { host, path } = canonicalise(url);
   return host && !url.startsWith(`${host}://`) ? host : path;
 }

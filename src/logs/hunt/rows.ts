@@ -29,7 +29,14 @@ export interface HuntRow extends Pick<Candidate, 'file' | 'time' | 'shown'> {
 export function rowOf({ file, line, event, time, shown }: Candidate, match: Match): HuntRow {
   const { field, text, form, level, indicator } = match;
   return {
-    ...{ file, line, event, time, shown, field, match: level, value: text },
+    file,
+    line,
+    event,
+    time,
+    shown,
+    field,
+    match: level,
+    value: text,
     indicator: level === 'host' || indicator.subject.type === 'file' ? form : indicator.subject.value,
     verdict: match.verdict,
     active: isActive(indicator, Date.now()),

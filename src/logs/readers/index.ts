@@ -88,7 +88,7 @@ export const isTellingLine = (line: string): boolean =>
 
 export function recogniseFormat(start: string, options: ReaderOptions, fileName = ''): LogFormatName {
   // The semicolons in a terminal's colours are no delimiters.
-  const [text = ''] = withoutColours(start);
+  const [text = ''] = start.slice(0, 4096).includes('\x1b') ? withoutColours(start) : [start];
   const [, csv, ndjson] = /\.(?:([ct]sv)|(ndjson|jsonl))(?:\.(?:gz|zst|bz2|xz))?$/i.exec(fileName) ?? [];
   const sample: Sample = { text, lines: firstLines(text), named: csv ? 'csv' : ndjson ? 'ndjson' : undefined };
   const formats: Record<LogFormatName, LogFormat> = FORMATS;

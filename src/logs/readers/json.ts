@@ -103,7 +103,14 @@ export function jsonReader(options: ReaderOptions): Reader {
     return withLead(lead, record, () => (within.written++ === 0 && !isFirst ? lead.replace(',', '') : lead));
   }
 
-  function readElement(within: EventArray, text: string, start: number, at: number, ended: boolean): LogRecord | undefined {
+  function readElement(
+    within: EventArray,
+    text: string,
+    start: number,
+    at: number,
+    ended: boolean,
+    isClean?: boolean,
+  ): LogRecord | undefined {
     const bare = after(/[^\s,"[\]{]+/y, text, at);
     if (bare === text.length && !ended) return undefined;
     const { end, how } = bare > 0 ? { end: bare, how: 'closed' } : (scan(new Scanner(), text, at, ended, false) ?? {});
@@ -112,7 +119,7 @@ export function jsonReader(options: ReaderOptions): Reader {
     return element(
       within,
       text.slice(start, at),
-      how === 'closed' ? jsonRecord(raw, options, { anyValue: true }) : brokenOff(raw, !!skipping),
+      how === 'closed' ? jsonRecord(raw, options, { anyValue: true, isClean }) : brokenOff(raw, !!skipping),
     );
   }
 
@@ -150,7 +157,7 @@ export function jsonReader(options: ReaderOptions): Reader {
       if (ending?.how !== 'closed' || ending.end - at > MAX_RECORD_BYTES / 2) return 0;
       return array ? ending.end : after(/(?:\r?\n)?/y, text, ending.end);
     },
-    read(text, start, ended) {
+    read(text, start, ended, isClean) {
       if (skipping) {
         const end = skipping.scan(text, start)?.end;
         if (end !== undefined) skipping = undefined;
@@ -159,7 +166,7 @@ export function jsonReader(options: ReaderOptions): Reader {
       const at = after(/[\s,]{0,900}/y, text, start);
       if (at === text.length && !ended && array) return undefined;
       if (at === text.length || at - start === 900) return passed(text.slice(start, at), 'header');
-      if (array && text[at] !== ']') return readElement(array, text, start, at, ended);
+      if (array && text[at] !== ']') return readElement(array, text, start, at, ended, isClean);
       if (array?.open.length ?? text[at] === '{') return readObject(text, start, at, ended, array);
       if (array ?? text[at] === '[') {
         array = array ? undefined : { open: [], wrapper: '', read: 0, written: 0 };
@@ -182,13 +189,13 @@ function firstObject(line: string, options: ReaderOptions): LogRecord | undefine
 
 /** An object on each line. A comma may follow it, and so may further objects, as when a line break was lost or is a bare CR. */
 export function ndjsonReader(options: ReaderOptions, sample: string): Reader {
-  const lines = byLine(sample, (raw) => jsonRecord(raw, options));
+  const lines = byLine(sample, (raw, isClean) => jsonRecord(raw, options, { isClean }));
   /** What is left of a line with several objects. */
   let rest = '';
   return {
     endOfEvent: (text, start) => (rest ? 0 : lines.endOfEvent(text, start)),
-    read(text, start, ended) {
-      const line = rest ? passed(rest, 'unparsed') : lines.read(text, start, ended);
+    read(text, start, ended, isClean) {
+      const line = rest ? passed(rest, 'unparsed') : lines.read(text, start, ended, isClean);
       if (line?.kind !== 'unparsed') return line;
       const record = firstObject(line.raw, options) ?? line;
       rest = line.raw.slice(record.raw.length);

@@ -6,6 +6,7 @@ import {
   decoded,
   encoded,
   eventOf,
+  NOTHING_FOUND,
   passed,
   splitEnding,
   type LogRecord,
@@ -37,17 +38,19 @@ function readJsonLine(raw: string, options: ReaderOptions): LogRecord | undefine
 
 /** With `required`, a line of another syntax in which nothing is found counts as not parsed. */
 export function lineReader(options: ReaderOptions, sample: string, required?: Pairs['syntax']): Reader {
-  return byLine(sample, (raw) => {
+  return byLine(sample, (raw, isClean) => {
     const [line, ending] = splitEnding(raw);
     if (!line.trim()) return passed(raw, 'filler');
+    // Any line is an event, unless it had to be of some syntax or to have some fields.
+    if (isClean && !required && options.search.named.length === 0) return passed(raw, 'event');
     const json = readJsonLine(raw, options);
     if (json?.kind === 'event') return json;
     const text = decoded(line);
     const plain: Field[] = [[FREE_TEXT, text]];
     const { syntax = 'kv', separator = ' ', fields = plain } = readPairs(text) ?? {};
-    const found = options.search.fields(fields);
     // In a line that is not what it should be, the fields that were named may be anywhere.
     const isOdd = (!!required && syntax !== required) || (!!json && options.search.named.length > 0);
+    const found = isClean && !isOdd ? NOTHING_FOUND : options.search.fields(fields);
     if (isOdd && found.finds.length === 0) return passed(raw, 'unparsed');
     return eventOf(fields, found, raw, (matches) => {
       if (matches.length === 0) return raw;

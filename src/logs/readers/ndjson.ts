@@ -81,7 +81,7 @@ export function jsonRecord(raw: string, options: ReaderOptions, { anyValue = fal
   try {
     const text = decoded(raw);
     const event = JSON.parse(text) as Json;
-    if (isClean && isJsonObject(event)) return new JsonEvent(raw, [], false);
+    if (isClean && isJsonObject(event) && !nestsDeeperThan(event, MAX_JSON_DEPTH)) return new JsonEvent(raw, [], false);
     const found = options.search.json(event);
     const { finds, isPartial } = found.keys < countKeys(text) ? options.search.json(parseWithRepeats(text)) : found;
     const isTooDeep = (isPartial || (isJsonObject(event) && event.threat)) && nestsDeeperThan(event, MAX_JSON_DEPTH + 1);
@@ -94,8 +94,12 @@ export function jsonRecord(raw: string, options: ReaderOptions, { anyValue = fal
 
 /** The same record with text before it, which `writeLead` gives when the record is written, and with a `tail` after it. */
 export function withLead(lead: string, record: LogRecord, writeLead = (): string => lead, tail = ''): LogRecord {
+  const { kind, finds, isPartial, isText } = record;
   return {
-    ...record,
+    kind,
+    finds,
+    isPartial,
+    isText,
     raw: lead + record.raw + tail,
     fields: () => record.fields?.() ?? [],
     enriched: (matches) => writeLead() + (record.enriched?.(matches) ?? record.raw) + tail,

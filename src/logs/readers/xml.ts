@@ -3,7 +3,7 @@ import { decodeEntities } from '../../api/xml.js';
 import { lazy, loadPackage } from '../../core/lazy.js';
 import { after } from '../../core/sticky.js';
 import type { Field } from '../extract/fields.js';
-import { decoded, eventOf, passed, type LogRecord, type Reader, type ReaderOptions } from '../log.js';
+import { decoded, eventOf, NOTHING_FOUND, passed, type LogRecord, type Reader, type ReaderOptions } from '../log.js';
 import { MARK_NAMES, marksOf } from '../marks.js';
 
 /** An element has one key for its name, and `:@` for its attributes. A text node has `#text`. */
@@ -34,14 +34,14 @@ const escaped = (text: string): string =>
     .replace(/[\p{Cc}\p{Cs}\ufffe\uffff]/gu, ' ')
     .replace(/[&<>]|[^ -~]/gu, (one) => ENTITIES[one] ?? `&#${one.codePointAt(0)};`);
 
-function eventRecord(raw: string, { search }: ReaderOptions): LogRecord {
+function eventRecord(raw: string, { search }: ReaderOptions, isClean?: boolean): LogRecord {
   let fields: Field[];
   try {
     fields = fieldsOf(parser().parse(decoded(raw)) as XmlNode[], '', []).filter(([name]) => !MARK_NAMES.includes(name));
   } catch {
     return passed(raw, 'unparsed');
   }
-  return eventOf(fields, search.fields(fields), raw, (matches) => {
+  return eventOf(fields, isClean ? NOTHING_FOUND : search.fields(fields), raw, (matches) => {
     if (matches.length === 0) return raw;
     const data = marksOf(matches).flatMap(([name, value]) => (value ? `<Data Name='${name}'>${escaped(value)}</Data>` : []));
     const inData = raw.lastIndexOf('</EventData>');
@@ -68,7 +68,7 @@ export function xmlReader(options: ReaderOptions): Reader {
       const end = after(/\r?\n?/y, text, boundary.lastIndex);
       return end < text.length || text.endsWith('\n') ? end : 0;
     },
-    read(text, start, ended) {
+    read(text, start, ended, isClean) {
       opening.lastIndex = start;
       const open = opening.exec(text)?.index;
       if (open === undefined && !ended) return undefined;
@@ -77,7 +77,9 @@ export function xmlReader(options: ReaderOptions): Reader {
       const next = boundary.exec(text);
       if (!next?.[0].startsWith('</')) return next || ended ? passed(text.slice(start, next?.index), 'unparsed') : undefined;
       const end = after(/\r?\n?/y, text, boundary.lastIndex);
-      return end === text.length && !ended && !text.endsWith('\n') ? undefined : eventRecord(text.slice(start, end), options);
+      return end === text.length && !ended && !text.endsWith('\n')
+        ? undefined
+        : eventRecord(text.slice(start, end), options, isClean);
     },
   };
 }
