@@ -1,5 +1,6 @@
 // Turns a stream of bytes into the records of a log.
 import { getBOMEncoding } from '@exodus/bytes/encoding-lite.js';
+import { Failure } from '../core/failure.js';
 import { whyNotText } from './binary.js';
 import { brokenOff, MAX_RECORD_BYTES, passed, type LogRecord, type Reader } from './log.js';
 import { isTellingLine } from './readers/index.js';
@@ -17,12 +18,23 @@ const UTF8_MARK = '\xef\xbb\xbf';
 
 export const isUtf16 = (head: Buffer): boolean => !!getBOMEncoding(head)?.startsWith('utf-16');
 
+/** The end of a line with one byte for each character. It looks backwards, since line breaks are rare. */
+const NARROW_LINE = /\n(?<=[ -~]{16}\r\n|[ -~]{64}\n)/;
+
 /** Turns a log with a UTF-16 byte-order mark into UTF-8. Any other log keeps its bytes. */
 async function* withoutUtf16(stream: AsyncIterable<Buffer>): AsyncGenerator<Buffer, void> {
   const [head, whole] = await peek(stream, ({ length }) => length >= 2);
   if (!isUtf16(head)) return void (yield* whole);
   const decoder = new TextDecoder(getBOMEncoding(head) ?? undefined, { ignoreBOM: true });
-  for await (const part of whole) yield Buffer.from(decoder.decode(part, { stream: true }));
+  let isMixed = false;
+  for await (const part of whole) {
+    isMixed ||= NARROW_LINE.test(part.toString('latin1'));
+    yield Buffer.from(decoder.decode(part, { stream: true }));
+  }
+  if (isMixed)
+    throw new Failure('refused', 'The log begins in UTF-16, and has lines in another encoding', {
+      remedy: "Search those too with `tr -d '\\0' < FILE | tail -c +3 | threatweir hunt -`.",
+    });
 }
 
 /** Whether `head` is enough to tell the format. */
@@ -36,7 +48,7 @@ function showsFormat(head: Buffer): boolean {
   return second !== undefined || isTellingLine(first.trim());
 }
 
-export interface Reading {
+export interface Splitting {
   /** Is shown the start of the log. */
   choose(sample: string): Reader;
   /** The offsets in a piece of the log at which something could match, in order. If it gives none, every event is read. */
@@ -59,12 +71,12 @@ export class RecordSplitter {
   /** `head` is the start of the log. */
   constructor(
     head: Buffer,
-    private readonly reading: Reading,
+    private readonly splitting: Splitting,
   ) {
     const sample = head.toString('latin1', 0, SAMPLE_BYTES);
     const refusal = whyNotText(sample);
     if (refusal) throw refusal;
-    this.reader = reading.choose(sample.slice(sample.startsWith(UTF8_MARK) ? UTF8_MARK.length : 0));
+    this.reader = splitting.choose(sample.slice(sample.startsWith(UTF8_MARK) ? UTF8_MARK.length : 0));
   }
 
   /** The records that are complete with these further bytes, a few at a time. */
@@ -123,9 +135,9 @@ export class RecordSplitter {
 
   /** Adds the records from `at` on, and returns where they end. */
   private read(text: string, at: number, ended: boolean, records: LogRecord[]): number {
-    const { reader, reading } = this;
-    const hits = reading.scan?.(text);
-    const readsAll = !!reading.parsesAll || (reading.writesAll && reader.marksEveryEvent);
+    const { reader, splitting } = this;
+    const hits = splitting.scan?.(text);
+    const readsAll = !!splitting.parsesAll || (splitting.writesAll && reader.marksEveryEvent);
     for (let next = 0; at < text.length;) {
       let isClean = false;
       if (hits) {
@@ -146,9 +158,9 @@ export class RecordSplitter {
 }
 
 /** Yields the records as their bytes arrive, those of each part of the stream together. */
-export async function* readLog(stream: AsyncIterable<Buffer>, reading: Reading): AsyncGenerator<Iterable<LogRecord[]>, void> {
+export async function* readLog(stream: AsyncIterable<Buffer>, splitting: Splitting): AsyncGenerator<Iterable<LogRecord[]>, void> {
   const [head, whole] = await peek(withoutUtf16(stream), showsFormat);
-  const splitter = new RecordSplitter(head, reading);
+  const splitter = new RecordSplitter(head, splitting);
   try {
     for await (const bytes of whole) yield splitter.take(bytes);
   } catch (error) {

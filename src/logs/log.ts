@@ -23,8 +23,8 @@ export interface LogRecord extends Found {
   isText?: true;
   /** The record as it is to be written. It is called in the log's order, and not for a record that is left out. Default: `raw`. */
   enriched?(matches: Added[]): string;
-  /** The event's named values. */
-  fields?(): Field[];
+  /** The event's named values. Of a list they have the first member, or with `wholeLists` each. */
+  fields?(wholeLists?: boolean): Field[];
 }
 
 /** Reads one log, from its start. */
@@ -89,9 +89,12 @@ export function isBlankAt(text: string, start: number): boolean {
   return !isSolid(text.charCodeAt(start + Number(text.charCodeAt(start) === 34))) && after(BLANK, text, start) >= 0;
 }
 
+/** The character that ends the lines of a log with this start. */
+export const lineEndingOf = (sample: string): string => (!sample.trimEnd().includes('\n') && /\r./.test(sample) ? '\r' : '\n');
+
 /** A reader for a format with a record on each line. `readLine` gets the line with its ending. `sample` is the start of the log. */
 export function byLine(sample: string, readLine: (raw: string, isClean?: boolean) => LogRecord): Reader {
-  const ending = sample.includes('\r') && !sample.trimEnd().includes('\n') && /\r./.test(sample) ? '\r' : '\n';
+  const ending = lineEndingOf(sample);
   return {
     read(text, start, ended, isClean) {
       const end = text.indexOf(ending, start) + 1 || (ended ? text.length : 0);

@@ -4,9 +4,9 @@ import { holdsBinary } from './binary.js';
 import { Search } from './extract/search.js';
 import { scanBytes } from './filter/byte-scan.js';
 import { mayMatch, type Filter } from './filter/filter.js';
-import type { Reading } from './input.js';
+import type { Splitting } from './input.js';
 import type { Held } from './known/known.js';
-import { decoded, type LogRecord, type Reader, type ReaderOptions } from './log.js';
+import { decoded, lineEndingOf, type LogRecord, type Reader, type ReaderOptions } from './log.js';
 import type { EventMatches, Sought } from './match.js';
 import { openReader, recogniseFormat, type LogFormatName } from './readers/index.js';
 
@@ -84,12 +84,14 @@ export interface Searched {
 const NOTHING: Sought[] = [];
 
 /** The search of one log, up to the lookup. */
-export class LogSearch implements Reading {
+export class LogSearch implements Splitting {
   readonly tally: Tally;
   readonly reading: ReaderOptions;
   /** It may be set or replaced at any time. Without it, every event is parsed and all that is found is looked up. */
   filter?: Filter;
   writesAll?: boolean;
+  /** The character that ends the log's lines, once its start has been seen. */
+  lineEnding = '\n';
   readonly parsesAll?: boolean;
 
   constructor(
@@ -105,7 +107,8 @@ export class LogSearch implements Reading {
 
   choose(sample: string): Reader {
     const format = this.options.format ?? recogniseFormat(sample, this.reading, this.fileName);
-    this.tally.formats.push(format);
+    if (sample) this.tally.formats.push(format);
+    this.lineEnding = lineEndingOf(sample);
     return openReader(format, this.reading, sample);
   }
 

@@ -19,6 +19,7 @@ const LISTED = [
   ...HASHES,
   ...URLS,
   'no-good_1.example',
+  'пример.рф',
   'xn--e1afmkfd.example',
   '203.0.113.64/26',
   '2001:db8:5::/48',
@@ -44,6 +45,7 @@ const HOSTS = [
     'ann@no-good_1.example',
     '(3)www(9)no-good_1(7)example(0)',
     'пример.example',
+    'пример.рф',
   ],
   ...[
     '\\\\no-good_1.example\\share',
@@ -95,6 +97,7 @@ const value = fc.oneof(
   fc.tuple(fc.constantFrom(...HASH_SPELLINGS), fc.constantFrom(...HASHES)).map(([spell, digits]) => spell(digits)),
 );
 
+const bytesOf = (text) => Buffer.from(text).toString('latin1');
 const hex = (code, digits) => code.toString(16).padStart(digits, '0');
 
 /** Each gets a text, and a number that says which of its characters to escape. */
@@ -117,6 +120,8 @@ const WRAPPERS = [
     (gap) => (text) => `one${gap}${text}${gap}2`,
   ),
   (text, pick) => `one\x1b[1;31m${text.slice(0, pick % 12)}\x1b[m\x1b[K${text.slice(pick % 12)}#033[0m`,
+  ...['...done', '.--a', '->a', '7'].map((end) => (text) => `to...${text}${end}`),
+  (text, pick) => btoa(`${' '.repeat(40 + (pick % 17))}${bytesOf(text)}`).replace(/.{76}/g, '$&\n'),
   (text) => `one^[[1m${text}^[[0mtwo`,
   each((code) => `%${hex(code, 2)}`),
   each((code) => `\\u${hex(code, 4)}`),
@@ -145,7 +150,6 @@ const event = fc.oneof(
   { weight: 2, arbitrary: harmless.map((note) => ({ host: 'good.example', uri: '/', url: '', note })) },
 );
 
-const bytesOf = (text) => Buffer.from(text).toString('latin1');
 const oneLine = (text) => text.replace(/\n/g, ' ');
 const lines = (head, write) => (events, ending) => [...head, ...events.map(write), ''].join(ending);
 const pairs = (head, between, cell) =>

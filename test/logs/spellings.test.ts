@@ -1,5 +1,5 @@
 // How a log may hide a value, and how it may have been saved. Each is searched both with and without the scan of its bytes.
-import { hash } from 'node:crypto';
+import { createCipheriv, hash } from 'node:crypto';
 import { expect, test } from 'vitest';
 import { enrichedWith, hunted, knowing, unfiltered } from '../support/logs.js';
 
@@ -32,6 +32,9 @@ test('a URL is found wherever it stands in a command that is encoded', async () 
       Buffer.from(`pwsh -e ${Buffer.from(command, 'utf16le').toString('base64')}`).toString('hex'),
       Buffer.from(command.replaceAll(' ', '\0')).toString('hex').toUpperCase(),
       `EXEC(0x${Buffer.from(command, 'utf16le').toString('hex')})`,
+      Buffer.from(' '.repeat(45) + command)
+        .toString('base64')
+        .replace(/.{76}/g, '$&\r\n'),
       `?cmd=${encodeURIComponent(narrow.toString('base64'))}`,
     ])
       expect.soft(await indicatorsIn(text), text).toEqual([URL]);
@@ -88,6 +91,9 @@ test.each([
   ['pairs with bare CRs', `a=1 b=2\rhost=${HOST} uri=${PATH}\r`, 'kv', 2],
   ['NDJSON with commas', `${GOOD},\n${BAD},\n${GOOD}\n`, 'ndjson', 2],
   ['NDJSON with a lost line break', `${GOOD}\n${GOOD}\n${GOOD}${BAD}\n`, 'ndjson', 3],
+  ['many lines above a Zeek header', `${'a note\n'.repeat(30)}${ZEEK}`, 'zeek', 33],
+  ['two exports with other columns', `a,b,c\n1,2,3\nuri,n,host\n${PATH},4,${HOST}\n`, 'csv', 4],
+  ['lines that end in two CRs', `${GOOD}\r\r\n${GOOD}\r\r\n${BAD}\r\r\n`, 'ndjson', 3],
   ['rows without their header', `1767225600.5\tCa\t192.0.2.1\t80\tGET\t${HOST}\t${PATH}\t-\n`, 'csv', 1],
   ['rows as lists', `{"columns":["a","b"],"table":[["${HOST}","${PATH}"]]}\n`, 'ndjson', 1],
   ["Python's dictionaries", `{'host': '${HOST}', 'uri': '${PATH}'}\n`, 'json', 1],
@@ -103,4 +109,30 @@ test('a line of many objects takes no longer than its size needs', async () => {
     format: 'ndjson',
   });
   expect([events, rows.map(({ line, event }) => [line, event])]).toEqual([20_003, [[3, 20_003]]]);
+});
+
+test('Base64 and hex of binary data give only the text that is in them', async () => {
+  const noise = createCipheriv('aes-128-ctr', Buffer.alloc(16), Buffer.alloc(16)).update(Buffer.alloc(700_000));
+  const hosts = knowing(URL, 'listed.example', '192.0.2.1');
+  for (const name of ['base64', 'hex']) {
+    const eventOf = (...parts) => `{"payload":"${Buffer.concat(parts).toString(name)}"}\n`;
+    expect(await hunted(hosts, { log: eventOf(noise) })).toMatchObject({ scanned: 1 });
+    const log = eventOf(noise, Buffer.from(`\x01 ${URL} \x01`), noise);
+    expect(await hunted(hosts, { log })).toMatchObject({ matched: 1, partial: 0, host: 1 });
+  }
+});
+
+test('a log in UTF-16 that goes on in another encoding is reported', async () => {
+  const start = Buffer.from(`\ufeff${BAD}\r\n{"note":"あいうえおかきくけこ上"}\r\n`, 'utf16le');
+  expect(await hunted(known, { log: start })).toMatchObject({ matched: 1, unreadable: [] });
+  expect(await hunted(known, { log: Buffer.concat([start, Buffer.from(`${BAD}\r\n`)]) })).toMatchObject({
+    matched: 1,
+    unreadable: [['-', expect.stringContaining('another encoding')]],
+  });
+});
+
+test('a row shows every member of a list, and counts each object of a line', async () => {
+  const log = `${GOOD}${GOOD}\n${JSON.stringify({ url: URL, users: ['ann', 'bo'], files: [{ name: 'a' }, { name: 'b' }] })}\n`;
+  const { rows } = await found(log, { format: 'ndjson', show: ['users', 'files.name'] });
+  expect(rows).toMatchObject([{ event: 3, shown: ['ann, bo', 'a, b'] }]);
 });

@@ -9,7 +9,7 @@ interface Encoding {
   bitsInDigit: number;
   /** How many digits give a whole number of bytes. */
   groupLength: number;
-  /** How many groups in a row must give text. */
+  /** How many groups in a row must give text. A long run needs twice as many, since chance gives it more. */
   leastGroups: number;
   /** The fewest digits that are worth decoding. */
   shortest: number;
@@ -42,7 +42,8 @@ const IS_TEXT = Uint8Array.from({ length: 256 }, (_, byte) => Number(/[\0\t\n\r 
 
 /** Each stretch is checked from its end, so that one group that gives no text rules out all the stretches that hold it. */
 function holdsText(
-  { values, bitsInDigit, groupLength, leastGroups }: Encoding,
+  { values, bitsInDigit, groupLength }: Encoding,
+  leastGroups: number,
   digits: Buffer,
   from: number,
   to: number,
@@ -62,8 +63,8 @@ function holdsText(
   return false;
 }
 
-/** The bytes as UTF-8, or if many are zeros as UTF-16, which may begin at an odd byte. What is not text becomes a space. */
-function textOf(bytes: Buffer): string {
+/** The bytes as UTF-8, or if many are zeros as UTF-16, which may begin at an odd byte. Only stretches of text of `leastLength` are kept. */
+function textOf(bytes: Buffer, leastLength: number): string {
   const zeros = [0, 0];
   for (let at = bytes.indexOf(0); at >= 0 && at < bytes.length; at++) if (bytes[at] === 0) (zeros[at & 1] as number)++;
   const [even = 0, odd = 0] = zeros;
@@ -71,17 +72,27 @@ function textOf(bytes: Buffer): string {
   const text = isWide
     ? Buffer.concat([bytes.subarray(even > odd ? 1 : 0), Buffer.alloc(1)]).toString('utf16le')
     : bytes.toString();
-  return text.replace(/(?:(?![\t\n\r])[\p{Cc}\p{Cs}\ufffd])+/gu, ' ');
+  const stretches = text.replace(/\0+/g, ' ').split(/(?:(?![\t\n\r])[\p{Cc}\p{Cs}\ufffd])+/u);
+  return stretches.filter(({ length }) => length >= (isWide ? leastLength / 2 : leastLength)).join(' ');
 }
+
+const SHORT_RUN_BITS = 600;
+
+/** The widths at which tools wrap the lines of Base64. */
+export const WRAPPED_WIDTHS = [64, 76];
 
 const NOTHING: string[] = [];
 
 /** The texts in the run of digits between `from` and `to`. Other characters may stand before them, so each alignment is tried. */
 export function decodeRun(encoding: Encoding, digits: Buffer, from = 0, to = digits.length): string[] {
   let texts = NOTHING;
-  for (let start = from; start < from + encoding.groupLength; start++)
-    if (holdsText(encoding, digits, start, to))
-      texts = [...texts, textOf(Buffer.from(digits.toString('latin1', start, to), encoding.name))];
+  const { name, groupLength, bitsInDigit } = encoding;
+  const leastGroups = encoding.leastGroups * ((to - from) * bitsInDigit > SHORT_RUN_BITS ? 2 : 1);
+  for (let start = from; start < from + groupLength; start++) {
+    if (!holdsText(encoding, leastGroups, digits, start, to)) continue;
+    const text = textOf(Buffer.from(digits.toString('latin1', start, to), name), (leastGroups * groupLength * bitsInDigit) / 8);
+    if (text) texts = [...texts, text];
+  }
   return texts;
 }
 

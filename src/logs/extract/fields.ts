@@ -20,6 +20,15 @@ export function flatten(value: Json, path = '', fields: Field[] = [], depth = 0)
   return fields;
 }
 
+/** The same with every member of each array, under the array's path. */
+export function flattenAll(value: Json, path = '', fields: Field[] = [], depth = 0): Field[] {
+  if (depth > MAX_JSON_DEPTH || value === null) return fields;
+  if (typeof value !== 'object') fields.push([path, String(value)]);
+  else if (Array.isArray(value)) for (const member of value) flattenAll(member, path, fields, depth + 1);
+  else for (const key in value) flattenAll(value[key] ?? null, path ? `${path}.${key}` : key, fields, depth + 1);
+  return fields;
+}
+
 const MAX_CACHED = 10_000;
 
 /** Remembers what follows from a field's name. A log has few names, and has them on every line. */

@@ -72,9 +72,11 @@ const NAME_ALONE = new RegExp(String.raw`(?<![^\s"{|])(?:[\w-]{1,63}\.){1,126}[a
 
 const ONE_HOST = new RegExp(`^${DOTTED}$`);
 
-/** The request that two values make if they follow each other, and are a host and a path. */
-export const requestOf = (host: string, path: string): Request[] =>
-  path.startsWith('/') && ONE_HOST.test(host) ? [{ path, hosts: [host] }] : [];
+/** A path is joined to this many of the values beside it. */
+const MOST_BESIDE = 8;
+
+/** The first of these values that are hosts. In a row without a header, or below another's, any may be that of a path. */
+export const hostsAmong = (values: string[]): string[] => values.filter((value) => ONE_HOST.test(value)).slice(0, MOST_BESIDE);
 
 /** The values of `Host` and of its like among some headers. */
 export const hostHeaders = (text: string): string[] =>

@@ -9,7 +9,7 @@ import { flatten, FREE_TEXT, MAX_JSON_DEPTH, type Field } from './fields.js';
 import { hashesIn } from './hashes.js';
 import { hostsIn, isAddress, type Host } from './hosts.js';
 import { readPairs } from './pairs.js';
-import { requestOf, requestsIn } from './requests.js';
+import { hostsAmong, requestsIn } from './requests.js';
 import { mayBePath, UrlParts } from './split-urls.js';
 import { DEFANGED, unwrap } from './unwrap.js';
 import { isPathName } from './url-parts.js';
@@ -72,6 +72,12 @@ interface Scope {
   outer?: Scope;
 }
 
+/** Values whose names may be missing or wrong: the cells of a row, or the members of a list. */
+interface Row {
+  values(): string[];
+  hosts?: string[];
+}
+
 /** The search of one event. */
 class EventSearch implements Found {
   finds: Find[] = [];
@@ -88,34 +94,28 @@ class EventSearch implements Found {
 
   constructor(private readonly search: Search) {}
 
-  fields(fields: Field[], wanted?: (name: string) => boolean): void {
+  fields(fields: Field[], wanted?: (name: string) => boolean, isRow = false): void {
     const scope = { value: null, path: '', fields };
-    for (const [index, [name, value]] of fields.entries())
+    const row = isRow ? { values: () => fields.map(([, value]) => value) } : undefined;
+    for (const [name, value] of fields)
       if (this.search.isUrlPath(name) || (wanted ? wanted(name) : this.isWorthSearching(name, value) && !/imphash$/i.test(name)))
-        this.value(name, value, !!wanted?.(name), scope, fields[index - 1]?.[1]);
+        this.value(name, value, !!wanted?.(name), scope, row);
   }
 
   /** `wanted` is undefined where everything is searched, and empty inside a field that was named. */
-  json(value: Json, path: string, wanted: string[] | undefined, scope: Scope, depth = 0, before?: Json): void {
+  json(value: Json, path: string, wanted: string[] | undefined, scope: Scope, depth = 0, row?: Row): void {
     if (wanted && this.search.isWantedPath(path)) wanted = [];
     const isUrlPath = this.search.isUrlPath(path);
     if (typeof value === 'string') {
-      if (isUrlPath || (wanted ? wanted.length === 0 : !path.endsWith('imphash')))
-        this.value(path, value, !!wanted, scope, before);
+      if (isUrlPath || (wanted ? wanted.length === 0 : !path.endsWith('imphash'))) this.value(path, value, !!wanted, scope, row);
     } else if (typeof value === 'object' && value !== null && path !== ENRICHMENTS) {
       const needsPaths = !!wanted || this.search.urlFrom.length > 0;
       if (depth > MAX_JSON_DEPTH) this.isPartial = true;
-      else if (Array.isArray(value))
-        for (const [index, member] of value.entries())
-          this.json(
-            member,
-            path,
-            wanted,
-            isJsonObject(member) ? { value: member, path, outer: scope } : scope,
-            depth + 1,
-            value[index - 1],
-          );
-      else
+      else if (Array.isArray(value)) {
+        const list = { values: () => value.filter((member) => typeof member === 'string') };
+        for (const member of value)
+          this.json(member, path, wanted, isJsonObject(member) ? { value: member, path, outer: scope } : scope, depth + 1, list);
+      } else
         for (const key in value) {
           const member = value[key] ?? null;
           if (this.layer === 0) this.keys++;
@@ -139,8 +139,7 @@ class EventSearch implements Found {
     return this.search.seeksHosts && /[.:(]/.test(text);
   }
 
-  /** `before` is the value before this one in a row or a list. */
-  private value(name: string, text: string, isNamed: boolean, scope: Scope, before?: Json): void {
+  private value(name: string, text: string, isNamed: boolean, scope: Scope, row?: Row): void {
     if (this.layer === 0) {
       this.field = name;
       this.seen = undefined;
@@ -148,8 +147,10 @@ class EventSearch implements Found {
     // A field that is only a hash is the commonest, and needs none of the rest unless it may be padded, or may be text in hex.
     if (hashTypeOf(text) && !/^00|00$|^(?:[02-7].){8}/.test(text)) return this.add('hash', text, [text.toLowerCase()]);
     if (this.search.isUrlPath(name) || mayBePath(name, text)) this.joined(name, scope, (parts) => parts.ofField(name, text));
-    else if (typeof before === 'string')
-      for (const request of requestOf(before, text)) this.joined(name, scope, (parts) => parts.ofRequest(name, request));
+    else if (row && /^\/[^/]/.test(text)) {
+      const hosts = (row.hosts ??= hostsAmong(row.values()));
+      if (hosts.length > 0) this.joined(name, scope, (parts) => parts.ofRequest(name, { path: text, hosts }));
+    }
     this.text(name, text, isNamed || (text.includes('/') && URL_FIELD.test(name)), scope);
   }
 
@@ -288,9 +289,9 @@ export class Search {
     return index === 1;
   }
 
-  fields(fields: Field[]): Found {
+  fields(fields: Field[], isRow = false): Found {
     const event = new EventSearch(this);
-    event.fields(fields, this.named.length > 0 ? this.isWanted : undefined);
+    event.fields(fields, this.named.length > 0 ? this.isWanted : undefined, isRow);
     return { finds: event.finds, isPartial: event.isPartial };
   }
 

@@ -5,7 +5,7 @@ import { decodeEntities } from '../../api/xml.js';
 import { sum } from '../../core/collections.js';
 import { matchesOf } from '../../core/sticky.js';
 import { refang } from '../../core/value.js';
-import { BASE64, decodeRuns } from './encodings.js';
+import { BASE64, decodeRuns, WRAPPED_WIDTHS } from './encodings.js';
 
 interface Unwrapper {
   /** A quick check for what the layer looks like. */
@@ -77,6 +77,12 @@ const COLOURS = new RegExp(COLOUR, 'g');
 /** A code may stand inside a word, as grep puts it, or between two. */
 export const withoutColours = (text: string): string[] => [text.replace(COLOURS, ''), text.replace(COLOURS, ' ')];
 
+const FULL_LINE = WRAPPED_WIDTHS.map((width) => String.raw`[\w+/-]{${width}}`).join('|');
+
+/** A hash may have the width of a line too. */
+const WRAPPED_LINE = new RegExp(String.raw`(?<![\w+/-])(?![\dA-Fa-f]{64})(${FULL_LINE})[\t\r\n]{1,2}(?=[\w+/-])`);
+const WRAPPED_LINES = new RegExp(WRAPPED_LINE, 'g');
+
 const UNWRAPPERS: Record<string, Unwrapper> = {
   'the backslashes of JSON and CEF': {
     sign: /\\(?:[/=]|u00|x[2-7]|[nrt][\da-fA-F]{32})/,
@@ -85,6 +91,7 @@ const UNWRAPPERS: Record<string, Unwrapper> = {
   'the entities of XML and HTML': { sign: /&(?:amp|quot|#\w{1,7});/, unwrap: (text) => [decodeEntities(text)] },
   'percent-encoding, as in Safe Links': { sign: /%(?:2[05fF]|3[aAdD])/, unwrap: percentDecoded },
   colours: { sign: COLOUR, unwrap: withoutColours },
+  'the lines of Base64': { sign: WRAPPED_LINE, unwrap: (text) => [text.replace(WRAPPED_LINES, '$1')] },
   defanging: { sign: DEFANGED, unwrap: (text) => [refang(text)] },
   'control characters that a forwarder has escaped': { sign: ESCAPED_CONTROL, unwrap: (text) => [withoutEscapedControls(text)] },
   'URL Defense, version 2': wrappedIn(/[?&]u=(https?-3A__[\w.-]+)/, (_, url = '') =>

@@ -5,12 +5,12 @@
 // whatever else could hide a word. It may report a place in error: the readers and the extractors decide what matches.
 /* eslint-disable no-control-regex */
 import { after } from '../../core/sticky.js';
-import { BASE64, decodeRun, HEX } from '../extract/encodings.js';
+import { BASE64, decodeRun, HEX, WRAPPED_WIDTHS } from '../extract/encodings.js';
 import { BYTES, endOfRun, IS, isAt, load, MOST_BYTES, startOfRun } from './bytes.js';
 import { DECODERS, decodeWideName, endOfEscaped, NextLayer, startOfEscaped, WIDE_PAIR } from './escapes.js';
 import type { Filter } from './filter.js';
 import { HashProbes } from './hash-scan.js';
-import { mayBeInteger, mayBeName, mayHoldIpv6, scanNumbers } from './host-scan.js';
+import { mayBeInteger, mayBeName, mayEndName, mayHoldIpv6, scanNumbers } from './host-scan.js';
 import { findLandmarks, LANDMARKS, nextLandmark, setLandmarks } from './landmarks.js';
 
 const bytes = BYTES;
@@ -35,7 +35,7 @@ const HIDERS: { pair: RegExp; rest?: RegExp }[] = [
 const HIDERS_IF_NAMED: typeof HIDERS = [{ pair: /\\[ux]|&#/, rest: /&#|\\(?:u00|x)(?:20|[^2-7])|\\u(?!00)/ }];
 
 /** Why the scan stops at a pair of bytes. A bit for each decoder follows these. */
-const [AT_NAME, AT_NUMBER, AT_COLONS, AT_WIDE, AT_HIDER, AT_ESCAPE] = [1, 2, 4, 8, 16, 32];
+const [AT_NAME, AT_NAME_END, AT_NUMBER, AT_COLONS, AT_WIDE, AT_HIDER, AT_ESCAPE] = [1, 2, 4, 8, 16, 32, 64];
 
 /** The reasons to stop at each pair of bytes. */
 const STOPS = new Uint16Array(65_536);
@@ -51,6 +51,8 @@ function setMode({ hasBareNames, hasAddresses }: Filter, hasNamedFields: boolean
   const hiders = hasNamedFields ? [...HIDERS, ...HIDERS_IF_NAMED] : HIDERS;
   const reasons: [RegExp, number][] = [
     [hasBareNames ? /[\w.-][^\w.-]/ : /\.[A-Za-z_-]/, AT_NAME],
+    // A name also ends at a dot that no letter follows, as in `a.example...done`.
+    [/\.[.-]/, AT_NAME_END],
     [/\.\d|0[xX]/, hasAddresses ? AT_NUMBER : 0],
     [/::/, hasAddresses ? AT_COLONS : 0],
     [WIDE_PAIR, AT_WIDE],
@@ -71,6 +73,12 @@ const [SLASH, COLON] = [47, 58];
 
 /** Nearly every URL has this hider's pair, and this is quicker than its pattern. */
 const isPlainAuthority = (at: number): boolean => bytes[at] === SLASH && bytes[endOfRun(at + 2, HOST)] === SLASH;
+
+/** Base64 that goes on in the next line is left to the readers. The run may begin with the letter of an escape. */
+const mayBeWrapped = (from: number, to: number): boolean =>
+  WRAPPED_WIDTHS.some((width) => to - from === width || to - from === width + 1) && LINE_BREAKS.includes(bytes[to] as number);
+
+const LINE_BREAKS = Buffer.from('\t\r\n\\');
 
 /** The scan of one text: a piece of the log, or all that was decoded from the layer above. */
 class Layer {
@@ -113,6 +121,7 @@ class Layer {
       if (reasons & AT_HIDER && !isPlainAuthority(at) && after(mode.hider, text, at) >= 0) hits.push(at);
       if (reasons & AT_NAME && at >= nameEnd && mayBeName(filter, startOfRun(at, HOST), (nameEnd = endOfRun(at, HOST))))
         hits.push(at);
+      if (reasons & AT_NAME_END && mayEndName(filter, at)) hits.push(at);
       if (reasons & AT_NUMBER && at >= numberEnd) numberEnd = scanNumbers(filter, startOfRun(at, HOST), hits);
       if (reasons & AT_COLONS && at >= colonEnd && mayHoldIpv6(filter, startOfRun(at, IPV6), (colonEnd = endOfRun(at, IPV6))))
         hits.push(at);
@@ -161,6 +170,7 @@ class Layer {
     const from = startOfRun(at, BASE64_DIGIT);
     const to = endOfRun(at, BASE64_DIGIT);
     this.hashes.inBase64(from, to);
+    if (mayBeWrapped(from, to)) this.hits.push(from);
     for (const inner of decodeRun(BASE64, bytes, from, to)) this.next.add(from, inner);
     return to;
   }

@@ -26,7 +26,7 @@ export class NextLayer {
   /** `hits` is told of what there is no room for. */
   constructor(private readonly hits: number[]) {}
 
-  /** Call it before another layer is made. */
+  /** All layers share one buffer, so take the text before the next layer is begun. */
   text(): string {
     return next.toString('latin1', 0, this.length);
   }
@@ -48,7 +48,7 @@ export class NextLayer {
 }
 
 /** The value of `count` hex digits, or -1 if they are not such. */
-function hexAt(at: number, count: number): number {
+function numberAt(at: number, count: number): number {
   let value = 0;
   for (const end = at + count; at < end; at++) {
     if (!isAt(at, HEX_DIGIT)) return -1;
@@ -60,14 +60,15 @@ function hexAt(at: number, count: number): number {
 function decodePercents(from: number, to: number, layer: NextLayer, origin: number): void {
   let end = layer.length;
   for (let at = from; at < to; at++) {
-    const byte = bytes[at] === PERCENT ? hexAt(at + 1, 2) : -1;
+    const byte = bytes[at] === PERCENT ? numberAt(at + 1, 2) : -1;
     next[end++] = byte < 0 ? (bytes[at] as number) : ((at += 2), byte);
   }
   layer.keep(origin, end);
 }
 
 /** The value of the escape `\x41` or `\u0041` at `at`, or -1. */
-const escapeAt = (at: number): number => (bytes[at + 1] === X ? hexAt(at + 2, 2) : bytes[at + 1] === U ? hexAt(at + 2, 4) : -1);
+const escapeAt = (at: number): number =>
+  bytes[at + 1] === X ? numberAt(at + 2, 2) : bytes[at + 1] === U ? numberAt(at + 2, 4) : -1;
 
 /**
  * A line break or a tab stays as it is, since the scan knows that a word may begin after the letter of an escape. Zeek's `\x` stands for
@@ -127,7 +128,7 @@ export const DECODERS: Decoder[] = [
     isEscape: (at) => BEFORE_COLOUR.includes(bytes[at - 1] ?? 0),
     decode: asText((word) => withoutColours(word).join('"')),
   },
-  { pair: /\(0/, decode: asText((word) => word.replace(/\(\d\d?\)/g, '.')) },
+  { pair: /\(0/, decode: asText((word) => word.replaceAll('(0)', '"').replace(/\(\d\d?\)/g, '.')) },
 ];
 
 const isByteAt = (at: number): boolean => isAt(at, HEX_DIGIT) && isAt(at + 1, HEX_DIGIT);
@@ -154,7 +155,11 @@ export const WIDE_PAIR = /[\w.-][\x80-\xff]|[\x80-\xff][\w.-]|\xe3\x80|\xef[\xbc
 const TWO_LABELS = /[^.。．｡][.。．｡]+[^.。．｡]/;
 
 /** What is around a name may be taken for part of it or not, depending on how it was found. */
-const NAMES = [/\S+/g, /[\p{L}\p{N}\p{M}\p{Cf}_.。．｡-]+/gu, /[\p{L}\p{N}\p{M}_.-]+/gu];
+const NAMES = [
+  /\S+/g,
+  /[\p{L}\p{N}\p{M}\p{Cf}_.。．｡-]+/gu,
+  /[\p{L}\p{N}\p{M}_-]+(?:\.[\p{L}\p{N}\p{M}_][\p{L}\p{N}\p{M}_-]{0,62}){0,126}/gu,
+];
 
 /** Adds the names in punycode that the word at `at` may stand for, and returns the word's end. */
 export function decodeWideName(filter: Filter, at: number, layer: NextLayer): number {
@@ -163,10 +168,13 @@ export function decodeWideName(filter: Filter, at: number, layer: NextLayer): nu
   let dot = from;
   while (dot < to && bytes[dot] !== DOT && bytes[dot] !== 0xe3 && bytes[dot] !== 0xef) dot++;
   // Most such words are prose or the names of files, and have no dot, or nothing after it that any known name ends in.
-  if (dot + 1 >= to || (endOfRun(dot, HOST) === to && !mayHaveLastLabel(filter, bytes, dot, to))) return to;
+  if (dot + 1 >= to) return to;
+  const hasPlainEnd = endOfRun(dot, HOST) === to && !/\.[.-]/.test(bytes.toString('latin1', dot, to));
+  if (hasPlainEnd && !mayHaveLastLabel(filter, bytes, dot, to)) return to;
   const word = decoded(bytes.toString('latin1', from, to));
   const readings = from > 0 && bytes[from - 1] === BACKSLASH ? `${word} ${word.slice(1)}` : word;
   for (const name of new Set(NAMES.flatMap((pattern) => readings.match(pattern) ?? [])))
-    if (TWO_LABELS.test(name)) layer.add(at, domainToASCII(name) || canonicalise(`http://${name}/`).host);
+    for (const one of new Set([name, name.replace(/-$/, '')]))
+      if (TWO_LABELS.test(one)) layer.add(at, domainToASCII(one) || canonicalise(`http://${one}/`).host);
   return to;
 }

@@ -2,6 +2,7 @@
 import { isIPv4 } from 'node:net';
 import ipaddr from 'ipaddr.js';
 import { canonicalise } from '../../core/url-key.js';
+import type { SubjectType } from '../../records/sighting.js';
 import { HEX } from '../extract/encodings.js';
 import type { Find } from '../extract/search.js';
 import { add, bytesFor, has, mix, newBloom, prefetch, shrunk, type Bloom } from './bloom.js';
@@ -68,7 +69,7 @@ export function hexAt(digits: Uint8Array, from: number, to: number): number {
 }
 
 /** Takes the keys of hashes, one after another. */
-export function addHashes({ hashes }: Filter, keys: string): void {
+function addHashes({ hashes }: Filter, keys: string): void {
   const digits = Buffer.from(keys, 'latin1');
   const firsts = new Int32Array(Math.min(256, digits.length / KEY_DIGITS));
   for (let from = 0; from < digits.length;) {
@@ -88,11 +89,8 @@ const NOT_IN_NAME = /%[\da-f]{2}|[^\w.-]/i;
 
 const withCharacter = (key: number, folded: number): number => Math.imul(key ^ folded, 0x01000193);
 
-/** With the key of its last two labels, this says that some name ends in those. Most names need no other probe. */
-const SOME_NAME = -2;
-
-/** The same for its last label. */
-const SOME_LAST_LABEL = -3;
+/** Each name also has keys for its last two labels and for its last one, marked by these. So one probe rules out most words. */
+const [SOME_NAME, SOME_LAST_LABEL] = [-2, -3];
 
 /** Whether a known name, or any address, may end as the word between `from` and `to` does. */
 export function mayHaveLastLabel({ hosts }: Filter, word: Uint8Array, from: number, to: number): boolean {
@@ -134,7 +132,7 @@ function addName(filter: Filter, name: string): void {
   add(filter.hosts, key);
 }
 
-/** With the first 16 bits, this is the key that says that some network begins with those. Most addresses need no other probe. */
+/** Each network also has a key for its first 16 bits, marked by this. So one probe rules out most addresses. */
 const SOME_NETWORK = -1;
 
 /**
@@ -148,7 +146,7 @@ const bytesOf = (address: string): Buffer =>
   Buffer.from(isIPv4(address) ? address.split('.').map(Number) : ipaddr.parse(address.replace(/[[\]]/g, '')).toByteArray());
 
 /** Takes an address or a network in its stored form, or the host of a URL that is an address. */
-export function addNetwork(filter: Filter, network: string): void {
+function addNetwork(filter: Filter, network: string): void {
   const [address = '', given] = network.split('/');
   const bytes = bytesOf(address);
   // A URL's host may be an IPv4 address that is mapped to IPv6.
@@ -181,7 +179,7 @@ export const mayHaveIpv6 = (filter: Filter, high: number, low: number): boolean 
 const isValidAddress = (host: string): boolean => isIPv4(host) || (host.startsWith('[') && ipaddr.isValid(host.slice(1, -1)));
 
 /** Takes a domain, or the host of a URL in its canonical form. */
-export function addHost(filter: Filter, host: string): void {
+function addHost(filter: Filter, host: string): void {
   (isValidAddress(host) ? addNetwork : addName)(filter, host);
 }
 
@@ -193,7 +191,13 @@ function hostOf(url: string): string {
   return host && !url.startsWith(`${host}://`) ? host : path;
 }
 
-export const addUrl = (filter: Filter, url: string): void => addHost(filter, hostOf(url));
+/** Takes a value as it is stored. Of a hash, its key is enough, and several keys may follow each other. */
+export const ADD: Record<SubjectType, (filter: Filter, value: string) => void> = {
+  file: addHashes,
+  url: (filter, url) => addHost(filter, hostOf(url)),
+  domain: addHost,
+  ip: addNetwork,
+};
 
 /** Takes a host as the extractors give it. */
 function mayHaveHost(filter: Filter, host: string): boolean {

@@ -1,6 +1,7 @@
 // Probes the filter for the hosts in a word, in every spelling that extract/hosts.ts and the parser of URLs read.
+import { MAX_DOMAIN_LENGTH } from '../../core/domain.js';
 import { HEX } from '../extract/encodings.js';
-import { BYTES, endOfRun, followsBackslash, IS, isAt } from './bytes.js';
+import { BYTES, followsBackslash, IS, isAt } from './bytes.js';
 import { mayHaveIpv4, mayHaveIpv6, mayHaveName, type Filter } from './filter.js';
 
 const bytes = BYTES;
@@ -50,6 +51,14 @@ function mayBeNumbers(filter: Filter, from: number, to: number): boolean {
 export const mayBeName = (filter: Filter, from: number, to: number): boolean =>
   mayHaveName(filter, bytes, from, to) || (followsBackslash(from) && mayHaveName(filter, bytes, from + 1, to));
 
+/** Whether a known name may end at `at`, inside such a run. */
+export function mayEndName(filter: Filter, at: number): boolean {
+  if (at === 0 || bytes[at - 1] === DOT) return false;
+  let from = at;
+  while (from > 0 && at - from <= MAX_DOMAIN_LENGTH && isAt(from - 1, HOST)) from--;
+  return mayBeName(filter, from, at);
+}
+
 /**
  * Takes the start of such a run, adds it to `hits` if it may hold a known address, and returns its end. Most are a few decimal numbers,
  * which this reads as it goes.
@@ -90,10 +99,10 @@ export function scanNumbers(filter: Filter, from: number, hits: number[]): numbe
 /** Takes a run of decimal digits, which may be an address as one number. */
 export function mayBeInteger(filter: Filter, from: number, to: number): boolean {
   const isWord = from === 0 || !isAt(from - 1, ALPHANUMERIC) || followsBackslash(from - 1);
-  return isWord && !isAt(to, ALPHANUMERIC) && mayBeNumbers(filter, from, endOfRun(to, HOST));
+  return isWord && !isAt(to, ALPHANUMERIC) && !(bytes[to] === DOT && isAt(to + 1, DIGIT)) && mayBeNumbers(filter, from, to);
 }
 
-/** Only the first four groups count. A gap is taken to reach past them, and an address for which it does not is left to the readers. */
+/** Only the first four groups have keys. If `::` stands among them, the rest of those are zeros, unless more than three groups follow it. */
 function mayBeIpv6(filter: Filter, from: number, to: number): boolean {
   let high = 0;
   let low = 0;

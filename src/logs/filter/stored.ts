@@ -9,20 +9,7 @@ import { readQueue } from '../../intel/store/writer.js';
 import { SUBJECT_TYPES, type SubjectType } from '../../records/sighting.js';
 import { sightingsView } from '../../views/sightings.js';
 import { newBloom, type Bloom } from './bloom.js';
-import {
-  addHashes,
-  addHost,
-  addNetwork,
-  addUrl,
-  BLOOMS,
-  compact,
-  expectHashes,
-  isCrowded,
-  KEY_DIGITS,
-  LEAST_LOG_BYTES,
-  newFilter,
-  type Filter,
-} from './filter.js';
+import { ADD, BLOOMS, compact, expectHashes, isCrowded, KEY_DIGITS, LEAST_LOG_BYTES, newFilter, type Filter } from './filter.js';
 
 /** Building the filter from this many bytes of tables takes about as long as searching one byte of a log without it. */
 const TABLE_BYTES_PER_LOG_BYTE = 30;
@@ -43,24 +30,21 @@ interface Position {
 const POSITION = `SELECT last_seq AS seq, to_json(ARRAY(SELECT id FROM threatweir.indicator_queue WHERE due_at <= now())) AS queued
   FROM threatweir.indicator_state`;
 
-const eachLine = (add: (filter: Filter, value: string) => void) => (filter: Filter, lines: string) => {
-  for (const line of lines.split('\n')) add(filter, line);
+/** For each type, the SQL for what the filter takes from a sighting. */
+const KEYS: Record<SubjectType, string[]> = {
+  // Every file counts, since one source may call it bad by its MD5, and another that finds it harmless may give its SHA-256.
+  file: ['subject', 'sha256', 'md5'].map((hash) => `${hash}::varchar(${KEY_DIGITS})`),
+  url: [
+    `translate(CASE WHEN host IS NULL THEN subject ELSE 'http://' || split_part(subject, '/', 3) || '/' END, E'\\n', E'\\t')`,
+  ],
+  domain: ['subject'],
+  ip: ['subject'],
 };
 
-/** For each type, the SQL for what the filter takes from a sighting, and how it takes many of those with `between` between them. */
-const KEYS: Record<SubjectType, { texts: string[]; between: string; add(filter: Filter, joined: string): void }> = {
-  // Every file counts, since one source may call it bad by its MD5, and another that finds it harmless may give its SHA-256.
-  file: { texts: ['subject', 'sha256', 'md5'].map((hash) => `${hash}::varchar(${KEY_DIGITS})`), between: '', add: addHashes },
-  url: {
-    texts: [
-      `translate(CASE WHEN host IS NULL THEN subject ELSE 'http://' || split_part(subject, '/', 3) || '/' END, E'\\n', E'\\t')`,
-    ],
-    between: '\n',
-    add: eachLine(addUrl),
-  },
-  domain: { texts: ['subject'], between: '\n', add: eachLine(addHost) },
-  ip: { texts: ['subject'], between: '\n', add: eachLine(addNetwork) },
-};
+/** The keys of hashes follow each other, and the others have a line each. */
+function addAll(filter: Filter, type: SubjectType, keys: string): void {
+  for (const line of keys.split('\n')) ADD[type](filter, line);
+}
 
 const SAMPLES: Record<SubjectType, string> = {
   file: '0123456789abcdef'.repeat(3),
@@ -72,7 +56,7 @@ const SAMPLES: Record<SubjectType, string> = {
 /** A digest of how keys are made. A saved filter whose keys were made in another way would lose matches, and is not used. */
 const version = lazy(() => {
   const filter = newFilter(256);
-  for (const type of SUBJECT_TYPES) KEYS[type].add(filter, SAMPLES[type]);
+  for (const type of SUBJECT_TYPES) addAll(filter, type, SAMPLES[type]);
   return { digest: digest(JSON.stringify([KEYS, BLOOMS.map((name) => toBase64(filter[name]))])) };
 });
 
@@ -86,8 +70,8 @@ const TABLE_BYTES = `SELECT sum(pg_relation_size(oid))::float8 AS bytes FROM pg_
 type Keys = Record<string, string | null>;
 
 function selectKeys(type: SubjectType, where: string): string {
-  const { texts, between } = KEYS[type];
-  const columns = texts.map(
+  const between = type === 'file' ? '' : '\n';
+  const columns = KEYS[type].map(
     (text, index) => `string_agg(${type === 'url' ? 'DISTINCT' : ''} ${text} COLLATE "C", '${between}') AS keys${index}`,
   );
   return `SELECT ${columns.join(', ')} FROM ${sightingsView(type)} WHERE ${where}`;
@@ -104,7 +88,7 @@ async function build(sql: Sql, tableBytes: number): Promise<Filter> {
       SUBJECT_TYPES.map(async (type) => {
         const texts = textsIn(await sql.query<Keys>(selectKeys(type, where)));
         if (type === 'file' && part === 0) expectHashes(filter, (parts * sum(texts.map(({ length }) => length))) / KEY_DIGITS);
-        for (const text of texts) KEYS[type].add(filter, text);
+        for (const text of texts) addAll(filter, type, text);
       }),
     );
   }
@@ -191,7 +175,7 @@ export class StoredFilter {
     for (const [type, some] of groupBy(all, (one) => one.type)) {
       const values = some.map(({ value }) => value);
       const read = (sql: Sql): Promise<Keys[]> => queryInChunks(sql, selectKeys(type, 'subject = ANY ($1)'), values);
-      for (const keys of textsIn(await withoutSeqScan(this.database, read))) KEYS[type].add(filter, keys);
+      for (const keys of textsIn(await withoutSeqScan(this.database, read))) addAll(filter, type, keys);
     }
     return isCrowded(filter) ? undefined : all.length;
   }

@@ -34,7 +34,7 @@ export interface Hunt {
   tally: Tally;
 }
 
-interface Searched extends PartResult {
+interface Outcome extends PartResult {
   /** How many events the parts had, without the headers that match. */
   events: number;
 }
@@ -78,7 +78,7 @@ export async function hunt(known: Known, paths: string[], hunting: Hunting, coll
     return result;
   }
 
-  async function search(parts: Part[], options: PartOptions, take: (rows: HuntRow[]) => void): Promise<Searched> {
+  async function search(parts: Part[], options: PartOptions, take: (rows: HuntRow[]) => void): Promise<Outcome> {
     const matched = newTally(hunting);
     async function send(all: Candidate[], bytes: number): Promise<void> {
       onProgress?.(Math.min(1, (bytesRead += bytes) / allBytes));
@@ -93,7 +93,7 @@ export async function hunt(known: Known, paths: string[], hunting: Hunting, coll
         }),
       );
     }
-    // A thread's candidates are copies too. A text that was cut from a piece of the log would keep all of that in memory.
+    // Candidates are copied, as a thread's are, since each of their texts would otherwise keep a whole piece of the log in memory.
     const result = await (threads > 1 && parts[0]?.place.name !== '-'
       ? inThread(parts, options, send)
       : searchParts(parts, options, (candidates, bytes) => send(structuredClone(candidates), bytes), stdin));
@@ -102,7 +102,7 @@ export async function hunt(known: Known, paths: string[], hunting: Hunting, coll
     return { ...result, events };
   }
 
-  function accept({ tally, problems, logs }: Searched): void {
+  function accept({ tally, problems, logs }: Outcome): void {
     addTo(found.tally, tally);
     for (const [name, reason] of problems) found.unreadable.set(name, reason);
     found.files += Math.max(logs, problems.length);
@@ -111,6 +111,8 @@ export async function hunt(known: Known, paths: string[], hunting: Hunting, coll
   /** How far the ranges of a file have been accepted. It is undefined once the rest of the file has been searched in one piece. */
   type Progress = { lines: number; events: number } | undefined;
   const progress: Promise<Progress>[] = [];
+  /** The files whose later ranges need not be tried. */
+  const abandoned = new Set<Part['place']>();
 
   /**
    * A range is searched before it is known to begin between two records, and in the state that its reader has guessed. Its rows count
@@ -139,7 +141,6 @@ export async function hunt(known: Known, paths: string[], hunting: Hunting, coll
     accept(isSound ? tried : await search([{ place, range: { from } }], options, take));
     return isSound && range ? { lines: before.lines + range.lines, events: before.events + tried.events } : undefined;
   }
-  const abandoned = new Set<Part['place']>();
 
   try {
     const options = { ...plain, held: known.held, filter: await known.refresh(sum(places.map(weightOf))) };

@@ -4,13 +4,13 @@ import type { S3Options } from '../../backends/objects/s3-options.js';
 import { describe } from '../../core/failure.js';
 import type { Field } from '../extract/fields.js';
 import type { Filter } from '../filter/filter.js';
-import { readLog, RecordSplitter, SAMPLE_BYTES } from '../input.js';
+import { isUtf16, readLog, RecordSplitter, SAMPLE_BYTES } from '../input.js';
 import type { Held } from '../known/known.js';
 import type { LogRecord } from '../log.js';
 import type { Sought } from '../match.js';
 import { addTo, LogSearch, newTally, type Scanning, type Tally } from '../scan.js';
 import type { Place } from '../stored/places.js';
-import { logsAt } from '../stored/unpack.js';
+import { isPacked, logsAt } from '../stored/unpack.js';
 import { timeOf } from '../time.js';
 
 /** All here is plain data, so that it can be sent to a thread and back. */
@@ -58,28 +58,24 @@ const BYTES_BETWEEN_REPORTS = 64_000_000;
 /** How much of a file's start is read to learn its columns, or that its events are in an array. */
 const HEAD_BYTES = 65_536;
 
-function countOf(character: string, text: string, unless = ''): number {
+function countOf(character: string, text: string): number {
   let count = 0;
-  for (let at = text.indexOf(character); at >= 0; at = text.indexOf(character, at + 1))
-    if (!unless || text[at + 1] !== unless) count++;
+  for (let at = text.indexOf(character); at >= 0; at = text.indexOf(character, at + 1)) count++;
   return count;
 }
-
-const lineBreaksIn = (text: string): number => countOf('\n', text) + countOf('\r', text, '\n');
 
 /** A name is taken in any letter case. That of an object in JSON stands for all below it. */
 function shownValue(fields: Field[], name: string): string | null {
   const wanted = name.toLowerCase();
-  const [, own] = fields.find(([key]) => key === name) ?? fields.find(([key]) => key.toLowerCase() === wanted) ?? [];
+  const own = fields.flatMap(([key, value]) => (key.toLowerCase() === wanted ? value : []));
   const below = fields.flatMap(([key, value]) =>
     key.toLowerCase().startsWith(`${wanted}.`) ? `${key.slice(name.length + 1)}=${value}` : [],
   );
-  return own ?? (below.length > 0 ? below.join(' ') : null);
+  return own.length > 0 ? own.join(', ') : below.length > 0 ? below.join(' ') : null;
 }
 
-/** Reads a range into one buffer, so each piece must be used before the next is asked for. */
-function* readRange(file: number, from: number, to = Infinity): Generator<Buffer, void> {
-  const buffer = Buffer.allocUnsafeSlow(SAMPLE_BYTES);
+/** Each piece is read into `buffer`, and must be used before the next is asked for. Streams would take several times as long over a small file. */
+function* piecesOf(file: number, buffer: Buffer, from: number, to = Infinity): Generator<Buffer, void> {
   for (
     let length;
     from < to && (length = readSync(file, buffer, 0, Math.min(buffer.length, to - from), from)) > 0;
@@ -88,6 +84,9 @@ function* readRange(file: number, from: number, to = Infinity): Generator<Buffer
     yield buffer.subarray(0, length);
 }
 
+/** Whether a file with this start is text that can be read from any offset. */
+export const isPlain = (head: Buffer): boolean => !isPacked(head) && !isUtf16(head);
+
 /** Ends the search, unlike a failure to read a log. */
 class SendFailure extends Error {}
 
@@ -95,9 +94,9 @@ class PartSearch {
   readonly result: PartResult;
   private candidates: Candidate[] = [];
   private bytes = 0;
-  /** The line breaks of the present log or range so far, and whether the last was a CR, which an LF may complete. */
+  /** The line breaks of the present log or range so far. */
   private lines = 0;
-  private endsInCr = false;
+  private readonly buffer = Buffer.allocUnsafeSlow(SAMPLE_BYTES);
 
   constructor(
     private readonly options: PartOptions,
@@ -112,36 +111,44 @@ class PartSearch {
     await this.send(candidates, bytes).catch((cause: unknown) => Promise.reject(new SendFailure('', { cause })));
   }
 
-  async searchPlace(place: Place, stdin?: AsyncIterable<Buffer>): Promise<void> {
-    const reading = { s3: this.options.s3, stdin, onBytes: (count: number) => (this.bytes += count) };
-    await this.attempt(place.name, async () => {
-      for await (const { name, bytes, format } of logsAt(place, reading))
-        await this.searchLog(name, format, async (search) => {
-          this.result.logs++;
-          for await (const pieces of readLog(bytes, search)) await this.take(name, search, pieces);
-        });
-    });
-  }
-
-  /** The reader is first given the file's start, in the hope that its state is the same where the range begins. */
-  searchRange({ name }: Place, { from, to }: NonNullable<Part['range']>): Promise<void> {
-    return this.searchLog(name, undefined, async (search) => {
-      const file = openSync(name, 'r');
+  search({ place, range }: Part, stdin?: AsyncIterable<Buffer>): Promise<void> {
+    return this.attempt(place.name, async () => {
+      if (place.kind !== 'file') return this.searchStored(place, stdin);
+      const file = openSync(place.name, 'r');
       try {
-        const [head = Buffer.alloc(0)] = readRange(file, 0);
-        const midway = new RecordSplitter(head, search);
-        const guessed = midway.skipFrom(head.subarray(0, HEAD_BYTES));
-        const splitter = from === 0 ? new RecordSplitter(head, search) : midway;
-        if (from === 0) this.result.logs++;
-        for (const bytes of readRange(file, from, to)) {
-          this.bytes += bytes.length;
-          await this.take(name, search, splitter.take(bytes));
-        }
-        if (to === undefined) await this.take(name, search, [splitter.end()]);
-        this.result.range = { lines: this.lines + lineBreaksIn(splitter.rest), endsAsGuessed: splitter.state() === guessed };
+        const [head = Buffer.alloc(0)] = piecesOf(file, this.buffer, 0);
+        await (isPlain(head) ? this.searchRange(place.name, file, head, range ?? { from: 0 }) : this.searchStored(place));
       } finally {
         closeSync(file);
       }
+    });
+  }
+
+  private async searchStored(place: Place, stdin?: AsyncIterable<Buffer>): Promise<void> {
+    const reading = { s3: this.options.s3, stdin, onBytes: (count: number) => (this.bytes += count) };
+    for await (const { name, bytes, format } of logsAt(place, reading))
+      await this.searchLog(name, format, async (search) => {
+        this.result.logs++;
+        for await (const pieces of readLog(bytes, search)) await this.take(name, search, pieces);
+      });
+  }
+
+  /** A range is begun in the state that the file's start leaves the reader in. The caller checks whether that guess was right. */
+  private searchRange(name: string, file: number, head: Buffer, { from, to }: NonNullable<Part['range']>): Promise<void> {
+    return this.searchLog(name, undefined, async (search) => {
+      if (from === 0) this.result.logs++;
+      const splitter = new RecordSplitter(head, search);
+      const midway = from > 0 ? splitter : to === undefined ? undefined : new RecordSplitter(head, search);
+      const guessed = midway?.skipFrom(head.subarray(0, HEAD_BYTES));
+      for (const bytes of piecesOf(file, this.buffer, from, to)) {
+        this.bytes += bytes.length;
+        await this.take(name, search, splitter.take(bytes));
+      }
+      if (to === undefined) await this.take(name, search, [splitter.end()]);
+      this.result.range = {
+        lines: this.lines + countOf(search.lineEnding, splitter.rest),
+        endsAsGuessed: splitter.state() === guessed,
+      };
     });
   }
 
@@ -158,7 +165,7 @@ class PartSearch {
     const { options } = this;
     const search = new LogSearch({ ...options, format: format ?? options.format }, options.held, name);
     search.filter = options.filter;
-    [this.lines, this.endsInCr] = [0, false];
+    this.lines = 0;
     await this.attempt(name, () => work(search));
     addTo(this.result.tally, search.tally);
   }
@@ -173,16 +180,14 @@ class PartSearch {
   private takeRecord(file: string, search: LogSearch, record: LogRecord): void {
     const { raw, kind } = record;
     const { finds } = search.search(record);
-    if (this.endsInCr && raw.startsWith('\n')) this.lines--;
     if (finds.length > 0) {
-      const line = this.lines + 1 + lineBreaksIn(/^[\s,]*/.exec(raw)?.[0] ?? '');
+      const line = this.lines + 1 + countOf(search.lineEnding, /^[\s,]*/.exec(raw)?.[0] ?? '');
       const { show } = this.options;
-      const fields = (show.length > 0 && record.fields?.()) || [];
+      const fields = (show.length > 0 && record.fields?.(true)) || [];
       const shown = show.map((name) => shownValue(fields, name));
       this.candidates.push({ file, line, event: search.tally.counts.events, kind, time: timeOf(record), shown, finds });
     }
-    this.lines += lineBreaksIn(raw);
-    if (raw) this.endsInCr = raw.endsWith('\r');
+    this.lines += countOf(search.lineEnding, raw);
   }
 }
 
@@ -195,7 +200,7 @@ export async function searchParts(
 ): Promise<PartResult> {
   const search = new PartSearch(options, send);
   try {
-    for (const { place, range } of parts) await (range ? search.searchRange(place, range) : search.searchPlace(place, stdin));
+    for (const part of parts) await search.search(part, stdin);
     await search.flush();
   } catch (error) {
     throw error instanceof SendFailure ? error.cause : error;

@@ -1,10 +1,9 @@
 // Shares the places of a hunt out among the cores.
 import { closeSync, openSync, readSync } from 'node:fs';
 import { chunks } from '../../core/collections.js';
-import { isUtf16, SAMPLE_BYTES } from '../input.js';
+import { SAMPLE_BYTES } from '../input.js';
 import type { Place } from '../stored/places.js';
-import { isPacked } from '../stored/unpack.js';
-import type { Part } from './part.js';
+import { isPlain, type Part } from './part.js';
 
 /** A task has about this many bytes. A small one costs more for each byte, and a large one may leave the other cores idle at the end. */
 export const TASK_BYTES = { least: 4_000_000, most: 128_000_000 };
@@ -31,7 +30,7 @@ function cutsIn({ name, size }: Place, step: number): number[] {
     file = openSync(name, 'r');
     const buffer = Buffer.allocUnsafeSlow(SAMPLE_BYTES);
     const head = buffer.subarray(0, readSync(file, buffer));
-    if (isPacked(head) || isUtf16(head)) return [];
+    if (!isPlain(head)) return [];
     const cuts = [];
     for (let at = step; at < size - step / 2; at += step) {
       const end = buffer.subarray(0, readSync(file, buffer, 0, buffer.length, at)).indexOf('\n');

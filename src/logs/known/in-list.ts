@@ -13,26 +13,8 @@ import { keysToSeek, knownUrls, similarAmong } from '../../intel/url-keys.js';
 import type { SubjectType } from '../../records/sighting.js';
 import type { Statement } from '../../sources/feeds/statement.js';
 import { LAST_DAY } from '../../views/sightings.js';
-import {
-  addHashes,
-  KEY_DIGITS,
-  addHost,
-  addNetwork,
-  addUrl,
-  compact,
-  LEAST_LOG_BYTES,
-  expectHashes,
-  newFilter,
-  type Filter,
-} from '../filter/filter.js';
+import { ADD, compact, expectHashes, KEY_DIGITS, LEAST_LOG_BYTES, newFilter, type Filter } from '../filter/filter.js';
 import type { Known } from './known.js';
-
-const ADD: Record<SubjectType, (filter: Filter, value: string) => void> = {
-  file: (filter, hash) => addHashes(filter, hash.slice(0, KEY_DIGITS)),
-  url: addUrl,
-  domain: addHost,
-  ip: addNetwork,
-};
 
 const namesOf = ({ value, sha256, md5 }: Statement): string[] =>
   [...new Set([value, sha256 ?? value, md5 ?? value])].filter((name) => !isEmptyFileHash(name));
@@ -46,7 +28,9 @@ function indicatorOf({ type, value, sha256, md5, verdict = 'malicious', families
 function filterOf(statements: Statement[]): Filter {
   const filter = newFilter();
   expectHashes(filter, 3 * statements.length);
-  for (const statement of statements) for (const name of namesOf(statement)) ADD[statement.type](filter, name);
+  for (const statement of statements)
+    for (const name of namesOf(statement))
+      ADD[statement.type](filter, statement.type === 'file' ? name.slice(0, KEY_DIGITS) : name);
   return compact(filter);
 }
 

@@ -166,7 +166,7 @@ export function csvReader({ search, header: hasHeader = true, requireColumns }: 
         text.slice(end, next);
       const marked = (matches: Match[]): string => extended(markValues(matches));
       const fields = cells.map((cell, index): Field => [header?.[index] || `column ${index + 1}`, decoded(cell).trim()]);
-      const found = isClean && cells.length === header?.length ? NOTHING_FOUND : search.fields(fields);
+      const found = isClean && cells.length === header?.length ? NOTHING_FOUND : search.fields(fields, true);
       // A title may stand above the header. A first row that holds an indicator, a time or an address is no header.
       if (!header && hasHeader && found.finds.every(({ type }) => type === 'host')) {
         const isNamed = hasNamedColumn(cells);

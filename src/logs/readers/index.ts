@@ -49,9 +49,11 @@ function looksLikeNdjson({ text, lines, named }: Sample): boolean {
   return /^\s*\{/.test(text) || (named ? lines.some(isObjectLine) : mostOf(lines, isObjectLine));
 }
 
-function looksLikeW3c({ lines }: Sample): boolean {
-  return lines.some((line) => /^#Fields:/i.test(line));
-}
+/** A directive may stand below any lines, as in the output of `tail` or of a terminal. */
+const hasLine =
+  (start: RegExp) =>
+  ({ text }: Sample): boolean =>
+    text.includes('#') && start.test(text);
 
 const pairs = (syntax: Pairs['syntax']): LogFormat => ({
   recognises: (sample, options) =>
@@ -63,8 +65,8 @@ const pairs = (syntax: Pairs['syntax']): LogFormat => ({
 
 /** The first that recognises a log reads it. */
 const FORMATS = {
-  zeek: { recognises: ({ lines }) => lines.some((line) => /^#(?:separator |fields\t)/.test(line)), open: zeekReader },
-  w3c: { recognises: looksLikeW3c, open: w3cReader },
+  zeek: { recognises: hasLine(/^#(?:separator |fields\t)/m), open: zeekReader },
+  w3c: { recognises: hasLine(/^#Fields:/im), open: w3cReader },
   json: { recognises: looksLikeJson, open: jsonReader },
   ndjson: { recognises: looksLikeNdjson, open: ndjsonReader },
   xml: {

@@ -192,8 +192,12 @@ export function ndjsonReader(options: ReaderOptions, sample: string): Reader {
   const lines = byLine(sample, (raw, isClean) => jsonRecord(raw, options, { isClean }));
   /** What is left of a line with several objects. */
   let rest = '';
+  const hasJoinedLines = sample.includes('}{');
   return {
-    endOfEvent: (text, start) => (rest ? 0 : lines.endOfEvent(text, start)),
+    endOfEvent(text, start) {
+      const end = rest ? 0 : lines.endOfEvent(text, start);
+      return hasJoinedLines && text.slice(start, end).includes('}{') ? 0 : end;
+    },
     read(text, start, ended, isClean) {
       const line = rest ? passed(rest, 'unparsed') : lines.read(text, start, ended, isClean);
       if (line?.kind !== 'unparsed') return line;

@@ -2,7 +2,7 @@
 import { findNodeAtLocation, parseTree, type Node } from 'jsonc-parser';
 import { parse } from 'lossless-json';
 import { isJsonObject, nestsDeeperThan, type Json, type JsonObject } from '../../core/json.js';
-import { flatten, MAX_JSON_DEPTH, type Field } from '../extract/fields.js';
+import { flatten, flattenAll, MAX_JSON_DEPTH, type Field } from '../extract/fields.js';
 import { ENRICHMENTS, type Find } from '../extract/search.js';
 import { decoded, encoded, passed, type Added, type LogRecord, type ReaderOptions } from '../log.js';
 
@@ -45,8 +45,8 @@ class JsonEvent implements LogRecord {
     readonly isPartial: boolean | undefined,
   ) {}
 
-  fields(): Field[] {
-    return flatten(JSON.parse(decoded(this.raw)) as Json);
+  fields(wholeLists?: boolean): Field[] {
+    return (wholeLists ? flattenAll : flatten)(JSON.parse(decoded(this.raw)) as Json);
   }
 
   /** Only an object has a place for its matches. */
@@ -101,7 +101,7 @@ export function withLead(lead: string, record: LogRecord, writeLead = (): string
     isPartial,
     isText,
     raw: lead + record.raw + tail,
-    fields: () => record.fields?.() ?? [],
+    fields: (wholeLists) => record.fields?.(wholeLists) ?? [],
     enriched: (matches) => writeLead() + (record.enriched?.(matches) ?? record.raw) + tail,
   };
 }
