@@ -129,7 +129,9 @@ export async function measureHunt(plan, deployment) {
   return {
     hunt_vs_matchy: lowest('matchy'),
     hunt_vs_matchy_piped: lowest('matchy_piped'),
-    hunt_megabytes_at_10x: medians.ten_times.megabytes,
+    hunt_megabytes: Math.max(
+      ...Object.entries(medians).flatMap(([name, { megabytes }]) => (/^(?:matchy|topic)/.test(name) ? [] : megabytes)),
+    ),
     hunt_small_file_seconds: medians.small_file_without_filter.seconds,
     ...Object.fromEntries(
       ['gzipped', 'small_files', 'a_tenth_match', 'topic'].map((name) => [`${name}_events_per_second`, medians[name].rate]),

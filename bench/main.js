@@ -27,7 +27,7 @@ const TARGETS = {
   sink_vs_copy: { least: 0.9 },
   enrich_vs_parse: { least: 1.5 },
   hunt_vs_matchy: { least: 1 },
-  hunt_megabytes_at_10x: { most: 512 },
+  hunt_megabytes: { most: 512 },
   ndjson_memory_at_10x: { most: 1.25 },
   json_memory_at_10x: { most: 1.25 },
   callback_vs_bare: { least: 0.15 },

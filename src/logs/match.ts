@@ -9,7 +9,7 @@ import { isBad, type Verdict } from '../records/verdict.js';
 import { isAddress } from './extract/hosts.js';
 import type { Find } from './extract/search.js';
 import type { Known } from './known/known.js';
-import { timeSpanOf } from './time.js';
+import { timeSpanOf } from './time-text.js';
 
 /** A host is `equal` to a listed domain or address, or `within` a listed domain or range. Those two match at every `MatchLevel`. */
 type Level = MatchLevel | 'equal' | 'within';

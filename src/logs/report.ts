@@ -1,5 +1,5 @@
 // Says what a search of logs has covered, and why its finding nothing might mean nothing.
-import type { Held } from './known/known.js';
+import type { Held } from './extract/search.js';
 import type { Tally } from './scan.js';
 
 export const count = (number: number, one: string, many = `${one}s`): string => `${number} ${number === 1 ? one : many}`;

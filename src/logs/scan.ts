@@ -1,11 +1,10 @@
 // Searches the records of a log, and keeps count. `enrich` and `hunt` differ only in what they make of the matches.
 import type { MatchLevel } from '../config/intel.js';
 import { holdsBinary } from './binary.js';
-import { Search } from './extract/search.js';
+import { Search, type Held } from './extract/search.js';
 import { scanBytes } from './filter/byte-scan.js';
 import { mayMatch, type Filter } from './filter/filter.js';
 import type { Splitting } from './input.js';
-import type { Held } from './known/known.js';
 import { decoded, lineEndingOf, type LogRecord, type Reader, type ReaderOptions } from './log.js';
 import type { EventMatches, Sought } from './match.js';
 import { openReader, recogniseFormat, type LogFormatName } from './readers/index.js';

@@ -4,8 +4,6 @@ import { byName, plainName, type Field } from './extract/fields.js';
 import type { LogRecord } from './log.js';
 import { TIME_TEXT, timeSpanOf, type TimeSpan } from './time-text.js';
 
-export { TIME_TEXT, timeSpanOf };
-
 /** The usual names of an event's time, the likeliest first. */
 const USUAL = 'timestamp utctime systemtime timegenerated eventtime ts time datetime rt devtime generatetime receivetime'.split(
   ' ',

@@ -1,7 +1,8 @@
 import { expect, test } from 'vitest';
 import { Search } from '../../src/logs/extract/search.js';
 import { openReader } from '../../src/logs/readers/index.js';
-import { timeOf, timeSpanOf } from '../../src/logs/time.js';
+import { timeSpanOf } from '../../src/logs/time-text.js';
+import { timeOf } from '../../src/logs/time.js';
 
 /** The time of an event, which is an object, a line, or a format with a row. */
 function timeIn(event) {

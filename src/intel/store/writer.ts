@@ -83,7 +83,7 @@ async function linkedWith(sql: Sql, type: SubjectType, subjects: (string | null)
 /** Pages through the subjects that wait for the writer. With `ids`, only through those rows of the queue. */
 export async function* readQueue(sql: Sql, ids?: number[]): AsyncGenerator<{ type: SubjectType; values: string[] }> {
   const next = `SELECT id, type, cause, to_json(subjects) AS subjects FROM threatweir.indicator_queue
-    WHERE id > $1 AND due_at <= now() AND coalesce(id = ANY ($2::bigint[]), true) ORDER BY id LIMIT 1`;
+    WHERE id > $1 AND coalesce(id = ANY ($2::bigint[]), due_at <= now()) ORDER BY id LIMIT 1`;
   const after = async (id: number): Promise<(Queued & { id: number })[]> => sql.query(next, [id, ids ?? null]);
   for (let [row] = await after(0); row; [row] = await after(row.id)) {
     const own = await subjectsOf(sql, row);

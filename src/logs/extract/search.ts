@@ -3,7 +3,6 @@ import { hasRealSuffix } from '../../core/domain.js';
 import { hashTypeOf } from '../../core/hashes.js';
 import { isJsonObject, type Json } from '../../core/json.js';
 import { readOne } from '../../core/value.js';
-import type { Held } from '../known/known.js';
 import { BASE64 } from './encodings.js';
 import { flatten, FREE_TEXT, MAX_JSON_DEPTH, type Field } from './fields.js';
 import { hashesIn } from './hashes.js';
@@ -14,6 +13,9 @@ import { mayBePath, UrlParts } from './split-urls.js';
 import { DEFANGED, unwrap } from './unwrap.js';
 import { isPathName } from './url-parts.js';
 import { isPastLimits, readingsOfOne, urlReadings, urlStarts } from './urls.js';
+
+/** Whether a domain, and whether an address or a range, has ever been listed. Nearly every event has a host, so others are not sought. */
+export type Held = Record<'domain' | 'ip', boolean>;
 
 export interface Find {
   type: 'hash' | 'url' | 'host';

@@ -27,7 +27,8 @@ interface Position {
   queued: number[];
 }
 
-const POSITION = `SELECT last_seq AS seq, to_json(ARRAY(SELECT id FROM threatweir.indicator_queue WHERE due_at <= now())) AS queued
+/** A row that was due when it was queued counts, even if the clock has gone back since. */
+const POSITION = `SELECT last_seq AS seq, to_json(ARRAY(SELECT id FROM threatweir.indicator_queue WHERE due_at <= greatest(now(), queued_at))) AS queued
   FROM threatweir.indicator_state`;
 
 /** For each type, the SQL for what the filter takes from a sighting. */

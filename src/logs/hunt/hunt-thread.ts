@@ -1,7 +1,7 @@
 // Searches parts of logs on another core. The main thread looks up what it finds.
 import { once } from 'node:events';
 import type { MessagePort } from 'node:worker_threads';
-import { searchParts, type Candidate, type Part, type PartOptions, type PartResult } from './part.js';
+import { searchParts, type Part, type PartOptions, type PartResult, type Send } from './part.js';
 
 export interface HuntTask {
   parts: Part[];
@@ -10,7 +10,7 @@ export interface HuntTask {
   port: MessagePort;
 }
 
-export type Report = [candidates: Candidate[], bytes: number];
+export type Report = Parameters<Send>;
 
 /** Without a task it does nothing, which starts the thread. */
 export default async function hunt(task?: HuntTask): Promise<PartResult | undefined> {

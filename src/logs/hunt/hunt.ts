@@ -8,7 +8,7 @@ import { matchAll, type Matching } from '../match.js';
 import { addTo, countMatches, newTally, type Tally } from '../scan.js';
 import { peek } from '../stored/peek.js';
 import { listPlaces } from '../stored/places.js';
-import { timeSpanOf } from '../time.js';
+import { timeSpanOf } from '../time-text.js';
 import type { Report } from './hunt-thread.js';
 import { searchParts, type Candidate, type Part, type PartOptions, type PartResult, type Send } from './part.js';
 import { planTasks, TASK_BYTES, weightOf } from './plan.js';
@@ -80,9 +80,11 @@ export async function hunt(known: Known, paths: string[], hunting: Hunting, coll
 
   async function search(parts: Part[], options: PartOptions, take: (rows: HuntRow[]) => void): Promise<Outcome> {
     const matched = newTally(hunting);
-    async function send(all: Candidate[], bytes: number): Promise<void> {
+    async function send(all: string[], bytes: number): Promise<void> {
       onProgress?.(Math.min(1, (bytesRead += bytes) / allBytes));
-      const candidates = all.filter((candidate) => isInTime(candidate, hunting) !== false);
+      const candidates = all
+        .map((json) => JSON.parse(json) as Candidate)
+        .filter((candidate) => isInTime(candidate, hunting) !== false);
       const results = await matchAll(known, candidates, { ...hunting, isHunt: true });
       take(
         results.flatMap((result, index) => {
@@ -93,10 +95,9 @@ export async function hunt(known: Known, paths: string[], hunting: Hunting, coll
         }),
       );
     }
-    // Candidates are copied, as a thread's are, since each of their texts would otherwise keep a whole piece of the log in memory.
     const result = await (threads > 1 && parts[0]?.place.name !== '-'
       ? inThread(parts, options, send)
-      : searchParts(parts, options, (candidates, bytes) => send(structuredClone(candidates), bytes), stdin));
+      : searchParts(parts, options, send, stdin));
     const { events } = result.tally.counts;
     addTo(result.tally, matched);
     return { ...result, events };

@@ -5,7 +5,7 @@ import { describe } from '../../core/failure.js';
 import type { Field } from '../extract/fields.js';
 import type { Filter } from '../filter/filter.js';
 import { isUtf16, readLog, RecordSplitter, SAMPLE_BYTES } from '../input.js';
-import type { Held } from '../known/known.js';
+import type { Held } from '../extract/search.js';
 import type { LogRecord } from '../log.js';
 import type { Sought } from '../match.js';
 import { addTo, LogSearch, newTally, type Scanning, type Tally } from '../scan.js';
@@ -49,8 +49,11 @@ export interface PartResult {
   range?: { lines: number; endsAsGuessed: boolean };
 }
 
-/** Takes candidates, and is told how many more bytes have been read. The search waits for it. */
-export type Send = (candidates: Candidate[], bytes: number) => Promise<void>;
+/**
+ * Takes candidates, and is told how many more bytes have been read. The search waits for it. Each candidate is JSON, since its own texts
+ * would keep a whole piece of the log in memory.
+ */
+export type Send = (candidates: string[], bytes: number) => Promise<void>;
 
 const CANDIDATES_AT_ONCE = 2000;
 const BYTES_BETWEEN_REPORTS = 64_000_000;
@@ -92,7 +95,7 @@ class SendFailure extends Error {}
 
 class PartSearch {
   readonly result: PartResult;
-  private candidates: Candidate[] = [];
+  private candidates: string[] = [];
   private bytes = 0;
   /** The line breaks of the present log or range so far. */
   private lines = 0;
@@ -185,7 +188,8 @@ class PartSearch {
       const { show } = this.options;
       const fields = (show.length > 0 && record.fields?.(true)) || [];
       const shown = show.map((name) => shownValue(fields, name));
-      this.candidates.push({ file, line, event: search.tally.counts.events, kind, time: timeOf(record), shown, finds });
+      const candidate: Candidate = { file, line, event: search.tally.counts.events, kind, time: timeOf(record), shown, finds };
+      this.candidates.push(JSON.stringify(candidate));
     }
     this.lines += countOf(search.lineEnding, raw);
   }

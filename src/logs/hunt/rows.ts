@@ -1,7 +1,7 @@
 // What a hunt prints: a row for each match, or one for each indicator.
 import { isActive } from '../../intel/indicator.js';
 import type { Match } from '../match.js';
-import { timeSpanOf } from '../time.js';
+import { timeSpanOf } from '../time-text.js';
 import type { Candidate } from './part.js';
 
 /** Further matches are counted, and not listed. */

@@ -5,7 +5,8 @@ import { badUrlsOn } from '../../intel/evidence.js';
 import { findIndicators, type IndicatorOptions } from '../../intel/find.js';
 import { similarUrls } from '../../intel/url-keys.js';
 import { StoredFilter } from '../filter/stored.js';
-import type { Held, Known } from './known.js';
+import type { Held } from '../extract/search.js';
+import type { Known } from './known.js';
 
 const ASK_AGAIN_MS = 1000;
 

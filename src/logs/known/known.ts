@@ -2,10 +2,8 @@
 import type { Covering } from '../../intel/covering.js';
 import type { Found } from '../../intel/find.js';
 import type { SimilarUrl } from '../../intel/url-keys.js';
+import type { Held } from '../extract/search.js';
 import type { Filter } from '../filter/filter.js';
-
-/** Whether a domain, and whether an address or a range, has ever been listed. Nearly every event has a host, so others are not sought. */
-export type Held = Record<'domain' | 'ip', boolean>;
 
 /** It only finds indicators. match.ts decides which of them match. */
 export interface Known {

@@ -17,7 +17,7 @@ import {
 } from '../log.js';
 import { MARK_NAMES, markValues } from '../marks.js';
 import type { Match } from '../match.js';
-import { TIME_TEXT } from '../time.js';
+import { TIME_TEXT } from '../time-text.js';
 
 const DELIMITERS = [',', ';', '\t', '|'];
 const SAMPLE_ROWS = 20;
