@@ -15,7 +15,7 @@ export interface Matched extends Searched {
 }
 
 /** What has arrived while earlier bytes were looked up is taken together, up to about this much. */
-const BYTES_AT_ONCE = 8_000_000;
+export const BYTES_AT_ONCE = 8_000_000;
 
 /** The start of a log is parsed whatever follows, so that a format that was mistaken shows in the summary. */
 const ALWAYS_PARSED = SAMPLE_BYTES;

@@ -9,10 +9,13 @@ import { peek } from './stored/peek.js';
 /** How much of a log's start shows its format. */
 export const SAMPLE_BYTES = 262_144;
 
-/** Text is made of this many bytes at a time. So little stays in the processor's cache, and is cheap to collect. */
-const PIECE_BYTES = 65_536;
+/**
+ * Text is made of this many bytes at a time. A small piece is cheap to make and to drop. One that is kept until it is written is large
+ * enough for the garbage collector to leave it in its place.
+ */
+const PIECE_BYTES = { dropped: 65_536, kept: 262_144 };
 
-const joined = Buffer.allocUnsafeSlow(2 * PIECE_BYTES);
+const joined = Buffer.allocUnsafeSlow(2 * PIECE_BYTES.kept);
 
 const UTF8_MARK = '\xef\xbb\xbf';
 
@@ -81,12 +84,10 @@ export class RecordSplitter {
 
   /** The records that are complete with these further bytes, a few at a time. */
   *take(bytes: Buffer): Generator<LogRecord[], void> {
+    const least = this.splitting.writesAll ? PIECE_BYTES.kept : PIECE_BYTES.dropped;
     // A long record is read from its start with each piece, so the pieces grow with it.
     for (let at = 0; at < bytes.length;) {
-      const piece = bytes.subarray(
-        at,
-        (at += Math.max(PIECE_BYTES, Math.min(this.rest.length, MAX_RECORD_BYTES - this.rest.length))),
-      );
+      const piece = bytes.subarray(at, (at += Math.max(least, Math.min(this.rest.length, MAX_RECORD_BYTES - this.rest.length))));
       // Joining texts gives one that is slow to read by its characters, and joining bytes does not.
       const whole =
         this.rest.length + piece.length <= joined.length ? joined : Buffer.allocUnsafe(this.rest.length + piece.length);

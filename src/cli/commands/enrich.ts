@@ -1,7 +1,7 @@
 import { createReadStream, statSync } from 'node:fs';
 import type { Command } from 'commander';
 import { Failure } from '../../core/failure.js';
-import { enrichLog, type Enriching } from '../../logs/enrich.js';
+import { BYTES_AT_ONCE, enrichLog, type Enriching } from '../../logs/enrich.js';
 import type { LogFormatName } from '../../logs/readers/index.js';
 import { count } from '../../logs/report.js';
 import { MOST_ADDED } from '../../logs/scan.js';
@@ -20,7 +20,7 @@ function openLog(cli: Cli, name = '-'): { log: AsyncIterable<Buffer>; file?: Enr
   if (name === '-' && !cli.host.stdin.isTTY) return { log: cli.host.stdin };
   const stats = statSync(name, { throwIfNoEntry: false });
   if (stats?.isDirectory() === false)
-    return { log: createReadStream(name, { highWaterMark: 4_194_304 }), file: { name, size: stats.size } };
+    return { log: createReadStream(name, { highWaterMark: BYTES_AT_ONCE }), file: { name, size: stats.size } };
   throw new Failure('usage', name === '-' ? 'There is no log to read' : `There is no file ${name}`, {
     remedy: 'Name a log file, or pipe one in. `threatweir hunt` searches folders.',
   });
