@@ -46,7 +46,7 @@ const ESCAPED_CONTROL = /[#\\]0[0-3][0-7]|\\[nrt]|\\x[01][\da-f]|\^[IJM]|<(?:0[0
 const PATH_OR_CONTROL = new RegExp(String.raw`((?<![\w\\])(?:[A-Za-z]:|\\)\\[^\s#^<]*)|${ESCAPED_CONTROL.source}`, 'g');
 
 /** Each becomes a tab, which ends a word and separates pairs. */
-export const withoutEscapedControls = (text: string): string => text.replace(PATH_OR_CONTROL, (_, path?: string) => path ?? '\t');
+const withoutEscapedControls = (text: string): string => text.replace(PATH_OR_CONTROL, (_, path?: string) => path ?? '\t');
 
 /** URL Defense writes `*` for a character that it has moved to the end of the link, and `**` and a digit of Base64 for several. */
 function withMovedCharacters(url: string, moved: string): string {

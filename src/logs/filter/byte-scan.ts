@@ -138,7 +138,7 @@ class Layer {
         decodersRun = 0;
       }
       decodersRun |= reason;
-      if (next.hasRoom(at, escapedEnd - escapedStart)) decoder.decode(escapedStart, escapedEnd, next, at);
+      if (next.reserve(at, escapedEnd - escapedStart)) decoder.decode(escapedStart, escapedEnd, next, at);
     }
   }
 

@@ -5,7 +5,6 @@ import { decodeEntities } from '../../api/xml.js';
 import { canonicalise } from '../../core/url-key.js';
 import { HEX } from '../extract/encodings.js';
 import { withoutColours } from '../extract/unwrap.js';
-import { decoded } from '../log.js';
 import { BYTES, endOfRun, IS, isAt, MOST_BYTES, startOfRun } from './bytes.js';
 import { mayHaveLastLabel, type Filter } from './filter.js';
 
@@ -23,7 +22,6 @@ export class NextLayer {
   readonly origins: number[] = [];
   readonly ends: number[] = [];
 
-  /** `hits` is told of what there is no room for. */
   constructor(private readonly hits: number[]) {}
 
   /** All layers share one buffer, so take the text before the next layer is begun. */
@@ -31,8 +29,11 @@ export class NextLayer {
     return next.toString('latin1', 0, this.length);
   }
 
-  hasRoom(origin: number, length: number): boolean {
-    return this.length + length < MOST_BYTES || !this.hits.push(origin);
+  /** A word for which there is no room becomes a hit, and so is left to the readers. */
+  reserve(origin: number, length: number): boolean {
+    if (this.length + length < MOST_BYTES) return true;
+    this.hits.push(origin);
+    return false;
   }
 
   /** Keeps the bytes that were written up to `end`. */
@@ -43,7 +44,7 @@ export class NextLayer {
   }
 
   add(origin: number, text: string, encoding: 'utf8' | 'latin1' = 'utf8'): void {
-    if (text && this.hasRoom(origin, 3 * text.length)) this.keep(origin, this.length + next.write(text, this.length, encoding));
+    if (text && this.reserve(origin, 3 * text.length)) this.keep(origin, this.length + next.write(text, this.length, encoding));
   }
 }
 
@@ -95,7 +96,7 @@ function decodeBackslashes(from: number, to: number, layer: NextLayer, origin: n
     }
   }
   layer.keep(origin, end);
-  if (isAmbiguous && !asBytes && layer.hasRoom(origin, to - from)) decodeBackslashes(from, to, layer, origin, true);
+  if (isAmbiguous && !asBytes && layer.reserve(origin, to - from)) decodeBackslashes(from, to, layer, origin, true);
 }
 
 interface Decoder {
@@ -171,7 +172,7 @@ export function decodeWideName(filter: Filter, at: number, layer: NextLayer): nu
   if (dot + 1 >= to) return to;
   const hasPlainEnd = endOfRun(dot, HOST) === to && !/\.[.-]/.test(bytes.toString('latin1', dot, to));
   if (hasPlainEnd && !mayHaveLastLabel(filter, bytes, dot, to)) return to;
-  const word = decoded(bytes.toString('latin1', from, to));
+  const word = bytes.toString('utf8', from, to);
   const readings = from > 0 && bytes[from - 1] === BACKSLASH ? `${word} ${word.slice(1)}` : word;
   for (const name of new Set(NAMES.flatMap((pattern) => readings.match(pattern) ?? [])))
     for (const one of new Set([name, name.replace(/-$/, '')]))

@@ -11,13 +11,12 @@ import { NO_FACTS } from '../../intel/indicator.js';
 import { subjectOf } from '../../intel/subjects/index.js';
 import { keysToSeek, knownUrls, similarAmong } from '../../intel/url-keys.js';
 import type { SubjectType } from '../../records/sighting.js';
-import type { Statement } from '../../sources/feeds/statement.js';
+import { namesOf, type Statement } from '../../sources/feeds/statement.js';
 import { LAST_DAY } from '../../views/sightings.js';
 import { ADD, compact, expectHashes, KEY_DIGITS, LEAST_LOG_BYTES, newFilter, type Filter } from '../filter/filter.js';
 import type { Known } from './known.js';
 
-const namesOf = ({ value, sha256, md5 }: Statement): string[] =>
-  [...new Set([value, sha256 ?? value, md5 ?? value])].filter((name) => !isEmptyFileHash(name));
+const ownNames = (statement: Statement): string[] => [...new Set(namesOf(statement))].filter((name) => !isEmptyFileHash(name));
 
 function indicatorOf({ type, value, sha256, md5, verdict = 'malicious', families = [], expires_at }: Statement): Found {
   const active_until = expires_at === undefined ? LAST_DAY : isoTime(expires_at);
@@ -29,7 +28,7 @@ function filterOf(statements: Statement[]): Filter {
   const filter = newFilter();
   expectHashes(filter, 3 * statements.length);
   for (const statement of statements)
-    for (const name of namesOf(statement))
+    for (const name of ownNames(statement))
       ADD[statement.type](filter, statement.type === 'file' ? name.slice(0, KEY_DIGITS) : name);
   return compact(filter);
 }
@@ -38,7 +37,7 @@ function filterOf(statements: Statement[]): Filter {
 export function knownInList(statements: Statement[]): Known {
   const byName = new Map<string, Statement[]>();
   for (const statement of statements)
-    for (const name of namesOf(statement)) if (!byName.get(name)?.push(statement)) byName.set(name, [statement]);
+    for (const name of ownNames(statement)) if (!byName.get(name)?.push(statement)) byName.set(name, [statement]);
   const filter = lazy(() => filterOf(statements));
   const byType = groupBy(statements, ({ type }) => type);
   const valuesOf = (type: SubjectType): string[] => (byType.get(type) ?? []).map(({ value }) => value);
