@@ -1,3 +1,5 @@
+import { setImmediate } from 'node:timers/promises';
+import PQueue from 'p-queue';
 import type { Writable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import type { FormData } from 'undici';
@@ -95,6 +97,9 @@ const MAX_REDIRECTS = 5;
 /** The statuses of a redirect. A request that accepts them follows it itself. */
 export const REDIRECTS = [301, 302, 303, 307, 308];
 
+/** Each response is read in a turn of the event loop of its own. Eight full pages in a row would keep the sinks and the server waiting. */
+const turns = new PQueue({ concurrency: 1 });
+
 /** An HTTP client with retries and rate limits. It sends requests to one origin only, even when it is redirected. */
 export class HttpClient {
   private readonly base: URL;
@@ -131,6 +136,7 @@ export class HttpClient {
       if (response.status >= 400 && ![502, 504].includes(response.status)) await refund?.();
       if (response.status >= 300 && !request.accept?.includes(response.status))
         throw statusFailure(this.settings.service, response);
+      await turns.add(() => setImmediate());
       return this.readResponse(response, read);
     };
     return retry(attempt, {

@@ -3,6 +3,7 @@ import { buffer } from 'node:stream/consumers';
 import { promisify } from 'node:util';
 import zlib from 'node:zlib';
 import { sum } from './collections.js';
+import { free } from './free.js';
 
 const deflate = promisify(zlib.gzip);
 const inflate = promisify(zlib.gunzip);
@@ -21,9 +22,13 @@ export function gzip(data: Buffer | string): Promise<Buffer> {
 const MAX_JOINED_BYTES = 8_000_000;
 
 /** Compresses the parts as one text. */
-export function gzipAll(parts: Buffer[]): Promise<Buffer> {
-  if (sum(parts.map(({ length }) => length)) <= MAX_JOINED_BYTES) return gzip(Buffer.concat(parts));
-  return buffer(Readable.from(parts).pipe(zlib.createGzip(OPTIONS)));
+export async function gzipAll(parts: Buffer[]): Promise<Buffer> {
+  if (sum(parts.map(({ length }) => length)) > MAX_JOINED_BYTES)
+    return buffer(Readable.from(parts).pipe(zlib.createGzip(OPTIONS)));
+  const joined = Buffer.concat(parts);
+  const compressed = await gzip(joined);
+  free([joined]);
+  return compressed;
 }
 
 /** Rejects on a stream that is cut short, and with the code ERR_BUFFER_TOO_LARGE once the output passes `maxBytes`. */

@@ -1,5 +1,6 @@
 import type { Database } from '../backends/database/database.js';
 import { describe, errorCode, Failure } from '../core/failure.js';
+import { free } from '../core/free.js';
 import { deleteAbandonedScratch } from '../core/scratch.js';
 import type { ColumnType } from '../records/columns.js';
 import { deadLetters } from '../records/dead-letter.js';
@@ -27,9 +28,7 @@ const readAs = (type: ColumnType): string => (type === 'json' ? 'JSON' : 'VARCHA
 /** The rows are in the order of their ids, since writers that lock rows in one order do not deadlock. A first copy comes first. */
 function toCsv({ fields }: Kind, lines: Buffer[]): Promise<Buffer> {
   return Spool.of(lines, (spool) =>
-    spool.read(fields, readAs, (source) =>
-      spool.csv(`SELECT * EXCLUDE (ordinality) FROM ${source} ORDER BY event_id, ordinality`),
-    ),
+    spool.csv(`SELECT * EXCLUDE (ordinality) FROM ${spool.source(fields, readAs)} ORDER BY event_id, ordinality`),
   );
 }
 
@@ -43,6 +42,7 @@ export class PostgresSink implements Sink {
     const rows = await toCsv(kind, lines);
     try {
       await copyNew(this.database, `threatweir.${kind.table}`, Object.keys(kind.columns), rows);
+      free([rows]);
     } catch (error) {
       throw blamesRow(error) ? new Failure('unstorable', `Postgres refuses it: ${describe(error)}`, { cause: error }) : error;
     }

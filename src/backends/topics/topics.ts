@@ -39,7 +39,7 @@ export interface Delivery {
   value: Buffer | null;
   key?: Buffer | null;
   headers?: Headers;
-  /** One header as text, which costs less than all of them. */
+  /** The header with this ASCII name, as text. That costs less than all of them. */
   header(name: string): string | undefined;
   timestamp?: string;
   /** Why a batch of messages could not be unpacked. This delivery then stands for all of them, and `value` is the packed batch. */

@@ -1,5 +1,6 @@
 import type { Batch, Consumer, Delivery, Loss } from '../../backends/topics/topics.js';
 import { isFailure } from '../../core/failure.js';
+import { free } from '../../core/free.js';
 import { digest, type Kind } from '../../records/kind.js';
 import { joinLines, toLines } from '../../records/lines.js';
 import { gapPage, rejectPage, type RawPage } from '../../records/page.js';
@@ -37,7 +38,10 @@ export class SinkConsumer {
     this.group = qualify(sink);
     this.batchers = new Map(
       services.catalog.kinds.map((kind) => {
-        const batcher = new Batcher<Buffer>(sink.batching, (lines) => writeOrReject(sink, kind, lines, this.services));
+        const batcher = new Batcher<Buffer>(sink.batching, async (lines) => {
+          await writeOrReject(sink, kind, lines, this.services);
+          free(lines);
+        });
         return [qualify(kind), { kind, isChecked: checkedFor(kind), batcher }];
       }),
     );
@@ -93,7 +97,8 @@ export class SinkConsumer {
     }
     await recordProblems(this.services, batch.topic, rejects);
     const lines = joinLines(values);
-    await batcher.add(lines, { rows: values.length, bytes: lines.length }, committer.commitOf(batch));
+    // It is not awaited here, so that the deliveries are not kept in memory while the batcher is full.
+    return batcher.add(lines, { rows: values.length, bytes: lines.length }, committer.commitOf(batch));
   }
 
   /** Resolves to the message's event as a publisher would have written it, or to the page of its dead letter. */

@@ -21,7 +21,6 @@ const MAX_VALUE_BYTES = MAX_MESSAGE_BYTES - 10_000;
 
 /** Marks a message that was checked against its kind when it was made. It holds a CRC of the kind's name and the value. */
 const CHECK_HEADER = 'checked';
-const checkOf = (kindCrc: number, value: Buffer): string => String(crc32(value, kindCrc));
 
 const transformInThread = inThread<Parameters<typeof transform>[0], Transformed>('pipeline/publishing/messages-thread');
 
@@ -43,7 +42,8 @@ export async function toMessages(parts: KindLines[], objects: Objects): Promise<
     const [kindCrc, first] = [crc32(kind), messages.length];
     for (const value of splitLines(lines)) {
       const key = keys[messages.length - first] ?? '';
-      if (value.length < MAX_VALUE_BYTES) messages.push({ key, value, headers: { [CHECK_HEADER]: checkOf(kindCrc, value) } });
+      if (value.length < MAX_VALUE_BYTES)
+        messages.push({ key, value, headers: { [CHECK_HEADER]: String(crc32(value, kindCrc)) } });
       else messages.push({ key, value: await offload(value, objects) });
     }
   }
@@ -60,7 +60,7 @@ async function offload(value: Buffer, objects: Objects): Promise<string> {
 /** Makes a test of whether a message is just as `toMessages` made it for `kind`. Any other must go through `readMessage`. */
 export function checkedFor({ name }: Kind): (delivery: Delivery) => boolean {
   const kindCrc = crc32(name);
-  return (delivery) => delivery.value !== null && delivery.header(CHECK_HEADER) === checkOf(kindCrc, delivery.value);
+  return (delivery) => delivery.value !== null && Number(delivery.header(CHECK_HEADER) || NaN) === crc32(delivery.value, kindCrc);
 }
 
 /** A message's event, or the reason why it holds none. */

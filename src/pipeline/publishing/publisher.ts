@@ -3,6 +3,7 @@ import { MAX_MESSAGE_BYTES } from '../../backends/topics/topics.js';
 import type { Catalog } from '../../config/catalog.js';
 import { chunks, groupBy, mapConcurrently, sum } from '../../core/collections.js';
 import { isFailure } from '../../core/failure.js';
+import { free } from '../../core/free.js';
 import type { Log } from '../../core/log.js';
 import { DAY } from '../../core/time.js';
 import { badFields } from '../../records/bad-field.js';
@@ -108,6 +109,7 @@ export class Publisher {
           const count = await this.send({ key, set, transformed });
           // The sink makes a dead letter of an event that Postgres refuses, and stores the others.
           if (until === 'store') await retryBackend('Storing events', () => this.store(transformed)).catch(unlessUnstorable);
+          free(transformed.splice(0).flatMap(({ parts }) => parts.map(({ lines }) => lines)));
           return count;
         } finally {
           this.inFlight.delete(key);

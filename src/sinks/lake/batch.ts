@@ -40,10 +40,8 @@ export class LakeBatch {
       // A text column that dates an event holds a month.
       const date = kind.columns[kind.datedBy]?.type === 'text' ? `${dated} || '-01'` : dated;
       const day = `coalesce((${date})::DATE, observed_at::DATE)`;
-      const readAs = (type: ColumnType): string => READ_AS[type];
-      await spool.read(kind.fields, readAs, (source) =>
-        spool.query(`CREATE TEMP TABLE batch AS SELECT *, ${day} AS dt, false AS is_held FROM ${source}`),
-      );
+      const source = spool.source(kind.fields, (type) => READ_AS[type]);
+      await spool.query(`CREATE TEMP TABLE batch AS SELECT *, ${day} AS dt, false AS is_held FROM ${source}`);
       await spool.query('DELETE FROM batch WHERE ordinality NOT IN (SELECT min(ordinality) FROM batch GROUP BY event_id)');
       return work(new LakeBatch(kind, spool));
     });

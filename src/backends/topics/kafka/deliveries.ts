@@ -5,6 +5,10 @@ import type { Delivery } from '../topics.js';
 
 const LOG_APPEND_TIME_FLAG = 0x08;
 
+function cutShort(): never {
+  throw new RangeError('A record batch is cut short');
+}
+
 class Reader {
   constructor(
     readonly bytes: Buffer,
@@ -14,7 +18,7 @@ class Reader {
   varint(): number {
     let value = 0;
     for (let scale = 1, byte = 0x80; byte >= 0x80; scale *= 0x80) {
-      byte = this.bytes.readUInt8(this.at++);
+      byte = this.bytes[this.at++] ?? cutShort();
       value += (byte & 0x7f) * scale;
     }
     return value % 2 === 0 ? value / 2 : -(value + 1) / 2;
@@ -29,6 +33,15 @@ class Reader {
   text(): string {
     const length = this.varint();
     return length < 0 ? '' : this.bytes.toString('utf8', this.at, (this.at += length));
+  }
+
+  /** Whether the next field is this ASCII text. It makes no string. */
+  fieldIs(text: string): boolean {
+    const length = this.varint();
+    let same = 0;
+    while (same < length && this.bytes[this.at + same] === text.charCodeAt(same)) same++;
+    this.at += Math.max(0, length);
+    return same === length && length === text.length;
   }
 
   skipField(): this {
@@ -83,7 +96,7 @@ class KafkaDelivery implements Delivery {
   header(name: string): string | undefined {
     const reader = new Reader(this.batch, this.headersAt);
     for (let left = reader.varint(); left > 0; left--) {
-      if (reader.text() === name) return reader.text();
+      if (reader.fieldIs(name)) return reader.text();
       reader.skipField();
     }
     return undefined;
