@@ -4,7 +4,7 @@ import { spawnSync } from 'node:child_process';
 import { chmodSync, cpSync, readdirSync, rmSync, statSync } from 'node:fs';
 
 const MAIN = 'dist/cli/main.js';
-const INPUTS = ['src', 'tsconfig.json', 'package-lock.json', 'scripts/bundle.js'];
+const INPUTS = ['src', 'tsconfig.json', 'package-lock.json', 'scripts/spreads.js', 'scripts/bundle.js'];
 const quick = process.argv.includes('--quick');
 
 // Unlike the modification time, the change time cannot be carried over from elsewhere by a copy or a move.
@@ -25,5 +25,7 @@ if (!quick || !isUpToDate()) {
   if (status !== 0) process.exit(1);
   cpSync('src/console', 'dist/console', { recursive: true, filter: (path) => !path.endsWith('.ts') });
   await import('./bundle.js');
+  // The bundler would undo this.
+  await import('./spreads.js');
   chmodSync(MAIN, 0o755);
 }

@@ -107,7 +107,6 @@ export function readFiles(task: TaskColumns, report: Json[], lenient = false): {
       continue;
     }
     const described = describeFile(data, position);
-    // The literal must not begin with a spread, because V8 is very slow to add fields to such an object.
     const file = { file_key: '', ...task, ...described };
     if (dropped.length > 0) mended.push(file);
     else assignKey(file);

@@ -22,8 +22,11 @@ export interface Objects {
   putFile(key: string, path: string): Promise<void>;
   /** Like `get`, into a local file. Resolves to whether the object exists. */
   getFile(key: string, path: string): Promise<boolean>;
-  /** The objects below a folder, which ends in `/`, in the order of their keys. With `after`, only those whose keys are greater. */
-  list(folder: string, after?: string): AsyncIterable<StoredObject>;
+  /**
+   * The objects below a folder, which ends in `/`, in the order of their keys. With `after`, only those whose keys are greater.
+   * A caller that wants only the first few says so with `pageSize`.
+   */
+  list(folder: string, after?: string, pageSize?: number): AsyncIterable<StoredObject>;
   /** Succeeds even if the object does not exist. */
   delete(key: string): Promise<void>;
   /**
@@ -44,6 +47,6 @@ export async function listAll(objects: Objects, folder: string): Promise<StoredO
 
 /** The key of the first object that `list` would give, or nothing if there is none. */
 export async function firstKey(objects: Objects, folder: string, after?: string): Promise<string | undefined> {
-  for await (const { key } of objects.list(folder, after)) return key;
+  for await (const { key } of objects.list(folder, after, 1)) return key;
   return undefined;
 }

@@ -127,12 +127,12 @@ export class S3Objects implements Objects {
     }
   }
 
-  async *list(folder: string, after?: string): AsyncIterable<StoredObject> {
+  async *list(folder: string, after?: string, MaxKeys?: number): AsyncIterable<StoredObject> {
     const { bucket: Bucket, prefix } = this.options;
     let ContinuationToken: string | undefined;
     do {
       const StartAfter = after && prefix + after;
-      const command = new ListObjectsV2Command({ Bucket, Prefix: prefix + folder, StartAfter, ContinuationToken });
+      const command = new ListObjectsV2Command({ Bucket, Prefix: prefix + folder, StartAfter, ContinuationToken, MaxKeys });
       const page = await this.client.send(command).catch(this.throwFailure);
       for (const { Key = '', Size = 0 } of page.Contents ?? []) yield { key: Key.slice(prefix.length), bytes: Size };
       ContinuationToken = page.NextContinuationToken;

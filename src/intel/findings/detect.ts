@@ -37,14 +37,15 @@ export function isNewFinding(row: string): string {
 
 const PASSED = `FROM threatweir.file_sightings WHERE is_private AND verdict NOT ${IS_BAD}`;
 
-/** Whether a Worker has ever let a file pass. */
+/** Whether a Worker has ever let a file pass. Most files pass, so a sequential scan ends at once: do not forbid that. */
 export async function mayHaveFindings(sql: Sql): Promise<boolean> {
-  return (await sql.query(`SELECT ${PASSED} LIMIT 1`)).length > 0;
+  const passed = `SELECT FROM threatweir.worker_file_snapshots WHERE verdict NOT ${IS_BAD} UNION ALL
+    (SELECT FROM threatweir.retired_sightings WHERE type = 'file' AND is_private AND verdict NOT ${IS_BAD} ORDER BY subject LIMIT 1) LIMIT 1`;
+  return (await sql.query(passed)).length > 0;
 }
 
 /** The files that have changed between two of the store's numbers, are bad now, and may have been let pass. Nearly all of a feed's were not. */
 export async function readSuspects(sql: Sql, after: number, upTo: number, active_for: number): Promise<Found[]> {
-  if (!(await mayHaveFindings(sql))) return [];
   const rows = await sql.query<{ value: string }>(
     `WITH hashes AS MATERIALIZED (
        SELECT value, hash FROM threatweir.indicator_store, unnest(ARRAY[value, (${factsFor(true)}).sha256, (${factsFor(true)}).md5]) AS hash

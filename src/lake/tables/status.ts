@@ -1,10 +1,10 @@
 // What `lake status` shows. It reads the object store, and does not go by what the committer has noted.
 import type { StoredObject } from '../../backends/objects/objects.js';
-import { sum } from '../../core/collections.js';
+import { mapConcurrently, sum } from '../../core/collections.js';
 import { describe } from '../../core/failure.js';
 import type { Services } from '../../pipeline/services.js';
 import type { Kind } from '../../records/kind.js';
-import { DamagedTable, Table } from '../../sinks/lake/iceberg/table.js';
+import { DamagedTable, OBJECTS_AT_ONCE, Table } from '../../sinks/lake/iceberg/table.js';
 import { ParquetFile } from '../../sinks/lake/parquet.js';
 import { findLoss } from './losses.js';
 import { judgeTable, Schedule, type TableRow } from './schedule.js';
@@ -71,7 +71,5 @@ async function statusOf({ backends, config }: Services, kind: Kind, row: TableRo
 
 export async function readTableStatus(services: Services): Promise<TableStatus[]> {
   const rows = await new Schedule(services).tables();
-  const all: TableStatus[] = [];
-  for (const [index, kind] of services.catalog.kinds.entries()) all.push(await statusOf(services, kind, rows[index] as TableRow));
-  return all;
+  return mapConcurrently(services.catalog.kinds.entries(), OBJECTS_AT_ONCE, ([index, kind]) => statusOf(services, kind, rows[index] as TableRow));
 }
