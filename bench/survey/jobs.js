@@ -59,10 +59,12 @@ export const ROUTES = {
       '/iceberg/v1/config',
       '/iceberg/v1/namespaces/threatweir/tables/detections',
     ],
-    ...[TAXII, `${TAXII}/files/objects?limit=100`, `${TAXII}/files/manifest?limit=100`, '/v1/export/csv?limit=100'],
+    ...[TAXII, `${TAXII}/files/objects?limit=100`, `${TAXII}/files/manifest?limit=100`],
   ],
   whole: [
     '/v1/export/csv',
+    // Its headers count what the whole list would lack.
+    '/v1/export/csv?limit=100',
     '/v1/export/edl?type=ip',
     '/v1/misp/manifest.json',
     '/v1/misp/hashes.csv',
