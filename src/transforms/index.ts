@@ -47,3 +47,6 @@ export const TRANSFORMS: Transforms = {
     { reason: context.reason as string, payload: body.toString(), identity: context.identity as string },
   ],
 };
+
+/** Functions cannot be sent to a thread, so threads have only the built-in transforms. */
+export const threadsHave = (transforms: Transforms): boolean => transforms === TRANSFORMS;

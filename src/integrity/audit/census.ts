@@ -9,7 +9,7 @@ import type { Kind } from '../../records/kind.js';
 import { sizeOf } from '../../records/page.js';
 import { SINK_NAMES } from '../../sinks/index.js';
 import { rootOf } from '../../sinks/lake/layout.js';
-import { TRANSFORMS } from '../../transforms/index.js';
+import { threadsHave } from '../../transforms/index.js';
 import { keysToReread, mayGainEvents, rawKeyOfDeadLetter } from '../reread.js';
 import copiesOfPages, { type ArchivedCopies, type ArchivedPages } from './archive-thread.js';
 import { checkTables } from './check-tables.js';
@@ -105,8 +105,7 @@ export async function takeCensus(services: Services, slice: Slice, copies: Spill
       for (const pages of chunks(set.pages, LARGE_BODY_BYTES, ({ body }) => body.length)) {
         const [part, size] = [{ set: { ...set, pages }, key, first, retentions }, sizeOf({ pages })];
         bytes += size;
-        // Functions cannot be sent to a thread, so the thread has only the built-in transforms.
-        const useThread = (size > LARGE_BODY_BYTES || bytes > BYTES_BEFORE_A_THREAD) && catalog.transforms === TRANSFORMS;
+        const useThread = (size > LARGE_BODY_BYTES || bytes > BYTES_BEFORE_A_THREAD) && threadsHave(catalog.transforms);
         for (const found of useThread
           ? await copiesInThread(part)
           : await setImmediate(copiesOfPages(part, catalog.transforms))) {

@@ -63,7 +63,9 @@ export async function recordFindings(services: Services): Promise<boolean> {
   );
   // A database that was restored may lack findings that the archive has. They would be made again, under new cursors.
   if (!range || (await isRestoring(database))) return false;
-  const suspects = (await mayHaveFindings(database)) ? await withoutSeqScan(database, (sql) => readSuspects(sql, range.after, range.upTo, config.intel.active_for)) : [];
+  const suspects = (await mayHaveFindings(database))
+    ? await withoutSeqScan(database, (sql) => readSuspects(sql, range.after, range.upTo, config.intel.active_for))
+    : [];
   for (let retired: RetiredAnalysis[] = [], after = ''; suspects.length > 0;) {
     const events = await readRetired(services, retired);
     const found = await withoutSeqScan(database, (sql) => withRetired(sql, events, () => detectFindings(sql, suspects)));

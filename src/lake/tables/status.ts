@@ -71,5 +71,7 @@ async function statusOf({ backends, config }: Services, kind: Kind, row: TableRo
 
 export async function readTableStatus(services: Services): Promise<TableStatus[]> {
   const rows = await new Schedule(services).tables();
-  return mapConcurrently(services.catalog.kinds.entries(), OBJECTS_AT_ONCE, ([index, kind]) => statusOf(services, kind, rows[index] as TableRow));
+  return mapConcurrently(services.catalog.kinds.entries(), OBJECTS_AT_ONCE, ([index, kind]) =>
+    statusOf(services, kind, rows[index] as TableRow),
+  );
 }

@@ -56,7 +56,7 @@ export class DateUpdate {
   /** Resolves to the table as it is then, and to the outcome of each date that it got to. */
   async run(dates: DueDate[], merges: boolean): Promise<{ table: Table; outcomes: DateOutcome[] }> {
     const { objects, kind } = this.table;
-    const partial = await isPartial(objects, kind);
+    const partial = dates.length > 0 && (await isPartial(objects, kind));
     const all = await mapConcurrently(dates, OBJECTS_AT_ONCE, (due) => this.plan(due, partial));
     const plans = all.filter(({ state }) => merges || !state.isBroken);
     for (const plan of plans) if (!(await this.isSafeToDelete(plan))) [plan.state.isBroken, plan.mergeIn] = [true, 0];

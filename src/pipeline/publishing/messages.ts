@@ -11,7 +11,7 @@ import { digest, type Event, type Kind } from '../../records/kind.js';
 import { splitLines } from '../../records/lines.js';
 import { sizeOf, type PageSet } from '../../records/page.js';
 import type { KindEvent } from '../../transforms/events.js';
-import { TRANSFORMS } from '../../transforms/index.js';
+import { threadsHave } from '../../transforms/index.js';
 import transform, { type KindLines, type Transformed } from './messages-thread.js';
 
 const OVERFLOW_KEY = /^overflow\/[0-9a-f]{32}\.json\.gz$/;
@@ -27,8 +27,7 @@ const transformInThread = inThread<Parameters<typeof transform>[0], Transformed>
 /** The events of pages that are archived under `key`, from the index `first` on. */
 export async function transformPages(set: PageSet, key: string, { transforms }: Catalog, first = 0): Promise<Transformed> {
   const unparsed = set.pages.filter(({ parsed }) => parsed === undefined);
-  // Functions cannot be sent to a thread, so the thread has only the built-in transforms.
-  const useThread = sizeOf({ pages: unparsed }) > LARGE_BODY_BYTES && transforms === TRANSFORMS;
+  const useThread = sizeOf({ pages: unparsed }) > LARGE_BODY_BYTES && threadsHave(transforms);
   const { parts, bugs } = useThread ? await transformInThread({ set, key, first }) : transform({ set, key, first }, transforms);
   // A poll's generator holds its last step while it waits, and a parse that lives so long is costly to collect.
   for (const page of set.pages) page.parsed = undefined;
