@@ -8,7 +8,8 @@ for (const name of readdirSync('dist', { recursive: true })) {
   const code = readFileSync(`dist/${name}`, 'utf8');
   if (!/\{\s*(\.\.\.|\/)/.test(code)) continue;
   const cuts = [0];
-  const ObjectExpression = ({ properties: [first, second] }) => second && first.type === 'SpreadElement' && cuts.push(first.start);
+  const ObjectExpression = ({ properties: [first, second] }) =>
+    second && first.type === 'SpreadElement' && cuts.push(first.start);
   new Visitor({ ObjectExpression }).visit(parseSync(name, code).program);
   writeFileSync(`dist/${name}`, cuts.map((cut, index) => code.slice(cut, cuts[index + 1])).join('...null, '));
 }

@@ -16,7 +16,7 @@ const selectAt = async (url) => (await openAt(url)).query('SELECT 1 AS one');
 const refusal = (code, remedy) => ({ code, retryable: false, details: { remedy: expect.stringContaining(remedy) } });
 
 async function deployFeed() {
-  const deployment = await deploy({ family_feed: { families: ['Examplebot'] } }, { kafka: undefined });
+  const deployment = await deploy({ family_feed: { families: ['Examplebot'] } }, { kafka: undefined, blank: true });
   deployment.feeds.family('Examplebot').add(deployment.now - 100, { count: 3 });
   return deployment;
 }
@@ -82,7 +82,7 @@ test('beyond loopback a login takes TLS, unless the address says otherwise', asy
 });
 
 test('through PgBouncer in transaction mode no setting leaks, in either direction', async () => {
-  const url = await pgBouncer((await freshDatabase()).postgres.url, { size: 1 });
+  const url = await pgBouncer((await freshDatabase({ blank: true })).postgres.url, { size: 1 });
   const [database, other] = [await openAt(url), await otherClient(url)];
   // The settings of PL/pgSQL appear once it is loaded.
   const SETTINGS = "SELECT pg_backend_pid(), name, setting FROM pg_settings WHERE name !~ '^plpgsql' ORDER BY name";

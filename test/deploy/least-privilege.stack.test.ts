@@ -70,6 +70,7 @@ test("the pipeline runs with only the examples' grants and ACLs, by OAUTHBEARER,
   };
   const deployment = await deployFamily({
     ...often,
+    blank: true,
     sources,
     workers: 1,
     retention: '100d',

@@ -35,7 +35,7 @@ test.each([
 });
 
 test('run waits for a database that is down when it starts', async () => {
-  const deployment = await deploy({});
+  const deployment = await deploy({}, { blank: true });
   const line = await switchedLine(deployment.config.postgres.url);
   deployment.config.postgres = { url: line.url };
   line.down();

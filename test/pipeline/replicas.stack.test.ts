@@ -14,7 +14,7 @@ test(
   async () => {
     const families = Array.from({ length: 9 }, (_, index) => `Family${index}`);
     const sources = { family_feed: { families, start: '10d', concurrency: 2, schedule: YEARLY } };
-    const deployment = await deploy(sources, { cloud: { rate_limits: { feed: 5 } }, lake: { flush_age: '2s' } });
+    const deployment = await deploy(sources, { blank: true, cloud: { rate_limits: { feed: 5 } }, lake: { flush_age: '2s' } });
     const { feeds, now, cloud, sql, rows, expectDetections } = deployment;
     for (const family of families) feeds.family(family).scatter(8000, now - 9 * DAY, now - 100);
     const [killed, frozen, survivor] = await Promise.all([1, 2, 3].map(() => deployment.spawnRun()));

@@ -54,8 +54,8 @@ export function s3Client() {
 }
 
 /**
- * The config of an empty database. An embedded one is migrated and open already. With `own` it is closed, so that the first
- * process to use it becomes its owner. With `blank` it does not exist yet, and its first use takes seconds.
+ * The config of an empty, migrated database. An embedded one is open already. With `own` it is closed, so that the first
+ * process to use it becomes its owner. With `blank` it has no tables yet.
  */
 export async function freshDatabase({ blank = false, own = false } = {}) {
   const data_dir = temporaryDirectory();
@@ -65,7 +65,7 @@ export async function freshDatabase({ blank = false, own = false } = {}) {
     return { data_dir };
   }
   const name = uniqueName();
-  await asAdministrator(`CREATE DATABASE ${name}`);
+  await asAdministrator(`CREATE DATABASE ${name} TEMPLATE ${(!blank && inject('template')) || 'template1'}`);
   onTestFinished(() => asAdministrator(`DROP DATABASE IF EXISTS ${name} WITH (FORCE)`));
   return { data_dir, postgres: { url: stack.DATABASE_URL.replace(/\w+$/, name) } };
 }
@@ -84,7 +84,7 @@ export async function freshBackends(options) {
   return {
     ...database,
     takeover: '4s',
-    kafka: { brokers: [stack.KAFKA_BROKER], topic_prefix: name, partitions: 3 },
+    kafka: { brokers: [stack.KAFKA_BROKER], topic_prefix: name, partitions: 2 },
     s3: {
       bucket: name,
       prefix: 'intel',

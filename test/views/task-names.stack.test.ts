@@ -22,7 +22,7 @@ test('two names of a task that two writers store at once are joined', async () =
 });
 
 test('the migration joins the names of a task that is stored already', async () => {
-  const client = new pg.Client((await freshDatabase()).postgres.url);
+  const client = new pg.Client((await freshDatabase({ blank: true })).postgres.url);
   await client.connect();
   onTestFinished(() => client.end());
   await client.query('CREATE SCHEMA threatweir CREATE TABLE migrations (name text, checksum text); SET search_path = threatweir');

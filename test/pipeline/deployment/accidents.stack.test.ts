@@ -216,7 +216,7 @@ test('an archive that is moved to another prefix is the same deployment once tha
 
 test('a new database beside the old archive and topics is filled before anything is polled', async () => {
   const deployment = await deployed();
-  Object.assign(deployment.config.postgres, (await freshDatabase()).postgres);
+  Object.assign(deployment.config.postgres, (await freshDatabase({ blank: true })).postgres);
   deployment.arrive();
   expect(await deployment.runOnce()).toMatchObject([{ source: 'family_feed', records: 100 }]);
   await deployment.expectComplete();

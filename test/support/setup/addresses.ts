@@ -1,6 +1,8 @@
 import { execFileSync } from 'node:child_process';
 import { parseEnv } from 'node:util';
 
+export const readAddresses = () => parseEnv(execFileSync('bash', ['scripts/stack.sh', 'env'], { encoding: 'utf8' }));
+
 export default function setup(project) {
-  project.provide('stack', parseEnv(execFileSync('bash', ['scripts/stack.sh', 'env'], { encoding: 'utf8' })));
+  project.provide('stack', readAddresses());
 }
