@@ -17,3 +17,6 @@ CREATE TABLE threatweir.replay_progress (
   PRIMARY KEY (scope, name)
 );
 CALL threatweir.fence('replay_progress');
+
+-- The audit finds the rows of a slice of time by this index, as in every other table of events.
+CREATE INDEX ON threatweir.billing_entries USING brin (observed_at) WITH (autosummarize = on);

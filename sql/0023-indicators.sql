@@ -8,7 +8,7 @@ CREATE TYPE threatweir.facts AS (
 );
 CREATE TYPE threatweir.assessment AS (value text, facts threatweir.facts, allowed text, has_private boolean, is_indicator boolean);
 
--- A row for each indicator, which is never deleted. src/intel/store/writer.ts is its one writer.
+-- A row for each indicator, which is never deleted. src/intel/store/writer.ts keeps it up to date.
 CREATE TABLE threatweir.indicator_store (
   id uuid NOT NULL,
   -- The number of its last change. Numbers follow the time in Unix milliseconds, and rise in the order of commits.

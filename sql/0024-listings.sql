@@ -33,6 +33,7 @@ CREATE INDEX ON threatweir.listings USING hash (value) WHERE type = 'url' AND ac
 CREATE INDEX ON threatweir.listings ((CASE WHEN type <> 'url' THEN value END COLLATE "C"));
 CREATE INDEX ON threatweir.listings USING hash (value) WHERE action IN ('allow', 'disallow');
 CREATE INDEX ON threatweir.listings (action) WHERE action LIKE 'allow';
+CREATE INDEX ON threatweir.listings USING brin (observed_at) WITH (autosummarize = on);
 CREATE INDEX ON threatweir.listings (sha256) WHERE sha256 IS NOT NULL;
 CREATE INDEX ON threatweir.listings (md5) WHERE md5 IS NOT NULL;
 CREATE INDEX ON threatweir.listings (host) WHERE host IS NOT NULL;

@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { KINDS } from '../../src/records/index.js';
 import { POSTGRES } from '../../src/views/dialects.js';
 import { VIEWS } from '../../src/views/index.js';
 import { freshDatabase, openMigrated } from '../support/backends.js';
@@ -8,6 +9,12 @@ test('every table refuses the writes of an older release', async () => {
   const unfenced = await database.query(`SELECT tablename FROM pg_tables WHERE schemaname = 'threatweir' AND NOT EXISTS (
     SELECT FROM pg_trigger WHERE tgname = 'refuse_older_release' AND tgrelid = format('threatweir.%I', tablename)::regclass)`);
   expect(unfenced, 'Call threatweir.fence for each new table').toEqual([{ tablename: 'migrations' }]);
+});
+
+test("every kind's table has the index by which the audit finds a slice of time", async () => {
+  const { database } = await openMigrated(await freshDatabase());
+  const indexed = await database.query("SELECT tablename FROM pg_indexes WHERE indexdef LIKE '%USING brin (observed_at)%'");
+  expect(KINDS.map(({ table }) => table).filter((table) => !indexed.some(({ tablename }) => tablename === table))).toEqual([]);
 });
 
 test('the migrations give Postgres exactly the views that are declared', async () => {
