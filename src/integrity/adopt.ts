@@ -1,7 +1,7 @@
 // Makes backends that refuse each other into one deployment, on the operator's command.
 import { randomUUID } from 'node:crypto';
 import { migrate } from '../backends/database/migrate.js';
-import { Failure, isFailure } from '../core/failure.js';
+import { isFailure, type Failure } from '../core/failure.js';
 import { notACopy } from '../pipeline/deployment/refusals.js';
 import type { Serial } from '../pipeline/deployment/serials.js';
 import { prepareBackends } from '../pipeline/prepare.js';
@@ -28,16 +28,21 @@ export async function adoptMove({ backends, lease, catalog }: Services): Promise
   await lease.takeOver();
 }
 
+/** Rejects if any of these backends is the original's own. */
+export async function requireCopy({ config, lease, positions }: Services): Promise<void> {
+  await lease.requireCopy();
+  // The embedded topics were copied with the database. Kafka's are the original's, if they have a label.
+  const [topic] = [...(await positions.readLabels())].find(([, label]) => config.kafka && label) ?? [];
+  if (topic) throw notACopy(`The topic ${topic}`, 'a kafka.topic_prefix');
+}
+
 /**
  * Makes these backends a deployment of their own, which may write to none of the original's outputs. The lease is written last, so
  * if this is cut short, the backends are still refused and it can be run again.
  */
 export async function adoptCopy(services: Services): Promise<void> {
-  const { config, deployment, lease, positions } = services;
-  await lease.requireCopy();
-  // The embedded topics were copied with the database. Kafka's are the original's, if they have a label.
-  const [topic] = [...(await positions.readLabels())].find(([, label]) => config.kafka && label) ?? [];
-  if (topic) throw notACopy(`The topic ${topic}`, 'a kafka.topic_prefix');
+  const { deployment, lease, positions } = services;
+  await requireCopy(services);
   const barred = await lease.knownOutputs();
   const original = await deployment.serials.latest();
   const serial = { id: randomUUID(), number: original?.number ?? 0 };
@@ -66,9 +71,7 @@ async function succeed({ backends, deployment }: Services, { id, number }: Seria
 /** Takes the object store as it is, and ties the database and the topics to it. What may be lost goes on record as a gap. */
 export async function adoptLoss(services: Services, refusal: Failure): Promise<void> {
   const { backends, deployment, lease, positions, recorder } = services;
-  if (!(await deployment.serials.latest())) await deployment.serials.begin();
-  const serial = await deployment.serials.latest();
-  if (!serial) throw new Failure('unavailable', `An object that was just written to ${deployment.archive} is not listed there`);
+  const serial = (await deployment.serials.latest()) ?? (await deployment.serials.begin());
   if (serial.number === 0) await succeed(services, serial);
   await backends.database.query('UPDATE threatweir.deployments SET stored_serial = 0 WHERE id = $1', [serial.id]);
   await positions.clearLabels();

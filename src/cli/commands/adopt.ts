@@ -1,8 +1,8 @@
 import { Option, type Command } from 'commander';
 import { migrate } from '../../backends/database/migrate.js';
 import { explain } from '../../core/failure.js';
-import { adoptCopy, adoptLoss, adoptMove, refusalOf } from '../../integrity/adopt.js';
-import { findDisagreements } from '../../pipeline/deployment/agreement.js';
+import { adoptCopy, adoptLoss, adoptMove, refusalOf, requireCopy } from '../../integrity/adopt.js';
+import { findDisagreements, isUpgradeDue } from '../../pipeline/deployment/agreement.js';
 import type { Services } from '../../pipeline/services.js';
 import { deleteOwnToken } from '../../server/own-token.js';
 import type { Cli } from '../cli.js';
@@ -41,6 +41,8 @@ async function settlePlace(cli: Cli, services: Services, options: AdoptOptions):
 }
 
 async function adopt(cli: Cli, services: Services, options: AdoptOptions): Promise<void> {
+  if (!options.moved && (await isUpgradeDue(services)))
+    await (options.copy ? requireCopy(services) : services.lease.verify(true));
   await migrate(services.backends.database, schemaOf(services.catalog.kinds));
   const hasChanged = await settlePlace(cli, services, options);
   const refusal = await refusalOf(findDisagreements(services));

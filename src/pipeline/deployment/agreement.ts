@@ -1,7 +1,6 @@
 // Checks that the database, the topics and the object store are the ones that last worked together, and as they were left.
 import { pendingMigrations } from '../../backends/database/migrate.js';
 import { firstKey } from '../../backends/objects/objects.js';
-import { Failure } from '../../core/failure.js';
 import type { Services } from '../services.js';
 import { ownerOf } from './positions.js';
 import { foreignTopic, newArchive, OWN_TOPICS } from './refusals.js';
@@ -50,11 +49,15 @@ async function survey(services: Services): Promise<Survey> {
   return { id, hasArchive, hasTopics: labels.size > 0, hasHistory: history.length > 0 };
 }
 
-/** Rejects if a database that is due to be migrated is another deployment's, since the migration would lock that one out. */
-export async function checkBeforeUpgrade(services: Services): Promise<void> {
-  const { database } = services.backends;
+/** Whether a deployment of an earlier release may be using the database. A migration would lock that one out. */
+export async function isUpgradeDue({ backends: { database } }: Services): Promise<boolean> {
   const [known] = await database.query("SELECT WHERE to_regclass('threatweir.deployments') IS NOT NULL");
-  if (!known || (await pendingMigrations(database, {})).length === 0) return;
+  return !!known && (await pendingMigrations(database, {})).length > 0;
+}
+
+/** Rejects if a database that is due to be migrated is another deployment's. */
+export async function checkBeforeUpgrade(services: Services): Promise<void> {
+  if (!(await isUpgradeDue(services))) return;
   await services.lease.verify(true);
   await survey(services);
 }
@@ -64,9 +67,7 @@ export async function joinDeployment(services: Services): Promise<void> {
   const { deployment, positions, lease } = services;
   await lease.verify(true);
   const { id: storedId, hasArchive, hasTopics, hasHistory } = await survey(services);
-  if (!storedId) await deployment.serials.begin();
-  const id = storedId ?? (await deployment.serials.latest())?.id;
-  if (!id) throw new Failure('unavailable', `An object that was just written to ${deployment.archive} is not listed there`);
+  const id = storedId ?? (await deployment.serials.begin()).id;
   await deployment.join(id, (scope) => !hasArchive || (scope === '' && hasHistory && hasTopics));
   await lease.renew();
   await positions.reconcile(id);

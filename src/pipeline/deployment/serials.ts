@@ -31,9 +31,13 @@ export class Serials {
     }
   }
 
-  /** Gives the store a new id, unless another process is first. */
-  async begin(): Promise<void> {
+  /** Gives the store a new id, unless another process is first. Resolves to the serial that the store has then. */
+  async begin(): Promise<Serial> {
     await this.objects.create(keyOf(0), Buffer.from(JSON.stringify({ id: randomUUID() })));
+    const serial = await this.latest();
+    if (!serial)
+      throw new Failure('unavailable', `An object that was just written to ${this.objects.location} is not listed there`);
+    return serial;
   }
 
   /** Stores a serial, and deletes all but the last few of those that `latest` has seen. */

@@ -153,7 +153,7 @@ test('a month is not billed again under another account name, or against another
 });
 
 test('staging on this version harms no production that is still on the last release', async () => {
-  const { config, arrive, sql } = await deployFamily();
+  const { config, arrive, sql } = await deployFamily({ blank: true });
   const production = installation(config, await buildRelease(RELEASES.at(-1)));
   arrive(5);
   await production.output('run', '--once');
@@ -169,6 +169,9 @@ test('staging on this version harms no production that is still on the last rele
     { postgres: dump, s3: empty.s3, kafka: own.kafka, cloud: { ...config.cloud, username: 'another' } },
   ])
     await staging({ config }, kept).expectRefusal(['run', '--once'], 'adopt --copy');
+  await staging({ config }, { kafka: own.kafka }).expectRefusal(['adopt', '--copy'], 'object store of its own');
+  await staging({ config }, { s3: own.s3 }).expectRefusal(['adopt', '--copy'], 'kafka.topic_prefix');
+  await staging({ config }, { s3: own.s3, kafka: own.kafka }).expectRefusal(['adopt', '--yes'], 'adopt --copy');
   expect(await sql('SELECT name FROM migrations')).toEqual(migrations);
   await production.output('run', '--once');
   await staging({ config }, {}).output('run', '--once');
