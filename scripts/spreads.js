@@ -10,6 +10,9 @@ for (const name of readdirSync('dist', { recursive: true })) {
   const cuts = [0];
   const ObjectExpression = ({ properties: [first, second] }) =>
     second && first.type === 'SpreadElement' && cuts.push(first.start);
-  new Visitor({ ObjectExpression }).visit(parseSync(name, code).program);
+  const { program, errors } = parseSync(name, code);
+  if (errors.length > 0) throw new Error(`dist/${name} cannot be parsed: ${errors[0].message}`);
+  new Visitor({ ObjectExpression }).visit(program);
+  cuts.sort((a, b) => a - b);
   writeFileSync(`dist/${name}`, cuts.map((cut, index) => code.slice(cut, cuts[index + 1])).join('...null, '));
 }

@@ -30,7 +30,7 @@ export const intelOptions = z.strictObject({
     .duration('1s', '29d')
     .prefault('7d')
     .describe('How often each is sent to that topic and to Elasticsearch again, with a new @timestamp.'),
-  publish_private: option.flag.prefault(false).describe("Put your Workers' findings in TAXII, the MISP feed and that topic too."),
+  publish_private: option.flag.prefault(false).describe('Put private indicators in TAXII, the MISP feed and that topic too.'),
   enrich: z
     .array(enrichment)
     .max(100)

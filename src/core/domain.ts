@@ -24,3 +24,6 @@ export function hasRealSuffix(domain: string): boolean {
 export function isPublicSuffix(domain: string, orHoster: boolean): boolean {
   return tldts().getPublicSuffix(domain, { extractHostname: false, allowPrivateDomains: orHoster }) === domain;
 }
+
+/** The endings of files' names that are top-level domains too. */
+export const FILE_ENDING = /\.(?:zip|mov|py|sh|pl|pm|rs|md|so|ps|cab|one|pub|app|run|java)$/i;

@@ -48,8 +48,10 @@ export function whyNeverSeen(url: string): string | undefined {
   return DOTTED_HOST.test(url) ? undefined : 'Its host is not a name with a dot, or an address';
 }
 
-/** Normalises a URL as it is stored. Postgres can hold neither NUL nor an unpaired surrogate, so those are replaced. */
-const storedUrl = (text: string): ReturnType<typeof normaliseUrl> => normaliseUrl(text.replace(/\0|\p{Cs}/gu, '\ufffd'));
+/** Postgres can hold neither NUL nor an unpaired surrogate, so those are replaced. */
+export const storedText = (text: string): string => text.replace(/\0|\p{Cs}/gu, '\ufffd');
+
+const storedUrl = (text: string): ReturnType<typeof normaliseUrl> => normaliseUrl(storedText(text));
 
 function withoutScheme(text: string): Value | undefined {
   const address = /^[^/]*[.:x]/i.test(text) && readAddress(text.replace(/^\/\//, ''));

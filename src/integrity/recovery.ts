@@ -4,15 +4,13 @@ import { pause } from '../core/retry.js';
 import { isoTime } from '../core/time.js';
 import { auditedUntil } from '../pipeline/deployment/audit-progress.js';
 import type { Replay } from '../pipeline/deployment/replays.js';
-import { startJob, withLease, type Job } from '../pipeline/job.js';
+import { HELD_LEASE_POLL_MS, startJob, withLease, type Job } from '../pipeline/job.js';
 import { WRITER_CLOCK_LAG } from '../pipeline/publishing/archive.js';
 import { LOST_SIGHTINGS } from '../pipeline/retention.js';
 import type { Services } from '../pipeline/services.js';
 import { gaps } from '../records/gap.js';
 import { AUDIT_SOURCE } from './audit/differences.js';
 import { readRequests, replay } from './replay.js';
-
-const HELD_LEASE_POLL_MS = 500;
 
 /** A single run is `stopping` while it drains, and must finish its replays then. */
 const stopSignal = ({ once, shutdown }: Services): AbortSignal => (once ? shutdown.closing : shutdown.stopping);

@@ -4,6 +4,7 @@ import { queryInChunks } from '../backends/database/by-index.js';
 import type { Sql } from '../backends/database/database.js';
 import type { ExportFilter } from '../config/export-filter.js';
 import { Failure } from '../core/failure.js';
+import { quoted } from '../core/value.js';
 import { inAnyScope } from '../pipeline/polling/checkpoints.js';
 import type { SubjectType } from '../records/sighting.js';
 import type { Verdict } from '../records/verdict.js';
@@ -91,7 +92,7 @@ async function requireKnown(sql: Sql, noun: string, words: string[], kinds: Name
   if (await isAllStored()) return;
   const [name = ''] = unknown.values();
   const similar = await similarName(sql, name, kinds, withPrivate, queued);
-  throw new Failure('usage', `No ${noun} called ${JSON.stringify(name.slice(0, 100))} is known`, {
+  throw new Failure('usage', `No ${noun} called ${quoted(name)} is known`, {
     remedy: similar
       ? `Did you mean ${similar}?`
       : 'Check its spelling. What only your Workers found counts only if it is included.',

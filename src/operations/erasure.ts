@@ -2,6 +2,7 @@
 import { dayOf } from '../core/calendar.js';
 import { chunks } from '../core/collections.js';
 import { Failure } from '../core/failure.js';
+import { quoted } from '../core/value.js';
 import { findTasks } from '../integrity/erasure/archive.js';
 import { isTaskKey } from '../integrity/erasure/entries-thread.js';
 import { TASKS_AT_ONCE } from '../integrity/erasure/queue.js';
@@ -16,8 +17,7 @@ const REMEDY = 'A key is WORKER/ID/SECOND, as in the column task_key. Nothing wa
 /** Every key that these tasks go by. Rejects if neither the archive nor the lake has one of them. */
 export async function keysOfTasks(services: Services, given: string[], onProgress: (done: number) => void): Promise<string[]> {
   const malformed = given.find((key) => !isTaskKey(key));
-  if (malformed !== undefined)
-    throw new Failure('usage', `${JSON.stringify(malformed.slice(0, 200))} is not a task's key`, { remedy: REMEDY });
+  if (malformed !== undefined) throw new Failure('usage', `${quoted(malformed)} is not a task's key`, { remedy: REMEDY });
   await services.retryBackend('Indexing the archive', () =>
     updateIndex(services, WRITER_CLOCK_LAG, services.shutdown.closing, onProgress),
   );

@@ -3,6 +3,7 @@ import type { Database } from '../backends/database/database.js';
 import type { Catalog } from '../config/catalog.js';
 import { Failure } from '../core/failure.js';
 import type { ProblemKind } from '../integrity/decisions.js';
+import { OWN_SOURCES } from '../records/gap.js';
 
 export interface Problem {
   id: string;
@@ -30,9 +31,6 @@ export interface ProblemFilter {
 const select = (kind: ProblemKind): string =>
   `SELECT problem.event_id AS id, problem.*, resolution, author, note
    FROM threatweir.${kind} AS problem LEFT JOIN threatweir.resolutions ON problem_id = problem.event_id`;
-
-/** The parts of the pipeline that record problems under a name of their own, as the sources do. */
-const OWN_SOURCES = ['audit', 'destinations', 'enrich', 'topics'];
 
 /** Refuses a name under which no problem could be listed, since its empty list would read as "no problems". */
 export async function checkSource(database: Database, source: string | undefined, catalog: Catalog): Promise<void> {

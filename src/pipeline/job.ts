@@ -58,7 +58,8 @@ export async function withLease(
   }
 }
 
-const HELD_LEASE_POLL_MS = 300;
+/** How often a process asks for a lease that another holds. */
+export const HELD_LEASE_POLL_MS = 300;
 
 /** Like `withLease`, but it waits for the lease, and begins again if it loses that. */
 export async function whenLeased<T>(

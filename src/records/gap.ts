@@ -22,3 +22,6 @@ export const gaps = defineKind({
 
 export type Gap = EventOf<typeof gaps>;
 export type GapRow = Omit<Gap, keyof Envelope>;
+
+/** The parts of the pipeline that record gaps or dead letters under a name of their own, as the sources do. */
+export const OWN_SOURCES = ['audit', 'destinations', 'enrich', 'findings', 'listings', 'topics'];

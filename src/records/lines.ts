@@ -4,7 +4,7 @@ import type { Event } from './kind.js';
 
 const LINE_BREAK = 10;
 
-const lineOf = (event: Event): string => cleanJsonText(stringifyJson(event));
+export const lineOf = (event: Event): string => cleanJsonText(stringifyJson(event));
 
 export const toLines = (events: Event[]): Buffer => joinLines(events.map(lineOf));
 

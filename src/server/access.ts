@@ -48,7 +48,7 @@ export const lacksPrivate = (remedy?: string): Failure =>
 /** TAXII, MISP and export cursors have one version of each indicator, so with `publish_private` they are private as a whole. */
 export function admitToVersions({ seesPrivate }: FastifyRequest, { publish_private }: StoreState): void {
   if (publish_private && !seesPrivate)
-    throw lacksPrivate("With intel.publish_private, this holds your Workers' findings. Give the token that scope.");
+    throw lacksPrivate('With intel.publish_private, this holds private indicators. Give the token that scope.');
 }
 
 /** Returns the hook that authorises each request before its body is read. */

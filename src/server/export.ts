@@ -5,7 +5,7 @@ import { DAY } from '../core/time.js';
 import { checkNames } from '../intel/names.js';
 import { CATCH_UP_MS, type StoreState, type StoreWriter } from '../intel/store/writer.js';
 import { exportChanges } from '../outputs/export/changes.js';
-import { caughtUp, exportIndicators, requestFor, Shortfall, type Text } from '../outputs/export/export.js';
+import { exportIndicators, requestFor, Shortfall, type Text } from '../outputs/export/export.js';
 import { subjectTypeOf, type ExportRequest } from '../outputs/export/filter.js';
 import { markingOfChanges, surveyExport } from '../outputs/export/survey.js';
 import { FORMAT_NAMES, FORMATS, type FormatName } from '../outputs/formats/index.js';
@@ -65,7 +65,7 @@ export function exportRoute(server: FastifyInstance, { config, log }: Services, 
   /** Resolves to nothing if it has answered that the client's copy is current. */
   async function everything(name: FormatName, request: ExportRequest, reply: FastifyReply): Promise<Text | Buffer[] | undefined> {
     const sql = readers.forStream();
-    const state = await caughtUp(sql, store);
+    const state = await store.help(sql);
     // The day renews the times that some formats write, and mends a tag that was made while the clock was wrong.
     const today = Math.floor(Date.now() / 1000 / DAY);
     const tag =

@@ -5,7 +5,7 @@ import { accountOf } from '../config/index.js';
 import { startOf } from '../core/calendar.js';
 import { groupBy } from '../core/collections.js';
 import { DAY } from '../core/time.js';
-import { DESTINATIONS_SOURCE, readDestinations } from '../outputs/destinations/progress.js';
+import { readDestinations } from '../outputs/destinations/progress.js';
 import { enrichmentGroup } from '../logs/enrich-topic.js';
 import { countFindings } from '../intel/findings/list.js';
 import { runChecks } from '../monitoring/doctor.js';
@@ -13,10 +13,10 @@ import type { Stalls } from '../monitoring/stalls.js';
 import { countProblems } from '../monitoring/problem-counts.js';
 import type { HealthRow } from '../monitoring/status.js';
 import { readSourceRows, readStreams } from '../monitoring/streams.js';
-import { AUDIT_SOURCE } from '../integrity/audit/differences.js';
 import { Schedule } from '../lake/tables/schedule.js';
 import { readLags } from '../pipeline/consuming/lag.js';
 import type { Services } from '../pipeline/services.js';
+import { OWN_SOURCES } from '../records/gap.js';
 import { readConfiguredFleet } from '../sources/workers/fleet.js';
 
 const READ_LIMIT_MS = 5000;
@@ -122,12 +122,7 @@ export function metricsRoute(
       const counts = await countProblems(backends.database);
       reset('gaps', 'dead_letters');
       // Each series starts at zero, so that an alert on its increase fires for the first gap or dead letter.
-      for (const source of [
-        ...new Set([...Object.keys(config.sources), ...services.sources.polled.keys()]),
-        'topics',
-        AUDIT_SOURCE,
-        DESTINATIONS_SOURCE,
-      ])
+      for (const source of [...Object.keys(config.sources), ...services.sources.polled.keys(), ...OWN_SOURCES])
         for (const gauge of [gauges.gaps, gauges.dead_letters]) gauge.set({ source }, 0);
       for (const { problem, source, pressing } of counts) gauges[problem].set({ source }, pressing);
     },

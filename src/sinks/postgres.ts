@@ -1,6 +1,7 @@
-import type { Database } from '../backends/database/database.js';
+import type { Database, Sql } from '../backends/database/database.js';
 import { describe, errorCode, Failure } from '../core/failure.js';
 import { free } from '../core/free.js';
+import { cleanJsonText, stringifyJson } from '../core/json.js';
 import { deleteAbandonedScratch } from '../core/scratch.js';
 import type { ColumnType } from '../records/columns.js';
 import { deadLetters } from '../records/dead-letter.js';
@@ -57,4 +58,14 @@ export class PostgresSink implements Sink {
   prune(): Promise<void> {
     return deleteAbandonedScratch();
   }
+}
+
+/** Inserts a few events within a transaction. Those that the table holds already are left unchanged. */
+export async function insertEvents(sql: Sql, { table, fields }: Kind, events: Event[]): Promise<void> {
+  const columns = fields.map(({ name }) => `"${name}"`).join(', ');
+  await sql.query(
+    `INSERT INTO threatweir.${table} (${columns})
+     SELECT ${columns} FROM jsonb_populate_recordset(NULL::threatweir.${table}, $1::text::jsonb) ORDER BY event_id ON CONFLICT DO NOTHING`,
+    [cleanJsonText(stringifyJson(events))],
+  );
 }

@@ -8,7 +8,7 @@ import { parseJson, stringifyJson } from '../core/json.js';
 import type { Kind } from '../records/kind.js';
 import { splitTaskKey, workerFiles, workerTaskLabels, workerTasks } from '../records/worker-task.js';
 import { lakeFiles, whileFilesLast, type Lake } from '../sinks/lake/current-files.js';
-import { dayOf } from '../sinks/lake/layout.js';
+import { dayOfFile } from '../sinks/lake/layout.js';
 import { ParquetFile, type Row } from '../sinks/lake/parquet.js';
 import { POSTGRES } from './dialects.js';
 import { taskAliases } from './task-names.js';
@@ -140,7 +140,7 @@ export class TaskRows {
       const files = await lakeFiles(this.lake, kind);
       this.listings.set(
         kind,
-        groupBy(files, ({ key }) => dayOf(key)),
+        groupBy(files, ({ key }) => dayOfFile(key)),
       );
     }
     return this.listings.get(kind)?.get(day) ?? [];

@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { sum } from '../../src/core/collections.js';
 import { queryLake } from '../../src/lake/sql/query.js';
 import { KINDS } from '../../src/records/index.js';
-import { dayOf } from '../../src/sinks/lake/layout.js';
+import { dayOfFile } from '../../src/sinks/lake/layout.js';
 import { queryLake as queryCopy } from '../support/lake.js';
 import { tableFiles } from '../support/tables.js';
 import { detectionsOn, openLake } from './tables/lake.js';
@@ -24,7 +24,7 @@ async function openDays() {
       get: { value: (...call) => objects.get(...call).then((body) => ((fetched.others += body?.length ?? 0), body)) },
       getFile: {
         async value(key, path) {
-          fetched.days.add(DAYS.indexOf(dayOf(key)));
+          fetched.days.add(DAYS.indexOf(dayOfFile(key)));
           fetched.bytes += (await objects.get(key)).length;
           return objects.getFile(key, path);
         },
@@ -84,7 +84,7 @@ test('a query fetches only the dates that it needs, and gives what it would on a
 test("a query of one date fetches that date's bytes, and otherwise only the table's metadata", async () => {
   const { objects, query } = await openDays();
   const sizeOf = async ({ key }) => (await objects.get(key)).length;
-  const own = (await tableFiles(objects, 'detections')).filter(({ key }) => dayOf(key) === DAYS[2]);
+  const own = (await tableFiles(objects, 'detections')).filter(({ key }) => dayOfFile(key) === DAYS[2]);
   const bytes = sum(await Promise.all(own.map(sizeOf)));
   const one = await query(count("dt = '2026-01-01'"));
   expect(one).toMatchObject({ rows: [[320]], bytes });

@@ -63,6 +63,7 @@ test('while run is running it polls on its schedule, and status, query, doctor a
     'threatweir_consumer_lag{sink="postgres",kind="detections"} 0',
     'threatweir_bad_fields_total{source="family_feed"} 7',
     'threatweir_gaps{source="family_feed"} 1',
+    'threatweir_gaps{source="findings"} 0',
     'threatweir_dead_letters{source="family_feed"} 1',
   ]) {
     expect(text).toContain(line);

@@ -36,7 +36,7 @@ async function writeExport(cli: Cli, { config, backends: { database } }: Context
     if (shortfall.isCut) cli.say(`The list was cut at its limit of ${options.limit}. It has the newest entries.`);
     return;
   }
-  const state = await store.catchUp(new AbortController().signal);
+  const state = await store.catchUp();
   await writeOut(cli, exportChanges(database, state, format, after, filter, true), output);
   cli.say(`Next time, give --after ${state.last_seq}`);
 }
@@ -54,7 +54,7 @@ export function addExportCommand(program: Command, cli: Cli): void {
         EXPORT_TYPES,
       ),
     )
-    .option('--since <time>', 'only those that the service has seen since then', argument(parseTimeSpec))
+    .option('--since <time>', 'only those that a source has seen since then', argument(parseTimeSpec))
     .option(
       '--after <cursor>',
       'only what has changed since the export that gave this cursor; start with 0',
@@ -63,7 +63,7 @@ export function addExportCommand(program: Command, cli: Cli): void {
     .addOption(new Option('--verdict <verdict>', 'only those with this verdict').choices(['malicious', 'suspicious']))
     .option('--limit <entries>', 'for a list: at most this many entries, the newest', wholeNumber(1, MAX_LIST_LIMIT))
     .option('--include-inactive', 'indicators that are no longer active too')
-    .option('--include-private', "your Workers' findings too")
+    .option('--include-private', 'private indicators too, such as those that only your Workers know')
     .addOption(outputOption())
     .action((options: ExportOptions) => withTables(cli, (context) => writeExport(cli, context, options)));
 }

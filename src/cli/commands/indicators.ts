@@ -50,7 +50,7 @@ export async function readIndicatorFile(cli: Cli, file: string, column: string |
       : readTextFile(
           file,
           MAX_FILE_BYTES,
-          'Give the path of a list, a CSV file or a STIX bundle, or - for the standard input.',
+          'Give the path of a list, or in CSV, JSON, STIX or MISP, or - for the standard input.',
           true,
         );
   try {
@@ -138,9 +138,9 @@ export function addIndicatorCommands(program: Command, cli: Cli): void {
   });
 
   withListingOptions(indicators.command('import'))
-    .summary('add the values in a list, a CSV file or a STIX bundle')
+    .summary('add the values in a list, or in CSV, JSON, STIX or MISP')
     .description(
-      'Add the values in a list, a CSV or JSON file, or a STIX bundle, and say what was not taken. Exits 1 if it takes nothing.',
+      'Add the values in a list, a CSV or JSON file, a STIX bundle or a MISP event, and say what was not taken. Exits 1 if it takes nothing.',
     )
     .argument('<file>', 'its path, or - for the standard input')
     .option('--column <columns>', 'the column to read, by name, number or JSON path; commas separate several', textLine)

@@ -1,7 +1,7 @@
 import { Option, type Command } from 'commander';
+import { dayOf } from '../../core/calendar.js';
 import { sum } from '../../core/collections.js';
 import { Failure } from '../../core/failure.js';
-import { isoTime } from '../../core/time.js';
 import { ENGINES, lakeDdl, type Engine } from '../../lake/sql/ddl.js';
 import { queryLake } from '../../lake/sql/query.js';
 import { compactTables, requireNoFailures } from '../../lake/tables/rounds.js';
@@ -21,7 +21,7 @@ interface QueryOptions extends Printing {
 
 const QUERY_SECONDS = 3600;
 
-const date = argument((text) => isoTime(Math.max(0, pastTime(text))).slice(0, 10));
+const date = argument((text) => dayOf(Math.max(0, pastTime(text))));
 
 const identifier = matching(/^[\w-]{1,255}$/, 'It must be letters, digits, _ and -.');
 

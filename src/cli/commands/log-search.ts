@@ -64,6 +64,6 @@ export function withSearchOptions(command: Command, formatFlag: string): Command
     .addOption(new Option(`${formatFlag} <format>`, "the log's format (default: told from its start)").choices(LOG_FORMATS))
     .option('--no-header', 'the first row of the CSV is an event')
     .option('--include-inactive', 'match every indicator, however long it has been inactive')
-    .option('--history', 'search the lake too, for what retention has deleted; implies --include-inactive')
+    .option('--history', 'search the lake too, for hashes and URLs; implies --include-inactive')
     .option('--strict', 'parse every event, and exit 1 after any warning, or any event that did not parse');
 }

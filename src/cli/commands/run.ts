@@ -130,7 +130,7 @@ export function addRunCommand(program: Command, cli: Cli): void {
     )
     .option(
       '--once',
-      'poll every source until it is caught up, drain the sinks, print a summary and end; exit 1 if a source failed',
+      'poll every source until it is caught up, drain the sinks, print a summary and end; exit 1 if anything failed',
       false,
     )
     .option('--roles <roles>', 'the parts that this process runs, with commas between them', parseRoles, [...ROLES])

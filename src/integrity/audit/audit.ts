@@ -1,3 +1,4 @@
+import { withScratch } from '../../core/scratch.js';
 import { TOPICS_SOURCE } from '../../pipeline/consuming/write.js';
 import { inTimeOrder, parseRawKey, type Selection } from '../../pipeline/publishing/archive.js';
 import type { Services } from '../../pipeline/services.js';
@@ -23,7 +24,7 @@ export async function auditSlice(services: Services, slice: Slice, options: Cens
   // The committer may delete a file between its listing and its reading. A new listing has the merged file in its place.
   for (const gone = new Set<string>(); ;) {
     try {
-      return await compareSlice(services, slice, { ...options, gone });
+      return await withScratch((folder) => compareSlice(services, slice, new Spill(folder), { ...options, gone }));
     } catch (error) {
       if (!(error instanceof GoneLakeFile)) throw error;
       gone.add(error.key);
@@ -31,26 +32,21 @@ export async function auditSlice(services: Services, slice: Slice, options: Cens
   }
 }
 
-async function compareSlice(services: Services, slice: Slice, options: CensusOptions): Promise<Audit> {
-  const copies = new Spill();
-  try {
-    const census = await takeCensus(services, slice, copies, options);
-    const refused = await services.backends.database.query<{ fingerprint: string }>(
-      'SELECT fingerprint FROM threatweir.dead_letters WHERE source = $1',
-      [TOPICS_SOURCE],
-    );
-    const fingerprints = new Set(refused.map(({ fingerprint }) => fingerprint));
-    const comparison = new Comparison(services, census, fingerprints, await services.deployment.sharesDatabase());
-    const { report, missingIn, wrongRows, wrongFiles } = comparison;
-    for (const [key, problem] of census.unreadable) report.addDifference(key, `cannot be read (${problem})`, sampleOf(key));
-    for (const [kind, byId] of copies.parts()) await comparison.compare(kind, byId);
-    await comparison.reportOrphans(slice);
-    const damagedFiles = [...census.unreadable.keys()].filter((key) => !key.startsWith('raw/') && /\.(parquet|index)$/.test(key));
-    const { differences } = report;
-    return { rows: report.rows(), differences, missingIn: inTimeOrder(missingIn), wrongRows, wrongFiles, damagedFiles };
-  } finally {
-    copies.remove();
-  }
+async function compareSlice(services: Services, slice: Slice, copies: Spill, options: CensusOptions): Promise<Audit> {
+  const census = await takeCensus(services, slice, copies, options);
+  const refused = await services.backends.database.query<{ fingerprint: string }>(
+    'SELECT fingerprint FROM threatweir.dead_letters WHERE source = $1',
+    [TOPICS_SOURCE],
+  );
+  const fingerprints = new Set(refused.map(({ fingerprint }) => fingerprint));
+  const comparison = new Comparison(services, census, fingerprints, await services.deployment.sharesDatabase());
+  const { report, missingIn, wrongRows, wrongFiles } = comparison;
+  for (const [key, problem] of census.unreadable) report.addDifference(key, `cannot be read (${problem})`, sampleOf(key));
+  for (const [kind, byId] of copies.parts()) await comparison.compare(kind, byId);
+  await comparison.reportOrphans(slice);
+  const damagedFiles = [...census.unreadable.keys()].filter((key) => !key.startsWith('raw/') && /\.(parquet|index)$/.test(key));
+  const { differences } = report;
+  return { rows: report.rows(), differences, missingIn: inTimeOrder(missingIn), wrongRows, wrongFiles, damagedFiles };
 }
 
 /** Audits a range for an operator, with the raw objects that are known to have been in it. `status` learns of the outcome. */

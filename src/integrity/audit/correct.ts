@@ -1,7 +1,7 @@
 // Gives stored rows other values, in Postgres and in the lake. No event is missing or doubled meanwhile, and it can be repeated.
 import type { StoredObject } from '../../backends/objects/objects.js';
 import { chunks, mapConcurrently } from '../../core/collections.js';
-import { cleanJsonText, parseJson, stringifyJson } from '../../core/json.js';
+import { parseJson } from '../../core/json.js';
 import { correctFiles, dropOldSnapshots, type FileCorrections } from '../../lake/tables/correct.js';
 import { whenLeased } from '../../pipeline/job.js';
 import type { Services } from '../../pipeline/services.js';
@@ -11,6 +11,7 @@ import { Table } from '../../sinks/lake/iceberg/table.js';
 import { dayFolder, isMerged, mergedFolder, QUARANTINE, rootOf, tableRootOf } from '../../sinks/lake/layout.js';
 import { listParquet } from '../../sinks/lake/merges.js';
 import { DamagedLakeFile, ParquetFile, type Row } from '../../sinks/lake/parquet.js';
+import { insertEvents } from '../../sinks/postgres.js';
 import { copyOf } from './copy.js';
 
 const ROWS_AT_ONCE = 2000;
@@ -58,7 +59,7 @@ function rightsOf(correction: Correction, rows: Row[], place: SinkName): Event[]
 /** A row is deleted and inserted, and not updated, so that its table's triggers learn of it. */
 async function correctPostgres({ backends: { database } }: Services, correction: Correction, result: Corrected): Promise<void> {
   const { kind, column, values } = correction;
-  const [table, columns] = [`threatweir.${kind.table}`, kind.fields.map(({ name }) => `"${name}"`).join(', ')];
+  const table = `threatweir.${kind.table}`;
   for (const some of chunks(values, ROWS_AT_ONCE)) {
     const rows = await database.query<Row>(`SELECT * FROM ${table} WHERE ${column} = ANY ($1)`, [some]);
     for (const { event_id } of rows) result.held.postgres.add(event_id as string);
@@ -66,10 +67,7 @@ async function correctPostgres({ backends: { database } }: Services, correction:
       result.wrong += events.length;
       await database.transaction(async (sql) => {
         await sql.query(`DELETE FROM ${table} WHERE event_id = ANY ($1)`, [events.map(({ event_id }) => event_id)]);
-        await sql.query(
-          `INSERT INTO ${table} (${columns}) SELECT ${columns} FROM jsonb_populate_recordset(NULL::${table}, $1::text::jsonb) ORDER BY event_id`,
-          [cleanJsonText(stringifyJson(events))],
-        );
+        await insertEvents(sql, kind, events);
       });
     }
   }

@@ -6,7 +6,16 @@ import { storedEventsOf } from '../../pipeline/publishing/messages.js';
 import type { Services } from '../../pipeline/services.js';
 import type { Event, Kind } from '../../records/kind.js';
 import { noteChanged } from '../../sinks/lake/dates.js';
-import { claimFolderOf, dayFolder, dayOf, folderOf, isMerged, QUARANTINE, rootOf, tableRootOf } from '../../sinks/lake/layout.js';
+import {
+  claimFolderOf,
+  dayFolder,
+  dayOfFile,
+  folderOf,
+  isMerged,
+  QUARANTINE,
+  rootOf,
+  tableRootOf,
+} from '../../sinks/lake/layout.js';
 import { listParquet } from '../../sinks/lake/merges.js';
 import { DamagedLakeFile } from '../../sinks/lake/parquet.js';
 import { finishErasures } from '../erasure/queue.js';
@@ -37,7 +46,7 @@ function kindOfFile({ catalog }: Services, file: string): Kind {
 async function setAside(services: Services, file: string, { say }: RepairOptions): Promise<void> {
   const { backends, config, deployment, retryBackend } = services;
   const { objects, database } = backends;
-  const [kind, day] = [kindOfFile(services, file), dayOf(file)];
+  const [kind, day] = [kindOfFile(services, file), dayOfFile(file)];
   const folder = isMerged({ key: file }) ? dayFolder(kind, day) : file.replace(/[^/]*$/, '');
   await retryBackend('Setting a lake file aside', async () => {
     const body = await objects.get(file);
@@ -81,7 +90,7 @@ async function correctRows(services: Services, { wrongRows }: Audit, { say }: Re
         );
       }
       const copies = groupBy(events.flat(), ({ event_id }) => event_id);
-      const days = new Set(events.flat().map((event) => dayOf(folderOf(kind, event))));
+      const days = new Set(events.flat().map((event) => dayOfFile(folderOf(kind, event))));
       const rightOf = (stored: Event): Event => archivedAs(copies, stored) ?? stored;
       await retryBackend('Correcting rows', () =>
         correct(services, { kind, column: 'event_id', values, days, rightOf, keepsOld }),

@@ -1,5 +1,4 @@
-import { appendFileSync, existsSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { appendFileSync, existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { crc32 } from 'node:zlib';
 import { groupBy } from '../../core/collections.js';
@@ -16,11 +15,12 @@ type Batch = Pick<Copies, 'kind' | 'place' | 'file' | 'rawKeys'> & { checksumByt
 
 /** Brings together the copies of each event. It uses temporary files, so that there may be more copies than memory holds. */
 export class Spill {
-  private readonly directory = mkdtempSync(join(tmpdir(), 'threatweir-'));
   private readonly buffers = Array.from({ length: PARTS }, () => ({ bytes: Buffer.alloc(0), used: 0 }));
   private readonly batches: Batch[] = [];
   /** So that the batches share one string for a key. */
   private readonly rawKeys = new Map<string, string>();
+
+  constructor(private readonly directory: string) {}
 
   add({ kind, place, file, ids, rawKeyIndexes, checksums, keptUntil, snapshots, ...copies }: Copies): void {
     if (ids.length === 0) return;
@@ -52,10 +52,6 @@ export class Spill {
       const copies = [...spilled, buffer.bytes.subarray(0, buffer.used)].flatMap((bytes) => this.copiesIn(bytes));
       for (const [kind, own] of groupBy(copies, (copy) => copy.kind)) yield [kind, groupBy(own, ({ id }) => id)];
     }
-  }
-
-  remove(): void {
-    rmSync(this.directory, { recursive: true, force: true });
   }
 
   private bufferWithRoom(part: number, room: number): { bytes: Buffer; used: number } {

@@ -6,7 +6,7 @@ import { WRITER_CLOCK_LAG } from '../../pipeline/publishing/archive.js';
 import type { Services } from '../../pipeline/services.js';
 import { workerTasks } from '../../records/worker-task.js';
 import { lakeFiles } from '../../sinks/lake/current-files.js';
-import { dayOf as dayOfFile } from '../../sinks/lake/layout.js';
+import { dayOfFile } from '../../sinks/lake/layout.js';
 import { tasksIn } from './entries.js';
 import { emptyQueue, erasureState, finishErasures, recordErasure, TASKS_AT_ONCE } from './queue.js';
 import { removeRemains } from './remains.js';

@@ -6,7 +6,7 @@ import { ERASED_KINDS } from '../../records/erasure.js';
 import { rawKeyOf, type Kind } from '../../records/kind.js';
 import { workerTasks } from '../../records/worker-task.js';
 import { lakeFiles, whileFilesLast } from '../../sinks/lake/current-files.js';
-import { dayOf as dayOfFile } from '../../sinks/lake/layout.js';
+import { dayOfFile } from '../../sinks/lake/layout.js';
 import { ParquetFile, type Row } from '../../sinks/lake/parquet.js';
 import { holds, SOURCES } from './entries-thread.js';
 import { tasksIn } from './entries.js';

@@ -12,7 +12,7 @@ import type { Services } from '../../pipeline/services.js';
 import { erased, ERASED_KINDS, type ClaimsOn } from '../../records/erasure.js';
 import { findings } from '../../records/finding.js';
 import type { Event, Kind } from '../../records/kind.js';
-import { toLines } from '../../records/lines.js';
+import { lineOf, toLines } from '../../records/lines.js';
 import { openSinks, type SinkName } from '../../sinks/index.js';
 import { archivedAs, correct, type Corrected } from '../audit/correct.js';
 import { secondOf } from './task-objects.js';
@@ -22,8 +22,6 @@ const MAX_ROUNDS = 5;
 
 /** The start of an overflow object, which has its event's envelope and its task's key. */
 const HEAD_BYTES = 8192;
-
-const lineOf = (event: Event): string => toLines([event]).toString().slice(0, -1);
 
 export class StoreEraser {
   private readonly copies: Map<string, Event[]>;

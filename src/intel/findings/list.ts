@@ -1,5 +1,7 @@
 import type { Sql } from '../../backends/database/database.js';
 import { Failure } from '../../core/failure.js';
+import { quoted } from '../../core/value.js';
+import { whyRestoring } from '../../pipeline/deployment/replays.js';
 import type { Finding } from '../../records/finding.js';
 import { NO_FACTS, uuidOf, type Indicator } from '../indicator.js';
 import { subjectOf } from '../subjects/index.js';
@@ -34,21 +36,16 @@ export type ListedFinding = Omit<Finding, 'cursor' | 'found_at' | 'submitted' | 
 
 export const MAX_FINDINGS_LISTED = 100_000;
 
-/** Whether a database that is new, or came from a backup, has yet to catch up with the archive. */
-export async function isRestoring(sql: Sql): Promise<boolean> {
-  return (await sql.query('SELECT FROM threatweir.replays WHERE restore_cursors AND finished_at IS NULL LIMIT 1')).length > 0;
-}
-
 export function parseCursor(text: string): number {
   if (/^\d{1,16}$/.test(text) && Number.isSafeInteger(Number(text))) return Number(text);
-  throw new Failure('usage', `${JSON.stringify(text.slice(0, 60))} is not a cursor`, {
+  throw new Failure('usage', `${quoted(text)} is not a cursor`, {
     remedy: 'Give the last cursor that you got, or 0 to start from the beginning.',
   });
 }
 
 /** The findings after a cursor, oldest first. One is listed only once all before it can be. */
 export async function listFindings(sql: Sql, after: number, limit: number): Promise<ListedFinding[]> {
-  if (await isRestoring(sql))
+  if (await whyRestoring(sql))
     throw new Failure('unavailable', 'The database is being restored from the archive, so findings may be missing', {
       remedy: 'Try again once `threatweir run` or `threatweir replay` has done that.',
     });

@@ -4,6 +4,7 @@
 import { withoutSeqScan } from '../../backends/database/by-index.js';
 import { queryRow, type Sql } from '../../backends/database/database.js';
 import { stringifyJson } from '../../core/json.js';
+import { whyRestoring } from '../../pipeline/deployment/replays.js';
 import type { Services } from '../../pipeline/services.js';
 import { rawPage } from '../../records/page.js';
 import {
@@ -16,7 +17,6 @@ import {
   type RetiredAnalysis,
   type Unnumbered,
 } from './detect.js';
-import { isRestoring } from './list.js';
 import { readRetired, withRetired } from './retired.js';
 
 const SOURCE = 'findings';
@@ -62,7 +62,7 @@ export async function recordFindings(services: Services): Promise<boolean> {
      ) AS stretch WHERE "upTo" IS NOT NULL`,
   );
   // A database that was restored may lack findings that the archive has. They would be made again, under new cursors.
-  if (!range || (await isRestoring(database))) return false;
+  if (!range || (await whyRestoring(database))) return false;
   const suspects = (await mayHaveFindings(database))
     ? await withoutSeqScan(database, (sql) => readSuspects(sql, range.after, range.upTo, config.intel.active_for))
     : [];
@@ -72,7 +72,7 @@ export async function recordFindings(services: Services): Promise<boolean> {
     if (found.length > 0) {
       // This notices a restore that has only just happened.
       await deployment.advance();
-      if (await isRestoring(database)) return false;
+      if (await whyRestoring(database)) return false;
       await database.transaction((sql) => addToOutbox(sql, found));
       await emptyOutbox(services);
     }

@@ -1,12 +1,12 @@
 // A finding needs its task, which retention may have deleted long before the file turned out bad. The archive still has the report.
 import type { Sql } from '../../backends/database/database.js';
 import { chunks, groupBy } from '../../core/collections.js';
-import { stringifyJson } from '../../core/json.js';
 import { storedEventsOf } from '../../pipeline/publishing/messages.js';
 import type { Services } from '../../pipeline/services.js';
 import { rawKeyOf } from '../../records/kind.js';
 import { gapPage } from '../../records/page.js';
 import { workerFiles, workerTasks } from '../../records/worker-task.js';
+import { insertEvents } from '../../sinks/postgres.js';
 import type { KindEvent } from '../../transforms/events.js';
 import type { RetiredAnalysis } from './detect.js';
 
@@ -41,15 +41,12 @@ export async function readRetired(services: Services, analyses: RetiredAnalysis[
 export async function withRetired<T>(sql: Sql, events: KindEvent[], read: () => Promise<T>): Promise<T> {
   if (events.length === 0) return read();
   await sql.query('SAVEPOINT retired');
-  for (const [{ table, fields }, own] of groupBy(events, ({ kind }) => kind)) {
-    const columns = fields.map(({ name }) => `"${name}"`).join(', ');
-    for (const some of chunks(own, EVENTS_AT_ONCE))
-      await sql.query(
-        `INSERT INTO threatweir.${table} (${columns})
-         SELECT ${columns} FROM jsonb_populate_recordset(NULL::threatweir.${table}, $1::text::jsonb) ORDER BY event_id ON CONFLICT DO NOTHING`,
-        [stringifyJson(some.map(({ event }) => event))],
-      );
-  }
+  for (const [kind, own] of groupBy(events, (one) => one.kind))
+    for (const some of chunks(
+      own.map(({ event }) => event),
+      EVENTS_AT_ONCE,
+    ))
+      await insertEvents(sql, kind, some);
   const result = await read();
   await sql.query('ROLLBACK TO retired');
   return result;

@@ -1,5 +1,6 @@
 // What a lookup says when it finds nothing. A miss is a claim, so it is made only about a text that was surely read as it was meant.
 import type { Sql } from '../../backends/database/database.js';
+import { FILE_ENDING } from '../../core/domain.js';
 import { lazy } from '../../core/lazy.js';
 import { MAX_VALUE_LENGTH, SEVERAL_VALUES } from '../../core/value.js';
 import { retainedSince, sightingsSince } from '../../pipeline/retention.js';
@@ -14,9 +15,6 @@ import type { Known, LookupResult, NameType } from './result.js';
 const NO_VALUE = 'It is no hash, URL, host name, address or range.';
 const NO_COUNTS = { files: 0, urls: 0, domains: 0, ips: 0 };
 const PRIVATE_NAMES = 'The names of files are searched only with the scope private.';
-
-/** The top-level domains that are also common endings of files' names. */
-const FILE_ENDING = /\.(?:zip|mov|sh|py|pl|rs|md|so|ps|one|cab|app|run|java)$/;
 
 /** How many of a request's unknown names get a suggestion. */
 const MAX_SUGGESTIONS = 5;

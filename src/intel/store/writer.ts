@@ -166,10 +166,10 @@ export class StoreWriter {
   }
 
   /** Writes all that is queued now, unless `signal` aborts first. Resolves to the state after that. */
-  async catchUp(signal: AbortSignal, reader: Sql = this.database): Promise<StoreState> {
+  async catchUp(signal?: AbortSignal, reader: Sql = this.database): Promise<StoreState> {
     let state = await this.state(reader);
     const isWaiting = 'SELECT FROM threatweir.indicator_queue WHERE due_at <= now() AND id <= $1 LIMIT 1';
-    for (let last = state.queued_up_to; state.queued_up_to !== null && !signal.aborted;) {
+    for (let last = state.queued_up_to; state.queued_up_to !== null && !signal?.aborted;) {
       await this.inTurn(() => withoutSeqScan(this.database, writeBatch));
       const wasRequeued = state.needs_requeue;
       state = await queryRow<StoreState>(reader, STATE);
@@ -179,14 +179,19 @@ export class StoreWriter {
     return state;
   }
 
-  /** Like `catchUp`. It resolves to false if the time ran out first, or if something is queued and the database's user may not write. */
-  async isCaughtUp(reader: Sql, signal: AbortSignal = new AbortController().signal): Promise<boolean> {
-    try {
-      return (await this.catchUp(signal, reader)).queued_up_to === null || !signal.aborted;
-    } catch (error) {
+  /** Like `catchUp`, but it resolves to nothing if the database's user may not write. */
+  help(reader: Sql, signal?: AbortSignal): Promise<StoreState | undefined> {
+    return this.catchUp(signal, reader).catch((error: unknown) => {
       if (!isReadOnly(error)) throw error;
-      return (await queryRow<StoreState>(reader, STATE)).queued_up_to === null;
-    }
+      return undefined;
+    });
+  }
+
+  /** Like `help`. It resolves to false if the time ran out first, or if something is queued and the database's user may not write. */
+  async isCaughtUp(reader: Sql, signal?: AbortSignal): Promise<boolean> {
+    const state = await this.help(reader, signal);
+    if (state) return state.queued_up_to === null || !signal?.aborted;
+    return (await queryRow<StoreState>(reader, STATE)).queued_up_to === null;
   }
 
   private inTurn(write: () => Promise<void>): Promise<void> {

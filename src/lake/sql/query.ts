@@ -15,7 +15,7 @@ import { canonicalise, canonicalText } from '../../core/url-key.js';
 import type { Kind } from '../../records/kind.js';
 import { lakeFiles, whileFilesLast, type Lake } from '../../sinks/lake/current-files.js';
 import { OBJECTS_AT_ONCE } from '../../sinks/lake/iceberg/table.js';
-import { dayOf, nameOf } from '../../sinks/lake/layout.js';
+import { dayOfFile, nameOf } from '../../sinks/lake/layout.js';
 import { GoneLakeFile } from '../../sinks/lake/parquet.js';
 import { filesSource, lakeViews, tableView } from '../../views/ddl.js';
 import { DUCKDB } from '../../views/dialects.js';
@@ -57,7 +57,7 @@ async function fetchFiles(
   for (const [kind, files] of wanted) {
     const own = await mapConcurrently(files, OBJECTS_AT_ONCE, async ({ key }) => {
       signal.throwIfAborted();
-      const dateFolder = join(folder, 'files', kind.name, `dt=${dayOf(key)}`);
+      const dateFolder = join(folder, 'files', kind.name, `dt=${dayOfFile(key)}`);
       await mkdir(dateFolder, { recursive: true });
       if (!(await lake.backends.objects.getFile(key, join(dateFolder, nameOf(key))))) throw new GoneLakeFile(key);
       return join(dateFolder, nameOf(key));
@@ -157,7 +157,7 @@ async function runQuery(lake: Lake, kinds: Kind[], query: LakeQuery, workspace: 
   const paths = await whileFilesLast(async () => {
     const wanted = new Map<Kind, StoredObject[]>();
     for (const kind of kindsRead) {
-      const files = groupBy(await lakeFiles(lake, kind), ({ key }) => dayOf(key));
+      const files = groupBy(await lakeFiles(lake, kind), ({ key }) => dayOfFile(key));
       const days = [...files.keys()].filter((day) => day >= from && day <= to).sort();
       const read = new Set(select ? await planner.daysRead(select, kind, days) : days);
       wanted.set(

@@ -10,7 +10,7 @@ import { toLines } from '../../records/lines.js';
 import { LakeBatch } from '../../sinks/lake/batch.js';
 import { commit, deleteUnreferenced } from '../../sinks/lake/iceberg/commit.js';
 import { Table } from '../../sinks/lake/iceberg/table.js';
-import { dayOf, isMerged, nameOf, QUARANTINE } from '../../sinks/lake/layout.js';
+import { dayOfFile, isMerged, nameOf, QUARANTINE } from '../../sinks/lake/layout.js';
 import { readRecord, recordKeyOf } from '../../sinks/lake/merges.js';
 import { Committer } from './committer.js';
 import { MERGE_SETTINGS, Merger } from './merge.js';
@@ -37,7 +37,7 @@ async function mergeDate(services: Services, table: Table, day: string, events: 
 
 /** A merge's record knows its sources by their sizes. */
 async function noteSize(table: Table, key: string, bytes: number): Promise<void> {
-  const [merged] = key.startsWith(QUARANTINE) ? [] : (await table.filesOn(dayOf(key))).filter(isMerged);
+  const [merged] = key.startsWith(QUARANTINE) ? [] : (await table.filesOn(dayOfFile(key))).filter(isMerged);
   const record = await readRecord(table.objects, merged ? [merged] : []);
   const source = record.sources[nameOf(key)];
   if (!merged || !source) return;
@@ -49,7 +49,7 @@ async function noteSize(table: Table, key: string, bytes: number): Promise<void>
 export async function correctFiles(services: Services, kind: Kind, wrong: FileCorrections, signal: AbortSignal): Promise<void> {
   const { objects } = services.backends;
   let table = await Table.load(objects, kind);
-  for (const [day, files] of groupBy(wrong, ([key]) => dayOf(key))) {
+  for (const [day, files] of groupBy(wrong, ([key]) => dayOfFile(key))) {
     const current = files.flatMap(([key, events]) => (key.startsWith(QUARANTINE) ? [] : events));
     if (table.version > 0 && current.length > 0) table = await mergeDate(services, table, day, current, signal);
     await withWorkspace(MERGE_SETTINGS, signal, async (workspace) => {

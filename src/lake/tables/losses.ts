@@ -7,7 +7,7 @@ import { MINUTE } from '../../core/time.js';
 import type { Services } from '../../pipeline/services.js';
 import type { Kind } from '../../records/kind.js';
 import { DamagedTable, latestVersion, metadataKey, OBJECTS_AT_ONCE, Table, type Part } from '../../sinks/lake/iceberg/table.js';
-import { dayFolder, dayOf, isMerged, tableRootOf } from '../../sinks/lake/layout.js';
+import { dayFolder, dayOfFile, isMerged, tableRootOf } from '../../sinks/lake/layout.js';
 import { recordKeyOf } from '../../sinks/lake/merges.js';
 import type { TableRow } from './schedule.js';
 
@@ -39,7 +39,7 @@ async function requireWhole(table: Table, knownVersion: number): Promise<void> {
   const { objects, kind } = table;
   if (table.version < knownVersion) throw new DamagedTable(metadataKey(kind, knownVersion), 'it is gone');
   const parts = await partsOf(table);
-  const folders = new Set(parts.map((part) => (isMerged(part) ? tableRootOf(kind) : dayFolder(kind, dayOf(part.key)))));
+  const folders = new Set(parts.map((part) => (isMerged(part) ? tableRootOf(kind) : dayFolder(kind, dayOfFile(part.key)))));
   const stored = await mapConcurrently(folders, OBJECTS_AT_ONCE, (folder) => listAll(objects, folder));
   requireStored(parts, stored.flat());
 }

@@ -1,14 +1,12 @@
 // Runs the committer: in the background of `run`, or until it has caught up.
 import { Failure } from '../../core/failure.js';
 import { pause } from '../../core/retry.js';
-import { startJob, withLease, type Job } from '../../pipeline/job.js';
+import { HELD_LEASE_POLL_MS, startJob, withLease, type Job } from '../../pipeline/job.js';
 import type { Services } from '../../pipeline/services.js';
 import type { Kind } from '../../records/kind.js';
 import { Committer } from './committer.js';
 import { secondsBetweenRounds } from './losses.js';
 import { errorOf, Schedule, type TableRow } from './schedule.js';
-
-const HELD_LEASE_POLL_MS = 300;
 
 const LAST_COMMIT_MS = 10_000;
 

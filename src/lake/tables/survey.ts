@@ -5,7 +5,7 @@ import type { Kind } from '../../records/kind.js';
 import { commit } from '../../sinks/lake/iceberg/commit.js';
 import { dataFileOf, type DataFile } from '../../sinks/lake/iceberg/manifests.js';
 import { DamagedTable, latestVersion, OBJECTS_AT_ONCE, Table, versionIn } from '../../sinks/lake/iceberg/table.js';
-import { dayOf, nameOf, rootOf, tableRootOf } from '../../sinks/lake/layout.js';
+import { dayOfFile, nameOf, rootOf, tableRootOf } from '../../sinks/lake/layout.js';
 import { readRecord, recordKeyOf } from '../../sinks/lake/merges.js';
 import { DamagedLakeFile, ParquetFile } from '../../sinks/lake/parquet.js';
 import { stateOf, type DateState } from './date-state.js';
@@ -21,7 +21,7 @@ export interface Survey {
 async function* listByDay(objects: Objects, kind: Kind): AsyncIterable<[string, StoredObject[]]> {
   let [day, files]: [string, StoredObject[]] = ['', []];
   for await (const file of objects.list(rootOf(kind))) {
-    const own = dayOf(file.key);
+    const own = dayOfFile(file.key);
     if (!own) continue;
     if (own !== day && day) yield [day, files];
     if (own !== day) [day, files] = [own, []];
@@ -42,9 +42,9 @@ export async function survey(table: Table): Promise<Survey> {
     const { index } = await table.month(month);
     if (index && sizes.get(index.key) !== index.bytes) lostIndexes.push(month);
   }
-  const ownByDay = groupBy(own, ({ key }) => dayOf(key));
+  const ownByDay = groupBy(own, ({ key }) => dayOfFile(key));
   async function* dates(): AsyncIterable<DateState> {
-    const unseen = new Set((await table.files()).map(({ key }) => dayOf(key)));
+    const unseen = new Set((await table.files()).map(({ key }) => dayOfFile(key)));
     for await (const [day, files] of listByDay(objects, kind)) {
       unseen.delete(day);
       yield await stateOf(table, day, [...files, ...(ownByDay.get(day) ?? [])]);
@@ -74,7 +74,7 @@ async function latestMerge(objects: Objects, kind: Kind, stored: StoredObject[])
 /** Begins a table that is new, or whose metadata is lost, with the merged files that the store has. A survey then finds the rest. */
 export async function beginTable(objects: Objects, kind: Kind): Promise<Table> {
   const own = await listAll(objects, tableRootOf(kind));
-  const byDay = [...groupBy(own, ({ key }) => dayOf(key))].filter(([day]) => day);
+  const byDay = [...groupBy(own, ({ key }) => dayOfFile(key))].filter(([day]) => day);
   const merges = await mapConcurrently(byDay, OBJECTS_AT_ONCE, async ([day, stored]) => {
     return [day, await latestMerge(objects, kind, stored)] as const;
   });

@@ -1,7 +1,7 @@
 // Reads the listings that are in force.
 import type { Sql } from '../../backends/database/database.js';
-import { LISTS_BAD } from '../../records/listing.js';
 import type { SubjectType } from '../../records/sighting.js';
+import { inForce } from '../../sources/feeds/held.js';
 
 export interface ListFilter {
   source?: string;
@@ -11,12 +11,7 @@ export interface ListFilter {
 
 const MAX_SOURCES_NAMED = 30;
 
-const IN_FORCE = `FROM threatweir.listings AS listing
-  WHERE action = 'add' AND coalesce(expires_at > now(), true) AND NOT EXISTS (
-    SELECT 1 FROM threatweir.listings AS later
-    WHERE (later.source, later.entry, later.value) = (listing.source, listing.entry, listing.value)
-      AND hashtextextended(later.value, 0) = hashtextextended(listing.value, 0) AND ${LISTS_BAD}
-      AND (later.listed_at, later.event_id) > (listing.listed_at, listing.event_id))`;
+const IN_FORCE = `FROM threatweir.listings AS listing WHERE action = 'add' AND ${inForce(false)}`;
 
 /** A sentence that names the sources that have a listing in force. */
 export async function describeSources(sql: Sql): Promise<string> {

@@ -3,8 +3,8 @@ import type { UserTopics } from '../../backends/topics/topics.js';
 import { Failure, explain, isFailure } from '../../core/failure.js';
 import { pause } from '../../core/retry.js';
 import { DAY } from '../../core/time.js';
-import { isRestoring } from '../../intel/findings/list.js';
 import type { StoreWriter } from '../../intel/store/writer.js';
+import { whyRestoring } from '../../pipeline/deployment/replays.js';
 import { sharedSlots } from '../../pipeline/polling/rate-limits.js';
 import type { Services } from '../../pipeline/services.js';
 import { withLease } from '../../pipeline/job.js';
@@ -87,7 +87,7 @@ export class Deliverer {
     if (settings !== this.settings) return;
     if (!is_due) return lag === 0 ? this.prepareReceiver(stop) : undefined;
     // A database that is being restored may lack the decision that has allowed an indicator.
-    if (await isRestoring(this.route.database)) return;
+    if (await whyRestoring(this.route.database)) return;
     await this.withLedger((ledger) => this.work(ledger, stop)).catch((error: unknown) => {
       if (!isFailure(error, 'lease_lost') && !stop.aborted) throw error;
     });

@@ -6,6 +6,7 @@ import type { Config } from '../../config/index.js';
 import { addressOf } from '../../config/outputs.js';
 import { Failure } from '../../core/failure.js';
 import { DAY } from '../../core/time.js';
+import { quoted } from '../../core/value.js';
 import { digest } from '../../records/kind.js';
 
 /** What a destination that has left the config holds is remembered for this long, in case it comes back. */
@@ -25,7 +26,7 @@ export function findTarget(config: Config, name: string): Target {
   const found = targets.find((target) => target.name.toLowerCase() === name.toLowerCase());
   if (found) return found;
   const names = targets.map((target) => target.name).join(', ');
-  throw new Failure('usage', `The config has no destination called ${JSON.stringify(name.slice(0, 80))}`, {
+  throw new Failure('usage', `The config has no destination called ${quoted(name)}`, {
     remedy: names ? `Choose from ${names}.` : 'Add one under `destinations`. See docs/destinations.md.',
   });
 }

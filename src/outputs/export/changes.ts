@@ -30,10 +30,10 @@ function refuseUnservable(name: FormatName, after: number, filter: ExportRequest
   if (filter.include_inactive)
     refuse('Changes are kept only of active indicators', 'Leave out the cursor, or the inactive ones.');
   if (filter.include_private && !state.publish_private)
-    refuse("Changes are not kept of your Workers' findings", 'Set intel.publish_private, or leave out the cursor.');
-  const askForPrivate = 'Ask for private findings too, or leave out the cursor.';
+    refuse('Changes are not kept of private indicators', 'Set intel.publish_private, or leave out the cursor.');
+  const askForPrivate = 'Ask for those too, or leave out the cursor.';
   if (state.publish_private && !filter.include_private)
-    refuse("With intel.publish_private, the changes hold your Workers' findings", askForPrivate);
+    refuse('With intel.publish_private, the changes hold private indicators', askForPrivate);
 }
 
 /**

@@ -1,5 +1,5 @@
 import { Readable } from 'node:stream';
-import { isReadOnly, type Database, type Sql } from '../../backends/database/database.js';
+import type { Database, Sql } from '../../backends/database/database.js';
 import type { IntelOptions } from '../../config/intel.js';
 import { chunks } from '../../core/collections.js';
 import { Failure } from '../../core/failure.js';
@@ -7,7 +7,7 @@ import { isoTime } from '../../core/time.js';
 import { assess, type IndicatorOptions } from '../../intel/find.js';
 import { toIndicator, type FactsRow, type Indicator } from '../../intel/indicator.js';
 import { factsFor, storedColumns } from '../../intel/store/reader.js';
-import { readQueue, type StoreState, type StoreWriter } from '../../intel/store/writer.js';
+import { readQueue, type StoreWriter } from '../../intel/store/writer.js';
 import { strictest } from '../../records/marking.js';
 import { textOf, type Line, type Writer } from '../formats/format.js';
 import { FORMAT_NAMES, FORMATS, type FormatName } from '../formats/index.js';
@@ -55,14 +55,6 @@ export async function* framed<T>(
   yield head + ((await writer.tail?.()) ?? '');
 }
 
-/** Helps the store's writer to catch up. It resolves to nothing for a user who may not write. */
-export function caughtUp(sql: Sql, store: StoreWriter): Promise<StoreState | undefined> {
-  return store.catchUp(new AbortController().signal, sql).catch((error: unknown) => {
-    if (!isReadOnly(error)) throw error;
-    return undefined;
-  });
-}
-
 /** Pages through the indicators that may match. An empty page lets the caller stop a long search. */
 async function* candidates(
   sql: Sql,
@@ -73,7 +65,7 @@ async function* candidates(
 ): AsyncGenerator<Indicator[]> {
   const { active_for } = options;
   const unwritten = new Set<string>();
-  if (!(await caughtUp(sql, store)))
+  if (!(await store.help(sql)))
     for await (const { type, values } of readQueue(sql))
       yield (await assess(sql, type, values, options)).filter(({ id }) => !unwritten.has(id) && unwritten.add(id));
   const [condition, parameters] = roughCondition('seen', filter, now, active_for);

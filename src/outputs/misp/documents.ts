@@ -1,6 +1,7 @@
 // The three kinds of file in a MISP feed: the manifest, an event, and the hashes by which MISP caches a feed.
 import { hash } from 'node:crypto';
 import type { Sql } from '../../backends/database/database.js';
+import { FIRST_ID } from '../../intel/store/reader.js';
 import { strictest, type Tlp } from '../../records/marking.js';
 import { firstHandUntil, tlpOf, uuidOf } from '../../intel/indicator.js';
 import { hashesOf } from '../../intel/subjects/file.js';
@@ -26,7 +27,7 @@ interface Member {
 
 /** Pages through the indicators of one event, or of all. */
 async function* membersOf(sql: Sql, withPrivate: boolean, event?: string): AsyncGenerator<Member[]> {
-  for (let after: unknown[] | undefined = [event ?? '00000000-0000-0000-0000-000000000000', -1, '']; after;) {
+  for (let after: unknown[] | undefined = [event ?? FIRST_ID, -1, '']; after;) {
     const page: Omit<Member, 'version'>[] = await sql.query(
       `SELECT * FROM threatweir.misp_members WHERE (event, ends, id) > ($1, $2, $3) AND ($4::uuid IS NULL OR event <= $4)
        ORDER BY event, ends, id LIMIT ${MEMBERS_AT_ONCE}`,

@@ -1,11 +1,11 @@
-// Keeps commands, routes and stages from reading a database that is new, or was restored, until it has caught up with the archive.
+// Keeps commands, routes and jobs from reading a database that is new, or was restored, until it has caught up with the archive.
 import type { Backends } from '../../backends/index.js';
 import { Failure } from '../../core/failure.js';
 import type { Log } from '../../core/log.js';
 import { withTimeout } from '../../core/retry.js';
 import type { Deployment } from './deployment.js';
 import { archiveReplaced } from './refusals.js';
-import { openReplays, type Replay } from './replays.js';
+import { openReplays, whyRestoring } from './replays.js';
 
 /** A check stands for this long, so that few reads pay for one. */
 const FRESH_MS = 2000;
@@ -62,12 +62,10 @@ export class ReadGuard {
       return reason;
     } catch (error) {
       // An outage of the object store does not stop the reads. They go by what the database knows of itself.
-      const [request] = await this.backends.database.query<Replay>(
-        'SELECT reason FROM threatweir.replays WHERE restore_cursors AND finished_at IS NULL',
-      );
+      const reason = await whyRestoring(this.backends.database);
       if (!this.hasWarned) this.log.warn({ error }, 'The database could not be compared with the archive, so it may be behind');
       this.hasWarned = true;
-      return request?.reason;
+      return reason;
     }
   }
 

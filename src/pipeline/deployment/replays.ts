@@ -31,3 +31,11 @@ export async function recentReplay(sql: Sql, scope: string): Promise<Replay | un
 export async function finishReplays(sql: Sql, replays: Replay[]): Promise<void> {
   await sql.query('UPDATE threatweir.replays SET finished_at = now() WHERE id = ANY ($1::uuid[])', [replays.map(({ id }) => id)]);
 }
+
+/** Why a database that is new, or came from a backup, has yet to catch up with an archive, if it has. */
+export async function whyRestoring(sql: Sql): Promise<string | undefined> {
+  const [request] = await sql.query<Replay>(
+    'SELECT reason FROM threatweir.replays WHERE restore_cursors AND finished_at IS NULL LIMIT 1',
+  );
+  return request?.reason;
+}

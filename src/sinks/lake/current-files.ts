@@ -7,7 +7,7 @@ import type { Kind } from '../../records/kind.js';
 import { waitingDays } from './dates.js';
 import type { DataFile, MonthIndex } from './iceberg/manifests.js';
 import { DamagedTable, Table } from './iceberg/table.js';
-import { dayFolder, dayOf, isMerged, rootOf } from './layout.js';
+import { dayFolder, dayOfFile, isMerged, rootOf } from './layout.js';
 import { storedFiles } from './merges.js';
 import { GoneLakeFile } from './parquet.js';
 
@@ -36,10 +36,10 @@ export async function currentFiles({ backends, config, deployment }: Lake, kind:
   const others = [folders.length > 0 ? await storedFiles(objects, kind, folders) : []];
   const indexed: CurrentFiles['indexed'] = [];
   for (const { files, index } of await table.months()) {
-    const committed = files.filter(({ key }) => !waits.has(dayOf(key)));
-    const isIndexed = (file: DataFile): boolean => isMerged(file) && !!index?.days.includes(dayOf(file.key));
+    const committed = files.filter(({ key }) => !waits.has(dayOfFile(key)));
+    const isIndexed = (file: DataFile): boolean => isMerged(file) && !!index?.days.includes(dayOfFile(file.key));
     const inOrder = committed.filter(isIndexed).sort((a, b) => (a.key < b.key ? -1 : 1));
-    if (index) indexed.push({ index, days: groupBy(inOrder, ({ key }) => dayOf(key)) });
+    if (index) indexed.push({ index, days: groupBy(inOrder, ({ key }) => dayOfFile(key)) });
     others.push(committed.filter((file) => !isIndexed(file)));
   }
   return { indexed, others: others.flat() };

@@ -14,7 +14,7 @@ import type { Kind } from '../../records/kind.js';
 import type { Batching, Sink } from '../sink.js';
 import { LakeBatch } from './batch.js';
 import { noteChanged } from './dates.js';
-import { claimFolderOf, dayFolder, dayOf, isMerged, nameOf } from './layout.js';
+import { claimFolderOf, dayFolder, dayOfFile, isMerged, nameOf } from './layout.js';
 import { LakeClaims, type SettledFile } from './claims.js';
 import { mergedRowsOf, storedFiles } from './merges.js';
 import type { LakeOptions } from './options.js';
@@ -123,7 +123,7 @@ export class LakeSink implements Sink {
   }
 
   private async tellCommitter(kind: Kind, files: { key: string }[]): Promise<void> {
-    const days = new Set(files.map(({ key }) => dayOf(key)).filter((day) => day));
+    const days = new Set(files.map(({ key }) => dayOfFile(key)).filter((day) => day));
     await noteChanged(this.backends.database, await this.owner.scope(), kind.name, [...days]);
   }
 
@@ -154,7 +154,7 @@ export class LakeSink implements Sink {
     if (!isMerged(file))
       return this.claims.recordExistingFile({ key: file.key, eventIds: (await mapConcurrently(groups, 1, idsIn)).flat() });
     // A merged file may be huge, so each row group is recorded by itself. Its key is in the date's folder, to be forgotten with that.
-    const key = dayFolder(kind, dayOf(file.key)) + nameOf(file.key);
+    const key = dayFolder(kind, dayOfFile(file.key)) + nameOf(file.key);
     for (const group of groups) await this.claims.recordExistingFile({ key: `${key}#${group}`, eventIds: await idsIn(group) });
   }
 }

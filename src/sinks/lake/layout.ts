@@ -22,7 +22,7 @@ export const isMerged = ({ key }: { key: string }): boolean => key.startsWith('i
 export const QUARANTINE = 'quarantine/';
 
 /** The date in the key of a file or a folder, or '' if it has none. */
-export const dayOf = (key: string): string => /\/dt=(\d{4}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12]\d|3[01]))\//.exec(key)?.[1] ?? '';
+export const dayOfFile = (key: string): string => /\/dt=(\d{4}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12]\d|3[01]))\//.exec(key)?.[1] ?? '';
 export const nameOf = (key: string): string => key.slice(key.lastIndexOf('/') + 1);
 
 export interface LakeColumn extends Field {

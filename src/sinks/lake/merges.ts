@@ -8,7 +8,7 @@ import { hashOfFile, withScratch } from '../../core/scratch.js';
 import type { Kind } from '../../records/kind.js';
 import type { DataFile } from './iceberg/manifests.js';
 import { DamagedTable, OBJECTS_AT_ONCE, readPart, Table } from './iceberg/table.js';
-import { dayOf, isMerged, nameOf, rootOf, tableRootOf } from './layout.js';
+import { dayOfFile, isMerged, nameOf, rootOf, tableRootOf } from './layout.js';
 
 const mergeRecord = z.object({
   /** The merged files, by their names. */
@@ -67,7 +67,7 @@ async function tableIfPartial(objects: Objects, kind: Kind): Promise<Table | und
 
 /** How many rows a file of lake/ had, if it may have been deleted because it was merged. */
 export async function mergedRowsOf(objects: Objects, kind: Kind, key: string): Promise<number> {
-  const merged = (await (await tableIfPartial(objects, kind))?.filesOn(dayOf(key)))?.filter(isMerged) ?? [];
+  const merged = (await (await tableIfPartial(objects, kind))?.filesOn(dayOfFile(key)))?.filter(isMerged) ?? [];
   return (await readRecord(objects, merged)).sources[nameOf(key)]?.rows ?? 0;
 }
 
@@ -84,10 +84,10 @@ export async function storedFiles(objects: Objects, kind: Kind, folders: string[
   if (!table) return listed;
   const inTable = folders.includes(rootOf(kind))
     ? await table.files()
-    : (await mapConcurrently(folders, 1, (folder) => table.filesOn(dayOf(folder)))).flat();
-  const byDay = groupBy(listed, ({ key }) => dayOf(key));
+    : (await mapConcurrently(folders, 1, (folder) => table.filesOn(dayOfFile(folder)))).flat();
+  const byDay = groupBy(listed, ({ key }) => dayOfFile(key));
   await mapConcurrently(
-    groupBy(inTable.filter(isMerged), ({ key }) => dayOf(key)),
+    groupBy(inTable.filter(isMerged), ({ key }) => dayOfFile(key)),
     OBJECTS_AT_ONCE,
     async ([day, merged]) => {
       const inLake = byDay.get(day) ?? [];
@@ -102,8 +102,8 @@ export async function storedFiles(objects: Objects, kind: Kind, folders: string[
 export async function hasDateBefore(objects: Objects, kind: Kind, day: string): Promise<boolean> {
   for (const folder of [rootOf(kind), `${tableRootOf(kind)}data/`]) {
     for await (const { key } of objects.list(folder)) {
-      if (!dayOf(key)) continue;
-      if (dayOf(key) < day) return true;
+      if (!dayOfFile(key)) continue;
+      if (dayOfFile(key) < day) return true;
       break;
     }
   }

@@ -55,13 +55,17 @@ export async function* readStanding(database: Database, source: string): AsyncGe
   for await (const part of readHeld(database, source, entries)) yield part.filter(isListed);
 }
 
+/** A condition on a row `listing`: that it is in force. `isForFew` has Postgres look up each row, and not join them all. */
+export const inForce = (
+  isForFew: boolean,
+): string => `action IN ('add', 'allow') AND coalesce(expires_at > now(), true) AND NOT EXISTS (
+  SELECT FROM threatweir.listings
+  WHERE source = listing.source AND entry = listing.entry AND hashtextextended(value, 0) = hashtextextended(listing.value, 0) AND value = listing.value
+    AND (${LISTS_ALLOWED}) = (listing.action = 'allow') AND (listed_at, event_id) > (listing.listed_at, listing.event_id)${isForFew ? ' OFFSET 0' : ''})`;
+
 /** Whether a listing of the source `$1` that meets `condition` is in force. The first that is found ends the search. */
-const hasInForce = (condition = 'true'): string => `EXISTS (
-  SELECT FROM threatweir.listings AS listing
-  WHERE source = $1 AND ${condition} AND action IN ('add', 'allow') AND coalesce(expires_at > now(), true) AND NOT EXISTS (
-    SELECT FROM threatweir.listings
-    WHERE source = $1 AND entry = listing.entry AND hashtextextended(value, 0) = hashtextextended(listing.value, 0)
-      AND (${LISTS_ALLOWED}) = (listing.action = 'allow') AND (listed_at, event_id) > (listing.listed_at, listing.event_id) OFFSET 0))`;
+const hasInForce = (condition = 'true'): string =>
+  `EXISTS (SELECT FROM threatweir.listings AS listing WHERE source = $1 AND ${condition} AND ${inForce(true)})`;
 
 export async function listsAnything(database: Database, source: string): Promise<boolean> {
   return (await inIndexOrder(database, `SELECT WHERE ${hasInForce()}`, [source])).length > 0;

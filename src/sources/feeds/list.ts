@@ -126,7 +126,7 @@ export function listReader(options: FeedOptions): FeedReader {
       const { reading, endsInLine } = await parse(options, body);
       const isEmpty = options.recent ? body.length === 0 : countOf(reading) === 0;
       const isCut = !endsInLine && last?.endsInLine && body.length < last.bytes;
-      if ((isEmpty || isCut) && options.max_loss < 100 && !feed.isPeer?.() && (await feed.heldEntries()).length > 0)
+      if ((isEmpty || isCut) && options.max_loss < 100 && !feed.isPeer() && (await feed.heldEntries()).length > 0)
         throw doubtful(
           options,
           isEmpty ? 'The list is empty' : 'The list seems cut short: it is shorter, and no longer ends in a line break',

@@ -5,6 +5,7 @@ import { chunks } from '../../core/collections.js';
 import { Failure } from '../../core/failure.js';
 import { isAhead, isoOf, isoTime } from '../../core/time.js';
 import { normaliseUrl } from '../../core/url.js';
+import { storedText } from '../../core/value.js';
 import { strictest, type Tlp } from '../../records/marking.js';
 import { isListed, readHeld, readStanding, type Held, type ListingRow } from './held.js';
 import { namesOf, whyNotAllowed, whyRefused, type Listed, type Reading, type Statement, type Unusable } from './statement.js';
@@ -70,7 +71,7 @@ const inPages = (rows: Iterable<ListingRow>): Iterable<ListingRow[]> =>
   chunks(rows, PAGE_BYTES, ({ value, reason }) => ROW_BYTES + value.length + (reason?.length ?? 0));
 
 /** Text as Postgres gives it back. Any other form would be a difference at every comparison. */
-const storable = (text: string, length: number): string => text.slice(0, length).replace(/\0|\p{Cs}/gu, '\ufffd');
+const storable = (text: string, length: number): string => storedText(text.slice(0, length));
 
 const storableNames = (names: string[]): string[] =>
   names.length === 0 ? names : [...new Set(names.map((name) => storable(name, MAX_NAME_LENGTH)))].sort().slice(0, MAX_NAMES);

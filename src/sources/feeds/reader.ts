@@ -13,7 +13,7 @@ export interface FeedAccess {
   /** The ids of the feed's entries that have a listing in force. */
   heldEntries(): Promise<string[]>;
   /** Whether the last answer came from another threatweir. */
-  isPeer?(): boolean;
+  isPeer(): boolean;
 }
 
 /** Its differences from what is held are stored before `cursor` is saved, and before the reader is asked for the next step. */

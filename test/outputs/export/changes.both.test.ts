@@ -85,7 +85,7 @@ test("an export goes by the pipeline's settings, and never by its own", async ()
   config.intel = { publish_private: true };
   expect((await changes('0')).rows).toHaveLength(2);
   await runOnce();
-  expect(await changes('0')).toMatchObject({ status: 2, stderr: expect.stringContaining("Workers' findings") });
+  expect(await changes('0')).toMatchObject({ status: 2, stderr: expect.stringContaining('private indicators') });
   expect((await changes('0', 'csv', '--include-private')).rows).toHaveLength(3);
 });
 

@@ -5,7 +5,7 @@ import { monthOf } from '../../../core/calendar.js';
 import { groupBy, mapConcurrently, sum } from '../../../core/collections.js';
 import { Failure } from '../../../core/failure.js';
 import { HOUR } from '../../../core/time.js';
-import { dayOf, isMerged, tableRootOf } from '../layout.js';
+import { dayOfFile, isMerged, tableRootOf } from '../layout.js';
 import { encodeManifest, encodeManifestList, type DataFile, type MonthIndex, type NewSnapshot } from './manifests.js';
 import { metadataOf, withColumnsOf, type Schema, type Snapshot } from './metadata.js';
 import { latestVersion, metadataKey, metadataKeys, OBJECTS_AT_ONCE, Table, versionIn } from './table.js';
@@ -63,7 +63,7 @@ async function writeSnapshot(table: Table, changes: Changes, schema: Schema, tim
   const written = await mapConcurrently(months, OBJECTS_AT_ONCE, async (month) => {
     const { files: before, index } = await table.month(month);
     const files = [
-      ...before.filter(({ key }) => !dates.has(dayOf(key))),
+      ...before.filter(({ key }) => !dates.has(dayOfFile(key))),
       ...(changed.get(month) ?? []).flatMap(([, some]) => some),
     ];
     const kept = new Set(files.map(({ key }) => key));

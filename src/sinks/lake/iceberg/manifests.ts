@@ -3,7 +3,7 @@ import type { StoredObject } from '../../../backends/objects/objects.js';
 import { sum } from '../../../core/collections.js';
 import { DAY } from '../../../core/time.js';
 import type { Kind } from '../../../records/kind.js';
-import { dayOf, lakeColumns } from '../layout.js';
+import { dayOfFile, lakeColumns } from '../layout.js';
 import type { ParquetFile } from '../parquet.js';
 import { decodeAvro, encodeAvro, MANIFEST_ENTRY, MANIFEST_FILE } from './avro.js';
 import { PARTITION_FIELDS, type Schema } from './metadata.js';
@@ -49,7 +49,7 @@ type Status = keyof typeof STATUSES;
 
 const INDEX_HEADER = 'threatweir.index';
 
-const dayNumber = ({ key }: DataFile): number => Date.parse(dayOf(key)) / 1000 / DAY;
+const dayNumber = ({ key }: DataFile): number => Date.parse(dayOfFile(key)) / 1000 / DAY;
 
 function littleEndian(value: bigint | number): Buffer {
   const bytes = Buffer.alloc(8);

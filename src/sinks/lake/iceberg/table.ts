@@ -6,7 +6,7 @@ import { monthOf } from '../../../core/calendar.js';
 import { mapConcurrently } from '../../../core/collections.js';
 import { describe, Failure } from '../../../core/failure.js';
 import type { Kind } from '../../../records/kind.js';
-import { dayOf, nameOf, tableRootOf } from '../layout.js';
+import { dayOfFile, nameOf, tableRootOf } from '../layout.js';
 import { decodeManifest, decodeManifestList, type DataFile, type ManifestFile, type Month } from './manifests.js';
 import { blankState, tableState, type Snapshot, type TableState } from './metadata.js';
 
@@ -152,7 +152,7 @@ export class Table {
   }
 
   async filesOn(day: string): Promise<DataFile[]> {
-    return (await this.month(monthOf(day))).files.filter(({ key }) => dayOf(key) === day);
+    return (await this.month(monthOf(day))).files.filter(({ key }) => dayOfFile(key) === day);
   }
 
   private get storeLocation(): string {

@@ -1,4 +1,5 @@
 // Finds the values in one line of a plain list, or in one cell of a table.
+import { FILE_ENDING } from '../../../../core/domain.js';
 import { hashTypeOf } from '../../../../core/hashes.js';
 import { MAX_VALUE_LENGTH, refang } from '../../../../core/value.js';
 import { readListed, type Listed } from '../../statement.js';
@@ -17,8 +18,6 @@ export interface Line {
   hasWords: boolean;
 }
 
-/** The endings of files' names that are top-level domains too. */
-const FILE_ENDING = /\.(?:zip|mov|py|sh|pl|pm|rs|md|so|ps|cab|one|pub|app|run|java)$/i;
 export const mayBeFileName = (text: string): boolean => FILE_ENDING.test(text) && !/:\/\/|[[({](?:\.|dot)/i.test(text);
 
 export const withoutComment = (line: string): string => line.replace(/\s(?:#|;|\/\/\s).*|#(?<=^[^\s/#]+#)(?![@?$]?#).*/, '');
