@@ -50,7 +50,7 @@ export async function readIndicatorFile(cli: Cli, file: string, column: string |
       : readTextFile(
           file,
           MAX_FILE_BYTES,
-          'Give the path of a list, or in CSV, JSON, STIX or MISP, or - for the standard input.',
+          'Give the path of a list, a CSV file or a STIX bundle, or - for the standard input.',
           true,
         );
   try {
