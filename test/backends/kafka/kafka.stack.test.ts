@@ -82,13 +82,13 @@ test('offsets that fell out of retention while the sinks were stopped are an err
   expect([status, stderr]).toEqual([0, expect.stringMatching(/"level":"error".*retention deleted them/)]);
   const { topic_prefix } = deployment.config.kafka;
   expect(await deployment.sql('SELECT stream, reason, count(*) FROM gaps GROUP BY 1, 2 ORDER BY 1')).toEqual([
-    { stream: `${topic_prefix}.lake`, reason: 'offsets_expired', count: 3 },
-    { stream: `${topic_prefix}.postgres`, reason: 'offsets_expired', count: 3 },
+    { stream: `${topic_prefix}.lake`, reason: 'offsets_expired', count: 2 },
+    { stream: `${topic_prefix}.postgres`, reason: 'offsets_expired', count: 2 },
   ]);
   expect(await deployment.runOnce()).toMatchObject([{ source: 'family_feed', gaps: 0 }]);
 
   await deployment.expectDetections();
-  expect(await deployment.rows('gaps', 'retry', '--all')).toMatchObject(Array(6).fill({ outcome: 'recovered' }));
+  expect(await deployment.rows('gaps', 'retry', '--all')).toMatchObject(Array(4).fill({ outcome: 'recovered' }));
 });
 
 test('offsets that fall out of retention under a running consumer are reported, with or without later messages', async () => {
@@ -183,7 +183,7 @@ test('reading the commits or the labels takes one offset fetch, and leaves out a
   await topics.commits(group, [topic]);
   const send = vi.spyOn(Connection.prototype, 'send');
   expect(await topics.commits(group, [absent, topic])).toEqual(
-    [0, 7, 0].map((committed, partition) => ({ topic, partition, committed })),
+    [0, 7].map((committed, partition) => ({ topic, partition, committed })),
   );
   expect([...(await topics.readLabels(group, [absent, topic])).keys()]).toEqual([topic]);
   expect(await topics.commits(group, [absent])).toEqual([]);

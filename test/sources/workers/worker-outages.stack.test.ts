@@ -45,7 +45,7 @@ test('the reconciler goes on archiving reports while they cannot be published', 
   }
   await running.stop('SIGKILL');
   const ends = await deployment.withBackends(({ topics }) => topics.endOffsets([topicOf(deployment.config, 'worker_tasks')]));
-  expect(Object.values(ends)).toEqual([0, 0, 0]);
+  expect(Object.values(ends)).toEqual([0, 0]);
   await acceptMessages();
   deployment.clock.advance(3600);
   await deployment.runOnce();
